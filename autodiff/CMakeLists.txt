@@ -1,0 +1,2 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+fluxnn_add_part(autodiff USES framework SOURCES ${sources})

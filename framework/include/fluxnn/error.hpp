@@ -1,0 +1,50 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace fluxnn {
+
+/// The base of everything fluxnn throws. The message reads "<place> <subject>: <cause>".
+class Error : public std::exception {
+public:
+    Error(std::string_view subject, std::string cause);
+
+    const char* what() const noexcept override { return message_.c_str(); }
+
+    /// Names the layer whose op failed, in place of that op.
+    void blame(std::string_view subject);
+    /// Adds an enclosing container's position, such as "Chain[2]".
+    void locate(std::string_view place);
+
+private:
+    void compose();
+
+    std::string place_;
+    std::string subject_;
+    std::string cause_;
+    std::string message_;
+};
+
+/// A value, option or element type that the call cannot take.
+struct ArgumentError : Error {
+    using Error::Error;
+};
+
+/// Tensors whose shapes do not fit the call or each other.
+struct ShapeError : Error {
+    using Error::Error;
+};
+
+/// A device that is missing, out of memory, or mixed with another.
+struct DeviceError : Error {
+    using Error::Error;
+};
+
+/// A file that is missing, damaged or of another kind. The subject is its path.
+struct FileError : Error {
+    using Error::Error;
+};
+
+}  // namespace fluxnn

@@ -1,0 +1,75 @@
+// Allocation, views and copies as back ends and ops use them. No tape sees any of these.
+#pragma once
+
+#include <fluxnn/internal/shared_code.hpp>
+#include <fluxnn/tensor.hpp>
+
+#include <string_view>
+
+namespace fluxnn::detail {
+
+/// The product of the lengths. Refuses a negative length, too many axes, or a size that could overflow.
+Index element_count(const Shape& shape);
+Ints dense_strides(const Shape& shape, Layout layout = Layout::channels_first);
+
+Tensor empty(const Shape& shape, DType dtype, Device device, Layout layout = Layout::channels_first);
+Tensor empty_like(const Tensor& x);
+Tensor wrap_storage(std::shared_ptr<Storage> storage, const Shape& shape, DType dtype, Device device, Layout layout);
+
+/// False for an empty or shape-only tensor, on which no kernel may be called.
+inline bool has_data(const Tensor& x) { return x.data().storage != nullptr; }
+inline std::size_t byte_count(const Tensor& x) { return x.size() * element_bytes(x.dtype()); }
+/// Whether the elements fill their memory in this order. With one channel, a tensor is dense in both layouts.
+bool is_dense(const Tensor& x, Layout layout = Layout::channels_first);
+
+/// The first element, for use by the calling thread's kernels. Null for a "none" or empty tensor.
+void* memory_of(const Tensor& x);
+template <class T>
+T* elements(const Tensor& x) {
+    return static_cast<T*>(memory_of(x));
+}
+
+std::uint64_t version_of(const Tensor& x);
+/// Throws unless every element of `x` has writable memory of its own.
+void check_writable(std::string_view caller, const Tensor& x);
+/// To be called after writing over values that a tape may have saved.
+void mark_overwritten(const Tensor& x);
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+/// `offset` counts from the first element of `x`.
+Tensor strided_view(const Tensor& x, const Shape& shape, const Ints& strides, Index offset = 0);
+/// The same elements under a new identity.
+Tensor alias(const Tensor& x);
+Tensor permuted_view(const Tensor& x, const Ints& order);
+/// Swaps the last two axes.
+Tensor transposed_view(const Tensor& x);
+Tensor sliced_view(const Tensor& x, Index axis, Index start, Index count, Index step = 1);
+/// The strides of `x` when it is broadcast to `shape`.
+Ints broadcast_strides(const Tensor& x, const Shape& shape);
+/// A view where the strides allow one, else a row-major copy.
+Tensor reshaped(const Tensor& x, const Shape& shape);
+
+Tensor copy_of(const Tensor& x, DType dtype, Layout layout);
+/// `x` itself if it is dense in `layout`, else a copy.
+Tensor dense(const Tensor& x, Layout layout = Layout::channels_first);
+/// A view or a copy that is dense in `layout` and says so.
+Tensor with_layout(const Tensor& x, Layout layout);
+/// A copy on `device`, in the same layout.
+Tensor copy_to_device(const Tensor& x, Device device);
+
+/// How many times the calling thread has reordered a tensor's memory from one layout to the other.
+Index layout_conversions();
+
+/// While one lives, reading a tensor's values on this thread is an ArgumentError.
+class ForbidHostReads {
+public:
+    ForbidHostReads();
+    ~ForbidHostReads();
+    ForbidHostReads(const ForbidHostReads&) = delete;
+    ForbidHostReads& operator=(const ForbidHostReads&) = delete;
+};
+
+/// Throws if the values of `x` cannot be read now.
+void check_readable(std::string_view caller, const Tensor& x);
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <fluxnn/ints.hpp>
+
+#include <iosfwd>
+#include <variant>
+
+namespace fluxnn {
+
+enum class Side : std::uint8_t { before, after };
+
+/// Pads so that n cells give ceil(n / stride).
+struct SamePad {
+    Side extra = Side::after;  ///< where the odd cell goes
+    Ints input{};              ///< with the input's lengths, pads no more than those need, as TensorFlow does
+};
+
+/// Pads only before, so that no output reads a later input.
+struct CausalPad {};
+
+/// One integer, one for each axis, (before, after) for each axis, or a rule.
+struct Padding {
+    template <WholeNumber T>
+    Padding(T width) : value(Ints(width)) {}
+    Padding(std::initializer_list<Integer> widths) : value(Ints(widths)) {}
+    template <WholeNumber T>
+    Padding(const std::vector<T>& widths) : value(Ints(widths)) {}
+    Padding(const Ints& widths) : value(widths) {}
+    Padding(const SamePad& rule) : value(rule) {}
+    Padding(CausalPad rule) : value(rule) {}
+
+    bool is_rule() const { return !std::holds_alternative<Ints>(value); }
+
+    std::variant<Ints, SamePad, CausalPad> value;
+};
+
+/// What fills the padding. The names and meanings are numpy.pad's.
+enum class PadMode : std::uint8_t {
+    constant,
+    edge,
+    reflect,
+    symmetric,
+    wrap,
+    linear_ramp,
+    maximum,
+    minimum,
+    mean,
+    median,
+};
+
+std::ostream& operator<<(std::ostream& out, PadMode mode);
+
+}  // namespace fluxnn

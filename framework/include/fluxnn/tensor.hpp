@@ -1,0 +1,112 @@
+#pragma once
+
+#include <fluxnn/device.hpp>
+#include <fluxnn/dtype.hpp>
+#include <fluxnn/error.hpp>
+#include <fluxnn/ints.hpp>
+
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace fluxnn {
+
+/// The order of a tensor's memory. Its axes are (N, C, spatial...) either way.
+enum class Layout : std::uint8_t { channels_first, channels_last };
+
+std::ostream& operator<<(std::ostream& out, Layout layout);
+
+namespace detail {
+
+class Storage;
+
+struct TensorData {
+    std::shared_ptr<Storage> storage;  // null when there are no elements, or only a shape
+    std::int64_t offset;
+    Shape shape;
+    Ints strides;
+    std::int64_t size;
+    std::uint64_t id;
+    Device device;
+    DType dtype;
+    Layout layout;
+};
+
+/// The element type through which a tensor is read into, or filled from, C++ numbers of type T.
+template <Number T>
+using ElementFor = std::conditional_t<Element<T>, T, std::conditional_t<std::is_integral_v<T>, std::int64_t, double>>;
+
+}  // namespace detail
+
+/// A shared handle to an array. `Tensor()` is "none", as in a layer without a bias.
+class Tensor {
+public:
+    Tensor() = default;
+    explicit Tensor(std::shared_ptr<const detail::TensorData> data) : data_(std::move(data)) {}
+
+    bool is_none() const { return data_ == nullptr; }
+    const Shape& shape() const { return data().shape; }
+    std::int64_t rank() const { return data().shape.size(); }
+    /// The number of elements.
+    std::int64_t size() const { return data().size; }
+    DType dtype() const { return data().dtype; }
+    Device device() const { return data().device; }
+    Layout layout() const { return data().layout; }
+    /// How many elements apart in memory the neighbours along each axis are.
+    const Ints& strides() const { return data().strides; }
+    /// Shared by the copies of a handle. Views and results have their own.
+    std::uint64_t id() const { return data().id; }
+
+    /// The only element.
+    template <Number T>
+    T item() const {
+        detail::ElementFor<T> value{};
+        read(&value, 1, dtype_of<decltype(value)>, "item");
+        return static_cast<T>(value);
+    }
+
+    /// The elements in row-major order, from any device and layout.
+    template <Number T>
+    std::vector<T> to_vector() const {
+        using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, detail::ElementFor<T>>;
+        std::vector<Stored> values(static_cast<std::size_t>(size()));
+        read(values.data(), values.size(), dtype_of<detail::ElementFor<T>>, "to_vector");
+        if constexpr (std::same_as<T, Stored>) {
+            return values;
+        } else {
+            return {values.begin(), values.end()};
+        }
+    }
+
+    /// Like `to_vector`, into a span, array or vector of exactly `size()` elements.
+    template <class Range>
+    void copy_to(Range&& destination) const {
+        const std::span values(destination);
+        read(values.data(), values.size(), dtype_of<typename decltype(values)::element_type>, "copy_to");
+    }
+
+    const detail::TensorData& data() const {
+        if (is_none()) {
+            throw_none();
+        }
+        return *data_;
+    }
+    /// Whether any other handle or view can reach this memory.
+    bool is_shared() const { return data_.use_count() > 1 || data().storage.use_count() > 1; }
+
+private:
+    void read(void* destination, std::size_t count, DType dtype, const char* caller) const;
+    [[noreturn]] static void throw_none();
+
+    std::shared_ptr<const detail::TensorData> data_;
+};
+
+/// Overwrites the memory of `destination`, for every handle and view of it. The source has the same shape and type,
+/// on any device.
+void copyto(const Tensor& destination, const Tensor& source);
+
+/// Prints the type, the shape and the first values.
+std::ostream& operator<<(std::ostream& out, const Tensor& x);
+
+}  // namespace fluxnn

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <fluxnn/random.hpp>
+#include <fluxnn/tensor.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+/// Declares the fields of a struct that hold its parameters, state and sub-layers.
+#define FLUXNN_LAYER(Type, ...)                                                                 \
+    void fluxnn_walk(::fluxnn::Walker& fluxnn_walker) {                                         \
+        ::fluxnn::detail::walk_layer(fluxnn_walker, *this, #Type, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__); \
+    }
+
+namespace fluxnn {
+
+/// A field that is moved and saved with its model, but never trained.
+struct Buffer : Tensor {
+    Buffer() = default;
+    Buffer(Tensor value) : Tensor(std::move(value)) {}
+};
+
+/// One step of a path through a model: a field's name or, if that is empty, a position.
+struct FieldKey {
+    std::string_view name;
+    std::size_t index = 0;
+};
+
+/// What a walk tells about the layer it is in.
+struct LayerInfo {
+    std::string_view type;
+    const void* object = nullptr;
+    std::string (*describe)(const void* object) = nullptr;  ///< its constructor call, if the layer can give one
+};
+
+/// Visits everything in a model, depth first and in declared order.
+class Walker {
+public:
+    virtual ~Walker() = default;
+    virtual void tensor(Tensor& value, bool trainable) = 0;
+    virtual void enter(FieldKey /*key*/) {}
+    virtual void leave() {}
+    /// Called before the fields of each layer.
+    virtual void layer(const LayerInfo& /*info*/) {}
+};
+
+/// A struct with its own FLUXNN_LAYER. An inherited one does not count: it would miss the new fields.
+template <class T>
+concept DeclaredLayer = std::same_as<decltype(&T::fluxnn_walk), void (T::*)(Walker&)>;
+
+namespace detail {
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+template <class T>
+concept Sequence = requires(T& list) { list.begin() != list.end(); } && !std::convertible_to<T, std::string_view>;
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+
+/// Types that cannot hold a parameter.
+template <class T>
+concept PlainField = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
+                     std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> ||
+                     std::same_as<T, Rng>;
+
+template <class T>
+void walk_value(Walker& walker, T& value);
+
+template <class T>
+void walk_child(Walker& walker, FieldKey key, T& value) {
+    walker.enter(key);
+    walk_value(walker, value);
+    walker.leave();
+}
+
+template <class T>
+void walk_value(Walker& walker, T& value) {
+    if constexpr (std::same_as<T, Tensor> || std::same_as<T, Buffer>) {
+        if (!value.is_none()) {
+            walker.tensor(value, std::same_as<T, Tensor>);
+        }
+    } else if constexpr (DeclaredLayer<T>) {
+        value.fluxnn_walk(walker);
+    } else if constexpr (Optional<T>) {
+        if (value) {
+            walk_value(walker, *value);
+        }
+    } else if constexpr (Sequence<T>) {
+        std::size_t index = 0;
+        for (auto& element : value) {
+            walk_child(walker, {{}, index++}, element);
+        }
+    } else if constexpr (TupleLike<T>) {
+        std::size_t index = 0;
+        std::apply([&](auto&... parts) { (walk_child(walker, {{}, index++}, parts), ...); }, value);
+    } else if constexpr (std::is_const_v<T>) {
+        // Reached through std::tie, which shares the model's parameters just as a copy does.
+        walk_value(walker, const_cast<std::remove_const_t<T>&>(value));
+    } else {
+        static_assert(PlainField<T>,
+                      "fluxnn cannot see the parameters of this type: put FLUXNN_LAYER(Type, field, ...) inside it");
+    }
+}
+
+/// Takes the first name off a list such as "weight, bias".
+std::string_view next_field_name(std::string_view& names);
+
+template <class T>
+LayerInfo layer_info(const T& layer, std::string_view type) {
+    if constexpr (requires { std::string(layer.describe()); }) {
+        return {type, &layer, [](const void* object) { return std::string(static_cast<const T*>(object)->describe()); }};
+    } else {
+        return {type, &layer};
+    }
+}
+
+template <class T, class... Fields>
+void walk_layer(Walker& walker, const T& layer, std::string_view type, [[maybe_unused]] std::string_view names,
+                Fields&... fields) {
+    static_assert((!std::is_const_v<Fields> && ...), "a field named in FLUXNN_LAYER cannot be const");
+    walker.layer(layer_info(layer, type));
+    (walk_child(walker, {next_field_name(names)}, fields), ...);
+}
+
+}  // namespace detail
+
+/// A struct with FLUXNN_LAYER, or a tuple, array or vector of models or tensors.
+template <class T>
+concept Model = DeclaredLayer<T> ||
+                ((detail::TupleLike<T> || detail::Sequence<T>) && !std::same_as<T, Ints>);
+
+/// Any model or tensor, by reference, for the functions that only read its structure.
+class ModelRef {
+public:
+    template <class T>
+        requires(!std::same_as<T, ModelRef>)
+    ModelRef(const T& model)
+        : model_(const_cast<T*>(&model)),
+          walk_([](void* object, Walker& walker) { detail::walk_value(walker, *static_cast<T*>(object)); }) {}
+
+    void walk(Walker& walker) const { walk_(model_, walker); }
+
+private:
+    void* model_;
+    void (*walk_)(void*, Walker&);
+};
+
+struct NamedTensor {
+    std::string path;  ///< such as "3.body.1.weight"
+    Tensor value;
+    bool trainable;
+};
+
+/// Every parameter and buffer with its path. A shared one appears under each of its paths.
+std::vector<NamedTensor> named_tensors(ModelRef model);
+
+/// The parameters, each once.
+std::vector<Tensor> trainables(ModelRef model);
+
+}  // namespace fluxnn

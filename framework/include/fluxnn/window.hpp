@@ -1,0 +1,46 @@
+#pragma once
+
+#include <fluxnn/padding.hpp>
+
+#include <string_view>
+
+namespace fluxnn {
+
+/// The lengths of a kernel or window. It must be a list, because its length is the layer's rank.
+struct Extents {
+    Extents(std::initializer_list<Integer> list) : lengths(list) {}
+    template <WholeNumber T>
+    Extents(const std::vector<T>& list) : lengths(list) {}
+    Extents(const Ints& list) : lengths(list) {}
+
+    Ints lengths;
+};
+
+/// A sliding window with every option resolved: one integer for each spatial axis, and two in `pad`.
+class Window {
+public:
+    /// Throws an ArgumentError, in the name of `caller`, for anything that no input could satisfy.
+    Window(std::string_view caller, const Ints& kernel, const Ints& stride, const Padding& pad, const Ints& dilation,
+           bool ceil_mode = false);
+
+    std::int64_t rank() const { return kernel_.size(); }
+    const Ints& kernel() const { return kernel_; }
+    const Ints& stride() const { return stride_; }
+    const Ints& dilation() const { return dilation_; }
+    /// (before, after) for each axis in turn.
+    const Ints& pad() const { return pad_; }
+    bool ceil_mode() const { return ceil_mode_; }
+    /// The cells from the first tap to the last.
+    std::int64_t span(std::int64_t axis) const { return dilation_[axis] * (kernel_[axis] - 1) + 1; }
+
+private:
+    Ints resolve(std::string_view caller, const Padding& pad) const;
+
+    Ints kernel_;
+    Ints stride_;
+    Ints dilation_;
+    Ints pad_;
+    bool ceil_mode_;
+};
+
+}  // namespace fluxnn

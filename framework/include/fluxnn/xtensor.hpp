@@ -1,0 +1,60 @@
+#pragma once
+
+#include <fluxnn/creation.hpp>
+
+#if __has_include(<xtensor/containers/xarray.hpp>)
+#include <xtensor/containers/xadapt.hpp>
+#include <xtensor/containers/xarray.hpp>
+#else
+#include <xtensor/xadapt.hpp>
+#include <xtensor/xarray.hpp>
+#endif
+
+namespace fluxnn {
+namespace detail {
+
+/// The first element of a host tensor of this type, or an error that says why it cannot be viewed.
+const void* viewable_memory(const Tensor& x, DType dtype);
+
+}  // namespace detail
+
+/// Evaluates an expression into a new host tensor. Other integer types than uint8 become int64.
+template <class Expression>
+Tensor from_xtensor(const xt::xexpression<Expression>& expression) {
+    using T = detail::ElementFor<std::remove_cv_t<typename Expression::value_type>>;
+    const Expression& values = expression.derived_cast();
+    Shape shape;
+    for (const auto length : values.shape()) {
+        shape.push_back(static_cast<std::int64_t>(length));
+    }
+    const auto [result, memory] = detail::tensor_to_fill(shape, dtype_of<T>, values.size());
+    if (result.size() > 0) {
+        constexpr auto order = xt::layout_type::row_major;
+        std::copy(values.template cbegin<order>(), values.template cend<order>(), static_cast<T*>(memory));
+    }
+    return result;
+}
+
+/// A row-major copy, from any device, layout and element type.
+template <Element T>
+xt::xarray<T, xt::layout_type::row_major> to_xtensor(const Tensor& x) {
+    const std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
+    auto result = xt::xarray<T, xt::layout_type::row_major>::from_shape(shape);
+    x.copy_to(std::span(result.data(), result.size()));
+    return result;
+}
+
+/// A read-only view of a host tensor in any layout, without a copy. It is valid while the tensor's memory is.
+template <Element T>
+auto xtensor_view(const Tensor& x) {
+    const T* first = static_cast<const T*>(detail::viewable_memory(x, dtype_of<T>));
+    std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
+    std::vector<std::ptrdiff_t> strides;
+    for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+        strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);  // xtensor broadcasts by a zero stride
+    }
+    return xt::adapt(+first, static_cast<std::size_t>(x.size()), xt::no_ownership(), std::move(shape),
+                     std::move(strides));
+}
+
+}  // namespace fluxnn

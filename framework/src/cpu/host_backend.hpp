@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kernels/general_backend.hpp"
+
+namespace fluxnn::detail::cpu {
+
+/// The CPU's general path: the plain kernels, host memory, and BLAS.
+class HostBackend : public GeneralBackend {
+public:
+    std::shared_ptr<CachingAllocator> allocator() override;
+    void claim(const std::shared_ptr<Storage>& /*storage*/) override {}
+    void upload(const Tensor& destination, const void* source) override;
+    void download(void* destination, const Tensor& source) override;
+    void wait() override {}
+
+    void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
+
+protected:
+    Fault* fault_record() override;
+    void report_fault() override;
+};
+
+}  // namespace fluxnn::detail::cpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "cpu/simd/simd.hpp"
+
+namespace fluxnn::detail::cpu {
+
+struct MatrixView {
+    const float* data;
+    Index rows;
+    Index columns;
+    Index row_step;
+    Index column_step;
+};
+
+/// Copies a matrix into rows `to_step` apart, and zeroes what is left of each row.
+inline void pack(float* to, Index to_step, const MatrixView& from) {
+    if (from.columns < to_step) {
+        std::fill_n(to, from.rows * to_step, 0.0F);
+    }
+    if (from.row_step == 1 && from.column_step != 1) {
+        simd::transpose(to, to_step, from.data, from.column_step, from.columns, from.rows);
+        return;
+    }
+    for (Index row = 0; row < from.rows; ++row) {
+        const float* source = from.data + row * from.row_step;
+        for (Index column = 0; column < from.columns; ++column) {
+            to[row * to_step + column] = source[column * from.column_step];
+        }
+    }
+}
+
+/// Fills `table` with 0, step, 2 step, ...
+inline std::span<const Index> evenly_spaced(Index* table, Index count, Index step) {
+    for (Index i = 0; i < count; ++i) {
+        table[i] = i * step;
+    }
+    return {table, static_cast<std::size_t>(count)};
+}
+
+}  // namespace fluxnn::detail::cpu

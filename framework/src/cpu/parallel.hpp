@@ -1,0 +1,25 @@
+#pragma once
+
+#include <fluxnn/internal/function_ref.hpp>
+#include <fluxnn/internal/geometry.hpp>
+
+namespace fluxnn::detail {
+
+/// How many threads are worth waking for `count` items, each costing about `cost` simple operations.
+int workers_for(Index count, Index cost);
+
+/// Calls `body(worker)` for each worker, in parallel. It must not throw.
+void run_workers(int workers, FunctionRef<void(int)> body);
+
+/// A worker's part of `count` items. Work is divided by this fixed rule, so that results repeat.
+inline IndexRange share_of(Index count, int worker, int workers) {
+    return {count * worker / workers, count * (worker + 1) / workers};
+}
+
+template <class Body>
+void parallel_for(Index count, Index cost, const Body& body) {
+    const int workers = workers_for(count, cost);
+    run_workers(workers, [&](int worker) { body(share_of(count, worker, workers)); });
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,42 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/adam.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fluxnn::detail::simd::HWY_NAMESPACE {
+
+void adam_range(const UpdateArrays<float>& arrays, IndexRange range) {
+    const FlushDenormals flush;
+    const auto [parameter, gradient, first_moment, second_moment, numbers] = arrays;
+    const Vector keep1 = splat(static_cast<float>(numbers->beta1));
+    const Vector take1 = splat(static_cast<float>(1 - numbers->beta1));
+    const Vector keep2 = splat(static_cast<float>(numbers->beta2));
+    const Vector take2 = splat(static_cast<float>(1 - numbers->beta2));
+    const Vector rate = splat(static_cast<float>(numbers->eta * numbers->correction1));
+    const Vector correction2 = splat(static_cast<float>(numbers->correction2));
+    const Vector epsilon = splat(static_cast<float>(numbers->epsilon));
+    for (Index i = range.begin; i < range.end; i += width) {
+        const Vector g = load(gradient + i);
+        const Vector mean = hn::MulAdd(keep1, load(first_moment + i), hn::Mul(take1, g));
+        const Vector square = hn::MulAdd(keep2, load(second_moment + i), hn::Mul(hn::Mul(take2, g), g));
+        const Vector change = hn::Div(hn::Mul(rate, mean), hn::Add(hn::Sqrt(hn::Mul(square, correction2)), epsilon));
+        store(mean, first_moment + i, range.end - i);
+        store(square, second_moment + i, range.end - i);
+        store(hn::Sub(load(parameter + i), change), parameter + i, range.end - i);
+    }
+}
+
+}  // namespace fluxnn::detail::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fluxnn::detail::simd {
+
+HWY_EXPORT(adam_range);
+
+void adam(const UpdateArrays<float>& arrays, IndexRange range) { HWY_DYNAMIC_DISPATCH(adam_range)(arrays, range); }
+
+}  // namespace fluxnn::detail::simd
+#endif

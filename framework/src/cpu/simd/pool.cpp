@@ -1,0 +1,151 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/pool.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fluxnn::detail::simd::HWY_NAMESPACE {
+namespace {
+
+/// One window, as offsets into a sample.
+struct WindowAt {
+    Index input;  ///< of its first real cell
+    Index output;
+    std::span<const Index> taps;  ///< from the first real cell to each, in row-major order
+    float divisor;
+};
+
+Index list_taps(Index* taps, const std::array<const Cells*, 3>& cells, const std::array<Index, 3>& steps) {
+    Index count = 0;
+    for (Index i = 0; i < cells[0]->count; ++i) {
+        for (Index j = 0; j < cells[1]->count; ++j) {
+            for (Index k = 0; k < cells[2]->count; ++k) {
+                taps[count++] = i * cells[0]->step * steps[0] + j * cells[1]->step * steps[1] + k * cells[2]->step * steps[2];
+            }
+        }
+    }
+    return count;
+}
+
+template <void (*visit)(const WindowAt&, Index channels, float* to, const float* from, const float* x)>
+void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const float* from, const float* x) {
+    const auto& axes = pooling.geometry.axes;
+    const Index channels = pooling.channels;
+    const PoolKind kind = pooling.kind;
+    const std::array<Index, 3> steps{axes[1].input * axes[2].input * channels, axes[2].input * channels, channels};
+    WindowAt window{0, rows.begin * axes[1].output * axes[2].output * channels, {}, 1};
+    std::array<Index, 3> listed{};  // most windows have the shape of the one before, and so its taps
+    for (const Cells& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
+        for (const Cells& second : pooling.windows[1]) {
+            for (const Cells& third : pooling.windows[2]) {
+                if (first.count != listed[0] || second.count != listed[1] || third.count != listed[2]) {
+                    listed = {first.count, second.count, third.count};
+                    window.taps = std::span(pooling.taps, list_taps(pooling.taps, {&first, &second, &third}, steps));
+                }
+                window.input = first.first * steps[0] + second.first * steps[1] + third.first * steps[2];
+                window.divisor = static_cast<float>(counted_cells(first, kind)) *
+                                 static_cast<float>(counted_cells(second, kind)) *
+                                 static_cast<float>(counted_cells(third, kind));
+                visit(window, channels, to, from, x);
+                window.output += channels;
+            }
+        }
+    }
+}
+
+/// As `beats` in the general path: larger, or the first NaN.
+HWY_INLINE auto beats(Vector candidate, Vector best) { return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best)); }
+
+HWY_INLINE void max_forward(const WindowAt& window, Index channels, float* y, const float* x, const float* /*unused*/) {
+    for (Index c = 0; c < channels; c += width) {
+        const float* cells = x + window.input + c;
+        Vector best = load(cells);
+        for (const Index tap : window.taps.subspan(1)) {
+            const Vector value = load(cells + tap);
+            best = hn::IfThenElse(beats(value, best), value, best);
+        }
+        store(best, y + window.output + c, channels - c);
+    }
+}
+
+HWY_INLINE void mean_forward(const WindowAt& window, Index channels, float* y, const float* x, const float* /*unused*/) {
+    constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
+    for (Index c = 0; c < channels; c += width) {
+        Vector total = splat(0);
+        for (std::size_t first = 0; first < window.taps.size(); first += run) {
+            Vector part = splat(0);
+            for (const Index tap : window.taps.subspan(first, std::min(run, window.taps.size() - first))) {
+                part = hn::Add(part, load(x + window.input + c + tap));
+            }
+            total = hn::Add(total, part);
+        }
+        store(hn::Div(total, splat(window.divisor)), y + window.output + c, channels - c);
+    }
+}
+
+template <bool Adds>
+HWY_INLINE void give(Vector gradient, float* to, Index count) {
+    store(Adds ? hn::Add(load(to), gradient) : gradient, to, count);
+}
+
+template <bool Adds>
+HWY_INLINE void max_backward(const WindowAt& window, Index channels, float* dx, const float* dy, const float* x) {
+    for (Index c = 0; c < channels; c += width) {
+        const float* cells = x + window.input + c;
+        Vector best = load(cells);
+        for (const Index tap : window.taps.subspan(1)) {
+            const Vector value = load(cells + tap);
+            best = hn::IfThenElse(beats(value, best), value, best);
+        }
+        Vector unclaimed = load(dy + window.output + c);
+        for (const Index tap : window.taps) {
+            const auto loses = beats(best, load(cells + tap));
+            give<Adds>(hn::IfThenZeroElse(loses, unclaimed), dx + window.input + c + tap, channels - c);
+            unclaimed = hn::IfThenElseZero(loses, unclaimed);
+        }
+    }
+}
+
+template <bool Adds>
+HWY_INLINE void mean_backward(const WindowAt& window, Index channels, float* dx, const float* dy, const float* /*x*/) {
+    for (Index c = 0; c < channels; c += width) {
+        const Vector share = hn::Div(load(dy + window.output + c), splat(window.divisor));
+        for (const Index tap : window.taps) {
+            give<Adds>(share, dx + window.input + c + tap, channels - c);
+        }
+    }
+}
+
+}  // namespace
+
+void forward_rows(const Pooling& pooling, IndexRange rows, float* y, const float* x) {
+    const auto run = pooling.kind == PoolKind::max ? for_each_window<max_forward> : for_each_window<mean_forward>;
+    run(pooling, rows, y, x, nullptr);
+}
+
+void backward_rows(const Pooling& pooling, IndexRange rows, float* dx, const float* dy, const float* x) {
+    const auto max = pooling.partitions ? for_each_window<max_backward<false>> : for_each_window<max_backward<true>>;
+    const auto mean = pooling.partitions ? for_each_window<mean_backward<false>> : for_each_window<mean_backward<true>>;
+    (pooling.kind == PoolKind::max ? max : mean)(pooling, rows, dx, dy, x);
+}
+
+}  // namespace fluxnn::detail::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fluxnn::detail::simd {
+
+HWY_EXPORT(forward_rows);
+HWY_EXPORT(backward_rows);
+
+void pool_forward(const Pooling& pooling, IndexRange rows, float* y, const float* x) {
+    HWY_DYNAMIC_DISPATCH(forward_rows)(pooling, rows, y, x);
+}
+
+void pool_backward(const Pooling& pooling, IndexRange rows, float* dx, const float* dy, const float* x) {
+    HWY_DYNAMIC_DISPATCH(backward_rows)(pooling, rows, dx, dy, x);
+}
+
+}  // namespace fluxnn::detail::simd
+#endif

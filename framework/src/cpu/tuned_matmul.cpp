@@ -1,0 +1,113 @@
+#include <numeric>
+
+#include "cpu/pack.hpp"
+#include "cpu/tuned_backend.hpp"
+
+namespace fluxnn::detail::cpu {
+namespace {
+
+constexpr Index max_block_rows = 384;
+constexpr Index max_block_depth = 256;
+constexpr Index max_panel_width = 64;
+
+MatrixView matrix_of(const Tensor& x) {
+    return {elements<float>(x), x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
+}
+
+/// A product cut into blocks of rows by one panel of columns, which threads take in turn.
+class BlockedProduct {
+public:
+    BlockedProduct(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue)
+        : a_(matrix_of(a)),
+          b_(matrix_of(b)),
+          c_(elements<float>(out)),
+          bias_(with_slack(epilogue.bias)),
+          activation_(epilogue.activation),
+          batches_(out.rank() == 3 ? out.shape()[0] : 1),
+          a_batch_step_(a.strides()[0]),
+          b_batch_step_(b.strides()[0]),
+          lanes_(simd::lanes()),
+          panel_(simd::panel_width()),
+          panels_(ceil_div(b_.columns, panel_)) {
+        workers_ = workers_for(batches_ * panels_ * ceil_div(a_.rows, 8), a_.columns * std::min(panel_, b_.columns) / 8);
+        // Each row block packs b again, so there are more of them only where panels cannot keep the workers level.
+        row_blocks_ = ceil_div(a_.rows, max_block_rows);
+        const Index items = batches_ * panels_ * row_blocks_;
+        if (items % workers_ != 0 && items < Index{8} * workers_) {
+            row_blocks_ = std::min(ceil_div(a_.rows, 8), row_blocks_ * workers_ / std::gcd<Index>(items, workers_));
+        }
+        // Rows of b that are near each other are as good as packed ones.
+        in_place_ = b_.column_step == 1 && has_slack(b) && (b_.row_step <= 2 * panel_ || a_.rows <= 16);
+    }
+
+    void run() const {
+        run_workers(workers_, [&](int worker) {
+            const IndexRange share = share_of(batches_ * row_blocks_ * panels_, worker, workers_);
+            for (Index item = share.begin; item < share.end; ++item) {
+                run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_, item % panels_ * panel_);
+            }
+        });
+    }
+
+private:
+    void run_block(Index batch, Index row_block, Index column) const {
+        std::array<Index, max_block_rows> a_rows;
+        std::array<Index, max_block_rows> c_rows;
+        std::array<Index, max_block_depth> a_depths;
+        alignas(64) std::array<float, max_block_depth * max_panel_width> packed;
+        const Index row = a_.rows * row_block / row_blocks_;
+        const Index rows = a_.rows * (row_block + 1) / row_blocks_ - row;
+        const Index columns = std::min(panel_, b_.columns - column);
+        const Index blocks = ceil_div(a_.columns, max_block_depth);
+        simd::Product product{};
+        product.a_rows = evenly_spaced(a_rows.data(), rows, a_.row_step);
+        product.c_rows = evenly_spaced(c_rows.data(), rows, b_.columns).data();
+        product.c = c_ + (batch * a_.rows + row) * b_.columns + column;
+        product.columns = columns;
+        product.bias = bias_.is_none() ? nullptr : elements<float>(bias_) + column;
+        for (Index block = 0; block < blocks; ++block) {
+            const Index first = a_.columns * block / blocks;
+            const Index depth = a_.columns * (block + 1) / blocks - first;
+            product.a = a_.data + batch * a_batch_step_ + row * a_.row_step + first * a_.column_step;
+            product.a_depths = evenly_spaced(a_depths.data(), depth, a_.column_step);
+            product.b = b_.data + batch * b_batch_step_ + first * b_.row_step + column * b_.column_step;
+            product.b_step = in_place_ ? b_.row_step : round_up(columns, lanes_);
+            if (!in_place_) {
+                pack(packed.data(), product.b_step, {product.b, depth, columns, b_.row_step, b_.column_step});
+                product.b = packed.data();
+            }
+            product.accumulate = block > 0;
+            product.activation = block + 1 == blocks ? activation_ : FusedActivation::identity;
+            simd::multiply(product);
+        }
+    }
+
+    MatrixView a_;
+    MatrixView b_;
+    float* c_;
+    Tensor bias_;
+    FusedActivation activation_;
+    Index batches_;
+    Index a_batch_step_;
+    Index b_batch_step_;
+    Index lanes_;
+    Index panel_;
+    Index panels_;
+    Index row_blocks_;
+    int workers_;
+    bool in_place_;
+};
+
+}  // namespace
+
+void TunedBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+    // BLAS also packs a, which pays only when every side is long.
+    constexpr Index long_side = 2048;
+    if (out.dtype() != DType::float32 || std::min({a.shape()[-2], a.shape()[-1], b.shape()[-1]}) >= long_side) {
+        HostBackend::matmul(out, a, b, epilogue);
+        return;
+    }
+    BlockedProduct(out, a, b, epilogue).run();
+}
+
+}  // namespace fluxnn::detail::cpu

@@ -1,0 +1,111 @@
+#include <fluxnn/creation.hpp>
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/text.hpp>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+Tensor filled(Tensor result, Scalar value) {
+    if (has_data(result)) {
+        backend_of(result).fill(result, value);
+    }
+    return result;
+}
+
+Tensor drawn(const Shape& shape, DType dtype, const TensorOptions& options, RandomDraw draw) {
+    Tensor result = empty(shape, dtype, options.device);
+    if (has_data(result)) {
+        draw.state = options.rng.advance();
+        backend_of(result).random(result, draw);
+    }
+    return result;
+}
+
+Tensor random_reals(std::string_view caller, const Shape& shape, const TensorOptions& options, Distribution kind) {
+    const DType dtype = options.dtype.value_or(DType::float32);
+    if (!is_floating(dtype)) {
+        throw ArgumentError(caller, text("expected float32 or float64, got ", dtype, ". For integers use randint."));
+    }
+    return drawn(shape, dtype, options, {kind, {}});
+}
+
+/// int64 values in [low, high] as the type that the options ask for.
+Tensor as_requested(std::string_view caller, const Tensor& integers, Index low, Index high,
+                    const TensorOptions& options) {
+    const DType dtype = options.dtype.value_or(DType::int64);
+    if (element_bytes(dtype) == 1 && (low < 0 || high > (dtype == DType::uint8 ? 255 : 1))) {
+        throw ArgumentError(caller, text(dtype, " cannot hold the numbers from ", low, " to ", high));
+    }
+    return dtype == DType::int64 ? integers : copy_of(integers, dtype, Layout::channels_first);
+}
+
+}  // namespace
+
+TensorOptions options_of(const Tensor& x) { return {.dtype = x.dtype(), .device = x.device()}; }
+
+Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+    return filled(empty(shape, options.dtype.value_or(DType::float32), options.device), value);
+}
+
+Tensor zeros(const Shape& shape, const TensorOptions& options) { return full(shape, 0, options); }
+Tensor ones(const Shape& shape, const TensorOptions& options) { return full(shape, 1, options); }
+
+Tensor arange(std::int64_t count, const TensorOptions& options) {
+    const Tensor result = empty({count}, DType::int64, options.device);
+    if (has_data(result)) {
+        backend_of(result).index_map(result, count, 0, PadMode::edge);
+    }
+    return as_requested("arange", result, 0, count - 1, options);
+}
+
+Tensor rand(const Shape& shape, const TensorOptions& options) {
+    return random_reals("rand", shape, options, Distribution::uniform);
+}
+
+Tensor randn(const Shape& shape, const TensorOptions& options) {
+    return random_reals("randn", shape, options, Distribution::normal);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options) {
+    if (low >= high) {
+        throw ArgumentError("randint", text("the range [", low, ", ", high, ") is empty"));
+    }
+    const Tensor result = drawn(shape, DType::int64, options, {Distribution::integer, {}, {}, low, high});
+    return as_requested("randint", result, low, high - 1, options);
+}
+
+Tensor randperm(std::int64_t count, const TensorOptions& options) {
+    const Tensor keys = drawn({count}, DType::float64, options, {Distribution::uniform, {}});
+    const Tensor order = empty({count}, DType::int64, options.device);
+    if (has_data(order)) {
+        backend_of(order).argsort(order, keys, 0, false);
+    }
+    return as_requested("randperm", order, 0, count - 1, options);
+}
+
+Tensor full_like(const Tensor& x, Scalar value) { return filled(empty_like(x), value); }
+Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+Tensor rand_like(const Tensor& x) { return dense(rand(x.shape(), options_of(x)), x.layout()); }
+Tensor randn_like(const Tensor& x) { return dense(randn(x.shape(), options_of(x)), x.layout()); }
+
+Tensor detail::borrow(void* pointer, const Shape& shape, DType dtype, bool writable) {
+    if (element_count(shape) > 0 && pointer == nullptr) {
+        throw ArgumentError("borrow", "the pointer is null");
+    }
+    return wrap_storage(std::make_shared<Storage>(pointer, writable), shape, dtype, Device::cpu(),
+                        Layout::channels_first);
+}
+
+std::pair<Tensor, void*> detail::tensor_to_fill(const Shape& shape, DType dtype, std::size_t count) {
+    if (element_count(shape) != static_cast<Index>(count)) {
+        throw ShapeError("tensor", text("shape ", shape, " needs ", element_count(shape), " values, got ", count));
+    }
+    const Tensor result = empty(shape, dtype, Device::cpu());
+    return {result, memory_of(result)};
+}
+
+}  // namespace fluxnn

@@ -1,0 +1,118 @@
+// What element-wise ops and activations compute, on any device.
+#pragma once
+
+#include <fluxnn/internal/kernel_options.hpp>
+
+#include <cmath>
+#include <limits>
+
+namespace fluxnn::detail {
+
+template <class T>
+FLUXNN_SHARED bool is_nan(T x) {
+    return x != x;
+}
+
+/// Integers wrap around, as NumPy's do, where signed overflow would be undefined.
+template <class T>
+using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, std::uint64_t>;
+
+template <class T>
+FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
+    switch (op) {
+        case UnaryOp::sqrt: return std::sqrt(x);
+        case UnaryOp::exp: return std::exp(x);
+        case UnaryOp::expm1: return std::expm1(x);
+        case UnaryOp::log: return std::log(x);
+        case UnaryOp::log1p: return std::log1p(x);
+        case UnaryOp::sin: return std::sin(x);
+        case UnaryOp::cos: return std::cos(x);
+        case UnaryOp::tan: return std::tan(x);
+        case UnaryOp::atan: return std::atan(x);
+        case UnaryOp::erf: return std::erf(x);
+        case UnaryOp::tanh: return std::tanh(x);
+        case UnaryOp::sigmoid: return 1 / (1 + std::exp(-x));
+        case UnaryOp::floor: return std::floor(x);
+        case UnaryOp::ceil: return std::ceil(x);
+        default: return std::rint(x);
+    }
+}
+
+template <UnaryOp op, class T>
+FLUXNN_SHARED T apply(T x) {
+    const T zero = 0;
+    if constexpr (op == UnaryOp::negate) {
+        return static_cast<T>(-static_cast<Wrapping<T>>(x));
+    } else if constexpr (op == UnaryOp::abs) {
+        return x > zero ? x : static_cast<T>(zero - static_cast<Wrapping<T>>(x));
+    } else if constexpr (op == UnaryOp::sign) {
+        return x > zero ? T(1) : x == zero || is_nan(x) ? x : T(-1);
+    } else if constexpr (op == UnaryOp::relu) {
+        return x <= zero ? zero : x;  // keeps NaN
+    } else {
+        return apply_floating(op, x);
+    }
+}
+
+template <BinaryOp op, class T>
+FLUXNN_SHARED T apply(T a, T b) {
+    if constexpr (op == BinaryOp::add) {
+        return static_cast<T>(static_cast<Wrapping<T>>(a) + b);
+    } else if constexpr (op == BinaryOp::subtract) {
+        return static_cast<T>(static_cast<Wrapping<T>>(a) - b);
+    } else if constexpr (op == BinaryOp::multiply) {
+        return static_cast<T>(static_cast<Wrapping<T>>(a) * b);
+    } else if constexpr (op == BinaryOp::maximum) {
+        return a > b || is_nan(a) ? a : b;
+    } else if constexpr (op == BinaryOp::minimum) {
+        return a < b || is_nan(a) ? a : b;
+    } else if constexpr (op == BinaryOp::divide) {
+        return a / b;
+    } else if constexpr (op == BinaryOp::power) {
+        return std::pow(a, b);
+    } else if constexpr (op == BinaryOp::relu_gradient) {
+        return b <= 0 ? T(0) : a;
+    } else if constexpr (op == BinaryOp::tanh_gradient) {
+        return a * (1 - b * b);
+    } else {
+        return a * b * (1 - b);
+    }
+}
+
+template <CompareOp op, class T>
+FLUXNN_SHARED bool apply(T a, T b) {
+    return op == CompareOp::equal ? a == b : op == CompareOp::not_equal ? a != b : op == CompareOp::less ? a < b : a <= b;
+}
+
+template <class T>
+FLUXNN_SHARED T activate(FusedActivation activation, T x) {
+    switch (activation) {
+        case FusedActivation::relu: return apply<UnaryOp::relu>(x);
+        case FusedActivation::tanh: return apply<UnaryOp::tanh>(x);
+        case FusedActivation::sigmoid: return apply<UnaryOp::sigmoid>(x);
+        default: return x;
+    }
+}
+
+/// Whether `candidate` replaces `best` in a search for the first maximum, which a NaN wins.
+template <class T>
+FLUXNN_SHARED bool beats(T candidate, T best) {
+    return candidate > best || (is_nan(candidate) && !is_nan(best));
+}
+
+/// A float becomes an integer by dropping its fraction, saturating, and taking NaN as 0. Integers saturate too.
+template <class To, class From>
+FLUXNN_SHARED To convert(From x) {
+    if constexpr (std::is_same_v<To, bool>) {
+        return x != 0;
+    } else if constexpr (std::is_floating_point_v<To> || std::is_same_v<From, std::uint8_t> ||
+                         std::is_same_v<To, From>) {
+        return static_cast<To>(x);
+    } else {
+        constexpr To least = std::numeric_limits<To>::min();
+        constexpr To most = std::numeric_limits<To>::max();
+        return is_nan(x) ? To(0) : x <= From(least) ? least : x >= From(most) ? most : static_cast<To>(x);
+    }
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,43 @@
+#include "kernels/arithmetic.hpp"
+#include "kernels/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+/// A vector as a tensor that broadcasts along `axis` of `like`.
+Tensor along(const Tensor& vector, const Tensor& like, Index axis) {
+    Shape shape = Ints::filled(like.rank(), 1);
+    shape[axis] = vector.size();
+    return reshaped(vector, shape);
+}
+
+template <class T>
+void finish_in_place(const Tensor& y, const Epilogue& epilogue, Index axis) {
+    T* values = elements<T>(y);
+    const T* bias = elements<T>(epilogue.bias);
+    const FusedActivation activation = epilogue.activation;
+    launch_elements(y.device(), element_loop(y, bias != nullptr ? along(epilogue.bias, y, axis) : y),
+                    [=] FLUXNN_KERNEL(Offsets<2> at) {
+                        values[at[0]] = activate(activation, values[at[0]] + (bias != nullptr ? bias[at[1]] : T(0)));
+                    });
+}
+
+}  // namespace
+
+void GeneralBackend::apply_epilogue(const Tensor& y, const Epilogue& epilogue, Index axis) {
+    if (!epilogue.bias.is_none() || epilogue.activation != FusedActivation::identity) {
+        with_floating_type(y.dtype(), [&]<class T>(T) { finish_in_place<T>(y, epilogue, axis); });
+    }
+}
+
+void GeneralBackend::epilogue_backward(const Tensor& dz, const Tensor& dbias, const Tensor& dy, const Tensor& y,
+                                       FusedActivation activation, Index axis) {
+    if (activation != FusedActivation::identity) {
+        binary(dz, gradient_op(activation), dy, y);
+    }
+    if (!dbias.is_none()) {
+        reduce(along(dbias, dy, axis), ReduceOp::sum, dz.is_none() ? dy : dz);
+    }
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

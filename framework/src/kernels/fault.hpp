@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fluxnn/error.hpp>
+#include <fluxnn/internal/shared_code.hpp>
+#include <fluxnn/internal/text.hpp>
+
+namespace fluxnn::detail {
+
+/// Where kernels, which cannot throw, leave word of bad data. It lives in the device's memory.
+struct Fault {
+    enum Kind : int { none, bad_index, bad_class, non_finite_loss };
+
+    int kind = none;
+    Index value = 0;
+    Index limit = 0;
+};
+
+[[noreturn]] inline void throw_fault(const Fault& fault) {
+    if (fault.kind == Fault::bad_index) {
+        throw ArgumentError("gather", text("index ", fault.value, " is out of range for an axis of length ", fault.limit));
+    }
+    if (fault.kind == Fault::bad_class) {
+        throw ArgumentError("logitcrossentropy", text("class ", fault.value, " is out of range: there are ", fault.limit,
+                                                      " classes, counted from 0"));
+    }
+    throw ArgumentError("TrainStep",
+                        "the loss is not finite, so the parameters were left as they were. Check the data for NaN, or "
+                        "lower the learning rate.");
+}
+
+}  // namespace fluxnn::detail

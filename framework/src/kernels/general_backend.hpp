@@ -1,0 +1,63 @@
+// The files in this folder are compiled once for each kind of device, against that device's launch.hpp. So the CPU's
+// general path and the GPU's own kernels are the same source.
+#pragma once
+
+#include <fluxnn/internal/backend.hpp>
+
+#include "kernels/dispatch.hpp"
+#include "kernels/fault.hpp"
+#include "launch.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+
+/// A plain kernel for every op, geometry and type. Each result is written by one work item, so none needs atomics
+/// and all repeat bit for bit.
+class GeneralBackend : public Backend {
+public:
+    void fill(const Tensor& out, Scalar value) override;
+    void copy(const Tensor& out, const Tensor& x) override;
+    void random(const Tensor& out, const RandomDraw& draw) override;
+    void index_map(const Tensor& out, Index length, Index before, PadMode mode) override;
+
+    void unary(const Tensor& out, UnaryOp op, const Tensor& x) override;
+    void binary(const Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) override;
+    void compare(const Tensor& out, CompareOp op, const Tensor& a, const Tensor& b) override;
+    void select(const Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) override;
+    void reduce(const Tensor& out, ReduceOp op, const Tensor& x) override;
+
+    void arg_extreme(const Tensor& out, const Tensor& x, Index axis, bool largest) override;
+    void argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) override;
+    void gather(const Tensor& out, const Tensor& x, Index axis, const Tensor& index) override;
+    void scatter_add(const Tensor& out, const Tensor& values, Index axis, const Tensor& index) override;
+
+    void softmax(const Tensor& out, const Tensor& x, Index axis, bool logarithm) override;
+    void cross_entropy(const Tensor& loss, const Tensor& slope, const Tensor& logits, const Tensor& classes, Index axis,
+                       std::optional<Index> ignored) override;
+
+    void epilogue_backward(const Tensor& dz, const Tensor& dbias, const Tensor& dy, const Tensor& y,
+                           FusedActivation activation, Index axis) override;
+
+    Layout window_layout(const Tensor& image) const override { return image.layout(); }
+    void conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
+                      const Epilogue& epilogue) override;
+    void conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry,
+                            const Epilogue& epilogue) override;
+    void conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
+                              const ConvGeometry& geometry) override;
+    void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
+    void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
+
+    void require_finite(const Tensor& loss) override;
+    void update(UpdateRule rule, std::span<const UpdateItem> items) override;
+
+protected:
+    /// Applies an epilogue in place, with the bias along `axis`: for after a library's product.
+    static void apply_epilogue(const Tensor& y, const Epilogue& epilogue, Index axis);
+
+    /// The calling thread's fault record, in the device's memory.
+    virtual Fault* fault_record() = 0;
+    /// Called after a kernel that may have left a fault. Throws it if that needs no wait.
+    virtual void report_fault() = 0;
+};
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

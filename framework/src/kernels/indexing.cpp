@@ -1,0 +1,84 @@
+#include "kernels/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+/// The cell of an axis that a position, perhaps outside it, copies.
+FLUXNN_SHARED Index mapped_cell(Index position, Index length, PadMode mode) {
+    if (mode == PadMode::wrap) {
+        return floor_mod(position, length);
+    }
+    if (mode == PadMode::edge || length == 1) {
+        return position < 0 ? 0 : position < length ? position : length - 1;
+    }
+    const Index repeated_edge = mode == PadMode::symmetric ? 1 : 0;
+    const Index period = 2 * (length - 1 + repeated_edge);
+    const Index phase = floor_mod(position, period);
+    return phase < length ? phase : period - repeated_edge - phase;
+}
+
+void write_index_map(const Tensor& out, Index length, Index before, PadMode mode) {
+    auto* to = elements<Index>(out);
+    launch(out.device(), out.size(), 4, [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_cell(i - before, length, mode); });
+}
+
+template <class T>
+void gather_as(const Tensor& out, const Tensor& x, Index axis, const Tensor& index, Fault* fault) {
+    T* to = elements<T>(out);
+    const T* from = elements<T>(x);
+    const auto* positions = elements<Index>(index);
+    const Index length = x.shape()[axis];
+    const Index step = x.strides()[axis];
+    Ints line_strides = broadcast_strides(x, out.shape());
+    line_strides[axis] = 0;
+    const StridedLoop<3> loop(out.shape(), {out.strides(), line_strides, broadcast_strides(index, out.shape())});
+    launch_elements(out.device(), loop, [=] FLUXNN_KERNEL(Offsets<3> at) {
+        const Index position = positions[at[2]];
+        if (position >= 0 && position < length) {
+            to[at[0]] = from[at[1] + position * step];
+        } else {
+            to[at[0]] = 0;
+            raise_fault(fault, Fault::bad_index, position, length);
+        }
+    });
+}
+
+template <class T>
+void scatter_add_as(const Tensor& out, const Tensor& values, Index axis, const Tensor& index, Fault* fault) {
+    T* to = elements<T>(out);
+    const T* from = elements<T>(values);
+    const auto* positions = elements<Index>(index);
+    const Index length = out.shape()[axis];
+    const Index count = values.shape()[axis];
+    const Offsets<3> step{out.strides()[axis], values.strides()[axis], broadcast_strides(index, values.shape())[axis]};
+    const auto lines = line_loop(axis, out, values, index);
+    launch(out.device(), lines.count, 2 * count, [=] FLUXNN_KERNEL(Index item) {
+        const Offsets<3> at = lines.offsets(item);
+        for (Index i = 0; i < count; ++i) {
+            const Index position = positions[at[2] + i * step[2]];
+            if (position >= 0 && position < length) {
+                to[at[0] + position * step[0]] += from[at[1] + i * step[1]];
+            } else {
+                raise_fault(fault, Fault::bad_index, position, length);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+void GeneralBackend::index_map(const Tensor& out, Index length, Index before, PadMode mode) {
+    write_index_map(out, length, before, mode);
+}
+
+void GeneralBackend::gather(const Tensor& out, const Tensor& x, Index axis, const Tensor& index) {
+    with_type(x.dtype(), [&]<class T>(T) { gather_as<T>(out, x, axis, index, fault_record()); });
+    report_fault();
+}
+
+void GeneralBackend::scatter_add(const Tensor& out, const Tensor& values, Index axis, const Tensor& index) {
+    with_floating_type(out.dtype(), [&]<class T>(T) { scatter_add_as<T>(out, values, axis, index, fault_record()); });
+    report_fault();
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,0 +1,98 @@
+// Reading a tensor's values on the host.
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/text.hpp>
+
+namespace fluxnn {
+namespace detail {
+namespace {
+
+thread_local int read_bans = 0;
+
+}  // namespace
+
+ForbidHostReads::ForbidHostReads() { ++read_bans; }
+ForbidHostReads::~ForbidHostReads() { --read_bans; }
+
+void check_readable(std::string_view caller, const Tensor& x) {
+    if (x.device() == Device::shape_only()) {
+        throw ArgumentError(caller, "this tensor has a shape but no values, because only shapes are being worked out");
+    }
+    if (read_bans > 0) {
+        throw ArgumentError(caller,
+                            "a TrainStep's loss cannot read values, because the step may be recorded and replayed. "
+                            "Return the tensor beside the loss, or use withgradient and update.");
+    }
+}
+
+const void* viewable_memory(const Tensor& x, DType dtype) {
+    check_readable("xtensor_view", x);
+    if (x.device() != Device::cpu()) {
+        throw DeviceError("xtensor_view", text("the tensor is on ", x.device(), ". Use to_xtensor, which copies."));
+    }
+    if (x.dtype() != dtype) {
+        throw ArgumentError("xtensor_view", text("the tensor holds ", x.dtype(), ", not ", dtype));
+    }
+    return memory_of(x);
+}
+
+}  // namespace detail
+
+void Tensor::read(void* destination, std::size_t count, DType dtype, const char* caller) const {
+    using namespace detail;
+    check_readable(caller, *this);
+    if (static_cast<Index>(count) != size()) {
+        throw ShapeError(caller, text("expected ", count, count == 1 ? " element" : " elements", ", got shape ", shape()));
+    }
+    if (count > 0) {
+        const Tensor target = wrap_storage(std::make_shared<Storage>(destination, true), shape(), dtype, Device::cpu(),
+                                           Layout::channels_first);
+        const bool direct = device() == Device::cpu() && !may_overlap(target, *this);
+        backend_of(target).copy(target, direct ? *this : copy_to_device(*this, Device::cpu()));
+    }
+}
+
+void Tensor::throw_none() { throw ArgumentError("Tensor", "a \"none\" tensor was used where values are needed"); }
+
+std::ostream& operator<<(std::ostream& out, Layout layout) {
+    return out << (layout == Layout::channels_first ? "channels_first" : "channels_last");
+}
+
+namespace {
+
+/// Prints nested brackets, with the middle of each long axis left out.
+void print_values(std::ostream& out, const Tensor& x) {
+    if (x.rank() == 0) {
+        is_floating(x.dtype()) ? out << x.item<double>() : out << x.item<std::int64_t>();
+        return;
+    }
+    constexpr std::int64_t shown_at_each_end = 3;
+    const std::int64_t length = x.shape()[0];
+    out << '[';
+    for (std::int64_t i = 0; i < length; ++i) {
+        out << (i == 0 ? "" : ", ");
+        if (i == shown_at_each_end && length > 2 * shown_at_each_end + 2) {
+            out << "..., ";
+            i = length - shown_at_each_end;
+        }
+        print_values(out, detail::strided_view(x, x.shape().from(1), x.strides().from(1), i * x.strides()[0]));
+    }
+    out << ']';
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, const Tensor& x) {
+    if (x.is_none()) {
+        return out << "none";
+    }
+    out << x.dtype() << x.shape();
+    if (x.device() != Device::cpu()) {
+        out << " on " << x.device();
+    }
+    if (detail::has_data(x)) {
+        print_values(out << ' ', x.device() == Device::cpu() ? x : detail::copy_to_device(x, Device::cpu()));
+    }
+    return out;
+}
+
+}  // namespace fluxnn

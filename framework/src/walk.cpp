@@ -1,0 +1,61 @@
+#include <fluxnn/walk.hpp>
+
+#include <unordered_set>
+
+namespace fluxnn {
+namespace {
+
+class PathCollector : public Walker {
+public:
+    void enter(FieldKey key) override { keys_.push_back(key); }
+    void leave() override { keys_.pop_back(); }
+    void tensor(Tensor& value, bool trainable) override {
+        std::string path;
+        for (const FieldKey& key : keys_) {
+            path += path.empty() ? "" : ".";
+            path += key.name.empty() ? std::to_string(key.index) : std::string(key.name);
+        }
+        found.push_back({std::move(path), value, trainable});
+    }
+
+    std::vector<NamedTensor> found;
+
+private:
+    std::vector<FieldKey> keys_;
+};
+
+class ParameterCollector : public Walker {
+public:
+    void tensor(Tensor& value, bool trainable) override {
+        if (trainable && is_floating(value.dtype()) && seen_.insert(value.id()).second) {
+            found.push_back(value);
+        }
+    }
+
+    std::vector<Tensor> found;
+
+private:
+    std::unordered_set<std::uint64_t> seen_;
+};
+
+}  // namespace
+
+std::string_view detail::next_field_name(std::string_view& names) {
+    const std::string_view name = names.substr(0, names.find_first_of(", "));
+    names.remove_prefix(std::min(names.find_first_not_of(", ", name.size()), names.size()));
+    return name;
+}
+
+std::vector<NamedTensor> named_tensors(ModelRef model) {
+    PathCollector collector;
+    model.walk(collector);
+    return std::move(collector.found);
+}
+
+std::vector<Tensor> trainables(ModelRef model) {
+    ParameterCollector collector;
+    model.walk(collector);
+    return std::move(collector.found);
+}
+
+}  // namespace fluxnn
