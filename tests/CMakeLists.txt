@@ -1,0 +1,21 @@
+find_package(Boost REQUIRED COMPONENTS unit_test_framework)
+find_package(nlohmann_json REQUIRED)
+
+# Each <name>_test.cpp holds the Boost suite <name>_test, and is one CTest test for each device.
+file(GLOB suites CONFIGURE_DEPENDS framework/*_test.cpp autodiff/*_test.cpp layers/*_test.cpp training/*_test.cpp)
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+fluxnn_add_program(fluxnn_tests ${suites} ${support})
+target_include_directories(fluxnn_tests PRIVATE .)
+target_include_directories(fluxnn_tests SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR})
+target_link_libraries(fluxnn_tests PRIVATE Boost::unit_test_framework nlohmann_json::nlohmann_json hwy::hwy ZLIB::ZLIB)
+# The time goes into the library, so optimising the tests would only slow their build.
+target_compile_options(fluxnn_tests PRIVATE -O0)
+
+foreach(file IN LISTS suites)
+    cmake_path(GET file STEM suite)
+    foreach(device cpu cuda)
+        add_test(NAME ${suite}.${device} COMMAND fluxnn_tests --run_test=${suite} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+        set_tests_properties(${suite}.${device} PROPERTIES
+            LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device};OMP_WAIT_POLICY=passive")
+    endforeach()
+endforeach()

@@ -41,7 +41,8 @@ void Tensor::read(void* destination, std::size_t count, DType dtype, const char*
     using namespace detail;
     check_readable(caller, *this);
     if (static_cast<Index>(count) != size()) {
-        throw ShapeError(caller, text("expected ", count, count == 1 ? " element" : " elements", ", got shape ", shape()));
+        throw ShapeError(caller,
+                         text("expected ", count, count == 1 ? " element" : " elements", ", got shape ", shape()));
     }
     if (count > 0) {
         const Tensor target = wrap_storage(std::make_shared<Storage>(destination, true), shape(), dtype, Device::cpu(),

@@ -69,7 +69,8 @@ Shape image_shape(const Geometry& geometry, Index batch, Index channels, Index A
 
 Ints per_axis(std::string_view caller, std::string_view option, const Ints& values, Index rank, Index least) {
     if (values.size() != 1 && values.size() != rank) {
-        throw ArgumentError(caller, text(option, " takes one integer, or one for each axis (", rank, "), got ", values));
+        throw ArgumentError(caller,
+                            text(option, " takes one integer, or one for each axis (", rank, "), got ", values));
     }
     check_range(caller, option, values, least);
     return values.size() == rank ? values : Ints::filled(rank, values[0]);
@@ -102,11 +103,11 @@ std::string_view axis_names(Index spatial_rank) {
 
 void check_spatial_rank(std::string_view caller, const Shape& shape, Index spatial_rank) {
     if (shape.size() != spatial_rank + 2) {
-        throw ShapeError(caller, text("expected ", spatial_rank + 2, " axes, ", axis_names(spatial_rank), ", got shape ",
-                                      shape, '.',
-                                      shape.size() < spatial_rank + 2
-                                          ? " Add a missing batch or channel axis with unsqueeze(x, axis)."
-                                          : ""));
+        throw ShapeError(
+            caller,
+            text("expected ", spatial_rank + 2, " axes, ", axis_names(spatial_rank), ", got shape ", shape, '.',
+                 shape.size() < spatial_rank + 2 ? " Add a missing batch or channel axis with unsqueeze(x, axis)."
+                                                 : ""));
     }
 }
 
@@ -128,9 +129,9 @@ Geometry window_geometry(std::string_view caller, const Window& window, const Sh
             --axis.output;
         }
         if (axis.output < 1) {
-            throw ShapeError(caller, text("the kernel spans ", axis.span(), " cells on axis ", i + 2, ", but shape ",
-                                          input, " has only ", padded,
-                                          " there with its padding. Use more padding or a larger input."));
+            throw ShapeError(
+                caller, text("the kernel spans ", axis.span(), " cells on axis ", i + 2, ", but shape ", input,
+                             " has only ", padded, " there with its padding. Use more padding or a larger input."));
         }
     }
     return geometry;

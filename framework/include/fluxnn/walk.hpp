@@ -9,8 +9,8 @@
 #include <tuple>
 
 /// Declares the fields of a struct that hold its parameters, state and sub-layers.
-#define FLUXNN_LAYER(Type, ...)                                                                 \
-    void fluxnn_walk(::fluxnn::Walker& fluxnn_walker) {                                         \
+#define FLUXNN_LAYER(Type, ...)                                                                             \
+    void fluxnn_walk(::fluxnn::Walker& fluxnn_walker) {                                                     \
         ::fluxnn::detail::walk_layer(fluxnn_walker, *this, #Type, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__); \
     }
 
@@ -63,9 +63,9 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 
 /// Types that cannot hold a parameter.
 template <class T>
-concept PlainField = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
-                     std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> ||
-                     std::same_as<T, Rng>;
+concept PlainField =
+    std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
+    std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> || std::same_as<T, Rng>;
 
 template <class T>
 void walk_value(Walker& walker, T& value);
@@ -112,7 +112,8 @@ std::string_view next_field_name(std::string_view& names);
 template <class T>
 LayerInfo layer_info(const T& layer, std::string_view type) {
     if constexpr (requires { std::string(layer.describe()); }) {
-        return {type, &layer, [](const void* object) { return std::string(static_cast<const T*>(object)->describe()); }};
+        return {type, &layer,
+                [](const void* object) { return std::string(static_cast<const T*>(object)->describe()); }};
     } else {
         return {type, &layer};
     }
@@ -130,8 +131,7 @@ void walk_layer(Walker& walker, const T& layer, std::string_view type, [[maybe_u
 
 /// A struct with FLUXNN_LAYER, or a tuple, array or vector of models or tensors.
 template <class T>
-concept Model = DeclaredLayer<T> ||
-                ((detail::TupleLike<T> || detail::Sequence<T>) && !std::same_as<T, Ints>);
+concept Model = DeclaredLayer<T> || ((detail::TupleLike<T> || detail::Sequence<T>)&&!std::same_as<T, Ints>);
 
 /// Any model or tensor, by reference, for the functions that only read its structure.
 class ModelRef {

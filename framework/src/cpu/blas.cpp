@@ -25,7 +25,8 @@ struct BlasOperand {
 
 template <class T>
 auto matrix_at(const Tensor& x, Index batch) {
-    const std::array<std::size_t, 2> shape{static_cast<std::size_t>(x.shape()[-2]), static_cast<std::size_t>(x.shape()[-1])};
+    const std::array<std::size_t, 2> shape{static_cast<std::size_t>(x.shape()[-2]),
+                                           static_cast<std::size_t>(x.shape()[-1])};
     return xt::adapt(elements<T>(x) + batch * x.strides()[0], shape[0] * shape[1], xt::no_ownership(), shape);
 }
 

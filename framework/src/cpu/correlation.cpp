@@ -79,7 +79,8 @@ void Bands::choose_size(Index cost) {
     const Index row_positions = axes_[1].positions * axes_[2].positions;
     workers_ = workers_for(samples_ * rows, row_positions * cost);
     const Index floats_per_position = source_channels_ * axes_[0].step + target_channels_;
-    const Index wanted_rows = ceil_div(std::clamp<Index>(floats_in_cache / floats_per_position, 96, 1024), row_positions);
+    const Index wanted_rows =
+        ceil_div(std::clamp<Index>(floats_in_cache / floats_per_position, 96, 1024), row_positions);
     Index bands = std::max<Index>(1, rows / wanted_rows);
     if (samples_ * bands < Index{4} * workers_) {
         bands = std::min(rows, round_up(bands, workers_ / std::gcd<Index>(samples_, workers_)));
@@ -91,7 +92,8 @@ void Bands::choose_size(Index cost) {
 
 void Bands::list_rows() {
     const auto& [first, second, third] = axes_;
-    const auto count = static_cast<std::size_t>(samples_per_band_ * rows_per_band_ * second.positions * third.positions);
+    const auto count =
+        static_cast<std::size_t>(samples_per_band_ * rows_per_band_ * second.positions * third.positions);
     source_rows_.resize(count);
     target_rows_.resize(count);
     std::size_t next = 0;
@@ -101,9 +103,11 @@ void Bands::list_rows() {
             const Index target_row = (sample * first.target + i * first.target_step) * second.target;
             for (Index j = 0; j < second.positions; ++j) {
                 for (Index k = 0; k < third.positions; ++k, ++next) {
-                    source_rows_[next] = ((source_row + j * second.step) * extents_[2] + k * third.step) * source_channels_;
+                    source_rows_[next] =
+                        ((source_row + j * second.step) * extents_[2] + k * third.step) * source_channels_;
                     target_rows_[next] =
-                        ((target_row + j * second.target_step) * third.target + k * third.target_step) * target_channels_;
+                        ((target_row + j * second.target_step) * third.target + k * third.target_step) *
+                        target_channels_;
                 }
             }
         }
@@ -147,8 +151,8 @@ void Bands::stage(float* buffer, const float* sample, Index first_row, Index row
     const Index floats = i_run * j_run * (third.end - third.begin) * source_channels_;
     for (Index i = first.begin; floats > 0 && i < first.end; i += i_run) {
         for (Index j = second.begin; j < second.end; j += j_run) {
-            const Index cell =
-                ((origin + i) * axes_[1].source + axes_[1].origin + j) * axes_[2].source + axes_[2].origin + third.begin;
+            const Index cell = ((origin + i) * axes_[1].source + axes_[1].origin + j) * axes_[2].source +
+                               axes_[2].origin + third.begin;
             std::copy_n(sample + cell * source_channels_, floats,
                         buffer + i * row_floats + (j * extents_[2] + third.begin) * source_channels_);
         }
@@ -175,11 +179,13 @@ void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> bo
             for (Index i = 0; padded_ && i < samples; ++i) {
                 stage(buffer + i * staged_floats, source + (sample + i) * sample_floats, row, rows);
             }
-            const Index origin = ((first.origin + row * first.step) * second.source + second.origin) * third.source + third.origin;
+            const Index origin =
+                ((first.origin + row * first.step) * second.source + second.origin) * third.source + third.origin;
             const Index target_row = sample * first.target + first.first_target + row * first.target_step;
             body(worker, {padded_ ? buffer : source + sample * sample_floats + origin * source_channels_,
                           std::span(source_rows_).first(samples * rows * second.positions * third.positions),
-                          ((target_row * second.target + second.first_target) * third.target + third.first_target) * target_channels_,
+                          ((target_row * second.target + second.first_target) * third.target + third.first_target) *
+                              target_channels_,
                           target_rows_.data()});
         }
     });

@@ -30,7 +30,9 @@ public:
 inline bool has_slack(const Tensor& x) { return x.data().storage->owner() != nullptr; }
 
 /// `x`, or a copy if it has no slack. "None" stays none.
-inline Tensor with_slack(const Tensor& x) { return x.is_none() || has_slack(x) ? x : copy_of(x, x.dtype(), x.layout()); }
+inline Tensor with_slack(const Tensor& x) {
+    return x.is_none() || has_slack(x) ? x : copy_of(x, x.dtype(), x.layout());
+}
 
 /// Uninitialised working memory from the caching allocator, in equal parts that each start on a cache line.
 template <class T>

@@ -131,7 +131,8 @@ void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const 
         packed.fill([&](float* to, Index step, Index group, Index column, Index columns) {
             for (Index output = group * grouping.sources; output < (group + 1) * grouping.sources; ++output) {
                 for (const Tap& tap : taps) {
-                    pack(to, step, {weights + output * output_step + column * kernel + tap.index, 1, columns, 0, kernel});
+                    pack(to, step,
+                         {weights + output * output_step + column * kernel + tap.index, 1, columns, 0, kernel});
                     to += step;
                 }
             }
@@ -150,7 +151,8 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
     const Index outputs = dy.shape()[1];
     const Grouping grouping(geometry.groups, x.shape()[1], outputs);
     const Correlation correlation = forward_correlation(geometry.window);
-    const Bands bands(correlation, x.shape()[0], x.shape()[1], outputs, grouping.cost_per_position(geometry.window.taps()));
+    const Bands bands(correlation, x.shape()[0], x.shape()[1], outputs,
+                      grouping.cost_per_position(geometry.window.taps()));
     const std::vector<Index> rows = offsets_in_weight_order(bands.taps(geometry.window), grouping.sources);
     const Index row_count = std::ssize(rows);
     const Index step = round_up(outputs, simd::lanes());

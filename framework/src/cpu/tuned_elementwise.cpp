@@ -85,9 +85,9 @@ void TunedBackend::epilogue_backward(const Tensor& dz, const Tensor& dbias, cons
         const IndexRange share = share_of(periods, worker, workers);
         const Index first = share.begin * period;
         std::fill_n(sums.part(worker), summed, 0.0F);
-        simd::activation_backward(to != nullptr ? to + first : nullptr, from + first,
-                                  result != nullptr ? result + first : nullptr, std::min(share.end * period, size) - first,
-                                  activation, summed > 0 ? sums.part(worker) : nullptr, period);
+        simd::activation_backward(
+            to != nullptr ? to + first : nullptr, from + first, result != nullptr ? result + first : nullptr,
+            std::min(share.end * period, size) - first, activation, summed > 0 ? sums.part(worker) : nullptr, period);
     });
     if (float* total = elements<float>(dbias)) {
         std::fill_n(total, channels, 0.0F);

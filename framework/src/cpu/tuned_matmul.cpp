@@ -29,7 +29,8 @@ public:
           lanes_(simd::lanes()),
           panel_(simd::panel_width()),
           panels_(ceil_div(b_.columns, panel_)) {
-        workers_ = workers_for(batches_ * panels_ * ceil_div(a_.rows, 8), a_.columns * std::min(panel_, b_.columns) / 8);
+        workers_ =
+            workers_for(batches_ * panels_ * ceil_div(a_.rows, 8), a_.columns * std::min(panel_, b_.columns) / 8);
         // Each row block packs b again, so there are more of them only where panels cannot keep the workers level.
         row_blocks_ = ceil_div(a_.rows, max_block_rows);
         const Index items = batches_ * panels_ * row_blocks_;

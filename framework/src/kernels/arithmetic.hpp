@@ -81,7 +81,10 @@ FLUXNN_SHARED T apply(T a, T b) {
 
 template <CompareOp op, class T>
 FLUXNN_SHARED bool apply(T a, T b) {
-    return op == CompareOp::equal ? a == b : op == CompareOp::not_equal ? a != b : op == CompareOp::less ? a < b : a <= b;
+    return op == CompareOp::equal       ? a == b
+           : op == CompareOp::not_equal ? a != b
+           : op == CompareOp::less      ? a < b
+                                        : a <= b;
 }
 
 template <class T>

@@ -12,7 +12,8 @@ FLUXNN_SHARED T finish(double total, const T* bias, Index channel, FusedActivati
 }
 
 template <class T>
-void forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& conv, const Epilogue& epilogue) {
+void forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& conv,
+             const Epilogue& epilogue) {
     const Image<T> out(y);
     const Image<T> in(x);
     const Image<T> filter(weight);

@@ -17,11 +17,12 @@ struct Fault {
 
 [[noreturn]] inline void throw_fault(const Fault& fault) {
     if (fault.kind == Fault::bad_index) {
-        throw ArgumentError("gather", text("index ", fault.value, " is out of range for an axis of length ", fault.limit));
+        throw ArgumentError("gather",
+                            text("index ", fault.value, " is out of range for an axis of length ", fault.limit));
     }
     if (fault.kind == Fault::bad_class) {
-        throw ArgumentError("logitcrossentropy", text("class ", fault.value, " is out of range: there are ", fault.limit,
-                                                      " classes, counted from 0"));
+        throw ArgumentError("logitcrossentropy", text("class ", fault.value, " is out of range: there are ",
+                                                      fault.limit, " classes, counted from 0"));
     }
     throw ArgumentError("TrainStep",
                         "the loss is not finite, so the parameters were left as they were. Check the data for NaN, or "

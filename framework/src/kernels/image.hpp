@@ -68,7 +68,8 @@ struct WindowCells {
     std::array<Cells, max_spatial_rank> axes;
 
     FLUXNN_SHARED WindowCells(const Geometry& geometry, const Point& output)
-        : axes{geometry.axes[0].cells(output[0]), geometry.axes[1].cells(output[1]), geometry.axes[2].cells(output[2])} {}
+        : axes{geometry.axes[0].cells(output[0]), geometry.axes[1].cells(output[1]),
+               geometry.axes[2].cells(output[2])} {}
 
     /// Calls `visit(cell, tap)` in row-major order.
     template <class Visit>

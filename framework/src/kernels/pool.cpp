@@ -28,7 +28,8 @@ FLUXNN_SHARED double divisor(const WindowCells& window, PoolKind kind) {
 }
 
 Index cost_per_window(const Geometry& geometry) {
-    return 32 + std::max(std::min(geometry.taps(), geometry.input_cells()), geometry.input_cells() / geometry.output_cells());
+    return 32 + std::max(std::min(geometry.taps(), geometry.input_cells()),
+                         geometry.input_cells() / geometry.output_cells());
 }
 
 template <class T>
@@ -97,13 +98,15 @@ void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool)
 
 }  // namespace
 
-void GeneralBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) {
+void GeneralBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x,
+                                  const PoolGeometry& geometry) {
     with_floating_type(y.dtype(), [&]<class T>(T) { forward<T>(y, values, x, geometry); });
 }
 
 void GeneralBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
     with_floating_type(dx.dtype(), [&]<class T>(T) {
-        geometry.kind == PoolKind::max ? max_backward<T>(dx, dy, x, geometry.window) : mean_backward<T>(dx, dy, geometry);
+        geometry.kind == PoolKind::max ? max_backward<T>(dx, dy, x, geometry.window)
+                                       : mean_backward<T>(dx, dy, geometry);
     });
 }
 

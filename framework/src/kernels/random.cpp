@@ -23,7 +23,8 @@ FLUXNN_SHARED std::array<T, 2> sample(const RandomBits& bits, Distribution distr
         }
         // Dropping the digits, not rounding them, keeps the value below 1.
         constexpr std::uint64_t digits = ~std::uint64_t{0} << (64 - std::numeric_limits<T>::digits);
-        return {static_cast<T>(unit_interval(bits.wide(0) & digits)), static_cast<T>(unit_interval(bits.wide(1) & digits))};
+        return {static_cast<T>(unit_interval(bits.wide(0) & digits)),
+                static_cast<T>(unit_interval(bits.wide(1) & digits))};
     }
 }
 
@@ -37,8 +38,8 @@ void draw_as(const Tensor& out, const RandomDraw& draw) {
     const Index low = draw.low;
     const Index high = draw.high;
     launch(out.device(), ceil_div(count, 2), 64, [=] FLUXNN_KERNEL(Index block) {
-        const RandomBits bits = philox(state.seed + (base != nullptr ? base[0] : 0),
-                                       state.draws + (base != nullptr ? base[1] : 0), block);
+        const RandomBits bits =
+            philox(state.seed + (base != nullptr ? base[0] : 0), state.draws + (base != nullptr ? base[1] : 0), block);
         const std::array<T, 2> values = sample<T>(bits, distribution, low, high);
         to[2 * block] = values[0];
         if (2 * block + 1 < count) {

@@ -9,7 +9,9 @@ constexpr Index values_per_item = 512;
 
 template <ReduceOp op, class T>
 FLUXNN_SHARED T combine(T a, T b) {
-    return apply<op == ReduceOp::sum ? BinaryOp::add : op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum>(a, b);
+    return apply < op == ReduceOp::sum ? BinaryOp::add
+           : op == ReduceOp::max       ? BinaryOp::maximum
+                                       : BinaryOp::minimum > (a, b);
 }
 
 template <ReduceOp op, class T>
@@ -62,7 +64,8 @@ void reduce_all(const Tensor& out, const Tensor& x) {
 }  // namespace
 
 void GeneralBackend::reduce(const Tensor& out, ReduceOp op, const Tensor& x) {
-    with_type(x.dtype(), [&]<class T>(T) { with_constant(op, [&]<class Op>(Op) { reduce_all<Op::value, T>(out, x); }); });
+    with_type(x.dtype(),
+              [&]<class T>(T) { with_constant(op, [&]<class Op>(Op) { reduce_all<Op::value, T>(out, x); }); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -49,7 +49,8 @@ void softmax_as(const Tensor& out, const Tensor& x, Index axis, bool logarithm) 
         const Normaliser<T> norm = normalise(line, step, length, result, out_step);
         const T log_total = std::log(norm.total);
         for (Index i = 0; i < length; ++i) {
-            result[i * out_step] = logarithm ? line[i * step] - norm.shift - log_total : result[i * out_step] / norm.total;
+            result[i * out_step] =
+                logarithm ? line[i * step] - norm.shift - log_total : result[i * out_step] / norm.total;
         }
     });
 }

@@ -13,7 +13,7 @@ struct Cells {
     Index first;
     Index count;
     Index step;
-    Index first_tap;    ///< how many taps lie in the padding before them
+    Index first_tap;     ///< how many taps lie in the padding before them
     Index with_padding;  ///< the taps inside the padded input, so without ceil mode's overhang
 };
 

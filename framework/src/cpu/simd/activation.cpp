@@ -71,9 +71,10 @@ void exponentiate_array(float* to, const float* from, Index count) { map<exp_of>
 void backward_array(float* dz, const float* dy, const float* y, Index count, FusedActivation activation, float* sums,
                     Index period) {
     using enum FusedActivation;
-    const auto run = activation == relu   ? backward<relu>
-                     : activation == tanh ? backward<tanh>
-                     : activation == sigmoid ? backward<sigmoid> : backward<identity>;
+    const auto run = activation == relu      ? backward<relu>
+                     : activation == tanh    ? backward<tanh>
+                     : activation == sigmoid ? backward<sigmoid>
+                                             : backward<identity>;
     run(dz, dy, y, count, sums, period);
 }
 
@@ -91,7 +92,9 @@ void activate(float* to, const float* from, Index count, FusedActivation activat
     HWY_DYNAMIC_DISPATCH(activate_array)(to, from, count, activation);
 }
 
-void exponential(float* to, const float* from, Index count) { HWY_DYNAMIC_DISPATCH(exponentiate_array)(to, from, count); }
+void exponential(float* to, const float* from, Index count) {
+    HWY_DYNAMIC_DISPATCH(exponentiate_array)(to, from, count);
+}
 
 void activation_backward(float* dz, const float* dy, const float* y, Index count, FusedActivation activation,
                          float* sums, Index period) {

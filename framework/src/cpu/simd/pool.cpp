@@ -21,7 +21,8 @@ Index list_taps(Index* taps, const std::array<const Cells*, 3>& cells, const std
     for (Index i = 0; i < cells[0]->count; ++i) {
         for (Index j = 0; j < cells[1]->count; ++j) {
             for (Index k = 0; k < cells[2]->count; ++k) {
-                taps[count++] = i * cells[0]->step * steps[0] + j * cells[1]->step * steps[1] + k * cells[2]->step * steps[2];
+                taps[count++] =
+                    i * cells[0]->step * steps[0] + j * cells[1]->step * steps[1] + k * cells[2]->step * steps[2];
             }
         }
     }
@@ -69,7 +70,8 @@ HWY_INLINE void max_forward(const WindowAt& window, Index channels, float* y, co
     }
 }
 
-HWY_INLINE void mean_forward(const WindowAt& window, Index channels, float* y, const float* x, const float* /*unused*/) {
+HWY_INLINE void mean_forward(const WindowAt& window, Index channels, float* y, const float* x,
+                             const float* /*unused*/) {
     constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
     for (Index c = 0; c < channels; c += width) {
         Vector total = splat(0);

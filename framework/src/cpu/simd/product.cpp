@@ -101,7 +101,8 @@ void run_slab(const Product& product, const Slab& slab) {
             return;
         }
     }
-    const auto run = product.lanewise ? tiles<rows_for(Vectors), Vectors, true> : tiles<rows_for(Vectors), Vectors, false>;
+    const auto run =
+        product.lanewise ? tiles<rows_for(Vectors), Vectors, true> : tiles<rows_for(Vectors), Vectors, false>;
     run(slab, product.a_rows.data(), product.c_rows, std::ssize(product.a_rows));
 }
 

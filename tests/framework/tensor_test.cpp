@@ -1,0 +1,76 @@
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include "support/check.hpp"
+
+using namespace fluxnn;
+using namespace test;
+
+BOOST_AUTO_TEST_SUITE(tensor_test)
+
+static_assert(std::is_convertible_v<int, Ints> && std::is_convertible_v<std::vector<std::size_t>, Ints>);
+static_assert(!std::is_constructible_v<Ints, double> && !std::is_constructible_v<Ints, bool>);
+
+BOOST_AUTO_TEST_CASE(handles_share_identity_and_memory) {
+    const Tensor x = zeros({2, 2}, on_device());
+    const std::vector<Tensor> copies{x};
+    const Tensor column = detail::sliced_view(x, 1, 1, 1);
+    copyto(column, tensor({2, 1}, {5, 7}));
+    BOOST_TEST(copies[0].id() == x.id());
+    BOOST_TEST(column.id() != x.id());
+    BOOST_TEST(holds(copies[0], {0, 5, 0, 7}));
+}
+
+BOOST_AUTO_TEST_CASE(copyto_between_overlapping_views_reads_first) {
+    const Tensor x = values({4}, {1, 2, 3, 4});
+    copyto(detail::sliced_view(x, 0, 1, 3), detail::sliced_view(x, 0, 0, 3));
+    BOOST_TEST(holds(x, {1, 1, 2, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(values_read_in_row_major_order_from_any_layout) {
+    const Tensor x = detail::with_layout(values({1, 2, 3}, {1, 2, 3, 4, 5, 6}), Layout::channels_last);
+    BOOST_TEST(x.strides() == (Ints{6, 1, 2}));
+    std::array<float, 6> read{};
+    x.copy_to(read);
+    BOOST_TEST((read == std::array<float, 6>{1, 2, 3, 4, 5, 6}));
+}
+
+BOOST_AUTO_TEST_CASE(int64_keeps_every_digit) {
+    constexpr std::int64_t large = (std::int64_t{1} << 60) + 1;
+    BOOST_TEST(full({}, large, on_device(DType::int64)).item<std::int64_t>() == large);
+}
+
+BOOST_AUTO_TEST_CASE(borrowed_memory_is_not_copied) {
+    std::array<float, 2> memory{1, 2};
+    const Tensor x = borrow(memory.data(), {2});
+    memory[1] = 9;
+    BOOST_TEST(holds(x, {1, 9}));
+    BOOST_TEST(throws<ArgumentError>([&] { copyto(borrow(std::as_const(memory).data(), {2}), x); }, "const"));
+}
+
+BOOST_AUTO_TEST_CASE(bad_shapes_and_values_are_refused) {
+    BOOST_TEST(throws<ShapeError>([] { tensor({2, 2}, {1, 2, 3}); }, "needs 4 values, got 3"));
+    BOOST_TEST(throws<ShapeError>([] { zeros({-1}); }, "negative"));
+    BOOST_TEST(throws<ShapeError>([] { zeros({1L << 40, 1L << 40}); }, "too large"));
+    BOOST_TEST(throws<ShapeError>([] { zeros({2}).item<float>(); }, "expected 1 element"));
+    BOOST_TEST(throws<ArgumentError>([] { Tensor().shape(); }, "none"));
+    BOOST_TEST(throws<ArgumentError>([] { tensor<std::uint8_t>({1}, {256}); }, "256"));
+}
+
+BOOST_AUTO_TEST_CASE(prints_type_shape_and_values) {
+    BOOST_TEST(detail::text(tensor({2, 2}, {1, 2, 3, 4.5})) == "float32(2, 2) [[1, 2], [3, 4.5]]");
+    BOOST_TEST(detail::text(arange(10)) == "int64(10) [0, 1, 2, ..., 7, 8, 9]");
+}
+
+BOOST_AUTO_TEST_CASE(freed_memory_is_reused_until_released) {
+    const auto work = [] { ones({1000}, on_device()); };
+    work();
+    const MemoryStats warm = memory_stats(device());
+    work();
+    BOOST_TEST(memory_stats(device()).system_allocations == warm.system_allocations);
+    BOOST_TEST(warm.bytes_cached >= 4000U);
+    release_cached_memory(device());
+    BOOST_TEST(memory_stats(device()).bytes_cached == 0U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
