@@ -1,0 +1,125 @@
+#pragma once
+
+#include <fluxnn/observations.hpp>
+
+#include <iterator>
+
+namespace fluxnn {
+
+struct DataLoaderOptions {
+    std::int64_t batchsize = 1;
+    bool shuffle = false;
+    bool partial = true;                  ///< whether a last, smaller batch is kept
+    std::optional<std::uint64_t> seed{};  ///< if absent and needed, drawn once from the default generator
+    std::optional<Device> device{};       ///< where batches go; by default they stay with the data
+    /// Threads that read a Dataset ahead of the loop. With 0 the loop's thread reads it; with more than 1 it must be
+    /// safe to call concurrently. The batches are the same either way.
+    int workers = 1;
+};
+
+/// The batch that a DataLoader gives next, as `seek` takes it.
+struct DataPosition {
+    std::int64_t epoch = 0;
+    std::int64_t batch = 0;
+
+    friend bool operator==(const DataPosition&, const DataPosition&) = default;
+};
+
+namespace detail {
+
+struct ErasedDataset {
+    std::shared_ptr<const void> object;
+    std::vector<Tensor> (*observe)(const void* object, std::int64_t index, const Rng& rng) = nullptr;
+    std::int64_t size = 0;
+    bool is_random = false;
+};
+
+class EpochPass;
+/// The parts of the pass's next batch, or nothing at its end.
+std::vector<Tensor> next_batch(EpochPass& pass);
+
+/// All of DataLoader that does not depend on the type of the data.
+class Loader {
+public:
+    /// The number of batches in an epoch.
+    std::int64_t size() const;
+    /// Inside a loop's body, the batch after the current one.
+    DataPosition position() const;
+    /// Makes the next loop start at this batch of this epoch.
+    void seek(std::int64_t epoch, std::int64_t batch = 0) const;
+
+    struct State;
+
+protected:
+    Loader(std::vector<Tensor> parts, const DataLoaderOptions& options);
+    Loader(ErasedDataset dataset, const DataLoaderOptions& options);
+    std::shared_ptr<EpochPass> start() const;
+
+private:
+    std::shared_ptr<State> state_;
+};
+
+template <class Data>
+auto batch_of(const std::vector<Tensor>& parts) {
+    if constexpr (Dataset<Data>) {
+        return from_parts<decltype(observe(std::declval<Data>(), 0, Rng()))>(parts);
+    } else {
+        return from_parts<Data>(parts);
+    }
+}
+
+}  // namespace detail
+
+/// Batches of a tensor, a tuple of tensors or a Dataset. Each loop over it is one epoch, even if it is left early, and
+/// the order is a pure function of the seed and the epoch. Copies share their position.
+template <class Data>
+class DataLoader : public detail::Loader {
+    static_assert(InMemoryData<Data> || Dataset<Data>,
+                  "DataLoader takes a tensor, a tuple of tensors, or a type with size() and operator[], both const");
+
+public:
+    /// A tensor, or a tuple of them, with memory of its own.
+    using Batch = decltype(detail::batch_of<Data>({}));
+
+    class Iterator {
+    public:
+        using value_type = Batch;
+        using difference_type = std::ptrdiff_t;
+
+        explicit Iterator(std::shared_ptr<detail::EpochPass> pass) : pass_(std::move(pass)) { ++*this; }
+
+        Batch operator*() const { return detail::batch_of<Data>(parts_); }
+        Iterator& operator++() {
+            parts_.clear();  // first, so that the next batch can reuse the memory
+            parts_ = detail::next_batch(*pass_);
+            return *this;
+        }
+        void operator++(int) { ++*this; }
+        bool operator==(std::default_sentinel_t /*end*/) const { return parts_.empty(); }
+
+    private:
+        std::shared_ptr<detail::EpochPass> pass_;
+        std::vector<Tensor> parts_;
+    };
+
+    explicit DataLoader(Data data, const DataLoaderOptions& options = {}) : Loader(erased(std::move(data)), options) {}
+
+    Iterator begin() const { return Iterator(start()); }
+    std::default_sentinel_t end() const { return {}; }
+
+private:
+    static auto erased(Data data) {
+        if constexpr (Dataset<Data>) {
+            const auto count = static_cast<std::int64_t>(data.size());
+            const auto observe = [](const void* object, std::int64_t index, const Rng& rng) {
+                return detail::to_parts(detail::observe(*static_cast<const Data*>(object), index, rng));
+            };
+            return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count,
+                                         detail::RandomDataset<Data>};
+        } else {
+            return detail::to_parts(data);
+        }
+    }
+};
+
+}  // namespace fluxnn

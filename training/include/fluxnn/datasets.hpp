@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <filesystem>
+
+namespace fluxnn {
+
+/// The array in an IDX file (MNIST's format), plain or gzipped. Signed integers of any width become int64.
+Tensor read_idx(const std::filesystem::path& path);
+
+/// Which part of a data set to read.
+enum class Split : std::uint8_t { train, test };
+
+/// Images of shape (N, C, H, W), as float32 in [0, 1], and their N int64 classes.
+struct LabelledImages {
+    Tensor images;
+    Tensor labels;
+};
+
+struct DatasetOptions {
+    /// Where the files are. By default $FLUXNN_DATA if that is set, else /usr/share/datasets/fashion-mnist if that
+    /// exists, else ~/.cache/fluxnn/fashion-mnist.
+    std::filesystem::path folder{};
+};
+
+/// Fashion-MNIST, as (N, 1, 28, 28) images and classes from 0 to 9. Nothing is downloaded. MNIST has the same file
+/// names and format, so its folder works too.
+LabelledImages fashion_mnist(Split split, const DatasetOptions& options = {});
+
+}  // namespace fluxnn

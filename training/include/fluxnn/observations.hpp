@@ -1,0 +1,122 @@
+// The kinds of data that DataLoader and splitobs take.
+#pragma once
+
+#include <fluxnn/creation.hpp>
+#include <fluxnn/walk.hpp>
+
+namespace fluxnn {
+
+namespace detail {
+
+template <class T>
+concept IndexedDataset = requires(const T& data, std::int64_t index) { data[index]; };
+
+template <class T>
+concept RandomDataset = requires(const T& data, std::int64_t index, const Rng& rng) { data.get(index, rng); };
+
+}  // namespace detail
+
+/// A tensor, or a tuple of them, whose observations lie along axis 0.
+template <class T>
+concept InMemoryData = std::convertible_to<T, Tensor> || detail::TupleLike<T>;
+
+/// A type with `size()` and `operator[](index)`, which gives one observation: a tensor, or a tuple of tensors and
+/// numbers. One that augments at random has `get(index, rng)` in place of `operator[]`, and draws from that generator.
+template <class T>
+concept Dataset = !InMemoryData<T> && requires(const T& data) { data.size(); } &&
+                  (detail::IndexedDataset<T> || detail::RandomDataset<T>);
+
+namespace detail {
+
+template <class T>
+Tensor as_part(const T& value) {
+    if constexpr (Number<T>) {
+        return full({}, value, {.dtype = std::is_floating_point_v<T> ? DType::float32 : dtype_of<ElementFor<T>>});
+    } else {
+        return value;
+    }
+}
+
+template <class T>
+std::vector<Tensor> to_parts(const T& value) {
+    if constexpr (TupleLike<T>) {
+        return std::apply([](const auto&... parts) { return std::vector<Tensor>{as_part(parts)...}; }, value);
+    } else {
+        return {as_part(value)};
+    }
+}
+
+/// The parts as one tensor or as a tuple, whichever `Like` is.
+template <class Like>
+auto from_parts(const std::vector<Tensor>& parts) {
+    if constexpr (TupleLike<Like>) {
+        return [&]<std::size_t... I>(std::index_sequence<I...>) {
+            return std::tuple{parts[I]...};
+        }(std::make_index_sequence<std::tuple_size_v<Like>>());
+    } else {
+        return parts[0];
+    }
+}
+
+template <Dataset Data>
+auto observe(const Data& data, std::int64_t index, const Rng& rng) {
+    if constexpr (RandomDataset<Data>) {
+        return data.get(index, rng);
+    } else {
+        return data[index];
+    }
+}
+
+/// The length that the parts share on axis 0.
+std::int64_t observation_count(std::string_view caller, const std::vector<Tensor>& parts);
+
+}  // namespace detail
+
+/// Some of a dataset's observations, as `splitobs` gives them.
+template <Dataset Data>
+struct Subset {
+    std::shared_ptr<const Data> data;
+    std::vector<std::int64_t> indices;
+
+    std::int64_t size() const { return static_cast<std::int64_t>(indices.size()); }
+    auto operator[](std::int64_t index) const
+        requires detail::IndexedDataset<Data>
+    {
+        return (*data)[indices.at(index)];
+    }
+    auto get(std::int64_t index, const Rng& rng) const
+        requires detail::RandomDataset<Data>
+    {
+        return data->get(indices.at(index), rng);
+    }
+};
+
+struct SplitOptions {
+    double at = 0.7;  ///< the fraction that goes into the first part
+    bool shuffle = false;
+    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+};
+
+namespace detail {
+
+std::array<std::vector<std::int64_t>, 2> split_indices(std::int64_t count, const SplitOptions& options);
+std::array<std::vector<Tensor>, 2> split_parts(const std::vector<Tensor>& parts, const SplitOptions& options);
+
+}  // namespace detail
+
+/// Splits the observations into a pair, such as training and validation data. The parts are views unless shuffled.
+template <InMemoryData Data>
+auto splitobs(const Data& data, const SplitOptions& options = {}) {
+    const auto [first, second] = detail::split_parts(detail::to_parts(data), options);
+    return std::pair{detail::from_parts<Data>(first), detail::from_parts<Data>(second)};
+}
+
+/// The same for a dataset, which the two subsets share.
+template <Dataset Data>
+std::pair<Subset<Data>, Subset<Data>> splitobs(Data data, const SplitOptions& options = {}) {
+    auto [first, second] = detail::split_indices(static_cast<std::int64_t>(data.size()), options);
+    const auto shared = std::make_shared<const Data>(std::move(data));
+    return {{shared, std::move(first)}, {shared, std::move(second)}};
+}
+
+}  // namespace fluxnn

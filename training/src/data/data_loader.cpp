@@ -1,0 +1,169 @@
+#include <fluxnn/data_loader.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include "data/prefetcher.hpp"
+#include "data/rows.hpp"
+
+namespace fluxnn::detail {
+
+struct Loader::State {
+    State(std::vector<Tensor> tensors, ErasedDataset source, Index observations, const DataLoaderOptions& given)
+        : parts(std::move(tensors)), dataset(std::move(source)), count(observations), options(given) {
+        constexpr int max_workers = 256;
+        if (options.batchsize < 1) {
+            throw ArgumentError("DataLoader", text("expected a batchsize of at least 1, got ", options.batchsize));
+        }
+        if (options.workers < 0 || options.workers > max_workers) {
+            throw ArgumentError("DataLoader", text("expected 0 to ", max_workers, " workers, got ", options.workers));
+        }
+        if (count < 0) {
+            throw ArgumentError("DataLoader", text("the dataset's size() is ", count));
+        }
+        if (!options.seed && (options.shuffle || dataset.is_random)) {
+            options.seed = Rng().bits();
+        }
+    }
+
+    Index batches() const {
+        return count / options.batchsize + (options.partial && count % options.batchsize != 0 ? 1 : 0);
+    }
+
+    std::vector<Tensor> parts;  // empty when there is a dataset
+    ErasedDataset dataset;
+    Index count;
+    DataLoaderOptions options;
+
+    std::mutex mutex;
+    DataPosition position;
+    const EpochPass* owner = nullptr;  // the unfinished pass that `position` follows; only ever compared
+};
+
+/// One loop over a loader.
+class EpochPass {
+public:
+    explicit EpochPass(std::shared_ptr<Loader::State> shared) : state_(std::move(shared)) {
+        {
+            const std::lock_guard lock(state_->mutex);
+            if (state_->owner != nullptr) {
+                state_->position = {state_->position.epoch + 1, 0};
+            }
+            state_->owner = this;
+            next_ = state_->position;
+        }
+        const DataLoaderOptions& options = state_->options;
+        order_ = observation_order(state_->count, options.shuffle ? options.seed : std::nullopt, next_.epoch);
+        if (state_->parts.empty() && options.workers > 0) {
+            prefetcher_.emplace([this](Index batch) { return make(batch); }, next_.batch, state_->batches(),
+                                options.workers);
+        }
+    }
+
+    std::vector<Tensor> next() {
+        if (next_.batch >= state_->batches()) {
+            publish({next_.epoch + 1, 0}, nullptr);
+            return {};
+        }
+        const Index batch = next_.batch++;
+        std::vector<Tensor> parts = prefetcher_ ? prefetcher_->take() : make(batch);
+        for (Tensor& part : parts) {
+            if (const Device device = state_->options.device.value_or(part.device()); device != part.device()) {
+                part = copy_to_device(part, device);
+            }
+        }
+        publish(next_, this);
+        return parts;
+    }
+
+private:
+    void publish(DataPosition position, const EpochPass* owner) {
+        const std::lock_guard lock(state_->mutex);
+        if (state_->owner == this) {
+            state_->position = position;
+            state_->owner = owner;
+        }
+    }
+
+    std::vector<Tensor> make(Index batch) const {
+        const Index first = batch * state_->options.batchsize;
+        const auto rows = std::span(order_).subspan(first, std::min(state_->options.batchsize, state_->count - first));
+        if (state_->parts.empty()) {
+            return stacked(rows);
+        }
+        std::vector<Tensor> parts;
+        parts.reserve(state_->parts.size());
+        for (const Tensor& part : state_->parts) {
+            parts.push_back(take_rows(part, rows));
+        }
+        return parts;
+    }
+
+    /// Depends on the seed, the epoch and the observation alone, so not on threads or on where a run resumed.
+    Rng generator_for(Index row) const {
+        const Rng source(~state_->options.seed.value_or(0));
+        source.advance(static_cast<std::uint64_t>(next_.epoch) * state_->count + row);
+        return Rng(source.bits());
+    }
+
+    std::vector<Tensor> stacked(std::span<const Index> rows) const {
+        const ErasedDataset& dataset = state_->dataset;
+        std::vector<Tensor> parts;
+        for (Index slot = 0; slot < std::ssize(rows); ++slot) {
+            const std::vector<Tensor> observed =
+                dataset.observe(dataset.object.get(), rows[slot], generator_for(rows[slot]));
+            for (std::size_t i = 0; i < observed.size(); ++i) {
+                const Tensor& value = observed[i];
+                if (slot == 0) {
+                    Shape shape = value.shape();
+                    shape.insert(0, std::ssize(rows));
+                    parts.push_back(empty(shape, value.dtype(), value.device()));
+                }
+                const Tensor& part = parts[i];
+                if (value.shape() != part.shape().from(1) || value.dtype() != part.dtype()) {
+                    throw ShapeError("DataLoader", text("cannot put observation ", rows[slot], ", which is ",
+                                                        value.dtype(), value.shape(), ", in a batch with observation ",
+                                                        rows[0], ", which is ", part.dtype(), part.shape().from(1)));
+                }
+                copyto(strided_view(part, value.shape(), part.strides().from(1), slot * part.strides()[0]), value);
+            }
+        }
+        return parts;
+    }
+
+    std::shared_ptr<Loader::State> state_;
+    DataPosition next_;
+    std::vector<Index> order_;
+    std::optional<Prefetcher> prefetcher_;  // last, so that its threads stop before the rest goes
+};
+
+std::vector<Tensor> next_batch(EpochPass& pass) { return pass.next(); }
+
+Loader::Loader(std::vector<Tensor> parts, const DataLoaderOptions& options) {
+    const Index count = observation_count("DataLoader", parts);
+    state_ = std::make_shared<State>(std::move(parts), ErasedDataset{}, count, options);
+}
+
+Loader::Loader(ErasedDataset dataset, const DataLoaderOptions& options) {
+    const Index count = dataset.size;
+    state_ = std::make_shared<State>(std::vector<Tensor>{}, std::move(dataset), count, options);
+}
+
+std::shared_ptr<EpochPass> Loader::start() const { return std::make_shared<EpochPass>(state_); }
+
+Index Loader::size() const { return state_->batches(); }
+
+DataPosition Loader::position() const {
+    const std::lock_guard lock(state_->mutex);
+    return state_->position;
+}
+
+void Loader::seek(Index epoch, Index batch) const {
+    if (epoch < 0 || epoch == std::numeric_limits<Index>::max() || batch < 0 || batch > size()) {
+        throw ArgumentError("DataLoader", text("cannot seek to batch ", batch, " of epoch ", epoch, ": an epoch has ",
+                                               size(), " batches, and both count from 0"));
+    }
+    const std::lock_guard lock(state_->mutex);
+    state_->position = {epoch, batch};
+    state_->owner = nullptr;
+}
+
+}  // namespace fluxnn::detail

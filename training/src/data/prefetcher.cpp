@@ -1,0 +1,61 @@
+#include "data/prefetcher.hpp"
+
+namespace fluxnn::detail {
+
+Prefetcher::Prefetcher(Make make, std::int64_t first, std::int64_t end, int workers)
+    : make_(std::move(make)), next_to_take_(first), next_to_make_(first), end_(end), lead_(workers + 1) {
+    try {
+        for (int i = 0; i < workers; ++i) {
+            threads_.emplace_back([this] { work(); });
+        }
+    } catch (...) {
+        stop();
+        throw;
+    }
+}
+
+void Prefetcher::stop() {
+    {
+        const std::lock_guard lock(mutex_);
+        end_ = 0;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : threads_) {
+        thread.join();
+    }
+}
+
+void Prefetcher::work() {
+    const ThreadLimit leave_the_cores_to_training(1);
+    std::unique_lock lock(mutex_);
+    while (true) {
+        changed_.wait(lock, [this] { return next_to_make_ >= end_ || next_to_make_ < next_to_take_ + lead_; });
+        if (next_to_make_ >= end_) {
+            return;
+        }
+        const std::int64_t batch = next_to_make_++;
+        lock.unlock();
+        Outcome outcome;
+        try {
+            outcome.parts = make_(batch);
+        } catch (...) {
+            outcome.error = std::current_exception();
+        }
+        lock.lock();
+        ready_.emplace(batch, std::move(outcome));
+        changed_.notify_all();
+    }
+}
+
+std::vector<Tensor> Prefetcher::take() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return ready_.contains(next_to_take_); });
+    Outcome outcome = std::move(ready_.extract(next_to_take_++).mapped());
+    changed_.notify_all();
+    if (outcome.error) {
+        std::rethrow_exception(outcome.error);
+    }
+    return std::move(outcome.parts);
+}
+
+}  // namespace fluxnn::detail

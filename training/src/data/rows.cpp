@@ -1,0 +1,91 @@
+#include "data/rows.hpp"
+
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/observations.hpp>
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace fluxnn::detail {
+
+std::vector<Index> observation_order(Index count, std::optional<std::uint64_t> seed, Index epoch) {
+    if (seed) {
+        const Rng rng(*seed);
+        rng.advance(epoch);
+        return randperm(count, {.rng = rng}).to_vector<Index>();
+    }
+    std::vector<Index> order(count);
+    std::iota(order.begin(), order.end(), 0);
+    return order;
+}
+
+Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
+    Shape shape = x.shape();
+    shape[0] = std::ssize(rows);
+    Tensor result = empty(shape, x.dtype(), x.device(), x.layout());
+    if (!has_data(result)) {
+        return result;
+    }
+    if (x.device() == Device::cpu() && is_dense(x, x.layout())) {
+        const std::size_t row_bytes = byte_count(result) / rows.size();
+        const auto* source = elements<std::byte>(x);
+        auto* next = elements<std::byte>(result);
+        for (const Index row : rows) {
+            std::memcpy(next, source + row * row_bytes, row_bytes);
+            next += row_bytes;
+        }
+        return result;
+    }
+    Ints strides = Ints::filled(shape.size(), 0);
+    strides[0] = 1;
+    const Tensor index = copy_to_device(fluxnn::borrow(rows.data(), {rows.size()}), x.device());
+    backend_of(x).gather(result, x, 0, strided_view(index, shape, strides));
+    return result;
+}
+
+Index observation_count(std::string_view caller, const std::vector<Tensor>& parts) {
+    if (parts.empty()) {
+        throw ArgumentError(caller, "expected at least one tensor");
+    }
+    for (const Tensor& part : parts) {
+        if (part.rank() == 0) {
+            throw ShapeError(caller, "expected observations along axis 0, got a tensor with no axes");
+        }
+        if (part.shape()[0] != parts[0].shape()[0]) {
+            throw ShapeError(caller,
+                             text("expected the same number of observations on axis 0 of every tensor, got shapes ",
+                                  parts[0].shape(), " and ", part.shape()));
+        }
+    }
+    return parts[0].shape()[0];
+}
+
+std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions& options) {
+    if (!(options.at > 0 && options.at < 1)) {
+        throw ArgumentError("splitobs", text("expected a fraction between 0 and 1 for .at, got ", options.at));
+    }
+    std::optional<std::uint64_t> seed;
+    if (options.shuffle) {
+        seed = options.seed ? *options.seed : Rng().bits();
+    }
+    const std::vector<Index> order = observation_order(count, seed, 0);
+    const auto middle = order.begin() + std::llround(options.at * static_cast<double>(count));
+    return {std::vector(order.begin(), middle), std::vector(middle, order.end())};
+}
+
+std::array<std::vector<Tensor>, 2> split_parts(const std::vector<Tensor>& parts, const SplitOptions& options) {
+    const auto rows = split_indices(observation_count("splitobs", parts), options);
+    std::array<std::vector<Tensor>, 2> sides;
+    for (const Index side : {0, 1}) {
+        for (const Tensor& part : parts) {
+            sides[side].push_back(options.shuffle
+                                      ? take_rows(part, rows[side])
+                                      : sliced_view(part, 0, side * std::ssize(rows[0]), std::ssize(rows[side])));
+        }
+    }
+    return sides;
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,16 @@
+// Choosing observations, and copying them into batches.
+#pragma once
+
+#include <fluxnn/internal/tensors.hpp>
+
+#include <optional>
+
+namespace fluxnn::detail {
+
+/// 0 to count - 1: in order without a seed, else shuffled as a pure function of the seed and the epoch.
+std::vector<Index> observation_order(Index count, std::optional<std::uint64_t> seed, Index epoch);
+
+/// A copy of these rows of `x`, on its device and in its layout.
+Tensor take_rows(const Tensor& x, std::span<const Index> rows);
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,54 @@
+// Where readers get their bytes, and how they report a bad file.
+#pragma once
+
+#include <fluxnn/error.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+namespace fluxnn::detail {
+
+/// A regular file or bytes in memory, read at any offset.
+class Input {
+public:
+    explicit Input(const std::filesystem::path& path);
+    /// The bytes must outlive this object.
+    explicit Input(std::span<const std::byte> bytes)
+        : name_("the bytes in memory"), size_(bytes.size()), bytes_(bytes) {}
+    ~Input();
+    Input(const Input&) = delete;
+    Input& operator=(const Input&) = delete;
+
+    std::uint64_t size() const { return size_; }
+    /// These fail, before allocating, if the input ends first.
+    void read(std::uint64_t offset, void* destination, std::size_t count) const;
+    std::string read(std::uint64_t offset, std::uint64_t count) const;
+    /// The first `count` bytes, or as many as there are.
+    std::string head(std::uint64_t count) const { return read(0, std::min(count, size_)); }
+
+    template <class... Parts>
+    [[noreturn]] void fail(const Parts&... cause) const {
+        throw FileError(name_, text(cause...));
+    }
+
+private:
+    void require(std::uint64_t offset, std::uint64_t count) const;
+
+    std::string name_;
+    std::uint64_t size_ = 0;
+    std::span<const std::byte> bytes_;
+    int descriptor_ = -1;
+};
+
+/// A file's own text for a message: in quotes, cut short, and with control characters escaped.
+std::string quote(std::string_view words);
+
+/// The system's words for the current errno.
+std::string system_cause();
+
+/// The unsigned number in `count` bytes at `offset`, which the caller has checked are there.
+std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t count);
+
+}  // namespace fluxnn::detail
