@@ -38,6 +38,19 @@ private:
     std::unordered_set<std::uint64_t> seen_;
 };
 
+struct ModeCollector : Walker {
+    void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
+    void mode(Mode& mode) override { found.push_back(mode); }
+
+    std::vector<Mode> found;
+};
+
+void set_modes(ModelRef model, Mode::Setting setting, bool fixed) {
+    for (const Mode& mode : modes(model)) {
+        mode.set(fixed ? setting : Mode::Setting::automatic);
+    }
+}
+
 }  // namespace
 
 std::string_view detail::next_field_name(std::string_view& names) {
@@ -57,5 +70,14 @@ std::vector<Tensor> trainables(ModelRef model) {
     model.walk(collector);
     return std::move(collector.found);
 }
+
+std::vector<Mode> modes(ModelRef model) {
+    ModeCollector collector;
+    model.walk(collector);
+    return std::move(collector.found);
+}
+
+void testmode(ModelRef model, bool fixed) { set_modes(model, Mode::Setting::test, fixed); }
+void trainmode(ModelRef model, bool fixed) { set_modes(model, Mode::Setting::train, fixed); }
 
 }  // namespace fluxnn

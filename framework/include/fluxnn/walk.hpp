@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fluxnn/mode.hpp>
 #include <fluxnn/random.hpp>
 #include <fluxnn/tensor.hpp>
 
@@ -7,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <typeinfo>
 
 /// Declares the fields of a struct that hold its parameters, state and sub-layers.
 #define FLUXNN_LAYER(Type, ...)                                                                             \
@@ -32,7 +34,11 @@ struct FieldKey {
 struct LayerInfo {
     std::string_view type;
     const void* object = nullptr;
-    std::string (*describe)(const void* object) = nullptr;  ///< its constructor call, if the layer can give one
+    const std::type_info* type_id = nullptr;
+    /// The layer's `describe()`, if it has one: its constructor call.
+    std::string (*describe)(const void* object) = nullptr;
+    /// The layer's `geometry()`, if it has one: the options that its weights were trained for.
+    std::string (*geometry)(const void* object) = nullptr;
 };
 
 /// Visits everything in a model, depth first and in declared order.
@@ -40,6 +46,7 @@ class Walker {
 public:
     virtual ~Walker() = default;
     virtual void tensor(Tensor& value, bool trainable) = 0;
+    virtual void mode(Mode& /*mode*/) {}
     virtual void enter(FieldKey /*key*/) {}
     virtual void leave() {}
     /// Called before the fields of each layer.
@@ -63,9 +70,9 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 
 /// Types that cannot hold a parameter.
 template <class T>
-concept PlainField =
-    std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
-    std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> || std::same_as<T, Rng>;
+concept PlainField = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
+                     std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> ||
+                     std::same_as<T, Rng> || std::same_as<T, Device> || requires { typename T::holds_no_parameters; };
 
 template <class T>
 void walk_value(Walker& walker, T& value);
@@ -83,6 +90,8 @@ void walk_value(Walker& walker, T& value) {
         if (!value.is_none()) {
             walker.tensor(value, std::same_as<T, Tensor>);
         }
+    } else if constexpr (std::same_as<T, Mode>) {
+        walker.mode(value);
     } else if constexpr (DeclaredLayer<T>) {
         value.fluxnn_walk(walker);
     } else if constexpr (Optional<T>) {
@@ -111,12 +120,14 @@ std::string_view next_field_name(std::string_view& names);
 
 template <class T>
 LayerInfo layer_info(const T& layer, std::string_view type) {
+    LayerInfo info{type, &layer, &typeid(T)};
     if constexpr (requires { std::string(layer.describe()); }) {
-        return {type, &layer,
-                [](const void* object) { return std::string(static_cast<const T*>(object)->describe()); }};
-    } else {
-        return {type, &layer};
+        info.describe = [](const void* object) { return std::string(static_cast<const T*>(object)->describe()); };
     }
+    if constexpr (requires { std::string(layer.geometry()); }) {
+        info.geometry = [](const void* object) { return std::string(static_cast<const T*>(object)->geometry()); };
+    }
+    return info;
 }
 
 template <class T, class... Fields>
@@ -160,5 +171,13 @@ std::vector<NamedTensor> named_tensors(ModelRef model);
 
 /// The parameters, each once.
 std::vector<Tensor> trainables(ModelRef model);
+
+/// The mode of every layer that has one.
+std::vector<Mode> modes(ModelRef model);
+
+/// Fixes Dropout, BatchNorm and the like in test mode. With false, they are in training mode while a tape records.
+void testmode(ModelRef model, bool fixed = true);
+/// Fixes them in training mode. With false, as for `testmode`.
+void trainmode(ModelRef model, bool fixed = true);
 
 }  // namespace fluxnn

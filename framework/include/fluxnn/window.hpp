@@ -19,6 +19,8 @@ struct Extents {
 /// A sliding window with every option resolved: one integer for each spatial axis, and two in `pad`.
 class Window {
 public:
+    using holds_no_parameters = void;
+
     /// Throws an ArgumentError, in the name of `caller`, for anything that no input could satisfy.
     Window(std::string_view caller, const Ints& kernel, const Ints& stride, const Padding& pad, const Ints& dilation,
            bool ceil_mode = false);

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <functional>
+#include <string_view>
+
+namespace fluxnn {
+
+using TensorFunction = Tensor (*)(const Tensor&);
+
+Tensor identity(const Tensor& x);
+
+/// A callable that its author vouches has no parameters.
+template <class F>
+struct Stateless {
+    using holds_no_parameters = void;
+
+    template <class... Arguments>
+        requires std::invocable<const F&, const Arguments&...>
+    auto operator()(const Arguments&... arguments) const {
+        return function(arguments...);
+    }
+
+    F function;
+};
+
+/// Lets a capturing lambda be a layer or an activation. Whatever it holds is never trained, moved or saved.
+template <class F>
+Stateless<F> stateless(F function) {
+    return {std::move(function)};
+}
+
+namespace detail {
+
+/// A callable in which no parameter can hide.
+template <class F>
+concept ParameterFree =
+    std::is_empty_v<F> || std::is_function_v<std::remove_pointer_t<F>> || requires { typename F::holds_no_parameters; };
+
+/// The name of one of fluxnn's functions, or "<function>".
+std::string_view function_name(TensorFunction function);
+
+}  // namespace detail
+
+/// What a layer applies to its result. identity, relu, tanh and sigmoid are fused into kernels; others run after them.
+class Activation {
+public:
+    using holds_no_parameters = void;
+
+    Activation(TensorFunction function);
+    template <class F>
+        requires(std::is_class_v<F> && !std::same_as<F, Activation> &&
+                 std::is_invocable_r_v<Tensor, const F&, const Tensor&>)
+    Activation(F function) : closure_(std::move(function)) {
+        static_assert(detail::ParameterFree<F>,
+                      "an activation that holds state could hide a parameter: make it a layer with FLUXNN_LAYER, or "
+                      "wrap it in stateless(f)");
+    }
+
+    Tensor operator()(const Tensor& x) const { return function_ != nullptr ? function_(x) : closure_(x); }
+    /// Whether it is this very function.
+    bool is(TensorFunction function) const { return function_ == function; }
+    std::string_view name() const { return detail::function_name(function_); }
+
+private:
+    TensorFunction function_ = nullptr;
+    std::function<Tensor(const Tensor&)> closure_;
+};
+
+}  // namespace fluxnn

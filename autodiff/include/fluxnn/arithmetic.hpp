@@ -1,0 +1,77 @@
+// Element-wise ops. Shapes broadcast as in NumPy, and the operands have one element type and one device.
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <optional>
+
+namespace fluxnn {
+
+/// A tensor, or a C++ number that takes the type and device of the tensor beside it.
+struct Operand {
+    Operand(Tensor value) : tensor(std::move(value)) {}
+    template <std::derived_from<Tensor> T>
+    Operand(const T& value) : tensor(value) {}
+    template <Number T>
+    Operand(T value) : number(value) {}
+
+    Tensor tensor;
+    std::optional<Scalar> number;
+};
+
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+/// For floating types only, as is `pow`.
+Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator-(const Tensor& x);
+Tensor pow(const Operand& base, const Operand& exponent);
+/// These two spread NaN, and halve the gradient at a tie.
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+/// A value at either limit keeps its gradient.
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+
+/// Comparisons give bool tensors.
+Tensor operator==(const Operand& a, const Operand& b);
+Tensor operator!=(const Operand& a, const Operand& b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+Tensor isnan(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+
+/// And, or and not, of bool tensors.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator!(const Tensor& x);
+
+/// `a` where the bool `condition` holds, and `b` elsewhere. Two numbers give float32.
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+
+Tensor abs(const Tensor& x);
+Tensor sign(const Tensor& x);
+Tensor square(const Tensor& x);
+/// Keeps NaN, and has slope 0 at 0.
+Tensor relu(const Tensor& x);
+
+// The rest take floating types only.
+Tensor sqrt(const Tensor& x);
+Tensor exp(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor log1p(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor atan(const Tensor& x);
+Tensor erf(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor sigmoid(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+/// Halves go to the even neighbour.
+Tensor round(const Tensor& x);
+
+}  // namespace fluxnn

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <fluxnn/activation.hpp>
+
+namespace fluxnn {
+
+struct BatchNormalised {
+    Tensor output;
+    Tensor mean;      ///< of each channel; a constant, as is the next
+    Tensor variance;  ///< divided by n, not by n - 1
+};
+
+/// Normalises each channel of (N, C, ...) by this batch's own statistics, then applies `weight` and `bias` (one value
+/// for each channel, or none) and the activation. The batch cannot be empty.
+BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
+                           const Activation& activation = identity);
+
+/// activation(x * scale + shift), with one scale and one shift for each channel of (N, C, ...).
+Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift,
+                      const Activation& activation = identity);
+
+}  // namespace fluxnn

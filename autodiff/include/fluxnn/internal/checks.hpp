@@ -1,0 +1,37 @@
+// The checks that ops, layers and losses share. Each throws in the name of `caller`.
+#pragma once
+
+#include <fluxnn/internal/shared_code.hpp>
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/tensor.hpp>
+
+namespace fluxnn::detail {
+
+/// The axis counted from the front.
+Index checked_axis(std::string_view caller, Index axis, Index rank);
+/// The same for a list, in which none may come twice.
+Ints checked_axes(std::string_view caller, const Ints& axes, Index rank);
+
+void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype);
+void check_floating(std::string_view caller, const Tensor& x);
+/// Passes a "none" `x`.
+void check_shape(std::string_view caller, std::string_view role, const Tensor& x, const Shape& shape);
+void check_at_least(std::string_view caller, std::string_view role, Index value, Index least);
+
+/// The device of a result that is on `device` so far and also depends on `x`, which may be none.
+Device common_device(std::string_view caller, Device device, const Tensor& x);
+
+/// Passes a "none" `b`.
+void check_same_dtype(std::string_view caller, const Tensor& a, const Tensor& b);
+
+/// The device of a result, from inputs that have one element type. All but the first may be none.
+template <class... Others>
+Device check_alike(std::string_view caller, const Tensor& first, const Others&... others) {
+    Device device = first.device();
+    ((check_same_dtype(caller, first, others), device = common_device(caller, device, others)), ...);
+    return device;
+}
+
+Shape broadcast_shape(std::string_view caller, const Shape& a, const Shape& b);
+
+}  // namespace fluxnn::detail

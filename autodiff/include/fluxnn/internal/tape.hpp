@@ -1,0 +1,68 @@
+// How an op puts its rule on the tapes.
+#pragma once
+
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/tensors.hpp>
+
+namespace fluxnn::detail {
+
+/// A value that a rule needs. Reading it after it was overwritten is an error.
+class Saved {
+public:
+    Saved(Tensor value) : value_(std::move(value)), version_(version_of(value_)) {}
+    const Tensor& operator*() const;
+
+private:
+    Tensor value_;
+    std::uint64_t version_;
+};
+
+/// What a rule works with: the gradient of its op's result, and the places for its inputs' gradients.
+class Backward {
+public:
+    Backward(Tape& tape, Tensor result_gradient, std::span<const Index> inputs)
+        : dy(std::move(result_gradient)), tape_(tape), inputs_(inputs) {}
+
+    bool wants(std::size_t input) const { return inputs_[input] >= 0; }
+    /// Adds `compute()` to an input's gradient, if anybody asked for that.
+    template <class Compute>
+    void give(std::size_t input, const Compute& compute) {
+        if (wants(input)) {
+            add(input, compute());
+        }
+    }
+    /// An input's gradient so far, to add to in place. Only while no outer tape records.
+    Tensor accumulator(std::size_t input, const Shape& shape, Layout layout);
+
+    Tensor dy;
+
+private:
+    void add(std::size_t input, Tensor gradient);
+
+    Tape& tape_;
+    std::span<const Index> inputs_;
+};
+
+/// Rules are written in differentiable ops, so that calls nest. They may use a fused kernel while nothing records.
+using Rule = std::function<void(Backward&)>;
+
+inline bool is_recording() { return is_training(); }
+/// Whether any tape wants the gradient of one of these. They may be none.
+bool is_tracked(std::span<const Tensor> inputs);
+void add_rule(const char* op, const Tensor& result, std::span<const Tensor> inputs, Rule rule);
+
+/// Returns `result`, which has a new identity, after giving its rule to each tape that tracks one of the inputs.
+template <class F>
+Tensor record(const char* op, Tensor result, std::span<const Tensor> inputs, F&& rule) {
+    if (is_floating(result.dtype()) && is_tracked(inputs)) {
+        add_rule(op, result, inputs, std::forward<F>(rule));
+    }
+    return result;
+}
+
+template <class F>
+Tensor record(const char* op, Tensor result, std::initializer_list<Tensor> inputs, F&& rule) {
+    return record(op, std::move(result), std::span(inputs.begin(), inputs.size()), std::forward<F>(rule));
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <fluxnn/ints.hpp>
+
+#include <string>
+
+namespace fluxnn {
+
+/// While one lives, it times the calling thread's kernels. On a GPU it waits for each of them.
+class Profiler {
+public:
+    /// The calls of one kernel with one result shape, in one direction.
+    struct Row {
+        std::string op;
+        Shape shape;
+        bool backward = false;
+        std::int64_t calls = 0;
+        double seconds = 0;
+        double flops = 0;  ///< of products and convolutions; 0 for the rest
+    };
+
+    Profiler();
+    ~Profiler();
+    Profiler(const Profiler&) = delete;
+    Profiler& operator=(const Profiler&) = delete;
+
+    /// The slowest first.
+    std::vector<Row> rows() const;
+    void add(const Row& call);
+
+private:
+    Profiler* outer_;
+    std::vector<Row> rows_;
+};
+
+/// A table of the rows, with each one's share of the time and its GFLOP/s.
+std::ostream& operator<<(std::ostream& out, const Profiler& profiler);
+
+}  // namespace fluxnn

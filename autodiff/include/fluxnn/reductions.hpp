@@ -1,0 +1,49 @@
+// Reductions and ordering. Without axes, a reduction takes every element. Negative axes count from the end.
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+namespace fluxnn {
+
+struct ReduceOptions {
+    bool keepdims = false;  ///< the reduced axes stay, with length 1
+};
+
+struct VarianceOptions {
+    bool keepdims = false;
+    bool corrected = true;  ///< divide by n - 1, not by n
+};
+
+struct SortOptions {
+    bool descending = false;
+};
+
+/// bool and uint8 are summed as int64.
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+Tensor var(const Tensor& x);
+Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options = {});
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x);
+Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+
+/// These three spread NaN, and tied cells share the gradient equally.
+Tensor max(const Tensor& x);
+Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+Tensor min(const Tensor& x);
+Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options = {});
+
+/// The int64 position of the first largest value, or of the first NaN. Without an axis, in row-major order.
+Tensor argmax(const Tensor& x);
+Tensor argmax(const Tensor& x, std::int64_t axis, ReduceOptions options = {});
+Tensor argmin(const Tensor& x);
+Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options = {});
+
+/// Stable, with NaN as the largest value.
+Tensor sort(const Tensor& x, std::int64_t axis = -1, SortOptions options = {});
+Tensor argsort(const Tensor& x, std::int64_t axis = -1, SortOptions options = {});
+
+}  // namespace fluxnn

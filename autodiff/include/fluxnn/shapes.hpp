@@ -1,0 +1,50 @@
+// Ops that rearrange elements. Negative axes count from the end.
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <limits>
+
+namespace fluxnn {
+
+/// Keeps row-major order whatever the layout, and shares memory where it can. One length may be -1.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// (N, ...) to (N, the rest), in C, H, W order.
+Tensor flatten(const Tensor& x);
+/// A view whose axis i is axis `order[i]` of `x`.
+Tensor permutedims(const Tensor& x, const Ints& order);
+/// A view with the last two axes swapped.
+Tensor transpose(const Tensor& x);
+/// Inserts an axis of length 1.
+Tensor unsqueeze(const Tensor& x, std::int64_t axis);
+/// Removes an axis of length 1.
+Tensor squeeze(const Tensor& x, std::int64_t axis);
+/// A read-only view that repeats cells.
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+
+inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
+
+/// A view of every `step`th cell of [begin, end) along an axis. Negative bounds count from the end, and one outside the
+/// axis is a ShapeError.
+Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_t end = to_end, std::int64_t step = 1);
+/// A view of one position of an axis, without that axis.
+Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index);
+/// A copy in which these axes run backwards.
+Tensor reverse(const Tensor& x, const Ints& axes);
+
+/// Joins along an existing axis.
+Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis);
+/// Joins along a new axis.
+Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis = 0);
+/// Exactly `count` views, of length ceil(n / count) until the axis runs out.
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis = 0);
+/// `selectdim` for every position of an axis.
+std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis = 0);
+
+/// NumPy's take_along_axis: `index` is int64 with the rank of `x`, and the other axes broadcast. A position outside
+/// [0, length) is an ArgumentError.
+Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index);
+/// The adjoint of `gather`: zeros with `length` cells on `axis`, to which each value is added at its position.
+Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index, std::int64_t length);
+
+}  // namespace fluxnn

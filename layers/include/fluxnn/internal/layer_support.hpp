@@ -1,0 +1,72 @@
+// What the built-in layers share: how they print, and how they report errors and shapes.
+#pragma once
+
+#include <fluxnn/init.hpp>
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/layer.hpp>
+
+namespace fluxnn::detail {
+
+/// Builds the text of a constructor call, such as "Conv({3, 3}, {1, 32}, relu, {.pad = 1})".
+class Call {
+public:
+    explicit Call(std::string_view type) : type_(type) {}
+
+    template <class T>
+    Call& argument(const T& value) {
+        return add(arguments_, text(std::boolalpha, value));
+    }
+    /// Always in braces.
+    Call& list(const Ints& values) { return add(arguments_, braced(values)); }
+    /// Left out if it is the identity.
+    Call& activation(const Activation& activation);
+
+    /// Left out if it has its usual value.
+    template <class T>
+    Call& option(std::string_view name, const T& value, const std::type_identity_t<T>& usual) {
+        return value == usual ? *this : add(options_, text('.', name, " = ", std::boolalpha, value));
+    }
+    /// A list of equal entries collapses to one number.
+    Call& option(std::string_view name, const Ints& values, const Ints& usual);
+
+    operator std::string() const;
+
+    static std::string braced(const Ints& values);
+
+private:
+    Call& add(std::string& list, const std::string& item);
+
+    std::string type_;
+    std::string arguments_;
+    std::string options_;
+};
+
+/// Tells `summary`, if it is running on this thread, what a layer returned.
+void report_outputs(const void* layer, const std::type_info& type, std::span<const Tensor> outputs);
+
+/// Runs a layer's `forward()`, so that an error names the layer as its constructor call.
+template <class L, class Forward>
+auto run_layer(const L& layer, const Forward& forward) {
+    try {
+        auto result = forward();
+        if constexpr (std::same_as<decltype(result), Tensor>) {
+            report_outputs(&layer, typeid(L), {&result, 1});
+        } else {
+            Tensors outputs;
+            append_outputs(outputs, result);
+            report_outputs(&layer, typeid(L), outputs);
+        }
+        return result;
+    } catch (Error& error) {
+        error.blame(layer.describe());
+        throw;
+    }
+}
+
+/// Zeros that go with `weight`, or none if the layer has no bias.
+Tensor initial_bias(bool wanted, Index length, const Tensor& weight);
+
+/// Checks given weights in a constructor: floating, alike, and a bias (or none) of this length.
+void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, Index length);
+
+}  // namespace fluxnn::detail

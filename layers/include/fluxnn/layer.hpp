@@ -1,0 +1,159 @@
+#pragma once
+
+#include <fluxnn/activation.hpp>
+#include <fluxnn/walk.hpp>
+
+namespace fluxnn {
+
+/// The inputs or outputs of a layer that has several.
+using Tensors = std::vector<Tensor>;
+
+namespace detail {
+
+inline constexpr std::size_t max_layer_inputs = 4;
+
+template <class F, std::size_t... I>
+constexpr bool takes_tensors(std::index_sequence<I...> /*positions*/) {
+    return std::is_invocable_v<const F&, decltype(static_cast<void>(I), std::declval<const Tensor&>())...>;
+}
+
+template <class F, std::size_t Count>
+concept TakesTensors = takes_tensors<F>(std::make_index_sequence<Count>{});
+
+/// Containers take any number of tensors, through `apply`.
+template <class F>
+concept Applies = requires(const F& layer, Tensors values) { Tensors(layer.apply(values)); };
+
+template <class F>
+concept Callable = Applies<F> || TakesTensors<F, 1> || TakesTensors<F, 2> || TakesTensors<F, 3> || TakesTensors<F, 4> ||
+                   std::is_invocable_v<const F&, const Tensors&>;
+
+template <class Result>
+void append_outputs(Tensors& values, const Result& result) {
+    if constexpr (std::derived_from<Result, Tensor>) {
+        values.push_back(result);
+    } else if constexpr (TupleLike<Result>) {
+        std::apply([&](const auto&... parts) { (append_outputs(values, parts), ...); }, result);
+    } else {
+        static_assert(std::same_as<Result, Tensors>, "a layer returns a Tensor, or a tuple or vector of them");
+        values.insert(values.end(), result.begin(), result.end());
+    }
+}
+
+/// Replaces `values` by the outputs. False if `layer` does not take `Count` or more tensors, as many as there are.
+template <std::size_t Count, class F>
+bool call_with(const F& layer, Tensors& values) {
+    if constexpr (TakesTensors<F, Count>) {
+        if (values.size() == Count) {
+            const auto result = [&]<std::size_t... I>(std::index_sequence<I...>) {
+                return layer(values[I]...);
+            }(std::make_index_sequence<Count>{});
+            values.clear();
+            append_outputs(values, result);
+            return true;
+        }
+    }
+    if constexpr (Count < max_layer_inputs) {
+        return call_with<Count + 1>(layer, values);
+    }
+    return false;
+}
+
+/// The only one of a layer's outputs, or an ArgumentError.
+Tensor only_output(Tensors outputs);
+
+}  // namespace detail
+
+/// Any layer, by value: a struct with FLUXNN_LAYER, a function, or a lambda that captures nothing. It takes one to four
+/// tensors or a vector of them, and returns a tensor, or a tuple or vector of them.
+class Layer {
+public:
+    Layer(TensorFunction function);
+
+    template <class F>
+        requires(!std::same_as<F, Layer> && detail::Callable<F>)
+    Layer(F layer) : held_(std::make_unique<Holder<F>>(std::move(layer))) {
+        static_assert(DeclaredLayer<F> || detail::ParameterFree<F>,
+                      "this layer holds state that fluxnn cannot see: put FLUXNN_LAYER(Type, field, ...) inside it, or "
+                      "wrap it in stateless(f) if it has no parameters");
+    }
+
+    // Without moves, so that no Layer is ever empty.
+    Layer(const Layer& other) : held_(other.held_->clone()) {}
+    Layer& operator=(const Layer& other);
+    ~Layer() = default;
+
+    template <std::derived_from<Tensor>... More>
+    Tensor operator()(const Tensor& x, const More&... more) const {
+        return detail::only_output(apply({x, more...}));
+    }
+    /// For any number of inputs and outputs.
+    Tensors apply(Tensors values) const;
+
+    /// The layer as its real type, or null.
+    template <class T>
+    const T* get_if() const {
+        return held_->type() == typeid(T) ? static_cast<const T*>(held_->object()) : nullptr;
+    }
+    /// The layer as its real type, or an ArgumentError.
+    template <class T>
+    const T& as() const {
+        if (get_if<T>() == nullptr) {
+            throw_wrong_type();
+        }
+        return *get_if<T>();
+    }
+    template <class T>
+    T& as() {
+        return const_cast<T&>(std::as_const(*this).template as<T>());
+    }
+
+    void fluxnn_walk(Walker& walker) { held_->walk(walker); }
+
+private:
+    struct Held {
+        virtual ~Held() = default;
+        virtual std::unique_ptr<Held> clone() const = 0;
+        virtual bool call(Tensors& values) const = 0;
+        virtual const void* object() const = 0;
+        virtual const std::type_info& type() const = 0;
+        virtual void walk(Walker& walker) = 0;
+        void walk_function(Walker& walker) const;
+    };
+
+    template <class F>
+    struct Holder final : Held {
+        explicit Holder(F value) : layer(std::move(value)) {}
+
+        std::unique_ptr<Held> clone() const override { return std::make_unique<Holder>(layer); }
+        bool call(Tensors& values) const override {
+            using namespace detail;
+            if constexpr (Applies<F>) {
+                values = layer.apply(std::move(values));
+            } else if constexpr (TakesTensors<F, 1> || TakesTensors<F, 2> || TakesTensors<F, 3> || TakesTensors<F, 4>) {
+                return call_with<1>(layer, values);
+            } else {
+                const Tensors inputs = std::exchange(values, {});
+                append_outputs(values, layer(inputs));
+            }
+            return true;
+        }
+        const void* object() const override { return &layer; }
+        const std::type_info& type() const override { return typeid(F); }
+        void walk(Walker& walker) override {
+            if constexpr (DeclaredLayer<F>) {
+                layer.fluxnn_walk(walker);
+            } else {
+                walk_function(walker);
+            }
+        }
+
+        F layer;
+    };
+
+    [[noreturn]] void throw_wrong_type() const;
+
+    std::unique_ptr<Held> held_;
+};
+
+}  // namespace fluxnn
