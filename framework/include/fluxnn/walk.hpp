@@ -47,6 +47,7 @@ public:
     virtual ~Walker() = default;
     virtual void tensor(Tensor& value, bool trainable) = 0;
     virtual void mode(Mode& /*mode*/) {}
+    virtual void generator(Rng& /*rng*/) {}
     virtual void enter(FieldKey /*key*/) {}
     virtual void leave() {}
     /// Called before the fields of each layer.
@@ -72,7 +73,7 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
 concept PlainField = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
                      std::is_function_v<std::remove_pointer_t<T>> || std::convertible_to<T, std::string_view> ||
-                     std::same_as<T, Rng> || std::same_as<T, Device> || requires { typename T::holds_no_parameters; };
+                     std::same_as<T, Device> || requires { typename T::holds_no_parameters; };
 
 template <class T>
 void walk_value(Walker& walker, T& value);
@@ -92,6 +93,8 @@ void walk_value(Walker& walker, T& value) {
         }
     } else if constexpr (std::same_as<T, Mode>) {
         walker.mode(value);
+    } else if constexpr (std::same_as<T, Rng>) {
+        walker.generator(value);
     } else if constexpr (DeclaredLayer<T>) {
         value.fluxnn_walk(walker);
     } else if constexpr (Optional<T>) {
