@@ -8,7 +8,7 @@ namespace fluxnn::detail {
 
 /// Where kernels, which cannot throw, leave word of bad data. It lives in the device's memory.
 struct Fault {
-    enum Kind : int { none, bad_index, bad_class, non_finite_loss };
+    enum Kind : int { none, bad_index, bad_class, non_finite_loss, non_finite_gradient };
 
     int kind = none;
     Index value = 0;
@@ -23,6 +23,11 @@ struct Fault {
     if (fault.kind == Fault::bad_class) {
         throw ArgumentError("logitcrossentropy", text("class ", fault.value, " is out of range: there are ",
                                                       fault.limit, " classes, counted from 0"));
+    }
+    if (fault.kind == Fault::non_finite_gradient) {
+        throw ArgumentError("update",
+                            "a gradient is not finite, so the parameters were left as they were. Look for the square "
+                            "root or logarithm of 0, or lower the learning rate.");
     }
     throw ArgumentError("TrainStep",
                         "the loss is not finite, so the parameters were left as they were. Check the data for NaN, or "

@@ -53,6 +53,8 @@ public:
 protected:
     /// Applies an epilogue in place, with the bias along `axis`: for after a library's product.
     static void apply_epilogue(const Tensor& y, const Epilogue& epilogue, Index axis);
+    /// Leaves ClipNorm's norm in each item's numbers: that of its own gradient, or of all of them.
+    void measure_norms(std::span<const UpdateItem> items, bool global);
 
     /// The calling thread's fault record, in the device's memory.
     virtual Fault* fault_record() = 0;

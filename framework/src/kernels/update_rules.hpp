@@ -6,44 +6,119 @@
 
 #include <cmath>
 
+#include "kernels/arithmetic.hpp"
+
 namespace fluxnn::detail {
 
-/// Counts a step and derives the numbers that depend on it.
-FLUXNN_SHARED void begin_step(UpdateNumbers& numbers) {
-    numbers.steps += 1;
-    numbers.correction1 = 1 / (1 - std::pow(numbers.beta1, numbers.steps));
-    numbers.correction2 = 1 / (1 - std::pow(numbers.beta2, numbers.steps));
-}
-
+/// The memory of an UpdateItem.
 template <class T>
 struct UpdateArrays {
     T* parameter;
     const T* gradient;
+    T* change;
     T* first_moment;
     T* second_moment;
     UpdateNumbers* numbers;
+    const UpdateNumbers* gate;
 };
 
 template <class T>
 UpdateArrays<T> arrays_of(const UpdateItem& item) {
-    return {elements<T>(item.parameter), elements<T>(item.gradient), elements<T>(item.first_moment),
-            elements<T>(item.second_moment), elements<UpdateNumbers>(item.numbers)};
+    return {elements<T>(item.parameter),       elements<T>(item.gradient),      elements<T>(item.change),
+            elements<T>(item.first_moment),    elements<T>(item.second_moment), elements<UpdateNumbers>(item.numbers),
+            elements<UpdateNumbers>(item.gate)};
 }
 
-template <class T>
-FLUXNN_SHARED void update_element(UpdateRule rule, const UpdateArrays<T>& arrays, Index i) {
-    const UpdateNumbers& numbers = *arrays.numbers;
-    const T gradient = arrays.gradient[i];
-    if (rule == UpdateRule::descent) {
-        arrays.parameter[i] -= T(numbers.eta) * gradient;
-        return;
+FLUXNN_SHARED bool is_open(const UpdateNumbers* gate) { return gate == nullptr || gate->open != 0; }
+FLUXNN_SHARED bool clips_norm(UpdateRule rule) {
+    return rule == UpdateRule::clip_norm || rule == UpdateRule::clip_global_norm;
+}
+
+/// RAdam (Liu et al., 2019) uses the mean square only once its variance is finite, and then scales the step.
+FLUXNN_SHARED void rectify(UpdateNumbers& n) {
+    const double limit = 2 / (1 - n.beta2) - 1;
+    const double length = limit - 2 * n.steps * std::pow(n.beta2, n.steps) * n.correction;
+    if (length > 4) {
+        n.rate *= std::sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length));
+    } else {
+        n.correction = 0;
     }
-    T& mean = arrays.first_moment[i];
-    T& square = arrays.second_moment[i];
-    mean = T(numbers.beta1) * mean + T(1 - numbers.beta1) * gradient;
-    square = T(numbers.beta2) * square + T(1 - numbers.beta2) * gradient * gradient;
-    arrays.parameter[i] -=
-        T(numbers.eta * numbers.correction1) * mean / (std::sqrt(square * T(numbers.correction2)) + T(numbers.epsilon));
+}
+
+/// Counts a step and derives the numbers that depend on it.
+FLUXNN_SHARED void begin_step(UpdateRule rule, UpdateNumbers& n, const UpdateNumbers* gate) {
+    if (rule == UpdateRule::accum_grad) {
+        n.steps += is_open(gate) ? 1 : 0;
+        n.open = is_open(gate) && n.steps >= n.period ? 1 : 0;
+        n.steps = n.open != 0 ? 0 : n.steps;
+    } else if (clips_norm(rule)) {
+        n.rate = n.norm <= n.omega ? 1 : n.omega / n.norm;
+    } else if (is_open(gate) && (rule == UpdateRule::adam || rule == UpdateRule::radam || rule == UpdateRule::adamax)) {
+        n.steps += 1;
+        n.rate = n.eta / (1 - std::pow(n.beta1, n.steps));
+        n.correction = 1 / (1 - std::pow(n.beta2, n.steps));
+        n.decay = n.coupled != 0 ? n.eta * n.lambda : n.lambda;
+        if (rule == UpdateRule::radam) {
+            rectify(n);
+        }
+    }
+}
+
+/// Moves a running mean towards `value`, and returns it.
+template <class T>
+FLUXNN_SHARED T blend(T& mean, double keep, T value) {
+    return mean = T(keep) * mean + T(1 - keep) * value;
+}
+
+/// Advances the moments of element `i`, and returns its change.
+template <class T>
+FLUXNN_SHARED T change_of(UpdateRule rule, const UpdateNumbers& n, const UpdateArrays<T>& arrays, Index i) {
+    const T g = arrays.gradient[i];
+    T* const first = arrays.first_moment;
+    T* const second = arrays.second_moment;
+    const T eta = T(n.eta);
+    const T eps = T(n.eps);
+    switch (rule) {
+        case UpdateRule::descent: return eta * g;
+        case UpdateRule::momentum: return first[i] = T(n.rho) * first[i] + eta * g;
+        case UpdateRule::nesterov: first[i] = T(n.rho) * first[i] + eta * g; return T(n.rho) * first[i] + eta * g;
+        case UpdateRule::rmsprop: return eta * g / (std::sqrt(blend(first[i], n.rho, g * g)) + eps);
+        case UpdateRule::centred_rmsprop: {
+            const T mean = blend(second[i], n.rho, g);
+            // Rounding can leave the variance of a steady gradient below zero.
+            return eta * g / (std::sqrt(apply<UnaryOp::relu>(blend(first[i], n.rho, g * g) - mean * mean)) + eps);
+        }
+        case UpdateRule::adam:
+        case UpdateRule::radam: {
+            const T step = T(n.rate) * blend(first[i], n.beta1, g);
+            const T spread = std::sqrt(blend(second[i], n.beta2, g * g) * T(n.correction)) + eps;
+            return step / (n.correction != 0 ? spread : T(1)) + T(n.decay) * arrays.parameter[i];
+        }
+        case UpdateRule::adamax:
+            second[i] = apply<BinaryOp::maximum>(T(n.beta2) * second[i], apply<UnaryOp::abs>(g));
+            return T(n.rate) * blend(first[i], n.beta1, g) / (second[i] + eps);
+        case UpdateRule::adagrad: return eta * g / (std::sqrt(first[i] += g * g) + eps);
+        case UpdateRule::adadelta: {
+            const T step = g * std::sqrt(second[i] + eps) / std::sqrt(blend(first[i], n.rho, g * g) + eps);
+            blend(second[i], n.rho, step * step);
+            return step;
+        }
+        case UpdateRule::lion: {
+            const T direction = T(n.beta1) * first[i] + T(1 - n.beta1) * g;
+            blend(first[i], n.beta2, g);
+            return eta * apply<UnaryOp::sign>(direction);
+        }
+        case UpdateRule::weight_decay: return g + T(n.lambda) * arrays.parameter[i];
+        case UpdateRule::clip_grad: return g > T(n.delta) ? T(n.delta) : g < -T(n.delta) ? -T(n.delta) : g;
+        case UpdateRule::clip_norm:
+        case UpdateRule::clip_global_norm: return T(n.rate) * g;
+        case UpdateRule::accum_grad: {
+            const T mean = first[i] + g / T(n.period);
+            first[i] = n.open != 0 ? T(0) : mean;
+            return n.open != 0 ? mean : T(0);
+        }
+        default: return g;
+    }
 }
 
 }  // namespace fluxnn::detail

@@ -73,7 +73,7 @@ public:
 
     /// Raises an error, now or at the next wait, if the single value `loss` is not finite.
     virtual void require_finite(const Tensor& loss) = 0;
-    /// The items share one element type. Does nothing while an error is waiting to be reported.
+    /// The items are floating, and at least one. Does nothing while an error is waiting to be reported.
     virtual void update(UpdateRule rule, std::span<const UpdateItem> items) = 0;
 };
 

@@ -94,26 +94,62 @@ struct RandomDraw {
     Index high = 0;
 };
 
-enum class UpdateRule : std::uint8_t { descent, adam };
+/// One stage of an optimiser. Each turns a gradient into a change, which is the next stage's gradient.
+enum class UpdateRule : std::uint8_t {
+    descent,
+    momentum,
+    nesterov,
+    rmsprop,
+    centred_rmsprop,
+    adam,  // AdamW too
+    radam,
+    adamax,
+    adagrad,
+    adadelta,
+    lion,
+    weight_decay,
+    clip_grad,
+    clip_norm,
+    clip_global_norm,
+    accum_grad,
+    pass,   // the change is the gradient
+    check,  // writes nothing, and raises a fault if a gradient is not finite
+    count,
+};
 
-/// An update's numbers for one array. They live on its device, as float64, so that a step can be replayed.
+/// A stage's numbers for one array. They live on its device, as float64, so that a step can be replayed.
 struct UpdateNumbers {
     double steps = 0;
     double eta = 0;
+    double rho = 0;
     double beta1 = 0;
     double beta2 = 0;
-    double epsilon = 0;
-    double correction1 = 0;  ///< the kernel derives these two from the others, once a step
-    double correction2 = 0;
+    double eps = 0;
+    double lambda = 0;
+    double delta = 0;
+    double omega = 0;
+    // Fixed when the rule is made.
+    double period = 0;   ///< AccumGrad's n
+    double p = 0;        ///< of ClipNorm's norm
+    double checks = 0;   ///< 1 if a norm that is not finite is a fault
+    double coupled = 0;  ///< 1 if AdamW's decay is multiplied by eta
+    // Derived by the kernel, once a step.
+    double rate = 0;        ///< what multiplies the change
+    double correction = 0;  ///< of the mean square's bias; 0 while RAdam leaves the mean square out
+    double decay = 0;
+    double norm = 0;
+    double open = 0;  ///< 1 if AccumGrad lets the later stages run
 };
 
-/// One array's part in an update. All but `numbers` are row-major and alike; a rule's unused moments are none.
+/// One array's part in a stage. The first five are row-major and alike; a rule's unused moments are none.
 struct UpdateItem {
-    Tensor parameter;
-    Tensor gradient;
-    Tensor first_moment;
-    Tensor second_moment;
-    Tensor numbers;
+    Tensor parameter{};
+    Tensor gradient{};
+    Tensor change{};  ///< where the change goes, which may be `gradient`; if none, it is subtracted from the parameter
+    Tensor first_moment{};
+    Tensor second_moment{};
+    Tensor numbers{};
+    Tensor gate{};  ///< the numbers of the latest AccumGrad before this stage, or none
 };
 
 }  // namespace fluxnn::detail

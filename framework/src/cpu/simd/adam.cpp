@@ -9,22 +9,29 @@ namespace fluxnn::detail::simd::HWY_NAMESPACE {
 
 void adam_range(const UpdateArrays<float>& arrays, IndexRange range) {
     const FlushDenormals flush;
-    const auto [parameter, gradient, first_moment, second_moment, numbers] = arrays;
+    const auto [parameter, gradient, change, first_moment, second_moment, numbers, gate] = arrays;
     const Vector keep1 = splat(static_cast<float>(numbers->beta1));
     const Vector take1 = splat(static_cast<float>(1 - numbers->beta1));
     const Vector keep2 = splat(static_cast<float>(numbers->beta2));
     const Vector take2 = splat(static_cast<float>(1 - numbers->beta2));
-    const Vector rate = splat(static_cast<float>(numbers->eta * numbers->correction1));
-    const Vector correction2 = splat(static_cast<float>(numbers->correction2));
-    const Vector epsilon = splat(static_cast<float>(numbers->epsilon));
+    const Vector rate = splat(static_cast<float>(numbers->rate));
+    const Vector correction = splat(static_cast<float>(numbers->correction));
+    const Vector eps = splat(static_cast<float>(numbers->eps));
+    const Vector decay = splat(static_cast<float>(numbers->decay));
     for (Index i = range.begin; i < range.end; i += width) {
+        const Vector x = load(parameter + i);
         const Vector g = load(gradient + i);
         const Vector mean = hn::MulAdd(keep1, load(first_moment + i), hn::Mul(take1, g));
         const Vector square = hn::MulAdd(keep2, load(second_moment + i), hn::Mul(hn::Mul(take2, g), g));
-        const Vector change = hn::Div(hn::Mul(rate, mean), hn::Add(hn::Sqrt(hn::Mul(square, correction2)), epsilon));
+        const Vector spread = hn::Add(hn::Sqrt(hn::Mul(square, correction)), eps);
+        const Vector step = hn::MulAdd(decay, x, hn::Div(hn::Mul(rate, mean), spread));
         store(mean, first_moment + i, range.end - i);
         store(square, second_moment + i, range.end - i);
-        store(hn::Sub(load(parameter + i), change), parameter + i, range.end - i);
+        if (change != nullptr) {
+            store(step, change + i, range.end - i);
+        } else {
+            store(hn::Sub(x, step), parameter + i, range.end - i);
+        }
     }
 }
 

@@ -1,0 +1,37 @@
+// The whole library, but for the exchange with xtensor: <fluxnn/xtensor.hpp>.
+#pragma once
+
+#include <fluxnn/activation.hpp>
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/batch_norm.hpp>
+#include <fluxnn/chain.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/convolution.hpp>
+#include <fluxnn/creation.hpp>
+#include <fluxnn/data_loader.hpp>
+#include <fluxnn/datasets.hpp>
+#include <fluxnn/dense.hpp>
+#include <fluxnn/device.hpp>
+#include <fluxnn/dtype.hpp>
+#include <fluxnn/error.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/init.hpp>
+#include <fluxnn/ints.hpp>
+#include <fluxnn/layer.hpp>
+#include <fluxnn/mode.hpp>
+#include <fluxnn/observations.hpp>
+#include <fluxnn/optimisers.hpp>
+#include <fluxnn/pad.hpp>
+#include <fluxnn/padding.hpp>
+#include <fluxnn/pooling.hpp>
+#include <fluxnn/products.hpp>
+#include <fluxnn/profiler.hpp>
+#include <fluxnn/random.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
+#include <fluxnn/softmax.hpp>
+#include <fluxnn/tensor.hpp>
+#include <fluxnn/train_step.hpp>
+#include <fluxnn/update.hpp>
+#include <fluxnn/walk.hpp>
+#include <fluxnn/window.hpp>

@@ -1,0 +1,86 @@
+// An optimiser's state, and the calls that use and steer it.
+#pragma once
+
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/optimisers.hpp>
+
+namespace fluxnn {
+
+namespace detail {
+class Updater;
+}
+
+/// One of the arrays that an optimiser keeps for a parameter.
+struct StateArray {
+    std::string name;  ///< such as "Adam.mean" or "Adam.eta"; in a chain of rules, "1.Adam.mean"
+    Tensor value;      ///< the state's own memory, so `copyto` changes the state
+};
+
+/// What `setup` returns: a shared handle to a rule's moments and numbers for each parameter. One thread at a time
+/// may use it.
+class OptimiserState {
+public:
+    explicit OptimiserState(std::shared_ptr<detail::Updater> updater) : updater_(std::move(updater)) {}
+
+    /// Each once, in the model's order.
+    std::vector<Tensor> parameters() const;
+    bool contains(const Tensor& parameter) const;
+    bool is_frozen(const Tensor& parameter) const;
+    /// All that later steps depend on: the moments, and as single float64 values the step counts and the numbers
+    /// that `adjust` sets.
+    std::vector<StateArray> arrays(const Tensor& parameter) const;
+    /// The rule as it was given to `setup`.
+    const Optimiser& rule() const;
+
+    detail::Updater& updater() const { return *updater_; }
+
+    // Without moves, so that no handle is ever empty.
+    OptimiserState(const OptimiserState&) = default;
+    OptimiserState& operator=(const OptimiserState&) = default;
+    ~OptimiserState() = default;
+
+private:
+    std::shared_ptr<detail::Updater> updater_;
+};
+
+/// The state of `rule` for each parameter of a model, tensor or tuple of them, on that parameter's device.
+[[nodiscard]] OptimiserState setup(const Optimiser& rule, ModelRef model);
+
+/// Takes one step, in place. It leaves alone what is frozen or has no part in the loss. If it throws, nothing changed.
+void update(const OptimiserState& state, ModelRef model, const Gradients& grads);
+
+/// New values for a rule's numbers. Those left out stay.
+struct Adjustment {
+    std::optional<double> eta{};
+    std::optional<double> rho{};
+    std::optional<std::array<double, 2>> beta{};
+    std::optional<double> lambda{};
+    std::optional<double> eps{};
+    std::optional<double> delta{};
+    std::optional<double> omega{};
+};
+
+/// Sets the learning rate or other numbers, in every rule of a chain that has them, and keeps the moments. A number
+/// that no rule has is an ArgumentError.
+void adjust(const OptimiserState& state, const Adjustment& numbers);
+/// The same for a part of the model: a layer, a tensor, or a tuple of them.
+void adjust(const OptimiserState& state, ModelRef part, const Adjustment& numbers);
+
+template <Number T>
+void adjust(const OptimiserState& state, T eta) {
+    adjust(state, Adjustment{.eta = static_cast<double>(eta)});
+}
+
+template <Number T>
+void adjust(const OptimiserState& state, ModelRef part, T eta) {
+    adjust(state, part, Adjustment{.eta = static_cast<double>(eta)});
+}
+
+/// Stops updating a part of the model, or all of it. Running statistics are not parameters: `testmode` stops those.
+void freeze(const OptimiserState& state, ModelRef part);
+void freeze(const OptimiserState& state);
+/// Undoes `freeze`. The moments go on from where they stopped.
+void thaw(const OptimiserState& state, ModelRef part);
+void thaw(const OptimiserState& state);
+
+}  // namespace fluxnn

@@ -1,0 +1,223 @@
+// One update: from gradients, through each stage, to the parameters.
+#include <fluxnn/internal/compute.hpp>
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/updater.hpp>
+
+namespace fluxnn::detail {
+namespace {
+
+/// Throws unless `value` could take the place of `x`.
+void check_fits(std::string_view caller, std::string_view role, const Tensor& value, const Tensor& x,
+                const std::string& path) {
+    const auto complaint = [&](const auto& got, const auto& expected) {
+        return text("expected ", role, path.empty() ? "" : " for ", path, " to be ", expected, ", got ", got);
+    };
+    if (value.is_none()) {
+        throw ArgumentError(caller, complaint("none", "a tensor"));
+    }
+    if (value.shape() != x.shape()) {
+        throw ShapeError(caller, complaint(value.shape(), x.shape()));
+    }
+    if (value.dtype() != x.dtype()) {
+        throw ArgumentError(caller, complaint(value.dtype(), x.dtype()));
+    }
+    if (value.device() != x.device()) {
+        throw DeviceError(caller, complaint(value.device(), x.device()));
+    }
+}
+
+Tensor row_major_copy(const Tensor& x) { return copy_of(x, x.dtype(), Layout::channels_first); }
+
+/// Row-major, and in memory that no kernel of this update writes.
+Tensor owned(Tensor x) { return x.is_shared() || !is_dense(x) ? row_major_copy(x) : std::move(x); }
+
+void launch(const char* op, UpdateRule rule, const std::vector<UpdateItem>& items) {
+    compute(op, items.front().parameter,
+            [&](Backend& backend, const Tensor& /*first*/) { backend.update(rule, items); });
+}
+
+bool can_throw(const Stage& stage) { return stage.custom.apply || stage.numbers.checks != 0; }
+
+void mark_written(const Updater::Slot& slot) {
+    mark_overwritten(slot.parameter);
+    for (const UpdateItem& item : slot.items) {
+        for (const Tensor* array : {&item.first_moment, &item.second_moment}) {
+            if (!array->is_none()) {
+                mark_overwritten(*array);
+            }
+        }
+    }
+    for (const RuleArrays& arrays : slot.custom) {
+        for (const auto& [name, array] : arrays) {
+            mark_overwritten(array);
+        }
+    }
+}
+
+template <class Cleanup>
+struct OnExit {
+    explicit OnExit(Cleanup action) : cleanup(action) {}
+    ~OnExit() { cleanup(); }
+    OnExit(const OnExit&) = delete;
+    OnExit& operator=(const OnExit&) = delete;
+
+    Cleanup cleanup;
+};
+
+}  // namespace
+
+void Updater::check_and_plan(std::vector<Tensor>& gradients) {
+    bool same_plan = true;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        Tensor& gradient = gradients[i];
+        if (slots_[i].frozen || !has_data(slots_[i].parameter)) {
+            gradient = {};
+        }
+        if (!gradient.is_none()) {
+            check_fits("update", "the gradient", gradient, slots_[i].parameter, slots_[i].path);
+            // A pullback may hand back a parameter, which this update is about to overwrite.
+            if (!is_dense(gradient) || std::ranges::binary_search(storages_, gradient.data().storage.get())) {
+                gradient = row_major_copy(gradient);
+            }
+        }
+        same_plan = same_plan && planned_[i] != gradient.is_none();
+    }
+    if (same_plan) {
+        return;
+    }
+    std::vector<Batch> batches;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        if (gradients[i].is_none()) {
+            continue;
+        }
+        auto batch = std::ranges::find(batches, gradients[i].device(), &Batch::device);
+        if (batch == batches.end()) {
+            batch = batches.insert(batch, {gradients[i].device()});
+            batch->stages.resize(stages().size());
+        }
+        batch->slots.push_back(i);
+        for (std::size_t stage = 0; stage < stages().size(); ++stage) {
+            batch->stages[stage].push_back(slots_[i].items[stage]);
+        }
+    }
+    batches_ = std::move(batches);
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        planned_[i] = !gradients[i].is_none();
+    }
+}
+
+/// Each array that moves on before a later stage can throw, beside a copy of it.
+std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
+    std::size_t at_risk = 0;
+    for (std::size_t stage = 0; stage < stages().size(); ++stage) {
+        at_risk = can_throw(stages()[stage]) ? stage : at_risk;
+    }
+    std::vector<std::pair<Tensor, Tensor>> copies;
+    const auto keep = [&](const Tensor& array) {
+        if (!array.is_none()) {
+            copies.emplace_back(array, row_major_copy(array));
+        }
+    };
+    for (std::size_t stage = 0; stage < at_risk; ++stage) {
+        for (const Slot& slot : slots_) {
+            const UpdateItem& item = slot.items[stage];
+            keep(item.first_moment);
+            keep(item.second_moment);
+            keep(item.first_moment.is_none() ? Tensor() : item.numbers);
+            for (const auto& [name, array] : slot.custom[stage]) {
+                keep(array);
+            }
+        }
+    }
+    return copies;
+}
+
+/// Computes everything first. Kernels then store it, so that a fault or a closed gate stops this stage like any other.
+void Updater::run_custom_stage(std::size_t stage) {
+    const ErasedRule& rule = stages()[stage].custom;
+    const PauseRecording pause;
+    std::vector<std::vector<UpdateItem>> stores;
+    for (const Batch& batch : batches_) {
+        std::vector<UpdateItem>& items = stores.emplace_back(batch.stages[stage]);
+        for (std::size_t i = 0; i < batch.slots.size(); ++i) {
+            const Slot& slot = slots_[batch.slots[i]];
+            const UpdateItem& item = batch.stages[stage][i];
+            RuleArrays arrays = slot.custom[stage];
+            items[i].gradient = rule.apply(arrays, item.parameter, item.gradient);
+            check_fits(rule.description, "the change", items[i].gradient, item.parameter, slot.path);
+            items[i].gradient = owned(std::move(items[i].gradient));
+            for (auto& [name, value] : arrays) {
+                if (!slot.custom[stage].contains(name)) {
+                    throw ArgumentError(rule.description, text("apply uses \"", name, "\", which init did not give"));
+                }
+                const Tensor& array = slot.custom[stage].at(name);
+                check_fits(rule.description, name, value, array, slot.path);
+                if (value.id() != array.id() && has_data(array)) {
+                    items.push_back({array, owned(std::move(value)), array, {}, {}, item.numbers, item.gate});
+                }
+            }
+        }
+    }
+    for (const std::vector<UpdateItem>& items : stores) {
+        launch("update", UpdateRule::pass, items);
+    }
+}
+
+void Updater::run_stage(std::size_t stage) {
+    if (stages()[stage].custom.apply) {
+        run_custom_stage(stage);
+        return;
+    }
+    for (const Batch& batch : batches_) {
+        launch(stages()[stage].name.c_str(), stages()[stage].rule, batch.stages[stage]);
+    }
+}
+
+void Updater::apply(std::vector<Tensor>& gradients, bool check) {
+    const OnExit release([&] {
+        std::ranges::fill(gradients, Tensor());
+        for (Batch& batch : batches_) {
+            for (UpdateItem& item : batch.stages.front()) {
+                item.gradient = {};
+            }
+        }
+    });
+    if (const auto& exchange = rule_.recipe().exchange) {
+        exchange->combine(shared_from_this(), gradients);
+    }
+    check_and_plan(gradients);
+    for (Batch& batch : batches_) {
+        for (std::size_t i = 0; i < batch.slots.size(); ++i) {
+            UpdateItem& item = batch.stages.front()[i];
+            item.gradient = std::move(gradients[batch.slots[i]]);
+            if (const Tensor& parameter = slots_[batch.slots[i]].parameter; item.parameter.id() != parameter.id()) {
+                copyto(item.parameter, parameter);  // kernels work on a row-major stand-in
+            }
+        }
+        if (check) {
+            launch("check", UpdateRule::check, batch.stages.front());
+        }
+    }
+    const std::vector<std::pair<Tensor, Tensor>> copies = back_up();
+    try {
+        for (std::size_t stage = 0; stage < stages().size(); ++stage) {
+            run_stage(stage);
+        }
+    } catch (...) {
+        for (const auto& [array, copy] : copies) {
+            copyto(array, copy);
+        }
+        throw;
+    }
+    for (const Batch& batch : batches_) {
+        for (const std::size_t i : batch.slots) {
+            const Slot& slot = slots_[i];
+            if (const Tensor& updated = slot.items.front().parameter; updated.id() != slot.parameter.id()) {
+                copyto(slot.parameter, updated);
+            }
+            mark_written(slot);
+        }
+    }
+}
+
+}  // namespace fluxnn::detail

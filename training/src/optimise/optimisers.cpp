@@ -1,0 +1,189 @@
+#include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <cmath>
+
+namespace fluxnn {
+
+using namespace detail;
+
+void detail::check_number(std::string_view caller, std::string_view name, double value) {
+    const bool is_decay = name == "rho" || name == "beta1" || name == "beta2";
+    const bool is_limit = name == "delta" || name == "omega";
+    if (is_decay ? value >= 0 && value < 1 : is_limit ? value > 0 : value >= 0 && std::isfinite(value)) {
+        return;
+    }
+    const char* range = is_decay ? "in [0, 1)" : is_limit ? "above 0" : "finite and at least 0";
+    throw ArgumentError(caller, text(name, " must be ", range, ", got ", value));
+}
+
+namespace {
+
+/// Checks a built-in rule's arguments, and collects its stage and its constructor call.
+class Builder {
+public:
+    Builder(const char* name, UpdateRule rule, std::vector<std::string_view> moments = {})
+        : stage_{.name = name, .rule = rule, .moments = std::move(moments)} {}
+
+    Builder& argument(NumberField field, double value) {
+        arguments_ = text(value);
+        return number(field, value);
+    }
+    Builder& eta(double value) { return argument({"eta", &UpdateNumbers::eta}, value); }
+    Builder& rho(double value) { return option({"rho", &UpdateNumbers::rho}, value, MomentumOptions().rho); }
+    Builder& eps(double value) { return option({"eps", &UpdateNumbers::eps}, value, AdamOptions().eps); }
+    Builder& beta(std::array<double, 2> value) {
+        show(value != AdamOptions().beta, text("beta = {", value[0], ", ", value[1], "}"));
+        return number({"beta1", &UpdateNumbers::beta1}, value[0]).number({"beta2", &UpdateNumbers::beta2}, value[1]);
+    }
+    Builder& option(NumberField field, double value, double usual) {
+        return show(value != usual, text(field.name, " = ", value)).number(field, value);
+    }
+    Builder& counts_steps() { return number({"steps", &UpdateNumbers::steps}, 0); }
+    Builder& fixed(double UpdateNumbers::*member, double value) {
+        stage_.numbers.*member = value;
+        return *this;
+    }
+    Builder& show(bool unusual, const std::string& option) {
+        options_ += unusual ? (options_.empty() ? "." : ", .") + option : "";
+        return *this;
+    }
+
+    Recipe recipe(double initial_moment = 0) {
+        stage_.initial_moment = initial_moment;
+        const std::string options = options_.empty() ? "" : (arguments_.empty() ? "{" : ", {") + options_ + "}";
+        return {text(stage_.name, "(", arguments_, options, ")"), {stage_}};
+    }
+
+private:
+    Builder& number(NumberField field, double value) {
+        check_number(stage_.name, field.name, value);
+        stage_.fields.push_back(field);
+        return fixed(field.member, value);
+    }
+
+    Stage stage_;
+    std::string arguments_;
+    std::string options_;
+};
+
+constexpr NumberField lambda_field{"lambda", &UpdateNumbers::lambda};
+
+Recipe adam_like(const char* name, UpdateRule rule, std::string_view second, double eta, const AdamOptions& options) {
+    return Builder(name, rule, {"mean", second}).eta(eta).beta(options.beta).eps(options.eps).counts_steps().recipe();
+}
+
+Recipe rmsprop(double eta, const RMSPropOptions& options) {
+    Builder builder = options.centred ? Builder("RMSProp", UpdateRule::centred_rmsprop, {"mean_square", "mean"})
+                                      : Builder("RMSProp", UpdateRule::rmsprop, {"mean_square"});
+    return builder.eta(eta).rho(options.rho).eps(options.eps).show(options.centred, "centred = true").recipe();
+}
+
+Recipe adamw(double eta, const AdamWOptions& options) {
+    Builder builder("AdamW", UpdateRule::adam, {"mean", "mean_square"});
+    builder.eta(eta).beta(options.beta).option(lambda_field, options.lambda, 0).eps(options.eps).counts_steps();
+    builder.fixed(&UpdateNumbers::coupled, options.couple ? 1 : 0).show(!options.couple, "couple = false");
+    return builder.recipe();
+}
+
+Recipe clip_norm(double omega, const ClipNormOptions& options) {
+    if (!(options.p >= 1)) {
+        throw ArgumentError("ClipNorm", text("p must be at least 1, got ", options.p));
+    }
+    Builder builder("ClipNorm", options.global ? UpdateRule::clip_global_norm : UpdateRule::clip_norm);
+    builder.argument({"omega", &UpdateNumbers::omega}, omega);
+    builder.fixed(&UpdateNumbers::p, options.p).fixed(&UpdateNumbers::checks, options.check_finite ? 1 : 0);
+    builder.show(options.p != 2, text("p = ", options.p)).show(options.global, "global = true");
+    return builder.show(!options.check_finite, "check_finite = false").recipe();
+}
+
+Recipe accum_grad(Index n) {
+    if (n < 1) {
+        throw ArgumentError("AccumGrad", text("n must be at least 1, got ", n));
+    }
+    Builder builder("AccumGrad", UpdateRule::accum_grad, {"mean"});
+    Recipe recipe = builder.counts_steps().fixed(&UpdateNumbers::period, static_cast<double>(n)).recipe();
+    recipe.description = text("AccumGrad(", n, ")");
+    return recipe;
+}
+
+Recipe chained(const std::vector<Optimiser>& rules) {
+    if (rules.empty()) {
+        throw ArgumentError("OptimiserChain", "expected at least one rule");
+    }
+    if (rules.size() == 1 && rules[0].recipe().is_chain) {
+        return rules[0].recipe();
+    }
+    Recipe chain{"OptimiserChain{", {}, true, rules[0].recipe().exchange};
+    for (const Optimiser& rule : rules) {
+        const Recipe& link = rule.recipe();
+        if (link.exchange && !chain.stages.empty()) {
+            throw ArgumentError("OptimiserChain", text(rule, " must come first, or go around the whole chain"));
+        }
+        chain.description += (chain.stages.empty() ? "" : ", ") + link.description;
+        chain.stages.insert(chain.stages.end(), link.stages.begin(), link.stages.end());
+    }
+    chain.description += '}';
+    return chain;
+}
+
+Recipe custom(ErasedRule rule) {
+    const std::string description = rule.description;
+    return {description, {{.name = description.substr(0, description.find_first_of("({")), .custom = std::move(rule)}}};
+}
+
+}  // namespace
+
+Optimiser::Optimiser(Recipe recipe) : recipe_(std::make_shared<const Recipe>(std::move(recipe))) {}
+Optimiser::Optimiser(ErasedRule rule) : Optimiser(custom(std::move(rule))) {}
+
+std::ostream& operator<<(std::ostream& out, const Optimiser& rule) { return out << rule.recipe().description; }
+
+Descent::Descent(double eta) : Optimiser(Builder("Descent", UpdateRule::descent).eta(eta).recipe()) {}
+
+Momentum::Momentum(double eta, const MomentumOptions& options)
+    : Optimiser(Builder("Momentum", UpdateRule::momentum, {"velocity"}).eta(eta).rho(options.rho).recipe()) {}
+
+Nesterov::Nesterov(double eta, const MomentumOptions& options)
+    : Optimiser(Builder("Nesterov", UpdateRule::nesterov, {"velocity"}).eta(eta).rho(options.rho).recipe()) {}
+
+RMSProp::RMSProp(double eta, const RMSPropOptions& options) : Optimiser(rmsprop(eta, options)) {}
+
+Adam::Adam(double eta, const AdamOptions& options)
+    : Optimiser(adam_like("Adam", UpdateRule::adam, "mean_square", eta, options)) {}
+
+AdamW::AdamW(double eta, const AdamWOptions& options) : Optimiser(adamw(eta, options)) {}
+
+RAdam::RAdam(double eta, const AdamOptions& options)
+    : Optimiser(adam_like("RAdam", UpdateRule::radam, "mean_square", eta, options)) {}
+
+AdaMax::AdaMax(double eta, const AdamOptions& options)
+    : Optimiser(adam_like("AdaMax", UpdateRule::adamax, "maximum", eta, options)) {}
+
+AdaGrad::AdaGrad(double eta, const AdaGradOptions& options)
+    : Optimiser(Builder("AdaGrad", UpdateRule::adagrad, {"sum_square"}).eta(eta).eps(options.eps).recipe(options.eps)) {
+}
+
+AdaDelta::AdaDelta(const AdaDeltaOptions& options)
+    : Optimiser(Builder("AdaDelta", UpdateRule::adadelta, {"mean_square", "mean_square_change"})
+                    .rho(options.rho)
+                    .eps(options.eps)
+                    .recipe()) {}
+
+Lion::Lion(double eta, const LionOptions& options)
+    : Optimiser(Builder("Lion", UpdateRule::lion, {"mean"}).eta(eta).beta(options.beta).recipe()) {}
+
+WeightDecay::WeightDecay(double lambda)
+    : Optimiser(Builder("WeightDecay", UpdateRule::weight_decay).argument(lambda_field, lambda).recipe()) {}
+
+ClipGrad::ClipGrad(double delta)
+    : Optimiser(Builder("ClipGrad", UpdateRule::clip_grad).argument({"delta", &UpdateNumbers::delta}, delta).recipe()) {
+}
+
+ClipNorm::ClipNorm(double omega, const ClipNormOptions& options) : Optimiser(clip_norm(omega, options)) {}
+
+AccumGrad::AccumGrad(Integer n) : Optimiser(accum_grad(n.value)) {}
+
+OptimiserChain::OptimiserChain(const std::vector<Optimiser>& rules) : Optimiser(chained(rules)) {}
+
+}  // namespace fluxnn

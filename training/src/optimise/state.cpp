@@ -1,0 +1,193 @@
+// Making an optimiser's state, and reaching into it.
+#include <fluxnn/creation.hpp>
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/updater.hpp>
+
+#include <cstring>
+#include <numeric>
+
+namespace fluxnn::detail {
+namespace {
+
+constexpr Index row_length = sizeof(UpdateNumbers) / sizeof(double);
+
+/// `rows` copies of `numbers`, one after another.
+Tensor number_table(const UpdateNumbers& numbers, Index rows, Device device) {
+    const Tensor table = empty({rows, row_length}, DType::float64, Device::cpu());
+    for (Index row = 0; row < rows; ++row) {
+        std::memcpy(elements<double>(table) + row * row_length, &numbers, sizeof numbers);
+    }
+    return copy_to_device(table, device);
+}
+
+/// One number of a row, and with a length in `shape` the same number of the rows that follow.
+Tensor number_view(const Tensor& row, NumberField field, const Shape& shape) {
+    static constexpr UpdateNumbers any;
+    const auto bytes = reinterpret_cast<const char*>(&(any.*field.member)) - reinterpret_cast<const char*>(&any);
+    return strided_view(row, shape, Ints::filled(shape.size(), row_length), bytes / Index{sizeof(double)});
+}
+
+RuleArrays initial_arrays(const Stage& stage, const Tensor& parameter) {
+    const PauseRecording pause;
+    RuleArrays arrays = stage.custom.init(parameter);
+    for (auto& [name, array] : arrays) {
+        if (array.is_none() || !is_floating(array.dtype())) {
+            throw ArgumentError(stage.custom.description,
+                                text("init must give floating tensors, and \"", name, "\" is not"));
+        }
+        array = dense(copy_to_device(array, parameter.device()));
+    }
+    return arrays;
+}
+
+void fill(const Tensor& array, double value) {
+    if (has_data(array)) {
+        backend_of(array).fill(array, value);
+        mark_overwritten(array);
+    }
+}
+
+}  // namespace
+
+Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
+    for (auto& [path, value, trainable] : named_tensors(model)) {
+        if (!trainable || !is_floating(value.dtype()) || !positions_.emplace(value.id(), slots_.size()).second) {
+            continue;
+        }
+        check_writable(path.empty() ? "setup" : "setup, for " + path, value);
+        for (const Slot& other : slots_) {
+            if (may_overlap(other.parameter, value)) {
+                throw ArgumentError("setup",
+                                    text(other.path, " and ", path,
+                                         " are different tensors in the same memory. "
+                                         "Tie weights by using one tensor in both places, and take views of it "
+                                         "in the forward pass; or separate them with deepcopy."));
+            }
+        }
+        storages_.push_back(value.data().storage.get());
+        slots_.push_back({value, std::move(path)});
+    }
+    std::ranges::sort(storages_);
+    planned_.resize(slots_.size());
+    for (const Stage& stage : stages()) {
+        add_stage(stage);
+    }
+}
+
+void Updater::add_stage(const Stage& stage) {
+    const auto position = static_cast<std::size_t>(&stage - stages().data());
+    Tensor table;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        Slot& slot = slots_[i];
+        const Tensor& x = slot.parameter;
+        if (stage.rule == UpdateRule::clip_global_norm && x.device() != slots_[0].parameter.device()) {
+            throw DeviceError("setup", text("a global ClipNorm needs all the parameters on one device, but ", slot.path,
+                                            " is on ", x.device(), " and others on ", slots_[0].parameter.device()));
+        }
+        if (table.is_none() || table.device() != x.device()) {
+            table = number_table(stage.numbers, std::ssize(slots_), x.device());
+        }
+        const auto new_array = [&](double value) { return full(x.shape(), value, options_of(x)); };
+        UpdateItem item{.numbers = strided_view(table, {row_length}, {1}, static_cast<Index>(i) * row_length)};
+        if (position == 0) {
+            item.parameter = dense(x);
+        } else {
+            const UpdateItem& previous = slot.items.back();
+            item.parameter = previous.parameter;
+            item.gradient = previous.change;
+            item.gate = stages()[position - 1].rule == UpdateRule::accum_grad ? previous.numbers : previous.gate;
+        }
+        if (position + 1 < stages().size()) {
+            item.change = position == 0 ? new_array(0) : item.gradient;
+        }
+        item.first_moment = !stage.moments.empty() ? new_array(stage.initial_moment) : Tensor();
+        item.second_moment = stage.moments.size() > 1 ? new_array(stage.initial_moment) : Tensor();
+        slot.items.push_back(std::move(item));
+        slot.custom.push_back(stage.custom.init ? initial_arrays(stage, x) : RuleArrays());
+    }
+}
+
+Slots Updater::slots_of(std::string_view caller, ModelRef part) const {
+    Slots found;
+    for (const Tensor& parameter : trainables(part)) {
+        if (const auto position = positions_.find(parameter.id()); position != positions_.end()) {
+            found.push_back(position->second);
+            continue;
+        }
+        const std::vector<NamedTensor> named = named_tensors(part);
+        const std::string& path =
+            std::ranges::find(named, parameter.id(), [](const NamedTensor& entry) { return entry.value.id(); })->path;
+        throw ArgumentError(caller,
+                            text("the parameter ", path, path.empty() ? "" : " ", "of shape ", parameter.shape(),
+                                 " is not in the optimiser's state. Call setup on the model as it is now: "
+                                 "after gpu, to, f64 or deepcopy, and after replacing a layer."));
+    }
+    std::ranges::sort(found);
+    return found;
+}
+
+Slots Updater::all_slots() const {
+    Slots all(slots_.size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+}
+
+std::vector<StateArray> Updater::arrays(std::size_t slot) const {
+    std::vector<StateArray> found;
+    for (std::size_t position = 0; position < stages().size(); ++position) {
+        const Stage& stage = stages()[position];
+        const UpdateItem& item = slots_[slot].items[position];
+        const std::string prefix = (stages().size() > 1 ? std::to_string(position) + '.' : "") + stage.name + '.';
+        for (std::size_t i = 0; i < stage.moments.size(); ++i) {
+            found.push_back({prefix + std::string(stage.moments[i]), i == 0 ? item.first_moment : item.second_moment});
+        }
+        for (const NumberField& field : stage.fields) {
+            found.push_back({prefix + std::string(field.name), number_view(item.numbers, field, {})});
+        }
+        for (const auto& [name, array] : slots_[slot].custom[position]) {
+            found.push_back({prefix + name, array});
+        }
+    }
+    return found;
+}
+
+void Updater::set_frozen(const Slots& slots, bool frozen) {
+    for (const std::size_t slot : slots) {
+        slots_[slot].frozen = frozen;
+    }
+    ++freezes_;
+}
+
+bool Updater::has_number(std::string_view name) const {
+    for (std::size_t position = 0; position < stages().size(); ++position) {
+        const auto is_kept = [&](const Slot& slot) { return slot.custom[position].contains(std::string(name)); };
+        if (std::ranges::count(stages()[position].fields, name, &NumberField::name) > 0 ||
+            std::ranges::any_of(slots_, is_kept)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void Updater::set_number(const Slots& slots, std::string_view name, double value) {
+    for (std::size_t position = 0; position < stages().size(); ++position) {
+        const Stage& stage = stages()[position];
+        const auto field = std::ranges::find(stage.fields, name, &NumberField::name);
+        for (std::size_t begin = 0, end = 1; begin < slots.size(); begin = end++) {
+            const Slot& first = slots_[slots[begin]];
+            if (field != stage.fields.end()) {
+                // Neighbours on one device are rows of one table, so one kernel sets them all.
+                while (end < slots.size() && slots[end] == slots[end - 1] + 1 &&
+                       slots_[slots[end]].parameter.device() == first.parameter.device()) {
+                    ++end;
+                }
+                fill(number_view(first.items[position].numbers, *field, {end - begin}), value);
+            } else if (const RuleArrays& arrays = first.custom[position]; arrays.contains(std::string(name))) {
+                fill(arrays.at(std::string(name)), value);
+            }
+        }
+    }
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,111 @@
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/updater.hpp>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+std::size_t slot_of(const Updater& updater, const Tensor& parameter) {
+    const Slots found = updater.slots_of("OptimiserState", parameter);
+    if (found.empty()) {
+        throw ArgumentError("OptimiserState", "expected a parameter, which is a floating tensor");
+    }
+    return found.front();
+}
+
+/// The slots of a part that the user chose. One without parameters is surely a slip, such as a wrong index.
+Slots chosen(std::string_view caller, const OptimiserState& state, ModelRef part) {
+    Slots slots = state.updater().slots_of(caller, part);
+    if (slots.empty()) {
+        throw ArgumentError(caller, "this part of the model has no parameters");
+    }
+    return slots;
+}
+
+void adjust_slots(Updater& updater, const Slots& slots, const Adjustment& numbers) {
+    const auto beta = [&](std::size_t i) { return numbers.beta ? std::optional((*numbers.beta)[i]) : std::nullopt; };
+    const std::initializer_list<std::pair<std::string_view, std::optional<double>>> named{
+        {"eta", numbers.eta},       {"rho", numbers.rho}, {"beta1", beta(0)},       {"beta2", beta(1)},
+        {"lambda", numbers.lambda}, {"eps", numbers.eps}, {"delta", numbers.delta}, {"omega", numbers.omega}};
+    for (const auto& [name, value] : named) {
+        if (value) {
+            check_number("adjust", name, *value);
+            if (!updater.has_number(name)) {
+                throw ArgumentError("adjust", text(updater.rule(), " has no ", name));
+            }
+        }
+    }
+    for (const auto& [name, value] : named) {
+        if (value) {
+            updater.set_number(slots, name, *value);
+        }
+    }
+}
+
+}  // namespace
+
+std::vector<Tensor> OptimiserState::parameters() const {
+    std::vector<Tensor> all;
+    for (const Updater::Slot& slot : updater_->slots()) {
+        all.push_back(slot.parameter);
+    }
+    return all;
+}
+
+bool OptimiserState::contains(const Tensor& parameter) const {
+    return !parameter.is_none() && updater_->contains(parameter);
+}
+
+bool OptimiserState::is_frozen(const Tensor& parameter) const {
+    return updater_->slots()[slot_of(*updater_, parameter)].frozen;
+}
+
+std::vector<StateArray> OptimiserState::arrays(const Tensor& parameter) const {
+    return updater_->arrays(slot_of(*updater_, parameter));
+}
+
+const Optimiser& OptimiserState::rule() const { return updater_->rule(); }
+
+OptimiserState setup(const Optimiser& rule, ModelRef model) {
+    return OptimiserState(std::make_shared<Updater>(rule, model));
+}
+
+void update(const OptimiserState& state, ModelRef model, const Gradients& grads) {
+    Updater& updater = state.updater();
+    std::vector<Tensor> gradients(updater.slots().size());
+    for (const std::size_t i : updater.slots_of("update", model)) {
+        const Updater::Slot& slot = updater.slots()[i];
+        if (slot.frozen) {
+            continue;
+        }
+        if (!grads.contains(slot.parameter)) {
+            throw ArgumentError("update", text("the parameter ", slot.path, slot.path.empty() ? "" : " ", "of shape ",
+                                               slot.parameter.shape(),
+                                               " was not a target of the gradient call. Pass "
+                                               "the same model to withgradient and to update."));
+        }
+        gradients[i] = grads.used(slot.parameter) ? grads[slot.parameter] : Tensor();
+    }
+    updater.apply(gradients);
+}
+
+void adjust(const OptimiserState& state, const Adjustment& numbers) {
+    adjust_slots(state.updater(), state.updater().all_slots(), numbers);
+}
+
+void adjust(const OptimiserState& state, ModelRef part, const Adjustment& numbers) {
+    adjust_slots(state.updater(), chosen("adjust", state, part), numbers);
+}
+
+void freeze(const OptimiserState& state, ModelRef part) {
+    state.updater().set_frozen(chosen("freeze", state, part), true);
+}
+void freeze(const OptimiserState& state) { state.updater().set_frozen(state.updater().all_slots(), true); }
+void thaw(const OptimiserState& state, ModelRef part) {
+    state.updater().set_frozen(chosen("thaw", state, part), false);
+}
+void thaw(const OptimiserState& state) { state.updater().set_frozen(state.updater().all_slots(), false); }
+
+}  // namespace fluxnn
