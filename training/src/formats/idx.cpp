@@ -31,9 +31,7 @@ IdxReader::IdxReader(const Input& input)
     type_ = *type;
     std::vector<std::uint64_t> lengths(static_cast<unsigned char>(magic[3]));
     for (std::uint64_t& length : lengths) {
-        std::string bytes = stream_.read(4);
-        std::ranges::reverse(bytes);
-        length = little_endian(bytes, 0, 4);
+        length = big_endian(stream_.read(4), 0, 4);
     }
     shape_ = checked_shape(input, lengths);
 }

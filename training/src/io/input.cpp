@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "io/encoding.hpp"
+
 namespace fluxnn::detail {
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer instead of being refused.
@@ -65,9 +67,10 @@ std::string quote(std::string_view words) {
     while (shown > 0 && shown < words.size() && (words[shown] & 0xC0) == 0x80) {
         --shown;  // not in the middle of a UTF-8 character
     }
+    const bool is_text = is_utf8(words.substr(0, shown));
     std::string result = "\"";
     for (const unsigned char letter : words.substr(0, shown)) {
-        if (letter < 0x20 || letter == 0x7F) {
+        if (letter < 0x20 || letter == 0x7F || (letter > 0x7F && !is_text)) {
             constexpr std::string_view digits = "0123456789abcdef";
             result += {'\\', 'x', digits[letter / 16], digits[letter % 16]};
         } else {
@@ -85,6 +88,10 @@ std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::siz
         value |= std::uint64_t{static_cast<unsigned char>(bytes.at(offset + i))} << (8 * i);
     }
     return value;
+}
+
+std::uint64_t big_endian(std::string_view bytes, std::size_t offset, std::size_t count) {
+    return __builtin_bswap64(little_endian(bytes, offset, count)) >> (64 - 8 * count);
 }
 
 }  // namespace fluxnn::detail

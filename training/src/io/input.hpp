@@ -21,6 +21,7 @@ public:
     Input(const Input&) = delete;
     Input& operator=(const Input&) = delete;
 
+    const std::string& name() const { return name_; }
     std::uint64_t size() const { return size_; }
     /// These fail, before allocating, if the input ends first.
     void read(std::uint64_t offset, void* destination, std::size_t count) const;
@@ -50,5 +51,6 @@ std::string system_cause();
 
 /// The unsigned number in `count` bytes at `offset`, which the caller has checked are there.
 std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t count);
+std::uint64_t big_endian(std::string_view bytes, std::size_t offset, std::size_t count);
 
 }  // namespace fluxnn::detail

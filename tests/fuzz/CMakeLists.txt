@@ -1,0 +1,17 @@
+# A project of its own, which scripts/fuzz.sh builds with Clang. Only the parsers are instrumented.
+cmake_minimum_required(VERSION 3.25)
+project(fluxnn_fuzz LANGUAGES CXX)
+
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+add_subdirectory(${root} fluxnn EXCLUDE_FROM_ALL)
+find_package(nlohmann_json REQUIRED)
+
+set(src ${root}/training/src)
+file(GLOB parsers CONFIGURE_DEPENDS ${src}/io/*.cpp ${src}/csv/*.cpp ${src}/formats/*.cpp ${src}/images/container.cpp)
+list(FILTER parsers EXCLUDE REGEX "tensorboard")
+add_executable(fluxnn_fuzz targets.cpp exact_allocator.cpp ${parsers})
+target_include_directories(fluxnn_fuzz PRIVATE ${src})
+target_link_libraries(fluxnn_fuzz PRIVATE fluxnn::fluxnn nlohmann_json::nlohmann_json)
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+target_compile_options(fluxnn_fuzz PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers})
+target_link_options(fluxnn_fuzz PRIVATE ${sanitizers})

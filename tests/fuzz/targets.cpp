@@ -1,0 +1,57 @@
+// One libFuzzer target for each parser, chosen by FLUXNN_FUZZ_TARGET. A parser may only return or throw a FileError.
+#include <cstdlib>
+#include <map>
+
+#include "csv/cells.hpp"
+#include "formats/idx.hpp"
+#include "formats/npy.hpp"
+#include "formats/safetensors.hpp"
+#include "images/container.hpp"
+
+using namespace fluxnn;
+using namespace fluxnn::detail;
+
+namespace {
+
+template <class F>
+void allow_file_error(const F& call) {
+    try {
+        call();
+    } catch (const FileError&) {
+    }
+}
+
+void fuzz_idx(const Input& input) {
+    IdxReader reader(input);
+    reader.read(natural_dtype(reader.type()));
+}
+
+void fuzz_csv(const Input& input) {
+    const std::array<CsvOptions, 4> choices{
+        {{}, {.header = true}, {.delimiter = ' ', .header = false}, {.decimal = ',', .skip_lines = 1}}};
+    const Table table = read_csv(input, choices[input.size() % choices.size()]);
+    for (const int column : {0, -1}) {
+        allow_file_error([&] { table.numbers({column}); });
+        allow_file_error([&] { table.numbers({column}, {.dtype = DType::int64, .missing = 0}); });
+        allow_file_error([&] { table.labels(column, {.verbatim = column == 0}); });
+    }
+    table.strings("label");
+}
+
+const std::map<std::string_view, void (*)(const Input&)> targets{
+    {"csv", fuzz_csv},
+    {"idx", fuzz_idx},
+    {"image", [](const Input& input) { inspect_image(input, input.read(0, input.size())); }},
+    {"npy", [](const Input& input) { read_npy(input); }},
+    {"npz", [](const Input& input) { read_npz(input); }},
+    {"safetensors", [](const Input& input) { read_safetensors(input); }},
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    static const char* const name = std::getenv("FLUXNN_FUZZ_TARGET");
+    static const auto target = targets.at(name != nullptr ? name : "");
+    allow_file_error([&] { target(Input(std::as_bytes(std::span(data, size)))); });
+    return 0;
+}

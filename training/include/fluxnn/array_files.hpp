@@ -1,0 +1,36 @@
+// Tensors in Python's formats. Readers give host tensors, in which 16-bit reals become float32 and all integers but
+// uint8 become int64. Writers replace a file only when the new one is whole.
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace fluxnn {
+
+/// Tensors by name.
+using TensorMap = std::map<std::string, Tensor>;
+/// Text stored beside the tensors of a safetensors file.
+using Metadata = std::map<std::string, std::string>;
+
+/// All that a safetensors file holds.
+struct Safetensors {
+    TensorMap tensors;
+    Metadata metadata;
+};
+
+/// For a model's weights, `load` and `save` are simpler.
+Safetensors read_safetensors(const std::filesystem::path& path);
+void write_safetensors(const std::filesystem::path& path, const TensorMap& tensors, const Metadata& metadata = {});
+
+/// As `numpy.load` and `numpy.save`.
+Tensor read_npy(const std::filesystem::path& path);
+void write_npy(const std::filesystem::path& path, const Tensor& x);
+
+/// Reads what `numpy.savez` and `numpy.savez_compressed` write, and writes as the first does.
+TensorMap read_npz(const std::filesystem::path& path);
+void write_npz(const std::filesystem::path& path, const TensorMap& tensors);
+
+}  // namespace fluxnn

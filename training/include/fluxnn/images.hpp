@@ -1,0 +1,51 @@
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <filesystem>
+#include <string>
+#include <tuple>
+
+namespace fluxnn {
+
+struct ImageOptions {
+    int channels = 3;  ///< 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA, and 0 whatever the file has
+    /// (height, width), or one length for both. The image is scaled to cover it and cropped about its centre.
+    Ints size{};
+    bool stretch = false;  ///< scale each axis to `size` instead of cropping
+};
+
+/// A PNG or JPEG file as float32 (C, H, W) in [0, 1], turned upright as its EXIF orientation says.
+Tensor read_image(const std::filesystem::path& path, const ImageOptions& options = {});
+
+/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Reals are clamped to [0, 1], and NaN is 0.
+void write_png(const std::filesystem::path& path, const Tensor& image);
+
+/// A Dataset of the PNG and JPEG files under a folder that has one sub-folder for each class. A file is read when its
+/// observation is asked for.
+class ImageFolder {
+public:
+    /// `classes` fixes the classes and their order, as for a second folder. By default they are the sorted names of
+    /// the sub-folders that hold an image.
+    explicit ImageFolder(const std::filesystem::path& folder, const ImageOptions& options = {},
+                         std::vector<std::string> classes = {});
+
+    std::int64_t size() const { return static_cast<std::int64_t>(files_.size()); }
+    /// An image and its class.
+    std::tuple<Tensor, std::int64_t> operator[](std::int64_t index) const;
+
+    const std::vector<std::string>& classes() const { return classes_; }
+    /// The file of each observation.
+    const std::vector<std::filesystem::path>& files() const { return files_; }
+    /// The files left out because they are in no class's folder or have another extension. Hidden ones are not listed.
+    const std::vector<std::filesystem::path>& skipped() const { return skipped_; }
+
+private:
+    ImageOptions options_;
+    std::vector<std::string> classes_;
+    std::vector<std::filesystem::path> files_;
+    std::vector<std::int64_t> labels_;
+    std::vector<std::filesystem::path> skipped_;
+};
+
+}  // namespace fluxnn

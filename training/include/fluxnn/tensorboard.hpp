@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <filesystem>
+#include <optional>
+
+namespace fluxnn {
+
+struct TensorBoardOptions {
+    /// For a resumed run: TensorBoard hides what earlier runs in the folder logged from this step on.
+    std::optional<std::int64_t> purge_step{};
+};
+
+/// Writes a new event file, for `tensorboard --logdir`. Each call reaches the file before it returns. Copies share the
+/// file, and any thread may call.
+class TensorBoardLogger {
+public:
+    /// Makes the folder if it is missing. Use one folder for each run.
+    explicit TensorBoardLogger(const std::filesystem::path& folder, const TensorBoardOptions& options = {});
+
+    void scalar(std::string_view tag, double value, std::int64_t step) const;
+    /// The tensor has one element. Reading it waits for its device.
+    void scalar(std::string_view tag, const Tensor& value, std::int64_t step) const;
+    /// An image as `write_png` takes it, or a batch (N, C, H, W), which is laid out in a grid.
+    void image(std::string_view tag, const Tensor& image, std::int64_t step) const;
+
+private:
+    class EventFile;
+    std::shared_ptr<EventFile> file_;
+};
+
+}  // namespace fluxnn

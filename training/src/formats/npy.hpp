@@ -1,0 +1,12 @@
+#pragma once
+
+#include <fluxnn/array_files.hpp>
+
+#include "io/input.hpp"
+
+namespace fluxnn::detail {
+
+Tensor read_npy(const Input& input);
+TensorMap read_npz(const Input& input);
+
+}  // namespace fluxnn::detail
