@@ -1,5 +1,6 @@
 #include <fluxnn/error.hpp>
 #include <fluxnn/internal/geometry.hpp>
+#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 
 namespace fluxnn {
@@ -55,6 +56,10 @@ void check_range(std::string_view caller, std::string_view option, const Ints& v
                                              value < least ? least : max_window_value, ", got ", value));
         }
     }
+}
+
+AxisGeometry axis_of(const Window& window, Index i) {
+    return {.kernel = window.kernel()[i], .stride = window.stride()[i], .dilation = window.dilation()[i], .before = window.pad()[2 * i], .after = window.pad()[2 * i + 1]};
 }
 
 Shape image_shape(const Geometry& geometry, Index batch, Index channels, Index AxisGeometry::*length) {
@@ -116,12 +121,8 @@ Geometry window_geometry(std::string_view caller, const Window& window, const Sh
     Geometry geometry{static_cast<int>(window.rank())};
     for (Index i = 0; i < window.rank(); ++i) {
         AxisGeometry& axis = geometry.axes[i];
-        axis = {.input = input[i + 2],
-                .kernel = window.kernel()[i],
-                .stride = window.stride()[i],
-                .dilation = window.dilation()[i],
-                .before = window.pad()[2 * i],
-                .after = window.pad()[2 * i + 1]};
+        axis = axis_of(window, i);
+        axis.input = input[i + 2];
         const Index padded = axis.input + axis.before + axis.after;
         const Index room = padded - axis.span() + (window.ceil_mode() ? axis.stride - 1 : 0);
         axis.output = room < 0 ? 0 : room / axis.stride + 1;
@@ -132,6 +133,21 @@ Geometry window_geometry(std::string_view caller, const Window& window, const Sh
             throw ShapeError(
                 caller, text("the kernel spans ", axis.span(), " cells on axis ", i + 2, ", but shape ", input,
                              " has only ", padded, " there with its padding. Use more padding or a larger input."));
+        }
+    }
+    return geometry;
+}
+
+Geometry transposed_geometry(std::string_view caller, const Window& window, const Ints& outpad, const Shape& input) {
+    check_spatial_rank(caller, input, window.rank());
+    Geometry geometry{static_cast<int>(window.rank())};
+    for (Index i = 0; i < window.rank(); ++i) {
+        AxisGeometry& axis = geometry.axes[i];
+        axis = axis_of(window, i);
+        axis.output = input[i + 2];
+        axis.input = element_count({axis.output - 1, axis.stride}) + axis.span() - axis.before - axis.after + outpad[i];
+        if (axis.input < 1) {
+            throw ShapeError(caller, text("the padding leaves no output on axis ", i + 2, " of shape ", input, ". Use less padding or a larger input."));
         }
     }
     return geometry;

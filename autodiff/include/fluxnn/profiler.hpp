@@ -5,6 +5,9 @@
 #include <string>
 
 namespace fluxnn {
+namespace detail {
+class Timed;
+}
 
 /// While one lives, it times the calling thread's kernels. On a GPU it waits for each of them.
 class Profiler {
@@ -26,9 +29,11 @@ public:
 
     /// The slowest first.
     std::vector<Row> rows() const;
-    void add(const Row& call);
 
 private:
+    friend class detail::Timed;
+    void add(const Row& call);
+
     Profiler* outer_;
     std::vector<Row> rows_;
 };

@@ -21,6 +21,8 @@ private:
     std::chrono::steady_clock::time_point start_;
 };
 
+/// A Profiler waits for every kernel, so a step cannot be recorded while one lives.
+bool is_profiling();
 /// Whether a tape is being walked on this thread.
 bool in_backward_pass();
 

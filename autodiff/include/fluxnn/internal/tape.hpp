@@ -33,6 +33,8 @@ public:
     }
     /// An input's gradient so far, to add to in place. Only while no outer tape records.
     Tensor accumulator(std::size_t input, const Shape& shape, Layout layout);
+    /// Whether a kernel may write over `dy`.
+    bool owns_dy() const;
 
     Tensor dy;
 

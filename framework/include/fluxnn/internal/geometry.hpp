@@ -90,6 +90,10 @@ void check_spatial_rank(std::string_view caller, const Shape& shape, Index spati
 /// Throws a ShapeError if the window does not fit an input of this shape.
 Geometry window_geometry(std::string_view caller, const Window& window, const Shape& input);
 
+/// The geometry of the convolution whose adjoint takes this `input`. With an `outpad` as large as the stride, its
+/// `output` stops short of the windows that would fit.
+Geometry transposed_geometry(std::string_view caller, const Window& window, const Ints& outpad, const Shape& input);
+
 /// One value for each of `rank` axes, from one or from `rank` of them, each at least `least`.
 Ints per_axis(std::string_view caller, std::string_view option, const Ints& values, Index rank, Index least);
 

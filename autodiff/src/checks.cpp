@@ -1,0 +1,79 @@
+#include <fluxnn/internal/checks.hpp>
+
+namespace fluxnn::detail {
+
+Index checked_axis(std::string_view caller, Index axis, Index rank) {
+    if (axis < -rank || axis >= rank) {
+        throw ArgumentError(caller, text("axis ", axis, " is out of range for ", rank, rank == 1 ? " axis" : " axes"));
+    }
+    return axis < 0 ? axis + rank : axis;
+}
+
+Ints checked_axes(std::string_view caller, const Ints& axes, Index rank) {
+    Ints result;
+    for (const Index given : axes) {
+        const Index axis = checked_axis(caller, given, rank);
+        if (std::ranges::count(result, axis) > 0) {
+            throw ArgumentError(caller, text("axis ", axis, " comes twice in ", axes));
+        }
+        result.push_back(axis);
+    }
+    return result;
+}
+
+void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype) {
+    if (x.dtype() != dtype) {
+        throw ArgumentError(caller, text("expected ", role, " to be ", dtype, ", got ", x.dtype(), ". Convert it with cast<T>(x)."));
+    }
+}
+
+void check_floating(std::string_view caller, const Tensor& x) {
+    if (!is_floating(x.dtype())) {
+        throw ArgumentError(caller, text("expected float32 or float64, got ", x.dtype(), ". Convert it with cast<float>(x)."));
+    }
+}
+
+void check_same_dtype(std::string_view caller, const Tensor& a, const Tensor& b) {
+    if (!b.is_none() && a.dtype() != b.dtype()) {
+        throw ArgumentError(caller, text("cannot mix ", a.dtype(), " and ", b.dtype(),
+                                         ". Convert a tensor with cast<T>(x), or a model with f32 or f64."));
+    }
+}
+
+void check_shape(std::string_view caller, std::string_view role, const Tensor& x, const Shape& shape) {
+    if (!x.is_none() && x.shape() != shape) {
+        throw ShapeError(caller, text("expected ", role, " to have shape ", shape, ", got shape ", x.shape()));
+    }
+}
+
+void check_at_least(std::string_view caller, std::string_view role, Index value, Index least) {
+    if (value < least) {
+        throw ArgumentError(caller, text(role, " must be at least ", least, ", got ", value));
+    }
+}
+
+Device common_device(std::string_view caller, Device device, const Tensor& x) {
+    if (x.is_none() || x.device() == device || device == Device::shape_only()) {
+        return device;
+    }
+    if (x.device() != Device::shape_only()) {
+        throw DeviceError(caller, text("cannot mix tensors on ", device, " and on ", x.device(), ". Move one with to(x, device)."));
+    }
+    return x.device();
+}
+
+Shape broadcast_shape(std::string_view caller, const Shape& a, const Shape& b) {
+    const bool a_is_longer = a.size() >= b.size();
+    Shape result = a_is_longer ? a : b;
+    const Shape& shorter = a_is_longer ? b : a;
+    for (Index back = 1; back <= shorter.size(); ++back) {
+        if (result[-back] == 1) {
+            result[-back] = shorter[-back];
+        } else if (shorter[-back] != 1 && shorter[-back] != result[-back]) {
+            throw ShapeError(caller, text("shapes ", a, " and ", b, " do not broadcast: counted from the end, lengths must be equal or 1"));
+        }
+    }
+    return result;
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,101 @@
+#include <fluxnn/products.hpp>
+
+#include "rules.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+/// Of matrices, or of batches of them with one first axis.
+Tensor multiply(const char* op, const Tensor& a, const Tensor& b, const Epilogue& epilogue, Device device) {
+    Shape shape = a.shape();
+    const Index depth = std::exchange(shape[-1], b.shape()[-1]);
+    Tensor y = empty(shape, a.dtype(), device);
+    const double flops = 2.0 * static_cast<double>(y.size()) * static_cast<double>(depth);
+    return compute(op, std::move(y), [&](Backend& kernels, const Tensor& out) { depth == 0 ? kernels.fill(out, 0) : kernels.matmul(out, a, b, epilogue); }, flops);
+}
+
+Tensor product(const Tensor& a, const Tensor& b) {
+    return record("matmul", multiply("matmul", a, b, {}, check_alike("matmul", a, b)), {a, b}, [a = Saved(a), b = Saved(b)](Backward& back) {
+        back.give(0, [&] { return product(back.dy, transpose(*b)); });
+        back.give(1, [&] { return product(transpose(*a), back.dy); });
+    });
+}
+
+Shape leading(const Tensor& x, Index left_out) {
+    Shape shape;
+    for (Index axis = 0; axis < x.rank() - left_out; ++axis) {
+        shape.push_back(x.shape()[axis]);
+    }
+    return shape;
+}
+
+Shape followed_by(Shape shape, const Shape& rest) {
+    for (const Index length : rest) {
+        shape.push_back(length);
+    }
+    return shape;
+}
+
+/// Applies `f` to `x` as one matrix, whose rows are all but the last axis.
+template <class F>
+Tensor on_rows(const Tensor& x, const F& f) {
+    if (x.rank() == 2) {
+        return f(x);
+    }
+    const Shape rows = leading(x, 1);
+    const Tensor y = f(reshape(x, {element_count(rows), x.shape()[-1]}));
+    return reshape(y, followed_by(rows, {y.shape()[1]}));
+}
+
+Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FusedActivation activation) {
+    const Device device = check_alike("linear", x, weight, bias);
+    Tensor y = multiply("linear", x, transposed_view(weight), {bias.is_none() ? bias : dense(bias), activation}, device);
+    const EpilogueRule epilogue(y, activation, 1, 2);
+    return record("linear", std::move(y), {x, weight, bias}, [x = Saved(x), weight = Saved(weight), epilogue](Backward& back) {
+        const Tensor dz = epilogue(back);
+        back.give(0, [&] { return product(dz, *weight); });
+        back.give(1, [&] { return product(transpose(dz), *x); });
+    });
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+    check_floating("matmul", a);
+    if (a.rank() == 0 || b.rank() == 0 || a.shape()[-1] != b.shape()[b.rank() == 1 ? 0 : -2]) {
+        throw ShapeError("matmul", text("cannot multiply shapes ", a.shape(), " and ", b.shape(), ": the columns of one must match the rows of the other"));
+    }
+    if (b.rank() == 1) {
+        return squeeze(matmul(a, unsqueeze(b, 1)), -1);
+    }
+    if (b.rank() == 2) {
+        return on_rows(a, [&](const Tensor& rows) { return product(rows, b); });
+    }
+    if (a.rank() == 1) {
+        return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    }
+    const Shape batch = broadcast_shape("matmul", leading(a, 2), leading(b, 2));
+    const auto batched = [&](const Tensor& x) {
+        const Shape matrix = x.shape().from(x.rank() - 2);
+        return reshape(broadcast_to(x, followed_by(batch, matrix)), followed_by({element_count(batch)}, matrix));
+    };
+    return reshape(product(batched(a), batched(b)), followed_by(batch, {a.shape()[-2], b.shape()[-1]}));
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation) {
+    if (weight.rank() != 2 || weight.shape()[1] == 0) {
+        throw ShapeError("linear", text("expected a weight (out, in) with at least one input, got shape ", weight.shape()));
+    }
+    if (x.rank() == 0 || x.shape()[-1] != weight.shape()[1]) {
+        const bool flattens = x.rank() > 2 && element_count(x.shape().from(1)) == weight.shape()[1];
+        throw ShapeError("linear", text("expected ", weight.shape()[1], " features on the last axis, got shape ", x.shape(), flattens ? ". Put flatten before it." : ""));
+    }
+    check_floating("linear", x);
+    check_shape("linear", "the bias", bias, {weight.shape()[0]});
+    return finish_activation(activation, on_rows(x, [&](const Tensor& rows) { return fused_linear(rows, weight, bias, fused_part(activation)); }));
+}
+
+}  // namespace fluxnn

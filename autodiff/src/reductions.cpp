@@ -1,0 +1,165 @@
+#include <fluxnn/convert.hpp>
+
+#include "rules.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+constexpr ReduceOptions keep{.keepdims = true};
+
+Ints all_axes(const Tensor& x) { return axes_except(x.rank(), -1); }
+
+/// The shapes of a reduction.
+struct Reduction {
+    Reduction(const char* name, const Tensor& x, const Ints& given, bool keepdims) : op(name), axes(checked_axes(op, given, x.rank())), kept(x.shape()) {
+        for (Index axis = 0; axis < x.rank(); ++axis) {
+            const bool reduced = std::ranges::count(axes, axis) > 0;
+            count *= reduced ? std::exchange(kept[axis], 1) : 1;
+            if (keepdims || !reduced) {
+                result.push_back(kept[axis]);
+            }
+        }
+    }
+
+    void require_values(const Tensor& x) const {
+        if (count == 0) {
+            throw ShapeError(op, text("shape ", x.shape(), " has no values to choose from on axes ", axes));
+        }
+    }
+
+    Tensor apply(ReduceOp kind, const Tensor& x) const {
+        return compute(op, empty(result, x.dtype(), x.device()), [&](Backend& kernels, const Tensor& out) {
+            count == 0 ? kernels.fill(out, 0) : kernels.reduce(result == kept ? out : reshaped(out, kept), kind, x);
+        });
+    }
+
+    const char* op;
+    Ints axes;
+    Shape kept;  ///< with length 1 on the reduced axes
+    Shape result;
+    Index count = 1;  ///< values for each result
+};
+
+/// `y` was picked from each group of `x`, and the cells that equal it share its gradient.
+Tensor record_choice(const Reduction& reduction, const Tensor& y, const Tensor& x) {
+    return record(reduction.op, y, {x}, [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](Backward& back) {
+        const Tensor chosen = (*x == reshaped(*y, kept)) | isnan(*x);
+        const Tensor ties = cast(sum(chosen, axes, keep), back.dy.dtype());
+        back.give(0, [&] { return where(chosen, reshape(back.dy, kept) / ties, 0); });
+    });
+}
+
+Tensor extreme(const char* op, ReduceOp kind, const Tensor& x, const Ints& axes, ReduceOptions options) {
+    const Reduction reduction(op, x, axes, options.keepdims);
+    reduction.require_values(x);
+    return record_choice(reduction, reduction.apply(kind, x), x);
+}
+
+Tensor position_of_extreme(const char* op, bool largest, const Tensor& x, Index axis, ReduceOptions options) {
+    const Reduction reduction(op, x, {axis}, options.keepdims);
+    reduction.require_values(x);
+    return compute(op, empty(reduction.result, DType::int64, x.device()), [&](Backend& kernels, const Tensor& out) {
+        kernels.arg_extreme(reshaped(out, reduction.kept), x, reduction.axes[0], largest);
+    });
+}
+
+}  // namespace
+
+Ints detail::axes_except(Index rank, Index kept) {
+    Ints axes;
+    for (Index axis = 0; axis < rank; ++axis) {
+        if (axis != kept) {
+            axes.push_back(axis);
+        }
+    }
+    return axes;
+}
+
+Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
+    if (x.shape() == shape) {
+        return x;
+    }
+    Ints axes;
+    const Index added = x.rank() - shape.size();
+    for (Index axis = 0; axis < x.rank(); ++axis) {
+        if (axis < added || shape[axis - added] != x.shape()[axis]) {
+            axes.push_back(axis);
+        }
+    }
+    return reshape(sum(x, axes), shape);
+}
+
+Tensor sum(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    const Reduction reduction("sum", x, axes, options.keepdims);
+    const Tensor y = reduction.apply(ReduceOp::sum, element_bytes(x.dtype()) == 1 ? cast<std::int64_t>(x) : x);
+    return record("sum", y, {x}, [kept = reduction.kept, shape = x.shape()](Backward& back) {
+        back.give(0, [&] { return broadcast_to(reshape(back.dy, kept), shape); });
+    });
+}
+
+Tensor mean(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    check_floating("mean", x);
+    const Index count = Reduction("mean", x, axes, true).count;
+    return sum(x, axes, options) / count;
+}
+
+Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options) {
+    check_floating("var", x);
+    const Index divisor = std::max<Index>(Reduction("var", x, axes, true).count - (options.corrected ? 1 : 0), 0);
+    return sum(square(x - mean(x, axes, keep)), axes, {options.keepdims}) / divisor;
+}
+
+Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    check_floating("logsumexp", x);
+    const Reduction reduction("logsumexp", x, axes, options.keepdims);
+    if (reduction.count == 0) {
+        return log(sum(x, axes, options));
+    }
+    const Tensor largest = max(ignore_derivatives(x), axes, keep);
+    // A group of nothing but minus infinity gives that, with no gradient.
+    const Tensor masked = largest == -std::numeric_limits<double>::infinity();
+    const Tensor total = sum(exp(x - where(isfinite(largest), largest, 0)), axes, keep);
+    return reshape(log(where(masked, 1, total)) + largest, reduction.result);
+}
+
+Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options) { return extreme("max", ReduceOp::max, x, axes, options); }
+Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options) { return extreme("min", ReduceOp::min, x, axes, options); }
+
+Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options) {
+    check_floating("median", x);
+    const Reduction reduction("median", x, {axis}, options.keepdims);
+    reduction.require_values(x);
+    const Tensor sorted = sort(ignore_derivatives(x), axis);
+    const Tensor last = slice(sorted, axis, -1);  // NaN, if there is one
+    const auto ranked = [&](Index rank) {
+        const Tensor value = where(isnan(last), last, slice(sorted, axis, rank, rank + 1));
+        return record_choice(reduction, reshape(value, reduction.result), x);
+    };
+    const Index middle = reduction.count / 2;
+    return reduction.count % 2 == 1 ? ranked(middle) : (ranked(middle - 1) + ranked(middle)) / 2;
+}
+
+Tensor argmax(const Tensor& x, std::int64_t axis, ReduceOptions options) { return position_of_extreme("argmax", true, x, axis, options); }
+Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options) { return position_of_extreme("argmin", false, x, axis, options); }
+
+Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
+Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
+Tensor var(const Tensor& x) { return var(x, all_axes(x)); }
+Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x)); }
+Tensor max(const Tensor& x) { return max(x, all_axes(x)); }
+Tensor min(const Tensor& x) { return min(x, all_axes(x)); }
+Tensor argmax(const Tensor& x) { return argmax(reshape(x, {x.size()}), 0); }
+Tensor argmin(const Tensor& x) { return argmin(reshape(x, {x.size()}), 0); }
+
+Tensor argsort(const Tensor& x, std::int64_t axis, SortOptions options) {
+    axis = checked_axis("sort", axis, x.rank());
+    return compute("argsort", empty(x.shape(), DType::int64, x.device(), x.layout()),
+                   [&](Backend& kernels, const Tensor& out) { kernels.argsort(out, x, axis, options.descending); });
+}
+
+Tensor sort(const Tensor& x, std::int64_t axis, SortOptions options) { return gather(x, axis, argsort(x, axis, options)); }
+
+}  // namespace fluxnn

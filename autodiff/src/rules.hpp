@@ -1,0 +1,56 @@
+// Differentiable steps that several ops' rules share.
+#pragma once
+
+#include <fluxnn/activation.hpp>
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/creation.hpp>
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/compute.hpp>
+#include <fluxnn/internal/tape.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
+
+namespace fluxnn::detail {
+
+/// Undoes a broadcast from `shape`, by summing.
+Tensor sum_to(const Tensor& x, const Shape& shape);
+
+/// `x` itself if it is dense in `layout`, else a copy that is.
+Tensor in_layout(const Tensor& x, Layout layout);
+
+/// The layout in which the convolution and pooling kernels of its device want this image.
+Layout preferred_layout(const Tensor& image);
+
+/// `x` with these many cells of `value` before and after it on each axis.
+Tensor surround(const Tensor& x, const Ints& widths, Scalar value);
+
+/// `dy` times the slope of the activation whose result is `y`.
+Tensor activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y);
+
+/// The part of an activation that a kernel can do: all of it, or the identity.
+FusedActivation fused_part(const Activation& activation);
+/// Applies what `fused_part` left.
+Tensor finish_activation(const Activation& activation, Tensor y);
+
+/// The rule of a kernel's epilogue, for the start of its op's rule.
+class EpilogueRule {
+public:
+    /// The bias lies along `axis` of the result `y`, and is the op's input number `bias_input`.
+    EpilogueRule(const Tensor& y, FusedActivation activation, Index axis, std::size_t bias_input)
+        : y_(activation == FusedActivation::identity ? Tensor() : y), activation_(activation), layout_(y.layout()), axis_(axis), bias_input_(bias_input) {}
+
+    /// Gives the bias its gradient, and returns the gradient before the epilogue, dense in the result's layout.
+    Tensor operator()(Backward& back) const;
+
+private:
+    Saved y_;
+    FusedActivation activation_;
+    Layout layout_;
+    Index axis_;
+    std::size_t bias_input_;
+};
+
+/// Every axis of this rank but one.
+Ints axes_except(Index rank, Index kept);
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,179 @@
+// Ops that take tensors apart and put them together.
+#include "rules.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+/// Evenly spaced cells of one axis.
+struct Run {
+    Index axis;
+    Index first;
+    Index count;
+    Index step = 1;
+
+    Tensor view(const Tensor& x) const { return sliced_view(x, axis, first, count, step); }
+};
+
+Tensor take(const Tensor& x, const Run& run);
+
+/// The adjoint of `take`: zeros of `shape`, with `part` in the run's cells.
+Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
+    const Tensor y = compute("place", empty(shape, part.dtype(), part.device(), part.layout()), [&](Backend& kernels, const Tensor& out) {
+        kernels.fill(out, 0);
+        if (has_data(part)) {
+            kernels.copy(run.view(out), part);
+        }
+    });
+    return record("place", y, {part}, [run](Backward& back) { back.give(0, [&] { return take(back.dy, run); }); });
+}
+
+Tensor take(const Tensor& x, const Run& run) {
+    return record("slice", run.view(x), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
+        if (is_recording() || !has_data(back.dy)) {
+            back.give(0, [&] { return place(back.dy, run, shape); });
+            return;
+        }
+        // In place, so that taking an axis apart costs its length and not the square of it.
+        compute("add", run.view(back.accumulator(0, shape, layout)),
+                [&](Backend& kernels, const Tensor& out) { kernels.binary(out, BinaryOp::add, out, back.dy); });
+    });
+}
+
+void check_some(std::string_view caller, const std::vector<Tensor>& parts) {
+    if (parts.empty()) {
+        throw ArgumentError(caller, "expected at least one tensor");
+    }
+}
+
+}  // namespace
+
+Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_t end, std::int64_t step) {
+    axis = checked_axis("slice", axis, x.rank());
+    check_at_least("slice", "step", step, 1);
+    const Index length = x.shape()[axis];
+    const Index first = begin < 0 ? begin + length : begin;
+    const Index last = end == to_end ? length : end < 0 ? end + length : end;
+    if (first < 0 || first > last || last > length) {
+        throw ShapeError("slice", text("[", begin, ", ", end == to_end ? length : end, ") does not lie on axis ", axis, " of shape ", x.shape()));
+    }
+    return take(x, {axis, first, first == last ? 0 : (last - first - 1) / step + 1, step});
+}
+
+Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index) {
+    axis = checked_axis("selectdim", axis, x.rank());
+    const Index length = x.shape()[axis];
+    if (index < -length || index >= length) {
+        throw ShapeError("selectdim", text("position ", index, " does not lie on axis ", axis, " of shape ", x.shape()));
+    }
+    return squeeze(take(x, {axis, index < 0 ? index + length : index, 1}), axis);
+}
+
+Tensor reverse(const Tensor& x, const Ints& axes) {
+    Tensor backwards = x;
+    for (const Index axis : checked_axes("reverse", axes, x.rank())) {
+        backwards = sliced_view(backwards, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
+    }
+    const Tensor y = compute("reverse", empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.copy(out, backwards); });
+    return record("reverse", y, {x}, [axes](Backward& back) { back.give(0, [&] { return reverse(back.dy, axes); }); });
+}
+
+Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis) {
+    check_some("cat", parts);
+    const Tensor& first = parts.front();
+    axis = checked_axis("cat", axis, first.rank());
+    Shape shape = first.shape();
+    Device device = first.device();
+    Layout layout = Layout::channels_first;
+    std::vector<Run> runs;
+    Index total = 0;
+    for (const Tensor& part : parts) {
+        shape[axis] = part.rank() == first.rank() ? part.shape()[axis] : 0;
+        if (part.shape() != shape) {
+            throw ShapeError("cat", text("shapes ", first.shape(), " and ", part.shape(), " may differ on axis ", axis, " only"));
+        }
+        check_same_dtype("cat", first, part);
+        device = common_device("cat", device, part);
+        layout = part.layout() == Layout::channels_last ? part.layout() : layout;
+        runs.push_back({axis, total, shape[axis]});
+        total = element_count({total + shape[axis]});
+    }
+    shape[axis] = total;
+    const Tensor y = compute("cat", empty(shape, first.dtype(), device, layout), [&](Backend& kernels, const Tensor& out) {
+        for (std::size_t i = 0; i < parts.size(); ++i) {
+            if (has_data(parts[i])) {
+                kernels.copy(runs[i].view(out), parts[i]);
+            }
+        }
+    });
+    return record("cat", y, parts, [runs = std::move(runs)](Backward& back) {
+        for (std::size_t i = 0; i < runs.size(); ++i) {
+            back.give(i, [&] { return take(back.dy, runs[i]); });
+        }
+    });
+}
+
+Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
+    check_some("stack", parts);
+    axis = checked_axis("stack", axis, parts.front().rank() + 1);
+    std::vector<Tensor> slabs;
+    for (const Tensor& part : parts) {
+        check_shape("stack", "every part", part, parts.front().shape());
+        slabs.push_back(unsqueeze(part, axis));
+    }
+    return cat(slabs, axis);
+}
+
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis) {
+    axis = checked_axis("chunk", axis, x.rank());
+    const Index length = x.shape()[axis];
+    if (count < 1 || count > std::max<Index>(length, length == 0 ? 1024 : 1)) {
+        throw ArgumentError("chunk", text("cannot cut axis ", axis, " of shape ", x.shape(), " into ", count, " parts"));
+    }
+    const Index size = ceil_div(length, count);
+    std::vector<Tensor> parts;
+    parts.reserve(count);
+    for (Index i = 0; i < count; ++i) {
+        parts.push_back(slice(x, axis, std::min(i * size, length), std::min((i + 1) * size, length)));
+    }
+    return parts;
+}
+
+std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis) {
+    std::vector<Tensor> parts(x.shape()[checked_axis("unstack", axis, x.rank())]);
+    for (Index i = 0; i < std::ssize(parts); ++i) {
+        parts[i] = selectdim(x, axis, i);
+    }
+    return parts;
+}
+
+Tensor detail::surround(const Tensor& x, const Ints& widths, Scalar value) {
+    Shape shape = x.shape();
+    std::vector<Run> runs;
+    for (Index axis = 0; axis < x.rank(); ++axis) {
+        shape[axis] += widths[2 * axis] + widths[2 * axis + 1];
+        if (shape[axis] != x.shape()[axis]) {
+            runs.push_back({axis, widths[2 * axis], x.shape()[axis]});
+        }
+    }
+    const Tensor y = compute("pad", empty(shape, x.dtype(), x.device(), x.layout()), [&](Backend& kernels, Tensor out) {
+        kernels.fill(out, value);
+        for (const Run& run : runs) {
+            out = run.view(out);
+        }
+        if (has_data(x)) {
+            kernels.copy(out, x);
+        }
+    });
+    return record("pad", y, {x}, [runs](Backward& back) {
+        Tensor middle = back.dy;
+        for (const Run& run : runs) {
+            middle = take(middle, run);
+        }
+        back.give(0, [&] { return middle; });
+    });
+}
+
+}  // namespace fluxnn
