@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fluxnn/layer.hpp>
+#include <fluxnn/shapes.hpp>
 
 namespace fluxnn {
 
@@ -46,7 +47,7 @@ public:
     const Layer& operator[](std::string_view name) const { return layers_[position(name)]; }
     Layer& operator[](std::string_view name) { return layers_[position(name)]; }
     /// The layers [begin, end), sharing their parameters. Negative bounds count from the end.
-    Chain slice(std::int64_t begin, std::int64_t end) const;
+    Chain slice(std::int64_t begin, std::int64_t end = to_end) const;
 
     void fluxnn_walk(Walker& walker);
 

@@ -63,6 +63,9 @@ auto run_layer(const L& layer, const Forward& forward) {
     }
 }
 
+/// For a layer that takes its rank from its input: 1, 2 or 3, or a ShapeError.
+Index spatial_rank_of(std::string_view caller, const Tensor& x);
+
 /// Zeros that go with `weight`, or none if the layer has no bias.
 Tensor initial_bias(bool wanted, Index length, const Tensor& weight);
 

@@ -1,0 +1,67 @@
+#include <fluxnn/internal/layer_support.hpp>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+std::string_view type_name(ModelRef layer) {
+    struct Outermost : Walker {
+        void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
+        void layer(const LayerInfo& info) override { type = type.empty() ? info.type : type; }
+
+        std::string_view type;
+    } outermost;
+    layer.walk(outermost);
+    return outermost.type;
+}
+
+}  // namespace
+
+Tensor detail::only_output(Tensors outputs) {
+    if (outputs.size() != 1) {
+        throw ArgumentError("Layer",
+                            text("expected one output, got ", outputs.size(), ". To take several, call apply({x})."));
+    }
+    return std::move(outputs.front());
+}
+
+Layer::Layer(TensorFunction function) : held_(std::make_unique<Holder<TensorFunction>>(function)) {
+    if (function == nullptr) {
+        throw ArgumentError("Layer", "the function is null");
+    }
+}
+
+Layer& Layer::operator=(const Layer& other) {
+    if (this != &other) {
+        held_ = other.held_->clone();
+    }
+    return *this;
+}
+
+Tensors Layer::apply(Tensors values) const {
+    if (!held_->call(values)) {
+        throw ArgumentError(type_name(*this), text("this layer does not take ", values.size(),
+                                                   values.size() == 1 ? " input" : " inputs"));
+    }
+    report_outputs(held_->object(), held_->type(), values);
+    return values;
+}
+
+void Layer::Held::walk_function(Walker& walker) const {
+    if (type() != typeid(TensorFunction)) {
+        walker.layer({"<function>", object(), &type(), [](const void*) { return std::string("<function>"); }});
+        return;
+    }
+    static constexpr auto name = [](const void* function) {
+        return function_name(*static_cast<const TensorFunction*>(function));
+    };
+    walker.layer({name(object()), object(), &type(), [](const void* function) { return std::string(name(function)); }});
+}
+
+void Layer::throw_wrong_type() const {
+    throw ArgumentError("Layer::as", text("this layer is a ", type_name(*this), ", not the type that was asked for"));
+}
+
+}  // namespace fluxnn

@@ -1,0 +1,50 @@
+#include <fluxnn/internal/layer_support.hpp>
+
+namespace fluxnn::detail {
+
+Call& Call::activation(const Activation& activation) {
+    return activation.is(identity) ? *this : argument(activation.name());
+}
+
+Call& Call::option(std::string_view name, const Ints& values, const Ints& usual) {
+    const auto shortest = [](const Ints& list) {
+        return !list.empty() && std::ranges::count(list, list[0]) == list.size() ? text(list[0]) : braced(list);
+    };
+    return option<std::string>(name, shortest(values), shortest(usual));
+}
+
+Call::operator std::string() const {
+    return text(type_, '(', arguments_, options_.empty() ? "" : text(arguments_.empty() ? "{" : ", {", options_, '}'),
+                ')');
+}
+
+std::string Call::braced(const Ints& values) {
+    std::string list = text(values);
+    list.front() = '{';
+    list.back() = '}';
+    return list;
+}
+
+Call& Call::add(std::string& list, const std::string& item) {
+    list += list.empty() ? item : ", " + item;
+    return *this;
+}
+
+Index spatial_rank_of(std::string_view caller, const Tensor& x) {
+    if (x.rank() < 3 || x.rank() > 5) {
+        throw ShapeError(caller, text("expected (N, C) and then 1, 2 or 3 spatial axes, got shape ", x.shape()));
+    }
+    return x.rank() - 2;
+}
+
+Tensor initial_bias(bool wanted, Index length, const Tensor& weight) {
+    return wanted ? zeros({length}, options_of(weight)) : Tensor();
+}
+
+void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, Index length) {
+    check_floating(caller, weight);
+    check_alike(caller, weight, bias);
+    check_shape(caller, "the bias", bias, {length});
+}
+
+}  // namespace fluxnn::detail

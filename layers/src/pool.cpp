@@ -1,0 +1,90 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/pool.hpp>
+
+#include <cmath>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+template <class Options>
+Window window_of(std::string_view caller, const Extents& window, const Options& options) {
+    return pool_window(caller, window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode);
+}
+
+Call pool_call(std::string_view type, const Window& window) {
+    return Call(type)
+        .list(window.kernel())
+        .option("stride", window.stride(), window.kernel())
+        .option("pad", window.pad(), Ints(0))
+        .option("dilation", window.dilation(), Ints(1))
+        .option("ceil_mode", window.ceil_mode(), false);
+}
+
+Ints one_cell(const Tensor& x) { return Ints::filled(spatial_rank_of("pool", x), 1); }
+
+}  // namespace
+
+MaxPool::MaxPool(const Extents& window, const MaxPoolOptions& options)
+    : Windowed(window_of("MaxPool", window, options)) {}
+Tensor MaxPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return detail::maxpool(x, window_); });
+}
+std::string MaxPool::describe() const { return pool_call("MaxPool", window_); }
+
+MeanPool::MeanPool(const Extents& window, const MeanPoolOptions& options)
+    : Windowed(window_of("MeanPool", window, options)), count_include_pad_(options.count_include_pad) {}
+Tensor MeanPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return detail::meanpool(x, window_, count_include_pad_); });
+}
+std::string MeanPool::describe() const {
+    return pool_call("MeanPool", window_).option("count_include_pad", count_include_pad_, true);
+}
+std::string MeanPool::geometry() const { return window_text() + (count_include_pad_ ? ", count_include_pad" : ""); }
+
+LPPool::LPPool(const Extents& window, double p, const LPPoolOptions& options)
+    : Windowed(window_of("LPPool", window, options)), p_(p) {
+    if (!std::isfinite(p) || p <= 0) {
+        throw ArgumentError("LPPool", text("p must be positive and finite, got ", p, ". For infinity use MaxPool."));
+    }
+}
+
+Tensor LPPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        Tensor total = detail::meanpool(pow(x, p_), window_, true) * element_count(kernel());
+        if (p_ == 1) {
+            return total;
+        }
+        const Tensor is_zero = total == 0;
+        return where(is_zero, 0, pow(where(is_zero, 1, total), 1 / p_));
+    });
+}
+
+std::string LPPool::describe() const { return pool_call("LPPool", window_).argument(p_); }
+std::string LPPool::geometry() const { return text(window_text(), ", p ", p_); }
+
+AdaptiveMaxPool::AdaptiveMaxPool(const Extents& output) : output_(adaptive_output("AdaptiveMaxPool", output.lengths)) {}
+Tensor AdaptiveMaxPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return adaptive_maxpool(x, output_); });
+}
+std::string AdaptiveMaxPool::describe() const { return Call("AdaptiveMaxPool").list(output_); }
+
+AdaptiveMeanPool::AdaptiveMeanPool(const Extents& output)
+    : output_(adaptive_output("AdaptiveMeanPool", output.lengths)) {}
+Tensor AdaptiveMeanPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return adaptive_meanpool(x, output_); });
+}
+std::string AdaptiveMeanPool::describe() const { return Call("AdaptiveMeanPool").list(output_); }
+
+Tensor GlobalMaxPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return adaptive_maxpool(x, one_cell(x)); });
+}
+Tensor GlobalMeanPool::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] { return adaptive_meanpool(x, one_cell(x)); });
+}
+
+}  // namespace fluxnn

@@ -1,0 +1,195 @@
+// A model as an indented tree of constructor calls, in Flux's manner.
+#include "printing.hpp"
+
+#include <unistd.h>
+
+#include <fluxnn/inspect.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <map>
+
+namespace fluxnn::detail {
+namespace {
+
+struct Node {
+    std::string name{};
+    std::optional<LayerInfo> layer{};
+    std::map<std::uint64_t, Tensor> trained{};  ///< all below this node, each once
+    std::map<std::uint64_t, Tensor> untrained{};
+    std::vector<Node> children{};
+
+    bool is_empty() const { return !layer && children.empty() && trained.empty() && untrained.empty(); }
+    bool is_leaf() const { return children.empty() || (layer && layer->describe != nullptr); }
+};
+
+class TreeBuilder : public Walker {
+public:
+    void enter(FieldKey key) override { path.push_back({std::string(key.name)}); }
+    void layer(const LayerInfo& info) override { path.back().layer = info; }
+    void tensor(Tensor& value, bool trainable) override {
+        for (Node& node : path) {
+            (trainable && is_floating(value.dtype()) ? node.trained : node.untrained).emplace(value.id(), value);
+        }
+    }
+    void leave() override {
+        Node done = std::move(path.back());
+        path.pop_back();
+        if (!done.is_empty()) {
+            path.back().children.push_back(std::move(done));
+        }
+    }
+
+    std::vector<Node> path{1};
+};
+
+std::string with_underscores(Index number) {
+    std::string digits = std::to_string(number);
+    for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) {
+        digits.insert(at, "_");
+    }
+    return digits;
+}
+
+template <class Measure>
+Index total(const std::map<std::uint64_t, Tensor>& tensors, Measure measure) {
+    Index sum = 0;
+    for (const auto& [id, value] : tensors) {
+        sum += static_cast<Index>(std::invoke(measure, value));
+    }
+    return sum;
+}
+
+std::string values_in(const std::map<std::uint64_t, Tensor>& tensors) {
+    return with_underscores(total(tensors, &Tensor::size));
+}
+
+std::string memory_text(Index bytes) {
+    constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+    if (bytes < 1024) {
+        return text(bytes, " bytes");
+    }
+    double amount = static_cast<double>(bytes) / 1024;
+    std::size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < units.size(); ++unit) {
+        amount /= 1024;
+    }
+    return text(std::fixed, std::setprecision(3), amount, ' ', units.at(unit));
+}
+
+class Printer {
+public:
+    Printer(std::ostream& out, const Annotate& annotate)
+        : out_(out), annotate_(annotate), coloured_(&out == &std::cout && isatty(STDOUT_FILENO) != 0) {}
+
+    void print(const Node& node, std::size_t indent) {
+        const std::string start = std::string(indent, ' ') + (node.name.empty() ? "" : node.name + " = ");
+        const char* comma = indent > 0 ? "," : "";
+        if (node.is_leaf()) {
+            line(start + leaf_text(node) + comma, indent > 0 ? 40 : 20, joined(annotation(node), count_text(node)));
+            out_ << flags(node);
+            return;
+        }
+        out_ << start << (node.layer ? node.layer->type : "") << "{\n";
+        for (const Node& child : node.children) {
+            print(child, indent + 2);
+            out_ << '\n';
+        }
+        line(std::string(indent, ' ') + '}' + comma, indent > 0 ? 40 : 20,
+             indent > 0 ? annotation(node) : footer(node));
+    }
+
+private:
+    static std::string joined(const std::string& a, const std::string& b) {
+        return a.empty() || b.empty() ? a + b : a + ", " + b;
+    }
+
+    static std::string leaf_text(const Node& node) {
+        if (node.layer) {
+            return node.layer->describe != nullptr ? node.layer->describe(node.layer->object)
+                                                   : text(node.layer->type, "{}");
+        }
+        const Tensor& value = (node.trained.empty() ? node.untrained : node.trained).begin()->second;
+        return text(value.dtype(), value.shape());
+    }
+
+    static std::string count_text(const Node& node) {
+        if (node.trained.empty() && node.untrained.empty()) {
+            return "";
+        }
+        return text(values_in(node.trained), " parameters",
+                    node.untrained.empty() ? "" : ", plus " + values_in(node.untrained));
+    }
+
+    std::string annotation(const Node& node) const { return annotate_ && node.layer ? annotate_(*node.layer) : ""; }
+
+    std::string footer(const Node& node) const {
+        if (node.trained.size() <= 2 && !annotate_) {
+            return "";
+        }
+        const std::string memory = memory_text(total(node.trained, byte_count) + total(node.untrained, byte_count));
+        if (node.untrained.empty()) {
+            return text("Total: ", node.trained.size(), " arrays, ", values_in(node.trained), " parameters, ", memory,
+                        '.');
+        }
+        return text("Total: ", node.trained.size(), " trainable arrays, ", values_in(node.trained), " parameters,\n",
+                    std::string(20, ' '), "# plus ", node.untrained.size(), " non-trainable, ",
+                    values_in(node.untrained), " parameters, ", memory, '.');
+    }
+
+    std::string flags(const Node& node) const {
+        bool all_zero = !node.trained.empty();
+        bool some_nan = false;
+        bool some_infinite = false;
+        for (const auto& [id, tensor] : node.trained) {
+            if (!has_data(tensor)) {
+                return "";
+            }
+            for (const double value : tensor.to_vector<double>()) {
+                all_zero = all_zero && value == 0;
+                some_nan = some_nan || std::isnan(value);
+                some_infinite = some_infinite || std::isinf(value);
+            }
+        }
+        return all_zero        ? painted("  (all zero)", cyan)
+               : some_nan      ? painted("  (some NaN)", red)
+               : some_infinite ? painted("  (some Inf)", red)
+                               : "";
+    }
+
+    void line(const std::string& code, std::size_t column, const std::string& comment) {
+        out_ << code;
+        if (!comment.empty()) {
+            out_ << std::string(std::max(column, code.size() + 2) - code.size(), ' ') << painted("# " + comment, grey);
+        }
+    }
+
+    std::string painted(const std::string& words, int colour) const {
+        return coloured_ ? text("\033[", colour, 'm', words, "\033[0m") : words;
+    }
+
+    static constexpr int red = 31;
+    static constexpr int cyan = 36;
+    static constexpr int grey = 90;
+    std::ostream& out_;
+    const Annotate& annotate_;
+    bool coloured_;
+};
+
+}  // namespace
+
+void print_annotated(std::ostream& out, ModelRef model, const Annotate& annotate) {
+    TreeBuilder builder;
+    model.walk(builder);
+    Printer(out, annotate).print(builder.path.front(), 0);
+}
+
+std::ostream& print_model(std::ostream& out, ModelRef model) {
+    print_annotated(out, model, {});
+    return out;
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <fluxnn/walk.hpp>
+
+#include <functional>
+#include <iosfwd>
+
+namespace fluxnn::detail {
+
+/// Text for the comment beside a layer, ahead of its parameter count.
+using Annotate = std::function<std::string(const LayerInfo&)>;
+
+void print_annotated(std::ostream& out, ModelRef model, const Annotate& annotate);
+
+}  // namespace fluxnn::detail
