@@ -49,7 +49,7 @@ public:
 std::string with_underscores(Index number) {
     std::string digits = std::to_string(number);
     for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) {
-        digits.insert(at, "_");
+        digits.insert(at, 1, '_');
     }
     return digits;
 }
