@@ -1,3 +1,4 @@
+#include <fluxnn/activations.hpp>
 #include <fluxnn/softmax.hpp>
 
 #include "rules.hpp"
@@ -17,8 +18,39 @@ Activation::Activation(TensorFunction function) : function_(function) {
 std::string_view detail::function_name(TensorFunction function) {
     using Named = std::pair<TensorFunction, std::string_view>;
     static const std::vector<Named> names{
-        {identity, "identity"}, {relu, "relu"}, {tanh, "tanh"}, {sigmoid, "sigmoid"}, {softmax, "softmax"},
-        {logsoftmax, "logsoftmax"}, {flatten, "flatten"}, {abs, "abs"}, {exp, "exp"}, {sin, "sin"}, {cos, "cos"}, {square, "square"},
+        {identity, "identity"},
+        {relu, "relu"},
+        {tanh, "tanh"},
+        {sigmoid, "sigmoid"},
+        {softmax, "softmax"},
+        {logsoftmax, "logsoftmax"},
+        {flatten, "flatten"},
+        {abs, "abs"},
+        {exp, "exp"},
+        {sin, "sin"},
+        {cos, "cos"},
+        {square, "square"},
+        {relu6, "relu6"},
+        {leakyrelu, "leakyrelu"},
+        {rrelu, "rrelu"},
+        {trelu, "trelu"},
+        {elu, "elu"},
+        {celu, "celu"},
+        {selu, "selu"},
+        {softplus, "softplus"},
+        {mish, "mish"},
+        {logcosh, "logcosh"},
+        {logsigmoid, "logsigmoid"},
+        {hardsigmoid, "hardsigmoid"},
+        {swish, "swish"},
+        {hardswish, "hardswish"},
+        {hardtanh, "hardtanh"},
+        {tanhshrink, "tanhshrink"},
+        {lisht, "lisht"},
+        {softsign, "softsign"},
+        {softshrink, "softshrink"},
+        {gelu, "gelu"},
+        {gelu_erf, "gelu_erf"},
     };
     const auto found = std::ranges::find(names, function, &Named::first);
     return found != names.end() ? found->second : "<function>";

@@ -1,0 +1,73 @@
+// Flux's activations, beside relu, tanh and sigmoid. Values and gradients hold for every finite input.
+#pragma once
+
+#include <fluxnn/arithmetic.hpp>
+
+namespace fluxnn {
+
+/// relu, capped at 6.
+Tensor relu6(const Tensor& x);
+/// x if positive, else `slope` x. The default slope is 0.01.
+Tensor leakyrelu(const Tensor& x);
+Tensor leakyrelu(const Tensor& x, double slope);
+/// leakyrelu with a slope from [1/8, 1/3): random for each cell while a tape records, else the middle one.
+Tensor rrelu(const Tensor& x);
+Tensor rrelu(const Tensor& x, double low, double high);
+/// x if above the threshold (1), else 0.
+Tensor trelu(const Tensor& x);
+Tensor trelu(const Tensor& x, double threshold);
+
+/// x if positive, else alpha (exp(x) - 1). The default alpha is 1, here and in `celu`.
+Tensor elu(const Tensor& x);
+Tensor elu(const Tensor& x, double alpha);
+/// x if positive, else alpha (exp(x / alpha) - 1).
+Tensor celu(const Tensor& x);
+Tensor celu(const Tensor& x, double alpha);
+/// The scaled elu of self-normalising networks.
+Tensor selu(const Tensor& x);
+/// log(1 + exp(x)).
+Tensor softplus(const Tensor& x);
+/// x tanh(softplus(x)).
+Tensor mish(const Tensor& x);
+/// log(cosh(x)).
+Tensor logcosh(const Tensor& x);
+
+/// log(sigmoid(x)).
+Tensor logsigmoid(const Tensor& x);
+/// (x + 3) / 6, kept within [0, 1].
+Tensor hardsigmoid(const Tensor& x);
+/// x sigmoid(x), also known as SiLU.
+Tensor swish(const Tensor& x);
+/// x hardsigmoid(x).
+Tensor hardswish(const Tensor& x);
+
+/// x, kept within [-1, 1].
+Tensor hardtanh(const Tensor& x);
+/// x - tanh(x).
+Tensor tanhshrink(const Tensor& x);
+/// x tanh(x).
+Tensor lisht(const Tensor& x);
+/// x / (1 + |x|).
+Tensor softsign(const Tensor& x);
+/// x moved towards 0 by `lambda` (0.5), but not past it.
+Tensor softshrink(const Tensor& x);
+Tensor softshrink(const Tensor& x, double lambda);
+
+/// The tanh approximation, as in Flux. PyTorch's default is `gelu_erf`.
+Tensor gelu(const Tensor& x);
+/// x times the normal distribution function.
+Tensor gelu_erf(const Tensor& x);
+
+/// Flux's other names for gelu, sigmoid and tanh.
+inline constexpr Tensor (*gelu_tanh)(const Tensor&) = gelu;
+inline constexpr Tensor (*gelu_sigmoid)(const Tensor&) = gelu;
+inline constexpr Tensor (*sigmoid_fast)(const Tensor&) = sigmoid;
+inline constexpr Tensor (*tanh_fast)(const Tensor&) = tanh;
+
+namespace detail {
+
+inline constexpr double selu_scale = 1.0507009873554804934;
+inline constexpr double selu_alpha = 1.6732632423543772848;
+
+}  // namespace detail
+}  // namespace fluxnn
