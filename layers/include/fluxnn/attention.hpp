@@ -1,0 +1,67 @@
+#pragma once
+
+#include <fluxnn/dense.hpp>
+#include <fluxnn/dropout.hpp>
+
+namespace fluxnn {
+
+/// Flux's `(q, k, v) => (qk, v) => out`: the features of the inputs, of their projections, and of the result. One
+/// number stands for a whole list.
+struct AttentionSize {
+    AttentionSize(const Ints& from, const Ints& via, Integer to) : in(from), inner(via), out(to.value) {}
+
+    Ints in;
+    Ints inner;
+    std::int64_t out;
+};
+
+struct AttentionOptions {
+    std::int64_t nheads = 8;
+    bool bias = false;
+    double dropout_prob = 0;  ///< on the scores
+    Init init = glorot_uniform;
+};
+
+/// What each query may see. The tensors are (queries, keys) or (N, heads, queries, keys), where any length may be 1.
+struct AttentionMasks {
+    Tensor bias{};        ///< added to the logits
+    Tensor mask{};        ///< bool: true where a query may attend, as in Flux
+    bool causal = false;  ///< query i sees the keys up to i
+};
+
+/// Scaled dot-product attention on (N, T, features), with PyTorch's parameter names. A query that may see no key has
+/// scores of 0.
+struct MultiHeadAttention {
+    /// The result (N, queries, out) and the scores (N, heads, queries, keys).
+    using Result = std::pair<Tensor, Tensor>;
+
+    explicit MultiHeadAttention(Integer features, const AttentionOptions& options = {})
+        : MultiHeadAttention(AttentionSize(features.value, features.value, features), options) {}
+    explicit MultiHeadAttention(const AttentionSize& sizes, const AttentionOptions& options = {});
+
+    Result operator()(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionMasks& masks = {}) const;
+    Result operator()(const Tensor& q, const Tensor& kv, const AttentionMasks& masks = {}) const {
+        return (*this)(q, kv, kv, masks);
+    }
+    Result operator()(const Tensor& x, const AttentionMasks& masks = {}) const { return (*this)(x, x, x, masks); }
+    std::string describe() const;
+    /// What the weights were trained for, beyond their shapes.
+    std::string geometry() const;
+    FLUXNN_LAYER(MultiHeadAttention, in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias,
+                 out_proj, attn_drop)
+
+    AttentionSize size;
+    std::int64_t nheads;
+    Tensor in_proj_weight;  ///< the next three stacked, if the inputs have one size; then those are none
+    Tensor q_proj_weight;
+    Tensor k_proj_weight;
+    Tensor v_proj_weight;
+    Tensor in_proj_bias;
+    Dense out_proj;
+    Dropout attn_drop;
+};
+
+/// For (N, T, features), the bool mask (T, T) that lets each position see itself and those before it.
+Tensor make_causal_mask(const Tensor& x);
+
+}  // namespace fluxnn

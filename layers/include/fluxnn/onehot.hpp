@@ -1,0 +1,29 @@
+// Between class numbers and one score for each class.
+#pragma once
+
+#include <fluxnn/random.hpp>
+#include <fluxnn/softmax.hpp>
+
+namespace fluxnn {
+
+struct OneHotOptions {
+    std::int64_t axis = 1;  ///< where the classes go; sequences pass -1
+    DType dtype = DType::float32;
+};
+
+struct SampleOptions {
+    std::int64_t axis = 1;  ///< where the classes are
+    Rng rng{};
+};
+
+/// int64 labels in [0, classes) with a new axis of length `classes`, which holds 1 at each label and 0 elsewhere.
+Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions options = {});
+
+/// The int64 class with the highest score, without the class axis.
+Tensor onecold(const Tensor& scores, ClassOptions options = {});
+
+/// An int64 class drawn with the probabilities softmax(logits), without the class axis. For probabilities, pass their
+/// logarithms.
+Tensor sample_categorical(const Tensor& logits, const SampleOptions& options = {});
+
+}  // namespace fluxnn

@@ -1,0 +1,71 @@
+#include <fluxnn/activations.hpp>
+#include <fluxnn/dropout.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/tensors.hpp>
+
+#include "option_checks.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+Mode mode_for(std::optional<bool> active) {
+    return Mode(!active ? Mode::Setting::automatic : *active ? Mode::Setting::train : Mode::Setting::test);
+}
+
+Shape mask_shape(const Tensor& x, const Ints& dims) {
+    Shape shape = dims.empty() ? x.shape() : Ints::filled(x.rank(), 1);
+    for (const Index axis : checked_axes("Dropout", dims, x.rank())) {
+        shape[axis] = x.shape()[axis];
+    }
+    return shape;
+}
+
+/// Which cells survive. The draw depends on neither the layout nor the precision of `x`.
+Tensor survivors(const Tensor& x, const Shape& shape, double p, const Rng& rng) {
+    check_floating("Dropout", x);
+    return dense(rand(shape, {.device = x.device(), .rng = rng}) >= p, x.layout());
+}
+
+}  // namespace
+
+Dropout::Dropout(double p, const DropoutOptions& options)
+    : p(p), dims(options.dims), mode(mode_for(options.active)), rng(options.rng) {
+    check_fraction("Dropout", "p", p);
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        const Shape shape = mask_shape(x, dims);
+        if (p == 0 || !is_training(mode)) {
+            return x;
+        }
+        const Tensor kept = survivors(x, shape, p, rng);
+        return where(kept, p < 1 ? x * (1 / (1 - p)) : x, 0);
+    });
+}
+
+std::string Dropout::describe() const { return Call("Dropout").argument(p).option("dims", Call::braced(dims), "{}"); }
+
+AlphaDropout::AlphaDropout(double p, const AlphaDropoutOptions& options)
+    : p(p), mode(mode_for(options.active)), rng(options.rng) {
+    check_fraction("AlphaDropout", "p", p);
+}
+
+Tensor AlphaDropout::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        if (p == 0 || !is_training(mode)) {
+            return x;
+        }
+        // Dropped cells take selu's lowest value, and an affine map restores the moments (Klambauer et al., 2017).
+        constexpr double lowest = -selu_scale * selu_alpha;
+        const double scale = p < 1 ? 1 / std::sqrt((1 - p) * (1 + p * lowest * lowest)) : 0;
+        return (where(survivors(x, x.shape(), p, rng), x, lowest) - p * lowest) * scale;
+    });
+}
+
+std::string AlphaDropout::describe() const { return Call("AlphaDropout").argument(p); }
+
+}  // namespace fluxnn

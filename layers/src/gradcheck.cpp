@@ -1,0 +1,143 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradcheck.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/reductions.hpp>
+
+#include <unordered_set>
+
+#include "option_checks.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+/// What a forward pass may advance: a layer's buffers and generators, and the default generator.
+class Snapshot : Walker {
+public:
+    explicit Snapshot(ModelRef model) {
+        generators_.emplace_back(Rng(), Rng().state());
+        model.walk(*this);
+    }
+
+    void restore() const {
+        for (const auto& [rng, state] : generators_) {
+            rng.set_state(state);
+        }
+        for (const auto& [buffer, values] : buffers_) {
+            copyto(buffer, values);
+        }
+    }
+
+private:
+    void tensor(Tensor& value, bool trainable) override {
+        if (!trainable) {
+            buffers_.emplace_back(value, deepcopy(value));
+        }
+    }
+    void generator(Rng& rng) override { generators_.emplace_back(rng, rng.state()); }
+
+    std::vector<std::pair<Rng, Rng::State>> generators_;
+    std::vector<std::pair<Tensor, Tensor>> buffers_;
+};
+
+/// One number that depends on every floating output, through fixed random weights.
+Tensor probe(const Tensors& outputs) {
+    const Rng rng(1);
+    Tensor total;
+    for (const Tensor& y : outputs) {
+        if (!y.is_none() && is_floating(y.dtype())) {
+            const Tensor term = sum(f64(y) * randn(y.shape(), {DType::float64, y.device(), rng}));
+            total = total.is_none() ? term : total + term;
+        }
+    }
+    if (total.is_none()) {
+        throw ArgumentError("gradcheck", "the layer has no floating output");
+    }
+    return total;
+}
+
+/// The floating inputs and the parameters, each once.
+std::vector<NamedTensor> targets_of(const Layer& layer, const Tensors& inputs) {
+    std::vector<NamedTensor> targets = named_tensors(layer);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        targets.push_back({text("input ", i), inputs[i], true});
+    }
+    std::unordered_set<std::uint64_t> seen;
+    std::erase_if(targets, [&](const NamedTensor& target) {
+        const Tensor& value = target.value;
+        return !target.trainable || !is_floating(value.dtype()) || value.size() == 0 || !seen.insert(value.id()).second;
+    });
+    if (targets.empty()) {
+        throw ArgumentError("gradcheck", "there is no parameter and no floating input to check");
+    }
+    return targets;
+}
+
+template <class Evaluate>
+double central_difference(const Tensor& x, Index index, double step, const Evaluate& evaluate) {
+    std::vector<double> values = x.to_vector<double>();
+    const double centre = values[index];
+    const auto move_to = [&](double value) {
+        values[index] = value;
+        copyto(x, borrow(values.data(), x.shape()));
+    };
+    move_to(centre + step);
+    const double above = evaluate();
+    move_to(centre - step);
+    const double below = evaluate();
+    move_to(centre);
+    return (above - below) / (2 * step);
+}
+
+}  // namespace
+
+GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const GradcheckOptions& options) {
+    check_not_negative("gradcheck", "tolerance", options.tolerance);
+    check_at_least("gradcheck", "samples", options.samples, 1);
+    if (!std::isfinite(options.step) || options.step <= 0) {
+        throw ArgumentError("gradcheck", text("step must be finite and above 0, got ", options.step));
+    }
+    const Layer copy = f64(layer);
+    Tensors arguments;
+    for (const Tensor& x : inputs) {
+        arguments.push_back(deepcopy(is_floating(x.dtype()) ? f64(x) : x));
+    }
+    const std::vector<NamedTensor> targets = targets_of(copy, arguments);
+    const Snapshot start(copy);
+    const auto run = [&](const auto&...) { return probe(copy.apply(arguments)); };
+    const Gradients grads = gradient(run, copy, arguments);
+    start.restore();
+    // A tape without targets gives these calls the same mode.
+    const auto evaluate = [&] {
+        const auto value = withgradient(run).value.template item<double>();
+        start.restore();
+        return value;
+    };
+
+    GradcheckReport worst;
+    const Rng rng(2);
+    for (const NamedTensor& target : targets) {
+        const std::vector<double> analytic = grads[target.value].to_vector<double>();
+        std::vector<Index> chosen = randperm(target.value.size(), {.rng = rng}).to_vector<Index>();
+        chosen.resize(std::min(target.value.size(), options.samples));
+        for (const Index index : chosen) {
+            const double numeric = central_difference(target.value, index, options.step, evaluate);
+            const double error = std::abs(analytic[index] - numeric) / (1 + std::abs(numeric));
+            if (error >= worst.error || std::isnan(error)) {
+                worst = {error <= options.tolerance, error, target.path, index, analytic[index], numeric};
+            }
+        }
+    }
+    return worst;
+}
+
+std::ostream& operator<<(std::ostream& out, const GradcheckReport& report) {
+    return out << text("gradcheck ", report.passed ? "passed" : "failed", ": the largest error is ", report.error,
+                       ", at element ", report.index, " of ", report.where, " (gradient ", report.analytic,
+                       ", finite differences ", report.numeric, ')');
+}
+
+}  // namespace fluxnn

@@ -1,0 +1,233 @@
+#include <fluxnn/activations.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/losses.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
+
+#include "option_checks.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+void check_pair(std::string_view caller, const Tensor& p, const Tensor& y) {
+    check_floating(caller, p);
+    if (p.shape() != y.shape()) {
+        const bool are_classes = y.dtype() == DType::int64 && y.rank() == p.rank() - 1;
+        throw ShapeError(caller, text("the prediction has shape ", p.shape(), " and the target ", y.shape(), ". ",
+                                      are_classes ? "For class numbers use onehotbatch, or logitcrossentropy."
+                                                  : "A loss never broadcasts: reshape one of them."));
+    }
+    check_alike(caller, p, y);
+}
+
+Tensor aggregate(const Tensor& values, Agg agg) {
+    return agg == Agg::none ? values : agg == Agg::sum ? sum(values) : mean(values);
+}
+
+double epsilon(std::string_view caller, const Tensor& p, std::optional<double> given) {
+    const double eps = given.value_or(p.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
+                                                                  : std::numeric_limits<float>::epsilon());
+    check_not_negative(caller, "eps", eps);
+    return eps;
+}
+
+/// y log q, with 0 log 0 = 0 in value and gradient.
+Tensor xlogy(const Tensor& y, const Tensor& q) { return y * log(where((y == 0) & (q == 0), 1, q)); }
+
+/// weight * cost, where an infinite cost of weight 0 is 0.
+Tensor weighted(const Tensor& weight, const Tensor& cost) {
+    return weight * where((weight == 0) & (cost == std::numeric_limits<double>::infinity()), 0, cost);
+}
+
+/// (1 - q)^gamma, which is flat from q = 1 on, where a fractional power has no slope.
+Tensor focus(std::string_view caller, const Tensor& q, double gamma) {
+    check_not_negative(caller, "gamma", gamma);
+    const Tensor certain = q >= 1;
+    return where(certain, gamma == 0 ? 1 : 0, pow(where(certain, 1, 1 - q), gamma));
+}
+
+/// The class weights, ready to broadcast along `axis` of the logits.
+Tensor weights_along(const Tensor& weights, const Tensor& logits, Index axis) {
+    Shape shape = Ints::filled(logits.rank(), 1);
+    shape[axis] = logits.shape()[axis];
+    return reshape(weights, shape);
+}
+
+Tensor probability_cross_entropy(const Tensor& logits, const Tensor& target, Index axis,
+                                 const LogitCrossEntropyOptions& options) {
+    check_pair("logitcrossentropy", logits, target);
+    if (options.ignore_index) {
+        throw ArgumentError("logitcrossentropy", "ignore_index goes with int64 classes, but the target is floating");
+    }
+    Tensor shares = options.label_smoothing > 0 ? label_smoothing(target, options.label_smoothing, {axis}) : target;
+    if (!options.class_weights.is_none()) {
+        shares = shares * weights_along(options.class_weights, logits, axis);
+    }
+    return aggregate(sum(weighted(shares, -logsoftmax(logits, {axis})), axis), options.agg);
+}
+
+/// How much each observation counts: its class's weight, or 0 if it is ignored.
+Tensor observation_weights(const Tensor& classes, DType dtype, const LogitCrossEntropyOptions& options) {
+    const Tensor& table = options.class_weights;
+    const auto look_up = [&](const Tensor& valid) {
+        return reshape(gather(table, 0, reshape(valid, {valid.size()})), valid.shape());
+    };
+    if (!options.ignore_index) {
+        return look_up(classes);
+    }
+    const Tensor kept = classes != *options.ignore_index;
+    return table.is_none() ? cast(kept, dtype) : where(kept, look_up(where(kept, classes, 0)), 0);
+}
+
+/// Mixes each observation's loss with the mean of the losses that it would have in every class.
+Tensor smoothed(const Tensor& losses, const Tensor& logits, const Tensor& classes, Index axis,
+                const LogitCrossEntropyOptions& options) {
+    Tensor costs = -logsoftmax(logits, {axis});
+    if (!options.class_weights.is_none()) {
+        costs = weighted(weights_along(options.class_weights, logits, axis), costs);
+    }
+    const double share = options.label_smoothing;
+    Tensor spread = mean(costs, axis) * share;
+    if (options.ignore_index) {
+        spread = where(classes == *options.ignore_index, 0, spread);
+    }
+    return share == 1 ? spread : losses * (1 - share) + spread;
+}
+
+}  // namespace
+
+Tensor mae(const Tensor& p, const Tensor& y, LossOptions options) {
+    check_pair("mae", p, y);
+    return aggregate(abs(p - y), options.agg);
+}
+
+Tensor mse(const Tensor& p, const Tensor& y, LossOptions options) {
+    check_pair("mse", p, y);
+    return aggregate(square(p - y), options.agg);
+}
+
+Tensor msle(const Tensor& p, const Tensor& y, const LogLossOptions& options) {
+    check_pair("msle", p, y);
+    const double eps = epsilon("msle", p, options.eps);
+    return aggregate(square(log((p + eps) / (y + eps))), options.agg);
+}
+
+Tensor huber_loss(const Tensor& p, const Tensor& y, HuberOptions options) {
+    check_pair("huber_loss", p, y);
+    check_not_negative("huber_loss", "delta", options.delta);
+    const Tensor error = p - y;
+    const Tensor slope = clamp(error, -options.delta, options.delta);
+    return aggregate(slope * (error - slope / 2), options.agg);
+}
+
+Tensor crossentropy(const Tensor& p, const Tensor& y, const CrossEntropyOptions& options) {
+    check_pair("crossentropy", p, y);
+    const Index axis = checked_axis("crossentropy", options.axis, p.rank());
+    return aggregate(-sum(xlogy(y, p + epsilon("crossentropy", p, options.eps)), axis), options.agg);
+}
+
+Tensor logitcrossentropy(const Tensor& logits, const Tensor& target, const LogitCrossEntropyOptions& options) {
+    constexpr std::string_view name = "logitcrossentropy";
+    const Index axis = checked_axis(name, options.axis, logits.rank());
+    check_fraction(name, "label_smoothing", options.label_smoothing);
+    check_shape(name, "class_weights", options.class_weights, {logits.shape()[axis]});
+    check_alike(name, logits, options.class_weights);
+    if (is_floating(target.dtype())) {
+        return probability_cross_entropy(logits, target, axis, options);
+    }
+    Tensor losses = class_cross_entropy(logits, target, axis, options.ignore_index);
+    const bool has_weights = !options.class_weights.is_none();
+    const Tensor counts =
+        has_weights || options.ignore_index ? observation_weights(target, logits.dtype(), options) : Tensor();
+    if (has_weights) {
+        losses = weighted(counts, losses);
+    }
+    if (options.label_smoothing > 0) {
+        losses = smoothed(losses, logits, target, axis, options);
+    }
+    if (options.agg != Agg::mean) {
+        return aggregate(losses, options.agg);
+    }
+    if (counts.is_none()) {
+        return losses.size() > 0 ? mean(losses) : sum(losses);
+    }
+    const Tensor total = sum(counts);
+    const Tensor nothing_kept = total == 0;
+    return where(nothing_kept, 0, sum(losses) / where(nothing_kept, 1, total));
+}
+
+Tensor binarycrossentropy(const Tensor& p, const Tensor& y, const LogLossOptions& options) {
+    check_pair("binarycrossentropy", p, y);
+    const double eps = epsilon("binarycrossentropy", p, options.eps);
+    return aggregate(-xlogy(y, p + eps) - xlogy(1 - y, 1 - p + eps), options.agg);
+}
+
+Tensor logitbinarycrossentropy(const Tensor& logits, const Tensor& y, LossOptions options) {
+    check_pair("logitbinarycrossentropy", logits, y);
+    return aggregate(weighted(y, softplus(-logits)) + weighted(1 - y, softplus(logits)), options.agg);
+}
+
+Tensor kldivergence(const Tensor& p, const Tensor& y, const CrossEntropyOptions& options) {
+    check_pair("kldivergence", p, y);
+    const Index axis = checked_axis("kldivergence", options.axis, p.rank());
+    return aggregate(sum(xlogy(y, y) - xlogy(y, p + epsilon("kldivergence", p, options.eps)), axis), options.agg);
+}
+
+Tensor poisson_loss(const Tensor& p, const Tensor& y, LossOptions options) {
+    check_pair("poisson_loss", p, y);
+    return aggregate(p - xlogy(y, p), options.agg);
+}
+
+Tensor hinge_loss(const Tensor& p, const Tensor& y, LossOptions options) {
+    check_pair("hinge_loss", p, y);
+    return aggregate(relu(1 - p * y), options.agg);
+}
+
+Tensor squared_hinge_loss(const Tensor& p, const Tensor& y, LossOptions options) {
+    check_pair("squared_hinge_loss", p, y);
+    return aggregate(square(relu(1 - p * y)), options.agg);
+}
+
+Tensor focal_loss(const Tensor& p, const Tensor& y, const FocalOptions& options) {
+    check_pair("focal_loss", p, y);
+    const Index axis = checked_axis("focal_loss", options.axis, p.rank());
+    const Tensor q = p + epsilon("focal_loss", p, options.eps);
+    return aggregate(-sum(focus("focal_loss", q, options.gamma) * xlogy(y, q), axis), options.agg);
+}
+
+Tensor binary_focal_loss(const Tensor& p, const Tensor& y, const BinaryFocalOptions& options) {
+    check_pair("binary_focal_loss", p, y);
+    const Tensor q = y * p + (1 - y) * (1 - p) + epsilon("binary_focal_loss", p, options.eps);
+    return aggregate(-focus("binary_focal_loss", q, options.gamma) * log(q), options.agg);
+}
+
+Tensor siamese_contrastive_loss(const Tensor& distance, const Tensor& y, ContrastiveOptions options) {
+    check_pair("siamese_contrastive_loss", distance, y);
+    check_not_negative("siamese_contrastive_loss", "margin", options.margin);
+    return aggregate((1 - y) * square(distance) + y * square(relu(options.margin - distance)), options.agg);
+}
+
+Tensor dice_coeff_loss(const Tensor& p, const Tensor& y, DiceOptions options) {
+    check_pair("dice_coeff_loss", p, y);
+    check_not_negative("dice_coeff_loss", "smooth", options.smooth);
+    return 1 - (2 * sum(p * y) + options.smooth) / (sum(square(p)) + sum(square(y)) + options.smooth);
+}
+
+Tensor tversky_loss(const Tensor& p, const Tensor& y, TverskyOptions options) {
+    check_pair("tversky_loss", p, y);
+    check_fraction("tversky_loss", "beta", options.beta);
+    const Tensor hits = sum(p * y) + 1;
+    return 1 - hits / (hits + options.beta * sum(p * (1 - y)) + (1 - options.beta) * sum((1 - p) * y));
+}
+
+Tensor label_smoothing(const Tensor& y, double alpha, ClassOptions options) {
+    check_floating("label_smoothing", y);
+    check_fraction("label_smoothing", "alpha", alpha);
+    const Index classes = y.shape()[checked_axis("label_smoothing", options.axis, y.rank())];
+    return y * (1 - alpha) + alpha / static_cast<double>(classes);
+}
+
+}  // namespace fluxnn

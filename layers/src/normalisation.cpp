@@ -1,0 +1,203 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/batch_norm.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/normalisation.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
+
+#include "option_checks.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+constexpr double usual_eps = 1e-5;
+
+void check_channels(const Tensor& x, Index channels, Index least_rank, const Tensor& parameter) {
+    check_floating("norm", x);
+    if (x.rank() < least_rank || x.shape()[1] != channels) {
+        const bool channels_are_last = x.rank() == 4 && x.shape()[-1] == channels;
+        throw ShapeError("norm",
+                         text("expected ", channels, " channels on axis 1 of ",
+                              least_rank > 2 ? "(N, C, spatial...)" : "(N, C, ...)", ", got shape ", x.shape(),
+                              channels_are_last ? ". For N, H, W, C data use permutedims(x, {0, 3, 1, 2})." : ""));
+    }
+    check_alike("norm", x, parameter);
+}
+
+/// Normalises over the axes from `first_axis` on. The statistics keep them, at length 1.
+BatchNormalised standardise(const Tensor& x, Index first_axis, double eps) {
+    Ints axes;
+    for (Index axis = first_axis; axis < x.rank(); ++axis) {
+        axes.push_back(axis);
+    }
+    const Tensor centre = mean(x, axes, {.keepdims = true});
+    const Tensor centred = x - centre;
+    const Tensor variance = mean(square(centred), axes, {.keepdims = true});
+    return {centred * (1 / sqrt(variance + eps)), centre, variance};
+}
+
+Tensor finish_channels(const Norm& layer, const Tensor& x) {
+    return layer.weight.is_none() ? layer.activation(x) : scale_channels(x, layer.weight, layer.bias, layer.activation);
+}
+
+std::string with_options(Call call, const Norm& layer) {
+    return call.activation(layer.activation)
+        .option("affine", !layer.weight.is_none(), true)
+        .option("eps", layer.eps, usual_eps);
+}
+
+}  // namespace
+
+Norm::Norm(std::string_view name, const Ints& sizes, Activation activation, const NormOptions& options)
+    : activation(std::move(activation)), eps(options.eps) {
+    check_sizes(name, sizes);
+    check_not_negative(name, "eps", eps);
+    if (options.affine) {
+        weight = options.init(sizes);
+        bias = zeros_like(weight);
+    }
+}
+
+TrackingNorm::TrackingNorm(std::string_view name, Index channels, Activation activation,
+                           const BatchNormOptions& options)
+    : Norm(name, channels, std::move(activation), {.affine = options.affine, .eps = options.eps, .init = options.init}),
+      channels(channels),
+      momentum(options.momentum) {
+    check_fraction(name, "momentum", momentum);
+    if (options.track_stats) {
+        running_mean = weight.is_none() ? zeros({channels}) : zeros_like(weight);
+        running_var = ones_like(running_mean);
+    }
+}
+
+std::string TrackingNorm::describe_as(std::string_view name, bool usually_on) const {
+    return Call(name)
+        .argument(channels)
+        .activation(activation)
+        .option("affine", !weight.is_none(), usually_on)
+        .option("track_stats", !running_mean.is_none(), usually_on)
+        .option("eps", eps, usual_eps)
+        .option("momentum", momentum, 0.1);
+}
+
+bool TrackingNorm::uses_running_statistics() const { return !running_mean.is_none() && !is_training(mode); }
+
+Tensor TrackingNorm::apply_running_statistics(const Tensor& x) const {
+    const Tensor deviation = sqrt(running_var + eps);
+    const Tensor scale = weight.is_none() ? 1 / deviation : weight / deviation;
+    // Negating first hands the tape a copy, which a later batch's update cannot overwrite.
+    const Tensor shift = -running_mean * scale;
+    return scale_channels(x, scale, bias.is_none() ? shift : shift + bias, activation);
+}
+
+void TrackingNorm::track(const Tensor& mean, const Tensor& variance, Index count) const {
+    if (running_mean.is_none() || mean.device() == Device::shape_only()) {
+        return;
+    }
+    ignore_derivatives([&] {
+        // One batch with a NaN in it would otherwise spoil test mode for good.
+        const Tensor finite = variance < std::numeric_limits<double>::infinity();
+        const auto blend = [&](const Tensor& running, const Tensor& share) {
+            copyto(running, where(finite, running * (1 - momentum) + share, running));
+        };
+        blend(running_mean, mean * momentum);
+        blend(running_var, variance * (momentum * static_cast<double>(count) / static_cast<double>(count - 1)));
+    });
+}
+
+BatchNorm::BatchNorm(Integer channels, Activation activation, const BatchNormOptions& options)
+    : TrackingNorm("BatchNorm", channels.value, std::move(activation), options) {}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        check_channels(x, channels, 2, weight.is_none() ? running_mean : weight);
+        if (uses_running_statistics()) {
+            return apply_running_statistics(x);
+        }
+        const Index count = x.size() / channels;
+        if (count == 0) {
+            return finish_channels(*this, x);
+        }
+        if (count == 1) {
+            throw ShapeError("BatchNorm", text("a batch's statistics need more than one value per channel, got shape ",
+                                               x.shape(), ". Drop a last batch of one with {.partial = false}."));
+        }
+        const BatchNormalised result = batch_norm(x, weight, bias, eps, activation);
+        track(result.mean, result.variance, count);
+        return result.output;
+    });
+}
+
+InstanceNorm::InstanceNorm(Integer channels, Activation activation, const InstanceNormOptions& options)
+    : TrackingNorm("InstanceNorm", channels.value, std::move(activation),
+                   {options.affine, options.track_stats, options.eps, options.momentum, options.init}) {}
+
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        check_channels(x, channels, 3, weight.is_none() ? running_mean : weight);
+        if (uses_running_statistics()) {
+            return apply_running_statistics(x);
+        }
+        if (x.size() == 0) {
+            return finish_channels(*this, x);
+        }
+        const Index count = element_count(x.shape().from(2));
+        if (count == 1) {
+            throw ShapeError("InstanceNorm", text("expected more than one spatial cell, got shape ", x.shape()));
+        }
+        const BatchNormalised result = standardise(x, 2, eps);
+        Tensor y = finish_channels(*this, result.output);
+        if (!running_mean.is_none()) {
+            const auto over_batch = [](const Tensor& value) { return mean(flatten(ignore_derivatives(value)), 0); };
+            track(over_batch(result.mean), over_batch(result.variance), count);
+        }
+        return y;
+    });
+}
+
+GroupNorm::GroupNorm(Integer channels, Integer groups, Activation activation, const NormOptions& options)
+    : Norm("GroupNorm", channels.value, std::move(activation), options),
+      channels(channels.value),
+      groups(groups.value) {
+    if (groups.value < 1 || channels.value % groups.value != 0) {
+        throw ArgumentError("GroupNorm", text(channels.value, " channels do not split into ", groups.value,
+                                              " equal groups. The order is GroupNorm(channels, groups)."));
+    }
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        check_channels(x, channels, 2, weight);
+        const Tensor grouped = reshape(x, {x.shape()[0], groups, element_count(x.shape().from(1)) / groups});
+        return finish_channels(*this, reshape(standardise(grouped, 2, eps).output, x.shape()));
+    });
+}
+
+std::string GroupNorm::describe() const {
+    return with_options(Call("GroupNorm").argument(channels).argument(groups), *this);
+}
+
+LayerNorm::LayerNorm(const Ints& sizes, Activation activation, const NormOptions& options)
+    : Norm("LayerNorm", sizes, std::move(activation), options), sizes(sizes) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        check_floating("LayerNorm", x);
+        const Index first_axis = x.rank() - sizes.size();
+        if (first_axis < 0 || x.shape().from(first_axis) != sizes) {
+            throw ShapeError("LayerNorm", text("expected a shape that ends in ", sizes, ", got ", x.shape()));
+        }
+        const Tensor y = standardise(x, first_axis, eps).output;
+        const Tensor scaled = weight.is_none() ? y : y * weight;
+        return activation(bias.is_none() ? scaled : scaled + bias);
+    });
+}
+
+std::string LayerNorm::describe() const { return with_options(Call("LayerNorm").argument(sizes_text(sizes)), *this); }
+
+}  // namespace fluxnn
