@@ -1,0 +1,273 @@
+// What reference values cannot show: modes, masks, containers, printing and bad input.
+#include <fluxnn/fluxnn.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <cmath>
+
+#include "support/check.hpp"
+
+using namespace fluxnn;
+using namespace test;
+
+namespace {
+
+using In = const Tensor&;
+
+template <class M>
+M placed(const M& model) {
+    return to(model, device());
+}
+
+Tensor noise(const Shape& shape) { return randn(shape, on_device()); }
+Tensor indices(const Shape& shape, const std::vector<double>& list) { return values(shape, list, DType::int64); }
+
+/// The layer's output while a tape records.
+Tensor in_training(const Layer& layer, In x) {
+    Tensor y;
+    gradient([&](In input) { return sum(y = layer(input)); }, x);
+    return y;
+}
+
+Tensor twice(In x) { return 2 * x; }
+
+/// Doubles its input, but claims another slope for its parameter.
+struct WrongRule {
+    Tensor gain = full({1}, 2);
+
+    Tensor operator()(In x) const {
+        return x * custom_gradient(gain, {gain}, [](In dy) { return Tensors{1.001 * dy}; });
+    }
+    FLUXNN_LAYER(WrongRule, gain)
+};
+
+/// Its result depends on how often it has run.
+struct Counting {
+    Buffer calls = zeros({});
+
+    Tensor operator()(In x) const {
+        copyto(calls, calls + 1);
+        return x * calls;
+    }
+    FLUXNN_LAYER(Counting, calls)
+};
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(layer_behaviour_test)
+
+BOOST_AUTO_TEST_CASE(batch_norm_tracks_only_usable_training_batches) {
+    const BatchNorm norm = placed(BatchNorm(1, {.eps = 0, .momentum = 0.5}));
+    const Tensor x = values({2, 1}, {1, 5});
+    BOOST_TEST(holds(norm(x), {1, 5}));
+    BOOST_TEST(holds(in_training(norm, x), {-1, 1}));
+    BOOST_TEST(throws<ShapeError>([&] { in_training(norm, noise({1, 1})); }, "more than one value per channel"));
+    BOOST_TEST(in_training(norm, noise({0, 1, 3})).shape() == (Shape{0, 1, 3}));
+    in_training(norm, values({2, 1}, {1, NAN}));
+    trainmode(norm);
+    BOOST_TEST(norm(zeros({2, 1}, {.device = Device::shape_only()})).shape() == (Shape{2, 1}));
+    BOOST_TEST(holds(norm.running_mean, {1.5}));
+    BOOST_TEST(holds(norm.running_var, {4.5}));  // half way from 1 to the unbiased 8
+    testmode(norm);
+    BOOST_TEST(holds(norm(values({1, 1}, {1.5})), {0}));
+}
+
+BOOST_AUTO_TEST_CASE(batch_norm_may_change_mode_under_one_tape) {
+    const BatchNorm norm = placed(BatchNorm(1, {.eps = 0}));
+    const Tensor x = values({2, 1}, {1, 5});
+    const auto both = [&](const BatchNorm& m) {
+        testmode(m);
+        const Tensor first = sum(m(x));
+        trainmode(m);
+        return first + sum(m(x));
+    };
+    BOOST_TEST(holds(gradient(both, norm)[norm.weight], {6}));
+}
+
+BOOST_AUTO_TEST_CASE(dropout_masks) {
+    const Tensor x = ones({50, 8, 5, 5}, on_device());
+    const Dropout dropout(0.25);
+    BOOST_TEST(close(dropout(x), x));
+    const Tensor y = in_training(dropout, x);
+    BOOST_TEST(holds(mean(f32(y == 0)), {0.25}, 0.015));
+    BOOST_TEST(close(y, f32(y != 0) / 0.75));
+    BOOST_TEST(!close(in_training(dropout, x), y));
+    testmode(dropout);
+    BOOST_TEST(close(in_training(dropout, x), x));
+    BOOST_TEST(close(Dropout(1, {.active = true})(x), zeros_like(x)));
+
+    const Tensor by_channel = Dropout(0.5, {.dims = {0, 1}, .active = true})(x);
+    BOOST_TEST(close(max(by_channel, {2, 3}), min(by_channel, {2, 3})));
+    BOOST_TEST(holds(mean(var(by_channel, 0)), {1}, 0.05));
+    BOOST_TEST(holds(mean(var(by_channel, 1)), {1}, 0.1));
+
+    const auto seeded = [] { return Dropout(0.5, {.active = true, .rng = Rng(7)}); };
+    BOOST_TEST(close(seeded()(f64(channels_last(x))), seeded()(x)));
+    BOOST_TEST(close(gradient([&](In in) { return sum(seeded()(in)); }, x)[x], seeded()(x)));
+}
+
+BOOST_AUTO_TEST_CASE(alpha_dropout_keeps_the_moments) {
+    const Tensor x = noise({40000});
+    const Tensor y = in_training(AlphaDropout(0.2), x);
+    BOOST_TEST(holds(mean(y), {0}, 0.02));
+    BOOST_TEST(holds(var(y), {1}, 0.02));
+    // The two values that torch.nn.functional.alpha_dropout makes of 1 at p = 0.2.
+    const Tensor of_ones = in_training(AlphaDropout(0.2), ones_like(x));
+    BOOST_TEST(holds(stack({min(of_ones), max(of_ones)}), {-1.2361598, 1.1879445}));
+    BOOST_TEST(close(AlphaDropout(0.2)(x), x));
+    BOOST_TEST(close(in_training(AlphaDropout(1), x), zeros_like(x)));
+}
+
+BOOST_AUTO_TEST_CASE(containers_route_their_inputs) {
+    const Tensor a = values({1, 2}, {1, -2});
+    const Tensor b = values({1, 2}, {10, 20});
+    BOOST_TEST(holds(SkipConnection(twice)(a), {3, -6}));
+    BOOST_TEST(holds(SkipConnection(twice, std::minus<>())(a), {1, -2}));
+    BOOST_TEST(holds(Parallel(Add(), twice, identity, relu)(a), {4, -6}));
+    BOOST_TEST(holds(Parallel(Cat(1), {twice, identity})(a, b), {2, -4, 10, 20}));
+    BOOST_TEST(holds(Parallel(Add(), {twice})(a, b, b), {42, 76}));
+    BOOST_TEST(holds(Maxout(twice, identity)(a), {2, -2}));
+    BOOST_TEST(holds(Chain{Parallel([](const Tensors& all) { return all; }, twice, relu), Maxout{Add()}}(a), {3, -4}));
+    BOOST_TEST(trainables(SkipConnection(twice, Bilinear({2, 1}))).size() == 2);
+    BOOST_TEST(trainables(Maxout([] { return Dense({2, 2}); }, 3)).size() == 6);
+    BOOST_TEST(throws<ArgumentError>([&] { Parallel(Add(), twice, twice, twice)(a, b); }, "its 3 layers, got 2"));
+    BOOST_TEST(throws<ShapeError>([&] { Maxout(twice, transpose)(a); }, "the output of layer 1"));
+    BOOST_TEST(throws<ShapeError>([&] { Parallel(Add(), twice, LayerNorm(3))(a); }, "Parallel[1] LayerNorm(3): "));
+}
+
+BOOST_AUTO_TEST_CASE(a_sequence_may_be_run_in_pieces) {
+    const GRU gru = placed(GRU({3, 4}));
+    const Tensor x = noise({2, 5, 3});
+    const auto [start, state] = gru.with_state(slice(x, 1, 0, 2));
+    BOOST_TEST(close(cat({start, gru(slice(x, 1, 2), state)}, 1), gru(x)));
+    BOOST_TEST(close(gru.cell(selectdim(x, 1, 2), state).first, selectdim(gru(x), 1, 2)));
+    BOOST_TEST(close(gru.with_state(noise({2, 0, 3}), state).second, state));
+}
+
+BOOST_AUTO_TEST_CASE(attention_masks) {
+    const auto attention = placed(MultiHeadAttention({3, {4, 6}, 5}, {.nheads = 2, .dropout_prob = 0.5}));
+    const Tensor x = noise({2, 2, 3});
+    BOOST_TEST(holds(make_causal_mask(x), {1, 0, 1, 1}));
+    BOOST_TEST(close(attention(x, {.mask = make_causal_mask(x)}).first, attention(x, x, {.causal = true}).first));
+    BOOST_TEST(close(sum(attention(x).second, -1), ones({2, 2, 2})));
+
+    const Tensor nothing = zeros({1, 1}, on_device(DType::boolean));
+    const auto [total, grads] = withgradient([&](In in) { return sum(attention(in, {.mask = nothing}).first); }, x);
+    BOOST_TEST(holds(total, {0}));
+    BOOST_TEST(close(grads[x], zeros_like(x)));
+    trainmode(attention);
+    BOOST_TEST(holds(mean(f32(attention(noise({4, 20, 3})).second == 0)), {0.5}, 0.03));
+    BOOST_TEST(throws<ShapeError>([&] { attention(x, {.mask = noise({2, 2, 2}) > 0}); }, "(2, 2) or (2, 2, 2, 2)"));
+    BOOST_TEST(throws<ArgumentError>([&] { attention(x, {.mask = noise({2, 2})}); }, "the mask"));
+    BOOST_TEST(throws<ShapeError>([&] { attention(x, noise({1, 2, 3})); }, "keys (N, S, 3)"));
+}
+
+BOOST_AUTO_TEST_CASE(empty_batches_pass_and_nothing_is_read_on_the_host) {
+    const Chain model = placed(Chain{BatchNorm(4), InstanceNorm(4), GroupNorm(4, 2), LayerNorm(2), Dropout(0.5),
+                                     AlphaDropout(0.5), Scale({2}), Bilinear({2, 2}), RNN({2, 2}), LSTM({2, 2}),
+                                     GRU({2, 2}), MultiHeadAttention(2, {.nheads = 1}), [](In y, In) { return y; }});
+    for (const int count : {0, 3}) {
+        const Tensor x = noise({count, 4, 2});
+        const detail::ForbidHostReads forbid;
+        BOOST_TEST(in_training(model, x).shape() == x.shape());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(embedding) {
+    const Embedding table = placed(Embedding({5, 3}, {.init = ones32, .padding_idx = 2}));
+    BOOST_TEST(holds(table(indices({2}, {4, 2})), {1, 1, 1, 0, 0, 0}));
+    BOOST_TEST(outputsize(Chain{table, LSTM({3, 4})}, {2, 7}) == (Shape{2, 7, 4}));
+    BOOST_TEST(throws<ArgumentError>([&] { table(indices({2}, {0, 5})); }, "index 5 is out of range"));
+    BOOST_TEST(throws<ArgumentError>([&] { table(indices({1}, {-1})); }, "index -1 is out of range"));
+    BOOST_TEST(throws<ArgumentError>([&] { table(noise({2})); }, "int64"));
+}
+
+BOOST_AUTO_TEST_CASE(layers_print_as_their_constructors) {
+#define CHECK_PRINTS(...) BOOST_TEST((__VA_ARGS__).describe() == #__VA_ARGS__)
+    CHECK_PRINTS(BatchNorm(8));
+    CHECK_PRINTS(BatchNorm(8, gelu, {.affine = false, .track_stats = false, .eps = 0.001, .momentum = 0.2}));
+    CHECK_PRINTS(InstanceNorm(8, {.affine = true}));
+    CHECK_PRINTS(GroupNorm(8, 2, swish, {.eps = 0.1}));
+    CHECK_PRINTS(LayerNorm(8));
+    CHECK_PRINTS(LayerNorm({4, 8}, elu, {.affine = false}));
+    CHECK_PRINTS(Dropout(0.1));
+    CHECK_PRINTS(Dropout(0.5, {.dims = {0, 1}}));
+    CHECK_PRINTS(AlphaDropout(0.1));
+    CHECK_PRINTS(Embedding({10, 4}, {.padding_idx = 0}));
+    CHECK_PRINTS(Scale({3, 1, 1}, leakyrelu, {.bias = false}));
+    CHECK_PRINTS(Bilinear({3, 5}));
+    CHECK_PRINTS(Bilinear({{3, 4}, 5}, tanh, {.bias = false}));
+    CHECK_PRINTS(RNN({3, 4}));
+    CHECK_PRINTS(RNN({3, 4}, identity, {.bias = false}));
+    CHECK_PRINTS(RNNCell({3, 4}, relu));
+    CHECK_PRINTS(LSTM({3, 4}));
+    CHECK_PRINTS(LSTMCell({3, 4}));
+    CHECK_PRINTS(GRU({3, 4}));
+    CHECK_PRINTS(GRUCell({3, 4}, {.bias = false}));
+    CHECK_PRINTS(MultiHeadAttention(16));
+    CHECK_PRINTS(MultiHeadAttention({{3, 4, 5}, {4, 6}, 7}, {.nheads = 2, .bias = true, .dropout_prob = 0.1}));
+    CHECK_PRINTS(Cat(1));
+#undef CHECK_PRINTS
+    BOOST_TEST(detail::text(SkipConnection(mish)) == "SkipConnection{\n  layers = mish,\n  connection = Add(),\n}");
+    BOOST_TEST(mentions(detail::text(BatchNorm(8)), "16 parameters, plus 16"));
+}
+
+BOOST_AUTO_TEST_CASE(constructors_refuse_bad_options) {
+    BOOST_TEST(throws<ArgumentError>([] { BatchNorm(0); }, "BatchNorm"));
+    BOOST_TEST(throws<ArgumentError>([] { BatchNorm(2, {.eps = -1}); }, "eps"));
+    BOOST_TEST(throws<ArgumentError>([] { InstanceNorm(2, {.momentum = 1.5}); }, "momentum"));
+    BOOST_TEST(throws<ArgumentError>([] { GroupNorm(2, 8); }, "GroupNorm(channels, groups)"));
+    BOOST_TEST(throws<ArgumentError>([] { GroupNorm(2, 0); }, "0 equal groups"));
+    BOOST_TEST(throws<ArgumentError>([] { LayerNorm({2, -1}); }, "LayerNorm"));
+    BOOST_TEST(throws<ArgumentError>([] { Dropout(NAN); }, "between 0 and 1"));
+    BOOST_TEST(throws<ArgumentError>([] { AlphaDropout(-0.1); }, "between 0 and 1"));
+    BOOST_TEST(throws<ArgumentError>([] { Embedding({3, 2}, {.padding_idx = 3}); }, "padding_idx 3"));
+    BOOST_TEST(throws<ShapeError>([] { Embedding(ones({3})); }, "(vocabulary, features)"));
+    BOOST_TEST(throws<ShapeError>([] { Scale(ones({3}), ones({2})); }, "the bias"));
+    BOOST_TEST(throws<ArgumentError>([] { Bilinear({{1, 2, 3}, 4}); }, "one or two input sizes"));
+    BOOST_TEST(throws<ShapeError>([] { Bilinear(ones({2, 3})); }, "(out, in1, in2)"));
+    BOOST_TEST(throws<ArgumentError>([] { LSTM({3, 0}); }, "LSTM"));
+    BOOST_TEST(throws<Error>([] { LSTM({3, std::int64_t{1} << 62}); }));
+    BOOST_TEST(throws<ArgumentError>([] { MultiHeadAttention(12); }, "nheads = 8"));
+    BOOST_TEST(throws<ArgumentError>([] { MultiHeadAttention({{8, 8}, 8, 8}); }, "1 or 3 input sizes"));
+    BOOST_TEST(throws<ArgumentError>([] { Parallel(Add(), std::vector<Layer>()); }, "number of layers"));
+    BOOST_TEST(throws<ArgumentError>([] { Maxout([] { return Dense({1, 1}); }, 0); }, "number of layers"));
+}
+
+BOOST_AUTO_TEST_CASE(bad_input_names_the_layer) {
+    const Tensor x = noise({2, 5, 5, 3});
+    BOOST_TEST(throws<ShapeError>([&] { placed(BatchNorm(3))(x); }, "BatchNorm(3): expected 3 channels on axis 1"));
+    BOOST_TEST(throws<ShapeError>([&] { placed(GroupNorm(3, 1))(x); }, "permutedims(x, {0, 3, 1, 2})"));
+    BOOST_TEST(throws<ArgumentError>([&] { placed(BatchNorm(5))(f64(x)); }, "BatchNorm(5): "));
+    BOOST_TEST(throws<ShapeError>([&] { InstanceNorm(3)(noise({2, 3, 1})); }, "more than one spatial cell"));
+    BOOST_TEST(throws<ShapeError>([&] { placed(LayerNorm({5, 5}))(x); }, "ends in (5, 5)"));
+    BOOST_TEST(throws<Error>([&] { Dropout(0.5, {.dims = 4})(x); }, "Dropout(0.5, {.dims = {4}}): "));
+    BOOST_TEST(throws<ShapeError>([&] { placed(Scale(4))(x); }, "Scale(4): "));
+    BOOST_TEST(throws<ShapeError>([&] { placed(Bilinear({3, 1}))(x, noise({1, 3})); }, "same leading axes"));
+    BOOST_TEST(throws<ShapeError>([&] { placed(LSTM({3, 2}))(noise({5, 3})); }, "LSTM({3, 2}): expected (N, T, 3)"));
+    BOOST_TEST(throws<ShapeError>([&] { placed(GRUCell({3, 2}))(noise({5, 3}), noise({4, 2})); }, "(5, 2) or (2)"));
+}
+
+BOOST_AUTO_TEST_CASE(gradcheck_fixes_masks_and_state_and_changes_nothing) {
+    const Rng own(3);
+    const Chain model =
+        placed(Chain{Dense({3, 4}), BatchNorm(4, tanh), Dropout(0.3), Dropout(0.3, {.rng = own}), rrelu, Counting()});
+    const Tensor x = noise({5, 3});
+    const std::uint64_t draws = Rng().state().draws;
+    const GradcheckReport report = gradcheck(model, x);
+    BOOST_TEST(report.passed, report);
+    BOOST_TEST(holds(model[1].as<BatchNorm>().running_var, {1, 1, 1, 1}));
+    BOOST_TEST(own.state().draws == 0);
+    BOOST_TEST(Rng().state().draws == draws);
+}
+
+BOOST_AUTO_TEST_CASE(gradcheck_finds_a_wrong_rule) {
+    const GradcheckReport report = gradcheck(placed(Chain{tanh, WrongRule()}), noise({4}));
+    BOOST_TEST(!report);
+    BOOST_TEST(mentions(detail::text(report), "at element 0 of 1.gain"));
+    BOOST_TEST(std::abs(report.analytic / report.numeric - 1.001) < 1e-6);
+    BOOST_TEST(!gradcheck(Chain{sqrt}, values({3}, {1, -1, 1})));  // NaN is no agreement
+    BOOST_TEST(throws<ArgumentError>([] { gradcheck(Chain{f32}, indices({1}, {1})); }, "no floating input"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
