@@ -19,3 +19,5 @@ foreach(file IN LISTS suites)
             LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device};OMP_WAIT_POLICY=passive")
     endforeach()
 endforeach()
+
+add_subdirectory(interop)

@@ -7,7 +7,8 @@ add_subdirectory(${root} fluxnn EXCLUDE_FROM_ALL)
 find_package(nlohmann_json REQUIRED)
 
 set(src ${root}/training/src)
-file(GLOB parsers CONFIGURE_DEPENDS ${src}/io/*.cpp ${src}/csv/*.cpp ${src}/formats/*.cpp ${src}/images/container.cpp)
+file(GLOB parsers CONFIGURE_DEPENDS ${src}/io/*.cpp ${src}/csv/*.cpp ${src}/formats/*.cpp ${src}/images/container.cpp
+    ${src}/checkpoint/load.cpp)
 list(FILTER parsers EXCLUDE REGEX "tensorboard")
 add_executable(fluxnn_fuzz targets.cpp exact_allocator.cpp ${parsers})
 target_include_directories(fluxnn_fuzz PRIVATE ${src})

@@ -1,5 +1,6 @@
 // One libFuzzer target for each parser, chosen by FLUXNN_FUZZ_TARGET. A parser may only return or throw a FileError.
 #include <cstdlib>
+#include <fluxnn/checkpoint.hpp>
 #include <map>
 
 #include "csv/cells.hpp"
@@ -26,6 +27,20 @@ void fuzz_idx(const Input& input) {
     reader.read(natural_dtype(reader.type()));
 }
 
+/// With the names in tests/data/files/mixed.safetensors.
+struct Sample {
+    Tensor half = zeros({5});
+    Buffer table = zeros({2, 3}, {.dtype = DType::int64});
+
+    FLUXNN_LAYER(Sample, half, table)
+};
+
+void fuzz_safetensors(const Input& input) {
+    allow_file_error([&] { read_safetensors(input); });
+    const std::string bytes = input.read(0, input.size());
+    load(std::as_bytes(std::span(bytes)), Sample(), {.partial = input.size() % 2 == 1});
+}
+
 void fuzz_csv(const Input& input) {
     const std::array<CsvOptions, 4> choices{
         {{}, {.header = true}, {.delimiter = ' ', .header = false}, {.decimal = ',', .skip_lines = 1}}};
@@ -44,7 +59,7 @@ const std::map<std::string_view, void (*)(const Input&)> targets{
     {"image", [](const Input& input) { inspect_image(input, input.read(0, input.size())); }},
     {"npy", [](const Input& input) { read_npy(input); }},
     {"npz", [](const Input& input) { read_npz(input); }},
-    {"safetensors", [](const Input& input) { read_safetensors(input); }},
+    {"safetensors", fuzz_safetensors},
 };
 
 }  // namespace

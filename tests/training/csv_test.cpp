@@ -123,6 +123,10 @@ BOOST_AUTO_TEST_CASE(labels_become_classes) {
     const Table table = parse("n,pet,gap\n10,cat,a\n9,dog,\n10.0,Cat,b\n");
     BOOST_TEST(table.labels("n").classes == (Strings{"9", "10"}));
     BOOST_TEST(throws<FileError>([&] { table.labels("pet"); }, "\"Cat\" looks like \"cat\" on line 2"));
+    for (const char* twins : {"a\nÉté\ne\u0301te\u0301\n", "a\nCat.\nＣａｔ\n"}) {
+        BOOST_TEST(throws<FileError>([&] { parse(twins).labels(0); }, "looks like"));
+    }
+    BOOST_TEST(parse("a\npère\npére\npere\n").labels(0).classes.size() == 3U);
     BOOST_TEST(holds(table.labels("pet", {.verbatim = true}).indices, {1, 2, 0}));
     BOOST_TEST(holds(table.labels("pet", {.classes = {"dog", "fox", "cat", "Cat"}}).indices, {2, 0, 3}));
     BOOST_TEST(throws<FileError>([&] { table.labels("pet", {.classes = {"cat"}}); }, "line 3, column 2"));

@@ -36,7 +36,7 @@ struct NumberOptions {
 struct LabelOptions {
     /// Fixes the classes and their order, as for a second file. Any other label is then a FileError.
     std::vector<std::string> classes{};
-    /// Accepts as classes of their own an empty cell, and labels that differ only in case or a final period.
+    /// Accepts as classes of their own an empty cell, and labels that look alike, such as cat, Cat and "cat.".
     bool verbatim = false;
 };
 

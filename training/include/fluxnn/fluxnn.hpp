@@ -4,15 +4,18 @@
 #include <fluxnn/activation.hpp>
 #include <fluxnn/activations.hpp>
 #include <fluxnn/arithmetic.hpp>
+#include <fluxnn/array_files.hpp>
 #include <fluxnn/attention.hpp>
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/bilinear.hpp>
 #include <fluxnn/chain.hpp>
+#include <fluxnn/checkpoint.hpp>
 #include <fluxnn/containers.hpp>
 #include <fluxnn/conv.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/convolution.hpp>
 #include <fluxnn/creation.hpp>
+#include <fluxnn/csv.hpp>
 #include <fluxnn/data_loader.hpp>
 #include <fluxnn/datasets.hpp>
 #include <fluxnn/dense.hpp>
@@ -23,6 +26,7 @@
 #include <fluxnn/error.hpp>
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/images.hpp>
 #include <fluxnn/init.hpp>
 #include <fluxnn/inspect.hpp>
 #include <fluxnn/ints.hpp>
@@ -47,6 +51,7 @@
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
 #include <fluxnn/tensor.hpp>
+#include <fluxnn/tensorboard.hpp>
 #include <fluxnn/train_step.hpp>
 #include <fluxnn/update.hpp>
 #include <fluxnn/walk.hpp>

@@ -103,9 +103,33 @@ std::string_view label_of(std::string_view cell) {
     return cell;
 }
 
+/// A spelling that hides slips of typing: case, a final period, full-width letters, and Latin-1 accents stored apart.
+std::string folded(std::string_view label) {
+    // For U+00C0 to U+00DF and their small letters: the plain letter, and the last byte of its combining accent.
+    constexpr std::string_view letters = "aaaaaa ceeeeiiii nooooo  uuuuy  ";
+    constexpr std::string_view accents =
+        "\x80\x81\x82\x83\x88\x8A \xA7\x80\x81\x82\x88\x80\x81\x82\x88 \x83\x80\x81\x82\x83\x88  \x80\x81\x82\x88\x81 "
+        " ";
+    std::string result;
+    for (std::size_t width = 0; !label.empty(); label.remove_prefix(width)) {
+        const auto low_bits = [&](std::size_t i) { return label.at(i) & 0x3F; };
+        if (label[0] == '\xC3' && letters[low_bits(1) % 32] != ' ') {
+            result += {letters[low_bits(1) % 32], '\xCC', accents[low_bits(1) % 32]};
+            width = 2;
+        } else if (label.starts_with("\xEF\xBC") || (label.starts_with("\xEF\xBD") && low_bits(2) < 0x1F)) {
+            result += static_cast<char>(' ' + low_bits(1) % 2 * 64 + low_bits(2));
+            width = 3;
+        } else {
+            result += label[0];
+            width = 1;
+        }
+    }
+    return lower_case(result.substr(0, result.find_last_not_of('.') + 1));
+}
+
 std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column, bool verbatim) {
     std::set<std::string_view> labels;
-    std::map<std::string, std::size_t> first_rows;  // by a spelling that hides slips of typing
+    std::map<std::string, std::size_t> first_rows;  // by folded label
     for (std::size_t row = 0; row < cells.rows(); ++row) {
         const std::string_view label = label_of(cells.cell(row, column));
         if (!labels.insert(label).second || verbatim) {
@@ -114,8 +138,7 @@ std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column,
         if (label.empty()) {
             cells.fail(row, column, "the label is missing");
         }
-        const auto [found, is_new] =
-            first_rows.emplace(lower_case(label.substr(0, label.find_last_not_of('.') + 1)), row);
+        const auto [found, is_new] = first_rows.emplace(folded(label), row);
         if (!is_new) {
             cells.fail(row, column,
                        text(quote(label), " looks like ", quote(cells.cell(found->second, column)), " on line ",

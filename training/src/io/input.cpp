@@ -62,8 +62,8 @@ std::string Input::read(std::uint64_t offset, std::uint64_t count) const {
     return bytes;
 }
 
-std::string quote(std::string_view words) {
-    std::size_t shown = std::min<std::size_t>(words.size(), 80);
+std::string quote(std::string_view words, std::size_t max_bytes) {
+    std::size_t shown = std::min(words.size(), max_bytes);
     while (shown > 0 && shown < words.size() && (words[shown] & 0xC0) == 0x80) {
         --shown;  // not in the middle of a UTF-8 character
     }

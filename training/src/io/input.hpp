@@ -44,7 +44,7 @@ private:
 };
 
 /// A file's own text for a message: in quotes, cut short, and with control characters escaped.
-std::string quote(std::string_view words);
+std::string quote(std::string_view words, std::size_t max_bytes = 80);
 
 /// The system's words for the current errno.
 std::string system_cause();

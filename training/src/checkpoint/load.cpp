@@ -1,0 +1,238 @@
+#include <charconv>
+#include <fluxnn/internal/backend.hpp>
+#include <set>
+
+#include "checkpoint/contents.hpp"
+#include "formats/safetensors.hpp"
+#include "io/output.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+namespace names = checkpoint_names;
+
+bool is_under(std::string_view name, std::string_view part) {
+    return part.empty() || (name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '.'));
+}
+
+std::string renamed(const std::string& name, const std::vector<Rename>& rules) {
+    for (const auto& [from, to] : rules) {
+        if (is_under(name, from)) {
+            const std::string rest = name.substr(from.empty() ? 0 : std::min(from.size() + 1, name.size()));
+            return text(to, to.empty() || rest.empty() ? "" : ".", rest);
+        }
+    }
+    return name;
+}
+
+/// Checks everything, then reads everything, and only then touches the model.
+class Loading {
+public:
+    Loading(const Input& input, ModelRef model, const OptimiserState* state, const LoadOptions& options)
+        : input_(input), options_(options), header_(read_safetensors_header(input)), contents_("load", model, state) {
+        check_options();
+        read_metadata();
+        if (state != nullptr && !header_.entries.contains(names::generator)) {
+            input.fail("it holds no optimiser state. Leave out the state to load the weights alone.");
+        }
+        match_entries(state != nullptr);
+        find_missing();
+        if (options.check_geometry && is_ours_) {
+            compare_geometry();
+        }
+    }
+
+    Loaded run() {
+        if (!refusals_.empty() || (matches_.empty() && !(loaded_.missing.empty() && loaded_.misshapen.empty()))) {
+            input_.fail("it does not fit the model, which is unchanged.",
+                        refusals_.empty() ? "\n  no name and shape match" : refusals_);
+        }
+        std::size_t staged_bytes = 0;
+        for (const auto& [destination, values] : stage()) {
+            // Neither branch allocates, so neither can fail halfway through the model.
+            if (values.device() == destination.device()) {
+                copyto(destination, values);
+            } else {
+                backend_of(destination).upload(destination, memory_of(values));
+                mark_overwritten(destination);
+            }
+            staged_bytes += byte_count(values);
+        }
+        contents_.restore();
+        if (constexpr std::size_t worth_returning = 16 << 20; staged_bytes > worth_returning) {
+            release_cached_memory();
+        }
+        return std::move(loaded_);
+    }
+
+private:
+    struct Match {
+        const SafetensorsEntry* entry;
+        Tensor destination;
+    };
+
+    bool is_skipped(std::string_view name) const {
+        return std::ranges::any_of(options_.skip, [&](const std::string& part) { return is_under(name, part); });
+    }
+
+    void check_options() const {
+        for (const std::string& part : options_.skip) {
+            const auto is_in_part = [&](const auto& item) { return is_under(item.first, part); };
+            if (part.empty() || (std::ranges::none_of(contents_.tensors(), is_in_part) &&
+                                 std::ranges::none_of(contents_.geometry(), is_in_part))) {
+                throw ArgumentError("load", "the model has no part " + quote(part) + " to skip");
+            }
+        }
+    }
+
+    /// 0 if it is absent.
+    std::int64_t number(const std::string& key) const {
+        const auto found = header_.metadata.find(key);
+        const std::string_view digits = found == header_.metadata.end() ? "0" : std::string_view(found->second);
+        std::int64_t value = 0;
+        const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+        if (error != std::errc() || end != digits.data() + digits.size()) {
+            input_.fail("its metadata is damaged: ", key, " is ", quote(digits));
+        }
+        return value;
+    }
+
+    void read_metadata() {
+        const std::int64_t version = number(names::version);
+        if (version > names::current_version) {
+            input_.fail("it has format version ", version, ", but this fluxnn reads up to ", names::current_version,
+                        ". Upgrade fluxnn.");
+        }
+        is_ours_ = version > 0;
+        loaded_.step = number(names::step);
+        loaded_.position = {number(names::epoch), number(names::batch)};
+        for (const auto& [key, value] : header_.metadata) {
+            if (!key.starts_with(names::reserved)) {
+                loaded_.metadata.emplace(key, value);
+            }
+        }
+    }
+
+    /// Reports a misfit, which only a partial load lets pass.
+    void note(std::vector<std::string>& list, std::string_view kind, const std::string& name,
+              std::string_view detail = "") {
+        list.push_back(name);
+        if (!options_.partial) {
+            refusals_ += text("\n  ", kind, ": ", quote(name, 1000), detail);
+        }
+    }
+
+    void match_entries(bool with_state) {
+        for (const auto& [stored_name, entry] : header_.entries) {
+            const std::string name = renamed(stored_name, options_.rename);
+            if ((stored_name.starts_with(names::reserved) && !with_state) || is_skipped(name)) {
+                continue;
+            }
+            const auto found = contents_.tensors().find(name);
+            if (found == contents_.tensors().end()) {
+                if (name != "num_batches_tracked" && !name.ends_with(".num_batches_tracked")) {
+                    note(loaded_.unexpected, "unexpected", name);
+                }
+                continue;
+            }
+            const Tensor& destination = found->second;
+            offered_.insert(destination.id());
+            const auto kind = [](DType dtype) { return is_floating(dtype) ? DType::float32 : dtype; };
+            if (entry.shape != destination.shape() || !entry.type ||
+                kind(natural_dtype(*entry.type)) != kind(destination.dtype())) {
+                note(loaded_.misshapen, "misshapen", name,
+                     text(" is ", entry.type ? entry.dtype : quote(entry.dtype), entry.shape, " in the file, but ",
+                          destination.dtype(), destination.shape(), " in the model"));
+            } else if (!matches_.emplace(name, Match{&entry, destination}).second) {
+                throw ArgumentError("load", "renaming gives two of the file's tensors the name " + quote(name));
+            }
+        }
+    }
+
+    /// One name is enough for a shared parameter.
+    void find_missing() {
+        for (const auto& [name, value] : contents_.tensors()) {
+            if (!offered_.contains(value.id()) && !is_skipped(name)) {
+                note(loaded_.missing, "missing", name);
+            }
+        }
+    }
+
+    void compare_geometry() {
+        const std::string_view prefix = names::geometry;
+        std::map<std::string, std::array<std::string, 2>> layers;
+        for (const auto& [key, geometry] : header_.metadata) {
+            if (key.starts_with(prefix)) {
+                layers[renamed(key.substr(prefix.size()), options_.rename)][0] = geometry;
+            }
+        }
+        for (const auto& [layer, geometry] : contents_.geometry()) {
+            layers[layer][1] = geometry;
+        }
+        for (const auto& [layer, sides] : layers) {
+            const auto& [saved, now] = sides;
+            if (saved != now && !is_skipped(layer) && !(options_.partial && (saved.empty() || now.empty()))) {
+                refusals_ += text("\n  geometry: layer ", quote(layer, 1000), " has ",
+                                  saved.empty() ? "none" : quote(saved, 1000), " in the file, but ",
+                                  now.empty() ? "none" : quote(now, 1000), " in the model");
+            }
+        }
+    }
+
+    /// Each destination once, with its new values.
+    std::vector<std::pair<Tensor, Tensor>> stage() const {
+        std::vector<std::pair<Tensor, Tensor>> staged;
+        std::map<std::uint64_t, std::pair<std::string_view, Tensor>> first_by_id;
+        for (const auto& [name, match] : matches_) {
+            const Tensor& destination = match.destination;
+            check_writable("load, for " + name, destination);
+            if (!has_data(destination)) {
+                continue;
+            }
+            const Tensor values = read_entry(input_, *match.entry, destination.dtype());
+            const auto [first, is_new] =
+                first_by_id.emplace(destination.id(), std::pair{std::string_view(name), values});
+            if (is_new) {
+                const bool direct = destination.device() == Device::cpu() || is_dense(destination);
+                staged.emplace_back(destination, direct ? values : copy_to_device(values, destination.device()));
+            } else if (HostBytes("load", values).view() != HostBytes("load", first->second.second).view()) {
+                input_.fail(quote(first->second.first), " and ", quote(name),
+                            " differ, but are one shared parameter in the model");
+            }
+        }
+        return staged;
+    }
+
+    const Input& input_;
+    const LoadOptions& options_;
+    SafetensorsHeader header_;
+    CheckpointContents contents_;
+    bool is_ours_ = false;
+    std::map<std::string, Match> matches_;
+    std::set<std::uint64_t> offered_;  // the model's tensors that the file names
+    std::string refusals_;
+    Loaded loaded_;
+};
+
+}  // namespace
+
+Loaded load(const std::filesystem::path& path, ModelRef model, const LoadOptions& options) {
+    return Loading(Input(path), model, nullptr, options).run();
+}
+
+Loaded load(const std::filesystem::path& path, ModelRef model, const OptimiserState& state) {
+    return Loading(Input(path), model, &state, {}).run();
+}
+
+Loaded load(std::span<const std::byte> bytes, ModelRef model, const LoadOptions& options) {
+    return Loading(Input(bytes), model, nullptr, options).run();
+}
+
+Loaded load(std::span<const std::byte> bytes, ModelRef model, const OptimiserState& state) {
+    return Loading(Input(bytes), model, &state, {}).run();
+}
+
+}  // namespace fluxnn
