@@ -13,6 +13,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 add_library(fluxnn)
 add_library(fluxnn::fluxnn ALIAS fluxnn)

@@ -2,7 +2,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 
-fluxnn_add_part(framework SOURCES ${core_sources} ${kernel_sources} ${cpu_sources} src/no_cuda/no_cuda.cpp)
+fluxnn_add_part(framework SOURCES ${core_sources} ${kernel_sources} ${cpu_sources})
 # src/cpu provides the launch.hpp that the kernels include.
 target_include_directories(fluxnn_framework PRIVATE src/cpu)
 target_include_directories(fluxnn_framework SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR} ${FLUXNN_XTENSOR_BLAS_INCLUDE_DIR})
@@ -13,3 +13,5 @@ target_compile_options(fluxnn_framework PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-
 # Register tiles need a vector width that is known when compiling, and the other targets left out add only size.
 target_compile_definitions(fluxnn_framework PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3|HWY_AVX3_DL)")
+
+add_subdirectory(src/${FLUXNN_GPU_FOLDER})

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends.hpp"
+
 namespace fluxnn::detail {
 
 std::size_t CachingAllocator::class_of(std::size_t rounded_bytes) {
@@ -45,7 +47,7 @@ void* CachingAllocator::allocate_from_system(std::size_t bytes) {
         pointer = system_.allocate(device_, bytes + slack);
     }
     if (pointer == nullptr) {
-        throw DeviceError(text(device_), text("out of memory: ", bytes, " more bytes are needed, beside the ",
+        throw OutOfMemory(text(device_), text("out of memory: ", bytes, " more bytes are needed, beside the ",
                                               stats_.bytes_in_use, " that tensors hold"));
     }
     ++stats_.system_allocations;
@@ -54,7 +56,7 @@ void* CachingAllocator::allocate_from_system(std::size_t bytes) {
 
 void CachingAllocator::recycle(const Block& block) noexcept {
     const std::lock_guard lock(mutex_);
-    classes_[class_of(block.bytes)].free.push_back(block);
+    classes_[class_of(block.bytes)].free.push_back({block.pointer, block.bytes, block.streams | recycled_bit});
     stats_.bytes_in_use -= block.bytes;
     stats_.bytes_cached += block.bytes;
 }

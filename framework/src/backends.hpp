@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 
 #include <string>
 
@@ -10,13 +11,36 @@ namespace fluxnn::detail {
 Backend& general_cpu_backend();
 Backend& tuned_cpu_backend();
 
-struct GpuSurvey {
-    int count = 0;
-    std::string obstacle;  ///< why there are none
+struct OutOfMemory : DeviceError {
+    using DeviceError::DeviceError;
 };
 
-/// Looks for GPUs and their libraries, once.
-const GpuSurvey& survey_gpus();
-Backend& cuda_backend(int index);
+/// The bit of Block::streams that says that the others are left over from an earlier tensor.
+inline constexpr std::uint64_t recycled_bit = std::uint64_t{1} << 63;
+
+/// The GPUs that can be used, counted once.
+int gpu_count();
+/// Why there are none.
+std::string gpu_obstacle();
+/// The general one uses our own kernels where the other would call cuDNN.
+Backend& cuda_backend(int index, bool general);
+
+/// Tells apart the streams on which threads use this GPU.
+Index stream_number(Device device);
+
+/// Captured kernels, with the memory that they use. It belongs to the stream of the thread that captured it.
+class Graph {
+public:
+    virtual ~Graph() = default;
+    virtual void launch() = 0;
+};
+
+/// Captures, without running them, the kernels that `work` launches on the calling thread.
+std::unique_ptr<Graph> capture_graph(Device device, FunctionRef<void()> work);
+
+/// Abandons a capture whose work needs more than kernels.
+struct Unrecordable : DeviceError {
+    explicit Unrecordable(const std::string& reason) : DeviceError("TrainStep", "cannot be recorded: " + reason) {}
+};
 
 }  // namespace fluxnn::detail

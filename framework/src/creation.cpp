@@ -1,5 +1,6 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/replay.hpp>
 #include <fluxnn/internal/text.hpp>
 
 namespace fluxnn {
@@ -18,7 +19,7 @@ Tensor filled(Tensor result, Scalar value) {
 Tensor drawn(const Shape& shape, DType dtype, const TensorOptions& options, RandomDraw draw) {
     Tensor result = empty(shape, dtype, options.device);
     if (has_data(result)) {
-        draw.state = options.rng.advance();
+        take_draw(draw, options.rng, options.device);
         backend_of(result).random(result, draw);
     }
     return result;

@@ -16,7 +16,7 @@ UseGeneralPath::~UseGeneralPath() { --general_path_guards; }
 Backend& backend(Device device) {
     switch (device.kind()) {
         case Device::Kind::cpu: return general_path_guards > 0 ? general_cpu_backend() : tuned_cpu_backend();
-        case Device::Kind::cuda: return cuda_backend(device.index());
+        case Device::Kind::cuda: return cuda_backend(device.index(), general_path_guards > 0);
         default: throw DeviceError("Device::shape_only()", "has no memory and runs no kernels");
     }
 }
@@ -24,12 +24,12 @@ Backend& backend(Device device) {
 }  // namespace detail
 
 Device Device::cuda(int index) {
-    const detail::GpuSurvey& gpus = detail::survey_gpus();
-    if (gpus.count == 0) {
-        throw DeviceError("Device::cuda", gpus.obstacle);
+    const int count = detail::gpu_count();
+    if (count == 0) {
+        throw DeviceError("Device::cuda", detail::gpu_obstacle());
     }
-    if (index < 0 || index >= gpus.count) {
-        throw DeviceError("Device::cuda", detail::text("there is no GPU ", index, "; the last is ", gpus.count - 1));
+    if (index < 0 || index >= count) {
+        throw DeviceError("Device::cuda", detail::text("there is no GPU ", index, "; the last is ", count - 1));
     }
     return {Kind::cuda, index};
 }
@@ -42,7 +42,7 @@ std::ostream& operator<<(std::ostream& out, Device device) {
     }
 }
 
-bool gpu_available() { return detail::survey_gpus().count > 0; }
+bool gpu_available() { return detail::gpu_count() > 0; }
 
 void synchronize(Device device) { detail::backend(device).wait(); }
 

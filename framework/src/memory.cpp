@@ -1,5 +1,6 @@
 // Allocating, reaching and copying the memory of tensors.
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/replay.hpp>
 #include <fluxnn/internal/text.hpp>
 
 namespace fluxnn {
@@ -40,6 +41,8 @@ void* memory_of(const Tensor& x) {
     const TensorData& data = x.data();
     if (data.device != Device::cpu()) {
         backend(data.device).claim(data.storage);
+    } else {
+        ++thread_counts.host_values;
     }
     return static_cast<std::byte*>(data.storage->block.pointer) + data.offset * element_bytes(data.dtype);
 }

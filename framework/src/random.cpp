@@ -1,3 +1,4 @@
+#include <fluxnn/internal/replay.hpp>
 #include <fluxnn/random.hpp>
 
 #include <mutex>
@@ -16,16 +17,18 @@ Rng::Rng() {
     shared_ = default_generator.shared_;
 }
 
-Rng::Rng(std::uint64_t seed) : shared_(std::make_shared<Shared>()) { shared_->state.seed = seed; }
+Rng::Rng(std::uint64_t seed) : shared_(std::make_shared<Shared>()) { set_state({seed, 0}); }
 
 Rng::State Rng::state() const { return advance(0); }
 
 void Rng::set_state(State state) const {
+    ++detail::thread_counts.host_values;
     const std::lock_guard lock(shared_->mutex);
     shared_->state = state;
 }
 
 Rng::State Rng::advance(std::uint64_t draws) const {
+    ++detail::thread_counts.host_values;
     const std::lock_guard lock(shared_->mutex);
     const State before = shared_->state;
     shared_->state.draws += draws;

@@ -1,4 +1,5 @@
 #include <fluxnn/internal/compute.hpp>
+#include <fluxnn/internal/replay.hpp>
 #include <fluxnn/internal/updater.hpp>
 #include <fluxnn/train_step.hpp>
 
@@ -15,12 +16,22 @@ public:
         find_live();
     }
 
+    std::vector<Tensor> run(std::span<const Tensor> inputs, const Loss& loss) {
+        const Device device = slots_.empty() ? Device::cpu() : updater().slots()[slots_.front()].parameter.device();
+        if (device.kind() != Device::Kind::cuda || !can_replay()) {
+            return run_eagerly(inputs, loss);
+        }
+        return replayer_.run(device, settings(), inputs,
+                             [&](std::span<const Tensor> given) { return run_eagerly(given, loss); });
+    }
+
+private:
     /// All that decides which kernels a step runs, its inputs aside: each layer's mode, and what is frozen.
-    std::vector<std::uint8_t> settings() const {
-        std::vector<std::uint8_t> key;
+    std::vector<Index> settings() const {
+        std::vector<Index> key;
         key.reserve(modes_.size() + slots_.size());
         for (const Mode& mode : modes_) {
-            key.push_back(static_cast<std::uint8_t>(mode.get()));
+            key.push_back(static_cast<Index>(mode.get()));
         }
         for (const std::size_t slot : slots_) {
             key.push_back(updater().slots()[slot].frozen ? 1 : 0);
@@ -28,8 +39,8 @@ public:
         return key;
     }
 
-    /// False if the host takes part in every step, as it does in an exchange between processes.
-    bool can_replay() const { return !state_.rule().recipe().exchange; }
+    /// False if the host takes part in every op or step: a profiler, an outer tape, or an exchange between processes.
+    bool can_replay() const { return !is_profiling() && !is_training() && !state_.rule().recipe().exchange; }
 
     std::vector<Tensor> run_eagerly(std::span<const Tensor> inputs, const Loss& loss) {
         if (freezes_seen_ != updater().freezes()) {
@@ -54,7 +65,6 @@ public:
         return outputs;
     }
 
-private:
     Updater& updater() const { return state_.updater(); }
 
     void find_live() {
@@ -77,6 +87,7 @@ private:
     Slots live_slots_;  ///< those that are not frozen
     std::vector<Tensor> live_parameters_;
     std::vector<Tensor> gradients_;  ///< all none between steps
+    Replayer replayer_;
 };
 
 StepCore::StepCore(ModelRef model, const OptimiserState& state, bool check_gradients)
@@ -86,7 +97,7 @@ StepCore& StepCore::operator=(StepCore&&) noexcept = default;
 StepCore::~StepCore() = default;
 
 std::vector<Tensor> StepCore::run(std::span<const Tensor> inputs, const Loss& loss) {
-    return runner_->run_eagerly(inputs, loss);
+    return runner_->run(inputs, loss);
 }
 
 }  // namespace fluxnn::detail

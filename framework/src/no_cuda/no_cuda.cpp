@@ -1,12 +1,17 @@
 #include "backends.hpp"
 
 namespace fluxnn::detail {
+namespace {
 
-const GpuSurvey& survey_gpus() {
-    static const GpuSurvey none{0, "this build of fluxnn has no CUDA back end"};
-    return none;
-}
+[[noreturn]] void refuse() { throw DeviceError("Device::cuda", gpu_obstacle()); }
 
-Backend& cuda_backend(int /*index*/) { throw DeviceError("Device::cuda", survey_gpus().obstacle); }
+}  // namespace
+
+int gpu_count() { return 0; }
+std::string gpu_obstacle() { return "this build of fluxnn has no CUDA back end. Configure it with -DFLUXNN_CUDA=ON."; }
+
+Backend& cuda_backend(int /*index*/, bool /*general*/) { refuse(); }
+Index stream_number(Device /*device*/) { refuse(); }
+std::unique_ptr<Graph> capture_graph(Device /*device*/, FunctionRef<void()> /*work*/) { refuse(); }
 
 }  // namespace fluxnn::detail

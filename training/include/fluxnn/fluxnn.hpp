@@ -24,6 +24,7 @@
 #include <fluxnn/dtype.hpp>
 #include <fluxnn/embedding.hpp>
 #include <fluxnn/error.hpp>
+#include <fluxnn/gpu.hpp>
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/images.hpp>

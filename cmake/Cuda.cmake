@@ -1,0 +1,83 @@
+# Decides whether the CUDA back end is built. Sets FLUXNN_GPU_FOLDER to cuda or no_cuda.
+set(FLUXNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if CUDA and cuDNN are installed), ON or OFF")
+set_property(CACHE FLUXNN_CUDA PROPERTY STRINGS AUTO ON OFF)
+
+# Sets `result` to what stands in the way of a CUDA build, or to nothing.
+function(fluxnn_find_cuda result)
+    set(${result} "" PARENT_SCOPE)
+    if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDA_cudart_static_LIBRARY)
+        set(${result} "no CUDA Toolkit 12 or later was found (put nvcc on PATH, or set CUDAToolkit_ROOT)" PARENT_SCOPE)
+        return()
+    endif()
+    find_path(FLUXNN_CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+    # cudnn_graph.h came with version 9.
+    find_path(FLUXNN_CUDNN_INCLUDE_DIR cudnn_graph.h
+        HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+    find_library(FLUXNN_CUDNN_LIBRARY NAMES libcudnn.so.9
+        HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+    if(NOT FLUXNN_CUBLAS_INCLUDE_DIR)
+        set(${result} "the CUDA Toolkit has no cuBLAS headers" PARENT_SCOPE)
+    elseif(NOT FLUXNN_CUDNN_INCLUDE_DIR OR NOT FLUXNN_CUDNN_LIBRARY)
+        set(${result} "cuDNN 9 was not found (set CUDNN_ROOT to the folder above its include and lib)" PARENT_SCOPE)
+    else()
+        include(CheckLanguage)
+        set(ENV{PATH} "${CUDAToolkit_BIN_DIR}:$ENV{PATH}")
+        check_language(CUDA)
+        if(NOT CMAKE_CUDA_COMPILER)
+            unset(CMAKE_CUDA_COMPILER CACHE)
+            set(${result} "nvcc cannot build a program (set CUDAHOSTCXX to a compiler that it supports)" PARENT_SCOPE)
+        endif()
+    endif()
+endfunction()
+
+# An object library that sees the framework's private headers.
+function(fluxnn_add_gpu_objects target)
+    add_library(${target} OBJECT ${ARGN})
+    fluxnn_set_options(${target})
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_include_directories(${target} PRIVATE
+        ${fluxnn_SOURCE_DIR}/framework/include ${fluxnn_SOURCE_DIR}/framework/src ${fluxnn_SOURCE_DIR}/framework/src/cuda)
+endfunction()
+
+# Sets `result` to one generated source for each general kernel, which compiles it after the header `launcher`.
+function(fluxnn_wrap_kernels result launcher extension)
+    file(GLOB kernels CONFIGURE_DEPENDS ${fluxnn_SOURCE_DIR}/framework/src/kernels/*.cpp)
+    set(wrappers "")
+    foreach(kernel IN LISTS kernels)
+        cmake_path(GET kernel STEM name)
+        set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/wrapped/${name}.${extension})
+        file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${launcher}\"\n#include \"kernels/${name}.cpp\"\n")
+        list(APPEND wrappers ${wrapper})
+    endforeach()
+    set(${result} ${wrappers} PARENT_SCOPE)
+endfunction()
+
+set(FLUXNN_GPU_FOLDER no_cuda)
+string(TOUPPER "${FLUXNN_CUDA}" cuda_choice)
+if(NOT cuda_choice MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|YES|NO|1|0)$")
+    message(FATAL_ERROR "FLUXNN_CUDA must be AUTO, ON or OFF, not '${FLUXNN_CUDA}'")
+elseif(NOT cuda_choice)
+    return()
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+fluxnn_find_cuda(cuda_obstacle)
+if(cuda_obstacle AND cuda_choice STREQUAL "AUTO")
+    message(STATUS "fluxnn: building without CUDA, because ${cuda_obstacle}")
+    return()
+elseif(cuda_obstacle)
+    message(FATAL_ERROR "FLUXNN_CUDA is ON, but ${cuda_obstacle}")
+endif()
+
+# Code for 80 also runs on 86 and 89. The last entry carries PTX, which the driver compiles for newer cards.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    if(CUDAToolkit_VERSION VERSION_LESS 12.8)
+        set(common_architectures 75-real 80-real 90)
+    else()
+        set(common_architectures 75-real 80-real 90-real 100-real 120)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES "${common_architectures}" CACHE STRING "The GPUs to compile for")
+endif()
+set(FLUXNN_GPU_FOLDER cuda)
+enable_language(CUDA)
+message(STATUS "fluxnn: building with CUDA ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,133 @@
+#include "cuda/descriptors.hpp"
+
+#include <fluxnn/internal/text.hpp>
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+template <int value>
+const void* factor(DType dtype) {
+    static constexpr float single = value;
+    static constexpr double wide = value;
+    return dtype == DType::float32 ? static_cast<const void*>(&single) : &wide;
+}
+
+void check_attribute(cudnnStatus_t status, const char* call, cudnnBackendAttributeName_t name) {
+    if (status != CUDNN_STATUS_SUCCESS) {
+        check(status, text(call, " (attribute ", static_cast<int>(name), ')'));
+    }
+}
+
+}  // namespace
+
+cudnnDataType_t cudnn_type(DType dtype) { return dtype == DType::float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE; }
+
+Shape lifted(Shape shape) {
+    if (shape.size() == 3) {
+        shape.insert(2, 1);
+    }
+    return shape;
+}
+
+Ints lifted(const Geometry& window, Index AxisGeometry::*value) {
+    Ints values;
+    if (window.rank == 1) {
+        values.push_back(AxisGeometry().*value);
+    }
+    for (int axis = 0; axis < window.rank; ++axis) {
+        values.push_back(window.axes[axis].*value);
+    }
+    return values;
+}
+
+Presented::Presented(const Tensor& x, Layout layout, bool result) : original_(x), shown_(x) {
+    // Blocks are aligned, so only a view's offset can spoil it.
+    if (is_dense(x, layout) && x.data().offset * element_bytes(x.dtype()) % cudnn_alignment == 0) {
+        return;
+    }
+    shown_ = empty(x.shape(), x.dtype(), x.device(), layout);
+    pending_ = result;
+    if (!result) {
+        backend_of(x).copy(shown_, x);
+    }
+}
+
+void Presented::deliver() const {
+    if (pending_) {
+        backend_of(original_).copy(original_, shown_);
+    }
+}
+
+Descriptor::Shared::~Shared() {
+    if (raw != nullptr) {
+        cudnn().cudnnBackendDestroyDescriptor(raw);
+    }
+}
+
+Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
+    FLUXNN_CUDNN(cudnnBackendCreateDescriptor, type, &shared_->raw);
+}
+
+Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count,
+                            const void* values) {
+    check_attribute(cudnn().cudnnBackendSetAttribute(get(), name, type, count, values), "cudnnBackendSetAttribute",
+                    name);
+    return *this;
+}
+
+Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Ints& values) {
+    return set(name, CUDNN_TYPE_INT64, values.size(), values.begin());
+}
+
+Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& other) {
+    shared_->needs.push_back(other.shared_);
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+}
+
+cudnnStatus_t Descriptor::try_finalize() const { return cudnn().cudnnBackendFinalize(get()); }
+
+Descriptor Descriptor::finalized() const {
+    check(try_finalize(), "cudnnBackendFinalize");
+    return *this;
+}
+
+Index Descriptor::read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index capacity,
+                       void* values) const {
+    Index count = 0;
+    check_attribute(cudnn().cudnnBackendGetAttribute(get(), name, type, capacity, &count, values),
+                    "cudnnBackendGetAttribute", name);
+    return count;
+}
+
+std::vector<Descriptor> Descriptor::children(cudnnBackendAttributeName_t name, cudnnBackendDescriptorType_t type,
+                                             Index limit) const {
+    // cuDNN fills descriptors that the caller has made.
+    std::vector<Descriptor> found;
+    std::vector<cudnnBackendDescriptor_t> raw;
+    for (Index i = 0; i < limit; ++i) {
+        found.emplace_back(type).shared_->needs.push_back(shared_);
+        raw.push_back(found.back().get());
+    }
+    const Index count = limit > 0 ? read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, raw.data()) : 0;
+    found.erase(found.begin() + std::min(count, limit), found.end());
+    return found;
+}
+
+bool fits_legacy(const Tensor& x) { return x.size() <= std::numeric_limits<int>::max(); }
+
+std::vector<int> narrowed(const Ints& values) { return {values.begin(), values.end()}; }
+
+Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
+    cudnnTensorDescriptor_t raw = nullptr;
+    FLUXNN_CUDNN(cudnnCreateTensorDescriptor, &raw);
+    Legacy<cudnnTensorDescriptor_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
+    const Shape lengths = lifted(shape);
+    FLUXNN_CUDNN(cudnnSetTensorNdDescriptor, raw, cudnn_type(dtype), static_cast<int>(lengths.size()),
+                 narrowed(lengths).data(), narrowed(dense_strides(lengths, layout)).data());
+    return descriptor;
+}
+
+const void* one(DType dtype) { return factor<1>(dtype); }
+const void* zero(DType dtype) { return factor<0>(dtype); }
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,72 @@
+// Capturing a thread's kernels as a CUDA graph.
+#include "backends.hpp"
+#include "cuda/memory.hpp"
+#include "cuda/stream.hpp"
+
+namespace fluxnn::detail {
+namespace cuda {
+namespace {
+
+Owned<cudaGraph_t> capture_work(Stream& stream, Capture& capture, FunctionRef<void()> work) {
+    const PostponeFrees postponed;
+    stream.begin_capture(capture);
+    std::exception_ptr failure;
+    try {
+        work();
+    } catch (...) {
+        failure = std::current_exception();
+    }
+    cudaGraph_t captured = nullptr;
+    const cudaError_t status = stream.end_capture(captured);
+    Owned<cudaGraph_t> graph(status == cudaSuccess ? captured : nullptr, cudaGraphDestroy);
+    if (failure) {
+        cudaGetLastError();
+        std::rethrow_exception(failure);
+    }
+    check(status, "cudaStreamEndCapture");
+    return graph;
+}
+
+class CudaGraph : public Graph {
+public:
+    CudaGraph(Device device, FunctionRef<void()> work) : device_(device), capture_{make_allocator(device, false)} {
+        const Owned<cudaGraph_t> graph = capture_work(Stream::of(device), capture_, work);
+        for (const auto& [storage, version] : capture_.outside) {
+            if (storage->version != version) {
+                overwritten_.push_back(storage.get());
+            }
+        }
+        cudaGraphExec_t executable = nullptr;
+        FLUXNN_CUDA(cudaGraphInstantiateWithFlags, &executable, graph.get(), 0);
+        executable_.reset(executable);
+    }
+
+    void launch() override {
+        Stream& stream = Stream::of(device_);
+        for (const auto& [storage, version] : capture_.outside) {
+            stream.claim(storage);
+        }
+        FLUXNN_CUDA(cudaGraphLaunch, executable_.get(), stream.handle());
+        stream.note_work();
+        for (Storage* storage : overwritten_) {
+            ++storage->version;
+        }
+    }
+
+private:
+    Device device_;
+    Capture capture_;
+    std::vector<Storage*> overwritten_;
+    Owned<cudaGraphExec_t> executable_{nullptr, cudaGraphExecDestroy};
+};
+
+}  // namespace
+}  // namespace cuda
+
+Index stream_number(Device device) { return cuda::Stream::of(device).number(); }
+
+std::unique_ptr<Graph> capture_graph(Device device, FunctionRef<void()> work) {
+    return std::make_unique<cuda::CudaGraph>(device, work);
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,92 @@
+#include "cuda/libraries.hpp"
+
+#include <dlfcn.h>
+#include <fluxnn/error.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <array>
+#include <filesystem>
+
+namespace fluxnn::detail::cuda {
+
+SharedLibrary::SharedLibrary(const char* product, const std::string& file, const std::string& folder)
+    : product_(product), handle_(dlopen(file.c_str(), RTLD_LAZY)) {
+    if (handle_ != nullptr) {
+        return;
+    }
+    const std::string reason = dlerror();
+    handle_ = dlopen((folder + '/' + file).c_str(), RTLD_LAZY);
+    if (handle_ == nullptr) {
+        throw DeviceError(product, text("missing (", reason, "). Install it, or add its folder to LD_LIBRARY_PATH."));
+    }
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+    void* address = dlsym(handle_, name);
+    if (address == nullptr) {
+        throw DeviceError(product_, text("the installed version has no ", name, '.'));
+    }
+    return address;
+}
+
+const Cublas& cublas() {
+    static const Cublas functions{{"cuBLAS", text("libcublas.so.", CUBLAS_VER_MAJOR), FLUXNN_CUBLAS_FOLDER}};
+    return functions;
+}
+
+const Cudnn& cudnn() {
+    static const Cudnn functions{{"cuDNN", text("libcudnn.so.", CUDNN_MAJOR), FLUXNN_CUDNN_FOLDER}};
+    return functions;
+}
+
+void load_cudnn_parts() {
+    Dl_info main_file{};
+    const bool known = dladdr(cudnn().library.symbol("cudnnGetVersion"), &main_file) != 0;
+    const std::string folder = known ? std::filesystem::path(main_file.dli_fname).parent_path() : FLUXNN_CUDNN_FOLDER;
+    for (const char* part : {"graph", "ops", "heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
+        // The copy beside the main file comes first, since parts of different versions do not work together.
+        const std::string file = text("libcudnn_", part, ".so.", CUDNN_MAJOR);
+        if (dlopen(text(folder, '/', file).c_str(), RTLD_LAZY) == nullptr) {
+            [[maybe_unused]] const SharedLibrary elsewhere("a part of cuDNN", file, FLUXNN_CUDNN_FOLDER);
+        }
+    }
+}
+
+void check(cudaError_t status, std::string_view call) {
+    if (status != cudaSuccess) {
+        cudaGetLastError();  // so that the program's own CUDA code does not meet it again
+        const bool other_card = status == cudaErrorNoKernelImageForDevice;
+        throw DeviceError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ')',
+                                     other_card ? ". Add this card to CMAKE_CUDA_ARCHITECTURES and rebuild." : ""));
+    }
+}
+
+void check(cublasStatus_t status, std::string_view call) {
+    if (status != CUBLAS_STATUS_SUCCESS) {
+        throw DeviceError(call, cublas().cublasGetStatusString(status));
+    }
+}
+
+void check(cudnnStatus_t status, std::string_view call) {
+    if (status != CUDNN_STATUS_SUCCESS) {
+        std::array<char, 1024> detail{};
+        cudnn().cudnnGetLastErrorString(detail.data(), detail.size() - 1);
+        throw DeviceError(call, text(cudnn().cudnnGetErrorString(status), detail[0] != 0 ? ": " : "", detail.data()));
+    }
+}
+
+bool supported(cudnnStatus_t status, std::string_view call) {
+    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) {
+        return false;
+    }
+    check(status, call);
+    return true;
+}
+
+Owned<cudaEvent_t> make_event(unsigned flags) {
+    cudaEvent_t event = nullptr;
+    FLUXNN_CUDA(cudaEventCreateWithFlags, &event, flags);
+    return {event, cudaEventDestroy};
+}
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,89 @@
+// NVIDIA's libraries, and their statuses as exceptions. cuBLAS and cuDNN are loaded on first use, so that a program
+// starts without them.
+#pragma once
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+
+#include <memory>
+#include <string_view>
+
+namespace fluxnn::detail::cuda {
+
+class SharedLibrary {
+public:
+    /// Looks where the system does, then in `folder`. A DeviceError that names `product` if it is in neither.
+    SharedLibrary(const char* product, const std::string& file, const std::string& folder);
+
+    void* symbol(const char* name) const;
+
+private:
+    const char* product_;
+    void* handle_;
+};
+
+#define FLUXNN_IMPORT(function) \
+    decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.symbol(#function))
+
+struct Cublas {
+    SharedLibrary library;
+    FLUXNN_IMPORT(cublasCreate_v2);
+    FLUXNN_IMPORT(cublasGetStatusString);
+    FLUXNN_IMPORT(cublasSetStream_v2);
+    FLUXNN_IMPORT(cublasSetWorkspace_v2);
+    FLUXNN_IMPORT(cublasSetMathMode);
+    FLUXNN_IMPORT(cublasSgemmStridedBatched);
+    FLUXNN_IMPORT(cublasDgemmStridedBatched);
+};
+
+struct Cudnn {
+    SharedLibrary library;
+    FLUXNN_IMPORT(cudnnCreate);
+    FLUXNN_IMPORT(cudnnSetStream);
+    FLUXNN_IMPORT(cudnnGetErrorString);
+    FLUXNN_IMPORT(cudnnGetLastErrorString);
+    FLUXNN_IMPORT(cudnnBackendCreateDescriptor);
+    FLUXNN_IMPORT(cudnnBackendDestroyDescriptor);
+    FLUXNN_IMPORT(cudnnBackendSetAttribute);
+    FLUXNN_IMPORT(cudnnBackendGetAttribute);
+    FLUXNN_IMPORT(cudnnBackendFinalize);
+    FLUXNN_IMPORT(cudnnBackendExecute);
+    FLUXNN_IMPORT(cudnnCreateTensorDescriptor);
+    FLUXNN_IMPORT(cudnnDestroyTensorDescriptor);
+    FLUXNN_IMPORT(cudnnSetTensorNdDescriptor);
+    FLUXNN_IMPORT(cudnnCreatePoolingDescriptor);
+    FLUXNN_IMPORT(cudnnDestroyPoolingDescriptor);
+    FLUXNN_IMPORT(cudnnSetPoolingNdDescriptor);
+    FLUXNN_IMPORT(cudnnPoolingForward);
+    FLUXNN_IMPORT(cudnnPoolingBackward);
+};
+
+#undef FLUXNN_IMPORT
+
+const Cublas& cublas();
+const Cudnn& cudnn();
+
+/// cuDNN's main file only forwards to its parts, and may abort if one is missing. This throws instead.
+void load_cudnn_parts();
+
+/// Each throws a DeviceError with the call and the library's message, unless the status is success.
+void check(cudaError_t status, std::string_view call);
+void check(cublasStatus_t status, std::string_view call);
+void check(cudnnStatus_t status, std::string_view call);
+
+/// False if cuDNN says that it does not support the case. Any other failure throws.
+bool supported(cudnnStatus_t status, std::string_view call);
+
+/// A handle of the CUDA runtime that is destroyed with its owner. A failure then shows in the next checked call.
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
+
+Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDisableTiming);
+
+}  // namespace fluxnn::detail::cuda
+
+/// Calls a function of the CUDA runtime, cuBLAS or cuDNN, and checks its status.
+#define FLUXNN_CUDA(function, ...) ::fluxnn::detail::cuda::check(function(__VA_ARGS__), #function)
+#define FLUXNN_CUBLAS(function, ...) ::fluxnn::detail::cuda::check(cublas().function(__VA_ARGS__), #function)
+#define FLUXNN_CUDNN(function, ...) ::fluxnn::detail::cuda::check(cudnn().function(__VA_ARGS__), #function)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <fluxnn/internal/storage.hpp>
+
+#include <unordered_map>
+
+#include "cuda/staging.hpp"
+#include "kernels/fault.hpp"
+
+namespace fluxnn::detail::cuda {
+
+/// What a graph's kernels need to stay as it is.
+struct Capture {
+    std::shared_ptr<CachingAllocator> memory;  ///< for the tensors made during the capture
+    /// The tensors made before it, each with its version when the capture first met it.
+    std::unordered_map<std::shared_ptr<Storage>, std::uint64_t> outside{};
+    std::vector<std::shared_ptr<const void>> plans{};
+};
+
+/// One thread's queue of work on one GPU, and all that goes with it. When its thread ends it passes to the next new
+/// one. None is ever destroyed, so nothing here calls CUDA after that has shut down.
+class Stream {
+public:
+    /// One for each bit of Block::streams but the last.
+    static constexpr int max_streams = 63;
+
+    /// The calling thread's. Also makes the device current.
+    static Stream& of(Device device);
+
+    int number() const { return number_; }
+    /// The capture under way, or null.
+    Capture* capture() const { return capture_; }
+    /// Where new tensors get their memory.
+    std::shared_ptr<CachingAllocator> allocator() const;
+    /// Where work goes: this thread's stream or, during a capture, a private one.
+    cudaStream_t handle() const { return capture_ != nullptr ? capturing_.get() : running_.get(); }
+    /// These two are bound to `handle()`.
+    cublasHandle_t cublas_handle();
+    cudnnHandle_t cudnn_handle();
+    Fault* fault_record() const { return static_cast<Fault*>(fault_.block.pointer); }
+
+    /// To be called after putting work on `handle()`, so that other threads know to wait for it.
+    void note_work() { work_.fetch_add(1, std::memory_order_release); }
+    /// Orders this stream's next work after other streams' work on the memory.
+    void claim(const std::shared_ptr<Storage>& storage);
+
+    void upload(void* destination, const void* source, std::size_t bytes);
+    /// Waits for the stream.
+    void download(void* destination, const void* source, std::size_t bytes);
+    /// Waits for the stream, and throws the fault that a kernel left, if any.
+    void wait();
+
+    void begin_capture(Capture& capture);
+    /// The caller owns `graph`. The capture is over whatever the status.
+    cudaError_t end_capture(cudaGraph_t& graph) noexcept;
+    /// Throws Unrecordable during a capture.
+    void refuse_capture(const char* reason) const;
+
+private:
+    struct Card;
+    struct Leases;
+
+    Stream(Card& card, int number);
+    void wait_for(std::uint64_t streams);
+    void clear_fault();
+
+    Card& card_;
+    int number_;
+    Owned<cudaStream_t> running_;
+    Owned<cudaStream_t> capturing_;
+    Owned<cudaEvent_t> marker_;
+    Storage fault_;
+    Staging staging_;
+    cublasHandle_t cublas_ = nullptr;
+    cudnnHandle_t cudnn_ = nullptr;
+    Capture* capture_ = nullptr;
+    std::atomic<std::uint64_t> work_ = 0;
+    std::array<std::uint64_t, max_streams>
+        awaited_{};  ///< each other stream's `work_` when this one last waited for it
+};
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,58 @@
+// Nothing of cuDNN's is trusted until it has matched our own kernel on random data of the very same shapes.
+#pragma once
+
+#include <fluxnn/internal/backend.hpp>
+
+#include <map>
+
+#include "cuda/stream.hpp"
+
+namespace fluxnn::detail::cuda {
+
+/// Standard normal values that depend on `seed` alone. No generator of the user's is touched.
+Tensor noise_like(const Tensor& x, std::uint64_t seed);
+
+/// Fills a result with NaN, so that a cell that is left unwritten fails the comparison.
+void poison(const Tensor& result);
+
+/// Whether the largest difference is no more than rounding explains. Waits, but leaves a pending fault where it is.
+bool agrees(const Tensor& actual, const Tensor& expected, bool tf32 = false);
+
+/// Everything on which a trial's outcome depends.
+using TrialKey = std::vector<Index>;
+
+/// Starts with the image's type, batch and channels and the window's geometry.
+TrialKey trial_key(const Tensor& image, Layout layout, const Geometry& window, std::initializer_list<Index> others);
+
+/// The outcomes of one GPU's trials, for all threads.
+template <class Outcome>
+class Trials {
+public:
+    template <class Trial>
+    Outcome outcome(const Stream& stream, const TrialKey& key, const Trial& trial) {
+        if (const std::optional<Outcome> known = find(key)) {
+            return *known;
+        }
+        stream.refuse_capture("cuDNN has not been tried on these shapes");
+        const Outcome found = trial();
+        const std::lock_guard lock(mutex_);
+        if (outcomes_.size() == capacity) {
+            outcomes_.clear();
+        }
+        return outcomes_.try_emplace(key, found).first->second;
+    }
+
+private:
+    static constexpr std::size_t capacity = 4096;
+
+    std::optional<Outcome> find(const TrialKey& key) {
+        const std::lock_guard lock(mutex_);
+        const auto found = outcomes_.find(key);
+        return found == outcomes_.end() ? std::nullopt : std::optional(found->second);
+    }
+
+    std::mutex mutex_;
+    std::map<TrialKey, Outcome> outcomes_;
+};
+
+}  // namespace fluxnn::detail::cuda
