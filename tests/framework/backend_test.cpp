@@ -1,0 +1,253 @@
+// A device's chosen path against its general one: on a GPU, cuDNN and cuBLAS against our own kernels and the CPU.
+#include <fluxnn/gpu.hpp>
+#include <fluxnn/internal/even_padding.hpp>
+#include <fluxnn/internal/replay.hpp>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "support/check.hpp"
+
+using namespace fluxnn;
+using namespace fluxnn::detail;
+
+namespace {
+
+constexpr std::array layouts{Layout::channels_first, Layout::channels_last};
+constexpr std::array passes{ConvPass::forward, ConvPass::backward_data, ConvPass::backward_filter};
+
+bool on_gpu() { return test::device() != Device::cpu(); }
+
+auto needs_gpu() {
+    return boost::unit_test::precondition([](auto /*test*/) { return on_gpu(); });
+}
+
+Backend& general_path(Device device) {
+    const UseGeneralPath general;
+    return backend(device);
+}
+
+/// The CPU's tuned kernels take one layout only, and have a suite of their own.
+Backend& chosen_path() { return on_gpu() ? backend(test::device()) : general_path(Device::cpu()); }
+
+Tensor noise(const Shape& shape, DType dtype, Layout layout = Layout::channels_first) {
+    return with_layout(randn(shape, test::on_device(dtype)), layout);
+}
+
+double tolerance(DType dtype) { return dtype == DType::float32 ? 1e-4 : 1e-9; }
+
+Ints list(const nlohmann::json& values) { return values.get<std::vector<Index>>(); }
+
+std::vector<nlohmann::json> reference_cases(std::string_view op) {
+    std::vector<nlohmann::json> cases;
+    for (const std::string_view name : {op, std::string_view("traps")}) {
+        std::ifstream file(test::data_file("reference/" + std::string(name) + ".jsonl"));
+        for (std::string line; std::getline(file, line);) {
+            if (const nlohmann::json found = nlohmann::json::parse(line); found["op"] == op) {
+                cases.push_back(found);
+            }
+        }
+    }
+    return cases;
+}
+
+Geometry geometry_of(const nlohmann::json& args, const Shape& input, const Shape& output) {
+    Geometry geometry{static_cast<int>(input.size()) - 2};
+    for (int i = 0; i < geometry.rank; ++i) {
+        geometry.axes[i] = {input[i + 2],        output[i + 2],      args["kernel"][i],     args["stride"][i],
+                            args["dilation"][i], args["pad"][2 * i], args["pad"][2 * i + 1]};
+    }
+    return geometry;
+}
+
+/// Calls `check` with every pass of every reference convolution, on random data, and with the CPU's result for it.
+void for_each_convolution(DType dtype, const std::function<void(const ConvCall&, const Tensor&)>& check) {
+    int count = 0;
+    for (const std::string_view op : {"conv", "conv_transpose"}) {
+        for (const nlohmann::json& found : reference_cases(op)) {
+            const Shape given = list(found["inputs"]["x"]["shape"]);
+            const Shape made = list(found["y"]["shape"]);
+            const Shape& x = op == "conv" ? given : made;
+            const Shape& y = op == "conv" ? made : given;
+            const ConvGeometry geometry{geometry_of(found["args"], x, y), found["args"]["groups"]};
+            BOOST_TEST_INFO_SCOPE(op << ' ' << found["args"] << " on " << given << ' ' << dtype);
+            ++count;
+            for (const Layout layout : layouts) {
+                for (const ConvPass pass : passes) {
+                    const ConvCall call{pass, noise(x, dtype, layout),
+                                        noise(list(found["inputs"]["weight"]["shape"]), dtype), noise(y, dtype, layout),
+                                        geometry};
+                    const ConvCall on_cpu{pass, copy_to_device(call.x, {}), copy_to_device(call.weight, {}),
+                                          copy_to_device(call.y, {}), geometry};
+                    run_conv(general_path({}), on_cpu);
+                    check(call, on_cpu.result());
+                }
+            }
+        }
+    }
+    BOOST_TEST(count > 240);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(backend_test)
+
+BOOST_AUTO_TEST_CASE(padding_and_cropping_give_every_convolution_even_padding) {
+    int copies = 0;
+    for_each_convolution(DType::float64, [&](const ConvCall& call, const Tensor& expected) {
+        bool was_even = true;
+        with_even_padding(call, [&](const ConvCall& even) {
+            for (const AxisGeometry& axis : even.geometry.window.axes) {
+                was_even &= axis.before == axis.after &&
+                            axis.output == (axis.input + 2 * axis.before - axis.span()) / axis.stride + 1;
+            }
+            copies += even.x.id() != call.x.id() ? 1 : 0;
+            run_conv(general_path(test::device()), even);
+        });
+        BOOST_TEST(was_even);
+        BOOST_TEST(test::close(call.result(), expected, 1e-12));
+    });
+    BOOST_TEST(copies > 0);
+}
+
+BOOST_AUTO_TEST_CASE(even_padding_copies_only_what_it_must) {
+    const auto input_seen = [](const AxisGeometry& axis) {
+        const ConvCall call{ConvPass::forward,
+                            noise({1, 1, axis.input}, DType::float32),
+                            {},
+                            noise({1, 1, axis.output}, DType::float32),
+                            {{1, {axis}}}};
+        Index length = 0;
+        with_even_padding(call, [&](const ConvCall& even) { length = even.x.id() == call.x.id() ? 0 : even.x.size(); });
+        return length;
+    };
+    BOOST_TEST(input_seen({.input = 8, .output = 8, .kernel = 3, .before = 1, .after = 1}) == 0);
+    BOOST_TEST(input_seen({.input = 8, .output = 4, .kernel = 3, .stride = 2, .before = 1, .after = 0}) == 0);
+    BOOST_TEST(input_seen({.input = 8, .output = 4, .kernel = 3, .stride = 2, .before = 0, .after = 1}) == 9);
+    BOOST_TEST(input_seen({.input = 8, .output = 8, .kernel = 4, .before = 1, .after = 2}) == 9);
+}
+
+BOOST_AUTO_TEST_CASE(cudnn_takes_every_reference_convolution, *needs_gpu()) {
+    for (const DType dtype : {DType::float32, DType::float64}) {
+        for_each_convolution(dtype, [&](const ConvCall& call, const Tensor& expected) {
+            const Index calls = thread_counts.cudnn_calls;
+            run_conv(chosen_path(), call);
+            BOOST_TEST(thread_counts.cudnn_calls == calls + 1);
+            BOOST_TEST(test::close(call.result(), expected, tolerance(dtype)));
+        });
+    }
+}
+
+BOOST_AUTO_TEST_CASE(cudnn_pools_as_our_kernel_does, *needs_gpu()) {
+    for (const PoolKind kind : {PoolKind::mean_with_padding, PoolKind::mean_without_padding}) {
+        for (const nlohmann::json& found : reference_cases("mean_pool")) {
+            const Shape input = list(found["inputs"]["x"]["shape"]);
+            const Shape output = list(found["y"]["shape"]);
+            const PoolGeometry pool{geometry_of(found["args"], input, output), kind};
+            const bool both_apply = std::ranges::all_of(pool.window.axes, [&](const AxisGeometry& axis) {
+                return axis.dilation == 1 && axis.kernel <= axis.input + 2 * axis.before &&
+                       (axis.before == axis.after || kind == PoolKind::mean_without_padding);
+            });
+            BOOST_TEST_INFO_SCOPE(found["args"] << " on " << input << ", kind " << static_cast<int>(kind));
+            for (const auto& [layout, dtype] : {std::pair{layouts[0], DType::float64}, {layouts[1], DType::float32}}) {
+                const Tensor x = noise(input, dtype, layout);
+                const Tensor dy = noise(output, dtype, layout);
+                const auto results = [&](Backend& kernels) {
+                    std::array both{empty_like(dy), empty_like(x)};
+                    kernels.pool_forward(both[0], x, x, pool);
+                    kernels.pool_backward(both[1], dy, x, pool);
+                    return both;
+                };
+                const Index calls = thread_counts.cudnn_calls;
+                const auto ours = results(general_path(test::device()));
+                const auto chosen = results(chosen_path());
+                BOOST_TEST((!both_apply || thread_counts.cudnn_calls == calls + 2));
+                BOOST_TEST(test::close(chosen[0], ours[0], tolerance(dtype)));
+                BOOST_TEST(test::close(chosen[1], ours[1], tolerance(dtype)));
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_convolution_takes_views_at_any_offset) {
+    const Tensor memory = test::values({10}, {0, 1, 2, 3, 4, 1, -1, 0, 0, 0});
+    const auto part = [&](Index start, Index count) {
+        return strided_view(memory, {1, 1, count}, {count, count, 1}, start);
+    };
+    chosen_path().conv_forward(part(7, 3), part(1, 4), part(5, 2), {{1, {AxisGeometry{4, 3, 2}}}}, {});
+    BOOST_TEST(test::holds(memory, {0, 1, 2, 3, 4, 1, -1, -1, -1, -1}));
+}
+
+BOOST_AUTO_TEST_CASE(products_take_any_strides) {
+    for (const DType dtype : {DType::float32, DType::float64}) {
+        const auto forms = [&](Index rows, Index columns) {
+            const Tensor wide = noise({2, 2 * rows + 1, 2 * columns + 1}, dtype);
+            const Ints& steps = wide.strides();
+            const Shape shape{2, rows, columns};
+            return std::array{noise(shape, dtype),
+                              transposed_view(noise({2, columns, rows}, dtype)),
+                              strided_view(wide, shape, steps, 1),
+                              strided_view(wide, shape, {steps[0], 2 * steps[1], 2}),
+                              strided_view(wide, shape, {0, steps[1], 1}),
+                              strided_view(wide, shape, {steps[0], 0, 1}),
+                              strided_view(wide, shape, {-steps[0], steps[1], 1}, steps[0])};
+        };
+        for (const auto& [rows, depth, columns] : {std::array<Index, 3>{3, 4, 5}, {1, 4, 1}, {3, 1, 2}}) {
+            for (const Tensor& a : forms(rows, depth)) {
+                for (const Tensor& b : forms(depth, columns)) {
+                    const Tensor out = noise({2, rows, columns}, dtype);
+                    const Tensor bias = noise({columns}, dtype);
+                    backend_of(out).matmul(out, a, b, {bias, FusedActivation::tanh});
+                    const Tensor expected = empty(out.shape(), dtype, {});
+                    general_path({}).matmul(expected, copy_to_device(a, {}), copy_to_device(b, {}),
+                                            {copy_to_device(bias, {}), FusedActivation::tanh});
+                    BOOST_TEST(test::close(out, expected, tolerance(dtype)));
+                }
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(float32_keeps_all_its_digits_until_tf32_is_allowed) {
+    BOOST_TEST(!tf32_allowed());
+    BOOST_TEST(!determinism_required());
+    const double value = 1 + 0x1p-12;  // 1 in TF32
+    const Tensor x = full({1, 64, 8, 8}, value, test::on_device());
+    const Tensor weight = full({64, 64, 1, 1}, 1.0 / 64, test::on_device());
+    const Tensor y = zeros_like(x);
+    const AxisGeometry axis{8, 8};
+    chosen_path().conv_forward(y, x, weight, {{2, {axis, axis}}}, {});
+    BOOST_TEST(test::holds(y, std::vector(4096, value)));
+    const Tensor product = zeros({64, 64}, test::on_device());
+    chosen_path().matmul(product, reshaped(weight, {64, 64}), reshaped(x, {64, 64}), {});
+    BOOST_TEST(test::holds(product, std::vector(4096, value)));
+}
+
+BOOST_AUTO_TEST_CASE(an_upload_has_read_its_source_when_it_returns) {
+    std::vector<float> source(1'500'001);
+    std::vector<Tensor> uploads;
+    for (int round = 0; round < 4; ++round) {
+        std::ranges::fill(source, static_cast<float>(round));
+        uploads.push_back(copy_to_device(borrow(source.data(), {source.size()}), test::device()));
+    }
+    for (int round = 0; round < 4; ++round) {
+        BOOST_TEST(std::ranges::count(uploads[round].to_vector<float>(), round) == std::ssize(source));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(threads_see_each_others_results_and_never_each_others_memory) {
+    const Tensor first = full({1000}, 1, test::on_device());
+    Tensor second;
+    std::thread([&] {
+        const Tensor temporary = copy_of(first, first.dtype(), first.layout());
+        second = empty_like(first);
+        backend_of(first).binary(second, BinaryOp::add, first, temporary);
+    }).join();
+    const Tensor in_the_temporarys_place = full({1000}, 7, test::on_device());
+    synchronize(test::device());
+    BOOST_TEST(test::holds(second, std::vector(1000, 2.0)));
+    BOOST_TEST(test::holds(in_the_temporarys_place, std::vector(1000, 7.0)));
+}
+
+BOOST_AUTO_TEST_SUITE_END()

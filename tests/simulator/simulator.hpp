@@ -1,0 +1,88 @@
+// A SIMULATED GPU, on the host: the few calls of the CUDA runtime, cuBLAS and cuDNN that fluxnn makes. It tests the
+// back end's own logic against our reading of NVIDIA's manuals, and says nothing about a real card or its speed.
+//
+// It is as awkward as a GPU may be. Work runs only when something waits for it, new memory holds NaN, the host cannot
+// touch device memory, and cuDNN's fastest engine is wrong. Tensor, window and operation descriptors go to the real
+// cuDNN, which checks them without a device.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace simulator {
+
+/// cuDNN's convolution engines, in the order of its suggestions.
+enum Engine { wrong, lazy, unbuildable, slow, tensor_core, unrepeatable, fallback, engine_count };
+
+/// What tests may set and read.
+struct Controls {
+    std::size_t free_bytes = std::size_t{8} << 30;
+    std::string failing_call;  ///< the next call of this name fails
+    bool has_engines = true;
+    bool pooling_is_wrong = false;
+
+    int waits = 0;  ///< of the host for the device
+    int kernel_launches = 0;
+    int captures = 0;
+    int living_graphs = 0;
+    int engine_searches = 0;
+    int uneven_convolutions = 0;
+    Engine last_engine = engine_count;
+    bool last_product_tf32 = false;
+};
+
+Controls& controls();
+
+/// Whether FLUXNN_SIMULATE_MISSING, a list with commas, has a part of this file's name.
+bool is_missing(std::string_view file);
+
+// The rest is for the simulator's own files.
+
+/// Held throughout every simulated call.
+std::unique_lock<std::recursive_mutex> lock();
+/// Whether this is the call that a test has asked to fail.
+bool fails(std::string_view call);
+
+using Work = std::function<void()>;
+/// Queues work that takes this long on the stream's clock, or adds it to the stream's capture.
+void submit(cudaStream_t stream, Work work, float milliseconds = 0);
+/// Whether the calling thread may make a call that a capture forbids. If not, its capture is ruined.
+bool may_make_unsafe_call();
+
+/// While one lives, device memory can be read and written.
+class DeviceAccess {
+public:
+    DeviceAccess();
+    ~DeviceAccess();
+    DeviceAccess(const DeviceAccess&) = delete;
+    DeviceAccess& operator=(const DeviceAccess&) = delete;
+};
+
+/// Whether these bytes lie within one allocation.
+bool is_device_memory(const void* pointer, std::size_t bytes);
+
+/// Simulated functions of cuBLAS and cuDNN, by name.
+using Symbols = std::map<std::string, void*, std::less<>>;
+void add_cublas(Symbols& symbols);
+void add_cudnn_graph(Symbols& symbols);
+void add_cudnn_legacy(Symbols& symbols);
+void* real_cudnn_symbol(const char* name);
+
+/// What a cuDNN handle points to.
+struct CudnnHandle {
+    cudaStream_t stream = nullptr;
+};
+
+/// A float with TF32's precision.
+float round_to_tf32(float value);
+
+}  // namespace simulator
+
+/// Adds the simulated function, whose type must be that of the real one.
+#define SIMULATE(real, simulated) symbols[#real] = reinterpret_cast<void*>(static_cast<decltype(&(real))>(simulated))
+#define REAL_CUDNN(function) reinterpret_cast<decltype(&(function))>(real_cudnn_symbol(#function))

@@ -1,0 +1,219 @@
+// What only a simulated GPU can be made to do on demand: pick among engines, fail, fill up, and lack its libraries.
+#include "simulator/simulator.hpp"
+
+#include <fluxnn/gpu.hpp>
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/replay.hpp>
+
+#include <latch>
+#include <thread>
+
+#include "support/check.hpp"
+
+using namespace fluxnn;
+using namespace fluxnn::detail;
+using simulator::controls;
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+/// Each cell less the next, with a zero after the end: padding (0, 1).
+Tensor differences(const Tensor& x, const Tensor& weight = test::values({1, 1, 2}, {1, -1})) {
+    Tensor y = empty_like(x);
+    const AxisGeometry axis{.input = x.size(), .output = x.size(), .kernel = 2, .after = 1};
+    backend_of(x).conv_forward(y, x, weight, {{1, {axis}}}, {});
+    return y;
+}
+
+/// Each length has plans of its own.
+test::Outcome convolves(Index length) {
+    std::vector<double> expected(length, -1);
+    expected.back() = static_cast<double>(length) - 1;
+    return test::holds(differences(reshaped(arange(length, test::on_device()), {1, 1, length})), expected);
+}
+
+Tensor squared(const Tensor& x) {
+    Tensor y = empty_like(x);
+    backend_of(x).matmul(y, x, x, {});
+    return y;
+}
+
+struct Fixture {
+    simulator::Controls at_start = controls();
+
+    ~Fixture() {
+        allow_tf32(false);
+        require_determinism(false);
+        controls().has_engines = true;
+        controls().pooling_is_wrong = false;
+        controls().free_bytes = simulator::Controls().free_bytes;
+    }
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(simulator_test, Fixture)
+
+BOOST_AUTO_TEST_CASE(the_fastest_engine_that_is_right_and_allowed_is_chosen_once) {
+    for (int round = 0; round < 2; ++round) {
+        for (const auto& [tf32, repeatable, engine] : {std::tuple{false, false, simulator::unrepeatable},
+                                                       {true, false, simulator::tensor_core},
+                                                       {false, true, simulator::slow},
+                                                       {true, true, simulator::slow}}) {
+            allow_tf32(tf32);
+            require_determinism(repeatable);
+            BOOST_TEST(convolves(20));
+            BOOST_TEST(controls().last_engine == engine);
+            squared(ones({2, 2}, test::on_device()));
+            BOOST_TEST(controls().last_product_tf32 == tf32);
+        }
+    }
+    BOOST_TEST(controls().engine_searches - at_start.engine_searches == 4);
+    BOOST_TEST(controls().uneven_convolutions == 0);
+    BOOST_TEST(Rng().state().draws == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
+    const Index calls = thread_counts.cudnn_calls;
+    controls().has_engines = false;
+    BOOST_TEST(convolves(21));
+    controls().pooling_is_wrong = true;
+    const Tensor x = test::values({1, 1, 2}, {3, 6});
+    const Tensor y = empty_like(x);
+    backend_of(x).pool_forward(y, x, x, {{1, {AxisGeometry{2, 2, 3, 1, 1, 1, 1}}}, PoolKind::mean_with_padding});
+    BOOST_TEST(test::holds(y, {3, 3}));
+    BOOST_TEST(thread_counts.cudnn_calls == calls);
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_call_is_named_and_the_next_one_works) {
+    BOOST_TEST(convolves(22));
+    for (const char* call :
+         {"cudaLaunchKernel", "cudaMemcpyAsync", "cudaStreamSynchronize", "cudnnBackendExecute", "gemm"}) {
+        controls().failing_call = call;
+        BOOST_TEST(test::throws<DeviceError>([] { convolves(22), squared(ones({2, 2}, test::on_device())); }, call));
+        BOOST_TEST(convolves(22));
+    }
+    controls().failing_call = "cudnnBackendExecute";
+    BOOST_TEST(test::throws<DeviceError>([] { convolves(22); }, "CUDNN_STATUS_EXECUTION_FAILED"));
+}
+
+BOOST_AUTO_TEST_CASE(choosing_a_plan_leaves_a_fault_for_the_next_wait) {
+    const Tensor x = ones({1, 1, 23}, test::on_device());
+    backend_of(x).require_finite(full({}, std::numeric_limits<double>::infinity(), test::on_device()));
+    const Tensor y = differences(x);
+    BOOST_TEST(test::throws<ArgumentError>([&] { y.to_vector<float>(); }, "not finite"));
+    BOOST_TEST(y.to_vector<float>().back() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(running_out_of_memory_releases_the_cache_and_then_throws) {
+    const Tensor kept = ones({2}, test::on_device());
+    release_cached_memory(test::device());
+    controls().free_bytes = 1'500'000;
+    ones({250'000}, test::on_device());
+    BOOST_TEST(ones({300'000}, test::on_device()).to_vector<float>().back() == 1);
+    BOOST_TEST(
+        test::throws<DeviceError>([] { ones({1 << 20}, test::on_device()); }, "out of memory: 4194304 more bytes"));
+    BOOST_TEST(test::holds(kept, {1, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(a_step_whose_recording_does_not_fit_runs_without_one) {
+    Replayer replayer;
+    const auto step = [](std::span<const Tensor>) { return Tensors{ones({250'000}, test::on_device())}; };
+    release_cached_memory(test::device());
+    controls().free_bytes = 1'500'000;
+    for (int i = 0; i < 4; ++i) {
+        BOOST_TEST(replayer.run(test::device(), {}, {}, step)[0].to_vector<float>().back() == 1);
+    }
+    BOOST_TEST(controls().living_graphs == at_start.living_graphs);
+}
+
+BOOST_AUTO_TEST_CASE(a_replayed_step_neither_waits_nor_allocates) {
+    const Tensor weight = test::values({1, 1, 2}, {1, -1});
+    const auto step = [&](std::span<const Tensor> x) {
+        rand_like(x[0]);
+        return Tensors{squared(reshaped(differences(x[0], weight), {2, 2}))};
+    };
+    std::size_t free_bytes = 0;
+    {
+        Replayer replayer;
+        const auto run = [&] {
+            return replayer.run(test::device(), {}, Tensors{test::values({1, 1, 4}, {4, 3, 2, 1})}, step)[0];
+        };
+        run();
+        run();
+        const simulator::Controls before = controls();
+        const Tensor result = run();
+        BOOST_TEST(controls().waits == before.waits);
+        BOOST_TEST(controls().free_bytes == before.free_bytes);
+        BOOST_TEST(controls().kernel_launches - before.kernel_launches == 2);  // the copies in and out
+        BOOST_TEST(controls().captures == at_start.captures + 1);
+        BOOST_TEST(test::holds(result, {2, 2, 2, 2}));
+        free_bytes = controls().free_bytes;
+    }
+    BOOST_TEST(controls().living_graphs == at_start.living_graphs);
+    BOOST_TEST(controls().free_bytes > free_bytes);
+}
+
+BOOST_AUTO_TEST_CASE(another_thread_may_work_and_free_memory_during_a_capture) {
+    Replayer replayer;
+    bool convolved = false;
+    const auto step = [&](std::span<const Tensor>) {
+        std::thread([&] {
+            convolved = convolves(24);
+            release_cached_memory(test::device());
+        }).join();
+        return Tensors{ones({1}, test::on_device())};
+    };
+    replayer.run(test::device(), {}, {}, step);
+    BOOST_TEST(test::holds(replayer.run(test::device(), {}, {}, step)[0], {1}));
+    BOOST_TEST(controls().living_graphs == at_start.living_graphs + 1);
+    BOOST_TEST(convolved);
+}
+
+BOOST_AUTO_TEST_CASE(uploads_wait_only_when_the_pinned_memory_is_full) {
+    const Tensor source = ones({1 << 20});
+    const Tensor destination = empty({1 << 20}, DType::float32, test::device());
+    synchronize(test::device());
+    const int waits = controls().waits;
+    for (int i = 1; i <= 70; ++i) {
+        backend_of(destination).upload(destination, memory_of(source));
+        BOOST_TEST((i > 62 || controls().waits == waits));
+    }
+    BOOST_TEST(controls().waits > waits);
+    BOOST_TEST(destination.to_vector<float>().back() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(one_thread_too_many_is_refused_and_ended_threads_make_room) {
+    constexpr int others = 63;
+    synchronize(test::device());
+    for (int round = 0; round < 2; ++round) {
+        std::latch all_tried(others);
+        std::atomic<int> refused = 0;
+        std::vector<std::jthread> threads(others);
+        for (std::jthread& thread : threads) {
+            thread = std::jthread([&] {
+                refused += test::throws<DeviceError>([] {}, "at most 63 living threads") ? 1 : 0;
+                all_tried.arrive_and_wait();
+            });
+        }
+        threads.clear();
+        BOOST_TEST(refused == 1);
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(missing_library_test, *boost::unit_test::disabled()) {
+    BOOST_TEST(!gpu_available());
+    for (const auto& [file, name] : {std::pair{"libcuda.so.1", "NVIDIA driver: missing"},
+                                     {"libcublas.so", "cuBLAS: missing"},
+                                     {"libcudnn.so", " cuDNN: missing (libcudnn.so"}}) {
+        const bool named = test::throws<DeviceError>([] { Device::cuda(); }, name);
+        BOOST_TEST(named == simulator::is_missing(file));
+    }
+    if (simulator::is_missing("libcudnn_heuristic") && !simulator::is_missing("libcudnn.so")) {
+        BOOST_TEST(test::throws<DeviceError>([] { Device::cuda(); }, "libcudnn_heuristic.so.9"));
+    }
+    BOOST_TEST(test::holds(squared(test::values({2, 2}, {1, 2, 3, 4})), {7, 10, 15, 22}));
+}
