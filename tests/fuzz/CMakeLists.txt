@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fluxnn_fuzz LANGUAGES CXX)
 
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+set(FLUXNN_CUDA OFF CACHE STRING "The parsers need no GPU")
 add_subdirectory(${root} fluxnn EXCLUDE_FROM_ALL)
 find_package(nlohmann_json REQUIRED)
 
