@@ -41,7 +41,7 @@ struct Pair {
         } else if (a.dtype() == DType::boolean && kind != BinaryOp::maximum && kind != BinaryOp::minimum) {
             throw ArgumentError(op, "cannot do arithmetic on bool. Use &, | and !, or convert it with cast<T>(x).");
         }
-        return compute(op, new_result(a.dtype()), [&](Backend& kernels, const Tensor& out) { kernels.binary(out, kind, a, b); });
+        return traced(op, compute(op, new_result(a.dtype()), [&](Backend& kernels, const Tensor& out) { kernels.binary(out, kind, a, b); }), a, b);
     }
 
     /// Records a rule from each operand's slope: a function of dy and both operands, before broadcasting is undone.
@@ -77,7 +77,7 @@ Tensor winners_share(Dy dy, const Tensor& own, const Tensor& other) {
 
 Tensor compare(const char* op, CompareOp kind, const Operand& a, const Operand& b) {
     const Pair pair(op, a, b);
-    return compute(op, pair.new_result(DType::boolean), [&](Backend& kernels, const Tensor& out) { kernels.compare(out, kind, pair.a, pair.b); });
+    return traced(op, compute(op, pair.new_result(DType::boolean), [&](Backend& kernels, const Tensor& out) { kernels.compare(out, kind, pair.a, pair.b); }), pair.a, pair.b);
 }
 
 Tensor logical(const char* op, BinaryOp kind, const Tensor& a, const Tensor& b) {
@@ -158,6 +158,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     const Tensor& like = pair.a.shape() == shape ? pair.a : pair.b.shape() == shape ? pair.b : condition;
     const Tensor y = compute("where", empty(shape, pair.a.dtype(), common_device("where", pair.device, condition), like.layout()),
                              [&](Backend& kernels, const Tensor& out) { kernels.select(out, condition, pair.a, pair.b); });
+    trace("where", y, condition, pair.a, pair.b);
     return record("where", y, {pair.a, pair.b}, [condition = Saved(condition), a = pair.a.shape(), b = pair.b.shape()](Backward& back) {
         back.give(0, [&] { return sum_to(where(*condition, back.dy, 0), a); });
         back.give(1, [&] { return sum_to(where(*condition, 0, back.dy), b); });

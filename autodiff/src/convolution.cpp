@@ -48,6 +48,7 @@ Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& give
             const Epilogue dense_epilogue{epilogue.bias.is_none() ? Tensor() : dense(epilogue.bias), epilogue.activation};
             transposed ? kernels.conv_backward_data(out, image, weight, geometry, dense_epilogue) : kernels.conv_forward(out, image, weight, geometry, dense_epilogue);
         }, flops_of(samples, filters, geometry));
+    trace(op, y, image, weight, epilogue.bias, geometry.window, geometry.groups, epilogue.activation);
     const EpilogueRule epilogue_rule(y, epilogue.activation, 1, 2);
     return record(op, std::move(y), {image, weight, epilogue.bias}, [transposed, geometry, epilogue_rule, image = Saved(image), weight = Saved(weight)](Backward& back) {
         const Tensor dz = epilogue_rule(back);

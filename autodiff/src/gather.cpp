@@ -32,6 +32,7 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
     }
     const Tensor y = compute("gather", empty(shape, x.dtype(), common_device("gather", x.device(), index), x.layout()),
                              [&](Backend& kernels, const Tensor& out) { kernels.gather(out, x, axis, index); });
+    trace("gather", y, x, index, axis);
     return record("gather", y, {x}, [axis, index = Saved(index), shape = x.shape(), layout = x.layout()](Backward& back) {
         Shape unbroadcast = back.dy.shape();
         unbroadcast[axis] = shape[axis];
@@ -56,6 +57,7 @@ Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index,
     const Tensor y = compute("fill", empty(shape, values.dtype(), common_device("scatter_add", values.device(), index), values.layout()),
                              [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });
     scatter_into(y, values, axis, index);
+    trace("scatter_add", y, values, index, axis);
     return record("scatter_add", y, {values}, [axis, index = Saved(index), shape = values.shape()](Backward& back) {
         back.give(0, [&] { return broadcast_to(gather(back.dy, axis, *index), shape); });
     });

@@ -18,7 +18,7 @@ Tensor apply(const char* op, UnaryOp kind, const Tensor& x) {
     } else if (x.dtype() == DType::boolean) {
         throw ArgumentError(op, "expected numbers, got bool. Convert it with cast<T>(x).");
     }
-    return compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.unary(out, kind, x); });
+    return traced(op, compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.unary(out, kind, x); }), x);
 }
 
 Tensor with_slope(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Slope slope) {

@@ -68,6 +68,7 @@ Tensor copy_cells(const Tensor& x, Index axis, Index before, Index after, PadMod
     const Index length = x.shape()[axis];
     const Tensor cells = compute("pad map", empty(along(x, axis, before + length + after), DType::int64, x.device()),
                                  [&](Backend& kernels, const Tensor& out) { kernels.index_map(out, length, before, mode); });
+    trace("pad map", cells, length, before, after, mode);
     return gather(x, axis, cells);
 }
 

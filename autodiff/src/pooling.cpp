@@ -21,6 +21,7 @@ Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, cons
     Tensor y = compute(op, empty(result, values.dtype(), values.device(), layout), [&](Backend& kernels, const Tensor& out) {
         adjoint ? kernels.pool_backward(out, values, x, geometry) : kernels.pool_forward(out, values, x, geometry);
     });
+    trace(adjoint ? "pool gradient" : op, y, values, geometry.window, geometry.kind);
     return record(op, std::move(y), {values}, [adjoint, geometry, layout, x = Saved(x)](Backward& back) {
         back.give(0, [&] { return pool_pass(!adjoint, back.dy, *x, geometry, layout); });
     });

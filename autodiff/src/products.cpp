@@ -18,7 +18,7 @@ Tensor multiply(const char* op, const Tensor& a, const Tensor& b, const Epilogue
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
-    return record("matmul", multiply("matmul", a, b, {}, check_alike("matmul", a, b)), {a, b}, [a = Saved(a), b = Saved(b)](Backward& back) {
+    return record("matmul", traced("matmul", multiply("matmul", a, b, {}, check_alike("matmul", a, b)), a, b), {a, b}, [a = Saved(a), b = Saved(b)](Backward& back) {
         back.give(0, [&] { return product(back.dy, transpose(*b)); });
         back.give(1, [&] { return product(transpose(*a), back.dy); });
     });
@@ -53,6 +53,7 @@ Tensor on_rows(const Tensor& x, const F& f) {
 Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FusedActivation activation) {
     const Device device = check_alike("linear", x, weight, bias);
     Tensor y = multiply("linear", x, transposed_view(weight), {bias.is_none() ? bias : dense(bias), activation}, device);
+    trace("linear", y, x, weight, bias, activation);
     const EpilogueRule epilogue(y, activation, 1, 2);
     return record("linear", std::move(y), {x, weight, bias}, [x = Saved(x), weight = Saved(weight), epilogue](Backward& back) {
         const Tensor dz = epilogue(back);

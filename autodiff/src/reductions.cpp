@@ -31,9 +31,10 @@ struct Reduction {
     }
 
     Tensor apply(ReduceOp kind, const Tensor& x) const {
-        return compute(op, empty(result, x.dtype(), x.device()), [&](Backend& kernels, const Tensor& out) {
+        Tensor y = compute(op, empty(result, x.dtype(), x.device()), [&](Backend& kernels, const Tensor& out) {
             count == 0 ? kernels.fill(out, 0) : kernels.reduce(result == kept ? out : reshaped(out, kept), kind, x);
         });
+        return traced(op, std::move(y), x, axes);
     }
 
     const char* op;
@@ -61,9 +62,10 @@ Tensor extreme(const char* op, ReduceOp kind, const Tensor& x, const Ints& axes,
 Tensor position_of_extreme(const char* op, bool largest, const Tensor& x, Index axis, ReduceOptions options) {
     const Reduction reduction(op, x, {axis}, options.keepdims);
     reduction.require_values(x);
-    return compute(op, empty(reduction.result, DType::int64, x.device()), [&](Backend& kernels, const Tensor& out) {
+    Tensor y = compute(op, empty(reduction.result, DType::int64, x.device()), [&](Backend& kernels, const Tensor& out) {
         kernels.arg_extreme(reshaped(out, reduction.kept), x, reduction.axes[0], largest);
     });
+    return traced(op, std::move(y), x, reduction.axes);
 }
 
 }  // namespace
@@ -156,8 +158,9 @@ Tensor argmin(const Tensor& x) { return argmin(reshape(x, {x.size()}), 0); }
 
 Tensor argsort(const Tensor& x, std::int64_t axis, SortOptions options) {
     axis = checked_axis("sort", axis, x.rank());
-    return compute("argsort", empty(x.shape(), DType::int64, x.device(), x.layout()),
+    Tensor y = compute("argsort", empty(x.shape(), DType::int64, x.device(), x.layout()),
                    [&](Backend& kernels, const Tensor& out) { kernels.argsort(out, x, axis, options.descending); });
+    return traced("argsort", std::move(y), x, axis, options.descending);
 }
 
 Tensor sort(const Tensor& x, std::int64_t axis, SortOptions options) { return gather(x, axis, argsort(x, axis, options)); }

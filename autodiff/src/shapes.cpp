@@ -32,6 +32,7 @@ Shape with_free_length(const Tensor& x, Shape shape) {
 Tensor reshape(const Tensor& x, const Shape& shape) {
     const Shape resolved = with_free_length(x, shape);
     Tensor y = resolved == x.shape() ? alias(x) : reshaped(x, resolved);
+    trace("reshape", y, x);
     return record("reshape", std::move(y), {x}, [shape = x.shape()](Backward& back) { back.give(0, [&] { return reshape(back.dy, shape); }); });
 }
 
@@ -47,7 +48,7 @@ Tensor permutedims(const Tensor& x, const Ints& order) {
         throw ArgumentError("permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
     }
     const Ints axes = checked_axes("permutedims", order, x.rank());
-    return record("permutedims", permuted_view(x, axes), {x}, [axes](Backward& back) {
+    return record("permutedims", traced("permutedims", permuted_view(x, axes), x, axes), {x}, [axes](Backward& back) {
         Ints inverse = axes;
         for (Index i = 0; i < axes.size(); ++i) {
             inverse[axes[i]] = i;
@@ -60,7 +61,7 @@ Tensor transpose(const Tensor& x) {
     if (x.rank() < 2) {
         throw ShapeError("transpose", text("expected at least 2 axes, got shape ", x.shape()));
     }
-    return record("transpose", transposed_view(x), {x}, [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
+    return record("transpose", traced("transpose", transposed_view(x), x), {x}, [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
 }
 
 Tensor unsqueeze(const Tensor& x, std::int64_t axis) {
@@ -83,7 +84,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     if (broadcast_shape("broadcast_to", x.shape(), shape) != shape) {
         throw ShapeError("broadcast_to", text("cannot stretch shape ", x.shape(), " to ", shape));
     }
-    return record("broadcast_to", strided_view(x, shape, broadcast_strides(x, shape)), {x},
+    return record("broadcast_to", traced("broadcast_to", strided_view(x, shape, broadcast_strides(x, shape)), x), {x},
                   [shape = x.shape()](Backward& back) { back.give(0, [&] { return sum_to(back.dy, shape); }); });
 }
 

@@ -31,7 +31,8 @@ Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
 }
 
 Tensor take(const Tensor& x, const Run& run) {
-    return record("slice", run.view(x), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
+    Tensor y = traced("slice", run.view(x), x, run.axis, run.first, run.count, run.step);
+    return record("slice", std::move(y), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
         if (is_recording() || !has_data(back.dy)) {
             back.give(0, [&] { return place(back.dy, run, shape); });
             return;
@@ -77,6 +78,7 @@ Tensor reverse(const Tensor& x, const Ints& axes) {
         backwards = sliced_view(backwards, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
     }
     const Tensor y = compute("reverse", empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.copy(out, backwards); });
+    trace("reverse", y, x, axes);
     return record("reverse", y, {x}, [axes](Backward& back) { back.give(0, [&] { return reverse(back.dy, axes); }); });
 }
 
@@ -108,6 +110,7 @@ Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis) {
             }
         }
     });
+    trace("cat", y, parts, axis);
     return record("cat", y, parts, [runs = std::move(runs)](Backward& back) {
         for (std::size_t i = 0; i < runs.size(); ++i) {
             back.give(i, [&] { return take(back.dy, runs[i]); });
@@ -167,6 +170,7 @@ Tensor detail::surround(const Tensor& x, const Ints& widths, Scalar value) {
             kernels.copy(out, x);
         }
     });
+    trace("pad", y, x, widths, value);
     return record("pad", y, {x}, [runs](Backward& back) {
         Tensor middle = back.dy;
         for (const Run& run : runs) {

@@ -13,6 +13,7 @@ Tensor normalised(const char* op, const Tensor& x, Index axis, bool logarithm) {
     check_floating(op, x);
     axis = checked_axis(op, axis, x.rank());
     const Tensor y = compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.softmax(out, x, axis, logarithm); });
+    trace(op, y, x, axis);
     return record(op, y, {x}, [axis, logarithm, y = Saved(y)](Backward& back) {
         const auto total = [&](const Tensor& t) { return sum(t, {axis}, {.keepdims = true}); };
         back.give(0, [&] { return logarithm ? back.dy - exp(*y) * total(back.dy) : *y * (back.dy - total(back.dy * *y)); });

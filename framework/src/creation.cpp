@@ -2,6 +2,7 @@
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/replay.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/trace.hpp>
 
 namespace fluxnn {
 
@@ -13,7 +14,7 @@ Tensor filled(Tensor result, Scalar value) {
     if (has_data(result)) {
         backend_of(result).fill(result, value);
     }
-    return result;
+    return traced("full", std::move(result), value);
 }
 
 Tensor drawn(const Shape& shape, DType dtype, const TensorOptions& options, RandomDraw draw) {
@@ -22,6 +23,7 @@ Tensor drawn(const Shape& shape, DType dtype, const TensorOptions& options, Rand
         take_draw(draw, options.rng, options.device);
         backend_of(result).random(result, draw);
     }
+    trace_name("a random draw", result);
     return result;
 }
 
@@ -59,6 +61,7 @@ Tensor arange(std::int64_t count, const TensorOptions& options) {
     if (has_data(result)) {
         backend_of(result).index_map(result, count, 0, PadMode::edge);
     }
+    trace("arange", result, count);
     return as_requested("arange", result, 0, count - 1, options);
 }
 
@@ -84,6 +87,7 @@ Tensor randperm(std::int64_t count, const TensorOptions& options) {
     if (has_data(order)) {
         backend_of(order).argsort(order, keys, 0, false);
     }
+    trace_name("randperm", order);
     return as_requested("randperm", order, 0, count - 1, options);
 }
 

@@ -2,6 +2,7 @@
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/replay.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/trace.hpp>
 
 namespace fluxnn {
 namespace detail {
@@ -87,7 +88,7 @@ Tensor copy_of(const Tensor& x, DType dtype, Layout layout) {
         conversions += result.layout() != x.layout() && !is_dense(x, layout) ? 1 : 0;
         backend_of(x).copy(result, x);
     }
-    return result;
+    return traced("copy", std::move(result), x);
 }
 
 Tensor dense(const Tensor& x, Layout layout) { return is_dense(x, layout) ? x : copy_of(x, x.dtype(), layout); }
@@ -101,7 +102,7 @@ Tensor copy_to_device(const Tensor& x, Device device) {
     }
     Tensor result = empty(x.shape(), x.dtype(), device, x.layout());
     if (!has_data(result)) {
-        return result;
+        return traced("copy", std::move(result), x);
     }
     const Tensor source = dense(x, x.layout());
     if (device == Device::cpu()) {
@@ -127,6 +128,9 @@ void copyto(const Tensor& destination, const Tensor& source) {
                                            ". Convert it with cast<T>(x)."));
     }
     check_writable("copyto", destination);
+    if (is_traced(destination) || is_traced(source)) {
+        Tracer::active->overwritten();
+    }
     if (!has_data(destination) || !has_data(source)) {
         return;
     }

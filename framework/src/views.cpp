@@ -1,6 +1,7 @@
 // Shapes, strides, and the tensors made by giving memory new ones.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/trace.hpp>
 
 namespace fluxnn::detail {
 namespace {
@@ -116,7 +117,8 @@ Tensor strided_view(const Tensor& x, const Shape& shape, const Ints& strides, In
 
 Tensor alias(const Tensor& x) {
     const TensorData& data = x.data();
-    return make_tensor(data.storage, data.offset, data.shape, data.strides, data.dtype, data.device, data.layout);
+    Tensor y = make_tensor(data.storage, data.offset, data.shape, data.strides, data.dtype, data.device, data.layout);
+    return traced("copy", std::move(y), x);
 }
 
 Tensor with_layout(const Tensor& x, Layout layout) {
@@ -124,8 +126,9 @@ Tensor with_layout(const Tensor& x, Layout layout) {
         return copy_of(x, x.dtype(), layout);
     }
     const TensorData& data = x.data();
-    return make_tensor(data.storage, data.offset, data.shape, dense_strides(data.shape, layout), data.dtype,
-                       data.device, layout);
+    Tensor y = make_tensor(data.storage, data.offset, data.shape, dense_strides(data.shape, layout), data.dtype,
+                           data.device, layout);
+    return traced("copy", std::move(y), x);
 }
 
 Tensor permuted_view(const Tensor& x, const Ints& order) {

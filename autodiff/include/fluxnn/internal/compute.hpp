@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/trace.hpp>
 
 #include <chrono>
 
@@ -33,6 +34,8 @@ Tensor compute(const char* op, Tensor result, const Kernel& kernel, double flops
         const Timed timed(op, result, flops);
         kernel(backend_of(result), result);
         timed.stop();
+    } else {
+        trace_name(op, result);
     }
     return result;
 }
