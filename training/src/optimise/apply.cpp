@@ -183,7 +183,7 @@ void Updater::apply(std::vector<Tensor>& gradients, bool check) {
         }
     });
     if (const auto& exchange = rule_.recipe().exchange) {
-        exchange->combine(shared_from_this(), gradients);
+        exchange->combine(OptimiserState(shared_from_this()), gradients);
     }
     check_and_plan(gradients);
     for (Batch& batch : batches_) {

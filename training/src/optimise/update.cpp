@@ -69,7 +69,11 @@ std::vector<StateArray> OptimiserState::arrays(const Tensor& parameter) const {
 const Optimiser& OptimiserState::rule() const { return updater_->rule(); }
 
 OptimiserState setup(const Optimiser& rule, ModelRef model) {
-    return OptimiserState(std::make_shared<Updater>(rule, model));
+    OptimiserState state(std::make_shared<Updater>(rule, model));
+    if (const auto& exchange = rule.recipe().exchange) {
+        exchange->start(state);
+    }
+    return state;
 }
 
 void update(const OptimiserState& state, ModelRef model, const Gradients& grads) {

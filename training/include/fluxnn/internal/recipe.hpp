@@ -2,11 +2,9 @@
 #pragma once
 
 #include <fluxnn/internal/kernel_options.hpp>
-#include <fluxnn/optimisers.hpp>
+#include <fluxnn/update.hpp>
 
 namespace fluxnn::detail {
-
-class Updater;
 
 /// A field of UpdateNumbers that belongs to the state, under its name there.
 struct NumberField {
@@ -32,8 +30,10 @@ struct Stage {
 class GradientExchange {
 public:
     virtual ~GradientExchange() = default;
-    /// There is one gradient for each parameter of `updater`: none where this process has nothing to add.
-    virtual void combine(const std::shared_ptr<Updater>& updater, std::vector<Tensor>& gradients) = 0;
+    /// Called at the end of `setup`.
+    virtual void start(const OptimiserState& state) = 0;
+    /// There is one gradient for each parameter of `state`: none where this process has nothing to add.
+    virtual void combine(const OptimiserState& state, std::vector<Tensor>& gradients) = 0;
     /// Called when this process has run out of batches, while others may have more.
     virtual void finish() = 0;
 };

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <fluxnn/walk.hpp>
+
+namespace fluxnn {
+
+struct LoadModelOptions {
+    double mix = 1;  ///< in [0, 1]; a small one gives a slowly moving average, as for a target network
+};
+
+/// Sets each parameter and statistic of `destination` to (1 - mix) destination + mix source, in place. Paths and shapes
+/// must match; devices and floating types may differ. Integer buffers are copied. If it throws, nothing changed.
+void loadmodel(ModelRef destination, ModelRef source, const LoadModelOptions& options = {});
+
+}  // namespace fluxnn

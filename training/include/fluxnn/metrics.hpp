@@ -1,0 +1,45 @@
+// Judging a model, and deciding when to stop.
+#pragma once
+
+#include <fluxnn/softmax.hpp>
+
+namespace fluxnn {
+
+/// The fraction of the samples whose highest score is at the right class. `target` holds int64 classes, or is one-hot
+/// and shaped like `scores`. A sample with a NaN score is wrong, and no samples give 0. It waits for the device.
+double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options = {});
+
+struct EarlyStoppingOptions {
+    bool maximise = false;               ///< higher scores are better, as for an accuracy
+    std::optional<double> init_score{};  ///< the score to beat; by default the first one is the best so far
+    double min_dist = 0;                 ///< a score counts as better if it beats the best by more than this
+};
+
+/// Watches a score, and says when it has not got better for `delay` calls in a row.
+class EarlyStopping {
+public:
+    explicit EarlyStopping(Integer delay, const EarlyStoppingOptions& options = {});
+
+    /// Whether to stop. NaN is never better.
+    bool operator()(double score);
+    bool operator()(const Tensor& score) { return (*this)(score.item<double>()); }
+    /// Whether the latest score was the best so far: the time to keep a copy of the model.
+    bool improved() const { return improved_; }
+
+private:
+    std::int64_t delay_;
+    EarlyStoppingOptions options_;
+    double best_;
+    std::int64_t waited_ = 0;
+    bool improved_ = false;
+};
+
+/// Flux's form: a function that passes its arguments to `score`, and returns whether to stop.
+template <class F>
+auto early_stopping(F score, Integer delay, const EarlyStoppingOptions& options = {}) {
+    return [score = std::move(score), stop = EarlyStopping(delay, options)](const auto&... arguments) mutable {
+        return stop(score(arguments...));
+    };
+}
+
+}  // namespace fluxnn

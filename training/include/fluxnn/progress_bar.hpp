@@ -1,0 +1,53 @@
+#pragma once
+
+#include <fluxnn/tensor.hpp>
+
+#include <optional>
+#include <string>
+
+namespace fluxnn {
+
+enum class ProgressStyle : std::uint8_t {
+    automatic,  ///< a bar on a terminal, else lines
+    bar,        ///< one line, redrawn in place
+    lines,      ///< plain lines, for a pipe or a log
+    none,
+};
+
+struct ProgressOptions {
+    std::string label{};
+    ProgressStyle style = ProgressStyle::automatic;
+    std::ostream* out = nullptr;       ///< by default the standard output
+    std::optional<double> interval{};  ///< seconds between reports: by default 0.1 for a bar, and 5 for lines
+};
+
+/// What a pass over the data came to.
+struct TrainSummary {
+    double loss = 0;  ///< the mean of the steps' losses, weighted by their samples
+    std::int64_t steps = 0;
+    std::int64_t samples = 0;
+    double seconds = 0;
+};
+
+/// Shows the mean loss so far, the samples a second and the time left. Losses stay on their device until a report
+/// is due, so it does not wait at every step.
+class ProgressBar {
+public:
+    /// For a loop of this many steps, or 0 if that is not known.
+    explicit ProgressBar(std::int64_t steps, const ProgressOptions& options = {});
+    /// Ends the bar's line if `finish` was not reached.
+    ~ProgressBar();
+    ProgressBar(const ProgressBar&) = delete;
+    ProgressBar& operator=(const ProgressBar&) = delete;
+
+    /// Counts a step with this loss, a single value, and this many samples.
+    void step(const Tensor& loss, std::int64_t samples);
+    /// Waits for the device, and prints the last line.
+    TrainSummary finish();
+
+private:
+    class Display;
+    std::unique_ptr<Display> display_;
+};
+
+}  // namespace fluxnn

@@ -1,0 +1,84 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/loadmodel.hpp>
+
+#include <unordered_map>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+void check_match(const NamedTensor& destination, const Tensor& source) {
+    const auto& [path, value, trainable] = destination;
+    const auto differs = [&](const auto& here, const auto& there) {
+        return text(path.empty() ? "the tensor" : path, " is ", here, " in the destination, but ", there,
+                    " in the source");
+    };
+    if (value.shape() != source.shape()) {
+        throw ShapeError("loadmodel", differs(value.shape(), source.shape()));
+    }
+    if (value.dtype() != source.dtype() && !(is_floating(value.dtype()) && is_floating(source.dtype()))) {
+        throw ArgumentError("loadmodel", differs(value.dtype(), source.dtype()));
+    }
+    check_writable("loadmodel", value);
+}
+
+/// In new memory, because the two models may share theirs.
+Tensor mixed(const Tensor& destination, const Tensor& source, double mix) {
+    const Tensor alike = cast(to(source, destination.device()), destination.dtype());
+    return mix == 1 || !is_floating(alike.dtype()) ? deepcopy(alike) : (1 - mix) * destination + mix * alike;
+}
+
+}  // namespace
+
+void loadmodel(ModelRef destination, ModelRef source, const LoadModelOptions& options) {
+    if (!(options.mix >= 0) || options.mix > 1) {
+        throw ArgumentError("loadmodel", text("mix must be in [0, 1], got ", options.mix));
+    }
+    const PauseRecording pause;
+    const std::vector<NamedTensor> targets = named_tensors(destination);
+    const std::vector<NamedTensor> sources = named_tensors(source);
+    std::unordered_map<std::string_view, Tensor> unclaimed;
+    for (const NamedTensor& entry : sources) {
+        unclaimed.emplace(entry.path, entry.value);
+    }
+    struct Write {
+        const NamedTensor* target;
+        Tensor value;
+    };
+    std::unordered_map<std::uint64_t, Write> writes;
+    for (const NamedTensor& target : targets) {
+        const auto found = unclaimed.extract(target.path);
+        if (found.empty()) {
+            throw ArgumentError("loadmodel", text("the destination has ", target.path, ", but the source does not"));
+        }
+        const Tensor& value = found.mapped();
+        check_match(target, value);
+        const Write& first = writes.try_emplace(target.value.id(), Write{&target, value}).first->second;
+        if (first.value.id() != value.id() && first.value.to_vector<double>() != value.to_vector<double>()) {
+            throw ArgumentError("loadmodel", text(first.target->path, " and ", target.path,
+                                                  " are tied in the destination, but differ in the source"));
+        }
+    }
+    for (const NamedTensor& entry : sources) {
+        if (unclaimed.contains(entry.path)) {
+            throw ArgumentError("loadmodel", text("the source has ", entry.path, ", but the destination does not"));
+        }
+    }
+    if (options.mix == 0) {
+        return;
+    }
+    for (auto& [id, write] : writes) {
+        write.value = mixed(write.target->value, write.value, options.mix);
+    }
+    for (const auto& [id, write] : writes) {
+        copyto(write.target->value, write.value);
+    }
+}
+
+}  // namespace fluxnn
