@@ -1,0 +1,47 @@
+set(FLUXNN_MPI AUTO CACHE STRING "Build fluxnn::mpi: AUTO (if MPI is found), ON or OFF")
+set_property(CACHE FLUXNN_MPI PROPERTY STRINGS AUTO ON OFF)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+string(TOUPPER "${FLUXNN_MPI}" choice)
+if(NOT choice MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|YES|NO|1|0)$")
+    message(FATAL_ERROR "FLUXNN_MPI must be AUTO, ON or OFF, not '${FLUXNN_MPI}'")
+elseif(choice STREQUAL "AUTO")
+    find_package(MPI QUIET COMPONENTS CXX)
+elseif(FLUXNN_MPI)
+    find_package(MPI REQUIRED COMPONENTS CXX)
+endif()
+
+if(NOT FLUXNN_MPI OR NOT MPI_CXX_FOUND)
+    message(STATUS "fluxnn: building without fluxnn::mpi, which needs MPI (Debian: libopenmpi-dev)")
+    if(FLUXNN_BUILD_TESTS)
+        add_test(NAME mpi COMMAND ${CMAKE_COMMAND} -E echo "built without MPI")
+        set_tests_properties(mpi PROPERTIES LABELS mpi SKIP_REGULAR_EXPRESSION "without MPI")
+    endif()
+    return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(fluxnn_mpi ${sources})
+add_library(fluxnn::mpi ALIAS fluxnn_mpi)
+fluxnn_set_options(fluxnn_mpi)
+set_target_properties(fluxnn_mpi PROPERTIES
+    EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN"
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(fluxnn_mpi PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(fluxnn_mpi PUBLIC fluxnn PRIVATE MPI::MPI_CXX)
+
+install(TARGETS fluxnn_mpi EXPORT fluxnn-mpi-targets)
+install(EXPORT fluxnn-mpi-targets NAMESPACE fluxnn:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)
+install(DIRECTORY include/ TYPE INCLUDE)
+
+if(FLUXNN_BUILD_EXAMPLES)
+    find_package(CLI11 REQUIRED)
+    fluxnn_add_program(example_data_parallel example/main.cpp)
+    set_target_properties(example_data_parallel PROPERTIES
+        OUTPUT_NAME data_parallel RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    target_link_libraries(example_data_parallel PRIVATE fluxnn::mpi CLI11::CLI11)
+    target_compile_options(example_data_parallel PRIVATE -O0)
+endif()
+if(FLUXNN_BUILD_TESTS)
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,133 @@
+#include "meeting.hpp"
+
+#include <fluxnn/creation.hpp>
+#include <fluxnn/internal/updater.hpp>
+
+#include <bit>
+
+namespace fluxnn::detail {
+namespace {
+
+/// What a rank is about to do. The exchange takes the largest of each field, and -1 means "not me".
+struct Intent {
+    Index state = -1;  ///< these five are for a step
+    Index length = -1;
+    Index dtype = -1;
+    Index stepping_rank = -1;
+    Index step = -1;
+    Index call = -1;  ///< a fingerprint, like `step`
+    /// The complements of the two fingerprints. With the largest of each, they tell whether all are the same.
+    Index step_complement = -1;
+    Index call_complement = -1;
+};
+
+constexpr Index complement(Index fingerprint) { return std::numeric_limits<Index>::max() - fingerprint; }
+
+struct Enrolled {
+    std::optional<OptimiserState> state;  ///< until this is the last handle
+    /// If some rank has sat out a step since the last meeting, one that has not.
+    Index leader = -1;
+};
+
+std::vector<Enrolled> enrolled;
+
+std::vector<Tensor> contents(const OptimiserState& state) {
+    std::vector<Tensor> all = state.parameters();
+    for (const Tensor& parameter : state.parameters()) {
+        for (const StateArray& array : state.arrays(parameter)) {
+            all.push_back(array.value);
+        }
+    }
+    return all;
+}
+
+Intent exchange(Intent mine) {
+    mine.step_complement = mine.step < 0 ? -1 : complement(mine.step);
+    mine.call_complement = mine.call < 0 ? -1 : complement(mine.call);
+    auto fields = std::bit_cast<std::array<Index, sizeof(Intent) / sizeof(Index)>>(mine);
+    reduce_across_ranks(fluxnn::borrow(fields.data(), {fields.size()}), mpi::Reduction::max);
+    const auto all = std::bit_cast<Intent>(fields);
+    if (all.step >= 0 && all.step_complement != complement(all.step)) {
+        throw ArgumentError("DistributedOptimizer",
+                            "the ranks differ in which state they update, in what is frozen, or in the learning rate. "
+                            "Shards may differ in their number of batches, so count a schedule's steps with "
+                            "mpi::allreduce(batches, mpi::Reduction::max).");
+    }
+    if (all.step >= 0 && all.call >= 0) {
+        enrolled[all.state].leader = all.stepping_rank;
+    }
+    return all;
+}
+
+/// Brings the ranks that sat out steps up to date.
+void catch_up(Enrolled& entry) {
+    const Index leader = std::exchange(entry.leader, -1);
+    if (leader < 0) {
+        return;
+    }
+    const Tensor holders = full({}, entry.state ? 1 : 0, {.dtype = DType::int64});
+    reduce_across_ranks(holders, mpi::Reduction::min);
+    if (*elements<Index>(holders) == 0) {
+        throw ArgumentError("DistributedOptimizer", "some ranks went on using a state that others had destroyed");
+    }
+    copy_from_rank(contents(*entry.state), static_cast<int>(leader));
+}
+
+}  // namespace
+
+Fingerprint& Fingerprint::add(std::uint64_t value) {
+    hash_ = (hash_ ^ value ^ (hash_ >> 29)) * 0x9E3779B97F4A7C15 + 1;
+    return *this;
+}
+
+Fingerprint& Fingerprint::add(std::string_view text) {
+    for (const char letter : text) {
+        add(static_cast<unsigned char>(letter));
+    }
+    return *this;
+}
+
+Fingerprint& Fingerprint::add(const Tensor& x) {
+    for (const Index length : x.shape()) {
+        add(length);
+    }
+    return add(x.rank()).add(static_cast<std::uint64_t>(x.dtype()));
+}
+
+void meet(std::string_view caller, Fingerprint arguments) {
+    world(caller);
+    const Intent mine{.call = arguments.add(caller).value()};
+    Intent all = exchange(mine);
+    for (; all.step >= 0; all = exchange(mine)) {
+        reduce_across_ranks(zeros({all.length}, {.dtype = static_cast<DType>(all.dtype)}), mpi::Reduction::sum);
+    }
+    if (all.call_complement != complement(all.call)) {
+        throw ArgumentError(caller,
+                            "another rank made a different call here, or one with other shapes, types or options");
+    }
+    for (Enrolled& entry : enrolled) {
+        catch_up(entry);
+        if (entry.state && entry.state->updater().weak_from_this().use_count() == 1) {
+            entry.state.reset();
+        }
+    }
+}
+
+void enrol(const OptimiserState& state) { enrolled.push_back({state}); }
+
+void forget_states() { enrolled.clear(); }
+
+void sum_step(const OptimiserState& state, const Tensor& message, Fingerprint settings) {
+    const int rank = world("DistributedOptimizer").rank;
+    const auto is_it = [&](const Enrolled& entry) {
+        return entry.state && &entry.state->updater() == &state.updater();
+    };
+    const Index number = std::ranges::find_if(enrolled, is_it) - enrolled.begin();
+    if (number == std::ssize(enrolled)) {
+        throw ArgumentError("DistributedOptimizer", "this state was set up in another mpi::run");
+    }
+    exchange({number, message.size(), static_cast<Index>(message.dtype()), rank, settings.add(number).value()});
+    reduce_across_ranks(message, mpi::Reduction::sum);
+}
+
+}  // namespace fluxnn::detail

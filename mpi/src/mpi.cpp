@@ -1,0 +1,108 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "meeting.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+/// The ranks of one machine share its cores, unless the user has said otherwise.
+int threads_for_each_rank(const World& ranks) {
+    const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+    return std::getenv("OMP_NUM_THREADS") != nullptr ? thread_count() : std::max(1, cores / ranks.local_size);
+}
+
+[[noreturn]] void end_all(const World& ranks, std::string_view message) {
+    std::cout.flush();
+    std::cerr << text("error on rank ", ranks.rank, ": ", message, '\n') << std::flush;
+    ranks.abort();
+}
+
+}  // namespace
+
+int mpi::run(const std::function<void()>& body) {
+    const World ranks;
+    try {
+        const ThreadLimit limit(threads_for_each_rank(ranks));
+        body();
+        meet("the end of mpi::run");
+        forget_states();
+    } catch (const std::exception& error) {
+        end_all(ranks, error.what());
+    } catch (...) {
+        end_all(ranks, "an exception that is not a std::exception");
+    }
+    return EXIT_SUCCESS;
+}
+
+int mpi::rank() { return world("mpi::rank").rank; }
+int mpi::size() { return world("mpi::size").size; }
+int mpi::local_rank() { return world("mpi::local_rank").local_rank; }
+
+void mpi::barrier() { meet("mpi::barrier"); }
+
+void mpi::broadcast(ModelRef model, int root) {
+    constexpr std::string_view caller = "mpi::broadcast";
+    const World& ranks = world(caller);
+    if (root < 0 || root >= ranks.size) {
+        throw ArgumentError(caller, text("there is no rank ", root, " among ", ranks.size));
+    }
+    Fingerprint arguments;
+    std::vector<Tensor> tensors;
+    for (const NamedTensor& entry : named_tensors(model)) {
+        check_readable(caller, entry.value);
+        if (ranks.rank != root) {
+            check_writable(caller, entry.value);
+        }
+        arguments.add(entry.value);
+        tensors.push_back(entry.value);
+    }
+    meet(caller, arguments.add(root));
+    copy_from_rank(tensors, root);
+}
+
+Tensor mpi::allreduce(const Tensor& x, Reduction reduction) {
+    constexpr std::string_view caller = "mpi::allreduce";
+    check_readable(caller, x);
+    if (!is_floating(x.dtype()) && (x.dtype() != DType::int64 || reduction == Reduction::mean)) {
+        throw ArgumentError(caller, text("cannot combine ", x.dtype(), " in this way. Convert it with f64(x)."));
+    }
+    meet(caller, Fingerprint().add(x).add(static_cast<std::uint64_t>(reduction)));
+    const Tensor total = dense(copy_to_device(x, Device::cpu()));
+    reduce_across_ranks(total, reduction);
+    return to(reduction == Reduction::mean ? total / size() : total, x.device());
+}
+
+double mpi::allreduce(double x, Reduction reduction) {
+    return allreduce(full({}, x, {.dtype = DType::float64}), reduction).item<double>();
+}
+
+std::vector<Tensor> detail::shard_parts(const std::vector<Tensor>& parts) {
+    const World& ranks = world("mpi::shard");
+    const Index length = ceil_div(observation_count("mpi::shard", parts) - ranks.rank, ranks.size);
+    std::vector<Tensor> views;
+    views.reserve(parts.size());
+    for (const Tensor& part : parts) {
+        views.push_back(sliced_view(part, 0, length > 0 ? ranks.rank : 0, length, ranks.size));
+    }
+    return views;
+}
+
+std::vector<Index> detail::shard_indices(Index count) {
+    const World& ranks = world("mpi::shard");
+    std::vector<Index> indices;
+    for (Index i = ranks.rank; i < count; i += ranks.size) {
+        indices.push_back(i);
+    }
+    return indices;
+}
+
+}  // namespace fluxnn
