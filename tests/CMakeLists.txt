@@ -26,3 +26,4 @@ option(FLUXNN_SIMULATED_GPU "In a CUDA build, also run the tests against a simul
 if(FLUXNN_SIMULATED_GPU AND TARGET fluxnn_cuda)
     add_subdirectory(simulator)
 endif()
+add_subdirectory(follow_pytorch)
