@@ -91,6 +91,8 @@ struct GroupNorm : detail::Norm {
 
     Tensor operator()(const Tensor& x) const;
     std::string describe() const;
+    /// What the weights were trained for, beyond their shapes.
+    std::string geometry() const { return "groups = " + std::to_string(groups); }
     FLUXNN_LAYER(GroupNorm, weight, bias)
 
     std::int64_t channels;
