@@ -20,10 +20,10 @@ foreach(file IN LISTS suites)
     endforeach()
 endforeach()
 
+add_subdirectory(follow_pytorch)
 add_subdirectory(interop)
 
 option(FLUXNN_SIMULATED_GPU "In a CUDA build, also run the tests against a simulated GPU" OFF)
 if(FLUXNN_SIMULATED_GPU AND TARGET fluxnn_cuda)
     add_subdirectory(simulator)
 endif()
-add_subdirectory(follow_pytorch)

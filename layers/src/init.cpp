@@ -103,7 +103,8 @@ Tensor truncated_normal(const Shape& shape, const TruncatedNormalOptions& option
     const double step = lo > centre ? -deviation : deviation;
     const double first = normal_cdf((lo - centre) / step);
     const double last = normal_cdf((hi - centre) / step);
-    if (!(lo < hi && std::abs(last - first) > 1e-290)) {
+    const bool has_mass = lo < hi && std::abs(last - first) > 1e-290;  // false for NaN
+    if (!has_mass) {
         throw ArgumentError("truncated_normal", text("a normal with mean ", centre, " and std ", deviation,
                                                      " has no mass between lo = ", lo, " and hi = ", hi));
     }

@@ -1,5 +1,4 @@
 // Repeats the training that run.py recorded in PyTorch, and compares every loss, parameter and running statistic.
-#include <fluxnn/array_files.hpp>
 #include <fluxnn/fluxnn.hpp>
 
 #include <iostream>
