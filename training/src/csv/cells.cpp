@@ -100,7 +100,7 @@ Table read_csv(const Input& input, const CsvOptions& options) {
     reader.skip_lines(layout.first_line - 1);
     for (Record record; reader.read(record);) {
         // In a table of one column, "" is how a missing value is told from a blank line.
-        if (record.extent() == 0 && record.fault.empty() && !(layout.columns == 1 && record.has_quotes)) {
+        if (record.extent() == 0 && record.fault.empty() && (layout.columns > 1 || !record.has_quotes)) {
             continue;
         }
         const bool is_header = layout.has_header && record.line == layout.first_line;

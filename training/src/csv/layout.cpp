@@ -72,9 +72,11 @@ bool counts_up(const Record& record, const std::vector<std::size_t>& columns, in
     const std::string& first = record.fields[columns[0]];
     int next = -1;
     std::from_chars(first.data(), first.data() + first.size(), next);
-    return next >= low && next <= high && std::ranges::all_of(columns, [&](std::size_t column) {
-               return column < record.fields.size() && record.fields[column] == std::to_string(next++);
-           });
+    const auto is_next = [&](std::size_t column) {
+        const std::string expected = std::to_string(next++);
+        return column < record.fields.size() && record.fields[column] == expected;
+    };
+    return next >= low && next <= high && std::ranges::all_of(columns, is_next);
 }
 
 /// A header has words above the columns of numbers. In a table without numbers, its words do not come again.

@@ -77,11 +77,11 @@ bool RecordReader::read(Record& record) {
         if (rest_.starts_with('"')) {
             read_quoted(record);
         } else {
-            const char* const start = rest_.data();
+            const std::string_view start = rest_;
             for (; !at_field_end(); rest_.remove_prefix(1)) {
                 record.has_stray_quote = record.has_stray_quote || rest_[0] == '"';
             }
-            record.fields.emplace_back(trimmed({start, rest_.data()}));
+            record.fields.emplace_back(trimmed(start.substr(0, start.size() - rest_.size())));
         }
         if (record.fields.size() > max_csv_columns) {
             record.fault = "the limit is 1,048,576 columns";

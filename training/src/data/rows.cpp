@@ -63,7 +63,7 @@ Index observation_count(std::string_view caller, const std::vector<Tensor>& part
 }
 
 std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions& options) {
-    if (!(options.at > 0 && options.at < 1)) {
+    if (std::isnan(options.at) || options.at <= 0 || options.at >= 1) {
         throw ArgumentError("splitobs", text("expected a fraction between 0 and 1 for .at, got ", options.at));
     }
     std::optional<std::uint64_t> seed;

@@ -209,8 +209,9 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
     }
     // The widest elements go first, which aligns every tensor for readers that map the file.
     std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-    std::ranges::stable_sort(ordered, std::greater(),
-                             [](const auto& item) { return element_bytes(item.second.dtype()); });
+    std::ranges::sort(ordered, {}, [](const auto& item) {
+        return std::pair(8 - element_bytes(item.second.dtype()), std::string_view(item.first));
+    });
 
     Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
     std::uint64_t offset = 0;

@@ -87,7 +87,7 @@ Tensor to_tensor(const Pixels& pixels, int orientation, const ImageOptions& opti
     const std::vector<Taps> columns = taps_for(across.length, width, column_scale);
 
     Tensor result = empty({pixels.channels, height, width}, DType::float32, Device::cpu());
-    float* next = elements<float>(result);
+    auto* next = elements<float>(result);
     std::vector<float> line(across.length);
     for (Index channel = 0; channel < pixels.channels; ++channel) {
         const std::uint16_t* corner = pixels.samples.get() + down.start + across.start + channel;
