@@ -16,6 +16,9 @@ struct Settings {
     std::string device = "auto";
     std::string data;
     std::uint32_t seed = 1;
+    std::string logdir;
+    std::string save;
+    std::string resume;
 };
 
 Chain make_model() {
@@ -51,19 +54,46 @@ void run(const Settings& settings) {
     std::cout << model << "\nTraining on " << device << '\n';
 
     const auto loss = [](const Chain& m, const Tensor& x, const Tensor& y) { return logitcrossentropy(m(x), y); };
-    TrainStep step(loss, model, setup(Adam(1e-3), model));
+    const auto state = setup(Adam(1e-3), model);
+    TrainStep step(loss, model, state);
     const DataLoader batches(std::tuple{training.images, training.labels},
                              {.batchsize = batchsize, .shuffle = true, .device = device});
 
-    for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+    const Metadata run_facts{{"seed", std::to_string(settings.seed)}};
+    Loaded resumed;
+    if (!settings.resume.empty()) {
+        resumed = load(settings.resume, model, state);
+        if (resumed.metadata != run_facts) {
+            throw FileError(settings.resume, "pass --seed " + resumed.metadata["seed"] + ", which ordered its batches");
+        }
+        batches.seek(resumed.position.epoch, resumed.position.batch);
+        std::cout << "Resuming after epoch " << resumed.position.epoch << '\n';
+    }
+    std::optional<TensorBoardLogger> logger;
+    if (!settings.logdir.empty()) {
+        logger.emplace(settings.logdir, TensorBoardOptions{.purge_step = resumed.step + 1});
+        logger->image("test images", slice(test.images, 0, 0, std::min<std::int64_t>(64, test.labels.size())),
+                      resumed.step + 1);
+    }
+
+    for (std::int64_t epoch = resumed.position.epoch + 1; epoch <= settings.epochs; ++epoch) {
         const std::string label = "epoch " + std::to_string(epoch);
         ProgressBar bar(batches.size(), {.label = label});
         for (const auto& [x, y] : batches) {
             bar.step(step(x, y), y.size());
         }
-        bar.finish();
+        const TrainSummary trained = bar.finish();
         const double percent = 100 * test_accuracy(model, test, device);
         std::cout << label << "  test accuracy " << std::fixed << std::setprecision(2) << percent << '%' << std::endl;
+
+        const std::int64_t steps = epoch * batches.size();
+        if (logger) {
+            logger->scalar("training loss", trained.loss, steps);
+            logger->scalar("test accuracy", percent, steps);
+        }
+        if (!settings.save.empty()) {
+            save(settings.save, model, state, {.step = steps, .position = batches.position(), .metadata = run_facts});
+        }
     }
 }
 
@@ -78,6 +108,9 @@ int main(int argc, char** argv) {
         ->check(CLI::IsMember({"auto", "cpu", "cuda", "gpu"}));
     app.add_option("--data", settings.data, "The folder of the four IDX files, if it is not the usual one");
     app.add_option("--seed", settings.seed, "Fixes the first weights and the order of the batches");
+    app.add_option("--logdir", settings.logdir, "A folder in which to log for TensorBoard");
+    app.add_option("--save", settings.save, "A file to write a checkpoint to after each epoch");
+    app.add_option("--resume", settings.resume, "A checkpoint to go on from, until there have been --epochs in all");
     CLI11_PARSE(app, argc, argv);
     try {
         run(settings);
