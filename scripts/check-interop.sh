@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Checks that Python's libraries read what fluxnn writes, and the reverse, and runs the examples that take users' files.
+# Usage: scripts/check-interop.sh [BUILD_DIR [PYTEST_ARGUMENT...]], after building. It installs its Python packages in
+# build/interop-venv, and downloads timm/resnet18.a1_in1k (47 MB). Install torch there to run the checks that need it.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=$(realpath "${1:-$root/build/release}")
+venv=$root/build/interop-venv
+
+[[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check -r "$root/tests/interop/requirements.txt"
+FLUXNN_BUILD=$build "$venv/bin/python" -m pytest -q -rs -p no:cacheprovider "$root/tests/interop" "${@:2}"
