@@ -47,7 +47,7 @@ void run(const Settings& settings) {
 
     for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
         const std::string label = "epoch " + std::to_string(epoch);
-        const ProgressStyle style = mpi::rank() == 0 ? ProgressStyle::automatic : ProgressStyle::none;
+        const ProgressStyle style = mpi::rank() == 0 ? ProgressStyle::lines : ProgressStyle::none;
         train(loss, model, training, state, {.progress = {.label = label + ", rank 0", .style = style}});
 
         double right = 0;
