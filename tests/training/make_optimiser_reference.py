@@ -101,8 +101,14 @@ def rules() -> Iterator[tuple[str, Arrays]]:
     yield "AdamW(0.1, {.lambda = 0.03, .couple = false})", by_pytorch(partial(adamw, weight_decay=0.3))
     yield f"RAdam(0.1, {betas})", by_formula(radam)
     # PyTorch has eps inside the maximum, so the two agree only without it.
-    yield "AdaMax(0.1, {.beta = {0.8, 0.95}, .eps = 0})", by_pytorch(partial(optim.Adamax, lr=0.1, betas=(0.8, 0.95), eps=0))
-    yield "AdaGrad(0.1, {.eps = 0.001})", by_pytorch(partial(optim.Adagrad, lr=0.1, eps=1e-3, initial_accumulator_value=1e-3))
+    yield (
+        "AdaMax(0.1, {.beta = {0.8, 0.95}, .eps = 0})",
+        by_pytorch(partial(optim.Adamax, lr=0.1, betas=(0.8, 0.95), eps=0)),
+    )
+    yield (
+        "AdaGrad(0.1, {.eps = 0.001})",
+        by_pytorch(partial(optim.Adagrad, lr=0.1, eps=1e-3, initial_accumulator_value=1e-3)),
+    )
     yield "AdaDelta()", by_pytorch(partial(optim.Adadelta, eps=1e-8))
     yield "AdaDelta({.rho = 0.8, .eps = 0.001})", by_pytorch(partial(optim.Adadelta, rho=0.8, eps=1e-3))
     yield "Lion(0.1, {.beta = {0.6, 0.9}})", by_formula(lion)
@@ -112,13 +118,19 @@ def rules() -> Iterator[tuple[str, Arrays]]:
 
     yield chain("WeightDecay(0.3)", "Adam(0.1)"), by_pytorch(partial(adam, weight_decay=0.3))
     yield chain("Adam(0.1)", "WeightDecay(0.02)"), by_pytorch(partial(adamw, weight_decay=0.2))
-    yield chain("ClipGrad(0.5)", "Descent(0.1)"), by_pytorch(sgd, partial(torch.nn.utils.clip_grad_value_, clip_value=0.5))
+    yield (
+        chain("ClipGrad(0.5)", "Descent(0.1)"),
+        by_pytorch(sgd, partial(torch.nn.utils.clip_grad_value_, clip_value=0.5)),
+    )
     yield chain("ClipNorm(2)", "Descent(0.1)"), by_formula(clipped(2))
     for p in (1, 3, math.inf):
         yield chain(f"ClipNorm(2, {{.p = {p}}})", "Descent(0.1)"), by_formula(clipped(p))
     together = "ClipNorm(2, {.global = true})"
     yield chain(together, "Adam(0.1)"), by_pytorch(adam, clip_together)
-    yield chain("ClipNorm(2, {.p = inf, .global = true})", "Descent(0.1)"), by_pytorch(sgd, partial(clip_together, p=math.inf))
+    yield (
+        chain("ClipNorm(2, {.p = inf, .global = true})", "Descent(0.1)"),
+        by_pytorch(sgd, partial(clip_together, p=math.inf)),
+    )
     yield chain("AccumGrad(3)", together, "Adam(0.1)"), by_pytorch(adam, clip_together, every=3)
     yield chain("AccumGrad(2)", "AccumGrad(3)", "Adam(0.1)"), by_pytorch(adam, every=6)
     yield chain("Descent(0.1)", "AccumGrad(5)"), by_pytorch(sgd, every=5)
@@ -146,7 +158,10 @@ def schedules() -> Iterator[tuple[str, list[float]]]:
     yield "StepDecay(0.1, 3)", rates(partial(lr_scheduler.StepLR, step_size=3), 10)
     yield "StepDecay(0.1, 4, {.factor = 0.5})", rates(partial(lr_scheduler.StepLR, step_size=4, gamma=0.5), 10)
     yield "ExponentialDecay(0.1, 0.9)", rates(partial(lr_scheduler.ExponentialLR, gamma=0.9), 10)
-    yield "CosineDecay(0.1, 9, {.minimum = 0.01})", rates(partial(lr_scheduler.CosineAnnealingLR, T_max=9, eta_min=0.01), 10)
+    yield (
+        "CosineDecay(0.1, 9, {.minimum = 0.01})",
+        rates(partial(lr_scheduler.CosineAnnealingLR, T_max=9, eta_min=0.01), 10),
+    )
     yield "Warmup(4, CosineDecay(0.1, 8))", rates(warm, 13)
     yield "OneCycle(0.1, 20)", rates(partial(cycle, total_steps=20), 20)
     yield (

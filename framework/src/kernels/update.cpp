@@ -65,7 +65,7 @@ FLUXNN_SHARED double root_of(double x, double p) {
 template <class T>
 void join_powers(Device device, const UpdateTable<T>& table, double* total) {
     const Tensor scratch = empty({table.first_chunk(table.count)}, DType::float64, device);
-    double* partial = elements<double>(scratch);
+    auto* partial = elements<double>(scratch);
     launch(device, scratch.size(), norm_chunk, [=] FLUXNN_KERNEL(Index chunk) {
         const Index array = table.array_of(chunk, true);
         const UpdateArrays<T>& arrays = table.arrays[array];
