@@ -57,6 +57,7 @@
 #include <fluxnn/softmax.hpp>
 #include <fluxnn/tensor.hpp>
 #include <fluxnn/tensorboard.hpp>
+#include <fluxnn/text_file.hpp>
 #include <fluxnn/train.hpp>
 #include <fluxnn/train_step.hpp>
 #include <fluxnn/update.hpp>
