@@ -5,7 +5,10 @@
 #include <iomanip>
 #include <iostream>
 
+#include "model.hpp"
+
 using namespace fluxnn;
+using convnet::make_model;
 
 namespace {
 
@@ -20,18 +23,6 @@ struct Settings {
     std::string save;
     std::string resume;
 };
-
-Chain make_model() {
-    return Chain{
-        Conv({3, 3}, {1, 32}, relu, {.pad = SamePad()}),
-        MaxPool({2, 2}),
-        Conv({3, 3}, {32, 64}, relu, {.pad = SamePad()}),
-        MaxPool({2, 2}),
-        flatten,
-        Dense({3136, 128}, relu),
-        Dense({128, 10}),
-    };
-}
 
 /// In batches, because the activations of all 10,000 images would take a gigabyte.
 double test_accuracy(const Chain& model, const LabelledImages& test, Device device) {

@@ -8,21 +8,20 @@
 #include <cmath>
 #include <iostream>
 
+#include "model.hpp"
+
 using namespace fluxnn;
+using namespace oscillator;
 
 namespace {
 
 constexpr double damping = 0.5;  // d
 constexpr double frequency = 3;  // w
-constexpr double duration = 4;
 
 Tensor exact_solution(const Tensor& t) {
     const double w = std::sqrt(frequency * frequency - damping * damping);
     return exp(-damping * t) * (cos(w * t) + damping / w * sin(w * t));
 }
-
-/// The network's answer, in a form that meets both initial conditions whatever the weights.
-Tensor solution(const Chain& network, const Tensor& t) { return 1 + square(tanh(t)) * network(t - duration / 2); }
 
 /// df/dt at each of the times `t`. Each row depends on its own time only, so one gradient of the sum gives them all.
 template <class F>
@@ -45,7 +44,7 @@ double solve() {
     constexpr int steps = 6000;
     constexpr int points = 64;
     seed(1);
-    const Chain network{Dense({1, 32}, sin), Dense({32, 32}, sin), Dense({32, 1})};
+    const Chain network = make_network();
     const OptimiserState state = setup(Adam(), network);
     const OneCycle schedule(1e-2, steps);
     TrainStep step(residual_loss, network, state);

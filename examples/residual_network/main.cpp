@@ -5,7 +5,10 @@
 #include <iomanip>
 #include <iostream>
 
+#include "model.hpp"
+
 using namespace fluxnn;
+using residual_network::make_model;
 
 namespace {
 
@@ -17,38 +20,6 @@ struct Settings {
     std::string data;
     std::uint32_t seed = 1;
 };
-
-/// Without a bias, because a BatchNorm follows and would cancel it.
-Conv conv3x3(int in, int out) { return Conv({3, 3}, {in, out}, {.pad = SamePad(), .bias = false}); }
-
-/// A custom layer is a struct with a call operator. The macro names the fields that hold parameters.
-struct Residual {
-    Chain body;
-
-    explicit Residual(int channels)
-        : body{conv3x3(channels, channels), BatchNorm(channels, relu), conv3x3(channels, channels),
-               BatchNorm(channels, relu)} {}
-
-    Tensor operator()(const Tensor& x) const { return x + body(x); }
-    FLUXNN_LAYER(Residual, body)
-};
-
-Chain make_model() {
-    // Pooling before normalising leaves BatchNorm a quarter of the work.
-    return Chain{
-        conv3x3(1, 32),
-        MaxPool({2, 2}),
-        BatchNorm(32, relu),
-        Residual(32),
-        conv3x3(32, 64),
-        MaxPool({2, 2}),
-        BatchNorm(64, relu),
-        Residual(64),
-        flatten,
-        Dropout(0.2),
-        Dense({64 * 7 * 7, 10}, {.init = zeros32}),
-    };
-}
 
 /// Mirrors a random half of the images, and moves the batch by up to a pixel each way.
 Tensor augment(const Tensor& x) {

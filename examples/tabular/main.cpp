@@ -9,6 +9,8 @@
 #include <iostream>
 #include <set>
 
+#include "model.hpp"
+
 using namespace fluxnn;
 
 namespace {
@@ -113,7 +115,7 @@ bool holds_classes(const Flags& flags, const Table& table, std::int64_t column) 
 }
 
 Chain fit(const Flags& flags, const Tensor& x, const Tensor& y, std::int64_t outputs) {
-    Chain model{Dense({x.shape()[1], 64}, relu), Dense({64, 64}, relu), Dense({64, outputs})};
+    Chain model = tabular::make_model(x.shape()[1], outputs);
     const auto loss = [](const Chain& m, const Tensor& in, const Tensor& wanted) {
         return wanted.dtype() == DType::int64 ? logitcrossentropy(m(in), wanted) : mse(m(in), wanted);
     };
