@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Checks that Python's libraries read what fluxnn writes, and the reverse, and runs the examples that take users' files.
+# Exported models go through the ONNX checker and ONNX Runtime, so the build needs fluxnn::onnx.
 # Usage: scripts/check-interop.sh [BUILD_DIR [PYTEST_ARGUMENT...]], after building. It installs its Python packages in
 # build/interop-venv, and downloads timm/resnet18.a1_in1k (47 MB). Install torch there to run the checks that need it.
 set -euo pipefail

@@ -1,0 +1,189 @@
+// Element-wise ops, products, reductions and normalisation.
+#include <fluxnn/internal/kernel_options.hpp>
+
+#include "mappings.hpp"
+
+namespace fluxnn::detail::onnx_export {
+namespace {
+
+/// Runtimes have few kernels for uint8 and bool, so those go through int64.
+Mapping widened(Mapping mapping) {
+    return [mapping = std::move(mapping)](const Op& op) {
+        if (element_bytes(op.input(op.in.size() - 1).step.dtype) > 1) {
+            return mapping(op);
+        }
+        Op wide = op;
+        for (std::size_t i = op.self.step.name == "where" ? 1 : 0; i < op.in.size(); ++i) {
+            wide.in[i] = op.graph.cast(op.in[i], DType::int64);
+        }
+        return op.graph.cast(mapping(wide), op.self.step.dtype);
+    };
+}
+
+Mapping plain(const char* type) {
+    return [type](const Op& op) { return op.graph.add(type, op.in); };
+}
+
+Mapping elementwise(const char* type) { return widened(plain(type)); }
+
+Name not_equal(const Op& op) { return op.graph.add("Not", {op.graph.add("Equal", op.in)}); }
+
+Name one(const Op& op) { return op.graph.scalar(1, op.self.step.dtype); }
+
+Name rectify(const Op& op) {
+    return is_floating(op.self.step.dtype) ? op.graph.add("Relu", op.in)
+                                           : op.graph.add("Max", {op.in[0], op.graph.scalar(0, DType::int64)});
+}
+
+Name convert(const Op& op) {
+    Graph& graph = op.graph;
+    const DType from = op.input(0).step.dtype;
+    const bool saturates = op.self.step.dtype == DType::uint8 && is_floating(from);
+    return graph.cast(
+        saturates ? graph.add("Clip", {op.in[0], graph.scalar(0, from), graph.scalar(255, from)}) : op.in[0],
+        op.self.step.dtype);
+}
+
+Attribute keepdims(const Op& op) { return {"keepdims", op.self.shape.size() == op.input(0).shape.size() ? 1 : 0}; }
+
+Name total(const Op& op) {
+    // To ONNX, no axes means all of them.
+    return op.integers().empty()
+               ? op.in[0]
+               : op.graph.add("ReduceSum", {op.in[0], op.graph.integers(op.integers())}, {keepdims(op)});
+}
+
+Mapping extreme(const char* type) {
+    return widened([type](const Op& op) {
+        return op.integers().empty() ? op.in[0] : op.graph.add(type, op.in, {{"axes", op.integers()}, keepdims(op)});
+    });
+}
+
+Mapping position(const char* type) {
+    return widened([type](const Op& op) { return op.graph.add(type, op.in, {{"axis", op.integer(0)}, keepdims(op)}); });
+}
+
+Name sorting_order(const Op& op) {
+    Graph& graph = op.graph;
+    const Name count = graph.lengths({op.self.shape[op.integer(0)]});
+    Name order = graph.fresh_name("TopK");
+    graph.nodes.push_back({"TopK",
+                           {op.in[0], count},
+                           {graph.fresh_name("sorted"), order},
+                           {{"axis", op.integer(0)}, {"largest", op.integer(1)}}});
+    return order;
+}
+
+/// ONNX gives NaN for a line of nothing but -inf, as a mask may leave, where ours gives `when_masked`.
+Mapping normalised(const char* type, double when_masked) {
+    return [=](const Op& op) {
+        Graph& graph = op.graph;
+        Name y = graph.add(type, op.in, {{"axis", op.integer(0)}});
+        const std::string& source = op.input(0).step.name;
+        if (source == "linear" || source == "conv") {
+            return y;
+        }
+        const DType dtype = op.self.step.dtype;
+        const Name largest = graph.add("ReduceMax", op.in, {{"axes", op.integers()}});
+        const Name masked =
+            graph.add("Equal", {largest, graph.scalar(-std::numeric_limits<double>::infinity(), dtype)});
+        return graph.add("Where", {masked, graph.scalar(when_masked, dtype), y});
+    };
+}
+
+/// x * scale + shift on axis 1, where inputs 1 and 2 are those or none.
+Name scaled_channels(const Op& op, Name x) {
+    Lengths shape(op.self.shape.size() - 1, {1});
+    shape[0] = op.self.shape[1];
+    for (const std::size_t i : {1, 2}) {
+        x = op.in[i].empty() ? x : op.graph.add(i == 1 ? "Mul" : "Add", {x, op.graph.reshape(op.in[i], shape)});
+    }
+    return activated(op, x);
+}
+
+Name batch_normalised(const Op& op) {
+    Graph& graph = op.graph;
+    Integers axes{0};
+    for (Index axis = 2; axis < std::ssize(op.self.shape); ++axis) {
+        axes.push_back(axis);
+    }
+    const Name centred = graph.add("Sub", {op.in[0], graph.add("ReduceMean", {op.in[0]}, {{"axes", axes}})});
+    const Name variance = graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {{"axes", axes}});
+    const Name deviation = graph.add("Sqrt", {graph.add("Add", {variance, op.number()})});
+    return scaled_channels(op, graph.add("Div", {centred, deviation}));
+}
+
+}  // namespace
+
+Name activated(const Op& op, const Name& x) {
+    switch (static_cast<FusedActivation>(op.integer(-1))) {
+        case FusedActivation::relu: return op.graph.add("Relu", {x});
+        case FusedActivation::tanh: return op.graph.add("Tanh", {x});
+        case FusedActivation::sigmoid: return op.graph.add("Sigmoid", {x});
+        case FusedActivation::identity: break;
+    }
+    return x;
+}
+
+Mappings arithmetic_mappings() {
+    return {
+        {"negate", elementwise("Neg")},
+        {"abs", elementwise("Abs")},
+        {"sign", elementwise("Sign")},
+        {"relu", widened(rectify)},
+        {"sqrt", plain("Sqrt")},
+        {"exp", plain("Exp")},
+        {"expm1",
+         [](const Op& op) {
+             return op.graph.add("Sub", {op.graph.add("Exp", op.in), one(op)});
+         }},
+        {"log", plain("Log")},
+        {"log1p",
+         [](const Op& op) {
+             return op.graph.add("Log", {op.graph.add("Add", {op.in[0], one(op)})});
+         }},
+        {"sin", plain("Sin")},
+        {"cos", plain("Cos")},
+        {"tan", plain("Tan")},
+        {"atan", plain("Atan")},
+        {"erf", plain("Erf")},
+        {"tanh", plain("Tanh")},
+        {"sigmoid", plain("Sigmoid")},
+        {"floor", plain("Floor")},
+        {"ceil", plain("Ceil")},
+        {"round", plain("Round")},
+        {"add", elementwise("Add")},
+        {"subtract", elementwise("Sub")},
+        {"multiply", elementwise("Mul")},
+        {"divide", plain("Div")},
+        {"pow", plain("Pow")},
+        {"maximum", elementwise("Max")},
+        {"minimum", elementwise("Min")},
+        {"and", plain("And")},
+        {"or", plain("Or")},
+        {"equal", elementwise("Equal")},
+        {"not equal", widened(not_equal)},
+        {"isnan", widened(not_equal)},
+        {"less", elementwise("Less")},
+        {"less or equal", elementwise("LessOrEqual")},
+        {"where", elementwise("Where")},
+        {"cast", convert},
+        {"matmul", plain("MatMul")},
+        {"linear",
+         [](const Op& op) {
+             return activated(op, op.graph.add("Gemm", op.in, {{"transB", 1}}));
+         }},
+        {"sum", total},
+        {"max", extreme("ReduceMax")},
+        {"min", extreme("ReduceMin")},
+        {"argmax", position("ArgMax")},
+        {"argmin", position("ArgMin")},
+        {"argsort", widened(sorting_order)},
+        {"softmax", normalised("Softmax", 0)},
+        {"logsoftmax", normalised("LogSoftmax", -std::numeric_limits<double>::infinity())},
+        {"scale_channels", [](const Op& op) { return scaled_channels(op, op.in[0]); }},
+        {"batch_norm", batch_normalised},
+    };
+}
+
+}  // namespace fluxnn::detail::onnx_export

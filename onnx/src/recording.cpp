@@ -1,0 +1,133 @@
+#include "recording.hpp"
+
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/tensors.hpp>
+
+#include <map>
+
+namespace fluxnn::detail::onnx_export {
+namespace {
+
+class Recorder final : public Tracer {
+public:
+    Index add(const Tensor& x, Step::Kind kind, std::string_view name, Tensor values = {}) {
+        steps.push_back({kind, std::string(name), x.shape(), x.dtype(), {}, {}, std::move(values)});
+        return places_[key_of(x)] = std::ssize(steps) - 1;
+    }
+
+    /// A tensor with data cannot depend on the inputs, which have none, so it is a constant. One without data that no
+    /// op reported is not.
+    Index place_of(const Tensor& x) {
+        if (x.is_none()) {
+            return absent;
+        }
+        if (const auto found = places_.find(key_of(x)); found != places_.end()) {
+            return found->second;
+        }
+        return x.device() == Device::shape_only()
+                   ? add(x, Step::Kind::undescribed, "an op that does not report itself to the tracer")
+                   : add(x, Step::Kind::constant, "", copy_to_device(x, Device::cpu()));
+    }
+
+    void described(const Tensor& result, const TracedOp& op) override {
+        std::vector<Index> inputs;
+        for (const Tensor& input : op.inputs) {
+            inputs.push_back(place_of(input));
+        }
+        // ONNX has neither layouts nor devices.
+        if (op.name == "copy" && result.dtype() == op.inputs[0].dtype()) {
+            places_[key_of(result)] = inputs[0];
+            return;
+        }
+        add(result, Step::Kind::op, op.name == "copy" ? "cast" : op.name);
+        steps.back().inputs = std::move(inputs);
+        steps.back().arguments = op.arguments;
+    }
+
+    void undescribed(const Tensor& result, std::string_view op) override { add(result, Step::Kind::undescribed, op); }
+
+    void overwritten() override {
+        refuse(
+            "copyto has no ONNX mapping. Build the result with cat, stack or where, and keep state outside the model.");
+    }
+
+    std::vector<Step> steps;
+
+private:
+    using Key = std::pair<std::uint64_t, std::uint64_t>;
+    /// A constant that was overwritten between two uses is two constants.
+    static Key key_of(const Tensor& x) { return {x.id(), version_of(x)}; }
+
+    std::map<Key, Index> places_;
+};
+
+Recording without_unused(Recording all) {
+    std::vector<bool> used(all.steps.size());
+    for (const Index output : all.outputs) {
+        used[output] = true;
+    }
+    for (Index place = std::ssize(all.steps) - 1; place >= 0; --place) {
+        for (const Index input : all.steps[place].inputs) {
+            if (used[place] && input != absent) {
+                used[input] = true;
+            }
+        }
+    }
+    Recording kept{all.batch};
+    std::vector<Index> new_places(all.steps.size());
+    const auto renumbered = [&](std::vector<Index> places) {
+        for (Index& place : places) {
+            place = place == absent ? absent : new_places[place];
+        }
+        return places;
+    };
+    for (std::size_t place = 0; place < all.steps.size(); ++place) {
+        Step& step = all.steps[place];
+        if (used[place] || step.kind == Step::Kind::input) {
+            step.inputs = renumbered(step.inputs);
+            new_places[place] = std::ssize(kept.steps);
+            kept.steps.push_back(std::move(step));
+        }
+    }
+    kept.outputs = renumbered(all.outputs);
+    return kept;
+}
+
+}  // namespace
+
+Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs, Index batch) {
+    const Layer outline = to(model, Device::shape_only());
+    testmode(outline);
+
+    Recorder recorder;
+    Tensors values;
+    for (const OnnxInput& input : inputs) {
+        Shape shape = input.shape;
+        if (input.batched) {
+            shape[0] = batch;
+        }
+        values.push_back(empty(shape, input.dtype.value_or(DType::float32), Device::shape_only()));
+        recorder.add(values.back(), Step::Kind::input, input.name);
+    }
+    const std::vector<NamedTensor> weights = named_tensors(model);
+    const std::vector<NamedTensor> stand_ins = named_tensors(outline);
+    // Backwards, so that a shared weight goes by its first path.
+    for (std::size_t i = weights.size(); i-- > 0;) {
+        recorder.add(stand_ins[i].value, Step::Kind::weight, weights[i].path, weights[i].value);
+    }
+
+    std::vector<Index> outputs;
+    for (const Tensor& output : ignore_derivatives([&] { return outline.apply(values); })) {
+        if (output.is_none()) {
+            refuse("output ", outputs.size(), " of the model is a \"none\" tensor");
+        }
+        outputs.push_back(recorder.place_of(output));
+    }
+    if (outputs.empty()) {
+        refuse("the model returned no tensor");
+    }
+    return without_unused({batch, std::move(recorder.steps), std::move(outputs)});
+}
+
+}  // namespace fluxnn::detail::onnx_export

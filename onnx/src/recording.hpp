@@ -1,0 +1,40 @@
+// One run of a model on shape-only tensors, as a list of steps.
+#pragma once
+
+#include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/trace.hpp>
+#include <fluxnn/onnx.hpp>
+
+namespace fluxnn::detail::onnx_export {
+
+/// The place of a "none" input.
+inline constexpr Index absent = -1;
+
+struct Step {
+    enum class Kind : std::uint8_t { input, weight, constant, op, undescribed };
+
+    Kind kind;
+    std::string name;  ///< the input's name, the weight's path, or the op
+    Shape shape;
+    DType dtype;
+    std::vector<Index> inputs{};  ///< places of earlier steps
+    OpArguments arguments{};
+    Tensor values{};  ///< of a weight or a constant
+};
+
+/// The model's inputs come first. After them it holds only the steps that an output depends on.
+struct Recording {
+    Index batch = 0;
+    std::vector<Step> steps{};
+    std::vector<Index> outputs{};
+};
+
+/// Runs the model in test mode, with `batch` on axis 0 of the batched inputs. Every input has its type set.
+Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs, Index batch);
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... cause) {
+    throw ArgumentError("export_onnx", text(cause...));
+}
+
+}  // namespace fluxnn::detail::onnx_export

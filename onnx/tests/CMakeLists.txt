@@ -1,0 +1,30 @@
+find_package(Boost REQUIRED COMPONENTS unit_test_framework)
+set(tests ${PROJECT_SOURCE_DIR}/tests)
+
+fluxnn_add_program(fluxnn_onnx_tests export_test.cpp ${tests}/support/main.cpp ${tests}/support/check.cpp)
+target_include_directories(fluxnn_onnx_tests PRIVATE ${tests})
+target_link_libraries(fluxnn_onnx_tests PRIVATE fluxnn::onnx Boost::unit_test_framework)
+target_compile_options(fluxnn_onnx_tests PRIVATE -O0)
+foreach(device cpu cuda)
+    add_test(NAME onnx.${device} COMMAND fluxnn_onnx_tests)
+    set_tests_properties(onnx.${device} PROPERTIES
+        LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device};OMP_WAIT_POLICY=passive")
+endforeach()
+
+# scripts/check-interop.sh runs this program, and gives what it writes to ONNX Runtime.
+fluxnn_add_program(fluxnn_onnx_cases cases.cpp)
+target_include_directories(fluxnn_onnx_cases PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fluxnn_onnx_cases PRIVATE fluxnn::onnx)
+target_compile_options(fluxnn_onnx_cases PRIVATE -O0)
+
+# The manual's whole program, which is its only block marked c++.
+set(page ${PROJECT_SOURCE_DIR}/docs/onnx.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} manual)
+string(REGEX MATCH "```c\\+\\+\n([^`]*)```" block "${manual}")
+file(CONFIGURE OUTPUT manual.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
+fluxnn_add_program(fluxnn_onnx_manual ${CMAKE_CURRENT_BINARY_DIR}/manual.cpp)
+target_link_libraries(fluxnn_onnx_manual PRIVATE fluxnn::onnx)
+target_compile_options(fluxnn_onnx_manual PRIVATE -O0)
+add_test(NAME onnx.manual COMMAND fluxnn_onnx_manual)
+set_tests_properties(onnx.manual PROPERTIES LABELS cpu)

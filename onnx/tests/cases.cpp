@@ -1,0 +1,282 @@
+// Writes NAME.onnx for many models, and NAME.npz with their weights, and their inputs and outputs at two batch sizes.
+#include <fluxnn/fluxnn.hpp>
+#include <fluxnn/onnx.hpp>
+
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#include "examples/character_model/model.hpp"
+#include "examples/denoising_unet/model.hpp"
+#include "examples/fashion_mnist/model.hpp"
+#include "examples/physics_informed/model.hpp"
+#include "examples/residual_network/model.hpp"
+#include "examples/resnet18/resnet.hpp"
+#include "examples/tabular/model.hpp"
+
+using namespace fluxnn;
+using std::int64_t;
+
+namespace {
+
+using In = const Tensor&;
+
+std::filesystem::path folder;
+
+/// Integer inputs are in [0, 5).
+void write_case(const std::string& name, const Layer& model, const std::vector<OnnxInput>& inputs) {
+    TensorMap arrays;
+    // Fresh biases and statistics are 0 or 1, which would hide their being left out.
+    for (const NamedTensor& weight : named_tensors(model)) {
+        copyto(weight.value, weight.value + (rand_like(weight.value) - 0.5) * (weight.value.rank() > 1 ? 0.01 : 0.5));
+        arrays["weight/" + weight.path] = weight.value;
+    }
+    export_onnx(folder / (name + ".onnx"), model, {.inputs = inputs});
+    for (const int batch : {1, 5}) {
+        Tensors values;
+        for (const OnnxInput& input : inputs) {
+            Shape shape = input.shape;
+            shape[0] = input.batched ? batch : shape[0];
+            values.push_back(input.dtype ? randint(0, 5, shape, {.dtype = input.dtype}) : randn(shape));
+            arrays[std::to_string(batch) + "/" + input.name] = values.back();
+        }
+        values = model.apply(values);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            arrays[std::to_string(batch) + "/" + std::to_string(i)] = values[i];
+        }
+    }
+    write_npz(folder / (name + ".npz"), arrays);
+    std::ofstream(folder / (name + ".txt")) << model;
+}
+
+void write(const std::string& name, const Layer& model, const Shape& input, std::optional<DType> dtype = {}) {
+    write_case(name, model, {{.shape = input, .dtype = dtype}});
+}
+
+struct Oscillator {
+    Tensor operator()(In t) const { return oscillator::solution(network, t); }
+    FLUXNN_LAYER(Oscillator, network)
+
+    Chain network = oscillator::make_network();
+};
+
+void write_examples() {
+    write("example-character_model", character_model::make_model(5), {1, 40}, DType::int64);
+    write("example-denoising_unet", denoising_unet::UNet(), {1, 1, 28, 28});
+    write("example-fashion_mnist", convnet::make_model(), {1, 1, 28, 28});
+    write("example-physics_informed", Oscillator(), {1, 1});
+    write("example-residual_network", residual_network::make_model(), {1, 1, 28, 28});
+    write("example-resnet18", resnet::resnet18(), {1, 3, 224, 224});
+    write("example-tabular", tabular::make_model(7, 3), {1, 7});
+}
+
+int64_t draw(int64_t low, int64_t high) { return randint(low, high + 1, {}).item<int64_t>(); }
+bool toss() { return draw(0, 1) == 1; }
+Ints draws(int64_t count, int64_t low, int64_t high) { return randint(low, high + 1, {count}).to_vector<int64_t>(); }
+
+Layer random_window_layer(int kind, const Ints& lengths) {
+    const int64_t rank = lengths.size();
+    const Ints kernel = draws(rank, 1, 4);
+    const Ints stride = draws(rank, 1, 3);
+    const Ints dilation = toss() ? Ints(1) : draws(rank, 1, 3);
+    const Side side = toss() ? Side::before : Side::after;
+    const std::vector<Padding> paddings{draws(rank, 0, 1), draws(2 * rank, 0, 3),  draws(2 * rank, 0, 1),
+                                        SamePad{side},     SamePad{side, lengths}, CausalPad()};
+    const Padding& pad = paddings[draw(0, 5)];
+    const int64_t groups = draw(1, 2);
+    switch (kind) {
+        case 0:
+            return Conv(kernel, {2, 4}, tanh,
+                        {stride, pad, dilation, groups, toss() ? PadMode::constant : static_cast<PadMode>(draw(1, 4)),
+                         toss(), toss()});
+        case 1:
+            return ConvTranspose(
+                kernel, {2, 4},
+                {stride, pad, pad.is_rule() ? Ints(0) : draws(rank, 0, 2), dilation, groups, toss(), toss()});
+        case 2: return MaxPool(kernel, {stride, pad, dilation, toss()});
+        case 3: return MeanPool(kernel, {stride, pad, dilation, toss(), toss()});
+        default: return toss() ? Layer(AdaptiveMaxPool(kernel)) : Layer(AdaptiveMeanPool(kernel));
+    }
+}
+
+void write_geometries() {
+    for (int count = 0; count < 500;) {
+        Shape shape = draws(draw(1, 3), 1, 9);
+        std::optional<Layer> layer;
+        try {
+            layer = random_window_layer(count % 5, shape);
+            shape.insert(0, 2);
+            shape.insert(0, 3);
+            outputsize(*layer, shape);
+        } catch (const Error&) {
+            continue;  // not a valid geometry
+        }
+        write("geometry-" + std::to_string(count++), *layer, shape);
+    }
+}
+
+void write_layers() {
+    const Shape image{2, 4, 5, 6};
+    const Shape sequence{2, 5, 4};
+    std::vector<Layer> pads{Pad({2, 1, 0, 3}, {.value = {1, 2, 3, 4}}), Pad({-1, 2, 1, -2}, {.value = 0.5})};
+    for (int mode = 0; mode <= static_cast<int>(PadMode::median); ++mode) {
+        pads.emplace_back(Pad({7, 1, 2, 9}, {.mode = static_cast<PadMode>(mode), .stat_length = {0, 2, 3, 0}}));
+    }
+    const auto all = [](const Tensors& parts) { return parts; };
+    write("pads", Parallel(all, pads), image);
+    // Runtimes fold a Pad into the next layer, which must not change the values.
+    write("pad-then-window",
+          Parallel(all, Chain{Pad(1), MaxPool({2, 2})}, Chain{Pad(1), MeanPool({3, 3}, {.count_include_pad = false})},
+                   Chain{Pad(1), MeanPool({3, 3}, {.pad = 1, .count_include_pad = false})},
+                   Chain{Pad(3), MeanPool({2, 2})}, Chain{Pad(1), Conv({3, 3}, {4, 2}, {.pad = 1})}),
+          image);
+    write("resizing",
+          Parallel(all, Upsample({.scale = 2}), Upsample({.size = {7, 4}}),
+                   Upsample(UpsampleMode::linear, {.scale = 1.5}),
+                   Upsample(UpsampleMode::linear, {.scale = 2, .align_corners = false}), PixelShuffle(2),
+                   GlobalMaxPool(), GlobalMeanPool(), Chain{abs, LPPool({2, 3}, 3)}),
+          image);
+    write(
+        "norms",
+        Parallel(all, BatchNorm(4, relu), BatchNorm(4, swish, {.affine = false}), BatchNorm(4, {.track_stats = false}),
+                 InstanceNorm(4), GroupNorm(4, 2, tanh), LayerNorm({5, 6}), Dropout(0.5), AlphaDropout(0.5)),
+        image);
+    std::vector<Layer> activations;
+    for (const TensorFunction function : std::initializer_list<TensorFunction>{
+             relu,     tanh,       sigmoid, softmax,  logsoftmax, relu6,    leakyrelu,   rrelu,     trelu,
+             elu,      celu,       selu,    mish,     logcosh,    softplus, hardsigmoid, swish,     hardswish,
+             hardtanh, tanhshrink, lisht,   softsign, gelu,       gelu_erf, softshrink,  logsigmoid}) {
+        activations.emplace_back(function);
+    }
+    write("activations", Chain{[](In x) { return 3 * x; }, Parallel(all, activations)}, image);
+    write("recurrent", Parallel(all, RNN({4, 3}), LSTM({4, 3}), GRU({4, 3})), sequence);
+    write("attention", MultiHeadAttention(4, {.nheads = 2, .bias = true}), sequence);
+    const Dense tied({4, 4}, sigmoid);
+    write("containers", Chain{tied, SkipConnection(tied), Maxout(Dense({4, 3}), Dense({4, 3})), Scale({3})}, sequence);
+    write("embedding", Embedding({5, 3}), {2, 7}, DType::int64);
+    write_case("two-inputs", Bilinear({{3, 4}, 2}), {{.name = "a", .shape = {2, 3}}, {.name = "b", .shape = {2, 4}}});
+    write_case("unbatched-input", Add(),
+               {{.name = "a", .shape = {3}, .batched = false}, {.name = "b", .shape = {1, 3}}});
+}
+
+struct MaskedAttention {
+    /// The first query may see no key.
+    auto operator()(In x) const {
+        return attention(x, {.mask = unsqueeze(arange(x.shape()[1]) > 0, 1), .causal = true});
+    }
+    FLUXNN_LAYER(MaskedAttention, attention)
+
+    MultiHeadAttention attention = MultiHeadAttention(4, {.nheads = 2});
+};
+
+Tensors maths(In x) {
+    const Tensor positive = abs(x) + 0.5;
+    const Tensor halves = round(2 * x) / 2;
+    return {-x,
+            sign(x),
+            sqrt(positive),
+            exp(x),
+            expm1(x),
+            log(positive),
+            log1p(positive),
+            sin(x),
+            cos(x),
+            tan(tanh(x)),
+            atan(x),
+            erf(x),
+            floor(x),
+            ceil(x),
+            round(halves),
+            pow(positive, x),
+            x / positive,
+            maximum(x, 0.3),
+            minimum(x, halves),
+            clamp(x, -1, 0.5),
+            isnan(sqrt(x)),
+            isfinite(log(relu(x))),
+            (x > 0) & (x <= 1),
+            (halves == 0) | !(halves != 1),
+            cast<std::uint8_t>(x * 300),
+            cast<int64_t>(x * 3),
+            f32(f64(x) * 2),
+            where(x > 0, x > 1, x < -1)};
+}
+
+Tensors reductions(In x) {
+    const Tensor tied = round(x);
+    return {sum(x),
+            sum(x, Ints{}),
+            sum(x > 0, {1}),
+            mean(x, {1, 2}),
+            var(x, {-1}, {.keepdims = true}),
+            max(x, {0}),
+            min(x, {1}),
+            max(x > 1, {2}),
+            logsumexp(x, {2}),
+            median(x, 1),
+            median(x, 2),
+            argmax(tied, 1),
+            argmin(tied, -1, {.keepdims = true}),
+            argmax(x),
+            sort(x, 0),
+            argsort(tied, 1),
+            argsort(tied, 2, {.descending = true}),
+            onehotbatch(argmax(x, 2), 4)};
+}
+
+Tensors shapes(In x) {
+    const int64_t batch = x.shape()[0];
+    return {x,
+            x,
+            channels_last(x),
+            ignore_derivatives(x),
+            tensor({2}, {1, 2}),
+            zeros_like(x),
+            flatten(x),
+            reshape(x, {-1, 2}),
+            transpose(x),
+            permutedims(x, {2, 0, 1}),
+            slice(x, 1, 1, 5, 2),
+            slice(x, 0, -1),
+            slice(x, 0, 1),
+            selectdim(x, 2, -1),
+            reverse(x, {0, 2}),
+            cat({x, x}, 0),
+            stack({x, -x}, 2),
+            broadcast_to(ones({4}, options_of(x)), x.shape()),
+            pad(x, {1, 0, 0, 0, 0, 2}),
+            matmul(x, transpose(x)),
+            matmul(x, ones({4})),
+            reshape(matmul(flatten(x), transpose(flatten(x))), {batch, 1, batch}),
+            gather(x, 1, argmax(x, 1, {.keepdims = true})),
+            gather(x, 2, tensor<int64_t>({1, 5, 1}, {0, 3, 1, 2, 0})),
+            custom_gradient(x * 2, {x}, [](In dy) { return Tensors{dy}; })};
+}
+
+Tensors bytes(In x) {
+    return {x + 254, x * x, relu(x), x == 2, max(x, {1}), argmax(x, 1), pad(x, 1, {.value = 7}), f32(x) / 255};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    if (argc != 2) {
+        std::cerr << "usage: fluxnn_onnx_cases FOLDER\n";
+        return 2;
+    }
+    try {
+        folder = argv[1];
+        seed(1);
+        write_examples();
+        write_geometries();
+        write_layers();
+        write("masked-attention", MaskedAttention(), {2, 5, 4});
+        write("maths", maths, {2, 5, 4});
+        write("reductions", reductions, {2, 5, 4});
+        write("shapes", shapes, {1, 5, 4});
+        write("bytes", bytes, {2, 5, 4}, DType::uint8);
+    } catch (const std::exception& error) {
+        std::cerr << "error: " << error.what() << '\n';
+        return 1;
+    }
+}

@@ -1,0 +1,96 @@
+// What export refuses. Values are compared with ONNX Runtime's by scripts/check-interop.sh.
+#include <fluxnn/fluxnn.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/onnx.hpp>
+
+#include "support/check.hpp"
+#include "support/files.hpp"
+
+using namespace fluxnn;
+
+namespace {
+
+using In = const Tensor&;
+
+struct Exporting {
+    /// Whether exporting throws, and leaves the old file as it was.
+    template <class Expected = ArgumentError>
+    test::Outcome refuses(const Layer& model, std::string_view part,
+                          const OnnxSignature& signature = {.inputs = {{.shape = {2, 3}}}}) const {
+        const test::Outcome thrown = test::throws<Expected>([&] { export_onnx(path, model, signature); }, part);
+        BOOST_TEST(test::contents(path) == "old");
+        BOOST_TEST(test::file_count(folder.path()) == 1);
+        return thrown;
+    }
+
+    test::TemporaryFolder folder;
+    std::filesystem::path path = folder.write("model.onnx", "old");
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(export_test, Exporting)
+
+BOOST_AUTO_TEST_CASE(an_op_without_a_mapping_is_named) {
+    BOOST_TEST(refuses([](In x) { return logitcrossentropy(x, argmax(x, 1), {.agg = Agg::none}); },
+                       "logitcrossentropy has no ONNX mapping"));
+    BOOST_TEST(refuses([](In x) { return x + randn_like(x); }, "a random draw has no ONNX mapping"));
+    BOOST_TEST(refuses([](In x) { return gradient([](In t) { return sum(tanh(t)); }, x)[x]; },
+                       "activation gradient has no ONNX mapping"));
+}
+
+BOOST_AUTO_TEST_CASE(what_is_not_traced_never_becomes_a_constant) {
+    BOOST_TEST(refuses([](In x) { return x + detail::empty_like(x); }, "does not report itself"));
+    BOOST_TEST(refuses([](In x) { return x * sum(x).item<double>(); }, "no values"));
+    BOOST_TEST(refuses(
+        [](In x) {
+            Tensor y = zeros(x.shape());
+            copyto(y, x);
+            return y;
+        },
+        "copyto"));
+    BOOST_TEST(refuses([](In x) { return x + randn({3}); }, "it is random"));
+}
+
+BOOST_AUTO_TEST_CASE(dependence_on_the_batch_size_is_refused) {
+    BOOST_TEST(refuses([](In x) { return x / x.shape()[0]; }, "a constant for divide depends on the batch size"));
+    BOOST_TEST(refuses([](In x) { return x * (x.shape()[0] / 4); }, "depends on the batch size"));
+    BOOST_TEST(refuses([](In x) { return x * tensor({1}, {x.shape()[0]}); }, "depends on the batch size"));
+    BOOST_TEST(refuses([](In x) { return x + unsqueeze(arange(x.shape()[0], options_of(x)), 1); }, "arange depends"));
+    BOOST_TEST(refuses([](In x) { return x.shape()[0] > 2 ? relu(x) : tanh(x); }, "different ops"));
+    BOOST_TEST(refuses([](In x) { return slice(x, 0, 0, to_end, 2); }, "is not a N + b"));
+    BOOST_TEST(refuses([](In x) { return reshape(x, {6}); }, "fails at batch size 3"));
+
+    export_onnx(path, [](In x) { return x / x.shape()[0]; }, {.inputs = {{.shape = {2, 3}, .batched = false}}});
+    BOOST_TEST(test::mentions(test::contents(path), "Div"));
+}
+
+BOOST_AUTO_TEST_CASE(bad_signatures_are_refused) {
+    const Dense dense({3, 2});
+    const OnnxInput input{.shape = {2, 3}};
+    BOOST_TEST(refuses(dense, "at least one input", {}));
+    BOOST_TEST(refuses(dense, "\"weight\" is used twice", {.inputs = {{.name = "weight", .shape = {2, 3}}}}));
+    BOOST_TEST(refuses(dense, "empty", {.inputs = {input}, .outputs = {""}}));
+    BOOST_TEST(refuses(dense, "1 output, and 2 names", {.inputs = {input}, .outputs = {"a", "b"}}));
+    BOOST_TEST(refuses<ShapeError>(dense, "3 features", {.inputs = {{.shape = {2, 4}}}}));
+    BOOST_TEST(refuses<ShapeError>(dense, "at least 1", {.inputs = {{.shape = {0, 3}}}}));
+    BOOST_TEST(refuses<ShapeError>(Add(), "batches of 2 and 4", {.inputs = {input, {.name = "b", .shape = {4, 3}}}}));
+    BOOST_TEST(refuses(to(dense, Device::shape_only()), "no values"));
+    BOOST_TEST(refuses(Dense(broadcast_to(ones({1}), {1 << 28, 3})), "2 GiB"));
+    BOOST_TEST(test::throws<FileError>([&] { export_onnx(folder.path() / "missing/model.onnx", dense, {1, 3}); }));
+}
+
+BOOST_AUTO_TEST_CASE(the_file_depends_on_neither_device_nor_mode) {
+    const Chain model{Dense({3, 4}), BatchNorm(4, relu), Dropout(0.5)};
+    export_onnx(path, model, {2, 3});
+    const std::string expected = test::contents(path);
+    BOOST_TEST(test::mentions(expected, "1.running_mean"));
+
+    const Chain training = to(model, test::device());
+    trainmode(training);
+    export_onnx(path, training, {2, 3});
+    BOOST_TEST((test::contents(path) == expected));
+    BOOST_TEST(is_training(modes(training).front()));
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,60 @@
+"""Exported models pass the ONNX checker, and ONNX Runtime gives our outputs."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from programs import run
+
+EXAMPLES = sorted(main.parent.name for main in (Path(__file__).parents[2] / "examples").glob("*/main.cpp"))
+LAYERS = ["pads", "pad-then-window", "resizing", "norms", "activations", "recurrent", "attention", "masked-attention"]
+LAYERS += ["containers", "embedding", "two-inputs", "unbatched-input", "maths", "reductions", "shapes", "bytes"]
+CASES = [f"example-{name}" for name in EXAMPLES] + LAYERS + [f"geometry-{i}" for i in range(500)]
+
+
+@pytest.fixture(name="folder", scope="module")
+def write_cases(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("onnx")
+    run("onnx/tests/fluxnn_onnx_cases", folder)
+    return folder
+
+
+def test_every_case_is_checked(folder: Path) -> None:
+    assert sorted(path.stem for path in folder.glob("*.onnx")) == sorted(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_onnx_runtime_gives_our_outputs(folder: Path, name: str) -> None:
+    path = folder / f"{name}.onnx"
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    ours = np.load(path.with_suffix(".npz"))
+    model = path.with_suffix(".txt").read_text()
+    for batch in (1, 5):
+        outputs = session.run(None, {port.name: ours[f"{batch}/{port.name}"] for port in session.get_inputs()})
+        assert f"{batch}/{len(outputs)}" not in ours
+        for i, output in enumerate(outputs):
+            expected = ours[f"{batch}/{i}"]
+            assert (output.shape, output.dtype) == (expected.shape, expected.dtype), f"output {i} of {model}"
+            np.testing.assert_allclose(output, expected, rtol=0, atol=1e-4, err_msg=f"output {i} of {model}")
+
+
+def test_weights_keep_their_paths(folder: Path) -> None:
+    graph = onnx.load(folder / "example-resnet18.onnx").graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    ours = np.load(folder / "example-resnet18.npz")
+    paths = [key.removeprefix("weight/") for key in ours if key.startswith("weight/")]
+    assert "layer2.0.downsample.1.running_var" in paths
+    for path in paths:
+        np.testing.assert_array_equal(stored[path], ours[f"weight/{path}"])
+    assert [port.type.tensor_type.shape.dim[0].dim_param for port in [*graph.input, *graph.output]] == ["batch"] * 2
+
+
+def test_a_shared_weight_is_stored_once(folder: Path) -> None:
+    names = {tensor.name for tensor in onnx.load(folder / "containers.onnx").graph.initializer}
+    assert "0.weight" in names
+    assert "1.layers.weight" not in names
