@@ -24,7 +24,7 @@ struct Flags {
     int epochs = 30;
 };
 
-const ImageOptions imagenet_crop{.size = 224};
+constexpr int image_side = 224;
 
 std::string class_key(std::int64_t index) { return "class." + std::to_string(index); }
 
@@ -44,7 +44,7 @@ void classify(const Flags& flags, Device device) {
     const Chain model = to(resnet::resnet18(classes), device);
     load(flags.weights, model);
 
-    const Tensor image = to(read_image(flags.input, imagenet_crop), device);
+    const Tensor image = to(read_image(flags.input, {.size = image_side}), device);
     const Tensor logits = model(resnet::normalised(unsqueeze(image, 0)));
     if (!flags.logits.empty()) {
         write_npy(flags.logits, logits);
@@ -58,7 +58,7 @@ void classify(const Flags& flags, Device device) {
 }
 
 void finetune(const Flags& flags, Device device) {
-    const ImageFolder folder(flags.input, imagenet_crop);
+    const ImageFolder folder(flags.input, {.size = image_side});
     const std::int64_t classes = std::ssize(folder.classes());
     std::cout << folder.size() << " images in " << classes << " classes; " << folder.skipped().size()
               << " other files skipped\n";

@@ -19,6 +19,7 @@ void allow_file_error(const F& call) {
     try {
         call();
     } catch (const FileError&) {
+        return;
     }
 }
 
@@ -53,18 +54,17 @@ void fuzz_csv(const Input& input) {
     table.strings("label");
 }
 
-const std::map<std::string_view, void (*)(const Input&)> targets{
-    {"csv", fuzz_csv},
-    {"idx", fuzz_idx},
-    {"image", [](const Input& input) { inspect_image(input, input.read(0, input.size())); }},
-    {"npy", [](const Input& input) { read_npy(input); }},
-    {"npz", [](const Input& input) { read_npz(input); }},
-    {"safetensors", fuzz_safetensors},
-};
-
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    static const std::map<std::string_view, void (*)(const Input&)> targets{
+        {"csv", fuzz_csv},
+        {"idx", fuzz_idx},
+        {"image", [](const Input& input) { inspect_image(input, input.read(0, input.size())); }},
+        {"npy", [](const Input& input) { read_npy(input); }},
+        {"npz", [](const Input& input) { read_npz(input); }},
+        {"safetensors", fuzz_safetensors},
+    };
     static const char* const name = std::getenv("FLUXNN_FUZZ_TARGET");
     static const auto target = targets.at(name != nullptr ? name : "");
     allow_file_error([&] { target(Input(std::as_bytes(std::span(data, size)))); });

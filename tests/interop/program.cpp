@@ -48,10 +48,8 @@ void predict(const Path& weights, const Path& inputs, const Path& outputs, const
 
 /// Trains until step `last`, from the checkpoint if there is one. An epoch has five steps.
 void train_until(const Path& checkpoint, std::int64_t last) {
-    const Device device = gpu_available() ? Device::cuda() : Device::cpu();
-    const DataLoader batches(std::tuple{randn({36, 1, 6, 6}), randint(0, 3, {36})},
-                             {.batchsize = 8, .shuffle = true, .device = device});
-    const Chain model = to(Chain{Dropout(0.1, {.rng = Rng(5)}), network()}, device);
+    const DataLoader batches(std::tuple{randn({36, 1, 6, 6}), randint(0, 3, {36})}, {.batchsize = 8, .shuffle = true});
+    const Chain model{Dropout(0.1, {.rng = Rng(5)}), network()};
     const auto state = setup(OptimiserChain{ClipNorm(1.0), AdamW(1e-2, {.lambda = 1e-2})}, model);
     TrainStep step([](const Chain& m, const Tensor& x, const Tensor& y) { return logitcrossentropy(m(x), y); }, model,
                    state);

@@ -16,9 +16,6 @@ BOOST_AUTO_TEST_SUITE(files_test)
 
 namespace {
 
-const std::vector<double> table{1, -2, 3, 4, 5, -6};
-const std::vector<double> half{1.5, -65504, 0x1p-24, INFINITY, NAN};
-
 std::filesystem::path sample(const std::string& name) { return data_file("files/" + name); }
 
 std::string npy_bytes(const std::string& dict, const std::string& data) {
@@ -28,6 +25,8 @@ std::string npy_bytes(const std::string& dict, const std::string& data) {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(pythons_arrays_are_read) {
+    const std::vector<double> table{1, -2, 3, 4, 5, -6};
+    const std::vector<double> half{1.5, -65504, 0x1p-24, INFINITY, NAN};
     const Tensor fortran = read_npy(sample("fortran-big-endian.npy"));
     BOOST_TEST(close(fortran, tensor<std::int64_t>({2, 3}, table), 0));
     BOOST_TEST(detail::is_dense(fortran));

@@ -108,7 +108,7 @@ public:
     std::default_sentinel_t end() const { return {}; }
 
 private:
-    static auto erased(Data data) {
+    static auto erased(Data&& data) {
         if constexpr (Dataset<Data>) {
             const auto count = static_cast<std::int64_t>(data.size());
             const auto observe = [](const void* object, std::int64_t index, const Rng& rng) {
