@@ -1,0 +1,171 @@
+// float32 on the device under test, and on the CPU on every SIMD target, against the general path in float64.
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/batch_norm.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/convolution.hpp>
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/pooling.hpp>
+#include <fluxnn/products.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
+#include <fluxnn/softmax.hpp>
+
+#include <hwy/targets.h>
+
+#include "support/dice.hpp"
+#include "support/gradients.hpp"
+
+using namespace fluxnn;
+using namespace test;
+
+namespace {
+
+std::int64_t channel_count(const Dice& dice) { return dice.pick({1, 2, 3, 6, 7, 8, 16, 17, 33, 70}); }
+
+/// Not relu: a sum that rounds to either side of 0 changes its gradient by a whole step.
+Activation smooth_activation(const Dice& dice) { return dice.pick<TensorFunction>({identity, tanh, sigmoid}); }
+
+/// Eighths, whose products and short sums are exact in float32, so that relu and max choose alike in both precisions.
+Tensor eighths(const Shape& shape) { return f32(randint(-8, 9, shape)) / 8; }
+
+void check_against_general(const Function& f, const Inputs& inputs) {
+    Inputs precise;
+    Inputs moved;
+    for (const Tensor& input : inputs) {
+        precise.push_back(f64(input));
+        moved.push_back(to(input, device()));
+    }
+    const Inputs expected = [&] {
+        const detail::UseGeneralPath general;
+        return value_and_gradients(f, precise);
+    }();
+    const std::int64_t supported = hwy::SupportedTargets();
+    for (std::int64_t rest = supported; rest != 0; rest = device() == Device::cpu() ? rest & (rest - 1) : 0) {
+        hwy::SetSupportedTargetsForTest(rest & -rest);
+        const Inputs actual = value_and_gradients(f, moved);
+        for (std::size_t i = 0; i < expected.size(); ++i) {
+            BOOST_TEST_INFO(hwy::TargetName(rest & -rest) << ", result " << i);
+            BOOST_TEST(close(actual[i], expected[i], 1e-4));
+        }
+    }
+    hwy::SetSupportedTargetsForTest(0);
+}
+
+void for_seeds(int count, const std::function<void(const Dice&)>& check) {
+    for (int seed = 0; seed < count; ++seed) {
+        const Dice dice(seed);
+        const ThreadLimit threads(dice.flip() ? 1 : thread_count());
+        BOOST_TEST_CONTEXT("seed " << seed) { check(dice); }
+    }
+}
+
+/// Lengths that the window fits, with up to `room` cells to spare.
+Ints lengths_for(const Dice& dice, const Window& window, std::int64_t room) {
+    Ints lengths;
+    for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
+        const std::int64_t least =
+            std::max(window.span(axis) - window.pad()[2 * axis] - window.pad()[2 * axis + 1], window.dilation()[axis]);
+        lengths.push_back(least + dice.between(0, room));
+    }
+    return lengths;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(tuned_test)
+
+BOOST_AUTO_TEST_CASE(convolution) {
+    for_seeds(150, [](const Dice& dice) {
+        const std::int64_t rank = dice.between(1, 3);
+        const Window window{"test", dice.list(rank, 1, rank < 3 ? 6 - rank : 2), dice.list(rank, 1, dice.between(1, 3)),
+                            dice.list(2 * rank, 0, dice.between(0, 4 - rank)), dice.list(rank, 1, dice.between(1, 3))};
+        const bool depthwise = dice.between(0, 3) == 0;
+        const std::int64_t groups = depthwise ? channel_count(dice) : dice.pick({1, 1, 2});
+        const std::int64_t in = depthwise ? 1 : channel_count(dice);
+        const std::int64_t out = depthwise ? dice.pick({1, 1, 2}) : channel_count(dice);
+        const Activation activation = dice.flip() ? relu : smooth_activation(dice);
+        const Ints lengths = lengths_for(dice, window, rank == 1 ? 60 : rank == 2 ? 9 : 2);
+        const Tensor x = eighths(image_shape(dice.between(1, 3), in * groups, lengths));
+        const Tensor weight = eighths(image_shape(out * groups, in, window.kernel())) / 4;
+        const Function forward = [&](const Inputs& t) {
+            return detail::conv(t[0], t[1], t[2], activation, window, groups);
+        };
+        const Inputs inputs{dice.flip() ? x : channels_last(x), weight, eighths({out * groups})};
+        check_against_general(forward, inputs);
+        if (dice.between(0, 2) == 0) {
+            Ints outpad = window.stride();
+            std::ranges::for_each(outpad, [](std::int64_t& length) { --length; });
+            check_against_general(
+                [&](const Inputs& t) {
+                    return detail::conv_transpose(t[0], t[1], t[2], activation, window, outpad, groups);
+                },
+                {eighths(forward(inputs).shape()), weight, eighths({in * groups})});
+        }
+    });
+}
+
+BOOST_AUTO_TEST_CASE(convolution_of_images_larger_than_a_band) {
+    for_seeds(16, [](const Dice& dice) {
+        const Window window{"test", dice.flip() ? Ints{3, 3} : dice.list(2, 1, 5), dice.pick({1, 1, 2}),
+                            dice.list(4, 0, 2), 1};
+        const std::int64_t in = dice.pick({1, 3, 16, 20});
+        const std::int64_t out = dice.pick({4, 6, 16, 24});
+        check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], relu, window, 1) / 8; },
+                              {eighths({dice.between(1, 3), in, dice.between(30, 70), dice.between(20, 41)}),
+                               eighths(image_shape(out, in, window.kernel())), eighths({out})});
+    });
+}
+
+BOOST_AUTO_TEST_CASE(pooling) {
+    for_seeds(150, [](const Dice& dice) {
+        const std::int64_t rank = dice.between(1, 3);
+        const Ints kernel = dice.list(rank, 1, 3);
+        const Ints stride = dice.list(rank, 1, 3);
+        const Window window =
+            dice.flip() ? detail::pool_window("test", kernel, {}, 0, 1, dice.flip())
+                        : detail::pool_window("test", kernel, stride, SamePad(), dice.list(rank, 1, 2), false);
+        const Ints lengths = lengths_for(dice, window, 24 / rank / rank);
+        const std::int64_t channels = channel_count(dice);
+        const Inputs x{eighths(image_shape(dice.between(1, 5), channels, lengths))};
+        const bool counted = dice.flip();
+        const Ints output = dice.list(rank, 1, 4);
+        check_against_general(
+            [&](const Inputs& t) { return detail::maxpool(t[0], window) + detail::meanpool(t[0], window, counted); },
+            x);
+        check_against_general(
+            [&](const Inputs& t) { return adaptive_maxpool(t[0], output) + adaptive_meanpool(t[0], output); }, x);
+    });
+}
+
+BOOST_AUTO_TEST_CASE(products) {
+    for_seeds(80, [](const Dice& dice) {
+        const auto side = [&] { return dice.flip() ? dice.between(1, 20) : dice.between(1, dice.pick({100, 600})); };
+        const std::int64_t rows = side();
+        const std::int64_t depth = side();
+        const std::int64_t columns = side();
+        const Activation activation = dice.flip() ? relu : smooth_activation(dice);
+        check_against_general([&](const Inputs& t) { return linear(t[0], t[1], t[2], activation); },
+                              {eighths({rows, depth}), eighths({columns, depth}) / 4, eighths({columns})});
+        check_against_general([](const Inputs& t) { return matmul(transpose(t[0]), slice(t[1], 2, 0, to_end, 2)); },
+                              {eighths({3, depth, rows % 40 + 1}), eighths({3, depth, columns % 70 + 1})});
+    });
+}
+
+BOOST_AUTO_TEST_CASE(normalisation_and_element_wise_ops) {
+    for_seeds(60, [](const Dice& dice) {
+        const std::int64_t channels = channel_count(dice);
+        const Ints lengths = dice.list(dice.between(0, 2), 1, 20);
+        const Tensor x = randn(image_shape(dice.between(4, 9), channels, lengths)) + 3;
+        const Inputs inputs{dice.flip() ? x : channels_last(x), randn({channels}), randn({channels})};
+        const Activation activation = smooth_activation(dice);
+        check_against_general([&](const Inputs& t) { return batch_norm(t[0], t[1], t[2], 1e-2, activation).output; },
+                              inputs);
+        check_against_general([](const Inputs& t) { return scale_channels(t[0], t[1], t[2], relu); },
+                              {eighths(x.shape()), eighths({channels}), eighths({channels})});
+        check_against_general(
+            [](const Inputs& t) { return relu(t[0] + t[1]) * exp(tanh(t[0])) + softmax(t[1]) - mean(t[0], 0); },
+            {channels_last(eighths(x.shape())), channels_last(eighths(x.shape()))});
+    });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
