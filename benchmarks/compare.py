@@ -1,0 +1,108 @@
+#!/usr/bin/env python3
+"""Times fluxnn beside PyTorch and JAX, interleaved, and prints a Markdown table.
+
+Run it with a Python that has torch, jax and optax. Each program runs in a process of its own, and
+its best round counts.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORKLOADS = ["tiny", "mlp", "lenet", "convnet", "resnet20", "separable", "tcn"]
+JAX_WORKLOADS = WORKLOADS[:4]
+VARIANTS = [
+    "tiny:width=20",
+    "tiny:width=50,batch=7",
+    "mlp:batch=1",
+    "mlp:width=50,batch=1280",
+    "lenet:batch=1",
+    "lenet:batch=1280",
+    "convnet:width=20,size=27",
+    "convnet:width=50,size=21",
+    "convnet:kernel=2",
+    "convnet:kernel=4",
+    "convnet:batch=1",
+    "convnet:batch=7",
+    "convnet:batch=1280",
+    "resnet20:width=20,batch=7",
+    "resnet20:batch=1",
+    "separable:width=20,batch=7",
+    "tcn:width=50,size=255",
+    "tcn:batch=1",
+]
+
+
+@dataclass(order=True)
+class Timing:
+    ms: float
+    peak_mib: float
+    flops: float
+
+
+def run(command: list[str], threads: int) -> Timing:
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    cores = sorted(os.sched_getaffinity(0))[:threads]  # JAX has no other way to cap its threads
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment, preexec_fn=lambda: os.sched_setaffinity(0, cores)
+    )
+    assert process.stdout is not None
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{' '.join(command)} failed")
+    result = json.loads(output)
+    return Timing(result["best_ms"], usage.ru_maxrss / 1024, result.get("flops", 0))
+
+
+def measure(name: str, args: argparse.Namespace) -> dict[str, Timing]:
+    flags = [name, "--device", args.device, "--threads", str(args.threads), "--seconds", str(args.seconds)]
+    commands = {
+        "fluxnn": [str(args.programs / "step"), *flags],
+        "PyTorch": [sys.executable, str(HERE / "peer_torch.py"), *flags, *(["--compile"] if args.compile else [])],
+    }
+    if name in JAX_WORKLOADS and args.device == "cpu":
+        commands["JAX"] = [sys.executable, str(HERE / "peer_jax.py"), name]
+    rounds = [{who: run(command, args.threads) for who, command in commands.items()} for _ in range(args.rounds)]
+    return {who: min(timings[who] for timings in rounds) for who in commands}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help="all seven unless given; e.g. convnet:width=20,batch=7")
+    parser.add_argument("--variants", action="store_true", help="other widths, sizes, kernels and batches")
+    parser.add_argument("--programs", type=Path, default=HERE.parent / "build/release/benchmarks")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--compile", action="store_true", help="also time torch.compile")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
+    args = parser.parse_args()
+
+    peak = float(subprocess.check_output([args.programs / "peak", str(args.threads)]))
+    print(f"CPU peak on {args.threads} thread(s): {peak:.0f} GFLOP/s\n")
+    print("| Workload | fluxnn, ms | PyTorch, ms | JAX, ms | Ratio | Share of peak | fluxnn, MiB | PyTorch, MiB |")
+    print("|---" * 8 + "|")
+    ratios = []
+    for name in args.workloads or (VARIANTS if args.variants else WORKLOADS):
+        peers = measure(name, args)
+        ours = peers.pop("fluxnn")
+        ratios.append(min(peers.values()).ms / ours.ms)
+        jax = f"{peers['JAX'].ms:.3g}" if "JAX" in peers else ""
+        share = f"{ours.flops / ours.ms / 1e6 / peak:.0%}" if args.device == "cpu" else ""
+        print(
+            f"| {name} | {ours.ms:.3g} | {peers['PyTorch'].ms:.3g} | {jax} | {ratios[-1]:.2f} | {share} "
+            f"| {ours.peak_mib:.0f} | {peers['PyTorch'].peak_mib:.0f} |",
+            flush=True,
+        )
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+// Times one training step of each workload, and prints a JSON object for each.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "timing.hpp"
+#include "workloads.hpp"
+
+using namespace fluxnn;
+
+namespace {
+
+struct Flags {
+    std::vector<std::string> workloads{"tiny", "mlp", "lenet", "convnet", "resnet20", "separable", "tcn"};
+    std::string device = "cpu";
+    int threads = 2;
+    double seconds = 2;
+    bool profile = false;
+};
+
+void time_workload(const std::string& name, const Flags& flags, Device device) {
+    const bench::Workload workload = bench::make_workload(name);
+    const Chain model = to(workload.model, device);
+    const Tensor x = randn(workload.input, {.device = device});
+    const Tensor y = randint(0, 10, {workload.input[0]}, {.device = device});
+    TrainStep step([](const Chain& m, const Tensor& in, const Tensor& classes) { return logitcrossentropy(m(in), classes); }, model, setup(Adam(), model));
+    long steps = 0;
+    const auto work = [&] {
+        step(x, y);
+        ++steps;
+    };
+    for (int i = 0; i < 3; ++i) {
+        work();
+    }
+    const std::size_t warm = memory_stats(device).system_allocations;
+    const double ms = bench::median_ms(work, flags.seconds, device);
+    const MemoryStats memory = memory_stats(device);
+
+    const Profiler profiler;
+    const int profiled = flags.profile ? 10 : 1;
+    for (int i = 0; i < profiled; ++i) {
+        step(x, y);
+    }
+    double flops = 0;
+    for (const Profiler::Row& row : profiler.rows()) {
+        flops += row.flops / profiled;
+    }
+    std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "flops": )" << flops << R"(, "steps": )" << steps
+              << R"(, "allocations_after_warm_up": )" << memory.system_allocations - warm << "}\n";
+    if (flags.profile) {
+        std::cout << profiler;
+    }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    Flags flags;
+    CLI::App app("Times one fluxnn training step: forward, cross-entropy, backward and Adam");
+    app.add_option("workloads", flags.workloads, "Names, perhaps with settings: convnet:width=20,size=27,kernel=2,batch=7");
+    app.add_option("--device", flags.device)->check(CLI::IsMember({"cpu", "cuda"}));
+    app.add_option("--threads", flags.threads)->check(CLI::PositiveNumber);
+    app.add_option("--seconds", flags.seconds, "How long to time each");
+    app.add_flag("--profile", flags.profile, "Also print where ten steps spend their time");
+    CLI11_PARSE(app, argc, argv);
+    try {
+        const ThreadLimit threads(flags.threads);
+        const Device device = flags.device == "cuda" ? Device::cuda() : Device::cpu();
+        for (const std::string& name : flags.workloads) {
+            time_workload(name, flags, device);
+        }
+    } catch (const std::exception& error) {
+        std::cerr << error.what() << '\n';
+        return 1;
+    }
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and trains on Fashion-MNIST. Arguments go to the example: try --help.
+set -euo pipefail
+caller=$PWD
+source "$(dirname "$0")/setup.sh"
+
+install_packages "${library_packages[@]}"
+configure release -DFLUXNN_BUILD_TESTS=OFF
+build release fashion_mnist
+program=$PWD/build/release/examples/fashion_mnist
+cd "$caller"
+exec "$program" "$@"

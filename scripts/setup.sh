@@ -1,0 +1,43 @@
+# Sourced by the other scripts: installs what is missing, and builds.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+library_packages=(g++ cmake ninja-build libxtensor-dev libxtensor-blas-dev libopenblas-openmp-dev libhwy-dev zlib1g-dev
+    nlohmann-json3-dev libstb-dev libcli11-dev dataset-fashion-mnist)
+
+# Installs those of these Debian packages that are missing.
+install_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt here. If the build fails, install your system's equivalents of: $*"
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    echo "Installing: ${missing[*]}"
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure PRESET [CMAKE OPTIONS...]
+configure() {
+    if command -v ccache >/dev/null; then
+        export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+    fi
+    cmake --preset "$@" --log-level=WARNING >/dev/null
+}
+
+# build PRESET [TARGETS...]
+build() {
+    cmake --build --preset "$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
+}

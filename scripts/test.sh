@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything, and runs the tests. The argument is a CMake preset: release unless given.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+preset=${1:-release}
+
+install_packages "${library_packages[@]}" libboost-test-dev
+configure "$preset" -DFLUXNN_BUILD_TESTS=ON
+build "$preset"
+ctest --preset "$preset" --parallel "$(nproc)"
