@@ -15,21 +15,89 @@ Tensor per_channel(const Tensor& values, const Tensor& x) {
     return reshape(values, shape);
 }
 
+Tensor dense_or_none(const Tensor& x) { return x.is_none() ? x : dense(x); }
+
+Device check_operands(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+    check_floating(op, x);
+    if (x.rank() < 2) {
+        throw ShapeError(op, text("expected (N, C, ...), got shape ", x.shape()));
+    }
+    check_shape(op, "the scale", weight, {x.shape()[1]});
+    check_shape(op, "the shift", bias, {x.shape()[1]});
+    return check_alike(op, x, weight, bias);
+}
+
+/// What `batch_norm_backward` computes, from differentiable ops.
+NormGradients composed_gradients(const Tensor& dz, const Tensor& x, const Tensor& weight, double eps) {
+    const Ints axes = axes_except(x.rank(), 1);
+    const auto average = [&](const Tensor& values) { return mean(values, axes, {.keepdims = true}); };
+    const Tensor centred = x - average(x);
+    const Tensor deviation = sqrt(average(square(centred)) + eps);
+    const Tensor standard = centred / deviation;
+    const Tensor dx = (dz - average(dz) - standard * average(dz * standard)) / deviation;
+    return {weight.is_none() ? dx : dx * per_channel(weight, x), sum(dz * standard, axes), sum(dz, axes)};
+}
+
 }  // namespace
 
 BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
                            const Activation& activation) {
-    const Ints axes = axes_except(x.rank(), 1);
-    const Tensor centre = mean(x, axes);
-    const Tensor centred = x - per_channel(centre, x);
-    const Tensor variance = mean(square(centred), axes);
-    const Tensor scale = (weight.is_none() ? Operand(1) : Operand(weight)) / sqrt(variance + eps);
-    return {scale_channels(centred, scale, bias.is_none() ? zeros_like(scale) : bias, activation),
-            ignore_derivatives(centre), ignore_derivatives(variance)};
+    constexpr const char* op = "batch_norm";
+    const Device device = check_operands(op, x, weight, bias);
+    if (x.size() == 0) {
+        throw ShapeError(op, text("shape ", x.shape(), " has no values to take statistics from"));
+    }
+    const Layout layout = preferred_layout(x);
+    const Tensor input = in_layout(x, layout);
+    const auto per_channel_array = [&] { return empty({x.shape()[1]}, x.dtype(), device); };
+    const Normalisation norm{
+        per_channel_array(),   per_channel_array(), dense_or_none(weight), dense_or_none(bias), eps,
+        fused_part(activation)};
+    const Tensor y = compute(op, empty(x.shape(), x.dtype(), device, layout),
+                             [&](Backend& kernels, const Tensor& out) { kernels.batch_norm(out, input, norm); });
+    const Saved activated(norm.activation == FusedActivation::identity ? Tensor() : y);
+    record(op, y, {input, weight, bias},
+           [norm, layout, x = Saved(input), y = activated, weight = Saved(weight),
+            others = std::array<Saved, 3>{bias, norm.mean, norm.variance}](Backward& back) {
+               NormGradients gradients;
+               if (is_recording()) {
+                   gradients =
+                       composed_gradients((*y).is_none() ? back.dy : activation_gradient(norm.activation, back.dy, *y),
+                                          *x, *weight, norm.eps);
+               } else {
+                   back.dy = in_layout(back.dy, layout);
+                   gradients = {
+                       back.owns_dy() ? back.dy : empty(back.dy.shape(), back.dy.dtype(), back.dy.device(), layout),
+                       empty_like(norm.mean), empty_like(norm.mean)};
+                   const Normalisation unchanged{
+                       *others[1], *others[2],     dense_or_none(*weight), dense_or_none(*others[0]),
+                       norm.eps,   norm.activation};
+                   compute(op, gradients.dx, [&](Backend& kernels, const Tensor&) {
+                       kernels.batch_norm_backward(gradients, back.dy, *x, *y, unchanged);
+                   });
+               }
+               back.give(0, [&] { return std::move(gradients.dx); });
+               back.give(1, [&] { return std::move(gradients.dweight); });
+               back.give(2, [&] { return std::move(gradients.dbias); });
+           });
+    return {finish_activation(activation, y), norm.mean, norm.variance};
 }
 
 Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift, const Activation& activation) {
-    return activation(x * per_channel(scale, x) + per_channel(shift, x));
+    constexpr const char* op = "scale_channels";
+    const Device device = check_operands(op, x, scale, shift);
+    const Normalisation norm{
+        .weight = dense(scale), .bias = dense_or_none(shift), .activation = fused_part(activation)};
+    const Tensor y =
+        compute(op, empty(x.shape(), x.dtype(), device, x.layout()),
+                [&](Backend& kernels, const Tensor& out) { kernels.normalise(out, dense(x, x.layout()), norm); });
+    record(op, y, {x, scale, shift},
+           [epilogue = EpilogueRule(y, norm.activation, 1, 2), x = Saved(x), scale = Saved(scale)](Backward& back) {
+               const Tensor dz = epilogue(back);
+               back.give(0, [&] { return scale_channels(dz, *scale, {}); });
+               back.give(1, [&] { return sum(dz * *x, axes_except(dz.rank(), 1)); });
+           });
+    return finish_activation(activation, y);
 }
 
 }  // namespace fluxnn

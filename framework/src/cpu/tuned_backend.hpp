@@ -23,6 +23,11 @@ public:
     void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
     void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
 
+    void normalise(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
+    void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
+    void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
+                             const Normalisation& norm) override;
+
     void update(UpdateRule rule, std::span<const UpdateItem> items) override;
 };
 

@@ -2,6 +2,7 @@
 #include "cpu/correlation.hpp"
 #include "cpu/pack.hpp"
 #include "cpu/tuned_backend.hpp"
+#include "cpu/winograd.hpp"
 
 namespace fluxnn::detail::cpu {
 namespace {
@@ -98,6 +99,10 @@ void TunedBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& 
         HostBackend::conv_forward(y, x, weight, geometry, epilogue);
         return;
     }
+    if (suits_winograd(x, y, geometry)) {
+        winograd_image(y, x, weight, geometry.window, epilogue, false);
+        return;
+    }
     const Grouping grouping(geometry.groups, x.shape()[1], y.shape()[1]);
     const Correlation correlation = forward_correlation(geometry.window);
     const Bands bands(correlation, x.shape()[0], x.shape()[1], y.shape()[1],
@@ -116,6 +121,10 @@ void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const 
                                       const ConvGeometry& geometry, const Epilogue& epilogue) {
     if (!is_covered(dx, dy, geometry)) {
         HostBackend::conv_backward_data(dx, dy, weight, geometry, epilogue);
+        return;
+    }
+    if (suits_winograd(dx, dy, geometry)) {
+        winograd_image(dx, dy, weight, geometry.window, epilogue, true);
         return;
     }
     const Grouping grouping(geometry.groups, dy.shape()[1], dx.shape()[1]);
@@ -146,6 +155,10 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
                                         const ConvGeometry& geometry) {
     if (!is_covered(x, dy, geometry)) {
         HostBackend::conv_backward_filter(dweight, x, dy, geometry);
+        return;
+    }
+    if (suits_winograd(x, dy, geometry)) {
+        winograd_filter(dweight, x, dy, geometry.window);
         return;
     }
     const Index outputs = dy.shape()[1];

@@ -8,7 +8,6 @@ namespace {
 
 constexpr Index max_block_rows = 384;
 constexpr Index max_block_depth = 256;
-constexpr Index max_panel_width = 64;
 
 MatrixView matrix_of(const Tensor& x) {
     return {elements<float>(x), x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
@@ -55,7 +54,7 @@ private:
         std::array<Index, max_block_rows> a_rows;
         std::array<Index, max_block_rows> c_rows;
         std::array<Index, max_block_depth> a_depths;
-        alignas(64) std::array<float, max_block_depth * max_panel_width> packed;
+        alignas(64) std::array<float, max_block_depth * simd::max_panel_width> packed;
         const Index row = a_.rows * row_block / row_blocks_;
         const Index rows = a_.rows * (row_block + 1) / row_blocks_ - row;
         const Index columns = std::min(panel_, b_.columns - column);

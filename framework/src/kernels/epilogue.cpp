@@ -4,13 +4,6 @@
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
-/// A vector as a tensor that broadcasts along `axis` of `like`.
-Tensor along(const Tensor& vector, const Tensor& like, Index axis) {
-    Shape shape = Ints::filled(like.rank(), 1);
-    shape[axis] = vector.size();
-    return reshaped(vector, shape);
-}
-
 template <class T>
 void finish_in_place(const Tensor& y, const Epilogue& epilogue, Index axis) {
     T* values = elements<T>(y);

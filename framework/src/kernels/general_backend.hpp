@@ -10,6 +10,13 @@
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 
+/// A vector as a tensor that broadcasts along `axis` of `like`.
+inline Tensor along(const Tensor& vector, const Tensor& like, Index axis) {
+    Shape shape = Ints::filled(like.rank(), 1);
+    shape[axis] = vector.size();
+    return reshaped(vector, shape);
+}
+
 /// A plain kernel for every op, geometry and type. Each result is written by one work item, so none needs atomics
 /// and all repeat bit for bit.
 class GeneralBackend : public Backend {
@@ -46,6 +53,11 @@ public:
                               const ConvGeometry& geometry) override;
     void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
     void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
+
+    void normalise(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
+    void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
+    void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
+                             const Normalisation& norm) override;
 
     void require_finite(const Tensor& loss) override;
     void update(UpdateRule rule, std::span<const UpdateItem> items) override;

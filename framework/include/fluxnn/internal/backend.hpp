@@ -71,6 +71,14 @@ public:
     virtual void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) = 0;
     virtual void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) = 0;
 
+    /// These three take (N, C, ...), dense in one layout.
+    virtual void normalise(const Tensor& y, const Tensor& x, const Normalisation& norm) = 0;
+    /// First writes the batch's mean and its variance, divided by n, into those of `norm`.
+    virtual void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) = 0;
+    /// Writes all three gradients. `dx` may be `dy` itself, and `y` is none for the identity.
+    virtual void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
+                                     const Normalisation& norm) = 0;
+
     /// Raises an error, now or at the next wait, if the single value `loss` is not finite.
     virtual void require_finite(const Tensor& loss) = 0;
     /// The items are floating, and at least one. Does nothing while an error is waiting to be reported.

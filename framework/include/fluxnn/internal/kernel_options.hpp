@@ -83,6 +83,23 @@ struct PoolGeometry {
     PoolKind kind = PoolKind::max;
 };
 
+/// activation((x - mean) / sqrt(variance + eps) * weight + bias). Each tensor is dense with one value for each channel,
+/// or none, which leaves its step out.
+struct Normalisation {
+    Tensor mean{};
+    Tensor variance{};
+    Tensor weight{};
+    Tensor bias{};
+    double eps = 0;
+    FusedActivation activation = FusedActivation::identity;
+};
+
+struct NormGradients {
+    Tensor dx;
+    Tensor dweight;
+    Tensor dbias;
+};
+
 enum class Distribution : std::uint8_t { uniform, normal, integer };
 
 struct RandomDraw {

@@ -111,23 +111,26 @@ void run_slab(const Product& product, const Slab& slab) {
 Index vector_lanes() { return width; }
 Index panel_columns() { return panel; }
 
-void multiply_panels(const Product& product) {
+void multiply_panels(const Product& product, const Repeats& repeats) {
     const FlushDenormals flush;
     const Index depth = std::ssize(product.a_depths);
     const Index blocks = std::max<Index>(1, ceil_div(depth, depth_block));
-    for (Index column = 0; column < product.columns; column += panel) {
-        for (Index block = 0; block < blocks; ++block) {
-            const Index begin = depth * block / blocks;
-            run_slab(product, {.a = product.a + (product.lanewise ? column : 0),
-                               .a_depths = product.a_depths.data() + begin,
-                               .depth = depth * (block + 1) / blocks - begin,
-                               .b = product.b + column / panel * product.b_panel_step + begin * product.b_step,
-                               .b_step = product.b_step,
-                               .c = product.c + column,
-                               .columns = std::min(panel, product.columns - column),
-                               .bias = product.bias != nullptr ? product.bias + column : nullptr,
-                               .accumulate = product.accumulate || block > 0,
-                               .relu = product.activation == FusedActivation::relu && block + 1 == blocks});
+    const Index block_depth = blocks == 1 ? depth : ceil_div(depth, blocks);
+    for (Index i = 0; i < repeats.count; ++i) {
+        for (Index column = 0; column < product.columns; column += panel) {
+            for (Index block = 0, begin = 0; block < blocks; ++block, begin += block_depth) {
+                run_slab(product, {.a = product.a + i * repeats.a + (product.lanewise ? column : 0),
+                                   .a_depths = product.a_depths.data() + begin,
+                                   .depth = std::min(block_depth, depth - begin),
+                                   .b = product.b + i * repeats.b + column / panel * product.b_panel_step +
+                                        begin * product.b_step,
+                                   .b_step = product.b_step,
+                                   .c = product.c + i * repeats.c + column,
+                                   .columns = std::min(panel, product.columns - column),
+                                   .bias = product.bias != nullptr ? product.bias + column : nullptr,
+                                   .accumulate = product.accumulate || block > 0,
+                                   .relu = product.activation == FusedActivation::relu && block + 1 == blocks});
+            }
         }
     }
 }
@@ -145,8 +148,12 @@ HWY_EXPORT(multiply_panels);
 Index lanes() { return HWY_DYNAMIC_DISPATCH(vector_lanes)(); }
 Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_columns)(); }
 
+void multiply_each(const Product& first, const Repeats& repeats) {
+    HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats);
+}
+
 void multiply(const Product& product) {
-    HWY_DYNAMIC_DISPATCH(multiply_panels)(product);
+    multiply_each(product, {1, 0, 0, 0});
     if (product.activation == FusedActivation::tanh || product.activation == FusedActivation::sigmoid) {
         // These need more registers than a tile can spare, so they follow while its rows are in cache.
         for (const Index row : std::span(product.c_rows, product.a_rows.size())) {

@@ -14,6 +14,7 @@ namespace fluxnn::detail::simd {
 Index lanes();
 /// The columns of the widest register tile.
 Index panel_width();
+inline constexpr Index max_panel_width = 64;
 
 /// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
 /// Because rows and depths are tables, this one loop is a matrix product and all three passes of a convolution.
@@ -36,6 +37,37 @@ struct Product {
 
 void multiply(const Product& product);
 
+/// How many products there are, and how far apart their operands lie.
+struct Repeats {
+    Index count;
+    Index a;
+    Index b;
+    Index c;
+};
+
+/// Several products of one shape, without an activation.
+void multiply_each(const Product& first, const Repeats& repeats);
+
+/// A square of cells in a channels-last image.
+struct Tile {
+    Index offset;   ///< of its first cell, which may lie outside the image
+    unsigned real;  ///< bit 4 * row + column is set for each cell inside it
+};
+
+/// Tiles of an image, and how their 16 transformed values lie: by plane, tile and channel.
+struct TileBatch {
+    std::span<const Tile> tiles;
+    Index channels;
+    Index row_step;  ///< in the image
+    Index tile_step;
+    Index plane_step;
+};
+
+void winograd_input(const TileBatch& batch, float* planes, const float* image);
+void winograd_output(const TileBatch& batch, float* image, const float* planes, const float* bias, bool relu);
+/// The adjoint of `winograd_output`.
+void winograd_gradient(const TileBatch& batch, float* planes, const float* image);
+
 /// to[j * to_step + i] = from[i * from_step + j], for `rows` values of i and `columns` of j.
 void transpose(float* to, Index to_step, const float* from, Index from_step, Index rows, Index columns);
 
@@ -46,6 +78,24 @@ void exponential(float* to, const float* from, Index count);
 /// to sums[i % period] (unless that is null). The period is a multiple of `lanes()`.
 void activation_backward(float* dz, const float* dy, const float* y, Index count, FusedActivation activation,
                          float* sums, Index period);
+
+/// (x - centre) * scale + shift, and perhaps relu. The tables repeat the channels' numbers up to `period`, a multiple
+/// of `lanes()`.
+struct ChannelMap {
+    const float* centre;
+    const float* scale;
+    const float* shift;
+    Index period;
+    bool relu;
+};
+
+void map_channels(const ChannelMap& map, float* y, const float* x, Index count);
+/// Adds a value to one period of sums, and the value times (x - centre) to the next. It is the gradient before the
+/// relu or, without a `dy`, x - centre.
+void sum_channels(const ChannelMap& map, float* sums, const float* dy, const float* x, Index count);
+/// dx = (the gradient before the relu - p - (x - centre) q) * scale, where `pull` holds a period of p and one of q.
+void batch_norm_gradient(const ChannelMap& map, const float* pull, float* dx, const float* dy, const float* x,
+                         Index count);
 
 /// Pooling over channels-last images.
 struct Pooling {

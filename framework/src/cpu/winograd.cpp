@@ -1,0 +1,260 @@
+#include "cpu/winograd.hpp"
+
+#include "cpu/pack.hpp"
+#include "cpu/tuned_backend.hpp"
+
+namespace fluxnn::detail::cpu {
+namespace {
+
+constexpr Index planes = 16;
+constexpr Index max_block = 96;
+
+/// The tiles that cover a batch of target images, and the source cells that each reads.
+class Tiling {
+public:
+    Tiling(const Tensor& target, const Tensor& source, std::array<Index, 2> padding)
+        : target_(target.shape()),
+          source_(source.shape()),
+          padding_(padding),
+          rows_(ceil_div(target_[2], 2)),
+          columns_(ceil_div(target_[3], 2)),
+          count_(target_[0] * rows_ * columns_),
+          workers_(workers_for(ceil_div(count_, 12), 12 * source_[1] * target_[1])) {
+        // Both sets of planes stay in the second-level cache, in a multiple of every register tile's height.
+        constexpr Index floats_in_cache = 40'000;
+        block_ = std::clamp<Index>(floats_in_cache / planes / (source_[1] + target_[1]) / 24 * 24, 24, max_block);
+    }
+
+    int workers() const { return workers_; }
+    Index block() const { return block_; }
+    Index source_step() const { return round_up(source_[1], simd::lanes()); }
+    Index target_step() const { return round_up(target_[1], simd::lanes()); }
+    /// The odd cache line keeps the planes out of each other's cache sets.
+    Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
+
+    /// Calls `body(worker, source tiles, target tiles)` for each block, in parallel.
+    template <class Body>
+    void for_each(const Body& body) const {
+        run_workers(workers_, [&](int worker) {
+            std::array<simd::Tile, max_block> sources;
+            std::array<simd::Tile, max_block> targets;
+            const IndexRange share = share_of(count_, worker, workers_);
+            Index sample = share.begin / (rows_ * columns_);
+            Index row = share.begin / columns_ % rows_;
+            Index column = share.begin % columns_;
+            const Image source(source_);
+            const Image target(target_);
+            for (Index first = share.begin; first < share.end; first += block_) {
+                const Index count = std::min(block_, share.end - first);
+                for (Index i = 0; i < count; ++i) {
+                    sources[i] = source.tile(sample, 2 * row - padding_[0], 2 * column - padding_[1]);
+                    targets[i] = target.tile(sample, 2 * row, 2 * column);
+                    column = column + 1 < columns_ ? column + 1 : 0;
+                    row = column > 0 ? row : row + 1 < rows_ ? row + 1 : 0;
+                    sample += column == 0 && row == 0 ? 1 : 0;
+                }
+                body(worker, batch_of(std::span(sources).first(count), source, source_step()),
+                     batch_of(std::span(targets).first(count), target, target_step()));
+            }
+        });
+    }
+
+private:
+    struct Image {
+        explicit Image(const Shape& shape) : channels(shape[1]), height(shape[2]), width(shape[3]) {}
+
+        simd::Tile tile(Index sample, Index top, Index left) const {
+            // One bit for each of four cells from `first` that lies in [0, length).
+            const auto inside = [](Index first, Index length) {
+                return ((1U << std::clamp<Index>(length - first, 0, 4)) - 1) &
+                       ~((1U << std::clamp<Index>(-first, 0, 4)) - 1);
+            };
+            const unsigned rows = inside(top, height);
+            const unsigned spread = (rows & 1) | (rows & 2) << 3 | (rows & 4) << 6 | (rows & 8) << 9;
+            return {((sample * height + top) * width + left) * channels, spread * inside(left, width)};
+        }
+
+        Index channels;
+        Index height;
+        Index width;
+    };
+
+    simd::TileBatch batch_of(std::span<const simd::Tile> tiles, const Image& image, Index step) const {
+        return {tiles, image.channels, image.width * image.channels, step, plane_step(step)};
+    }
+
+    Shape target_;
+    Shape source_;
+    std::array<Index, 2> padding_;
+    Index rows_;
+    Index columns_;
+    Index count_;
+    int workers_;
+    Index block_;
+};
+
+/// Multiplies three values by G, or with `adjoint` four values by its transpose.
+template <bool Adjoint>
+void transform_line(float* __restrict to, Index to_step, const float* __restrict from, Index from_step, Index count) {
+    for (Index i = 0; i < count; ++i) {
+        const float a = from[i];
+        const float b = from[from_step + i];
+        const float c = from[2 * from_step + i];
+        if constexpr (Adjoint) {
+            to[i] = a + (b + c) / 2;
+            to[to_step + i] = (b - c) / 2;
+            to[2 * to_step + i] = (b + c) / 2 + from[3 * from_step + i];
+        } else {
+            to[i] = a;
+            to[to_step + i] = (a + c + b) / 2;
+            to[2 * to_step + i] = (a + c - b) / 2;
+            to[3 * to_step + i] = c;
+        }
+    }
+}
+
+/// Between 9 taps and 16 planes, on both axes, for `count` weights that lie side by side in each.
+template <bool Adjoint>
+void transform_weights(float* to, Index to_step, const float* from, Index from_step, Index count) {
+    constexpr Index in = Adjoint ? 4 : 3;
+    constexpr Index out = 7 - in;
+    constexpr Index run = 64;
+    std::array<float, 12 * run> half;
+    for (Index first = 0; first < count; first += run) {
+        const Index length = std::min(run, count - first);
+        for (Index row = 0; row < in; ++row) {
+            transform_line<Adjoint>(&half[row * out * run], run, from + row * in * from_step + first, from_step,
+                                    length);
+        }
+        for (Index column = 0; column < out; ++column) {
+            transform_line<Adjoint>(to + column * to_step + first, out * to_step, &half[column * run], out * run,
+                                    length);
+        }
+    }
+}
+
+std::vector<Index> multiples(Index count, Index step) {
+    std::vector<Index> table(count);
+    evenly_spaced(table.data(), count, step);
+    return table;
+}
+
+}  // namespace
+
+bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv) {
+    const auto plain = [](const AxisGeometry& axis) {
+        return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    };
+    const auto& [rows, columns, unused] = conv.window.axes;
+    if (conv.window.rank != 2 || conv.groups != 1 || !plain(rows) || !plain(columns)) {
+        return false;
+    }
+    const Index tiles = y.shape()[0] * ceil_div(rows.output, 2) * ceil_div(columns.output, 2);
+    return std::min(x.shape()[1], y.shape()[1]) >= 12 && std::min(rows.output, columns.output) >= 2 && tiles >= 40;
+}
+
+void winograd_image(const Tensor& target, const Tensor& source, const Tensor& weight, const Geometry& geometry,
+                    const Epilogue& epilogue, bool transposed) {
+    const auto padding = [&](int axis) {
+        return transposed ? 2 - geometry.axes[axis].before : geometry.axes[axis].before;
+    };
+    const Tiling tiling(target, source, {padding(0), padding(1)});
+    const Index sources = source.shape()[1];
+    const Index targets = target.shape()[1];
+
+    // By plane, panel of target channels, source channel and target channel.
+    const Index panel = std::min(simd::panel_width(), tiling.target_step());
+    const Index panels = ceil_div(targets, panel);
+    const Scratch<float> filters(panels * sources * panel + 16, planes);
+    const float* weights = elements<float>(weight);
+    parallel_for(panels * sources, planes * panel, [&](IndexRange range) {
+        std::array<float, 9 * simd::max_panel_width> taps;
+        for (Index item = range.begin; item < range.end; ++item) {
+            const Index first = item / sources * panel;
+            const Index from = item % sources;
+            pack(taps.data(), panel,
+                 {weights + 9 * (transposed ? from * targets + first : first * sources + from), 9,
+                  std::min(panel, targets - first), 1, transposed ? 9 : 9 * sources});
+            // The data pass reads the kernel backwards.
+            transform_weights<false>(filters.part(0) + item * panel, filters.part(1) - filters.part(0),
+                                     &taps[transposed ? 8 * panel : 0], transposed ? -panel : panel, panel);
+        }
+    });
+
+    const Scratch<float> inputs(planes * tiling.plane_step(tiling.source_step()), tiling.workers());
+    const Scratch<float> outputs(planes * tiling.plane_step(tiling.target_step()), tiling.workers());
+    const std::vector<Index> input_rows = multiples(tiling.block(), tiling.source_step());
+    const std::vector<Index> output_rows = multiples(tiling.block(), tiling.target_step());
+    const std::vector<Index> depths = multiples(sources, 1);
+    const Tensor image = with_slack(source);
+    const Tensor bias = with_slack(epilogue.bias);
+    tiling.for_each([&](int worker, const simd::TileBatch& from, const simd::TileBatch& to) {
+        simd::winograd_input(from, inputs.part(worker), elements<float>(image));
+        simd::multiply_each({.a = inputs.part(worker),
+                             .a_rows = std::span(input_rows).first(from.tiles.size()),
+                             .a_depths = depths,
+                             .b = filters.part(0),
+                             .b_step = panel,
+                             .b_panel_step = sources * panel,
+                             .c = outputs.part(worker),
+                             .c_rows = output_rows.data(),
+                             .columns = tiling.target_step()},
+                            {planes, from.plane_step, filters.part(1) - filters.part(0), to.plane_step});
+        simd::winograd_output(to, elements<float>(target), outputs.part(worker), elements<float>(bias),
+                              epilogue.activation == FusedActivation::relu);
+    });
+    if (epilogue.activation == FusedActivation::tanh || epilogue.activation == FusedActivation::sigmoid) {
+        backend_of(target).unary(
+            target, epilogue.activation == FusedActivation::tanh ? UnaryOp::tanh : UnaryOp::sigmoid, target);
+    }
+}
+
+void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, const Geometry& geometry) {
+    const Tiling tiling(dy, x, {geometry.axes[0].before, geometry.axes[1].before});
+    const Index sources = x.shape()[1];
+    const Index targets = dy.shape()[1];
+    const Index step = tiling.target_step();
+    const Index plane = sources * step;
+    const Scratch<float> inputs(planes * tiling.plane_step(tiling.source_step()), tiling.workers());
+    const Scratch<float> gradients(planes * tiling.plane_step(step), tiling.workers());
+    const Scratch<float> sums(planes * plane, tiling.workers());
+    const std::vector<Index> rows = multiples(sources, 1);
+    const std::vector<Index> sum_rows = multiples(sources, step);
+    const std::vector<Index> depths = multiples(tiling.block(), tiling.source_step());
+    std::vector<char> started(tiling.workers());
+    const Tensor image = with_slack(x);
+    const Tensor gradient = with_slack(dy);
+    tiling.for_each([&](int worker, const simd::TileBatch& from, const simd::TileBatch& to) {
+        simd::winograd_input(from, inputs.part(worker), elements<float>(image));
+        simd::winograd_gradient(to, gradients.part(worker), elements<float>(gradient));
+        simd::multiply_each({.a = inputs.part(worker),
+                             .a_rows = rows,
+                             .a_depths = std::span(depths).first(from.tiles.size()),
+                             .b = gradients.part(worker),
+                             .b_step = step,
+                             .b_panel_step = simd::panel_width(),
+                             .c = sums.part(worker),
+                             .c_rows = sum_rows.data(),
+                             .columns = step,
+                             .accumulate = std::exchange(started[worker], 1) != 0},
+                            {planes, from.plane_step, to.plane_step, plane});
+    });
+
+    const Scratch<float> taps(9 * step, sources);
+    float* result = elements<float>(dweight);
+    parallel_for(sources, planes * step * tiling.workers(), [&](IndexRange range) {
+        for (int worker = 1; worker < tiling.workers(); ++worker) {
+            for (Index first = range.begin * step; first < planes * plane; first += plane) {
+                float* total = sums.part(0) + first;
+                std::transform(total, total + (range.end - range.begin) * step, sums.part(worker) + first, total,
+                               std::plus<>());
+            }
+        }
+        for (Index channel = range.begin; channel < range.end; ++channel) {
+            transform_weights<true>(taps.part(channel), step, sums.part(0) + channel * step, plane, step);
+            simd::transpose(result + 9 * channel, 9 * sources, taps.part(channel), step, 9, targets);
+        }
+    });
+}
+
+}  // namespace fluxnn::detail::cpu
