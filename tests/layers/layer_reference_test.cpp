@@ -227,7 +227,7 @@ struct Slopes {
         const Gradients grads =
             gradient([](const Layer& m, const Tensors& in) { return sin(probe(m.apply(in)) / 8); }, layer, inputs);
         Tensors slopes;
-        for (const Tensor& target : trainables(std::tuple{layer, inputs})) {
+        for (const Tensor& target : trainables(std::tie(layer, inputs))) {
             slopes.push_back(grads[target]);
         }
         return slopes;

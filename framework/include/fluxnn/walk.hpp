@@ -87,7 +87,10 @@ void walk_child(Walker& walker, FieldKey key, T& value) {
 
 template <class T>
 void walk_value(Walker& walker, T& value) {
-    if constexpr (std::same_as<T, Tensor> || std::same_as<T, Buffer>) {
+    if constexpr (std::is_const_v<T>) {
+        // Reached through std::tie, which shares the model's parameters just as a copy does.
+        walk_value(walker, const_cast<std::remove_const_t<T>&>(value));
+    } else if constexpr (std::same_as<T, Tensor> || std::same_as<T, Buffer>) {
         if (!value.is_none()) {
             walker.tensor(value, std::same_as<T, Tensor>);
         }
@@ -109,9 +112,6 @@ void walk_value(Walker& walker, T& value) {
     } else if constexpr (TupleLike<T>) {
         std::size_t index = 0;
         std::apply([&](auto&... parts) { (walk_child(walker, {{}, index++}, parts), ...); }, value);
-    } else if constexpr (std::is_const_v<T>) {
-        // Reached through std::tie, which shares the model's parameters just as a copy does.
-        walk_value(walker, const_cast<std::remove_const_t<T>&>(value));
     } else {
         static_assert(PlainField<T>,
                       "fluxnn cannot see the parameters of this type: put FLUXNN_LAYER(Type, field, ...) inside it");
