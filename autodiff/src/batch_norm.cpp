@@ -27,15 +27,28 @@ Device check_operands(const char* op, const Tensor& x, const Tensor& weight, con
     return check_alike(op, x, weight, bias);
 }
 
-/// What `batch_norm_backward` computes, from differentiable ops.
+Tensor channel_mean(const Tensor& x) { return mean(x, axes_except(x.rank(), 1), {.keepdims = true}); }
+
+/// Batch norm's first half, from ops that can be differentiated again and exported.
+struct Standardised {
+    Standardised(const Tensor& x, double eps)
+        : centre(channel_mean(x)),
+          variance(channel_mean(square(x - centre))),
+          deviation(sqrt(variance + eps)),
+          values((x - centre) / deviation) {}
+
+    Tensor centre;
+    Tensor variance;
+    Tensor deviation;
+    Tensor values;
+};
+
+/// What `batch_norm_backward` computes.
 NormGradients composed_gradients(const Tensor& dz, const Tensor& x, const Tensor& weight, double eps) {
     const Ints axes = axes_except(x.rank(), 1);
-    const auto average = [&](const Tensor& values) { return mean(values, axes, {.keepdims = true}); };
-    const Tensor centred = x - average(x);
-    const Tensor deviation = sqrt(average(square(centred)) + eps);
-    const Tensor standard = centred / deviation;
-    const Tensor dx = (dz - average(dz) - standard * average(dz * standard)) / deviation;
-    return {weight.is_none() ? dx : dx * per_channel(weight, x), sum(dz * standard, axes), sum(dz, axes)};
+    const Standardised parts(x, eps);
+    const Tensor dx = (dz - channel_mean(dz) - parts.values * channel_mean(dz * parts.values)) / parts.deviation;
+    return {weight.is_none() ? dx : dx * per_channel(weight, x), sum(dz * parts.values, axes), sum(dz, axes)};
 }
 
 }  // namespace
@@ -46,6 +59,12 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
     const Device device = check_operands(op, x, weight, bias);
     if (x.size() == 0) {
         throw ShapeError(op, text("shape ", x.shape(), " has no values to take statistics from"));
+    }
+    if (is_traced(x)) {
+        const Standardised parts(x, eps);
+        return {scale_channels(parts.values, weight.is_none() ? ones({x.shape()[1]}, options_of(x)) : weight, bias,
+                               activation),
+                reshape(parts.centre, -1), reshape(parts.variance, -1)};
     }
     const Layout layout = preferred_layout(x);
     const Tensor input = in_layout(x, layout);
@@ -86,6 +105,10 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
 Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift, const Activation& activation) {
     constexpr const char* op = "scale_channels";
     const Device device = check_operands(op, x, scale, shift);
+    if (is_traced(x)) {  // an exporter knows these ops
+        const Tensor scaled = x * per_channel(scale, x);
+        return activation(shift.is_none() ? scaled : scaled + per_channel(shift, x));
+    }
     const Normalisation norm{
         .weight = dense(scale), .bias = dense_or_none(shift), .activation = fused_part(activation)};
     const Tensor y =
