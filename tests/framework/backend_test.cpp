@@ -170,6 +170,39 @@ BOOST_AUTO_TEST_CASE(cudnn_pools_as_our_kernel_does, *needs_gpu()) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(cudnn_normalises_as_our_kernel_does, *needs_gpu()) {
+    for (const Shape& shape : {Shape{7, 3}, Shape{4, 5, 6}, Shape{3, 8, 2, 5}, Shape{2, 3, 2, 2, 3}, Shape{1, 3}}) {
+        for (const auto& [layout, dtype, affine] : {std::tuple{layouts[0], DType::float64, false},
+                                                    {layouts[0], DType::float32, true},
+                                                    {layouts[1], DType::float32, false},
+                                                    {layouts[1], DType::float64, true}}) {
+            BOOST_TEST_INFO_SCOPE(shape << ' ' << layout << ' ' << dtype);
+            const Tensor x = noise(shape, dtype, layout);
+            const Tensor dy = noise(shape, dtype, layout);
+            const Tensor weight = noise({shape[1]}, dtype);
+            const Normalisation given = affine ? Normalisation{{}, {}, weight, weight, 1e-3, FusedActivation::tanh}
+                                               : Normalisation{.eps = 1e-3};
+            const auto results = [&](Backend& kernels) {
+                Normalisation norm = given;
+                norm.mean = empty_like(weight);
+                norm.variance = empty_like(weight);
+                const Tensor y = empty_like(x);
+                const NormGradients out{copy_of(dy, dy.dtype(), dy.layout()), empty_like(weight), empty_like(weight)};
+                kernels.batch_norm(y, x, norm);
+                kernels.batch_norm_backward(out, out.dx, x, y, norm);
+                return std::array{y, norm.mean, norm.variance, out.dx, out.dweight, out.dbias};
+            };
+            const Index calls = thread_counts.cudnn_calls;
+            const auto ours = results(general_path(test::device()));
+            const auto chosen = results(chosen_path());
+            BOOST_TEST(thread_counts.cudnn_calls - calls == (shape[0] == 1 ? 0 : 2));
+            for (std::size_t i = 0; i < ours.size(); ++i) {
+                BOOST_TEST(test::close(chosen[i], ours[i], tolerance(dtype)));
+            }
+        }
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_convolution_takes_views_at_any_offset) {
     const Tensor memory = test::values({10}, {0, 1, 2, 3, 4, 1, -1, 0, 0, 0});
     const auto part = [&](Index start, Index count) {

@@ -19,15 +19,20 @@ public:
                               const ConvGeometry& geometry) override;
     void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
     void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
+    void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
+    void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
+                             const Normalisation& norm) override;
 
 private:
     void convolve(const ConvCall& call);
     /// Writes `y`, or for the `backward` pass `x`. False, with nothing done, where cuDNN would give another result.
     bool try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward);
+    bool cudnn_normalises(const Tensor& x);
 
     DeviceBackend& general_;
     Trials<std::shared_ptr<const ConvPlan>> plans_;  ///< null where no engine passed
     Trials<bool> poolings_;
+    Trials<bool> norms_;
 };
 
 }  // namespace fluxnn::detail::cuda

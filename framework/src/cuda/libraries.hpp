@@ -57,6 +57,8 @@ struct Cudnn {
     FLUXNN_IMPORT(cudnnSetPoolingNdDescriptor);
     FLUXNN_IMPORT(cudnnPoolingForward);
     FLUXNN_IMPORT(cudnnPoolingBackward);
+    FLUXNN_IMPORT(cudnnBatchNormalizationForwardTraining);
+    FLUXNN_IMPORT(cudnnBatchNormalizationBackward);
 };
 
 #undef FLUXNN_IMPORT
