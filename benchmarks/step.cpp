@@ -63,6 +63,7 @@ int main(int argc, char** argv) {
     app.add_flag("--profile", flags.profile, "Also print where ten steps spend their time");
     CLI11_PARSE(app, argc, argv);
     try {
+        allow_tf32(true);  // as the peers do
         const ThreadLimit threads(flags.threads);
         const Device device = flags.device == "cuda" ? Device::cuda() : Device::cpu();
         for (const std::string& name : flags.workloads) {

@@ -50,14 +50,7 @@ step_example() {
 }
 
 step_benchmarks() {
-    local program status=$skipped
-    for program in "$here"/benchmarks/*; do
-        if [[ -x $program && $program != *.py && $(ours "$program" --help 2>&1) == *--device* ]]; then
-            ours "$program" --device cuda || return 1
-            status=0
-        fi
-    done
-    ((status == 0)) || skip "this archive has no benchmark that takes --device" || return
+    ours "$here/benchmarks/step" --device cuda || return
     "$python" -c 'import torch' 2> /dev/null || skip "$python has no PyTorch to compare with (set PYTHON)" || return
     "$python" "$here/benchmarks/peer_torch.py" --device cuda --compile
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks all C++ with clang-format and clang-tidy, and all Python with ruff and mypy.
-# The argument is a preset that has been built: ci unless given.
+# The argument is a preset that has been built with CUDA: ci-cuda unless given.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
-database=build/${1:-ci}
+database=build/${1:-ci-cuda}
 
 # From version 22, clang-tidy leaves system headers alone, which makes it several times faster.
 install_packages clang-format-16 clang-tidy-22 libomp-22-dev python3-venv

@@ -34,7 +34,15 @@ configure() {
     if command -v ccache >/dev/null; then
         export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
     fi
-    cmake --preset "$@" --log-level=WARNING >/dev/null
+    # CI's presets make their own choice. The others build CUDA only where there is a GPU, and for that card.
+    local cuda=()
+    if [[ $1 != ci* ]]; then
+        cuda=(-DFLUXNN_CUDA=OFF)
+        if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then
+            cuda=(-DFLUXNN_CUDA=AUTO -DCMAKE_CUDA_ARCHITECTURES=native)
+        fi
+    fi
+    cmake --preset "$1" "${cuda[@]}" "${@:2}" --log-level=NOTICE >/dev/null
 }
 
 # build PRESET [TARGETS...]
