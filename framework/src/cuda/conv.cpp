@@ -96,10 +96,8 @@ private:
     /// The best of a few runs, each queued behind another so that the host's share of a launch does not count.
     float milliseconds(const ConvPlan& plan, const Tensor& workspace) const {
         cudaStream_t stream = Stream::of(reference_.x.device()).handle();
-        std::vector<Owned<cudaEvent_t>> ends;
-        for (int run = 0; run < 4; ++run) {
-            ends.push_back(make_event(cudaEventDefault));
-        }
+        const auto timer = [] { return make_event(cudaEventDefault); };
+        const std::array ends{timer(), timer(), timer(), timer()};
         for (const auto& end : ends) {
             check(plan.execute(presented_.call(), workspace), "cudnnBackendExecute");
             FLUXNN_CUDA(cudaEventRecord, end.get(), stream);

@@ -163,7 +163,7 @@ cudnnStatus_t ConvPlan::execute(const ConvCall& call, const Tensor& workspace) c
     const std::array<void*, 3> pointers{memory_of(call.x), memory_of(call.weight), memory_of(call.y)};
     const Descriptor arguments =
         Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), pointers.data())
+            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), &pointers)
             .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Ints{x_id, weight_id, y_id})
             .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, memory_of(workspace))
             .finalized();

@@ -108,7 +108,8 @@ std::vector<Descriptor> Descriptor::children(cudnnBackendAttributeName_t name, c
         found.emplace_back(type).shared_->needs.push_back(shared_);
         raw.push_back(found.back().get());
     }
-    const Index count = limit > 0 ? read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, raw.data()) : 0;
+    const Index count =
+        limit > 0 ? read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, static_cast<void*>(raw.data())) : 0;
     found.erase(found.begin() + std::min(count, limit), found.end());
     return found;
 }

@@ -43,7 +43,7 @@ public:
 
     template <class T>
     Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const T& value) {
-        return set(name, type, 1, &value);
+        return set(name, type, 1, static_cast<const void*>(&value));
     }
     Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count,
                     const void* values);

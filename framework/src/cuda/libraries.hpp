@@ -23,8 +23,10 @@ private:
     void* handle_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare
 #define FLUXNN_IMPORT(function) \
     decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.symbol(#function))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Cublas {
     SharedLibrary library;
