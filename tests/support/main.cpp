@@ -13,6 +13,8 @@ bool is_set(const char* variable, std::string_view value) {
 /// Gives every case the same random numbers, whichever ran before it.
 struct Reseed : boost::unit_test::test_observer {
     void test_unit_start(const boost::unit_test::test_unit& /*unit*/) override { fluxnn::seed(0); }
+    // After Boost's own first observer, whose state is read uninitialised if another starts before it.
+    int priority() override { return 10; }
 };
 
 bool register_observers() {
