@@ -6,6 +6,7 @@ from pathlib import Path
 
 CELL = 34
 MARGIN = 10
+FONT = 'font-family="sans-serif" font-size="13"'
 REAL, PADDING, OVERHANG, OUTPUT = "#cfe3f7", "#e6e6e6", "#ffffff", "#fbdcae"
 
 
@@ -38,8 +39,7 @@ def cell(column: float, y: int, fill: str, label: object = "") -> str:
 def save(name: str, title: str, columns: int, height: int, parts: list[str]) -> None:
     width = max(2 * MARGIN + columns * CELL, 420)
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif"'
-        ' font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {FONT}>',
         f'<title>{title}</title><rect width="{width}" height="{height}" fill="white"/>',
         f'<text x="{MARGIN}" y="20">{title}</text>',
         *parts,

@@ -31,6 +31,7 @@ struct Corpus {
         std::unordered_map<std::string_view, std::int64_t> counts;
         for_each_character(text, [&](std::string_view character) { ++counts[character]; });
         std::vector<std::pair<std::int64_t, std::string_view>> by_count;
+        by_count.reserve(counts.size());
         for (const auto& [character, count] : counts) {
             by_count.emplace_back(-count, character);
         }

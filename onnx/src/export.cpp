@@ -109,6 +109,7 @@ Graph graph_of(const Program& program, const std::vector<Name>& outputs) {
         }
     }
     std::vector<Name> values;
+    values.reserve(program.instructions.size());
     for (const Instruction& instruction : program.instructions) {
         values.push_back(translate(graph, program, instruction, values));
     }

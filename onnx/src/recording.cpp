@@ -32,6 +32,7 @@ public:
 
     void described(const Tensor& result, const TracedOp& op) override {
         std::vector<Index> inputs;
+        inputs.reserve(op.inputs.size());
         for (const Tensor& input : op.inputs) {
             inputs.push_back(place_of(input));
         }
