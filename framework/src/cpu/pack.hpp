@@ -37,4 +37,10 @@ inline std::span<const Index> evenly_spaced(Index* table, Index count, Index ste
     return {table, static_cast<std::size_t>(count)};
 }
 
+inline std::vector<Index> multiples(Index count, Index step) {
+    std::vector<Index> table(count);
+    evenly_spaced(table.data(), count, step);
+    return table;
+}
+
 }  // namespace fluxnn::detail::cpu

@@ -1,11 +1,14 @@
 // Direct convolution on channels-last images: register tiles read the (padded) image through offset tables.
 #include "cpu/correlation.hpp"
+#include "cpu/narrow_target.hpp"
 #include "cpu/pack.hpp"
 #include "cpu/tuned_backend.hpp"
 #include "cpu/winograd.hpp"
 
 namespace fluxnn::detail::cpu {
 namespace {
+
+using Nothing = decltype(simd::Product::upcoming);
 
 /// How a pass splits its channels into products. A depthwise convolution is one product with a channel in each lane.
 struct Grouping {
@@ -61,8 +64,7 @@ public:
                                 .c_rows = band.target_rows,
                                 .columns = grouping_.columns,
                                 .bias = bias != nullptr ? bias + group * grouping_.columns : nullptr,
-                                .activation = epilogue.activation,
-                                .lanewise = grouping_.depthwise});
+                                .activation = epilogue.activation, .lanewise = grouping_.depthwise, .upcoming = group == 0 ? band.upcoming(elements<float>(source), results) : Nothing()});
             }
         });
     }
@@ -123,6 +125,10 @@ void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const 
         HostBackend::conv_backward_data(dx, dy, weight, geometry, epilogue);
         return;
     }
+    if (suits_narrow_target(dx, dy, geometry)) {
+        narrow_backward_data(dx, dy, weight, geometry.window, epilogue);
+        return;
+    }
     if (suits_winograd(dx, dy, geometry)) {
         winograd_image(dx, dy, weight, geometry.window, epilogue, true);
         return;
@@ -169,8 +175,7 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
     const std::vector<Index> rows = offsets_in_weight_order(bands.taps(geometry.window), grouping.sources);
     const Index row_count = std::ssize(rows);
     const Index step = round_up(outputs, simd::lanes());
-    std::vector<Index> sum_rows(rows.size());
-    evenly_spaced(sum_rows.data(), row_count, step);
+    const std::vector<Index> sum_rows = multiples(row_count, step);
 
     const Scratch<float> sums(row_count * step, bands.workers());
     std::vector<char> started(bands.workers());
@@ -191,7 +196,7 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
                             .c_rows = sum_rows.data(),
                             .columns = grouping.columns,
                             .accumulate = true,
-                            .lanewise = grouping.depthwise});
+                            .lanewise = grouping.depthwise, .upcoming = group == 0 ? band.upcoming(elements<float>(source), elements<float>(gradient)) : Nothing()});
         }
     });
 

@@ -36,49 +36,55 @@ public:
         if (items % workers_ != 0 && items < Index{8} * workers_) {
             row_blocks_ = std::min(ceil_div(a_.rows, 8), row_blocks_ * workers_ / std::gcd<Index>(items, workers_));
         }
-        // Rows of b that are near each other are as good as packed ones.
-        in_place_ = b_.column_step == 1 && has_slack(b) && (b_.row_step <= 2 * panel_ || a_.rows <= 16);
+        in_place_ = b_.column_step == 1 && has_slack(b);
     }
 
     void run() const {
         run_workers(workers_, [&](int worker) {
             const IndexRange share = share_of(batches_ * row_blocks_ * panels_, worker, workers_);
-            for (Index item = share.begin; item < share.end; ++item) {
-                run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_, item % panels_ * panel_);
+            for (Index item = share.begin; item < share.end;) {
+                const Index panels = std::min(share.end - item, panels_ - item % panels_);
+                run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_, {item % panels_, item % panels_ + panels});
+                item += panels;
             }
         });
     }
 
 private:
-    void run_block(Index batch, Index row_block, Index column) const {
+    /// Depth is the outer loop, so that a block of a serves every panel while it is in cache.
+    void run_block(Index batch, Index row_block, IndexRange panels) const {
         std::array<Index, max_block_rows> a_rows;
         std::array<Index, max_block_rows> c_rows;
         std::array<Index, max_block_depth> a_depths;
         alignas(64) std::array<float, max_block_depth * simd::max_panel_width> packed;
         const Index row = a_.rows * row_block / row_blocks_;
         const Index rows = a_.rows * (row_block + 1) / row_blocks_ - row;
-        const Index columns = std::min(panel_, b_.columns - column);
         const Index blocks = ceil_div(a_.columns, max_block_depth);
+        const float* bias = elements<float>(bias_);
         simd::Product product{};
         product.a_rows = evenly_spaced(a_rows.data(), rows, a_.row_step);
         product.c_rows = evenly_spaced(c_rows.data(), rows, b_.columns).data();
-        product.c = c_ + (batch * a_.rows + row) * b_.columns + column;
-        product.columns = columns;
-        product.bias = bias_.is_none() ? nullptr : elements<float>(bias_) + column;
+        product.b_panel_step = panel_;
+        const Index panels_at_once = in_place_ ? panels.end - panels.begin : 1;
         for (Index block = 0; block < blocks; ++block) {
             const Index first = a_.columns * block / blocks;
             const Index depth = a_.columns * (block + 1) / blocks - first;
             product.a = a_.data + batch * a_batch_step_ + row * a_.row_step + first * a_.column_step;
             product.a_depths = evenly_spaced(a_depths.data(), depth, a_.column_step);
-            product.b = b_.data + batch * b_batch_step_ + first * b_.row_step + column * b_.column_step;
-            product.b_step = in_place_ ? b_.row_step : round_up(columns, lanes_);
-            if (!in_place_) {
-                pack(packed.data(), product.b_step, {product.b, depth, columns, b_.row_step, b_.column_step});
-                product.b = packed.data();
-            }
             product.accumulate = block > 0;
             product.activation = block + 1 == blocks ? activation_ : FusedActivation::identity;
-            simd::multiply(product);
+            for (Index column = panels.begin * panel_; column < panels.end * panel_; column += panels_at_once * panel_) {
+                product.columns = std::min(panels_at_once * panel_, b_.columns - column);
+                product.c = c_ + (batch * a_.rows + row) * b_.columns + column;
+                product.bias = bias != nullptr ? bias + column : nullptr;
+                product.b = b_.data + batch * b_batch_step_ + first * b_.row_step + column * b_.column_step;
+                product.b_step = in_place_ ? b_.row_step : round_up(product.columns, lanes_);
+                if (!in_place_) {
+                    pack(packed.data(), product.b_step, {product.b, depth, product.columns, b_.row_step, b_.column_step});
+                    product.b = packed.data();
+                }
+                simd::multiply(product);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ namespace {
 class PoolPlan {
 public:
     PoolPlan(const PoolGeometry& pool, const Shape& input) : samples_(input[0]) {
-        pooling_ = {{}, pool.window, pool.kind, input[1], true, nullptr};
+        pooling_ = {{}, pool.window, pool.kind, input[1], true, true, nullptr};
         for (int i = 0; i < max_spatial_rank; ++i) {
             const AxisGeometry& axis = pool.window.axes[i];
             Index longest = 1;
@@ -18,6 +18,7 @@ public:
                 const Cells cells = windows_[i].emplace_back(axis.cells(output));
                 longest = std::max(longest, cells.count);
                 pooling_.partitions = pooling_.partitions && cells.first == next_cell && cells.step == 1;
+                pooling_.whole = pooling_.whole && !axis.adaptive && cells.count == axis.kernel;
                 next_cell += cells.count;
             }
             pooling_.partitions = pooling_.partitions && next_cell == axis.input;

@@ -9,10 +9,11 @@ namespace fluxnn::detail::simd::HWY_NAMESPACE {
 namespace {
 
 /// One window, as offsets into a sample.
+template <std::size_t Taps>
 struct WindowAt {
     Index input;  ///< of its first real cell
     Index output;
-    std::span<const Index> taps;  ///< from the first real cell to each, in row-major order
+    std::span<const Index, Taps> taps;  ///< from the first real cell to each, in row-major order
     float divisor;
 };
 
@@ -29,13 +30,44 @@ Index list_taps(Index* taps, const std::array<const Cells*, 3>& cells, const std
     return count;
 }
 
-template <void (*visit)(const WindowAt&, Index channels, float* to, const float* from, const float* x)>
+using Steps = std::array<Index, 3>;
+
+/// Windows that are all alike need no bookkeeping, and a known number of taps is unrolled.
+template <class Visit, std::size_t Taps>
+HWY_INLINE void visit_whole(const Pooling& pooling, IndexRange rows, const Steps& steps, std::span<const Index, Taps> taps, float* to, const float* from, const float* x) {
+    const auto axes = pooling.geometry.axes;
+    const Index channels = pooling.channels;
+    WindowAt<Taps> window{0, rows.begin * axes[1].output * axes[2].output * channels, taps, static_cast<float>(taps.size())};
+    for (Index i = rows.begin; i < rows.end; ++i) {
+        for (Index j = 0; j < axes[1].output; ++j) {
+            window.input = i * axes[0].stride * steps[0] + j * axes[1].stride * steps[1];
+            for (Index k = 0; k < axes[2].output; ++k) {
+                Visit::at(window, channels, to, from, x);
+                window.input += axes[2].stride * steps[2];
+                window.output += channels;
+            }
+        }
+    }
+}
+
+template <class Visit>
 void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const float* from, const float* x) {
     const auto& axes = pooling.geometry.axes;
     const Index channels = pooling.channels;
     const PoolKind kind = pooling.kind;
-    const std::array<Index, 3> steps{axes[1].input * axes[2].input * channels, axes[2].input * channels, channels};
-    WindowAt window{0, rows.begin * axes[1].output * axes[2].output * channels, {}, 1};
+    const Steps steps{axes[1].input * axes[2].input * channels, axes[2].input * channels, channels};
+    if (pooling.whole) {
+        const auto& [first, second, third] = pooling.windows;
+        const std::span<const Index> taps(pooling.taps, list_taps(pooling.taps, {first.data(), second.data(), third.data()}, steps));
+        if (taps.size() == 4) {
+            const std::array<Index, 4> four{0, taps[1], taps[2], taps[3]};
+            visit_whole<Visit>(pooling, rows, steps, std::span(four), to, from, x);
+        } else {
+            visit_whole<Visit>(pooling, rows, steps, taps, to, from, x);
+        }
+        return;
+    }
+    WindowAt<std::dynamic_extent> window{0, rows.begin * axes[1].output * axes[2].output * channels, {}, 1};
     std::array<Index, 3> listed{};  // most windows have the shape of the one before, and so its taps
     for (const Cells& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
         for (const Cells& second : pooling.windows[1]) {
@@ -48,7 +80,7 @@ void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const f
                 window.divisor = static_cast<float>(counted_cells(first, kind)) *
                                  static_cast<float>(counted_cells(second, kind)) *
                                  static_cast<float>(counted_cells(third, kind));
-                visit(window, channels, to, from, x);
+                Visit::at(window, channels, to, from, x);
                 window.output += channels;
             }
         }
@@ -58,19 +90,24 @@ void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const f
 /// As `beats` in the general path: larger, or the first NaN.
 HWY_INLINE auto beats(Vector candidate, Vector best) { return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best)); }
 
-HWY_INLINE void max_forward(const WindowAt& window, Index channels, float* y, const float* x, const float* /*unused*/) {
+struct MaxForward {
+template <std::size_t Taps>
+static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x, const float* /*unused*/) {
     for (Index c = 0; c < channels; c += width) {
         const float* cells = x + window.input + c;
         Vector best = load(cells);
-        for (const Index tap : window.taps.subspan(1)) {
+        for (const Index tap : window.taps.template subspan<1>()) {
             const Vector value = load(cells + tap);
             best = hn::IfThenElse(beats(value, best), value, best);
         }
         store(best, y + window.output + c, channels - c);
     }
 }
+};
 
-HWY_INLINE void mean_forward(const WindowAt& window, Index channels, float* y, const float* x,
+struct MeanForward {
+template <std::size_t Taps>
+static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
                              const float* /*unused*/) {
     constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
     for (Index c = 0; c < channels; c += width) {
@@ -85,6 +122,7 @@ HWY_INLINE void mean_forward(const WindowAt& window, Index channels, float* y, c
         store(hn::Div(total, splat(window.divisor)), y + window.output + c, channels - c);
     }
 }
+};
 
 template <bool Adds>
 HWY_INLINE void give(Vector gradient, float* to, Index count) {
@@ -92,11 +130,13 @@ HWY_INLINE void give(Vector gradient, float* to, Index count) {
 }
 
 template <bool Adds>
-HWY_INLINE void max_backward(const WindowAt& window, Index channels, float* dx, const float* dy, const float* x) {
+struct MaxBackward {
+template <std::size_t Taps>
+static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy, const float* x) {
     for (Index c = 0; c < channels; c += width) {
         const float* cells = x + window.input + c;
         Vector best = load(cells);
-        for (const Index tap : window.taps.subspan(1)) {
+        for (const Index tap : window.taps.template subspan<1>()) {
             const Vector value = load(cells + tap);
             best = hn::IfThenElse(beats(value, best), value, best);
         }
@@ -108,9 +148,12 @@ HWY_INLINE void max_backward(const WindowAt& window, Index channels, float* dx, 
         }
     }
 }
+};
 
 template <bool Adds>
-HWY_INLINE void mean_backward(const WindowAt& window, Index channels, float* dx, const float* dy, const float* /*x*/) {
+struct MeanBackward {
+template <std::size_t Taps>
+static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy, const float* /*x*/) {
     for (Index c = 0; c < channels; c += width) {
         const Vector share = hn::Div(load(dy + window.output + c), splat(window.divisor));
         for (const Index tap : window.taps) {
@@ -118,17 +161,18 @@ HWY_INLINE void mean_backward(const WindowAt& window, Index channels, float* dx,
         }
     }
 }
+};
 
 }  // namespace
 
 void forward_rows(const Pooling& pooling, IndexRange rows, float* y, const float* x) {
-    const auto run = pooling.kind == PoolKind::max ? for_each_window<max_forward> : for_each_window<mean_forward>;
+    const auto run = pooling.kind == PoolKind::max ? for_each_window<MaxForward> : for_each_window<MeanForward>;
     run(pooling, rows, y, x, nullptr);
 }
 
 void backward_rows(const Pooling& pooling, IndexRange rows, float* dx, const float* dy, const float* x) {
-    const auto max = pooling.partitions ? for_each_window<max_backward<false>> : for_each_window<max_backward<true>>;
-    const auto mean = pooling.partitions ? for_each_window<mean_backward<false>> : for_each_window<mean_backward<true>>;
+    const auto max = pooling.partitions ? for_each_window<MaxBackward<false>> : for_each_window<MaxBackward<true>>;
+    const auto mean = pooling.partitions ? for_each_window<MeanBackward<false>> : for_each_window<MeanBackward<true>>;
     (pooling.kind == PoolKind::max ? max : mean)(pooling, rows, dx, dy, x);
 }
 

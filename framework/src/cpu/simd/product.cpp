@@ -1,4 +1,6 @@
-#include <bit>
+
+
+#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/product.cpp"
@@ -13,11 +15,36 @@ namespace {
 constexpr int registers = width == 16 || HWY_ARCH_ARM_A64 != 0 ? 32 : 16;
 constexpr int max_vectors = registers / 8;
 constexpr Index panel = max_vectors * width;
-/// How much depth is done for all rows before going on, so that this part of b stays in the nearest caches.
-constexpr Index depth_block = 512;
+/// How much depth is done for all rows before going on, so that this part of b stays in the nearest cache.
+constexpr Index depth_block = std::max<Index>(128, 4608 / panel);
 
 /// The accumulators fill three quarters of the registers. More than 8 row pointers would spill.
 constexpr int rows_for(int vectors) { return std::min(8, registers * 3 / 4 / vectors); }
+
+/// Spreads the fetching of upcoming memory evenly over a product's tiles.
+class Prefetcher {
+public:
+    Prefetcher(const std::array<Upcoming, 2>& upcoming, Index tiles) {
+        for (std::size_t i = 0; i < upcoming.size(); ++i) {
+            next_[i] = reinterpret_cast<std::uintptr_t>(upcoming[i].array) + upcoming[i].first * sizeof(float);
+            step_[i] = upcoming[i].count > 0 ? upcoming[i].count * sizeof(float) / tiles : 0;
+        }
+    }
+
+    HWY_INLINE void advance() {
+        constexpr std::uintptr_t line = 64;
+        for (std::size_t i = 0; i < next_.size(); ++i) {
+            for (std::uintptr_t at = (next_[i] + line - 1) / line * line; at < next_[i] + step_[i]; at += line) {
+                __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+            }
+            next_[i] += step_[i];
+        }
+    }
+
+private:
+    std::array<std::uintptr_t, 2> next_;
+    std::array<std::uintptr_t, 2> step_;
+};
 
 /// One panel's columns and one block of depth.
 struct Slab {
@@ -31,6 +58,7 @@ struct Slab {
     const float* bias;
     bool accumulate;
     bool relu;
+    Prefetcher* prefetcher;  ///< or null
 };
 
 template <int Rows, int Vectors, bool Lanewise>
@@ -84,26 +112,82 @@ template <int Rows, int Vectors, bool Lanewise>
 HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     Index row = 0;
     for (; row + Rows <= rows; row += Rows) {
-        tile<Rows, Vectors, Lanewise>(slab, a_rows + row, c_rows + row);
+        if (slab.prefetcher != nullptr) {
+ slab.prefetcher->advance();
+ }
+ tile<Rows, Vectors, Lanewise>(slab, a_rows + row, c_rows + row);
     }
     if constexpr (Rows > 1) {
         if (row < rows) {
-            tiles<std::bit_floor(Rows - 1U), Vectors, Lanewise>(slab, a_rows + row, c_rows + row, rows - row);
+            tiles<std::min(Rows - 1, 4), Vectors, Lanewise>(slab, a_rows + row, c_rows + row, rows - row);
         }
     }
 }
 
-template <int Vectors = max_vectors>
-void run_slab(const Product& product, const Slab& slab) {
+template <bool Lanewise, int Vectors = max_vectors>
+HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     if constexpr (Vectors > 1) {
         if (slab.columns <= (Vectors - 1) * width) {
-            run_slab<Vectors - 1>(product, slab);
+            run_slab<Lanewise, Vectors - 1>(slab, a_rows, c_rows, rows);
             return;
         }
     }
-    const auto run =
-        product.lanewise ? tiles<rows_for(Vectors), Vectors, true> : tiles<rows_for(Vectors), Vectors, false>;
-    run(slab, product.a_rows.data(), product.c_rows, std::ssize(product.a_rows));
+    tiles<rows_for(Vectors), Vectors, Lanewise>(slab, a_rows, c_rows, rows);
+}
+
+/// Rows of b that lie far apart fall into few cache sets, so a slab that many tiles will read is copied together.
+HWY_INLINE void gather_b(Slab& slab, float* buffer) {
+    for (Index k = 0; k < slab.depth; ++k) {
+        for (Index column = 0; column < panel; column += width) {
+            if (column < slab.columns) {
+                store(load(slab.b + k * slab.b_step + column), buffer + k * panel + column);
+            }
+        }
+    }
+    slab.b = buffer;
+    slab.b_step = panel;
+}
+
+/// A lanewise product reuses nothing but the lines of a, so it takes every column of a few cells at a time.
+template <bool Lanewise>
+HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) {
+    alignas(64) std::array<float, Lanewise ? 1 : depth_block * panel> buffer;
+    const Index depth = std::ssize(product.a_depths);
+    const Index rows = std::ssize(product.a_rows);
+    const bool scattered = !Lanewise && product.b_step > panel && rows >= 30 && depth * product.b_step > depth_block * panel;
+    const Index longest = Lanewise ? 32 : product.b_step > panel ? 128 : depth_block;
+    const Index block_depth = depth <= longest ? depth : ceil_div(depth, ceil_div(depth, longest));
+    const Index block_rows = Lanewise && depth <= longest ? 24 : rows;
+    std::optional<Prefetcher> prefetcher;
+    if (product.upcoming[0].count > 0 && depth > 0) {
+        const auto vectors = static_cast<int>(ceil_div(std::min(panel, product.columns), width));
+        prefetcher.emplace(product.upcoming, repeats.count * ceil_div(rows, rows_for(vectors)) * ceil_div(product.columns, panel) * ceil_div(depth, block_depth));
+    }
+    for (Index i = 0; i < repeats.count; ++i) {
+        for (Index row = 0; row < rows; row += block_rows) {
+            Index begin = 0;
+            do {
+                for (Index column = 0; column < product.columns; column += panel) {
+                    Slab slab{.a = product.a + i * repeats.a + (Lanewise ? column : 0),
+                              .a_depths = product.a_depths.data() + begin,
+                              .depth = std::min(block_depth, depth - begin),
+                              .b = product.b + i * repeats.b + column / panel * product.b_panel_step + begin * product.b_step,
+                              .b_step = product.b_step,
+                              .c = product.c + i * repeats.c + column,
+                              .columns = std::min(panel, product.columns - column),
+                              .bias = product.bias != nullptr ? product.bias + column : nullptr,
+                              .accumulate = product.accumulate || begin > 0,
+                              .relu = product.activation == FusedActivation::relu && begin + block_depth >= depth,
+ .prefetcher = prefetcher ? &*prefetcher : nullptr};
+                    if (scattered) {
+                        gather_b(slab, buffer.data());
+                    }
+                    run_slab<Lanewise>(slab, product.a_rows.data() + row, product.c_rows + row, std::min(block_rows, rows - row));
+                }
+                begin += block_depth;
+            } while (begin < depth);
+        }
+    }
 }
 
 }  // namespace
@@ -113,25 +197,23 @@ Index panel_columns() { return panel; }
 
 void multiply_panels(const Product& product, const Repeats& repeats) {
     const FlushDenormals flush;
-    const Index depth = std::ssize(product.a_depths);
-    const Index blocks = std::max<Index>(1, ceil_div(depth, depth_block));
-    const Index block_depth = blocks == 1 ? depth : ceil_div(depth, blocks);
-    for (Index i = 0; i < repeats.count; ++i) {
-        for (Index column = 0; column < product.columns; column += panel) {
-            for (Index block = 0, begin = 0; block < blocks; ++block, begin += block_depth) {
-                run_slab(product, {.a = product.a + i * repeats.a + (product.lanewise ? column : 0),
-                                   .a_depths = product.a_depths.data() + begin,
-                                   .depth = std::min(block_depth, depth - begin),
-                                   .b = product.b + i * repeats.b + column / panel * product.b_panel_step +
-                                        begin * product.b_step,
-                                   .b_step = product.b_step,
-                                   .c = product.c + i * repeats.c + column,
-                                   .columns = std::min(panel, product.columns - column),
-                                   .bias = product.bias != nullptr ? product.bias + column : nullptr,
-                                   .accumulate = product.accumulate || block > 0,
-                                   .relu = product.activation == FusedActivation::relu && block + 1 == blocks});
+    product.lanewise ? multiply_blocks<true>(product, repeats) : multiply_blocks<false>(product, repeats);
+}
+
+void sum_listed(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias) {
+    Index begin = 0;
+    for (const Index end : ends) {
+        for (Index c = 0; c < channels; c += width) {
+            Vector even = bias != nullptr ? load(bias + c) : splat(0);
+            Vector odd = (end - begin) % 2 == 1 ? load(from + c + terms[end - 1]) : splat(0);
+            for (Index term = begin; term + 1 < end; term += 2) {
+                even = hn::Add(even, load(from + c + terms[term]));
+                odd = hn::Add(odd, load(from + c + terms[term + 1]));
             }
+            store(hn::Add(even, odd), to + c, channels - c);
         }
+        to += channels;
+        begin = end;
     }
 }
 
@@ -144,9 +226,14 @@ namespace fluxnn::detail::simd {
 HWY_EXPORT(vector_lanes);
 HWY_EXPORT(panel_columns);
 HWY_EXPORT(multiply_panels);
+HWY_EXPORT(sum_listed);
 
 Index lanes() { return HWY_DYNAMIC_DISPATCH(vector_lanes)(); }
 Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_columns)(); }
+
+void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias) {
+    HWY_DYNAMIC_DISPATCH(sum_listed)(to, from, terms, ends, channels, bias);
+}
 
 void multiply_each(const Product& first, const Repeats& repeats) {
     HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats);

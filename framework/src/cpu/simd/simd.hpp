@@ -16,6 +16,13 @@ Index lanes();
 Index panel_width();
 inline constexpr Index max_panel_width = 64;
 
+/// Floats that will be needed soon. They may run past an array's end, and are never read.
+struct Upcoming {
+    const float* array = nullptr;
+    Index first = 0;
+    Index count = 0;
+};
+
 /// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
 /// Because rows and depths are tables, this one loop is a matrix product and all three passes of a convolution.
 struct Product {
@@ -33,6 +40,8 @@ struct Product {
     FusedActivation activation = FusedActivation::identity;
     bool accumulate = false;  ///< start from c, not from the bias
     bool lanewise = false;    ///< column n reads a[... + n], as in a depthwise convolution
+    /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
+    std::array<Upcoming, 2> upcoming{};
 };
 
 void multiply(const Product& product);
@@ -47,6 +56,9 @@ struct Repeats {
 
 /// Several products of one shape, without an activation.
 void multiply_each(const Product& first, const Repeats& repeats);
+
+/// Cell i of `to` gets the bias (unless null) and the cells of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
+void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias);
 
 /// A square of cells in a channels-last image.
 struct Tile {
@@ -104,7 +116,8 @@ struct Pooling {
     PoolKind kind;
     Index channels;
     bool partitions;  ///< every input cell is in exactly one window
-    Index* taps;      ///< room for the largest window
+    bool whole;  ///< every window has all its taps, and they are evenly spaced
+    Index* taps;       ///< room for the largest window
 };
 
 /// Both take one sample, and the outputs in `rows` of its first spatial axis.

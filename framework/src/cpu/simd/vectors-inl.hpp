@@ -26,16 +26,32 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(Tag(), from); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Tag(), to); }
 
-/// Stores at most `count` lanes, and touches no other memory.
+/// Stores fewer than all lanes, by halves.
+template <class D>
+HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] float* to, [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr Index half = hn::MaxLanes(D()) / 2;
+    if constexpr (half > 0) {
+        const hn::Half<D> half_tag;
+        auto rest = hn::LowerHalf(half_tag, values);
+        if ((count & half) != 0) {
+            hn::StoreU(rest, half_tag, to);
+            rest = hn::UpperHalf(half_tag, values);
+            to += half;
+        }
+        store_part(half_tag, rest, to, count);
+    }
+#endif
+}
+
+/// Stores at most `count` lanes, and touches no other memory. AVX2's masked store is too slow on AMD cores.
 HWY_INLINE void store(Vector values, float* to, Index count) {
-    if (count >= width) {
+    if (HWY_LIKELY(count >= width)) {
         store(values, to);
-    } else if constexpr (HWY_ARCH_X86 != 0 && width >= 8) {
+    } else if constexpr (width == 16) {
         hn::BlendedStore(values, hn::FirstN(Tag(), count), Tag(), to);
     } else {
-        std::array<float, width> all;
-        store(values, all.data());
-        std::copy_n(all.data(), count, to);
+        store_part(Tag(), values, to, count);
     }
 }
 
