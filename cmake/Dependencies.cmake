@@ -12,4 +12,4 @@ find_path(FLUXNN_XTENSOR_BLAS_INCLUDE_DIR NAMES xtensor-blas/xblas.hpp REQUIRED)
 
 # Both are headers that only the library's own sources see.
 find_package(nlohmann_json REQUIRED)
-find_path(FLUXNN_STB_INCLUDE_DIR NAMES stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_path(FLUXNN_STB_INCLUDE_DIR NAMES stb_image.h PATH_SUFFIXES stb)

@@ -21,7 +21,9 @@ function(fluxnn_add_part name)
     endif()
     target_sources(fluxnn PRIVATE $<TARGET_OBJECTS:${target}>)
     target_include_directories(fluxnn INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-    install(DIRECTORY include/ TYPE INCLUDE PATTERN internal EXCLUDE)
+    if(FLUXNN_INSTALL)
+        install(DIRECTORY include/ TYPE INCLUDE PATTERN internal EXCLUDE)
+    endif()
 endfunction()
 
 # A program that uses the library as any user's would.

@@ -25,14 +25,16 @@ add_library(fluxnn_mpi ${sources})
 add_library(fluxnn::mpi ALIAS fluxnn_mpi)
 fluxnn_set_options(fluxnn_mpi)
 set_target_properties(fluxnn_mpi PROPERTIES
-    EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN"
+    EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN" DEFINE_SYMBOL ""
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(fluxnn_mpi PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(fluxnn_mpi PUBLIC fluxnn PRIVATE MPI::MPI_CXX)
 
-install(TARGETS fluxnn_mpi EXPORT fluxnn-mpi-targets)
-install(EXPORT fluxnn-mpi-targets NAMESPACE fluxnn:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)
-install(DIRECTORY include/ TYPE INCLUDE)
+if(FLUXNN_INSTALL)
+    install(TARGETS fluxnn_mpi EXPORT fluxnn-mpi-targets)
+    install(EXPORT fluxnn-mpi-targets NAMESPACE fluxnn:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)
+    install(DIRECTORY include/ TYPE INCLUDE)
+endif()
 
 if(FLUXNN_BUILD_EXAMPLES)
     find_package(CLI11 REQUIRED)

@@ -26,18 +26,20 @@ add_library(fluxnn_onnx ${sources})
 add_library(fluxnn::onnx ALIAS fluxnn_onnx)
 fluxnn_set_options(fluxnn_onnx)
 set_target_properties(fluxnn_onnx PROPERTIES
-    EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN"
+    EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN" DEFINE_SYMBOL ""
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(fluxnn_onnx
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ${PROJECT_SOURCE_DIR}/training/src)
 target_link_libraries(fluxnn_onnx PUBLIC fluxnn PRIVATE ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf)
 set_source_files_properties(src/file.cpp PROPERTIES COMPILE_DEFINITIONS FLUXNN_VERSION_TEXT="${PROJECT_VERSION}")
 
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)
-install(TARGETS fluxnn_onnx EXPORT fluxnn-onnx-targets)
-install(EXPORT fluxnn-onnx-targets NAMESPACE fluxnn:: DESTINATION ${package_dir})
-install(FILES FindOnnxProto.cmake DESTINATION ${package_dir})
-install(DIRECTORY include/ TYPE INCLUDE)
+if(FLUXNN_INSTALL)
+    set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)
+    install(TARGETS fluxnn_onnx EXPORT fluxnn-onnx-targets)
+    install(EXPORT fluxnn-onnx-targets NAMESPACE fluxnn:: DESTINATION ${package_dir})
+    install(FILES FindOnnxProto.cmake DESTINATION ${package_dir})
+    install(DIRECTORY include/ TYPE INCLUDE)
+endif()
 
 if(FLUXNN_BUILD_TESTS)
     add_subdirectory(tests)

@@ -14,7 +14,7 @@ if ! command -v "$python" >/dev/null; then
     "$conda" create -y -q -p "$PWD/build/peers" --override-channels -c conda-forge python=3.12 pytorch-cpu jax optax
     python=build/peers/bin/python
 fi
-install_packages "${library_packages[@]}"
+install_dependencies
 configure release -DFLUXNN_BUILD_TESTS=OFF
 build release bench_step bench_peak bench_padding
 exec "$python" benchmarks/compare.py "$@"

@@ -4,7 +4,7 @@ set -euo pipefail
 caller=$PWD
 source "$(dirname "$0")/setup.sh"
 
-install_packages "${library_packages[@]}"
+install_dependencies
 configure release -DFLUXNN_BUILD_TESTS=OFF
 build release fashion_mnist
 program=$PWD/build/release/examples/fashion_mnist

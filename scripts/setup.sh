@@ -5,6 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 library_packages=(g++ cmake ninja-build libxtensor-dev libxtensor-blas-dev libopenblas-openmp-dev libhwy-dev zlib1g-dev
     nlohmann-json3-dev libstb-dev libcli11-dev dataset-fashion-mnist)
+test_packages=(libboost-test-dev libopenmpi-dev openmpi-bin libonnx-dev libprotobuf-dev)
+# What every `configure` passes to CMake.
+toolchain_options=()
 
 # Installs those of these Debian packages that are missing.
 install_packages() {
@@ -29,10 +32,39 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Makes the environment of environment.yml in build/conda, unless it is there, and builds with it from here on.
+use_conda() {
+    local conda prefix=$PWD/build/conda
+    if ! cmp -s environment.yml "$prefix/environment.yml"; then
+        conda=$(command -v micromamba mamba conda | head -n 1) || true
+        if [[ -z $conda ]]; then
+            echo "There is no apt here, so the build needs micromamba, mamba or conda: install one of them." >&2
+            return 1
+        fi
+        echo "Installing the compiler and libraries from conda-forge into build/conda"
+        rm -rf "$prefix"
+        CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create -q -p "$prefix" -f environment.yml >/dev/null
+        cp environment.yml "$prefix"
+    fi
+    export PATH=$prefix/bin:$PATH CXX=$prefix/bin/c++ CMAKE_PREFIX_PATH=$prefix
+    # The system's MPI and ONNX do not go with conda's compiler.
+    toolchain_options=(-DFLUXNN_MPI=OFF -DFLUXNN_ONNX=OFF)
+}
+
+# Provides the compiler, the libraries and Fashion-MNIST. The arguments are further Debian packages.
+install_dependencies() {
+    if command -v apt-get >/dev/null; then
+        install_packages "${library_packages[@]}" "$@"
+        return
+    fi
+    use_conda
+    [[ -n ${FLUXNN_DATA:-} || -d /usr/share/datasets/fashion-mnist ]] || scripts/download-fashion-mnist.sh
+}
+
 # configure PRESET [CMAKE OPTIONS...]
 configure() {
     if command -v ccache >/dev/null; then
-        export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+        export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
     fi
     # CI's presets make their own choice. The others build CUDA only where there is a GPU, and for that card.
     local cuda=()
@@ -42,7 +74,7 @@ configure() {
             cuda=(-DFLUXNN_CUDA=AUTO -DCMAKE_CUDA_ARCHITECTURES=native)
         fi
     fi
-    cmake --preset "$1" "${cuda[@]}" "${@:2}" --log-level=NOTICE >/dev/null
+    cmake --preset "$1" "${cuda[@]}" "${toolchain_options[@]}" "${@:2}" --log-level=NOTICE >/dev/null
 }
 
 # build PRESET [TARGETS...]

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 preset=${1:-release}
 
-install_packages "${library_packages[@]}" libboost-test-dev
+install_dependencies "${test_packages[@]}"
 configure "$preset" -DFLUXNN_BUILD_TESTS=ON
 build "$preset"
 ctest --preset "$preset" --parallel "$(nproc)"

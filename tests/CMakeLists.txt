@@ -22,6 +22,7 @@ endforeach()
 
 add_subdirectory(follow_pytorch)
 add_subdirectory(interop)
+add_subdirectory(manual)
 
 # scripts/fuzz.sh links these. Compiling them here keeps them in step with the parsers.
 add_library(fluxnn_fuzz_targets OBJECT fuzz/targets.cpp fuzz/exact_allocator.cpp)

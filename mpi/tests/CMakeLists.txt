@@ -16,13 +16,6 @@ add_mpi_test(an_error_ends_all_ranks 2 fluxnn_mpi_tests fail)
 set_tests_properties(mpi.an_error_ends_all_ranks PROPERTIES PASS_REGULAR_EXPRESSION
     "error on rank 1: train stopped after 1 batch: [^\n]*the loss is not finite.*exit status [1-9]")
 
-# The manual's whole program, which is its only block marked c++.
-set(page ${PROJECT_SOURCE_DIR}/docs/training.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
-file(READ ${page} manual)
-string(REGEX MATCH "```c\\+\\+\n([^`]*)```" block "${manual}")
-file(CONFIGURE OUTPUT manual.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
-fluxnn_add_program(fluxnn_mpi_manual ${CMAKE_CURRENT_BINARY_DIR}/manual.cpp)
+fluxnn_add_manual_program(fluxnn_mpi_manual docs/training.md c++)
 target_link_libraries(fluxnn_mpi_manual PRIVATE fluxnn::mpi)
-target_compile_options(fluxnn_mpi_manual PRIVATE -O0)
 add_mpi_test(manual 2 fluxnn_mpi_manual)

@@ -1,0 +1,115 @@
+#!/usr/bin/env bash
+# Builds and runs tests/install outside the checkout, in each way that docs/install.md offers. It needs Debian, and
+# installs nothing of fluxnn's on the system. After `scripts/test.sh ci`, every object of the library comes from ccache.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+install_dependencies "${test_packages[@]}" ccache git pkg-config dpkg-dev file
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r tests/install "$work/app"
+export CMAKE_GENERATOR=Ninja CMAKE_BUILD_TYPE=Release CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    "$@" >"$work/log" 2>&1 || {
+        cat "$work/log" >&2
+        fail "$*"
+    }
+}
+
+# build_with_package PREFIX [SOURCE [CMAKE OPTIONS...]] leaves the program $work/build/app.
+build_with_package() {
+    rm -rf "$work/build"
+    quietly cmake -S "${2:-$work/app}" -B "$work/build" -DCMAKE_PREFIX_PATH="$1" "${@:3}"
+    grep -q "^fluxnn_DIR:PATH=$1/" "$work/build/CMakeCache.txt" || fail "find_package took a fluxnn from outside $1"
+    quietly cmake --build "$work/build"
+}
+
+# check_prefix KIND PREFIX
+check_prefix() {
+    echo "$1: find_package"
+    build_with_package "$2"
+    quietly "$work/build/app"
+    [[ $(ldd "$work/build/app") == */openblas-openmp/* ]] || fail "the program does not load OpenBLAS's OpenMP build"
+
+    echo "$1: pkg-config"
+    local flags
+    read -ra flags < <(PKG_CONFIG_LIBDIR=$2/lib/pkgconfig pkg-config --cflags --libs fluxnn)
+    quietly c++ -std=c++20 "$work/app/main.cpp" "${flags[@]}" -o "$work/by-pkg-config"
+    LD_LIBRARY_PATH=$2/lib quietly "$work/by-pkg-config"
+}
+
+# check_build KIND BUILD_DIR LIBRARY
+check_build() {
+    local prefix=$work/$1-moved component
+    quietly cmake --build "$2" --target fluxnn fluxnn_mpi fluxnn_onnx
+    quietly cmake --install "$2" --prefix "$work/$1"
+    mv "$work/$1" "$prefix"
+    [[ -f $prefix/lib/$3 ]] || fail "$3 was not installed"
+    if grep -rIlF -e "$PWD/" -e "$work/" "$prefix"; then
+        fail "these files name the checkout or the first prefix"
+    fi
+    check_prefix "$1, moved" "$prefix"
+
+    for component in mpi onnx; do
+        echo "$1, moved: fluxnn::$component"
+        mkdir -p "$work/$component"
+        cp "$work/app/CMakeLists.txt" "$work/$component"
+        cmake -DPAGE="docs/${component/mpi/training}.md" -DFENCE=c++ -DOUTPUT="$work/$component/main.cpp" \
+            -P tests/manual/extract.cmake
+        build_with_package "$prefix" "$work/$component" -DCOMPONENT="$component" -DCMAKE_BUILD_TYPE=Debug
+        [[ $(ldd "$work/build/app") != *"not found"* ]] || fail "the program cannot load its libraries"
+    done
+    (cd "$work" && quietly build/app)  # the last one, since MPI does not start as root
+
+    echo "$1: .deb"
+    quietly cpack --config "$2/CPackConfig.cmake" -B "$work/$1-package"
+    quietly apt-get install --simulate "$work/$1-package"/*.deb
+    dpkg-deb --extract "$work/$1-package"/*.deb "$work/$1-root"
+    build_with_package "$work/$1-root/usr"
+    quietly "$work/build/app"
+}
+
+check_fetch_content() {
+    echo "FetchContent"
+    # A repository of the files as they are now, committed or not.
+    git init -q -b main "$work/repository"
+    git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/repository"
+    git -C "$work/repository" add --all
+    git -C "$work/repository" -c user.name=fluxnn -c user.email=fluxnn@example.org commit -q -m "Working tree"
+
+    local options=(-DFLUXNN_URL="file://$work/repository" -DFLUXNN_CUDA=OFF -DFLUXNN_WARNINGS_AS_ERRORS=ON)
+    quietly cmake -S "$work/app" -B "$work/fetch" "${options[@]}"
+    # The clone is built from as deep a folder as build/ci, so that ccache sees the same relative paths.
+    local clone=$work/fetch/_deps/fluxnn-src
+    local build=$clone/build/app
+    quietly cmake -S "$work/app" -B "$build" "${options[@]}" -DFETCHCONTENT_SOURCE_DIR_FLUXNN="$clone"
+    CCACHE_BASEDIR=$clone quietly cmake --build "$build"
+    quietly "$build/app"
+
+    if ninja -C "$build" -t commands | grep -E "fluxnn-src/(tests|examples|benchmarks|mpi|onnx)/"; then
+        fail "as a subproject, fluxnn built more than the library"
+    fi
+    if ninja -C "$build" -t commands CMakeFiles/app.dir/main.cpp.o | tr ' ' '\n' | grep -E '^-' |
+        grep -vE "^-(I$clone/[a-z]+/include|O3|DNDEBUG|std=gnu\+\+20|M[DTF]|o|c)$"; then
+        fail "these flags leaked into the user's target"
+    fi
+    quietly cmake --install "$build" --prefix "$work/app-prefix"
+    [[ ! -e $work/app-prefix ]] || fail "as a subproject, fluxnn installed files with the user's"
+}
+
+configure ci
+check_build static build/ci libfluxnn.a
+configure ci -B build/ci-shared -DBUILD_SHARED_LIBS=ON -DFLUXNN_BUILD_{TESTS,EXAMPLES,BENCHMARKS}=OFF
+check_build shared build/ci-shared libfluxnn.so
+check_fetch_content
+
+size=$(stat -L -c %s "$work/shared-root/usr/lib/libfluxnn.so")
+((size < 5000000)) || fail "the stripped library has $size bytes, which is over 5 MB"
+echo "All passed. The stripped shared library has $size bytes."
