@@ -29,7 +29,7 @@ Device check_operands(const char* op, const Tensor& x, const Tensor& weight, con
 
 Tensor channel_mean(const Tensor& x) { return mean(x, axes_except(x.rank(), 1), {.keepdims = true}); }
 
-/// Batch norm's first half, from ops that can be differentiated again and exported.
+/// Batch norm's first half, from ops that can be differentiated again.
 struct Standardised {
     Standardised(const Tensor& x, double eps)
         : centre(channel_mean(x)),
@@ -60,12 +60,6 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
     if (x.size() == 0) {
         throw ShapeError(op, text("shape ", x.shape(), " has no values to take statistics from"));
     }
-    if (is_traced(x)) {
-        const Standardised parts(x, eps);
-        return {scale_channels(parts.values, weight.is_none() ? ones({x.shape()[1]}, options_of(x)) : weight, bias,
-                               activation),
-                reshape(parts.centre, -1), reshape(parts.variance, -1)};
-    }
     const Layout layout = preferred_layout(x);
     const Tensor input = in_layout(x, layout);
     const auto per_channel_array = [&] { return empty({x.shape()[1]}, x.dtype(), device); };
@@ -74,6 +68,9 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
         fused_part(activation)};
     const Tensor y = compute(op, empty(x.shape(), x.dtype(), device, layout),
                              [&](Backend& kernels, const Tensor& out) { kernels.batch_norm(out, input, norm); });
+    trace(op, y, input, weight, bias, Scalar(eps), norm.activation);
+    trace_name("batch_norm's mean", norm.mean);
+    trace_name("batch_norm's variance", norm.variance);
     const Saved activated(norm.activation == FusedActivation::identity ? Tensor() : y);
     record(op, y, {input, weight, bias},
            [norm, layout, x = Saved(input), y = activated, weight = Saved(weight),
@@ -105,15 +102,12 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
 Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift, const Activation& activation) {
     constexpr const char* op = "scale_channels";
     const Device device = check_operands(op, x, scale, shift);
-    if (is_traced(x)) {  // an exporter knows these ops
-        const Tensor scaled = x * per_channel(scale, x);
-        return activation(shift.is_none() ? scaled : scaled + per_channel(shift, x));
-    }
     const Normalisation norm{
         .weight = dense(scale), .bias = dense_or_none(shift), .activation = fused_part(activation)};
     const Tensor y =
         compute(op, empty(x.shape(), x.dtype(), device, x.layout()),
                 [&](Backend& kernels, const Tensor& out) { kernels.normalise(out, dense(x, x.layout()), norm); });
+    trace(op, y, x, scale, shift, norm.activation);
     record(op, y, {x, scale, shift},
            [epilogue = EpilogueRule(y, norm.activation, 1, 2), x = Saved(x), scale = Saved(scale)](Backward& back) {
                const Tensor dz = epilogue(back);
