@@ -6,6 +6,7 @@ option(FLUXNN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(FLUXNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FLUXNN_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(FLUXNN_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(FLUXNN_PRECOMPILE_HEADERS "Precompile the standard headers, which speeds up a build without ccache" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)

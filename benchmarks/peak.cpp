@@ -15,7 +15,8 @@ double multiply_adds(float* result) {
     const hn::ScalableTag<float> tag;
     constexpr int rounds = 1'000'000;
     const auto factor = hn::Set(tag, *result);
-    auto a = hn::Iota(tag, 1), b = hn::Iota(tag, 2), c = hn::Iota(tag, 3), d = hn::Iota(tag, 4), e = hn::Iota(tag, 5), f = hn::Iota(tag, 6);
+    auto a = hn::Iota(tag, 1), b = hn::Iota(tag, 2), c = hn::Iota(tag, 3), d = hn::Iota(tag, 4), e = hn::Iota(tag, 5),
+         f = hn::Iota(tag, 6);
     auto g = hn::Neg(a), h = hn::Neg(b), i = hn::Neg(c), j = hn::Neg(d), k = hn::Neg(e), l = hn::Neg(f);
     const auto advance = [&](auto&... sums) HWY_ATTR { ((sums = hn::MulAdd(sums, factor, factor)), ...); };
     for (int round = 0; round < rounds; ++round) {

@@ -22,7 +22,9 @@ void time_workload(const std::string& name, const Flags& flags, Device device) {
     const Chain model = to(workload.model, device);
     const Tensor x = randn(workload.input, {.device = device});
     const Tensor y = randint(0, 10, {workload.input[0]}, {.device = device});
-    TrainStep step([](const Chain& m, const Tensor& in, const Tensor& classes) { return logitcrossentropy(m(in), classes); }, model, setup(Adam(), model));
+    TrainStep step(
+        [](const Chain& m, const Tensor& in, const Tensor& classes) { return logitcrossentropy(m(in), classes); },
+        model, setup(Adam(), model));
     long steps = 0;
     const auto work = [&] {
         step(x, y);
@@ -44,8 +46,9 @@ void time_workload(const std::string& name, const Flags& flags, Device device) {
     for (const Profiler::Row& row : profiler.rows()) {
         flops += row.flops / profiled;
     }
-    std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "flops": )" << flops << R"(, "steps": )" << steps
-              << R"(, "allocations_after_warm_up": )" << memory.system_allocations - warm << "}\n";
+    std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "flops": )" << flops
+              << R"(, "steps": )" << steps << R"(, "allocations_after_warm_up": )" << memory.system_allocations - warm
+              << "}\n";
     if (flags.profile) {
         std::cout << profiler;
     }
@@ -56,7 +59,8 @@ void time_workload(const std::string& name, const Flags& flags, Device device) {
 int main(int argc, char** argv) {
     Flags flags;
     CLI::App app("Times one fluxnn training step: forward, cross-entropy, backward and Adam");
-    app.add_option("workloads", flags.workloads, "Names, perhaps with settings: convnet:width=20,size=27,kernel=2,batch=7");
+    app.add_option("workloads", flags.workloads,
+                   "Names, perhaps with settings: convnet:width=20,size=27,kernel=2,batch=7");
     app.add_option("--device", flags.device)->check(CLI::IsMember({"cpu", "cuda"}));
     app.add_option("--threads", flags.threads)->check(CLI::PositiveNumber);
     app.add_option("--seconds", flags.seconds, "How long to time each");

@@ -17,7 +17,8 @@ double median_ms(const Work& work, double seconds, fluxnn::Device device = {}) {
             work();
         }
         fluxnn::synchronize(device);
-        return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(count);
+        return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+               static_cast<double>(count);
     };
     timed(3);
     const long count = std::max(1L, static_cast<long>(seconds / 7 / timed(2)));

@@ -43,7 +43,8 @@ Conv conv3(int64_t in, int64_t out, int64_t stride = 1, int64_t groups = 1) {
 struct Residual {
     Residual(int64_t in, int64_t out, int64_t stride)
         : body{conv3(in, out, stride), BatchNorm(out, relu), conv3(out, out), BatchNorm(out)},
-          skip(stride == 1 ? Chain() : Chain{Conv({1, 1}, {in, out}, {.stride = stride, .bias = false}), BatchNorm(out)}) {}
+          skip(stride == 1 ? Chain()
+                           : Chain{Conv({1, 1}, {in, out}, {.stride = stride, .bias = false}), BatchNorm(out)}) {}
 
     Tensor operator()(const Tensor& x) const { return relu(body(x) + skip(x)); }
     FLUXNN_LAYER(Residual, body, skip)
@@ -72,8 +73,8 @@ Workload mlp(Settings& get) {
 }
 
 Workload lenet(Settings& get) {
-    return {{Conv({5, 5}, {1, 6}, relu, {.pad = SamePad()}), MaxPool({2, 2}), Conv({5, 5}, {6, 16}, relu), MaxPool({2, 2}), flatten,
-             Dense({400, 120}, relu), Dense({120, 84}, relu), Dense({84, 10})},
+    return {{Conv({5, 5}, {1, 6}, relu, {.pad = SamePad()}), MaxPool({2, 2}), Conv({5, 5}, {6, 16}, relu),
+             MaxPool({2, 2}), flatten, Dense({400, 120}, relu), Dense({120, 84}, relu), Dense({84, 10})},
             {get("batch", 128), 1, 28, 28}};
 }
 
@@ -81,7 +82,8 @@ Workload convnet(Settings& get) {
     const int64_t width = get("width", 32);
     const int64_t size = get("size", 28);
     const Ints kernel = Ints::filled(2, get("kernel", 3));
-    return {{Conv(kernel, {1, width}, relu, {.pad = SamePad()}), MaxPool({2, 2}), Conv(kernel, {width, 2 * width}, relu, {.pad = SamePad()}), MaxPool({2, 2}), flatten,
+    return {{Conv(kernel, {1, width}, relu, {.pad = SamePad()}), MaxPool({2, 2}),
+             Conv(kernel, {width, 2 * width}, relu, {.pad = SamePad()}), MaxPool({2, 2}), flatten,
              Dense({2 * width * (size / 4) * (size / 4), 128}, relu), Dense({128, 10})},
             {get("batch", 128), 1, size, size}};
 }
@@ -104,7 +106,8 @@ Workload separable(Settings& get) {
     int64_t in = width;
     for (const auto& [factor, stride] : {std::pair{2, 1}, {4, 2}, {4, 1}, {8, 2}}) {
         const int64_t out = factor * width;
-        layers.insert(layers.end(), {conv3(in, in, stride, in), BatchNorm(in, relu), Conv({1, 1}, {in, out}, {.bias = false}), BatchNorm(out, relu)});
+        layers.insert(layers.end(), {conv3(in, in, stride, in), BatchNorm(in, relu),
+                                     Conv({1, 1}, {in, out}, {.bias = false}), BatchNorm(out, relu)});
         in = out;
     }
     return {with_head(layers, in), {get("batch", 64), 3, 32, 32}};
@@ -114,7 +117,8 @@ Workload tcn(Settings& get) {
     const int64_t width = get("width", 32);
     std::vector<Layer> layers;
     for (const int dilation : {1, 2, 4, 8, 16, 32}) {
-        layers.emplace_back(Conv({3}, {dilation == 1 ? 8 : width, width}, relu, {.pad = CausalPad(), .dilation = dilation}));
+        layers.emplace_back(
+            Conv({3}, {dilation == 1 ? 8 : width, width}, relu, {.pad = CausalPad(), .dilation = dilation}));
     }
     return {with_head(layers, width), {get("batch", 32), 8, get("size", 256)}};
 }
@@ -123,7 +127,8 @@ Workload tcn(Settings& get) {
 
 Workload make_workload(const std::string& name) {
     static const std::map<std::string, Workload (*)(Settings&)> makers{
-        {"tiny", tiny}, {"mlp", mlp}, {"lenet", lenet}, {"convnet", convnet}, {"resnet20", resnet20}, {"separable", separable}, {"tcn", tcn}};
+        {"tiny", tiny},           {"mlp", mlp}, {"lenet", lenet}, {"convnet", convnet}, {"resnet20", resnet20},
+        {"separable", separable}, {"tcn", tcn}};
     const std::size_t colon = name.find(':');
     const auto maker = makers.find(name.substr(0, colon));
     if (maker == makers.end()) {

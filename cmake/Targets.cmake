@@ -6,6 +6,14 @@ function(fluxnn_set_options target)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
 endfunction()
 
+# Precompiles the usual standard headers, and any others that are given, under FLUXNN_PRECOMPILE_HEADERS.
+function(fluxnn_precompile target)
+    if(FLUXNN_PRECOMPILE_HEADERS)
+        target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map>
+            <memory> <mutex> <optional> <span> <sstream> <unordered_map> <variant> <vector> ${ARGN})
+    endif()
+endfunction()
+
 # One folder of the library, as the object library fluxnn_<name>. It sees the headers of the folder that it USES, and of
 # those below that one, and no others.
 function(fluxnn_add_part name)
@@ -16,6 +24,7 @@ function(fluxnn_add_part name)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
     target_include_directories(${target} PUBLIC include PRIVATE src)
+    fluxnn_precompile(${target})
     if(part_USES)
         target_link_libraries(${target} PUBLIC fluxnn_${part_USES})
     endif()

@@ -10,6 +10,7 @@ target_include_directories(fluxnn_tests SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_
 target_link_libraries(fluxnn_tests PRIVATE Boost::unit_test_framework nlohmann_json::nlohmann_json hwy::hwy ZLIB::ZLIB)
 # The time goes into the library, so optimising the tests would only slow their build.
 target_compile_options(fluxnn_tests PRIVATE -O0)
+fluxnn_precompile(fluxnn_tests <boost/test/unit_test.hpp>)
 
 foreach(file IN LISTS suites)
     cmake_path(GET file STEM suite)

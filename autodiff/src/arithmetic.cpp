@@ -27,7 +27,11 @@ Tensor as_tensor(const char* op, const Operand& operand, const Operand& other) {
 /// Two operands, checked, and what their result looks like.
 struct Pair {
     Pair(const char* name, const Operand& left, const Operand& right)
-        : op(name), a(as_tensor(op, left, right)), b(as_tensor(op, right, left)), shape(broadcast_shape(op, a.shape(), b.shape())), device(check_alike(op, a, b)) {}
+        : op(name),
+          a(as_tensor(op, left, right)),
+          b(as_tensor(op, right, left)),
+          shape(broadcast_shape(op, a.shape(), b.shape())),
+          device(check_alike(op, a, b)) {}
 
     /// An image stays channels-last if a full-size operand is.
     Tensor new_result(DType dtype) const {
@@ -41,16 +45,20 @@ struct Pair {
         } else if (a.dtype() == DType::boolean && kind != BinaryOp::maximum && kind != BinaryOp::minimum) {
             throw ArgumentError(op, "cannot do arithmetic on bool. Use &, | and !, or convert it with cast<T>(x).");
         }
-        return traced(op, compute(op, new_result(a.dtype()), [&](Backend& kernels, const Tensor& out) { kernels.binary(out, kind, a, b); }), a, b);
+        return traced(op,
+                      compute(op, new_result(a.dtype()),
+                              [&](Backend& kernels, const Tensor& out) { kernels.binary(out, kind, a, b); }),
+                      a, b);
     }
 
     /// Records a rule from each operand's slope: a function of dy and both operands, before broadcasting is undone.
     template <class SlopeA, class SlopeB>
     Tensor apply(BinaryOp kind, SlopeA for_a, SlopeB for_b) const {
-        return record(op, apply(kind), {a, b}, [=, a = Saved(a), b = Saved(b), a_shape = a.shape(), b_shape = b.shape()](Backward& back) {
-            back.give(0, [&] { return sum_to(for_a(back.dy, a, b), a_shape); });
-            back.give(1, [&] { return sum_to(for_b(back.dy, a, b), b_shape); });
-        });
+        return record(op, apply(kind), {a, b},
+                      [=, a = Saved(a), b = Saved(b), a_shape = a.shape(), b_shape = b.shape()](Backward& back) {
+                          back.give(0, [&] { return sum_to(for_a(back.dy, a, b), a_shape); });
+                          back.give(1, [&] { return sum_to(for_b(back.dy, a, b), b_shape); });
+                      });
     }
 
     const char* op;
@@ -64,10 +72,11 @@ using Dy = const Tensor&;
 using Value = const Saved&;
 
 Tensor add_or_subtract(const Pair& pair, BinaryOp kind) {
-    return record(pair.op, pair.apply(kind), {pair.a, pair.b}, [kind, a = pair.a.shape(), b = pair.b.shape()](Backward& back) {
-        back.give(0, [&] { return sum_to(back.dy, a); });
-        back.give(1, [&] { return kind == BinaryOp::add ? sum_to(back.dy, b) : -sum_to(back.dy, b); });
-    });
+    return record(pair.op, pair.apply(kind), {pair.a, pair.b},
+                  [kind, a = pair.a.shape(), b = pair.b.shape()](Backward& back) {
+                      back.give(0, [&] { return sum_to(back.dy, a); });
+                      back.give(1, [&] { return kind == BinaryOp::add ? sum_to(back.dy, b) : -sum_to(back.dy, b); });
+                  });
 }
 
 /// What the larger of two operands gets: all of `dy`, or half at a tie.
@@ -77,7 +86,10 @@ Tensor winners_share(Dy dy, const Tensor& own, const Tensor& other) {
 
 Tensor compare(const char* op, CompareOp kind, const Operand& a, const Operand& b) {
     const Pair pair(op, a, b);
-    return traced(op, compute(op, pair.new_result(DType::boolean), [&](Backend& kernels, const Tensor& out) { kernels.compare(out, kind, pair.a, pair.b); }), pair.a, pair.b);
+    return traced(op,
+                  compute(op, pair.new_result(DType::boolean),
+                          [&](Backend& kernels, const Tensor& out) { kernels.compare(out, kind, pair.a, pair.b); }),
+                  pair.a, pair.b);
 }
 
 Tensor logical(const char* op, BinaryOp kind, const Tensor& a, const Tensor& b) {
@@ -91,34 +103,46 @@ Tensor operator+(const Operand& a, const Operand& b) { return add_or_subtract({"
 Tensor operator-(const Operand& a, const Operand& b) { return add_or_subtract({"subtract", a, b}, BinaryOp::subtract); }
 
 Tensor operator*(const Operand& a, const Operand& b) {
-    return Pair("multiply", a, b).apply(BinaryOp::multiply, [](Dy dy, Value, Value y) { return dy * *y; }, [](Dy dy, Value x, Value) { return dy * *x; });
+    return Pair("multiply", a, b)
+        .apply(
+            BinaryOp::multiply, [](Dy dy, Value, Value y) { return dy * *y; },
+            [](Dy dy, Value x, Value) { return dy * *x; });
 }
 
 Tensor operator/(const Operand& a, const Operand& b) {
-    return Pair("divide", a, b).apply(BinaryOp::divide, [](Dy dy, Value, Value y) { return dy / *y; },
-                                      [](Dy dy, Value x, Value y) { return -dy * (*x / *y) / *y; });
+    return Pair("divide", a, b)
+        .apply(
+            BinaryOp::divide, [](Dy dy, Value, Value y) { return dy / *y; },
+            [](Dy dy, Value x, Value y) { return -dy * (*x / *y) / *y; });
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
     // The replaced operands keep 0 * infinity out of the slopes at a base of 0.
-    return Pair("pow", base, exponent).apply(
-        BinaryOp::power, [](Dy dy, Value x, Value p) { return dy * (*p * pow(where((*p == 0) & (*x == 0), 1, *x), *p - 1)); },
-        [](Dy dy, Value x, Value p) { return dy * (pow(*x, *p) * log(where(*x == 0, 1, *x))); });
+    return Pair("pow", base, exponent)
+        .apply(
+            BinaryOp::power,
+            [](Dy dy, Value x, Value p) { return dy * (*p * pow(where((*p == 0) & (*x == 0), 1, *x), *p - 1)); },
+            [](Dy dy, Value x, Value p) { return dy * (pow(*x, *p) * log(where(*x == 0, 1, *x))); });
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
-    return Pair("maximum", a, b).apply(BinaryOp::maximum, [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); },
-                                       [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); });
+    return Pair("maximum", a, b)
+        .apply(
+            BinaryOp::maximum, [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); },
+            [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); });
 }
 
 Tensor minimum(const Operand& a, const Operand& b) {
-    return Pair("minimum", a, b).apply(BinaryOp::minimum, [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); },
-                                       [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); });
+    return Pair("minimum", a, b)
+        .apply(
+            BinaryOp::minimum, [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); },
+            [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); });
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
     if (low.number && high.number && low.number->as<double>() > high.number->as<double>()) {
-        throw ArgumentError("clamp", text("the lower limit, ", low.number->as<double>(), ", is above the upper one, ", high.number->as<double>()));
+        throw ArgumentError("clamp", text("the lower limit, ", low.number->as<double>(), ", is above the upper one, ",
+                                          high.number->as<double>()));
     }
     const Tensor raised = where(x < low, low, x);
     return where(raised > high, high, raised);
@@ -126,12 +150,15 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
 
 Tensor detail::activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y) {
     const Pair pair("activation gradient", dy, y);
-    return record(pair.op, pair.apply(gradient_op(activation)), {dy, y}, [activation, first = Saved(dy), y = Saved(y)](Backward& back) {
-        back.give(0, [&] { return activation_gradient(activation, back.dy, *y); });
-        if (activation != FusedActivation::relu) {
-            back.give(1, [&] { return back.dy * *first * ((activation == FusedActivation::tanh ? 0 : 1) - 2 * *y); });
-        }
-    });
+    return record(pair.op, pair.apply(gradient_op(activation)), {dy, y},
+                  [activation, first = Saved(dy), y = Saved(y)](Backward& back) {
+                      back.give(0, [&] { return activation_gradient(activation, back.dy, *y); });
+                      if (activation != FusedActivation::relu) {
+                          back.give(1, [&] {
+                              return back.dy * *first * ((activation == FusedActivation::tanh ? 0 : 1) - 2 * *y);
+                          });
+                      }
+                  });
 }
 
 Tensor operator==(const Operand& a, const Operand& b) { return compare("equal", CompareOp::equal, a, b); }
@@ -141,7 +168,9 @@ Tensor operator<=(const Operand& a, const Operand& b) { return compare("less or 
 Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
 Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
 Tensor isnan(const Tensor& x) { return compare("isnan", CompareOp::not_equal, x, x); }
-Tensor isfinite(const Tensor& x) { return is_floating(x.dtype()) ? abs(ignore_derivatives(x)) < std::numeric_limits<double>::infinity() : !isnan(x); }
+Tensor isfinite(const Tensor& x) {
+    return is_floating(x.dtype()) ? abs(ignore_derivatives(x)) < std::numeric_limits<double>::infinity() : !isnan(x);
+}
 
 Tensor operator&(const Tensor& a, const Tensor& b) { return logical("and", BinaryOp::minimum, a, b); }
 Tensor operator|(const Tensor& a, const Tensor& b) { return logical("or", BinaryOp::maximum, a, b); }
@@ -153,16 +182,19 @@ Tensor operator!(const Tensor& x) {
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     check_dtype("where", "the condition", condition, DType::boolean);
-    const Pair pair("where", a.number && b.number ? Operand(full({}, *a.number, {.device = condition.device()})) : a, b);
+    const Pair pair("where", a.number && b.number ? Operand(full({}, *a.number, {.device = condition.device()})) : a,
+                    b);
     const Shape shape = broadcast_shape("where", condition.shape(), pair.shape);
     const Tensor& like = pair.a.shape() == shape ? pair.a : pair.b.shape() == shape ? pair.b : condition;
-    const Tensor y = compute("where", empty(shape, pair.a.dtype(), common_device("where", pair.device, condition), like.layout()),
-                             [&](Backend& kernels, const Tensor& out) { kernels.select(out, condition, pair.a, pair.b); });
+    const Tensor y =
+        compute("where", empty(shape, pair.a.dtype(), common_device("where", pair.device, condition), like.layout()),
+                [&](Backend& kernels, const Tensor& out) { kernels.select(out, condition, pair.a, pair.b); });
     trace("where", y, condition, pair.a, pair.b);
-    return record("where", y, {pair.a, pair.b}, [condition = Saved(condition), a = pair.a.shape(), b = pair.b.shape()](Backward& back) {
-        back.give(0, [&] { return sum_to(where(*condition, back.dy, 0), a); });
-        back.give(1, [&] { return sum_to(where(*condition, 0, back.dy), b); });
-    });
+    return record("where", y, {pair.a, pair.b},
+                  [condition = Saved(condition), a = pair.a.shape(), b = pair.b.shape()](Backward& back) {
+                      back.give(0, [&] { return sum_to(where(*condition, back.dy, 0), a); });
+                      back.give(1, [&] { return sum_to(where(*condition, 0, back.dy), b); });
+                  });
 }
 
 }  // namespace fluxnn

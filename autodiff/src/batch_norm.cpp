@@ -57,6 +57,9 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
                            const Activation& activation) {
     constexpr const char* op = "batch_norm";
     const Device device = check_operands(op, x, weight, bias);
+    if (!(eps >= 0)) {
+        throw ArgumentError(op, text("eps must be at least 0, got ", eps));
+    }
     if (x.size() == 0) {
         throw ShapeError(op, text("shape ", x.shape(), " has no values to take statistics from"));
     }

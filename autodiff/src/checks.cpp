@@ -23,13 +23,15 @@ Ints checked_axes(std::string_view caller, const Ints& axes, Index rank) {
 
 void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype) {
     if (x.dtype() != dtype) {
-        throw ArgumentError(caller, text("expected ", role, " to be ", dtype, ", got ", x.dtype(), ". Convert it with cast<T>(x)."));
+        throw ArgumentError(
+            caller, text("expected ", role, " to be ", dtype, ", got ", x.dtype(), ". Convert it with cast<T>(x)."));
     }
 }
 
 void check_floating(std::string_view caller, const Tensor& x) {
     if (!is_floating(x.dtype())) {
-        throw ArgumentError(caller, text("expected float32 or float64, got ", x.dtype(), ". Convert it with cast<float>(x)."));
+        throw ArgumentError(caller,
+                            text("expected float32 or float64, got ", x.dtype(), ". Convert it with cast<float>(x)."));
     }
 }
 
@@ -57,7 +59,8 @@ Device common_device(std::string_view caller, Device device, const Tensor& x) {
         return device;
     }
     if (x.device() != Device::shape_only()) {
-        throw DeviceError(caller, text("cannot mix tensors on ", device, " and on ", x.device(), ". Move one with to(x, device)."));
+        throw DeviceError(
+            caller, text("cannot mix tensors on ", device, " and on ", x.device(), ". Move one with to(x, device)."));
     }
     return x.device();
 }
@@ -70,7 +73,8 @@ Shape broadcast_shape(std::string_view caller, const Shape& a, const Shape& b) {
         if (result[-back] == 1) {
             result[-back] = shorter[-back];
         } else if (shorter[-back] != 1 && shorter[-back] != result[-back]) {
-            throw ShapeError(caller, text("shapes ", a, " and ", b, " do not broadcast: counted from the end, lengths must be equal or 1"));
+            throw ShapeError(caller, text("shapes ", a, " and ", b,
+                                          " do not broadcast: counted from the end, lengths must be equal or 1"));
         }
     }
     return result;

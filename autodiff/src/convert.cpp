@@ -58,16 +58,22 @@ private:
 
 }  // namespace
 
-Tensor detail::in_layout(const Tensor& x, Layout layout) { return is_dense(x, layout) ? x : copy("layout", x, x.dtype(), layout); }
+Tensor detail::in_layout(const Tensor& x, Layout layout) {
+    return is_dense(x, layout) ? x : copy("layout", x, x.dtype(), layout);
+}
 
 Layout detail::preferred_layout(const Tensor& image) {
     return image.device() == Device::shape_only() ? image.layout() : backend_of(image).window_layout(image);
 }
 
-Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? record_copy("cast", alias(x), x) : copy("cast", x, dtype, x.layout()); }
+Tensor cast(const Tensor& x, DType dtype) {
+    return x.dtype() == dtype ? record_copy("cast", alias(x), x) : copy("cast", x, dtype, x.layout());
+}
 Tensor f32(const Tensor& x) { return cast<float>(x); }
 Tensor f64(const Tensor& x) { return cast<double>(x); }
-Tensor to(const Tensor& x, Device device) { return record_copy("to", x.device() == device ? alias(x) : copy_to_device(x, device), x); }
+Tensor to(const Tensor& x, Device device) {
+    return record_copy("to", x.device() == device ? alias(x) : copy_to_device(x, device), x);
+}
 Tensor cpu(const Tensor& x) { return to(x, Device::cpu()); }
 Tensor gpu(const Tensor& x) { return to(x, Device::cuda()); }
 Tensor channels_last(const Tensor& x) { return relaid(x, Layout::channels_last); }

@@ -13,7 +13,8 @@ Tensor forward_pass(const Tensor& x, const Tensor& weight, const ConvGeometry& g
 Tensor data_pass(const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue = {});
 
 double flops_of(Index samples, const Shape& weight, const ConvGeometry& geometry) {
-    return 2.0 * static_cast<double>(samples * geometry.window.output_cells()) * static_cast<double>(element_count(weight));
+    return 2.0 * static_cast<double>(samples * geometry.window.output_cells()) *
+           static_cast<double>(element_count(weight));
 }
 
 Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeometry& geometry) {
@@ -24,37 +25,51 @@ Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeom
     for (int axis = 0; axis < geometry.window.rank; ++axis) {
         shape.push_back(geometry.window.axes[axis].kernel);
     }
-    Tensor dweight = compute("conv filter gradient", empty(shape, x.dtype(), check_alike("conv", x, dy)), [&](Backend& kernels, const Tensor& out) {
+    Tensor dweight = compute(
+        "conv filter gradient", empty(shape, x.dtype(), check_alike("conv", x, dy)),
+        [&](Backend& kernels, const Tensor& out) {
             has_data(x) ? kernels.conv_backward_filter(out, x, dy, geometry) : kernels.fill(out, 0);
-        }, flops_of(x.shape()[0], shape, geometry));
-    return record("conv filter gradient", std::move(dweight), {x, dy}, [geometry, x = Saved(x), dy = Saved(dy)](Backward& back) {
-        back.give(0, [&] { return data_pass(*dy, back.dy, geometry); });
-        back.give(1, [&] { return forward_pass(*x, back.dy, geometry); });
-    });
+        },
+        flops_of(x.shape()[0], shape, geometry));
+    return record("conv filter gradient", std::move(dweight), {x, dy},
+                  [geometry, x = Saved(x), dy = Saved(dy)](Backward& back) {
+                      back.give(0, [&] { return data_pass(*dy, back.dy, geometry); });
+                      back.give(1, [&] { return forward_pass(*x, back.dy, geometry); });
+                  });
 }
 
 /// The forward pass, or if `transposed` the data pass: each takes an image to an image.
-Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& given_weight, const ConvGeometry& geometry, const Epilogue& epilogue) {
+Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& given_weight, const ConvGeometry& geometry,
+                  const Epilogue& epilogue) {
     const char* op = transposed ? "conv transpose" : "conv";
     const Device device = check_alike(op, given_image, given_weight, epilogue.bias);
     const Layout layout = preferred_layout(given_image);
     const Index samples = given_image.shape()[0];
     const Shape& filters = given_weight.shape();
-    Tensor y = empty(transposed ? geometry.window.input_shape(samples, filters[1] * geometry.groups) : geometry.window.output_shape(samples, filters[0]),
+    Tensor y = empty(transposed ? geometry.window.input_shape(samples, filters[1] * geometry.groups)
+                                : geometry.window.output_shape(samples, filters[0]),
                      given_image.dtype(), device, layout);
     const Tensor image = in_layout(given_image, layout);
     const Tensor weight = in_layout(given_weight, Layout::channels_first);
-    compute(op, y, [&](Backend& kernels, const Tensor& out) {
-            const Epilogue dense_epilogue{epilogue.bias.is_none() ? Tensor() : dense(epilogue.bias), epilogue.activation};
-            transposed ? kernels.conv_backward_data(out, image, weight, geometry, dense_epilogue) : kernels.conv_forward(out, image, weight, geometry, dense_epilogue);
-        }, flops_of(samples, filters, geometry));
+    compute(
+        op, y,
+        [&](Backend& kernels, const Tensor& out) {
+            const Epilogue dense_epilogue{epilogue.bias.is_none() ? Tensor() : dense(epilogue.bias),
+                                          epilogue.activation};
+            transposed ? kernels.conv_backward_data(out, image, weight, geometry, dense_epilogue)
+                       : kernels.conv_forward(out, image, weight, geometry, dense_epilogue);
+        },
+        flops_of(samples, filters, geometry));
     trace(op, y, image, weight, epilogue.bias, geometry.window, geometry.groups, epilogue.activation);
     const EpilogueRule epilogue_rule(y, epilogue.activation, 1, 2);
-    return record(op, std::move(y), {image, weight, epilogue.bias}, [transposed, geometry, epilogue_rule, image = Saved(image), weight = Saved(weight)](Backward& back) {
-        const Tensor dz = epilogue_rule(back);
-        back.give(1, [&] { return transposed ? filter_pass(dz, *image, geometry) : filter_pass(*image, dz, geometry); });
-        back.give(0, [&] { return image_pass(!transposed, dz, *weight, geometry, {}); });
-    });
+    return record(op, std::move(y), {image, weight, epilogue.bias},
+                  [transposed, geometry, epilogue_rule, image = Saved(image), weight = Saved(weight)](Backward& back) {
+                      const Tensor dz = epilogue_rule(back);
+                      back.give(1, [&] {
+                          return transposed ? filter_pass(dz, *image, geometry) : filter_pass(*image, dz, geometry);
+                      });
+                      back.give(0, [&] { return image_pass(!transposed, dz, *weight, geometry, {}); });
+                  });
 }
 
 Tensor forward_pass(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue) {
@@ -70,7 +85,8 @@ void check_weight(const Tensor& weight, const Window& window, Index groups) {
     check_floating("conv", weight);
     check_at_least("conv", "groups", groups, 1);
     if (weight.rank() != window.rank() + 2 || weight.shape().from(2) != window.kernel() || weight.size() == 0) {
-        throw ShapeError("conv", text("expected a weight with two channel axes and then the kernel ", window.kernel(), ", got shape ", weight.shape()));
+        throw ShapeError("conv", text("expected a weight with two channel axes and then the kernel ", window.kernel(),
+                                      ", got shape ", weight.shape()));
     }
     if (weight.shape()[0] % groups != 0) {
         throw ArgumentError("conv", text(groups, " groups do not divide ", weight.shape()[0], " channels"));
@@ -83,9 +99,11 @@ void detail::check_image(std::string_view caller, const Tensor& x, std::int64_t 
     const Shape& shape = x.shape();
     check_spatial_rank(caller, shape, spatial_rank);
     if (shape[1] != channels) {
-        constexpr std::array remedies{" For N, W, C data use permutedims(x, {0, 2, 1}).", " For N, H, W, C data use permutedims(x, {0, 3, 1, 2}).",
+        constexpr std::array remedies{" For N, W, C data use permutedims(x, {0, 2, 1}).",
+                                      " For N, H, W, C data use permutedims(x, {0, 3, 1, 2}).",
                                       " For N, D, H, W, C data use permutedims(x, {0, 4, 1, 2, 3})."};
-        throw ShapeError(caller, text("expected ", channels, channels == 1 ? " channel" : " channels", " on axis 1 of ", axis_names(spatial_rank), ", got shape ", shape, '.',
+        throw ShapeError(caller, text("expected ", channels, channels == 1 ? " channel" : " channels", " on axis 1 of ",
+                                      axis_names(spatial_rank), ", got shape ", shape, '.',
                                       shape[-1] == channels ? remedies.at(spatial_rank - 1) : ""));
     }
     if (element_count(shape.from(2)) == 0) {
@@ -94,15 +112,17 @@ void detail::check_image(std::string_view caller, const Tensor& x, std::int64_t 
     check_floating(caller, x);
 }
 
-Tensor detail::conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation, const Window& window, std::int64_t groups) {
+Tensor detail::conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation,
+                    const Window& window, std::int64_t groups) {
     check_weight(weight, window, groups);
     check_image("conv", x, window.rank(), weight.shape()[1] * groups);
     check_shape("conv", "the bias", bias, {weight.shape()[0]});
-    return finish_activation(activation, forward_pass(x, weight, {window_geometry("conv", window, x.shape()), groups}, {bias, fused_part(activation)}));
+    return finish_activation(activation, forward_pass(x, weight, {window_geometry("conv", window, x.shape()), groups},
+                                                      {bias, fused_part(activation)}));
 }
 
-Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation, const Window& window, const Ints& outpad,
-                              std::int64_t groups) {
+Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation,
+                              const Window& window, const Ints& outpad, std::int64_t groups) {
     check_weight(weight, window, groups);
     check_image("conv transpose", x, window.rank(), weight.shape()[0]);
     check_shape("conv transpose", "the bias", bias, {weight.shape()[1] * groups});
@@ -114,7 +134,9 @@ Tensor conv(const Tensor& x, const Tensor& weight, const ConvolveOptions& option
     if (weight.rank() < 3) {
         throw ShapeError("conv", text("expected a weight (out, in / groups, kernel...), got shape ", weight.shape()));
     }
-    return detail::conv(x, weight, {}, identity, Window("conv", weight.shape().from(2), options.stride, options.pad, options.dilation), options.groups);
+    return detail::conv(x, weight, {}, identity,
+                        Window("conv", weight.shape().from(2), options.stride, options.pad, options.dilation),
+                        options.groups);
 }
 
 }  // namespace fluxnn

@@ -9,13 +9,15 @@ namespace {
 void check_index(std::string_view caller, const Tensor& x, const Tensor& index) {
     check_dtype(caller, "the index", index, DType::int64);
     if (index.rank() != x.rank()) {
-        throw ShapeError(caller, text("expected an index with the ", x.rank(), " axes of shape ", x.shape(), ", got shape ", index.shape()));
+        throw ShapeError(caller, text("expected an index with the ", x.rank(), " axes of shape ", x.shape(),
+                                      ", got shape ", index.shape()));
     }
 }
 
 void scatter_into(const Tensor& target, const Tensor& values, Index axis, const Tensor& index) {
     if (has_data(values)) {
-        compute("scatter_add", target, [&](Backend& kernels, const Tensor& out) { kernels.scatter_add(out, values, axis, index); });
+        compute("scatter_add", target,
+                [&](Backend& kernels, const Tensor& out) { kernels.scatter_add(out, values, axis, index); });
     }
 }
 
@@ -33,15 +35,16 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
     const Tensor y = compute("gather", empty(shape, x.dtype(), common_device("gather", x.device(), index), x.layout()),
                              [&](Backend& kernels, const Tensor& out) { kernels.gather(out, x, axis, index); });
     trace("gather", y, x, index, axis);
-    return record("gather", y, {x}, [axis, index = Saved(index), shape = x.shape(), layout = x.layout()](Backward& back) {
-        Shape unbroadcast = back.dy.shape();
-        unbroadcast[axis] = shape[axis];
-        if (is_recording() || !has_data(back.dy) || unbroadcast != shape) {
-            back.give(0, [&] { return sum_to(scatter_add(back.dy, axis, *index, shape[axis]), shape); });
-        } else {
-            scatter_into(back.accumulator(0, shape, layout), back.dy, axis, *index);
-        }
-    });
+    return record("gather", y, {x},
+                  [axis, index = Saved(index), shape = x.shape(), layout = x.layout()](Backward& back) {
+                      Shape unbroadcast = back.dy.shape();
+                      unbroadcast[axis] = shape[axis];
+                      if (is_recording() || !has_data(back.dy) || unbroadcast != shape) {
+                          back.give(0, [&] { return sum_to(scatter_add(back.dy, axis, *index, shape[axis]), shape); });
+                      } else {
+                          scatter_into(back.accumulator(0, shape, layout), back.dy, axis, *index);
+                      }
+                  });
 }
 
 Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index, std::int64_t length) {
@@ -50,12 +53,14 @@ Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index,
     check_index("scatter_add", values, index);
     check_at_least("scatter_add", "length", length, values.size() > 0 ? 1 : 0);
     if (broadcast_shape("scatter_add", values.shape(), index.shape()) != values.shape()) {
-        throw ShapeError("scatter_add", text("an index of shape ", index.shape(), " does not broadcast to the values' shape ", values.shape()));
+        throw ShapeError("scatter_add", text("an index of shape ", index.shape(),
+                                             " does not broadcast to the values' shape ", values.shape()));
     }
     Shape shape = values.shape();
     shape[axis] = length;
-    const Tensor y = compute("fill", empty(shape, values.dtype(), common_device("scatter_add", values.device(), index), values.layout()),
-                             [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });
+    const Tensor y = compute(
+        "fill", empty(shape, values.dtype(), common_device("scatter_add", values.device(), index), values.layout()),
+        [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });
     scatter_into(y, values, axis, index);
     trace("scatter_add", y, values, index, axis);
     return record("scatter_add", y, {values}, [axis, index = Saved(index), shape = values.shape()](Backward& back) {

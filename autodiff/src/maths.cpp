@@ -18,15 +18,20 @@ Tensor apply(const char* op, UnaryOp kind, const Tensor& x) {
     } else if (x.dtype() == DType::boolean) {
         throw ArgumentError(op, "expected numbers, got bool. Convert it with cast<T>(x).");
     }
-    return traced(op, compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.unary(out, kind, x); }), x);
+    return traced(
+        op, compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.unary(out, kind, x); }), x);
 }
 
 Tensor with_slope(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Slope slope) {
-    return record(op, y, {x}, [slope, needed = Saved(needed)](Backward& back) { back.give(0, [&] { return slope(back.dy, *needed); }); });
+    return record(op, y, {x}, [slope, needed = Saved(needed)](Backward& back) {
+        back.give(0, [&] { return slope(back.dy, *needed); });
+    });
 }
 
 /// A function whose slope follows from its argument.
-Tensor by_argument(const char* op, UnaryOp kind, const Tensor& x, Slope slope) { return with_slope(op, apply(op, kind, x), x, x, slope); }
+Tensor by_argument(const char* op, UnaryOp kind, const Tensor& x, Slope slope) {
+    return with_slope(op, apply(op, kind, x), x, x, slope);
+}
 
 /// A function whose slope follows from its result.
 Tensor by_result(const char* op, UnaryOp kind, const Tensor& x, Slope slope) {
@@ -45,23 +50,46 @@ Tensor operator-(const Tensor& x) {
     return with_slope("negate", apply("negate", UnaryOp::negate, x), x, {}, [](In dy, In) { return -dy; });
 }
 
-Tensor abs(const Tensor& x) { return by_argument("abs", UnaryOp::abs, x, [](In dy, In v) { return dy * sign(v); }); }
+Tensor abs(const Tensor& x) {
+    return by_argument("abs", UnaryOp::abs, x, [](In dy, In v) { return dy * sign(v); });
+}
 Tensor square(const Tensor& x) { return x * x; }
 Tensor relu(const Tensor& x) { return by_result("relu", UnaryOp::relu, x, activation_slope<FusedActivation::relu>); }
 Tensor tanh(const Tensor& x) { return by_result("tanh", UnaryOp::tanh, x, activation_slope<FusedActivation::tanh>); }
-Tensor sigmoid(const Tensor& x) { return by_result("sigmoid", UnaryOp::sigmoid, x, activation_slope<FusedActivation::sigmoid>); }
-Tensor sqrt(const Tensor& x) { return by_result("sqrt", UnaryOp::sqrt, x, [](In dy, In y) { return dy / (y * 2); }); }
-Tensor exp(const Tensor& x) { return by_result("exp", UnaryOp::exp, x, [](In dy, In y) { return dy * y; }); }
-Tensor expm1(const Tensor& x) { return by_argument("expm1", UnaryOp::expm1, x, [](In dy, In v) { return dy * exp(v); }); }
-Tensor log(const Tensor& x) { return by_argument("log", UnaryOp::log, x, [](In dy, In v) { return dy / v; }); }
-Tensor log1p(const Tensor& x) { return by_argument("log1p", UnaryOp::log1p, x, [](In dy, In v) { return dy / (v + 1); }); }
-Tensor sin(const Tensor& x) { return by_argument("sin", UnaryOp::sin, x, [](In dy, In v) { return dy * cos(v); }); }
-Tensor cos(const Tensor& x) { return by_argument("cos", UnaryOp::cos, x, [](In dy, In v) { return -dy * sin(v); }); }
-Tensor tan(const Tensor& x) { return by_result("tan", UnaryOp::tan, x, [](In dy, In y) { return dy * (square(y) + 1); }); }
-Tensor atan(const Tensor& x) { return by_argument("atan", UnaryOp::atan, x, [](In dy, In v) { return dy / (square(v) + 1); }); }
+Tensor sigmoid(const Tensor& x) {
+    return by_result("sigmoid", UnaryOp::sigmoid, x, activation_slope<FusedActivation::sigmoid>);
+}
+Tensor sqrt(const Tensor& x) {
+    return by_result("sqrt", UnaryOp::sqrt, x, [](In dy, In y) { return dy / (y * 2); });
+}
+Tensor exp(const Tensor& x) {
+    return by_result("exp", UnaryOp::exp, x, [](In dy, In y) { return dy * y; });
+}
+Tensor expm1(const Tensor& x) {
+    return by_argument("expm1", UnaryOp::expm1, x, [](In dy, In v) { return dy * exp(v); });
+}
+Tensor log(const Tensor& x) {
+    return by_argument("log", UnaryOp::log, x, [](In dy, In v) { return dy / v; });
+}
+Tensor log1p(const Tensor& x) {
+    return by_argument("log1p", UnaryOp::log1p, x, [](In dy, In v) { return dy / (v + 1); });
+}
+Tensor sin(const Tensor& x) {
+    return by_argument("sin", UnaryOp::sin, x, [](In dy, In v) { return dy * cos(v); });
+}
+Tensor cos(const Tensor& x) {
+    return by_argument("cos", UnaryOp::cos, x, [](In dy, In v) { return -dy * sin(v); });
+}
+Tensor tan(const Tensor& x) {
+    return by_result("tan", UnaryOp::tan, x, [](In dy, In y) { return dy * (square(y) + 1); });
+}
+Tensor atan(const Tensor& x) {
+    return by_argument("atan", UnaryOp::atan, x, [](In dy, In v) { return dy / (square(v) + 1); });
+}
 
 Tensor erf(const Tensor& x) {
-    return by_argument("erf", UnaryOp::erf, x, [](In dy, In v) { return dy * exp(-square(v)) * (2 * std::numbers::inv_sqrtpi); });
+    return by_argument("erf", UnaryOp::erf, x,
+                       [](In dy, In v) { return dy * exp(-square(v)) * (2 * std::numbers::inv_sqrtpi); });
 }
 
 // Steps are flat, so they need no rule.

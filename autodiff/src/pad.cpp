@@ -12,7 +12,8 @@ namespace {
 
 void check_form(std::string_view caller, std::string_view option, Index size, Index axes) {
     if (size != 1 && size != 2 && size != 2 * axes) {
-        throw ArgumentError(caller, text(option, " takes one number, or (before, after) once or for each of the ", axes, " axes; got ", size, " numbers"));
+        throw ArgumentError(caller, text(option, " takes one number, or (before, after) once or for each of the ", axes,
+                                         " axes; got ", size, " numbers"));
     }
 }
 
@@ -32,7 +33,8 @@ struct Cropped {
             const Index begin = std::max<Index>(-before, 0);
             const Index end = x.shape()[axis] - std::max<Index>(-after, 0);
             if (begin > end) {
-                throw ShapeError("pad", text("cannot crop ", begin + x.shape()[axis] - end, " cells from axis ", axis, " of shape ", x.shape()));
+                throw ShapeError("pad", text("cannot crop ", begin + x.shape()[axis] - end, " cells from axis ", axis,
+                                             " of shape ", x.shape()));
             }
             kept = slice(kept, axis, begin, end);
             added[2 * axis] = std::max<Index>(before, 0);
@@ -66,8 +68,9 @@ Shape along(const Tensor& x, Index axis, Index length) { return with_length(Ints
 
 Tensor copy_cells(const Tensor& x, Index axis, Index before, Index after, PadMode mode) {
     const Index length = x.shape()[axis];
-    const Tensor cells = compute("pad map", empty(along(x, axis, before + length + after), DType::int64, x.device()),
-                                 [&](Backend& kernels, const Tensor& out) { kernels.index_map(out, length, before, mode); });
+    const Tensor cells =
+        compute("pad map", empty(along(x, axis, before + length + after), DType::int64, x.device()),
+                [&](Backend& kernels, const Tensor& out) { kernels.index_map(out, length, before, mode); });
     trace("pad map", cells, length, before, after, mode);
     return gather(x, axis, cells);
 }
@@ -81,14 +84,10 @@ Tensor ramp(const Tensor& edge, Index axis, Index width, double end, bool is_aft
 Tensor statistic(const Tensor& cells, Index axis, PadMode mode) {
     constexpr ReduceOptions keep{.keepdims = true};
     switch (mode) {
-        case PadMode::maximum:
-            return max(cells, {axis}, keep);
-        case PadMode::minimum:
-            return min(cells, {axis}, keep);
-        case PadMode::mean:
-            return mean(cells, {axis}, keep);
-        default:
-            return median(cells, axis, keep);
+        case PadMode::maximum: return max(cells, {axis}, keep);
+        case PadMode::minimum: return min(cells, {axis}, keep);
+        case PadMode::mean: return mean(cells, {axis}, keep);
+        default: return median(cells, axis, keep);
     }
 }
 
@@ -106,7 +105,8 @@ Tensor border(const Tensor& x, Index axis, Index width, Index side, const PadOpt
     // NumPy works these out in float64 for integers, then rounds a ramp down and a statistic to the nearest.
     const bool rounds = !is_floating(x.dtype()) && options.mode != PadMode::maximum && options.mode != PadMode::minimum;
     cells = rounds ? f64(cells) : cells;
-    const Tensor values = ramps ? ramp(cells, axis, width, on_side(options.value.list, side).as<double>(), is_after) : statistic(cells, axis, options.mode);
+    const Tensor values = ramps ? ramp(cells, axis, width, on_side(options.value.list, side).as<double>(), is_after)
+                                : statistic(cells, axis, options.mode);
     return broadcast_to(rounds ? cast(ramps ? floor(values) : round(values), x.dtype()) : values, shape);
 }
 
@@ -131,7 +131,8 @@ Tensor detail::pad_from(const Tensor& x, std::int64_t first_axis, const Ints& wi
     }
     const Tensor padded = cropped.filled_by([&](const Tensor& y, Index axis, Index before, Index after) {
         if (options.mode != PadMode::constant && y.shape()[axis] == 0) {
-            throw ShapeError("pad", text("axis ", axis, " of shape ", y.shape(), " is empty, so ", options.mode, " has nothing to fill from"));
+            throw ShapeError("pad", text("axis ", axis, " of shape ", y.shape(), " is empty, so ", options.mode,
+                                         " has nothing to fill from"));
         }
         if (options.mode >= PadMode::edge && options.mode <= PadMode::wrap) {
             return copy_cells(y, axis, before, after, options.mode);
@@ -151,7 +152,8 @@ Tensor pad(const Tensor& x, const Ints& widths, const PadFunction& fill) {
     }
     return Cropped(x, 0, widths).filled_by([&](const Tensor& y, Index axis, Index before, Index after) {
         Tensor filled = fill(y, axis, before, after);
-        check_shape("pad", "the function's result", filled, with_length(y.shape(), axis, before + y.shape()[axis] + after));
+        check_shape("pad", "the function's result", filled,
+                    with_length(y.shape(), axis, before + y.shape()[axis] + after));
         check_alike("pad", filled, y);
         return filled;
     });

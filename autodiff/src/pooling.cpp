@@ -13,14 +13,17 @@ const char* name_of(PoolKind kind) { return kind == PoolKind::max ? "maxpool" : 
 
 /// Pooling is linear in `values` once `x` has chosen the maxima, so the pass and its adjoint are each other's rule.
 /// `x` is none for a mean.
-Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, const PoolGeometry& geometry, Layout layout) {
+Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, const PoolGeometry& geometry,
+                 Layout layout) {
     const char* op = name_of(geometry.kind);
     const Tensor values = in_layout(given_values, layout);
     const Shape& shape = values.shape();
-    const Shape result = adjoint ? geometry.window.input_shape(shape[0], shape[1]) : geometry.window.output_shape(shape[0], shape[1]);
-    Tensor y = compute(op, empty(result, values.dtype(), values.device(), layout), [&](Backend& kernels, const Tensor& out) {
-        adjoint ? kernels.pool_backward(out, values, x, geometry) : kernels.pool_forward(out, values, x, geometry);
-    });
+    const Shape result =
+        adjoint ? geometry.window.input_shape(shape[0], shape[1]) : geometry.window.output_shape(shape[0], shape[1]);
+    Tensor y =
+        compute(op, empty(result, values.dtype(), values.device(), layout), [&](Backend& kernels, const Tensor& out) {
+            adjoint ? kernels.pool_backward(out, values, x, geometry) : kernels.pool_forward(out, values, x, geometry);
+        });
     trace(adjoint ? "pool gradient" : op, y, values, geometry.window, geometry.kind);
     return record(op, std::move(y), {values}, [adjoint, geometry, layout, x = Saved(x)](Backward& back) {
         back.give(0, [&] { return pool_pass(!adjoint, back.dy, *x, geometry, layout); });
@@ -33,7 +36,9 @@ Tensor pool(const Tensor& x, const PoolGeometry& geometry) {
     return pool_pass(false, image, geometry.kind == PoolKind::max ? image : Tensor(), geometry, layout);
 }
 
-void check_pool_input(const char* op, const Tensor& x, Index spatial_rank) { check_image(op, x, spatial_rank, x.rank() > 1 ? x.shape()[1] : 0); }
+void check_pool_input(const char* op, const Tensor& x, Index spatial_rank) {
+    check_image(op, x, spatial_rank, x.rank() > 1 ? x.shape()[1] : 0);
+}
 
 Tensor sliding_pool(const Tensor& x, const Window& window, PoolKind kind) {
     const char* op = name_of(kind);
@@ -44,7 +49,8 @@ Tensor sliding_pool(const Tensor& x, const Window& window, PoolKind kind) {
         const AxisGeometry& axis = geometry.axes[i];
         for (Index output = 0; axis.dilation > axis.input && output < axis.output; ++output) {
             if (axis.cells(output).count == 0) {
-                throw ShapeError(op, text("window ", output, " on axis ", i + 2, " of shape ", x.shape(), " holds nothing but padding. Use a smaller dilation or a larger input."));
+                throw ShapeError(op, text("window ", output, " on axis ", i + 2, " of shape ", x.shape(),
+                                          " holds nothing but padding. Use a smaller dilation or a larger input."));
             }
         }
     }
@@ -58,7 +64,8 @@ Tensor adaptive_pool(const Tensor& x, const Ints& given_output, PoolKind kind) {
     Geometry geometry{static_cast<int>(output.size())};
     for (int i = 0; i < geometry.rank; ++i) {
         if (x.shape()[i + 2] > max_window_value) {
-            throw ShapeError(op, text("an adaptive pool takes at most ", max_window_value, " cells on an axis, got shape ", x.shape()));
+            throw ShapeError(op, text("an adaptive pool takes at most ", max_window_value,
+                                      " cells on an axis, got shape ", x.shape()));
         }
         geometry.axes[i] = {.input = x.shape()[i + 2], .output = output[i], .adaptive = true};
     }
@@ -67,11 +74,13 @@ Tensor adaptive_pool(const Tensor& x, const Ints& given_output, PoolKind kind) {
 
 }  // namespace
 
-Window detail::pool_window(std::string_view caller, const Ints& window, const Ints& stride, const Padding& pad, const Ints& dilation, bool ceil_mode) {
+Window detail::pool_window(std::string_view caller, const Ints& window, const Ints& stride, const Padding& pad,
+                           const Ints& dilation, bool ceil_mode) {
     const Window resolved(caller, window, stride.empty() ? window : stride, pad, dilation, ceil_mode);
     for (Index side = 0; side < resolved.pad().size(); ++side) {
         if (resolved.pad()[side] >= resolved.span(side / 2)) {
-            throw ArgumentError(caller, text("padding must be shorter than the window, which spans ", resolved.span(side / 2), " cells; got ", resolved.pad()[side]));
+            throw ArgumentError(caller, text("padding must be shorter than the window, which spans ",
+                                             resolved.span(side / 2), " cells; got ", resolved.pad()[side]));
         }
     }
     return resolved;
@@ -91,14 +100,21 @@ Tensor detail::meanpool(const Tensor& x, const Window& window, bool count_includ
 }
 
 Tensor maxpool(const Tensor& x, const Extents& window, const MaxPoolOptions& options) {
-    return detail::maxpool(x, pool_window("maxpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode));
+    return detail::maxpool(
+        x, pool_window("maxpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode));
 }
 
 Tensor meanpool(const Tensor& x, const Extents& window, const MeanPoolOptions& options) {
-    return detail::meanpool(x, pool_window("meanpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode), options.count_include_pad);
+    return detail::meanpool(
+        x, pool_window("meanpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode),
+        options.count_include_pad);
 }
 
-Tensor adaptive_maxpool(const Tensor& x, const Extents& output) { return adaptive_pool(x, output.lengths, PoolKind::max); }
-Tensor adaptive_meanpool(const Tensor& x, const Extents& output) { return adaptive_pool(x, output.lengths, PoolKind::mean_without_padding); }
+Tensor adaptive_maxpool(const Tensor& x, const Extents& output) {
+    return adaptive_pool(x, output.lengths, PoolKind::max);
+}
+Tensor adaptive_meanpool(const Tensor& x, const Extents& output) {
+    return adaptive_pool(x, output.lengths, PoolKind::mean_without_padding);
+}
 
 }  // namespace fluxnn

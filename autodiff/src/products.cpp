@@ -14,14 +14,20 @@ Tensor multiply(const char* op, const Tensor& a, const Tensor& b, const Epilogue
     const Index depth = std::exchange(shape[-1], b.shape()[-1]);
     Tensor y = empty(shape, a.dtype(), device);
     const double flops = 2.0 * static_cast<double>(y.size()) * static_cast<double>(depth);
-    return compute(op, std::move(y), [&](Backend& kernels, const Tensor& out) { depth == 0 ? kernels.fill(out, 0) : kernels.matmul(out, a, b, epilogue); }, flops);
+    return compute(
+        op, std::move(y),
+        [&](Backend& kernels, const Tensor& out) {
+            depth == 0 ? kernels.fill(out, 0) : kernels.matmul(out, a, b, epilogue);
+        },
+        flops);
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
-    return record("matmul", traced("matmul", multiply("matmul", a, b, {}, check_alike("matmul", a, b)), a, b), {a, b}, [a = Saved(a), b = Saved(b)](Backward& back) {
-        back.give(0, [&] { return product(back.dy, transpose(*b)); });
-        back.give(1, [&] { return product(transpose(*a), back.dy); });
-    });
+    return record("matmul", traced("matmul", multiply("matmul", a, b, {}, check_alike("matmul", a, b)), a, b), {a, b},
+                  [a = Saved(a), b = Saved(b)](Backward& back) {
+                      back.give(0, [&] { return product(back.dy, transpose(*b)); });
+                      back.give(1, [&] { return product(transpose(*a), back.dy); });
+                  });
 }
 
 Shape leading(const Tensor& x, Index left_out) {
@@ -52,14 +58,16 @@ Tensor on_rows(const Tensor& x, const F& f) {
 
 Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FusedActivation activation) {
     const Device device = check_alike("linear", x, weight, bias);
-    Tensor y = multiply("linear", x, transposed_view(weight), {bias.is_none() ? bias : dense(bias), activation}, device);
+    Tensor y =
+        multiply("linear", x, transposed_view(weight), {bias.is_none() ? bias : dense(bias), activation}, device);
     trace("linear", y, x, weight, bias, activation);
     const EpilogueRule epilogue(y, activation, 1, 2);
-    return record("linear", std::move(y), {x, weight, bias}, [x = Saved(x), weight = Saved(weight), epilogue](Backward& back) {
-        const Tensor dz = epilogue(back);
-        back.give(0, [&] { return product(dz, *weight); });
-        back.give(1, [&] { return product(transpose(dz), *x); });
-    });
+    return record("linear", std::move(y), {x, weight, bias},
+                  [x = Saved(x), weight = Saved(weight), epilogue](Backward& back) {
+                      const Tensor dz = epilogue(back);
+                      back.give(0, [&] { return product(dz, *weight); });
+                      back.give(1, [&] { return product(transpose(dz), *x); });
+                  });
 }
 
 }  // namespace
@@ -67,7 +75,8 @@ Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, F
 Tensor matmul(const Tensor& a, const Tensor& b) {
     check_floating("matmul", a);
     if (a.rank() == 0 || b.rank() == 0 || a.shape()[-1] != b.shape()[b.rank() == 1 ? 0 : -2]) {
-        throw ShapeError("matmul", text("cannot multiply shapes ", a.shape(), " and ", b.shape(), ": the columns of one must match the rows of the other"));
+        throw ShapeError("matmul", text("cannot multiply shapes ", a.shape(), " and ", b.shape(),
+                                        ": the columns of one must match the rows of the other"));
     }
     if (b.rank() == 1) {
         return squeeze(matmul(a, unsqueeze(b, 1)), -1);
@@ -88,15 +97,19 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation) {
     if (weight.rank() != 2 || weight.shape()[1] == 0) {
-        throw ShapeError("linear", text("expected a weight (out, in) with at least one input, got shape ", weight.shape()));
+        throw ShapeError("linear",
+                         text("expected a weight (out, in) with at least one input, got shape ", weight.shape()));
     }
     if (x.rank() == 0 || x.shape()[-1] != weight.shape()[1]) {
         const bool flattens = x.rank() > 2 && element_count(x.shape().from(1)) == weight.shape()[1];
-        throw ShapeError("linear", text("expected ", weight.shape()[1], " features on the last axis, got shape ", x.shape(), flattens ? ". Put flatten before it." : ""));
+        throw ShapeError("linear", text("expected ", weight.shape()[1], " features on the last axis, got shape ",
+                                        x.shape(), flattens ? ". Put flatten before it." : ""));
     }
     check_floating("linear", x);
     check_shape("linear", "the bias", bias, {weight.shape()[0]});
-    return finish_activation(activation, on_rows(x, [&](const Tensor& rows) { return fused_linear(rows, weight, bias, fused_part(activation)); }));
+    return finish_activation(activation, on_rows(x, [&](const Tensor& rows) {
+                                 return fused_linear(rows, weight, bias, fused_part(activation));
+                             }));
 }
 
 }  // namespace fluxnn

@@ -46,7 +46,8 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     }
     line("op", "pass", "result", "calls", "ms", "%", "GFLOP/s");
     for (const Profiler::Row& row : rows) {
-        line(row.op, row.backward ? "backward" : "forward", detail::text(row.shape), row.calls, row.seconds * 1e3, 100 * row.seconds / total,
+        line(row.op, row.backward ? "backward" : "forward", detail::text(row.shape), row.calls, row.seconds * 1e3,
+             100 * row.seconds / total,
              row.flops > 0 ? detail::text(std::fixed, std::setprecision(1), row.flops / row.seconds / 1e9) : "");
     }
     line("total", "", "", "", total * 1e3);

@@ -14,7 +14,8 @@ Ints all_axes(const Tensor& x) { return axes_except(x.rank(), -1); }
 
 /// The shapes of a reduction.
 struct Reduction {
-    Reduction(const char* name, const Tensor& x, const Ints& given, bool keepdims) : op(name), axes(checked_axes(op, given, x.rank())), kept(x.shape()) {
+    Reduction(const char* name, const Tensor& x, const Ints& given, bool keepdims)
+        : op(name), axes(checked_axes(op, given, x.rank())), kept(x.shape()) {
         for (Index axis = 0; axis < x.rank(); ++axis) {
             const bool reduced = std::ranges::count(axes, axis) > 0;
             count *= reduced ? std::exchange(kept[axis], 1) : 1;
@@ -46,11 +47,12 @@ struct Reduction {
 
 /// `y` was picked from each group of `x`, and the cells that equal it share its gradient.
 Tensor record_choice(const Reduction& reduction, const Tensor& y, const Tensor& x) {
-    return record(reduction.op, y, {x}, [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](Backward& back) {
-        const Tensor chosen = (*x == reshaped(*y, kept)) | isnan(*x);
-        const Tensor ties = cast(sum(chosen, axes, keep), back.dy.dtype());
-        back.give(0, [&] { return where(chosen, reshape(back.dy, kept) / ties, 0); });
-    });
+    return record(reduction.op, y, {x},
+                  [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](Backward& back) {
+                      const Tensor chosen = (*x == reshaped(*y, kept)) | isnan(*x);
+                      const Tensor ties = cast(sum(chosen, axes, keep), back.dy.dtype());
+                      back.give(0, [&] { return where(chosen, reshape(back.dy, kept) / ties, 0); });
+                  });
 }
 
 Tensor extreme(const char* op, ReduceOp kind, const Tensor& x, const Ints& axes, ReduceOptions options) {
@@ -127,8 +129,12 @@ Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options) {
     return reshape(log(where(masked, 1, total)) + largest, reduction.result);
 }
 
-Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options) { return extreme("max", ReduceOp::max, x, axes, options); }
-Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options) { return extreme("min", ReduceOp::min, x, axes, options); }
+Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    return extreme("max", ReduceOp::max, x, axes, options);
+}
+Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    return extreme("min", ReduceOp::min, x, axes, options);
+}
 
 Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options) {
     check_floating("median", x);
@@ -144,8 +150,12 @@ Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options) {
     return reduction.count % 2 == 1 ? ranked(middle) : (ranked(middle - 1) + ranked(middle)) / 2;
 }
 
-Tensor argmax(const Tensor& x, std::int64_t axis, ReduceOptions options) { return position_of_extreme("argmax", true, x, axis, options); }
-Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options) { return position_of_extreme("argmin", false, x, axis, options); }
+Tensor argmax(const Tensor& x, std::int64_t axis, ReduceOptions options) {
+    return position_of_extreme("argmax", true, x, axis, options);
+}
+Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options) {
+    return position_of_extreme("argmin", false, x, axis, options);
+}
 
 Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
@@ -159,10 +169,12 @@ Tensor argmin(const Tensor& x) { return argmin(reshape(x, {x.size()}), 0); }
 Tensor argsort(const Tensor& x, std::int64_t axis, SortOptions options) {
     axis = checked_axis("sort", axis, x.rank());
     Tensor y = compute("argsort", empty(x.shape(), DType::int64, x.device(), x.layout()),
-                   [&](Backend& kernels, const Tensor& out) { kernels.argsort(out, x, axis, options.descending); });
+                       [&](Backend& kernels, const Tensor& out) { kernels.argsort(out, x, axis, options.descending); });
     return traced("argsort", std::move(y), x, axis, options.descending);
 }
 
-Tensor sort(const Tensor& x, std::int64_t axis, SortOptions options) { return gather(x, axis, argsort(x, axis, options)); }
+Tensor sort(const Tensor& x, std::int64_t axis, SortOptions options) {
+    return gather(x, axis, argsort(x, axis, options));
+}
 
 }  // namespace fluxnn

@@ -37,7 +37,11 @@ class EpilogueRule {
 public:
     /// The bias lies along `axis` of the result `y`, and is the op's input number `bias_input`.
     EpilogueRule(const Tensor& y, FusedActivation activation, Index axis, std::size_t bias_input)
-        : y_(activation == FusedActivation::identity ? Tensor() : y), activation_(activation), layout_(y.layout()), axis_(axis), bias_input_(bias_input) {}
+        : y_(activation == FusedActivation::identity ? Tensor() : y),
+          activation_(activation),
+          layout_(y.layout()),
+          axis_(axis),
+          bias_input_(bias_input) {}
 
     /// Gives the bias its gradient, and returns the gradient before the epilogue, dense in the result's layout.
     Tensor operator()(Backward& back) const;

@@ -22,7 +22,8 @@ Shape with_free_length(const Tensor& x, Shape shape) {
         *free = x.size() / others;
     }
     if (element_count(shape) != x.size()) {
-        throw ShapeError("reshape", text("cannot arrange the ", x.size(), " elements of shape ", x.shape(), " as ", wanted));
+        throw ShapeError("reshape",
+                         text("cannot arrange the ", x.size(), " elements of shape ", x.shape(), " as ", wanted));
     }
     return shape;
 }
@@ -33,7 +34,8 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
     const Shape resolved = with_free_length(x, shape);
     Tensor y = resolved == x.shape() ? alias(x) : reshaped(x, resolved);
     trace("reshape", y, x);
-    return record("reshape", std::move(y), {x}, [shape = x.shape()](Backward& back) { back.give(0, [&] { return reshape(back.dy, shape); }); });
+    return record("reshape", std::move(y), {x},
+                  [shape = x.shape()](Backward& back) { back.give(0, [&] { return reshape(back.dy, shape); }); });
 }
 
 Tensor flatten(const Tensor& x) {
@@ -45,7 +47,8 @@ Tensor flatten(const Tensor& x) {
 
 Tensor permutedims(const Tensor& x, const Ints& order) {
     if (order.size() != x.rank()) {
-        throw ArgumentError("permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
+        throw ArgumentError(
+            "permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
     }
     const Ints axes = checked_axes("permutedims", order, x.rank());
     return record("permutedims", traced("permutedims", permuted_view(x, axes), x, axes), {x}, [axes](Backward& back) {
@@ -61,7 +64,8 @@ Tensor transpose(const Tensor& x) {
     if (x.rank() < 2) {
         throw ShapeError("transpose", text("expected at least 2 axes, got shape ", x.shape()));
     }
-    return record("transpose", traced("transpose", transposed_view(x), x), {x}, [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
+    return record("transpose", traced("transpose", transposed_view(x), x), {x},
+                  [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
 }
 
 Tensor unsqueeze(const Tensor& x, std::int64_t axis) {

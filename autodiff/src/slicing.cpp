@@ -21,12 +21,13 @@ Tensor take(const Tensor& x, const Run& run);
 
 /// The adjoint of `take`: zeros of `shape`, with `part` in the run's cells.
 Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
-    const Tensor y = compute("place", empty(shape, part.dtype(), part.device(), part.layout()), [&](Backend& kernels, const Tensor& out) {
-        kernels.fill(out, 0);
-        if (has_data(part)) {
-            kernels.copy(run.view(out), part);
-        }
-    });
+    const Tensor y = compute("place", empty(shape, part.dtype(), part.device(), part.layout()),
+                             [&](Backend& kernels, const Tensor& out) {
+                                 kernels.fill(out, 0);
+                                 if (has_data(part)) {
+                                     kernels.copy(run.view(out), part);
+                                 }
+                             });
     return record("place", y, {part}, [run](Backward& back) { back.give(0, [&] { return take(back.dy, run); }); });
 }
 
@@ -49,6 +50,14 @@ void check_some(std::string_view caller, const std::vector<Tensor>& parts) {
     }
 }
 
+/// Views hold no elements, so nothing else stops a list of them from outgrowing the memory.
+void check_part_count(std::string_view caller, Index count) {
+    constexpr Index max_parts = Index{1} << 24;
+    if (count > max_parts) {
+        throw ArgumentError(caller, text("cannot make ", count, " parts: the limit is 2^24"));
+    }
+}
+
 }  // namespace
 
 Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_t end, std::int64_t step) {
@@ -58,7 +67,8 @@ Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_
     const Index first = begin < 0 ? begin + length : begin;
     const Index last = end == to_end ? length : end < 0 ? end + length : end;
     if (first < 0 || first > last || last > length) {
-        throw ShapeError("slice", text("[", begin, ", ", end == to_end ? length : end, ") does not lie on axis ", axis, " of shape ", x.shape()));
+        throw ShapeError("slice", text("[", begin, ", ", end == to_end ? length : end, ") does not lie on axis ", axis,
+                                       " of shape ", x.shape()));
     }
     return take(x, {axis, first, first == last ? 0 : (last - first - 1) / step + 1, step});
 }
@@ -67,7 +77,8 @@ Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index) {
     axis = checked_axis("selectdim", axis, x.rank());
     const Index length = x.shape()[axis];
     if (index < -length || index >= length) {
-        throw ShapeError("selectdim", text("position ", index, " does not lie on axis ", axis, " of shape ", x.shape()));
+        throw ShapeError("selectdim",
+                         text("position ", index, " does not lie on axis ", axis, " of shape ", x.shape()));
     }
     return squeeze(take(x, {axis, index < 0 ? index + length : index, 1}), axis);
 }
@@ -77,7 +88,8 @@ Tensor reverse(const Tensor& x, const Ints& axes) {
     for (const Index axis : checked_axes("reverse", axes, x.rank())) {
         backwards = sliced_view(backwards, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
     }
-    const Tensor y = compute("reverse", empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.copy(out, backwards); });
+    const Tensor y =
+        compute("reverse", empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.copy(out, backwards); });
     trace("reverse", y, x, axes);
     return record("reverse", y, {x}, [axes](Backward& back) { back.give(0, [&] { return reverse(back.dy, axes); }); });
 }
@@ -94,7 +106,8 @@ Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis) {
     for (const Tensor& part : parts) {
         shape[axis] = part.rank() == first.rank() ? part.shape()[axis] : 0;
         if (part.shape() != shape) {
-            throw ShapeError("cat", text("shapes ", first.shape(), " and ", part.shape(), " may differ on axis ", axis, " only"));
+            throw ShapeError(
+                "cat", text("shapes ", first.shape(), " and ", part.shape(), " may differ on axis ", axis, " only"));
         }
         check_same_dtype("cat", first, part);
         device = common_device("cat", device, part);
@@ -103,13 +116,14 @@ Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis) {
         total = element_count({total + shape[axis]});
     }
     shape[axis] = total;
-    const Tensor y = compute("cat", empty(shape, first.dtype(), device, layout), [&](Backend& kernels, const Tensor& out) {
-        for (std::size_t i = 0; i < parts.size(); ++i) {
-            if (has_data(parts[i])) {
-                kernels.copy(runs[i].view(out), parts[i]);
+    const Tensor y =
+        compute("cat", empty(shape, first.dtype(), device, layout), [&](Backend& kernels, const Tensor& out) {
+            for (std::size_t i = 0; i < parts.size(); ++i) {
+                if (has_data(parts[i])) {
+                    kernels.copy(runs[i].view(out), parts[i]);
+                }
             }
-        }
-    });
+        });
     trace("cat", y, parts, axis);
     return record("cat", y, parts, [runs = std::move(runs)](Backward& back) {
         for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -133,8 +147,10 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
     axis = checked_axis("chunk", axis, x.rank());
     const Index length = x.shape()[axis];
     if (count < 1 || count > std::max<Index>(length, length == 0 ? 1024 : 1)) {
-        throw ArgumentError("chunk", text("cannot cut axis ", axis, " of shape ", x.shape(), " into ", count, " parts"));
+        throw ArgumentError("chunk",
+                            text("cannot cut axis ", axis, " of shape ", x.shape(), " into ", count, " parts"));
     }
+    check_part_count("chunk", count);
     const Index size = ceil_div(length, count);
     std::vector<Tensor> parts;
     parts.reserve(count);
@@ -145,7 +161,9 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
 }
 
 std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis) {
-    std::vector<Tensor> parts(x.shape()[checked_axis("unstack", axis, x.rank())]);
+    const Index count = x.shape()[checked_axis("unstack", axis, x.rank())];
+    check_part_count("unstack", count);
+    std::vector<Tensor> parts(count);
     for (Index i = 0; i < std::ssize(parts); ++i) {
         parts[i] = selectdim(x, axis, i);
     }

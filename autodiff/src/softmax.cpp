@@ -12,11 +12,13 @@ namespace {
 Tensor normalised(const char* op, const Tensor& x, Index axis, bool logarithm) {
     check_floating(op, x);
     axis = checked_axis(op, axis, x.rank());
-    const Tensor y = compute(op, empty_like(x), [&](Backend& kernels, const Tensor& out) { kernels.softmax(out, x, axis, logarithm); });
+    const Tensor y = compute(op, empty_like(x),
+                             [&](Backend& kernels, const Tensor& out) { kernels.softmax(out, x, axis, logarithm); });
     trace(op, y, x, axis);
     return record(op, y, {x}, [axis, logarithm, y = Saved(y)](Backward& back) {
         const auto total = [&](const Tensor& t) { return sum(t, {axis}, {.keepdims = true}); };
-        back.give(0, [&] { return logarithm ? back.dy - exp(*y) * total(back.dy) : *y * (back.dy - total(back.dy * *y)); });
+        back.give(
+            0, [&] { return logarithm ? back.dy - exp(*y) * total(back.dy) : *y * (back.dy - total(back.dy * *y)); });
     });
 }
 
@@ -36,7 +38,8 @@ Tensor softmax(const Tensor& x, ClassOptions options) { return normalised("softm
 Tensor logsoftmax(const Tensor& x) { return logsoftmax(x, {}); }
 Tensor logsoftmax(const Tensor& x, ClassOptions options) { return normalised("logsoftmax", x, options.axis, true); }
 
-Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, std::int64_t axis, std::optional<std::int64_t> ignored) {
+Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, std::int64_t axis,
+                                   std::optional<std::int64_t> ignored) {
     constexpr const char* op = "logitcrossentropy";
     check_floating(op, logits);
     check_dtype(op, "the classes", classes, DType::int64);
@@ -44,19 +47,26 @@ Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, 
     Shape shape = logits.shape();
     shape.erase(axis);
     if (classes.shape() != shape || (logits.size() == 0 && classes.size() > 0)) {
-        throw ShapeError(op, text("logits of shape ", logits.shape(), " with classes on axis ", axis, " need at least one class and a target of shape ", shape, ", got shape ", classes.shape()));
+        throw ShapeError(
+            op, text("logits of shape ", logits.shape(), " with classes on axis ", axis,
+                     " need at least one class and a target of shape ", shape, ", got shape ", classes.shape()));
     }
     Shape lines = logits.shape();
     lines[axis] = 1;
     const Tensor targets = reshaped(classes, lines);
     const Device device = common_device(op, logits.device(), classes);
-    const Tensor slope = is_tracked({&logits, 1}) ? empty(logits.shape(), logits.dtype(), device, logits.layout()) : Tensor();
+    const Tensor slope =
+        is_tracked({&logits, 1}) ? empty(logits.shape(), logits.dtype(), device, logits.layout()) : Tensor();
     Tensor y = compute(op, empty(shape, logits.dtype(), device), [&](Backend& kernels, const Tensor& out) {
         kernels.cross_entropy(reshaped(out, lines), slope, logits, targets, axis, ignored);
     });
-    return record(op, std::move(y), {logits}, [axis, ignored, slope, logits = Saved(logits), targets = Saved(targets)](Backward& back) {
-        back.give(0, [&] { return (is_recording() ? cross_entropy_slope(*logits, *targets, axis, ignored) : slope) * unsqueeze(back.dy, axis); });
-    });
+    return record(op, std::move(y), {logits},
+                  [axis, ignored, slope, logits = Saved(logits), targets = Saved(targets)](Backward& back) {
+                      back.give(0, [&] {
+                          return (is_recording() ? cross_entropy_slope(*logits, *targets, axis, ignored) : slope) *
+                                 unsqueeze(back.dy, axis);
+                      });
+                  });
 }
 
 }  // namespace fluxnn

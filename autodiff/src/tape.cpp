@@ -49,7 +49,8 @@ public:
         }
         const Entry& entry = entries_[found->second];
         if (entry.op != nullptr && entry.version != version_of(x)) {
-            throw ArgumentError("gradient", text("the result of ", entry.op, " was overwritten and then used, and copyto has no gradient"));
+            throw ArgumentError("gradient", text("the result of ", entry.op,
+                                                 " was overwritten and then used, and copyto has no gradient"));
         }
         return found->second;
     }
@@ -63,7 +64,8 @@ public:
         for (const Tensor& input : inputs) {
             input_places_.push_back(place_of(input));
         }
-        entries_.push_back({op, std::move(rule), first, inputs.size(), version_of(result), result.dtype(), result.device()});
+        entries_.push_back(
+            {op, std::move(rule), first, inputs.size(), version_of(result), result.dtype(), result.device()});
         places_[result.id()] = std::ssize(entries_) - 1;
     }
 
@@ -116,8 +118,9 @@ private:
 
 const Tensor& Saved::operator*() const {
     if (version_of(value_) != version_) {
-        throw ArgumentError("gradient", text("a tensor of shape ", value_.shape(),
-                                             " was overwritten, by copyto or an update, while the tape still needed it"));
+        throw ArgumentError("gradient",
+                            text("a tensor of shape ", value_.shape(),
+                                 " was overwritten, by copyto or an update, while the tape still needed it"));
     }
     return value_;
 }
@@ -127,7 +130,8 @@ void Backward::add(std::size_t input, Tensor gradient) {
     if (total.is_none()) {
         total = std::move(gradient);
     } else if (total.device() == gradient.device() && can_add_in_place(total)) {
-        compute("add", total, [&](Backend& kernels, const Tensor& out) { kernels.binary(out, BinaryOp::add, out, gradient); });
+        compute("add", total,
+                [&](Backend& kernels, const Tensor& out) { kernels.binary(out, BinaryOp::add, out, gradient); });
     } else {
         total = total + gradient;
     }
@@ -136,7 +140,8 @@ void Backward::add(std::size_t input, Tensor gradient) {
 Tensor Backward::accumulator(std::size_t input, const Shape& shape, Layout layout) {
     Tensor& total = tape_.gradient(inputs_[input]);
     if (total.is_none()) {
-        total = compute("fill", tape_.new_gradient(inputs_[input], shape, layout), [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });
+        total = compute("fill", tape_.new_gradient(inputs_[input], shape, layout),
+                        [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });
     } else if (!can_add_in_place(total)) {
         total = deepcopy(total);
     }
@@ -175,7 +180,8 @@ Gradients differentiate(const std::vector<Tensor>& targets, const std::function<
     Tape tape(targets);
     const Tensor value = f();
     if (value.size() != 1) {
-        throw ShapeError("gradient", text("expected the function to return one number, got shape ", value.shape(), ". Reduce it with sum or mean."));
+        throw ShapeError("gradient", text("expected the function to return one number, got shape ", value.shape(),
+                                          ". Reduce it with sum or mean."));
     }
     check_floating("gradient", value);
     tape.walk_from(value);

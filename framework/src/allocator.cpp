@@ -7,7 +7,24 @@
 
 #include "backends.hpp"
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace fluxnn::detail {
+namespace {
+
+/// Tells AddressSanitizer, from which rounding and reuse would hide a bad access, how much of a block may be touched.
+void expose([[maybe_unused]] Device device, [[maybe_unused]] const Block& block, [[maybe_unused]] std::size_t bytes) {
+#ifdef ASAN_POISON_MEMORY_REGION
+    if (device == Device::cpu()) {
+        ASAN_POISON_MEMORY_REGION(block.pointer, block.bytes + CachingAllocator::slack);
+        ASAN_UNPOISON_MEMORY_REGION(block.pointer, bytes);
+    }
+#endif
+}
+
+}  // namespace
 
 std::size_t CachingAllocator::class_of(std::size_t rounded_bytes) {
     const std::size_t power = std::bit_floor(rounded_bytes);
@@ -32,6 +49,7 @@ Block CachingAllocator::allocate(std::size_t bytes) {
     }
     stats_.bytes_in_use += rounded;
     stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
+    expose(device_, block, bytes + slack);
     return block;
 }
 
@@ -56,6 +74,7 @@ void* CachingAllocator::allocate_from_system(std::size_t bytes) {
 
 void CachingAllocator::recycle(const Block& block) noexcept {
     const std::lock_guard lock(mutex_);
+    expose(device_, block, 0);
     classes_[class_of(block.bytes)].free.push_back({block.pointer, block.bytes, block.streams | recycled_bit});
     stats_.bytes_in_use -= block.bytes;
     stats_.bytes_cached += block.bytes;

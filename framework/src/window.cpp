@@ -59,7 +59,11 @@ void check_range(std::string_view caller, std::string_view option, const Ints& v
 }
 
 AxisGeometry axis_of(const Window& window, Index i) {
-    return {.kernel = window.kernel()[i], .stride = window.stride()[i], .dilation = window.dilation()[i], .before = window.pad()[2 * i], .after = window.pad()[2 * i + 1]};
+    return {.kernel = window.kernel()[i],
+            .stride = window.stride()[i],
+            .dilation = window.dilation()[i],
+            .before = window.pad()[2 * i],
+            .after = window.pad()[2 * i + 1]};
 }
 
 Shape image_shape(const Geometry& geometry, Index batch, Index channels, Index AxisGeometry::*length) {
@@ -147,7 +151,8 @@ Geometry transposed_geometry(std::string_view caller, const Window& window, cons
         axis.output = input[i + 2];
         axis.input = element_count({axis.output - 1, axis.stride}) + axis.span() - axis.before - axis.after + outpad[i];
         if (axis.input < 1) {
-            throw ShapeError(caller, text("the padding leaves no output on axis ", i + 2, " of shape ", input, ". Use less padding or a larger input."));
+            throw ShapeError(caller, text("the padding leaves no output on axis ", i + 2, " of shape ", input,
+                                          ". Use less padding or a larger input."));
         }
     }
     return geometry;

@@ -72,6 +72,9 @@ Maxout::Maxout(std::vector<Layer> layers) : layers(std::move(layers)) {
 
 Maxout::Maxout(const std::function<Layer()>& make, Integer count) {
     check_at_least("Maxout", "the number of layers", count.value, 1);
+    if (!make) {
+        throw ArgumentError("Maxout", "the function is empty");
+    }
     for (Index i = 0; i < count.value; ++i) {
         layers.push_back(make());
     }

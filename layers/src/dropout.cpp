@@ -25,7 +25,6 @@ Shape mask_shape(const Tensor& x, const Ints& dims) {
 
 /// Which cells survive. The draw depends on neither the layout nor the precision of `x`.
 Tensor survivors(const Tensor& x, const Shape& shape, double p, const Rng& rng) {
-    check_floating("Dropout", x);
     return dense(rand(shape, {.device = x.device(), .rng = rng}) >= p, x.layout());
 }
 
@@ -38,6 +37,7 @@ Dropout::Dropout(double p, const DropoutOptions& options)
 
 Tensor Dropout::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
+        check_floating("Dropout", x);
         const Shape shape = mask_shape(x, dims);
         if (p == 0 || !is_training(mode)) {
             return x;
@@ -56,6 +56,7 @@ AlphaDropout::AlphaDropout(double p, const AlphaDropoutOptions& options)
 
 Tensor AlphaDropout::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
+        check_floating("AlphaDropout", x);
         if (p == 0 || !is_training(mode)) {
             return x;
         }

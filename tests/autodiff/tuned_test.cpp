@@ -121,16 +121,22 @@ BOOST_AUTO_TEST_CASE(convolution_of_larger_batches) {
     for_seeds(40, [](const Dice& dice) {
         const bool wide = dice.flip();
         const std::int64_t rank = wide ? 2 : dice.between(1, 3);
-        const Window window{"test", wide ? Ints{3, 3} : dice.list(rank, 1, 6 - rank), wide ? 1 : dice.between(1, 2), dice.list(2 * rank, 0, 5 - rank), wide ? 1 : dice.between(1, 2)};
+        const Window window{"test", wide ? Ints{3, 3} : dice.list(rank, 1, 6 - rank), wide ? 1 : dice.between(1, 2),
+                            dice.list(2 * rank, 0, 5 - rank), wide ? 1 : dice.between(1, 2)};
         const std::int64_t in = wide ? dice.pick({12, 16, 17, 40}) : dice.pick({1, 3, 6});
         const std::int64_t out = dice.pick({13, 16, 33});
         const Ints lengths = lengths_for(dice, window, rank < 3 ? 9 : 2);
         const Activation activation = dice.flip() ? relu : smooth_activation(dice);
-        const Inputs inputs{eighths(image_shape(dice.between(8, 11), in, lengths)), eighths(image_shape(out, in, window.kernel())) / 4, eighths({out})};
+        const Inputs inputs{eighths(image_shape(dice.between(8, 11), in, lengths)),
+                            eighths(image_shape(out, in, window.kernel())) / 4, eighths({out})};
         const Function forward = [&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], activation, window, 1); };
         check_against_general(forward, inputs);
-        check_against_general([&](const Inputs& t) { return detail::conv_transpose(t[0], t[1], t[2], activation, window, Ints::filled(rank, window.stride()[0] - 1), 1); },
-                              {eighths(forward(inputs).shape()), inputs[1], eighths({in})});
+        check_against_general(
+            [&](const Inputs& t) {
+                return detail::conv_transpose(t[0], t[1], t[2], activation, window,
+                                              Ints::filled(rank, window.stride()[0] - 1), 1);
+            },
+            {eighths(forward(inputs).shape()), inputs[1], eighths({in})});
     });
 }
 

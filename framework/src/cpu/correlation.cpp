@@ -166,7 +166,7 @@ void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> bo
     const Index bands = ceil_div(first.positions, rows_per_band_);
     const Index sample_floats = first.source * second.source * third.source * source_channels_;
     const Index target_floats = first.target * second.target * third.target * target_channels_;
- const Index staged_floats = padded_ ? extents_[0] * extents_[1] * extents_[2] * source_channels_ : 0;
+    const Index staged_floats = padded_ ? extents_[0] * extents_[1] * extents_[2] * source_channels_ : 0;
     const Scratch<float> buffers(samples_per_band_ * staged_floats, workers_);
     run_workers(workers_, [&](int worker) {
         float* buffer = buffers.part(worker);
@@ -184,15 +184,19 @@ void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> bo
                 ((first.origin + row * first.step) * second.source + second.origin) * third.source + third.origin;
             const Index target_row = sample * first.target + first.first_target + row * first.target_step;
             const auto floats_after = [&](Index length, Index step, Index floats) {
-                const Index begin = (sample + samples - 1) * floats + std::min((row + rows) * step, length) * (floats / length);
-                const Index count = item + samples < share.end ? samples * std::min(rows_per_band_ * step, length) * (floats / length) : 0;
+                const Index begin =
+                    (sample + samples - 1) * floats + std::min((row + rows) * step, length) * (floats / length);
+                const Index count = item + samples < share.end
+                                        ? samples * std::min(rows_per_band_ * step, length) * (floats / length)
+                                        : 0;
                 return IndexRange{begin, begin + count};
             };
             body(worker, {padded_ ? buffer : source + sample * sample_floats + origin * source_channels_,
                           std::span(source_rows_).first(samples * rows * second.positions * third.positions),
                           ((target_row * second.target + second.first_target) * third.target + third.first_target) *
                               target_channels_,
-                          target_rows_.data(), floats_after(first.source, first.step, sample_floats), floats_after(first.target, first.target_step, target_floats)});
+                          target_rows_.data(), floats_after(first.source, first.step, sample_floats),
+                          floats_after(first.target, first.target_step, target_floats)});
         }
     });
 }

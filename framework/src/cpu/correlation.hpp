@@ -49,13 +49,13 @@ struct Band {
     std::span<const Index> source_rows;  ///< from `source` to each position's origin
     Index target;                        ///< the offset of the first position's cell in the target
     const Index* target_rows;            ///< from there to each position's cell
-    IndexRange next_source;  ///< about the floats that the following band touches
+    IndexRange next_source;              ///< about the floats that the following band touches
     IndexRange next_target;
 
     std::array<simd::Upcoming, 2> upcoming(const float* sources, const float* targets) const {
- return {{{sources, next_source.begin, next_source.end - next_source.begin}, {targets, next_target.begin, next_target.end - next_target.begin}}};
- }
-
+        return {{{sources, next_source.begin, next_source.end - next_source.begin},
+                 {targets, next_target.begin, next_target.end - next_target.begin}}};
+    }
 };
 
 /// Divides a batch of channels-last images among threads: several small ones, or some rows of a large one, at a time.

@@ -3,7 +3,6 @@
 #include "cpu/pack.hpp"
 #include "cpu/tuned_backend.hpp"
 
-
 namespace fluxnn::detail::cpu {
 
 bool suits_narrow_target(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv) {
@@ -12,17 +11,20 @@ bool suits_narrow_target(const Tensor& dx, const Tensor& dy, const ConvGeometry&
     const Geometry& window = conv.window;
     const Index channels = dx.shape()[1];
     const auto sent = static_cast<double>(window.output_cells()) * static_cast<double>(window.taps());
-    if (conv.groups > 1 || channels >= simd::panel_width() || dx.shape()[0] < least_samples || sent * static_cast<double>(channels) > floats_in_cache) {
+    if (conv.groups > 1 || channels >= simd::panel_width() || dx.shape()[0] < least_samples ||
+        sent * static_cast<double>(channels) > floats_in_cache) {
         return false;
     }
     const Index strides = window.axes[0].stride * window.axes[1].stride;
     const auto lanes = static_cast<double>(round_up(channels, simd::lanes()));
     const auto depth = static_cast<double>(dy.shape()[1]);
-    const double direct = static_cast<double>(window.input_cells() * window.taps() / strides / window.axes[2].stride) * depth * lanes;
+    const double direct =
+        static_cast<double>(window.input_cells() * window.taps() / strides / window.axes[2].stride) * depth * lanes;
     return 1.2 * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
 }
 
-void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const Geometry& geometry, const Epilogue& epilogue) {
+void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const Geometry& geometry,
+                          const Epilogue& epilogue) {
     const Index channels = dx.shape()[1];
     const Index depth = dy.shape()[1];
     const Index taps = geometry.taps();
@@ -30,7 +32,8 @@ void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weig
     const Scratch<float> filters(depth * columns);
     std::fill_n(filters.part(), depth * columns, 0.0F);
     for (Index k = 0; k < depth; ++k) {
-        simd::transpose(filters.part() + k * columns, channels, elements<float>(weight) + k * channels * taps, taps, channels, taps);
+        simd::transpose(filters.part() + k * columns, channels, elements<float>(weight) + k * channels * taps, taps,
+                        channels, taps);
     }
 
     // For each axis and input cell, the (position, tap) pairs that reach it, as parts of an offset into what is sent.
@@ -43,7 +46,8 @@ void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weig
         for (Index output = 0; output < axis.output; ++output) {
             const Cells cells = axis.cells(output);
             for (Index j = 0; j < cells.count; ++j) {
-                reaching[i][cells.first + j * cells.step].push_back(output * position_step + (cells.first_tap + j) * tap_step);
+                reaching[i][cells.first + j * cells.step].push_back(output * position_step +
+                                                                    (cells.first_tap + j) * tap_step);
             }
         }
         position_step *= axis.output;
@@ -78,8 +82,15 @@ void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weig
     run_workers(workers, [&](int worker) {
         const IndexRange share = share_of(dx.shape()[0], worker, workers);
         for (Index sample = share.begin; sample < share.end; ++sample) {
-            simd::multiply({.a = elements<float>(dy) + sample * positions * depth, .a_rows = source_rows, .a_depths = depths, .b = filters.part(), .b_step = columns,
-                            .b_panel_step = simd::panel_width(), .c = sent.part(worker), .c_rows = sent_rows.data(), .columns = columns});
+            simd::multiply({.a = elements<float>(dy) + sample * positions * depth,
+                            .a_rows = source_rows,
+                            .a_depths = depths,
+                            .b = filters.part(),
+                            .b_step = columns,
+                            .b_panel_step = simd::panel_width(),
+                            .c = sent.part(worker),
+                            .c_rows = sent_rows.data(),
+                            .columns = columns});
             float* result = elements<float>(dx) + sample * cell_floats;
             simd::sum_terms(result, sent.part(worker), terms.data(), ends, channels, elements<float>(bias));
             if (epilogue.activation != FusedActivation::identity) {

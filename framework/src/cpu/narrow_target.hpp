@@ -9,6 +9,7 @@ namespace fluxnn::detail::cpu {
 /// Whether this wastes clearly less than the direct pass.
 bool suits_narrow_target(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv);
 
-void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const Geometry& geometry, const Epilogue& epilogue);
+void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const Geometry& geometry,
+                          const Epilogue& epilogue);
 
 }  // namespace fluxnn::detail::cpu

@@ -64,7 +64,9 @@ public:
                                 .c_rows = band.target_rows,
                                 .columns = grouping_.columns,
                                 .bias = bias != nullptr ? bias + group * grouping_.columns : nullptr,
-                                .activation = epilogue.activation, .lanewise = grouping_.depthwise, .upcoming = group == 0 ? band.upcoming(elements<float>(source), results) : Nothing()});
+                                .activation = epilogue.activation,
+                                .lanewise = grouping_.depthwise,
+                                .upcoming = group == 0 ? band.upcoming(elements<float>(source), results) : Nothing()});
             }
         });
     }
@@ -196,7 +198,9 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
                             .c_rows = sum_rows.data(),
                             .columns = grouping.columns,
                             .accumulate = true,
-                            .lanewise = grouping.depthwise, .upcoming = group == 0 ? band.upcoming(elements<float>(source), elements<float>(gradient)) : Nothing()});
+                            .lanewise = grouping.depthwise,
+                            .upcoming = group == 0 ? band.upcoming(elements<float>(source), elements<float>(gradient))
+                                                   : Nothing()});
         }
     });
 

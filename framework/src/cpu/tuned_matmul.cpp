@@ -44,7 +44,8 @@ public:
             const IndexRange share = share_of(batches_ * row_blocks_ * panels_, worker, workers_);
             for (Index item = share.begin; item < share.end;) {
                 const Index panels = std::min(share.end - item, panels_ - item % panels_);
-                run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_, {item % panels_, item % panels_ + panels});
+                run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_,
+                          {item % panels_, item % panels_ + panels});
                 item += panels;
             }
         });
@@ -73,14 +74,16 @@ private:
             product.a_depths = evenly_spaced(a_depths.data(), depth, a_.column_step);
             product.accumulate = block > 0;
             product.activation = block + 1 == blocks ? activation_ : FusedActivation::identity;
-            for (Index column = panels.begin * panel_; column < panels.end * panel_; column += panels_at_once * panel_) {
+            for (Index column = panels.begin * panel_; column < panels.end * panel_;
+                 column += panels_at_once * panel_) {
                 product.columns = std::min(panels_at_once * panel_, b_.columns - column);
                 product.c = c_ + (batch * a_.rows + row) * b_.columns + column;
                 product.bias = bias != nullptr ? bias + column : nullptr;
                 product.b = b_.data + batch * b_batch_step_ + first * b_.row_step + column * b_.column_step;
                 product.b_step = in_place_ ? b_.row_step : round_up(product.columns, lanes_);
                 if (!in_place_) {
-                    pack(packed.data(), product.b_step, {product.b, depth, product.columns, b_.row_step, b_.column_step});
+                    pack(packed.data(), product.b_step,
+                         {product.b, depth, product.columns, b_.row_step, b_.column_step});
                     product.b = packed.data();
                 }
                 simd::multiply(product);

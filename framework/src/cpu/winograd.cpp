@@ -23,7 +23,6 @@ public:
         // Both sets of planes stay in the second-level cache, in a multiple of every register tile's height.
         constexpr Index floats_in_cache = 80'000;
         block_ = std::clamp<Index>(floats_in_cache / planes / (source_[1] + target_[1]) / 24 * 24, 48, max_block);
- 
     }
 
     int workers() const { return workers_; }
@@ -97,7 +96,8 @@ private:
 /// About the cells that a block of tiles touches, or if `next`, those that the one after it adds.
 simd::Upcoming cells_of(const Tensor& image, const simd::TileBatch& batch, bool next) {
     const Index count = batch.tiles.back().offset - batch.tiles.front().offset + 2 * batch.row_step;
-    return {elements<float>(image), next ? batch.tiles.back().offset + batch.row_step : batch.tiles.front().offset, count + (next ? batch.row_step : 0)};
+    return {elements<float>(image), next ? batch.tiles.back().offset + batch.row_step : batch.tiles.front().offset,
+            count + (next ? batch.row_step : 0)};
 }
 
 /// Multiplies three values by G, or with `adjoint` four values by its transpose.
@@ -199,7 +199,8 @@ void winograd_image(const Tensor& target, const Tensor& source, const Tensor& we
                              .b_panel_step = sources * panel,
                              .c = outputs.part(worker),
                              .c_rows = output_rows.data(),
-                             .columns = tiling.target_step(), .upcoming = {cells_of(image, from, true), cells_of(target, to, false)}},
+                             .columns = tiling.target_step(),
+                             .upcoming = {cells_of(image, from, true), cells_of(target, to, false)}},
                             {planes, from.plane_step, filters.part(1) - filters.part(0), to.plane_step});
         simd::winograd_output(to, elements<float>(target), outputs.part(worker), elements<float>(bias),
                               epilogue.activation == FusedActivation::relu);
@@ -237,7 +238,8 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
                              .c = sums.part(worker),
                              .c_rows = sum_rows.data(),
                              .columns = step,
-                             .accumulate = std::exchange(started[worker], 1) != 0, .upcoming = {cells_of(image, from, true), cells_of(gradient, to, true)}},
+                             .accumulate = std::exchange(started[worker], 1) != 0,
+                             .upcoming = {cells_of(image, from, true), cells_of(gradient, to, true)}},
                             {planes, from.plane_step, to.plane_step, plane});
     });
 

@@ -34,10 +34,12 @@ using Steps = std::array<Index, 3>;
 
 /// Windows that are all alike need no bookkeeping, and a known number of taps is unrolled.
 template <class Visit, std::size_t Taps>
-HWY_INLINE void visit_whole(const Pooling& pooling, IndexRange rows, const Steps& steps, std::span<const Index, Taps> taps, float* to, const float* from, const float* x) {
+HWY_INLINE void visit_whole(const Pooling& pooling, IndexRange rows, const Steps& steps,
+                            std::span<const Index, Taps> taps, float* to, const float* from, const float* x) {
     const auto axes = pooling.geometry.axes;
     const Index channels = pooling.channels;
-    WindowAt<Taps> window{0, rows.begin * axes[1].output * axes[2].output * channels, taps, static_cast<float>(taps.size())};
+    WindowAt<Taps> window{0, rows.begin * axes[1].output * axes[2].output * channels, taps,
+                          static_cast<float>(taps.size())};
     for (Index i = rows.begin; i < rows.end; ++i) {
         for (Index j = 0; j < axes[1].output; ++j) {
             window.input = i * axes[0].stride * steps[0] + j * axes[1].stride * steps[1];
@@ -58,7 +60,8 @@ void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const f
     const Steps steps{axes[1].input * axes[2].input * channels, axes[2].input * channels, channels};
     if (pooling.whole) {
         const auto& [first, second, third] = pooling.windows;
-        const std::span<const Index> taps(pooling.taps, list_taps(pooling.taps, {first.data(), second.data(), third.data()}, steps));
+        const std::span<const Index> taps(pooling.taps,
+                                          list_taps(pooling.taps, {first.data(), second.data(), third.data()}, steps));
         if (taps.size() == 4) {
             const std::array<Index, 4> four{0, taps[1], taps[2], taps[3]};
             visit_whole<Visit>(pooling, rows, steps, std::span(four), to, from, x);
@@ -91,37 +94,38 @@ void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const f
 HWY_INLINE auto beats(Vector candidate, Vector best) { return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best)); }
 
 struct MaxForward {
-template <std::size_t Taps>
-static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x, const float* /*unused*/) {
-    for (Index c = 0; c < channels; c += width) {
-        const float* cells = x + window.input + c;
-        Vector best = load(cells);
-        for (const Index tap : window.taps.template subspan<1>()) {
-            const Vector value = load(cells + tap);
-            best = hn::IfThenElse(beats(value, best), value, best);
+    template <std::size_t Taps>
+    static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
+                              const float* /*unused*/) {
+        for (Index c = 0; c < channels; c += width) {
+            const float* cells = x + window.input + c;
+            Vector best = load(cells);
+            for (const Index tap : window.taps.template subspan<1>()) {
+                const Vector value = load(cells + tap);
+                best = hn::IfThenElse(beats(value, best), value, best);
+            }
+            store(best, y + window.output + c, channels - c);
         }
-        store(best, y + window.output + c, channels - c);
     }
-}
 };
 
 struct MeanForward {
-template <std::size_t Taps>
-static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
-                             const float* /*unused*/) {
-    constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
-    for (Index c = 0; c < channels; c += width) {
-        Vector total = splat(0);
-        for (std::size_t first = 0; first < window.taps.size(); first += run) {
-            Vector part = splat(0);
-            for (const Index tap : window.taps.subspan(first, std::min(run, window.taps.size() - first))) {
-                part = hn::Add(part, load(x + window.input + c + tap));
+    template <std::size_t Taps>
+    static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
+                              const float* /*unused*/) {
+        constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
+        for (Index c = 0; c < channels; c += width) {
+            Vector total = splat(0);
+            for (std::size_t first = 0; first < window.taps.size(); first += run) {
+                Vector part = splat(0);
+                for (const Index tap : window.taps.subspan(first, std::min(run, window.taps.size() - first))) {
+                    part = hn::Add(part, load(x + window.input + c + tap));
+                }
+                total = hn::Add(total, part);
             }
-            total = hn::Add(total, part);
+            store(hn::Div(total, splat(window.divisor)), y + window.output + c, channels - c);
         }
-        store(hn::Div(total, splat(window.divisor)), y + window.output + c, channels - c);
     }
-}
 };
 
 template <bool Adds>
@@ -131,36 +135,38 @@ HWY_INLINE void give(Vector gradient, float* to, Index count) {
 
 template <bool Adds>
 struct MaxBackward {
-template <std::size_t Taps>
-static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy, const float* x) {
-    for (Index c = 0; c < channels; c += width) {
-        const float* cells = x + window.input + c;
-        Vector best = load(cells);
-        for (const Index tap : window.taps.template subspan<1>()) {
-            const Vector value = load(cells + tap);
-            best = hn::IfThenElse(beats(value, best), value, best);
-        }
-        Vector unclaimed = load(dy + window.output + c);
-        for (const Index tap : window.taps) {
-            const auto loses = beats(best, load(cells + tap));
-            give<Adds>(hn::IfThenZeroElse(loses, unclaimed), dx + window.input + c + tap, channels - c);
-            unclaimed = hn::IfThenElseZero(loses, unclaimed);
+    template <std::size_t Taps>
+    static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy,
+                              const float* x) {
+        for (Index c = 0; c < channels; c += width) {
+            const float* cells = x + window.input + c;
+            Vector best = load(cells);
+            for (const Index tap : window.taps.template subspan<1>()) {
+                const Vector value = load(cells + tap);
+                best = hn::IfThenElse(beats(value, best), value, best);
+            }
+            Vector unclaimed = load(dy + window.output + c);
+            for (const Index tap : window.taps) {
+                const auto loses = beats(best, load(cells + tap));
+                give<Adds>(hn::IfThenZeroElse(loses, unclaimed), dx + window.input + c + tap, channels - c);
+                unclaimed = hn::IfThenElseZero(loses, unclaimed);
+            }
         }
     }
-}
 };
 
 template <bool Adds>
 struct MeanBackward {
-template <std::size_t Taps>
-static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy, const float* /*x*/) {
-    for (Index c = 0; c < channels; c += width) {
-        const Vector share = hn::Div(load(dy + window.output + c), splat(window.divisor));
-        for (const Index tap : window.taps) {
-            give<Adds>(share, dx + window.input + c + tap, channels - c);
+    template <std::size_t Taps>
+    static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy,
+                              const float* /*x*/) {
+        for (Index c = 0; c < channels; c += width) {
+            const Vector share = hn::Div(load(dy + window.output + c), splat(window.divisor));
+            for (const Index tap : window.taps) {
+                give<Adds>(share, dx + window.input + c + tap, channels - c);
+            }
         }
     }
-}
 };
 
 }  // namespace

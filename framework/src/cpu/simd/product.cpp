@@ -113,9 +113,9 @@ HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_ro
     Index row = 0;
     for (; row + Rows <= rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
- slab.prefetcher->advance();
- }
- tile<Rows, Vectors, Lanewise>(slab, a_rows + row, c_rows + row);
+            slab.prefetcher->advance();
+        }
+        tile<Rows, Vectors, Lanewise>(slab, a_rows + row, c_rows + row);
     }
     if constexpr (Rows > 1) {
         if (row < rows) {
@@ -154,35 +154,39 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
     alignas(64) std::array<float, Lanewise ? 1 : depth_block * panel> buffer;
     const Index depth = std::ssize(product.a_depths);
     const Index rows = std::ssize(product.a_rows);
-    const bool scattered = !Lanewise && product.b_step > panel && rows >= 30 && depth * product.b_step > depth_block * panel;
+    const bool scattered =
+        !Lanewise && product.b_step > panel && rows >= 30 && depth * product.b_step > depth_block * panel;
     const Index longest = Lanewise ? 32 : product.b_step > panel ? 128 : depth_block;
     const Index block_depth = depth <= longest ? depth : ceil_div(depth, ceil_div(depth, longest));
     const Index block_rows = Lanewise && depth <= longest ? 24 : rows;
     std::optional<Prefetcher> prefetcher;
     if (product.upcoming[0].count > 0 && depth > 0) {
         const auto vectors = static_cast<int>(ceil_div(std::min(panel, product.columns), width));
-        prefetcher.emplace(product.upcoming, repeats.count * ceil_div(rows, rows_for(vectors)) * ceil_div(product.columns, panel) * ceil_div(depth, block_depth));
+        prefetcher.emplace(product.upcoming, repeats.count * ceil_div(rows, rows_for(vectors)) *
+                                                 ceil_div(product.columns, panel) * ceil_div(depth, block_depth));
     }
     for (Index i = 0; i < repeats.count; ++i) {
         for (Index row = 0; row < rows; row += block_rows) {
             Index begin = 0;
             do {
                 for (Index column = 0; column < product.columns; column += panel) {
-                    Slab slab{.a = product.a + i * repeats.a + (Lanewise ? column : 0),
-                              .a_depths = product.a_depths.data() + begin,
-                              .depth = std::min(block_depth, depth - begin),
-                              .b = product.b + i * repeats.b + column / panel * product.b_panel_step + begin * product.b_step,
-                              .b_step = product.b_step,
-                              .c = product.c + i * repeats.c + column,
-                              .columns = std::min(panel, product.columns - column),
-                              .bias = product.bias != nullptr ? product.bias + column : nullptr,
-                              .accumulate = product.accumulate || begin > 0,
-                              .relu = product.activation == FusedActivation::relu && begin + block_depth >= depth,
- .prefetcher = prefetcher ? &*prefetcher : nullptr};
+                    Slab slab{
+                        .a = product.a + i * repeats.a + (Lanewise ? column : 0),
+                        .a_depths = product.a_depths.data() + begin,
+                        .depth = std::min(block_depth, depth - begin),
+                        .b = product.b + i * repeats.b + column / panel * product.b_panel_step + begin * product.b_step,
+                        .b_step = product.b_step,
+                        .c = product.c + i * repeats.c + column,
+                        .columns = std::min(panel, product.columns - column),
+                        .bias = product.bias != nullptr ? product.bias + column : nullptr,
+                        .accumulate = product.accumulate || begin > 0,
+                        .relu = product.activation == FusedActivation::relu && begin + block_depth >= depth,
+                        .prefetcher = prefetcher ? &*prefetcher : nullptr};
                     if (scattered) {
                         gather_b(slab, buffer.data());
                     }
-                    run_slab<Lanewise>(slab, product.a_rows.data() + row, product.c_rows + row, std::min(block_rows, rows - row));
+                    run_slab<Lanewise>(slab, product.a_rows.data() + row, product.c_rows + row,
+                                       std::min(block_rows, rows - row));
                 }
                 begin += block_depth;
             } while (begin < depth);
@@ -200,7 +204,8 @@ void multiply_panels(const Product& product, const Repeats& repeats) {
     product.lanewise ? multiply_blocks<true>(product, repeats) : multiply_blocks<false>(product, repeats);
 }
 
-void sum_listed(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias) {
+void sum_listed(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
+                const float* bias) {
     Index begin = 0;
     for (const Index end : ends) {
         for (Index c = 0; c < channels; c += width) {
@@ -231,7 +236,8 @@ HWY_EXPORT(sum_listed);
 Index lanes() { return HWY_DYNAMIC_DISPATCH(vector_lanes)(); }
 Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_columns)(); }
 
-void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias) {
+void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
+               const float* bias) {
     HWY_DYNAMIC_DISPATCH(sum_listed)(to, from, terms, ends, channels, bias);
 }
 

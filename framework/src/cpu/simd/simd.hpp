@@ -58,7 +58,8 @@ struct Repeats {
 void multiply_each(const Product& first, const Repeats& repeats);
 
 /// Cell i of `to` gets the bias (unless null) and the cells of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
-void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels, const float* bias);
+void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
+               const float* bias);
 
 /// A square of cells in a channels-last image.
 struct Tile {
@@ -116,8 +117,8 @@ struct Pooling {
     PoolKind kind;
     Index channels;
     bool partitions;  ///< every input cell is in exactly one window
-    bool whole;  ///< every window has all its taps, and they are evenly spaced
-    Index* taps;       ///< room for the largest window
+    bool whole;       ///< every window has all its taps, and they are evenly spaced
+    Index* taps;      ///< room for the largest window
 };
 
 /// Both take one sample, and the outputs in `rows` of its first spatial axis.

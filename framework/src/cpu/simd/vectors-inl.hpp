@@ -28,7 +28,8 @@ HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Tag(), to);
 
 /// Stores fewer than all lanes, by halves.
 template <class D>
-HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] float* to, [[maybe_unused]] Index count) {
+HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] float* to,
+                           [[maybe_unused]] Index count) {
 #if HWY_TARGET != HWY_SCALAR
     constexpr Index half = hn::MaxLanes(D()) / 2;
     if constexpr (half > 0) {
