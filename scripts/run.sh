@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 
 install_dependencies
 configure release -DFLUXNN_BUILD_TESTS=OFF
-build release fashion_mnist
+build release example_fashion_mnist
 program=$PWD/build/release/examples/fashion_mnist
 cd "$caller"
 exec "$program" "$@"

@@ -2,7 +2,8 @@ find_package(Boost REQUIRED COMPONENTS unit_test_framework)
 find_package(nlohmann_json REQUIRED)
 
 # Each <name>_test.cpp holds the Boost suite <name>_test, and is one CTest test for each device.
-file(GLOB suites CONFIGURE_DEPENDS framework/*_test.cpp autodiff/*_test.cpp layers/*_test.cpp training/*_test.cpp)
+file(GLOB suites CONFIGURE_DEPENDS framework/*_test.cpp autodiff/*_test.cpp layers/*_test.cpp training/*_test.cpp
+    api/*_test.cpp)
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 fluxnn_add_program(fluxnn_tests ${suites} ${support})
 target_include_directories(fluxnn_tests PRIVATE .)

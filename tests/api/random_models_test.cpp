@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "api/random_layers.hpp"
 #include "support/check.hpp"
+#include "support/random_layers.hpp"
 
 using namespace fluxnn;
 using namespace test;

@@ -1,5 +1,5 @@
 // Choices are made inside braces, which C++ evaluates in order, so that every compiler builds the same models.
-#include "api/random_layers.hpp"
+#include "support/random_layers.hpp"
 
 #include <fluxnn/fluxnn.hpp>
 
