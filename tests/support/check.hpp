@@ -4,6 +4,7 @@
 #include <fluxnn/creation.hpp>
 
 #include <boost/test/unit_test.hpp>
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <string>
