@@ -9,26 +9,71 @@ namespace {
 constexpr Index planes = 16;
 constexpr Index max_block = 96;
 
+/// A tile's two outputs on an axis lie one dilation apart, so each run of twice that many cells has that many tiles.
+Index tiles_along(Index length, Index dilation) {
+    return length / (2 * dilation) * dilation + std::min(dilation, length % (2 * dilation));
+}
+
+/// Where the tiles lie in one image of a batch.
+class TiledImage {
+public:
+    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding)
+        : channels_(shape[1]), sample_floats_(shape[1] * shape[2] * shape[3]) {
+        for (int i = 0; i < 2; ++i) {
+            const Index dilation = geometry.axes[i].dilation;
+            const Index floats = i == 0 ? shape[3] * channels_ : channels_;
+            cell_steps_[i] = dilation * floats;
+            lines_[i].resize(tiles_along(target[2 + i], dilation));
+            for (Index tile = 0; tile < std::ssize(lines_[i]); ++tile) {
+                const Index first = 2 * tile - tile % dilation - padding[i];
+                lines_[i][tile].offset = first * floats;
+                for (int k = 0; k < 4; ++k) {
+                    const bool inside = first + k * dilation >= 0 && first + k * dilation < shape[2 + i];
+                    lines_[i][tile].real |= inside ? 1U << (i == 0 ? 4 * k : k) : 0;
+                }
+            }
+        }
+    }
+
+    Index rows() const { return std::ssize(lines_[0]); }
+    Index columns() const { return std::ssize(lines_[1]); }
+    Index tile_step() const { return round_up(channels_, simd::lanes()); }
+
+    simd::Tile tile(Index sample, Index row, Index column) const {
+        return {sample * sample_floats_ + lines_[0][row].offset + lines_[1][column].offset,
+                lines_[0][row].real * lines_[1][column].real};
+    }
+
+    simd::TileBatch batch_of(std::span<const simd::Tile> tiles, Index plane_step) const {
+        return {tiles, channels_, cell_steps_[0], cell_steps_[1], tile_step(), plane_step};
+    }
+
+private:
+    Index channels_;
+    Index sample_floats_;
+    std::array<Index, 2> cell_steps_{};
+    std::array<std::vector<simd::Tile>, 2> lines_;  ///< what each row and each column adds to a tile
+};
+
 /// The tiles that cover a batch of target images, and the source cells that each reads.
 class Tiling {
 public:
-    Tiling(const Tensor& target, const Tensor& source, std::array<Index, 2> padding)
-        : target_(target.shape()),
-          source_(source.shape()),
-          padding_(padding),
-          rows_(ceil_div(target_[2], 2)),
-          columns_(ceil_div(target_[3], 2)),
-          count_(target_[0] * rows_ * columns_),
-          workers_(workers_for(ceil_div(count_, 12), 12 * source_[1] * target_[1])) {
+    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding)
+        : target_(target, target, geometry, {0, 0}),
+          source_(source, target, geometry, padding),
+          rows_(target_.rows()),
+          columns_(target_.columns()),
+          count_(target[0] * rows_ * columns_),
+          workers_(workers_for(ceil_div(count_, 12), 12 * source[1] * target[1])) {
         // Both sets of planes stay in the second-level cache, in a multiple of every register tile's height.
         constexpr Index floats_in_cache = 80'000;
-        block_ = std::clamp<Index>(floats_in_cache / planes / (source_[1] + target_[1]) / 24 * 24, 48, max_block);
+        block_ = std::clamp<Index>(floats_in_cache / planes / (source[1] + target[1]) / 24 * 24, 48, max_block);
     }
 
     int workers() const { return workers_; }
     Index block() const { return block_; }
-    Index source_step() const { return round_up(source_[1], simd::lanes()); }
-    Index target_step() const { return round_up(target_[1], simd::lanes()); }
+    Index source_step() const { return source_.tile_step(); }
+    Index target_step() const { return target_.tile_step(); }
     /// The odd cache line keeps the planes out of each other's cache sets.
     Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
 
@@ -42,50 +87,24 @@ public:
             Index sample = share.begin / (rows_ * columns_);
             Index row = share.begin / columns_ % rows_;
             Index column = share.begin % columns_;
-            const Image source(source_);
-            const Image target(target_);
             for (Index first = share.begin; first < share.end; first += block_) {
                 const Index count = std::min(block_, share.end - first);
                 for (Index i = 0; i < count; ++i) {
-                    sources[i] = source.tile(sample, 2 * row - padding_[0], 2 * column - padding_[1]);
-                    targets[i] = target.tile(sample, 2 * row, 2 * column);
+                    sources[i] = source_.tile(sample, row, column);
+                    targets[i] = target_.tile(sample, row, column);
                     column = column + 1 < columns_ ? column + 1 : 0;
                     row = column > 0 ? row : row + 1 < rows_ ? row + 1 : 0;
                     sample += column == 0 && row == 0 ? 1 : 0;
                 }
-                body(worker, batch_of(std::span(sources).first(count), source, source_step()),
-                     batch_of(std::span(targets).first(count), target, target_step()));
+                body(worker, source_.batch_of(std::span(sources).first(count), plane_step(source_step())),
+                     target_.batch_of(std::span(targets).first(count), plane_step(target_step())));
             }
         });
     }
 
 private:
-    struct Image {
-        explicit Image(const Shape& shape) : channels(shape[1]), height(shape[2]), width(shape[3]) {}
-
-        simd::Tile tile(Index sample, Index top, Index left) const {
-            // One bit for each of four cells from `first` that lies in [0, length).
-            const auto inside = [](Index first, Index length) {
-                return ((1U << std::clamp<Index>(length - first, 0, 4)) - 1) &
-                       ~((1U << std::clamp<Index>(-first, 0, 4)) - 1);
-            };
-            const unsigned rows = inside(top, height);
-            const unsigned spread = (rows & 1) | (rows & 2) << 3 | (rows & 4) << 6 | (rows & 8) << 9;
-            return {((sample * height + top) * width + left) * channels, spread * inside(left, width)};
-        }
-
-        Index channels;
-        Index height;
-        Index width;
-    };
-
-    simd::TileBatch batch_of(std::span<const simd::Tile> tiles, const Image& image, Index step) const {
-        return {tiles, image.channels, image.width * image.channels, step, plane_step(step)};
-    }
-
-    Shape target_;
-    Shape source_;
-    std::array<Index, 2> padding_;
+    TiledImage target_;
+    TiledImage source_;
     Index rows_;
     Index columns_;
     Index count_;
@@ -143,23 +162,22 @@ void transform_weights(float* to, Index to_step, const float* from, Index from_s
 }  // namespace
 
 bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv) {
-    const auto plain = [](const AxisGeometry& axis) {
-        return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-    };
+    const auto plain = [](const AxisGeometry& axis) { return axis.kernel == 3 && axis.stride == 1; };
     const auto& [rows, columns, unused] = conv.window.axes;
     if (conv.window.rank != 2 || conv.groups != 1 || !plain(rows) || !plain(columns)) {
         return false;
     }
-    const Index tiles = y.shape()[0] * ceil_div(rows.output, 2) * ceil_div(columns.output, 2);
-    return std::min(x.shape()[1], y.shape()[1]) >= 12 && std::min(rows.output, columns.output) >= 2 && tiles >= 40;
+    const Index tiles = tiles_along(rows.output, rows.dilation) * tiles_along(columns.output, columns.dilation);
+    const bool mostly_filled = 2 * tiles < rows.output * columns.output;
+    return std::min(x.shape()[1], y.shape()[1]) >= 12 && mostly_filled && y.shape()[0] * tiles >= 40;
 }
 
 void winograd_image(const Tensor& target, const Tensor& source, const Tensor& weight, const Geometry& geometry,
                     const Epilogue& epilogue, bool transposed) {
     const auto padding = [&](int axis) {
-        return transposed ? 2 - geometry.axes[axis].before : geometry.axes[axis].before;
+        return transposed ? 2 * geometry.axes[axis].dilation - geometry.axes[axis].before : geometry.axes[axis].before;
     };
-    const Tiling tiling(target, source, {padding(0), padding(1)});
+    const Tiling tiling(target.shape(), source.shape(), geometry, {padding(0), padding(1)});
     const Index sources = source.shape()[1];
     const Index targets = target.shape()[1];
 
@@ -212,7 +230,7 @@ void winograd_image(const Tensor& target, const Tensor& source, const Tensor& we
 }
 
 void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, const Geometry& geometry) {
-    const Tiling tiling(dy, x, {geometry.axes[0].before, geometry.axes[1].before});
+    const Tiling tiling(dy.shape(), x.shape(), geometry, {geometry.axes[0].before, geometry.axes[1].before});
     const Index sources = x.shape()[1];
     const Index targets = dy.shape()[1];
     const Index step = tiling.target_step();

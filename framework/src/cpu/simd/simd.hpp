@@ -71,7 +71,8 @@ struct Tile {
 struct TileBatch {
     std::span<const Tile> tiles;
     Index channels;
-    Index row_step;  ///< in the image
+    Index row_step;  ///< in the image, between the cells of a tile
+    Index column_step;
     Index tile_step;
     Index plane_step;
 };

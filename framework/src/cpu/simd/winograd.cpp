@@ -37,7 +37,7 @@ HWY_INLINE void store_four(const Four& values, float* to, Index step) {
 template <bool Whole>
 HWY_INLINE Vector cell(const float* image, const Tile& tile, const TileBatch& batch, int row, int column) {
     const bool real = Whole || (tile.real >> (4 * row + column) & 1) != 0;
-    return real ? load(image + (tile.offset + row * batch.row_step + column * batch.channels)) : splat(0);
+    return real ? load(image + (tile.offset + row * batch.row_step + column * batch.column_step)) : splat(0);
 }
 
 template <bool Whole>
@@ -111,7 +111,8 @@ void output_tiles(TileBatch batch, float* image, const float* planes, const floa
             const auto put = [&](Vector value, int row, int column) HWY_ATTR {
                 if ((tile.real >> (4 * row + column) & 1) != 0) {
                     store(rectify ? relu(Add(value, shift)) : Add(value, shift),
-                          image + tile.offset + row * batch.row_step + column * batch.channels + c, batch.channels - c);
+                          image + tile.offset + row * batch.row_step + column * batch.column_step + c,
+                          batch.channels - c);
                 }
             };
             put(left.a, 0, 0);
