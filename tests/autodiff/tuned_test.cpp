@@ -164,7 +164,7 @@ BOOST_AUTO_TEST_CASE(pooling) {
 BOOST_AUTO_TEST_CASE(products) {
     for_seeds(80, [](const Dice& dice) {
         const auto side = [&] { return dice.flip() ? dice.between(1, 20) : dice.between(1, dice.pick({100, 600})); };
-        const std::int64_t rows = side();
+        const std::int64_t rows = dice.between(0, 3) == 0 ? dice.between(1, 3) : side();
         const std::int64_t depth = side();
         const std::int64_t columns = side();
         const Activation activation = dice.flip() ? relu : smooth_activation(dice);
@@ -172,6 +172,23 @@ BOOST_AUTO_TEST_CASE(products) {
                               {eighths({rows, depth}), eighths({columns, depth}) / 4, eighths({columns})});
         check_against_general([](const Inputs& t) { return matmul(transpose(t[0]), slice(t[1], 2, 0, to_end, 2)); },
                               {eighths({3, depth, rows % 40 + 1}), eighths({3, depth, columns % 70 + 1})});
+    });
+}
+
+BOOST_AUTO_TEST_CASE(softmax_and_cross_entropy) {
+    for_seeds(40, [](const Dice& dice) {
+        Shape shape = dice.list(dice.between(2, 3), 1, 12);
+        const std::int64_t axis = dice.between(0, shape.size() - 1);
+        shape[axis] = dice.pick({1, 2, 10, 16, 37, 300});
+        const Inputs logits{dice.flip() ? 5 * randn(shape) : channels_last(5 * randn(shape))};
+        const std::int64_t length = shape[axis];
+        shape.erase(axis);
+        const Tensor classes = randint(0, length, shape);
+        check_against_general([&](const Inputs& t) { return softmax(t[0], {axis}) + logsoftmax(t[0], {axis}); },
+                              logits);
+        check_against_general(
+            [&](const Inputs& t) { return detail::class_cross_entropy(t[0], to(classes, t[0].device()), axis, 1); },
+            logits);
     });
 }
 

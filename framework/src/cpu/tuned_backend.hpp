@@ -11,6 +11,9 @@ public:
     void unary(const Tensor& out, UnaryOp op, const Tensor& x) override;
     void epilogue_backward(const Tensor& dz, const Tensor& dbias, const Tensor& dy, const Tensor& y,
                            FusedActivation activation, Index axis) override;
+    void softmax(const Tensor& out, const Tensor& x, Index axis, bool logarithm) override;
+    void cross_entropy(const Tensor& loss, const Tensor& slope, const Tensor& logits, const Tensor& classes, Index axis,
+                       std::optional<Index> ignored) override;
     void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
 
     Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }

@@ -107,6 +107,33 @@ private:
     bool in_place_;
 };
 
+/// With few rows, turning a Dense layer's weight round would cost more than the product.
+bool suits_dot_products(const Tensor& a, const Tensor& b) {
+    const Index depth = a.shape()[-1];
+    constexpr Index sum_of_lanes = 16;  // in the time that turning one weight takes
+    return a.rank() == 2 && a.strides()[1] == 1 && b.strides()[0] == 1 && b.strides()[1] != 1 &&
+           a.shape()[0] * (sum_of_lanes + depth / simd::lanes()) <= sum_of_lanes + depth;
+}
+
+void dot_products(float* c, const MatrixView& a, const MatrixView& b, const Epilogue& epilogue) {
+    constexpr Index run = 16;  // columns that stay in cache for all rows, and fill a cache line of the result
+    const float* bias = elements<float>(epilogue.bias);
+    parallel_for(ceil_div(b.columns, run), a.rows * a.columns * run / 4, [&](IndexRange runs) {
+        for (Index first = runs.begin * run; first < runs.end * run; first += run) {
+            const Index count = std::min(run, b.columns - first);
+            for (Index row = 0; row < a.rows; ++row) {
+                std::array<float, run> sums{};
+                simd::dot_rows(sums.data(), a.data + row * a.row_step, b.data + first * b.column_step, b.column_step,
+                               a.columns, count);
+                if (bias != nullptr) {
+                    std::transform(sums.data(), sums.data() + count, bias + first, sums.data(), std::plus<>());
+                }
+                simd::activate(c + row * b.columns + first, sums.data(), count, epilogue.activation);
+            }
+        }
+    });
+}
+
 }  // namespace
 
 void TunedBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
@@ -114,6 +141,10 @@ void TunedBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, c
     constexpr Index long_side = 2048;
     if (out.dtype() != DType::float32 || std::min({a.shape()[-2], a.shape()[-1], b.shape()[-1]}) >= long_side) {
         HostBackend::matmul(out, a, b, epilogue);
+        return;
+    }
+    if (suits_dot_products(a, b)) {
+        dot_products(elements<float>(out), matrix_of(a), matrix_of(b), epilogue);
         return;
     }
     BlockedProduct(out, a, b, epilogue).run();

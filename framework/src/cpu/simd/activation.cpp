@@ -59,7 +59,7 @@ void backward(float* dz, const float* dy, const float* y, Index count, float* su
 
 void activate_array(float* to, const float* from, Index count, FusedActivation activation) {
     switch (activation) {
-        case FusedActivation::relu: return map<relu>(to, from, count);
+        case FusedActivation::relu: return map<relu<Vector>>(to, from, count);
         case FusedActivation::tanh: return map<tanh_of>(to, from, count);
         case FusedActivation::sigmoid: return map<sigmoid_of>(to, from, count);
         default: std::copy_n(from, count, to);
@@ -67,6 +67,34 @@ void activate_array(float* to, const float* from, Index count, FusedActivation a
 }
 
 void exponentiate_array(float* to, const float* from, Index count) { map<exp_of>(to, from, count); }
+
+void normalise_block(Lines& lines) {
+    const Index end = lines.length * line_block;
+    for (Index j = 0; j < line_block; j += width) {
+        float* values = lines.values + j;
+        Vector largest = load(values);
+        for (Index i = line_block; i < end; i += line_block) {
+            largest = hn::Max(largest, load(values + i));  // a NaN that this drops still reaches the total
+        }
+        const auto masked = hn::Eq(largest, splat(-std::numeric_limits<float>::infinity()));
+        const Vector shift = hn::IfThenZeroElse(masked, largest);
+        Vector total = hn::IfThenElseZero(masked, splat(1));
+        Vector lost = splat(0);  // Kahan's sum, for lines as long as a vocabulary
+        for (Index i = 0; i < end; i += line_block) {
+            const Vector value = exp_of(hn::Sub(load(values + i), shift));
+            store(value, values + i);
+            const Vector term = hn::Sub(value, lost);
+            const Vector sum = hn::Add(total, term);
+            lost = hn::Sub(hn::Sub(sum, total), term);
+            total = sum;
+        }
+        for (Index i = 0; i < end; i += line_block) {
+            store(hn::Div(load(values + i), total), values + i);
+        }
+        store(shift, &lines.shift[j]);
+        store(total, &lines.total[j]);
+    }
+}
 
 void backward_array(float* dz, const float* dy, const float* y, Index count, FusedActivation activation, float* sums,
                     Index period) {
@@ -86,6 +114,7 @@ namespace fluxnn::detail::simd {
 
 HWY_EXPORT(activate_array);
 HWY_EXPORT(exponentiate_array);
+HWY_EXPORT(normalise_block);
 HWY_EXPORT(backward_array);
 
 void activate(float* to, const float* from, Index count, FusedActivation activation) {
@@ -95,6 +124,8 @@ void activate(float* to, const float* from, Index count, FusedActivation activat
 void exponential(float* to, const float* from, Index count) {
     HWY_DYNAMIC_DISPATCH(exponentiate_array)(to, from, count);
 }
+
+void normalise_lines(Lines& lines) { HWY_DYNAMIC_DISPATCH(normalise_block)(lines); }
 
 void activation_backward(float* dz, const float* dy, const float* y, Index count, FusedActivation activation,
                          float* sums, Index period) {

@@ -91,17 +91,21 @@ void for_each_window(const Pooling& pooling, IndexRange rows, float* to, const f
 }
 
 /// As `beats` in the general path: larger, or the first NaN.
-HWY_INLINE auto beats(Vector candidate, Vector best) { return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best)); }
+template <class V>
+HWY_INLINE auto beats(V candidate, V best) {
+    return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best));
+}
 
+template <class D>
 struct MaxForward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
                               const float* /*unused*/) {
-        for (Index c = 0; c < channels; c += width) {
+        for (Index c = 0; c < channels; c += width_of<D>) {
             const float* cells = x + window.input + c;
-            Vector best = load(cells);
+            auto best = load<D>(cells);
             for (const Index tap : window.taps.template subspan<1>()) {
-                const Vector value = load(cells + tap);
+                const auto value = load<D>(cells + tap);
                 best = hn::IfThenElse(beats(value, best), value, best);
             }
             store(best, y + window.output + c, channels - c);
@@ -109,77 +113,92 @@ struct MaxForward {
     }
 };
 
+template <class D>
 struct MeanForward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* y, const float* x,
                               const float* /*unused*/) {
         constexpr std::size_t run = 64;  // summing in two levels keeps a global pool over a large image accurate
-        for (Index c = 0; c < channels; c += width) {
-            Vector total = splat(0);
+        for (Index c = 0; c < channels; c += width_of<D>) {
+            auto total = splat<D>(0);
             for (std::size_t first = 0; first < window.taps.size(); first += run) {
-                Vector part = splat(0);
+                auto part = splat<D>(0);
                 for (const Index tap : window.taps.subspan(first, std::min(run, window.taps.size() - first))) {
-                    part = hn::Add(part, load(x + window.input + c + tap));
+                    part = hn::Add(part, load<D>(x + window.input + c + tap));
                 }
                 total = hn::Add(total, part);
             }
-            store(hn::Div(total, splat(window.divisor)), y + window.output + c, channels - c);
+            store(hn::Div(total, splat<D>(window.divisor)), y + window.output + c, channels - c);
         }
     }
 };
 
-template <bool Adds>
-HWY_INLINE void give(Vector gradient, float* to, Index count) {
-    store(Adds ? hn::Add(load(to), gradient) : gradient, to, count);
+template <class D, bool Adds>
+HWY_INLINE void give(hn::Vec<D> gradient, float* to, Index count) {
+    store(Adds ? hn::Add(load<D>(to), gradient) : gradient, to, count);
 }
 
-template <bool Adds>
+template <class D, bool Adds>
 struct MaxBackward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy,
                               const float* x) {
-        for (Index c = 0; c < channels; c += width) {
+        for (Index c = 0; c < channels; c += width_of<D>) {
             const float* cells = x + window.input + c;
-            Vector best = load(cells);
+            auto best = load<D>(cells);
             for (const Index tap : window.taps.template subspan<1>()) {
-                const Vector value = load(cells + tap);
+                const auto value = load<D>(cells + tap);
                 best = hn::IfThenElse(beats(value, best), value, best);
             }
-            Vector unclaimed = load(dy + window.output + c);
+            auto unclaimed = load<D>(dy + window.output + c);
             for (const Index tap : window.taps) {
-                const auto loses = beats(best, load(cells + tap));
-                give<Adds>(hn::IfThenZeroElse(loses, unclaimed), dx + window.input + c + tap, channels - c);
+                const auto loses = beats(best, load<D>(cells + tap));
+                give<D, Adds>(hn::IfThenZeroElse(loses, unclaimed), dx + window.input + c + tap, channels - c);
                 unclaimed = hn::IfThenElseZero(loses, unclaimed);
             }
         }
     }
 };
 
-template <bool Adds>
+template <class D, bool Adds>
 struct MeanBackward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, float* dx, const float* dy,
                               const float* /*x*/) {
-        for (Index c = 0; c < channels; c += width) {
-            const Vector share = hn::Div(load(dy + window.output + c), splat(window.divisor));
+        for (Index c = 0; c < channels; c += width_of<D>) {
+            const auto share = hn::Div(load<D>(dy + window.output + c), splat<D>(window.divisor));
             for (const Index tap : window.taps) {
-                give<Adds>(share, dx + window.input + c + tap, channels - c);
+                give<D, Adds>(share, dx + window.input + c + tap, channels - c);
             }
         }
     }
 };
 
+template <class D>
+auto forward_for(const Pooling& pooling) {
+    return pooling.kind == PoolKind::max ? for_each_window<MaxForward<D>> : for_each_window<MeanForward<D>>;
+}
+
+template <class D>
+auto backward_for(const Pooling& pooling) {
+    if (pooling.kind == PoolKind::max) {
+        return pooling.partitions ? for_each_window<MaxBackward<D, false>> : for_each_window<MaxBackward<D, true>>;
+    }
+    return pooling.partitions ? for_each_window<MeanBackward<D, false>> : for_each_window<MeanBackward<D, true>>;
+}
+
+bool is_narrow(const Pooling& pooling) { return pooling.channels <= width_of<NarrowTag>; }
+
 }  // namespace
 
 void forward_rows(const Pooling& pooling, IndexRange rows, float* y, const float* x) {
-    const auto run = pooling.kind == PoolKind::max ? for_each_window<MaxForward> : for_each_window<MeanForward>;
+    const auto run = is_narrow(pooling) ? forward_for<NarrowTag>(pooling) : forward_for<Tag>(pooling);
     run(pooling, rows, y, x, nullptr);
 }
 
 void backward_rows(const Pooling& pooling, IndexRange rows, float* dx, const float* dy, const float* x) {
-    const auto max = pooling.partitions ? for_each_window<MaxBackward<false>> : for_each_window<MaxBackward<true>>;
-    const auto mean = pooling.partitions ? for_each_window<MeanBackward<false>> : for_each_window<MeanBackward<true>>;
-    (pooling.kind == PoolKind::max ? max : mean)(pooling, rows, dx, dy, x);
+    const auto run = is_narrow(pooling) ? backward_for<NarrowTag>(pooling) : backward_for<Tag>(pooling);
+    run(pooling, rows, dx, dy, x);
 }
 
 }  // namespace fluxnn::detail::simd::HWY_NAMESPACE

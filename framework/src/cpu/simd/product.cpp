@@ -61,35 +61,35 @@ struct Slab {
     Prefetcher* prefetcher;  ///< or null
 };
 
-template <int Rows, int Vectors, bool Lanewise>
+template <int Rows, int Vectors, bool Lanewise, class D = Tag>
 HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows) {
     // Plain arrays: as template arguments, vector types lose their alignment.
-    Vector sums[Rows][Vectors];  // NOLINT(modernize-avoid-c-arrays)
-    const float* rows[Rows];     // NOLINT(modernize-avoid-c-arrays)
+    hn::Vec<D> sums[Rows][Vectors];  // NOLINT(modernize-avoid-c-arrays)
+    const float* rows[Rows];         // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 8
     for (int m = 0; m < Rows; ++m) {
         rows[m] = slab.a + a_rows[m];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            sums[m][v] = slab.accumulate        ? load(slab.c + c_rows[m] + v * width)
-                         : slab.bias != nullptr ? load(slab.bias + v * width)
-                                                : splat(0);
+            sums[m][v] = slab.accumulate        ? load<D>(slab.c + c_rows[m] + v * width)
+                         : slab.bias != nullptr ? load<D>(slab.bias + v * width)
+                                                : splat<D>(0);
         }
     }
     const float* b = slab.b;
     const Index b_step = slab.b_step;
     for (const Index *depth = slab.a_depths, *end = depth + slab.depth; depth != end; ++depth, b += b_step) {
         const Index offset = *depth;
-        Vector weights[Vectors];  // NOLINT(modernize-avoid-c-arrays)
+        hn::Vec<D> weights[Vectors];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            weights[v] = load(b + v * width);
+            weights[v] = load<D>(b + v * width);
         }
 #pragma GCC unroll 8
         for (int m = 0; m < Rows; ++m) {
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) {
-                const Vector value = Lanewise ? load(rows[m] + offset + v * width) : splat(rows[m][offset]);
+                const hn::Vec<D> value = Lanewise ? load<D>(rows[m] + offset + v * width) : splat<D>(rows[m][offset]);
                 sums[m][v] = hn::MulAdd(value, weights[v], sums[m][v]);
             }
         }
@@ -102,24 +102,24 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         float* row = c + c_rows[m];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            store(rectify ? relu(sums[m][v]) : sums[m][v], row + v * width, v + 1 < Vectors ? width : last_count);
+            store(rectify ? relu(sums[m][v]) : sums[m][v], row + v * width, v + 1 < Vectors ? width_of<D> : last_count);
         }
     }
 }
 
 /// Covers the rows with the tallest tiles, and what is left with shorter ones.
-template <int Rows, int Vectors, bool Lanewise>
+template <int Rows, int Vectors, bool Lanewise, class D = Tag>
 HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     Index row = 0;
     for (; row + Rows <= rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
             slab.prefetcher->advance();
         }
-        tile<Rows, Vectors, Lanewise>(slab, a_rows + row, c_rows + row);
+        tile<Rows, Vectors, Lanewise, D>(slab, a_rows + row, c_rows + row);
     }
     if constexpr (Rows > 1) {
         if (row < rows) {
-            tiles<std::min(Rows - 1, 4), Vectors, Lanewise>(slab, a_rows + row, c_rows + row, rows - row);
+            tiles<std::min(Rows - 1, 4), Vectors, Lanewise, D>(slab, a_rows + row, c_rows + row, rows - row);
         }
     }
 }
@@ -131,6 +131,9 @@ HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_r
             run_slab<Lanewise, Vectors - 1>(slab, a_rows, c_rows, rows);
             return;
         }
+    } else if (slab.columns <= width_of<NarrowTag>) {
+        tiles<rows_for(1), 1, Lanewise, NarrowTag>(slab, a_rows, c_rows, rows);
+        return;
     }
     tiles<rows_for(Vectors), Vectors, Lanewise>(slab, a_rows, c_rows, rows);
 }
@@ -194,6 +197,25 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
     }
 }
 
+template <class D>
+void sum_cells(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
+               const float* bias) {
+    Index begin = 0;
+    for (const Index end : ends) {
+        for (Index c = 0; c < channels; c += width_of<D>) {
+            auto even = bias != nullptr ? load<D>(bias + c) : splat<D>(0);
+            auto odd = (end - begin) % 2 == 1 ? load<D>(from + c + terms[end - 1]) : splat<D>(0);
+            for (Index term = begin; term + 1 < end; term += 2) {
+                even = hn::Add(even, load<D>(from + c + terms[term]));
+                odd = hn::Add(odd, load<D>(from + c + terms[term + 1]));
+            }
+            store(hn::Add(even, odd), to + c, channels - c);
+        }
+        to += channels;
+        begin = end;
+    }
+}
+
 }  // namespace
 
 Index vector_lanes() { return width; }
@@ -206,20 +228,8 @@ void multiply_panels(const Product& product, const Repeats& repeats) {
 
 void sum_listed(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
                 const float* bias) {
-    Index begin = 0;
-    for (const Index end : ends) {
-        for (Index c = 0; c < channels; c += width) {
-            Vector even = bias != nullptr ? load(bias + c) : splat(0);
-            Vector odd = (end - begin) % 2 == 1 ? load(from + c + terms[end - 1]) : splat(0);
-            for (Index term = begin; term + 1 < end; term += 2) {
-                even = hn::Add(even, load(from + c + terms[term]));
-                odd = hn::Add(odd, load(from + c + terms[term + 1]));
-            }
-            store(hn::Add(even, odd), to + c, channels - c);
-        }
-        to += channels;
-        begin = end;
-    }
+    const auto run = channels <= width_of<NarrowTag> ? sum_cells<NarrowTag> : sum_cells<Tag>;
+    run(to, from, terms, ends, channels, bias);
 }
 
 }  // namespace fluxnn::detail::simd::HWY_NAMESPACE

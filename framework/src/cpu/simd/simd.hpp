@@ -57,6 +57,9 @@ struct Repeats {
 /// Several products of one shape, without an activation.
 void multiply_each(const Product& first, const Repeats& repeats);
 
+/// c[n] = the dot product of `a` with row n of `b`. It reads nothing past their ends.
+void dot_rows(float* c, const float* a, const float* b, Index b_step, Index depth, Index count);
+
 /// Cell i of `to` gets the bias (unless null) and the cells of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
 void sum_terms(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
                const float* bias);
@@ -87,6 +90,20 @@ void transpose(float* to, Index to_step, const float* from, Index from_step, Ind
 
 void activate(float* to, const float* from, Index count, FusedActivation activation);
 void exponential(float* to, const float* from, Index count);
+
+/// How many lines `normalise_lines` takes at once.
+inline constexpr Index line_block = 16;
+
+/// Lines of logits, side by side: value i of line j is values[i * line_block + j].
+struct Lines {
+    float* values;
+    Index length;
+    std::array<float, line_block> shift{};  ///< the largest logit
+    std::array<float, line_block> total{};  ///< the sum of exp(logit - shift)
+};
+
+/// Turns logits into probabilities. As in the general path, a line of nothing but -inf gets zeros.
+void normalise_lines(Lines& lines);
 
 /// Writes dy times the activation's slope at y into dz (unless that is null, for the identity), and adds value i of it
 /// to sums[i % period] (unless that is null). The period is a multiple of `lanes()`.

@@ -22,9 +22,24 @@ using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
 inline constexpr Index width = hn::MaxLanes(Tag());
 
-HWY_INLINE Vector load(const float* from) { return hn::LoadU(Tag(), from); }
-HWY_INLINE Vector splat(float value) { return hn::Set(Tag(), value); }
-HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Tag(), to); }
+/// For at most 8 channels. Some cores do twice as many of these as of 16-lane vectors, and none does fewer.
+using NarrowTag = hn::CappedTag<float, 8>;
+
+template <class D>
+inline constexpr Index width_of = hn::MaxLanes(D());
+
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> load(const float* from) {
+    return hn::LoadU(D(), from);
+}
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> splat(float value) {
+    return hn::Set(D(), value);
+}
+template <class V>
+HWY_INLINE void store(V values, float* to) {
+    hn::StoreU(values, hn::DFromV<V>(), to);
+}
 
 /// Stores fewer than all lanes, by halves.
 template <class D>
@@ -46,18 +61,23 @@ HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[mayb
 }
 
 /// Stores at most `count` lanes, and touches no other memory. AVX2's masked store is too slow on AMD cores.
-HWY_INLINE void store(Vector values, float* to, Index count) {
-    if (HWY_LIKELY(count >= width)) {
+template <class V>
+HWY_INLINE void store(V values, float* to, Index count) {
+    using D = hn::DFromV<V>;
+    if (HWY_LIKELY(count >= width_of<D>)) {
         store(values, to);
     } else if constexpr (width == 16) {
-        hn::BlendedStore(values, hn::FirstN(Tag(), count), Tag(), to);
+        hn::BlendedStore(values, hn::FirstN(D(), count), D(), to);
     } else {
-        store_part(Tag(), values, to, count);
+        store_part(D(), values, to, count);
     }
 }
 
 /// Keeps NaN, which a plain maximum may not.
-HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, splat(0)), x); }
+template <class V>
+HWY_INLINE V relu(V x) {
+    return hn::IfThenZeroElse(hn::Le(x, splat<hn::DFromV<V>>(0)), x);
+}
 
 }  // namespace fluxnn::detail::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
