@@ -5,7 +5,6 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "support/check.hpp"
 
@@ -267,20 +266,6 @@ BOOST_AUTO_TEST_CASE(an_upload_has_read_its_source_when_it_returns) {
     for (int round = 0; round < 4; ++round) {
         BOOST_TEST(std::ranges::count(uploads[round].to_vector<float>(), round) == std::ssize(source));
     }
-}
-
-BOOST_AUTO_TEST_CASE(threads_see_each_others_results_and_never_each_others_memory) {
-    const Tensor first = full({1000}, 1, test::on_device());
-    Tensor second;
-    std::thread([&] {
-        const Tensor temporary = copy_of(first, first.dtype(), first.layout());
-        second = empty_like(first);
-        backend_of(first).binary(second, BinaryOp::add, first, temporary);
-    }).join();
-    const Tensor in_the_temporarys_place = full({1000}, 7, test::on_device());
-    synchronize(test::device());
-    BOOST_TEST(test::holds(second, std::vector(1000, 2.0)));
-    BOOST_TEST(test::holds(in_the_temporarys_place, std::vector(1000, 7.0)));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

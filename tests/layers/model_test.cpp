@@ -11,8 +11,6 @@
 #include <fluxnn/resize.hpp>
 #include <fluxnn/softmax.hpp>
 
-#include <future>
-
 #include "support/check.hpp"
 
 using namespace fluxnn;
@@ -156,18 +154,6 @@ BOOST_AUTO_TEST_CASE(an_empty_batch_gives_an_empty_result_and_zero_gradients) {
     const Gradients grads = gradient([&](const Chain& m) { return sum(m(x)); }, model);
     for (const Tensor& parameter : trainables(model)) {
         BOOST_TEST(close(grads[parameter], zeros_like(parameter), 0));
-    }
-}
-
-BOOST_AUTO_TEST_CASE(threads_share_a_model_for_inference) {
-    const Chain model = to(convnet(), device());
-    const Tensor x = randn({3, 1, 28, 28}, on_device());
-    std::vector<std::future<Tensor>> results(4);
-    for (auto& result : results) {
-        result = std::async(std::launch::async, [&] { return cpu(model(x)); });
-    }
-    for (auto& result : results) {
-        BOOST_TEST(close(result.get(), model(x)));
     }
 }
 

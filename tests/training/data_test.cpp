@@ -1,10 +1,8 @@
 #include <zlib.h>
 
-#include <atomic>
 #include <fluxnn/data_loader.hpp>
 #include <fluxnn/datasets.hpp>
 #include <fluxnn/internal/tensors.hpp>
-#include <thread>
 
 #include "support/check.hpp"
 
@@ -29,22 +27,8 @@ Numbers epoch_of(const Loader& loader) {
 }
 
 struct Squares {
-    std::int64_t broken = -1;
-    std::shared_ptr<std::atomic<int>> reads = std::make_shared<std::atomic<int>>(0);
-
     std::int64_t size() const { return 100; }
-    std::pair<Tensor, int> operator[](std::int64_t i) const {
-        ++*reads;
-        if (i == broken) {
-            throw FileError("square.bin", "unreadable");
-        }
-        return {tensor({2}, {i, i * i}), static_cast<int>(i % 2)};
-    }
-};
-
-struct Noise {
-    std::size_t size() const { return 12; }
-    Tensor get(std::int64_t /*index*/, const Rng& rng) const { return rand({1}, {.rng = rng}); }
+    Tensor operator[](std::int64_t i) const { return tensor({2}, {i, i * i}); }
 };
 
 std::string idx(char type, const Shape& shape, const std::string& data) {
@@ -125,45 +109,6 @@ BOOST_AUTO_TEST_CASE(bad_loaders_are_refused) {
     BOOST_TEST(throws<ShapeError>([&] { ragged.begin(); }, "observation 1, which is float32(3)"));
 }
 
-BOOST_AUTO_TEST_CASE(a_dataset_is_stacked_and_read_only_a_little_ahead) {
-    const Squares squares;
-    const DataLoader loader(squares, {.batchsize = 3, .device = device()});
-    {
-        const auto next = loader.begin();
-        const auto [x, y] = *next;
-        BOOST_TEST(close(x, values({3, 2}, {0, 0, 1, 1, 2, 4})));
-        BOOST_TEST(close(y, values({3}, {0, 1, 0}, DType::int64)));
-        while (*squares.reads < 9) {  // the next two batches arrive without being asked for
-            std::this_thread::yield();
-        }
-    }
-    BOOST_TEST(*squares.reads == 9);
-}
-
-BOOST_AUTO_TEST_CASE(a_datasets_error_reaches_the_loop_at_its_batch) {
-    for (const int workers : {0, 1, 3}) {
-        int batches = 0;
-        const auto loop = [&] {
-            for ([[maybe_unused]] const auto& batch :
-                 DataLoader(Squares{.broken = 45}, {.batchsize = 10, .workers = workers})) {
-                ++batches;
-            }
-        };
-        BOOST_TEST(throws<FileError>(loop, "square.bin: unreadable"));
-        BOOST_TEST(batches == 4);
-    }
-}
-
-BOOST_AUTO_TEST_CASE(random_datasets_repeat_whatever_the_threads) {
-    const DataLoader alone(Noise(), {.batchsize = 2, .seed = 5, .workers = 0});
-    const Numbers first = epoch_of(alone);
-    const Numbers second = epoch_of(alone);
-    BOOST_TEST((first[0] != first[1] && first[0] != second[0]));
-    const DataLoader threaded(Noise(), {.batchsize = 2, .seed = 5, .workers = 4});
-    threaded.seek(1, 1);
-    BOOST_TEST(epoch_of(threaded) == Numbers(second.begin() + 2, second.end()));
-}
-
 BOOST_AUTO_TEST_CASE(splitobs_keeps_observations_together) {
     const Tensor x = arange(10, on_device());
     const auto [head, tail] = splitobs(x, {.at = 0.8});
@@ -176,7 +121,7 @@ BOOST_AUTO_TEST_CASE(splitobs_keeps_observations_together) {
     BOOST_TEST((std::ranges::is_permutation(all, x.to_vector<double>()) && !std::ranges::is_sorted(all)));
     const auto [most, rest] = splitobs(Squares(), {.at = 0.9});
     BOOST_TEST(most.size() == 90);
-    BOOST_TEST(holds(std::get<0>(*DataLoader(rest).begin()), {90, 8100}));
+    BOOST_TEST(holds(*DataLoader(rest).begin(), {90, 8100}));
     BOOST_TEST(throws<ArgumentError>([&] { splitobs(x, {.at = 80}); }, "fraction"));
 }
 

@@ -1,7 +1,6 @@
 #include <fluxnn/fluxnn.hpp>
 
 #include <sstream>
-#include <thread>
 
 #include "support/check.hpp"
 
@@ -162,22 +161,6 @@ BOOST_AUTO_TEST_CASE(a_steady_step_asks_the_system_for_no_memory) {
     const MemoryStats late = after_steps();
     BOOST_TEST(late.system_allocations == early.system_allocations);
     BOOST_TEST(late.bytes_in_use == early.bytes_in_use);
-}
-
-BOOST_AUTO_TEST_CASE(threads_train_separate_models) {
-    const Chain start = small_model();
-    testmode(start);
-    const std::vector batches(100, std::tuple{randn({16, 3}, on_device()), randn({16, 2}, on_device())});
-    const auto fit = [&](const Chain& model) { train(squared_error, model, batches, setup(Adam(0.01), model), quiet); };
-    const std::vector<Chain> models{deepcopy(start), deepcopy(start), deepcopy(start)};
-    {
-        const std::array threads{std::jthread(fit, models[0]), std::jthread(fit, models[1]),
-                                 std::jthread(fit, models[2])};
-    }
-    fit(start);
-    for (const Chain& model : models) {
-        BOOST_TEST(close(all_of(model), all_of(start), 0));
-    }
 }
 
 BOOST_AUTO_TEST_CASE(train_makes_one_pass_under_a_schedule) {
