@@ -1,9 +1,9 @@
 #include <fluxnn/activations.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/internal/tape.hpp>
 
-#include <cmath>
 #include <numbers>
 
 namespace fluxnn {
@@ -15,12 +15,6 @@ namespace {
 const Tensor& floating(std::string_view caller, const Tensor& x) {
     check_floating(caller, x);
     return x;
-}
-
-void require(std::string_view caller, bool holds, std::string_view expected, double value) {
-    if (!holds || !std::isfinite(value)) {
-        throw ArgumentError(caller, text("expected ", expected, ", got ", value));
-    }
 }
 
 /// Like `clamp`, but with slope 0 at the limits.
@@ -47,32 +41,32 @@ Tensor relu6(const Tensor& x) { return saturate(x, 0, 6); }
 
 Tensor leakyrelu(const Tensor& x) { return leakyrelu(x, 0.01); }
 Tensor leakyrelu(const Tensor& x, double slope) {
-    require("leakyrelu", true, "a finite slope", slope);
+    check_finite("leakyrelu", "the slope", slope);
     return where(floating("leakyrelu", x) > 0, x, slope * x);
 }
 
 Tensor rrelu(const Tensor& x) { return rrelu(x, 1.0 / 8, 1.0 / 3); }
 Tensor rrelu(const Tensor& x, double low, double high) {
-    require("rrelu", low <= high, "finite slopes with high - low >= 0", high - low);
+    check_not_negative("rrelu", "high - low", high - low);
     check_floating("rrelu", x);
     return is_training() ? where(x > 0, x, (low + (high - low) * rand_like(x)) * x) : leakyrelu(x, (low + high) / 2);
 }
 
 Tensor trelu(const Tensor& x) { return trelu(x, 1); }
 Tensor trelu(const Tensor& x, double threshold) {
-    require("trelu", true, "a finite threshold", threshold);
+    check_finite("trelu", "the threshold", threshold);
     return where(x <= threshold, 0, x);
 }
 
 Tensor elu(const Tensor& x) { return elu(x, 1); }
 Tensor elu(const Tensor& x, double alpha) {
-    require("elu", true, "a finite alpha", alpha);
+    check_finite("elu", "alpha", alpha);
     return exponential_unit(floating("elu", x), alpha, 1);
 }
 
 Tensor celu(const Tensor& x) { return celu(x, 1); }
 Tensor celu(const Tensor& x, double alpha) {
-    require("celu", alpha > 0, "a finite alpha above 0", alpha);
+    check_positive("celu", "alpha", alpha);
     return exponential_unit(floating("celu", x), alpha, 1 / alpha);
 }
 
@@ -114,7 +108,7 @@ Tensor softsign(const Tensor& x) { return x / (1 + abs(floating("softsign", x)))
 
 Tensor softshrink(const Tensor& x) { return softshrink(x, 0.5); }
 Tensor softshrink(const Tensor& x, double lambda) {
-    require("softshrink", lambda >= 0, "a finite lambda of at least 0", lambda);
+    check_not_negative("softshrink", "lambda", lambda);
     return x - clamp(floating("softshrink", x), -lambda, lambda);
 }
 

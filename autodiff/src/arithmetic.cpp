@@ -1,6 +1,8 @@
 // Element-wise ops on two or three operands.
 #include <fluxnn/convert.hpp>
 
+#include <cmath>
+
 #include "rules.hpp"
 
 namespace fluxnn {
@@ -140,9 +142,12 @@ Tensor minimum(const Operand& a, const Operand& b) {
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
-    if (low.number && high.number && low.number->as<double>() > high.number->as<double>()) {
-        throw ArgumentError("clamp", text("the lower limit, ", low.number->as<double>(), ", is above the upper one, ",
-                                          high.number->as<double>()));
+    // A limit that is a tensor is not read, so it stands for no limit here.
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const double lower = low.number.value_or(-infinity).as<double>();
+    const double upper = high.number.value_or(infinity).as<double>();
+    if (std::isnan(lower) || std::isnan(upper) || lower > upper) {
+        throw ArgumentError("clamp", text("expected a lower limit and then an upper one, got ", lower, " and ", upper));
     }
     const Tensor raised = where(x < low, low, x);
     return where(raised > high, high, raised);

@@ -1,4 +1,5 @@
 #include <fluxnn/batch_norm.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 
 #include "rules.hpp"
 
@@ -7,15 +8,6 @@ namespace fluxnn {
 using namespace detail;
 
 namespace {
-
-/// One value for each channel, shaped to broadcast over `x`.
-Tensor per_channel(const Tensor& values, const Tensor& x) {
-    Shape shape = Ints::filled(x.rank() - 1, 1);
-    shape[0] = x.shape()[1];
-    return reshape(values, shape);
-}
-
-Tensor dense_or_none(const Tensor& x) { return x.is_none() ? x : dense(x); }
 
 Device check_operands(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
     check_floating(op, x);
@@ -48,7 +40,7 @@ NormGradients composed_gradients(const Tensor& dz, const Tensor& x, const Tensor
     const Ints axes = axes_except(x.rank(), 1);
     const Standardised parts(x, eps);
     const Tensor dx = (dz - channel_mean(dz) - parts.values * channel_mean(dz * parts.values)) / parts.deviation;
-    return {weight.is_none() ? dx : dx * per_channel(weight, x), sum(dz * parts.values, axes), sum(dz, axes)};
+    return {weight.is_none() ? dx : dx * along_axis(weight, 1, x), sum(dz * parts.values, axes), sum(dz, axes)};
 }
 
 }  // namespace
@@ -57,9 +49,7 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
                            const Activation& activation) {
     constexpr const char* op = "batch_norm";
     const Device device = check_operands(op, x, weight, bias);
-    if (!(eps >= 0)) {
-        throw ArgumentError(op, text("eps must be at least 0, got ", eps));
-    }
+    check_not_negative(op, "eps", eps);
     if (x.size() == 0) {
         throw ShapeError(op, text("shape ", x.shape(), " has no values to take statistics from"));
     }
@@ -85,9 +75,10 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
                                           *x, *weight, norm.eps);
                } else {
                    back.dy = in_layout(back.dy, layout);
+                   const auto sums = [&] { return empty(norm.mean.shape(), back.dy.dtype(), back.dy.device()); };
                    gradients = {
                        back.owns_dy() ? back.dy : empty(back.dy.shape(), back.dy.dtype(), back.dy.device(), layout),
-                       empty_like(norm.mean), empty_like(norm.mean)};
+                       sums(), sums()};
                    const Normalisation unchanged{
                        *others[1], *others[2],     dense_or_none(*weight), dense_or_none(*others[0]),
                        norm.eps,   norm.activation};

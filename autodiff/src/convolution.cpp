@@ -54,8 +54,7 @@ Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& give
     compute(
         op, y,
         [&](Backend& kernels, const Tensor& out) {
-            const Epilogue dense_epilogue{epilogue.bias.is_none() ? Tensor() : dense(epilogue.bias),
-                                          epilogue.activation};
+            const Epilogue dense_epilogue{dense_or_none(epilogue.bias), epilogue.activation};
             transposed ? kernels.conv_backward_data(out, image, weight, geometry, dense_epilogue)
                        : kernels.conv_forward(out, image, weight, geometry, dense_epilogue);
         },

@@ -56,8 +56,7 @@ Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index,
         throw ShapeError("scatter_add", text("an index of shape ", index.shape(),
                                              " does not broadcast to the values' shape ", values.shape()));
     }
-    Shape shape = values.shape();
-    shape[axis] = length;
+    const Shape shape = with_length(values.shape(), axis, length);
     const Tensor y = compute(
         "fill", empty(shape, values.dtype(), common_device("scatter_add", values.device(), index), values.layout()),
         [](Backend& kernels, const Tensor& out) { kernels.fill(out, 0); });

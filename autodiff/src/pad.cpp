@@ -59,17 +59,11 @@ struct Cropped {
     Ints added;
 };
 
-Shape with_length(Shape shape, Index axis, Index length) {
-    shape[axis] = length;
-    return shape;
-}
-
-Shape along(const Tensor& x, Index axis, Index length) { return with_length(Ints::filled(x.rank(), 1), axis, length); }
-
 Tensor copy_cells(const Tensor& x, Index axis, Index before, Index after, PadMode mode) {
     const Index length = x.shape()[axis];
+    const Shape shape = with_length(Ints::filled(x.rank(), 1), axis, before + length + after);
     const Tensor cells =
-        compute("pad map", empty(along(x, axis, before + length + after), DType::int64, x.device()),
+        compute("pad map", empty(shape, DType::int64, x.device()),
                 [&](Backend& kernels, const Tensor& out) { kernels.index_map(out, length, before, mode); });
     trace("pad map", cells, length, before, after, mode);
     return gather(x, axis, cells);
@@ -77,7 +71,7 @@ Tensor copy_cells(const Tensor& x, Index axis, Index before, Index after, PadMod
 
 /// From the end value, on the outside, towards the edge cell.
 Tensor ramp(const Tensor& edge, Index axis, Index width, double end, bool is_after) {
-    const Tensor steps = reshape(arange(width, options_of(edge)), along(edge, axis, width));
+    const Tensor steps = along_axis(arange(width, options_of(edge)), axis, edge);
     return (is_after ? width - 1 - steps : steps) * ((edge - end) / width) + end;
 }
 

@@ -58,8 +58,7 @@ Tensor on_rows(const Tensor& x, const F& f) {
 
 Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FusedActivation activation) {
     const Device device = check_alike("linear", x, weight, bias);
-    Tensor y =
-        multiply("linear", x, transposed_view(weight), {bias.is_none() ? bias : dense(bias), activation}, device);
+    Tensor y = multiply("linear", x, transposed_view(weight), {dense_or_none(bias), activation}, device);
     trace("linear", y, x, weight, bias, activation);
     const EpilogueRule epilogue(y, activation, 1, 2);
     return record("linear", std::move(y), {x, weight, bias},

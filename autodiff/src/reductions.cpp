@@ -10,7 +10,7 @@ namespace {
 
 constexpr ReduceOptions keep{.keepdims = true};
 
-Ints all_axes(const Tensor& x) { return axes_except(x.rank(), -1); }
+Ints all_axes(const Tensor& x) { return axes_from(0, x.rank()); }
 
 /// The shapes of a reduction.
 struct Reduction {
@@ -71,16 +71,6 @@ Tensor position_of_extreme(const char* op, bool largest, const Tensor& x, Index 
 }
 
 }  // namespace
-
-Ints detail::axes_except(Index rank, Index kept) {
-    Ints axes;
-    for (Index axis = 0; axis < rank; ++axis) {
-        if (axis != kept) {
-            axes.push_back(axis);
-        }
-    }
-    return axes;
-}
 
 Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
     if (x.shape() == shape) {

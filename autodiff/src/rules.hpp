@@ -4,6 +4,7 @@
 #include <fluxnn/activation.hpp>
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/creation.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/compute.hpp>
 #include <fluxnn/internal/tape.hpp>
@@ -54,7 +55,6 @@ private:
     std::size_t bias_input_;
 };
 
-/// Every axis of this rank but one.
-Ints axes_except(Index rank, Index kept);
+inline Tensor dense_or_none(const Tensor& x) { return x.is_none() ? x : dense(x); }
 
 }  // namespace fluxnn::detail

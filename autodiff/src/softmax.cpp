@@ -24,9 +24,8 @@ Tensor normalised(const char* op, const Tensor& x, Index axis, bool logarithm) {
 
 /// What the kernel leaves in its `slope`, from differentiable ops.
 Tensor cross_entropy_slope(const Tensor& logits, const Tensor& classes, Index axis, std::optional<Index> ignored) {
-    Shape along = Ints::filled(logits.rank(), 1);
-    along[axis] = logits.shape()[axis];
-    const Tensor is_target = reshape(arange(along[axis], {.device = classes.device()}), along) == classes;
+    const Tensor is_target =
+        along_axis(arange(logits.shape()[axis], {.device = classes.device()}), axis, logits) == classes;
     const Tensor slope = softmax(logits, {axis}) - cast(is_target, logits.dtype());
     return ignored ? where(classes == *ignored, 0, slope) : slope;
 }
@@ -51,8 +50,7 @@ Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, 
             op, text("logits of shape ", logits.shape(), " with classes on axis ", axis,
                      " need at least one class and a target of shape ", shape, ", got shape ", classes.shape()));
     }
-    Shape lines = logits.shape();
-    lines[axis] = 1;
+    const Shape lines = with_length(logits.shape(), axis, 1);
     const Tensor targets = reshaped(classes, lines);
     const Device device = common_device(op, logits.device(), classes);
     const Tensor slope =

@@ -35,13 +35,16 @@ Tensor random_reals(std::string_view caller, const Shape& shape, const TensorOpt
     return drawn(shape, dtype, options, {kind, {}});
 }
 
-/// int64 values in [low, high] as the type that the options ask for.
-Tensor as_requested(std::string_view caller, const Tensor& integers, Index low, Index high,
-                    const TensorOptions& options) {
+/// The type that the options ask for, which must hold the integers in [low, high].
+DType integer_type(std::string_view caller, Index low, Index high, const TensorOptions& options) {
     const DType dtype = options.dtype.value_or(DType::int64);
     if (element_bytes(dtype) == 1 && (low < 0 || high > (dtype == DType::uint8 ? 255 : 1))) {
         throw ArgumentError(caller, text(dtype, " cannot hold the numbers from ", low, " to ", high));
     }
+    return dtype;
+}
+
+Tensor as_type(const Tensor& integers, DType dtype) {
     return dtype == DType::int64 ? integers : copy_of(integers, dtype, Layout::channels_first);
 }
 
@@ -62,7 +65,7 @@ Tensor arange(std::int64_t count, const TensorOptions& options) {
         backend_of(result).index_map(result, count, 0, PadMode::edge);
     }
     trace("arange", result, count);
-    return as_requested("arange", result, 0, count - 1, options);
+    return as_type(result, integer_type("arange", 0, count - 1, options));
 }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
@@ -77,18 +80,19 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const Te
     if (low >= high) {
         throw ArgumentError("randint", text("the range [", low, ", ", high, ") is empty"));
     }
-    const Tensor result = drawn(shape, DType::int64, options, {Distribution::integer, {}, {}, low, high});
-    return as_requested("randint", result, low, high - 1, options);
+    const DType dtype = integer_type("randint", low, high - 1, options);
+    return as_type(drawn(shape, DType::int64, options, {Distribution::integer, {}, {}, low, high}), dtype);
 }
 
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
-    const Tensor keys = drawn({count}, DType::float64, options, {Distribution::uniform, {}});
     const Tensor order = empty({count}, DType::int64, options.device);
+    const DType dtype = integer_type("randperm", 0, count - 1, options);
+    const Tensor keys = drawn({count}, DType::float64, options, {Distribution::uniform, {}});
     if (has_data(order)) {
         backend_of(order).argsort(order, keys, 0, false);
     }
     trace_name("randperm", order);
-    return as_requested("randperm", order, 0, count - 1, options);
+    return as_type(order, dtype);
 }
 
 Tensor full_like(const Tensor& x, Scalar value) { return filled(empty_like(x), value); }

@@ -4,6 +4,8 @@
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
 
+#include <cmath>
+
 #include "option_checks.hpp"
 
 namespace fluxnn {
@@ -22,16 +24,20 @@ Ints expanded(const Ints& sizes, Index count, std::string_view role) {
     return sizes.size() == 1 ? Ints::filled(count, sizes[0]) : sizes;
 }
 
+void check_heads(const Ints& inner, Index nheads) {
+    check_at_least(name, "nheads", nheads, 1);
+    for (const Index features : inner) {
+        if (features % nheads != 0) {
+            throw ArgumentError(name, text(features, " features do not split into nheads = ", nheads));
+        }
+    }
+}
+
 AttentionSize checked_size(const AttentionSize& given, const AttentionOptions& options) {
     const AttentionSize size(expanded(given.in, 3, "input"), expanded(given.inner, 2, "inner"), given.out);
     check_sizes(name, size.out);
-    check_at_least(name, "nheads", options.nheads, 1);
+    check_heads(size.inner, options.nheads);
     check_fraction(name, "dropout_prob", options.dropout_prob);
-    for (const Index features : size.inner) {
-        if (features % options.nheads != 0) {
-            throw ArgumentError(name, text(features, " features do not split into nheads = ", options.nheads));
-        }
-    }
     return size;
 }
 
@@ -115,6 +121,7 @@ MultiHeadAttention::MultiHeadAttention(const AttentionSize& sizes, const Attenti
 MultiHeadAttention::Result MultiHeadAttention::operator()(const Tensor& q, const Tensor& k, const Tensor& v,
                                                           const AttentionMasks& masks) const {
     return run_layer(*this, [&] {
+        check_heads(size.inner, nheads);
         check_inputs(size.in, q, k, v);
         const Tensor queries = project(*this, 0, q);
         const Tensor logits = matmul(queries * (1 / std::sqrt(queries.shape()[3])), transpose(project(*this, 1, k)));

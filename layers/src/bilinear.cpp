@@ -1,5 +1,6 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/bilinear.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/shapes.hpp>
@@ -9,15 +10,6 @@
 namespace fluxnn {
 
 using namespace detail;
-
-namespace {
-
-Shape with_last(Shape shape, Index length) {
-    shape[-1] = length;
-    return shape;
-}
-
-}  // namespace
 
 Bilinear::Bilinear(const BilinearSize& size, Activation activation, const DenseOptions& options)
     : activation(std::move(activation)) {
@@ -43,11 +35,11 @@ Tensor Bilinear::operator()(const Tensor& x, const Tensor& y) const {
         const Index out = weight.shape()[0];
         const Index first = weight.shape()[1];
         const Index second = weight.shape()[2];
-        if (x.rank() == 0 || x.shape()[-1] != first || y.shape() != with_last(x.shape(), second)) {
+        if (x.rank() == 0 || x.shape()[-1] != first || y.shape() != with_length(x.shape(), -1, second)) {
             throw ShapeError("Bilinear", text("expected shapes (..., ", first, ") and (..., ", second,
                                               ") with the same leading axes, got ", x.shape(), " and ", y.shape()));
         }
-        Shape unfolded = with_last(x.shape(), out);
+        Shape unfolded = with_length(x.shape(), -1, out);
         unfolded.push_back(first);
         const Tensor weighted = reshape(linear(y, reshape(weight, {out * first, second})), unfolded);
         const Tensor z = sum(weighted * unsqueeze(x, x.rank() - 1), -1);

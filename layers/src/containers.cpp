@@ -72,6 +72,9 @@ Maxout::Maxout(std::vector<Layer> layers) : layers(std::move(layers)) {
 
 Maxout::Maxout(const std::function<Layer()>& make, Integer count) {
     check_at_least("Maxout", "the number of layers", count.value, 1);
+    if (constexpr Index most = 1 << 16; count.value > most) {
+        throw ArgumentError("Maxout", text("cannot make ", count.value, " layers: the limit is ", most));
+    }
     if (!make) {
         throw ArgumentError("Maxout", "the function is empty");
     }

@@ -56,10 +56,7 @@ Conv::Conv(Kind kind, const Ints& kernel, InOut channels, Activation activation,
 Conv::Conv(Kind kind, Tensor weight, Tensor bias, Activation activation, const ConvOptions& options)
     : Conv(kind, kernel_of(name_of(kind), weight), std::move(activation), options) {
     check_groups(name_of(kind), groups_, weight.shape()[0]);
-    check_bias(name_of(kind), weight, bias, weight.shape()[0]);
-    if (!options.bias && !bias.is_none()) {
-        throw ArgumentError(name_of(kind), "a bias was given beside .bias = false");
-    }
+    check_given_bias(name_of(kind), weight, bias, weight.shape()[0], options.bias);
     this->weight = std::move(weight);
     this->bias = std::move(bias);
 }

@@ -62,10 +62,7 @@ ConvTranspose::ConvTranspose(const Extents& kernel, InOut channels, Activation a
 ConvTranspose::ConvTranspose(Tensor weight, Tensor bias, Activation activation, const ConvTransposeOptions& options)
     : ConvTranspose(kernel_of(name, weight), std::move(activation), options) {
     check_groups(name, groups_, weight.shape()[0]);
-    check_bias(name, weight, bias, weight.shape()[1] * groups_);
-    if (!options.bias && !bias.is_none()) {
-        throw ArgumentError(name, "a bias was given beside .bias = false");
-    }
+    check_given_bias(name, weight, bias, weight.shape()[1] * groups_, options.bias);
     this->weight = std::move(weight);
     this->bias = std::move(bias);
 }

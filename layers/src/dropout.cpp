@@ -3,6 +3,8 @@
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
+#include <cmath>
+
 #include "option_checks.hpp"
 
 namespace fluxnn {
@@ -37,6 +39,7 @@ Dropout::Dropout(double p, const DropoutOptions& options)
 
 Tensor Dropout::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
+        check_fraction("Dropout", "p", p);
         check_floating("Dropout", x);
         const Shape shape = mask_shape(x, dims);
         if (p == 0 || !is_training(mode)) {
@@ -56,6 +59,7 @@ AlphaDropout::AlphaDropout(double p, const AlphaDropoutOptions& options)
 
 Tensor AlphaDropout::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
+        check_fraction("AlphaDropout", "p", p);
         check_floating("AlphaDropout", x);
         if (p == 0 || !is_training(mode)) {
             return x;

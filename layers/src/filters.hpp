@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fluxnn/dense.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/shapes.hpp>
 
@@ -34,11 +35,16 @@ inline Ints kernel_of(std::string_view caller, const Tensor& weight) {
 }
 
 inline Tensor flipped_if(bool flip, const Tensor& weight) {
-    Ints axes;
-    for (Index axis = 2; flip && axis < weight.rank(); ++axis) {
-        axes.push_back(axis);
+    return flip ? reverse(weight, axes_from(2, weight.rank())) : weight;
+}
+
+/// `check_bias`, beside the option that says whether one is `wanted`.
+inline void check_given_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, Index length,
+                             bool wanted) {
+    check_bias(caller, weight, bias, length);
+    if (!wanted && !bias.is_none()) {
+        throw ArgumentError(caller, "a bias was given beside .bias = false");
     }
-    return flip ? reverse(weight, axes) : weight;
 }
 
 }  // namespace fluxnn::detail

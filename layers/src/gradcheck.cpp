@@ -2,9 +2,12 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/reductions.hpp>
 
 #include <unordered_set>
+
+#include <cmath>
 
 #include "option_checks.hpp"
 
@@ -97,15 +100,16 @@ double central_difference(const Tensor& x, Index index, double step, const Evalu
 GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const GradcheckOptions& options) {
     check_not_negative("gradcheck", "tolerance", options.tolerance);
     check_at_least("gradcheck", "samples", options.samples, 1);
-    if (!std::isfinite(options.step) || options.step <= 0) {
-        throw ArgumentError("gradcheck", text("step must be finite and above 0, got ", options.step));
-    }
+    check_positive("gradcheck", "step", options.step);
     const Layer copy = f64(layer);
     Tensors arguments;
     for (const Tensor& x : inputs) {
         arguments.push_back(deepcopy(is_floating(x.dtype()) ? f64(x) : x));
     }
     const std::vector<NamedTensor> targets = targets_of(copy, arguments);
+    for (const NamedTensor& target : targets) {
+        check_readable("gradcheck", target.value);
+    }
     const Snapshot start(copy);
     const auto run = [&](const auto&...) { return probe(copy.apply(arguments)); };
     const Gradients grads = gradient(run, copy, arguments);

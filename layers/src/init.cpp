@@ -5,6 +5,8 @@
 
 #include <numbers>
 
+#include <cmath>
+
 #include "option_checks.hpp"
 
 namespace fluxnn {
@@ -54,6 +56,12 @@ double normal_quantile(double p) {
     return x;
 }
 
+void check_some(const std::function<Tensor(const Shape&)>& function) {
+    if (!function) {
+        throw ArgumentError("init", "the function is empty");
+    }
+}
+
 template <class Options>
 Init with_options(Tensor (*rule)(const Shape&, const Options&), const Options& options) {
     return [=](const Shape& shape) { return rule(shape, options); };
@@ -61,13 +69,10 @@ Init with_options(Tensor (*rule)(const Shape&, const Options&), const Options& o
 
 }  // namespace
 
-Init::Init(Tensor (*function)(const Shape&)) : function_(function) {
-    if (function == nullptr) {
-        throw ArgumentError("init", "the function is null");
-    }
-}
+Init::Init(Tensor (*function)(const Shape&)) : function_(function) { check_some(function_); }
 
 Tensor Init::operator()(const Shape& shape) const {
+    check_some(function_);
     element_count(shape);  // refuses a bad shape before the user's function allocates for it
     Tensor result = function_(shape);
     check_floating("init", result);

@@ -1,5 +1,6 @@
 #include <fluxnn/activations.hpp>
 #include <fluxnn/convert.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/losses.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/shapes.hpp>
@@ -49,13 +50,6 @@ Tensor focus(std::string_view caller, const Tensor& q, double gamma) {
     return where(certain, gamma == 0 ? 1 : 0, pow(where(certain, 1, 1 - q), gamma));
 }
 
-/// The class weights, ready to broadcast along `axis` of the logits.
-Tensor weights_along(const Tensor& weights, const Tensor& logits, Index axis) {
-    Shape shape = Ints::filled(logits.rank(), 1);
-    shape[axis] = logits.shape()[axis];
-    return reshape(weights, shape);
-}
-
 Tensor probability_cross_entropy(const Tensor& logits, const Tensor& target, Index axis,
                                  const LogitCrossEntropyOptions& options) {
     check_pair("logitcrossentropy", logits, target);
@@ -64,7 +58,7 @@ Tensor probability_cross_entropy(const Tensor& logits, const Tensor& target, Ind
     }
     Tensor shares = options.label_smoothing > 0 ? label_smoothing(target, options.label_smoothing, {axis}) : target;
     if (!options.class_weights.is_none()) {
-        shares = shares * weights_along(options.class_weights, logits, axis);
+        shares = shares * along_axis(options.class_weights, axis, logits);
     }
     return aggregate(sum(weighted(shares, -logsoftmax(logits, {axis})), axis), options.agg);
 }
@@ -87,7 +81,7 @@ Tensor smoothed(const Tensor& losses, const Tensor& logits, const Tensor& classe
                 const LogitCrossEntropyOptions& options) {
     Tensor costs = -logsoftmax(logits, {axis});
     if (!options.class_weights.is_none()) {
-        costs = weighted(weights_along(options.class_weights, logits, axis), costs);
+        costs = weighted(along_axis(options.class_weights, axis, logits), costs);
     }
     const double share = options.label_smoothing;
     Tensor spread = mean(costs, axis) * share;

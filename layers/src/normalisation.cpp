@@ -1,6 +1,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/normalisation.hpp>
@@ -31,10 +32,7 @@ void check_channels(const Tensor& x, Index channels, Index least_rank, const Ten
 
 /// Normalises over the axes from `first_axis` on. The statistics keep them, at length 1.
 BatchNormalised standardise(const Tensor& x, Index first_axis, double eps) {
-    Ints axes;
-    for (Index axis = first_axis; axis < x.rank(); ++axis) {
-        axes.push_back(axis);
-    }
+    const Ints axes = axes_from(first_axis, x.rank());
     const Tensor centre = mean(x, axes, {.keepdims = true});
     const Tensor centred = x - centre;
     const Tensor variance = mean(square(centred), axes, {.keepdims = true});
@@ -43,6 +41,21 @@ BatchNormalised standardise(const Tensor& x, Index first_axis, double eps) {
 
 Tensor finish_channels(const Norm& layer, const Tensor& x) {
     return layer.weight.is_none() ? layer.activation(x) : scale_channels(x, layer.weight, layer.bias, layer.activation);
+}
+
+// These two run before an initialiser does, so that a constructor that throws has drawn no random numbers.
+
+NormOptions checked_options(std::string_view name, const BatchNormOptions& options) {
+    check_fraction(name, "momentum", options.momentum);
+    return {.affine = options.affine, .eps = options.eps, .init = options.init};
+}
+
+Index checked_channels(Index channels, Index groups) {
+    if (groups < 1 || channels % groups != 0) {
+        throw ArgumentError("GroupNorm", text(channels, " channels do not split into ", groups,
+                                              " equal groups. The order is GroupNorm(channels, groups)."));
+    }
+    return channels;
 }
 
 std::string with_options(Call call, const Norm& layer) {
@@ -65,10 +78,9 @@ Norm::Norm(std::string_view name, const Ints& sizes, Activation activation, cons
 
 TrackingNorm::TrackingNorm(std::string_view name, Index channels, Activation activation,
                            const BatchNormOptions& options)
-    : Norm(name, channels, std::move(activation), {.affine = options.affine, .eps = options.eps, .init = options.init}),
+    : Norm(name, channels, std::move(activation), checked_options(name, options)),
       channels(channels),
       momentum(options.momentum) {
-    check_fraction(name, "momentum", momentum);
     if (options.track_stats) {
         running_mean = weight.is_none() ? zeros({channels}) : zeros_like(weight);
         running_var = ones_like(running_mean);
@@ -99,6 +111,7 @@ void TrackingNorm::track(const Tensor& mean, const Tensor& variance, Index count
     if (running_mean.is_none() || mean.device() == Device::shape_only()) {
         return;
     }
+    check_fraction("norm", "momentum", momentum);
     ignore_derivatives([&] {
         // One batch with a NaN in it would otherwise spoil test mode for good.
         const Tensor finite = variance < std::numeric_limits<double>::infinity();
@@ -161,18 +174,13 @@ Tensor InstanceNorm::operator()(const Tensor& x) const {
 }
 
 GroupNorm::GroupNorm(Integer channels, Integer groups, Activation activation, const NormOptions& options)
-    : Norm("GroupNorm", channels.value, std::move(activation), options),
+    : Norm("GroupNorm", checked_channels(channels.value, groups.value), std::move(activation), options),
       channels(channels.value),
-      groups(groups.value) {
-    if (groups.value < 1 || channels.value % groups.value != 0) {
-        throw ArgumentError("GroupNorm", text(channels.value, " channels do not split into ", groups.value,
-                                              " equal groups. The order is GroupNorm(channels, groups)."));
-    }
-}
+      groups(groups.value) {}
 
 Tensor GroupNorm::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
-        check_channels(x, channels, 2, weight);
+        check_channels(x, checked_channels(channels, groups), 2, weight);
         const Tensor grouped = reshape(x, {x.shape()[0], groups, element_count(x.shape().from(1)) / groups});
         return finish_channels(*this, reshape(standardise(grouped, 2, eps).output, x.shape()));
     });

@@ -1,5 +1,6 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/tensors.hpp>
@@ -26,9 +27,7 @@ std::string numbers_text(const std::vector<double>& numbers) {
 /// The positions come from ops on the device, so that a recorded step needs nothing from the host.
 Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, bool align_corners) {
     const Index n = x.shape()[axis];
-    Shape along = Ints::filled(x.rank(), 1);
-    along[axis] = length;
-    const Tensor outputs = reshape(arange(length, {.dtype = DType::float64, .device = x.device()}), along);
+    const Tensor outputs = along_axis(arange(length, {.dtype = DType::float64, .device = x.device()}), axis, x);
     if (mode == UpsampleMode::nearest) {
         return gather(x, axis, cast<std::int64_t>(outputs * n / length));
     }

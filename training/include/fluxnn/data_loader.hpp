@@ -37,6 +37,8 @@ struct ErasedDataset {
 class EpochPass;
 /// The parts of the pass's next batch, or nothing at its end.
 std::vector<Tensor> next_batch(EpochPass& pass);
+/// An ArgumentError for what `next_batch` gives at the end.
+const std::vector<Tensor>& checked_batch(const std::vector<Tensor>& parts);
 
 /// All of DataLoader that does not depend on the type of the data.
 class Loader {
@@ -88,7 +90,7 @@ public:
 
         explicit Iterator(std::shared_ptr<detail::EpochPass> pass) : pass_(std::move(pass)) { ++*this; }
 
-        Batch operator*() const { return detail::batch_of<Data>(parts_); }
+        Batch operator*() const { return detail::batch_of<Data>(detail::checked_batch(parts_)); }
         Iterator& operator++() {
             parts_.clear();  // first, so that the next batch can reuse the memory
             parts_ = detail::next_batch(*pass_);

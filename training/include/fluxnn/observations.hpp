@@ -70,6 +70,9 @@ auto observe(const Data& data, std::int64_t index, const Rng& rng) {
 /// The length that the parts share on axis 0.
 std::int64_t observation_count(std::string_view caller, const std::vector<Tensor>& parts);
 
+/// `indices[index]`, or an ArgumentError.
+std::int64_t subset_index(const std::vector<std::int64_t>& indices, std::int64_t index);
+
 }  // namespace detail
 
 /// Some of a dataset's observations, as `splitobs` gives them.
@@ -82,12 +85,12 @@ struct Subset {
     auto operator[](std::int64_t index) const
         requires detail::IndexedDataset<Data>
     {
-        return (*data)[indices.at(index)];
+        return (*data)[detail::subset_index(indices, index)];
     }
     auto get(std::int64_t index, const Rng& rng) const
         requires detail::RandomDataset<Data>
     {
-        return data->get(indices.at(index), rng);
+        return data->get(detail::subset_index(indices, index), rng);
     }
 };
 

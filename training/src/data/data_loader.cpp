@@ -123,6 +123,9 @@ private:
                                                         value.dtype(), value.shape(), ", in a batch with observation ",
                                                         rows[0], ", which is ", part.dtype(), part.shape().from(1)));
                 }
+                if (has_data(part) && !has_data(value)) {
+                    throw DeviceError("DataLoader", text("observation ", rows[slot], " has a shape but no values"));
+                }
                 copyto(strided_view(part, value.shape(), part.strides().from(1), slot * part.strides()[0]), value);
             }
         }
@@ -136,6 +139,13 @@ private:
 };
 
 std::vector<Tensor> next_batch(EpochPass& pass) { return pass.next(); }
+
+const std::vector<Tensor>& checked_batch(const std::vector<Tensor>& parts) {
+    if (parts.empty()) {
+        throw ArgumentError("DataLoader", "there is no batch left in this epoch");
+    }
+    return parts;
+}
 
 Loader::Loader(std::vector<Tensor> parts, const DataLoaderOptions& options) {
     const Index count = observation_count("DataLoader", parts);

@@ -6,7 +6,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 namespace fluxnn::detail {
 
@@ -16,9 +15,7 @@ std::vector<Index> observation_order(Index count, std::optional<std::uint64_t> s
         rng.advance(epoch);
         return randperm(count, {.rng = rng}).to_vector<Index>();
     }
-    std::vector<Index> order(count);
-    std::iota(order.begin(), order.end(), 0);
-    return order;
+    return arange(count).to_vector<Index>();
 }
 
 Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
@@ -60,6 +57,13 @@ Index observation_count(std::string_view caller, const std::vector<Tensor>& part
         }
     }
     return parts[0].shape()[0];
+}
+
+Index subset_index(const std::vector<Index>& indices, Index index) {
+    if (index < 0 || index >= std::ssize(indices)) {
+        throw ArgumentError("Subset", text("there are ", indices.size(), " observations, so none at index ", index));
+    }
+    return indices[index];
 }
 
 std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions& options) {

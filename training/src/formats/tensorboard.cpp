@@ -155,6 +155,7 @@ void TensorBoardLogger::scalar(std::string_view tag, const Tensor& value, std::i
 }
 
 void TensorBoardLogger::image(std::string_view tag, const Tensor& image, std::int64_t step) const {
+    check_readable("TensorBoardLogger::image", image);
     const Tensor flat = image.rank() == 4 && image.size() > 0 && image.shape()[1] <= 4 ? tiled(image) : image;
     const std::string png = encode_png("TensorBoardLogger::image", flat);
     const Shape& shape = flat.shape();

@@ -1,6 +1,6 @@
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/metrics.hpp>
 #include <fluxnn/reductions.hpp>
@@ -53,7 +53,7 @@ EarlyStopping::EarlyStopping(Integer delay, const EarlyStoppingOptions& options)
       options_(options),
       best_(options.init_score.value_or(options.maximise ? -HUGE_VAL : HUGE_VAL)) {
     check_at_least("early_stopping", "delay", delay_, 1);
-    check_number("early_stopping", "min_dist", options.min_dist);
+    check_not_negative("early_stopping", "min_dist", options.min_dist);
     if (std::isnan(best_)) {
         throw ArgumentError("early_stopping", "init_score is NaN");
     }

@@ -1,6 +1,6 @@
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/progress_bar.hpp>
 
 #include <sys/ioctl.h>
@@ -71,7 +71,7 @@ public:
                                                            : ProgressStyle::lines),
           interval_(options.interval.value_or(style_ == ProgressStyle::bar ? 0.1 : 5)) {
         check_at_least("ProgressBar", "steps", steps, 0);
-        check_number("ProgressBar", "interval", interval_);
+        check_not_negative("ProgressBar", "interval", interval_);
     }
 
     void step(const Tensor& loss, Index samples) {

@@ -1,6 +1,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/loadmodel.hpp>
@@ -25,6 +26,9 @@ void check_match(const NamedTensor& destination, const Tensor& source) {
     if (value.dtype() != source.dtype() && !(is_floating(value.dtype()) && is_floating(source.dtype()))) {
         throw ArgumentError("loadmodel", differs(value.dtype(), source.dtype()));
     }
+    if (has_data(value) && !has_data(source)) {
+        throw DeviceError("loadmodel", differs(text("on ", value.device()), "only a shape"));
+    }
     check_writable("loadmodel", value);
 }
 
@@ -37,9 +41,7 @@ Tensor mixed(const Tensor& destination, const Tensor& source, double mix) {
 }  // namespace
 
 void loadmodel(ModelRef destination, ModelRef source, const LoadModelOptions& options) {
-    if (!(options.mix >= 0) || options.mix > 1) {
-        throw ArgumentError("loadmodel", text("mix must be in [0, 1], got ", options.mix));
-    }
+    check_fraction("loadmodel", "mix", options.mix);
     const PauseRecording pause;
     const std::vector<NamedTensor> targets = named_tensors(destination);
     const std::vector<NamedTensor> sources = named_tensors(source);

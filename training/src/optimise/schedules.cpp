@@ -1,5 +1,5 @@
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/schedules.hpp>
 
 #include <cmath>
@@ -14,12 +14,6 @@ namespace {
 /// Half a cosine between two points. Where they coincide in time, the second wins.
 double ease(double from, double to, double elapsed, double duration) {
     return elapsed >= duration ? to : to + (from - to) * (1 + std::cos(std::numbers::pi * elapsed / duration)) / 2;
-}
-
-void check_positive(std::string_view caller, std::string_view name, double value) {
-    if (!(value > 0) || !std::isfinite(value)) {
-        throw ArgumentError(caller, text(name, " must be finite and above 0, got ", value));
-    }
 }
 
 struct Option {
@@ -58,7 +52,7 @@ StepDecay::StepDecay(double eta, Integer period, const StepDecayOptions& options
     : Schedule(text("StepDecay(", eta, ", ", period.value,
                     shown({{"factor", options.factor, StepDecayOptions().factor}}), ")"),
                [=](Index step) { return eta * std::pow(options.factor, step / period.value); }) {
-    check_number("StepDecay", "eta", eta);
+    check_not_negative("StepDecay", "eta", eta);
     check_at_least("StepDecay", "period", period.value, 1);
     check_positive("StepDecay", "factor", options.factor);
 }
@@ -66,16 +60,16 @@ StepDecay::StepDecay(double eta, Integer period, const StepDecayOptions& options
 ExponentialDecay::ExponentialDecay(double eta, double factor)
     : Schedule(text("ExponentialDecay(", eta, ", ", factor, ")"),
                [=](Index step) { return eta * std::pow(factor, step); }) {
-    check_number("ExponentialDecay", "eta", eta);
+    check_not_negative("ExponentialDecay", "eta", eta);
     check_positive("ExponentialDecay", "factor", factor);
 }
 
 CosineDecay::CosineDecay(double eta, Integer steps, const CosineDecayOptions& options)
     : Schedule(text("CosineDecay(", eta, ", ", steps.value, shown({{"minimum", options.minimum, 0}}), ")"),
                [=](Index step) { return ease(eta, options.minimum, step, steps.value); }) {
-    check_number("CosineDecay", "eta", eta);
+    check_not_negative("CosineDecay", "eta", eta);
     check_at_least("CosineDecay", "steps", steps.value, 1);
-    check_number("CosineDecay", "minimum", options.minimum);
+    check_not_negative("CosineDecay", "minimum", options.minimum);
 }
 
 Warmup::Warmup(Integer steps, const Schedule& then)
@@ -97,7 +91,7 @@ OneCycle::OneCycle(double peak, Integer steps, const OneCycleOptions& options)
                    return step <= top ? ease(first, peak, step, top)
                                       : ease(peak, first / options.end_divisor, step - top, steps.value - 1 - top);
                }) {
-    check_number("OneCycle", "peak", peak);
+    check_not_negative("OneCycle", "peak", peak);
     check_at_least("OneCycle", "steps", steps.value, 1);
     check_positive("OneCycle", "start_divisor", options.start_divisor);
     check_positive("OneCycle", "end_divisor", options.end_divisor);

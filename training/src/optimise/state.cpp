@@ -37,6 +37,9 @@ RuleArrays initial_arrays(const Stage& stage, const Tensor& parameter) {
                                 text("init must give floating tensors, and \"", name, "\" is not"));
         }
         array = dense(copy_to_device(array, parameter.device()));
+        if (array.device() != parameter.device()) {
+            throw DeviceError(stage.custom.description, text("init gave \"", name, "\" a shape but no values"));
+        }
     }
     return arrays;
 }

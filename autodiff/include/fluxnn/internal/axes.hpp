@@ -1,0 +1,34 @@
+// Lists of axes, and vectors that lie along one.
+#pragma once
+
+#include <fluxnn/shapes.hpp>
+
+namespace fluxnn::detail {
+
+/// `first` to `rank - 1`.
+inline Ints axes_from(std::int64_t first, std::int64_t rank) {
+    Ints axes;
+    for (std::int64_t axis = first; axis < rank; ++axis) {
+        axes.push_back(axis);
+    }
+    return axes;
+}
+
+/// Every axis of this rank but one.
+inline Ints axes_except(std::int64_t rank, std::int64_t kept) {
+    Ints axes = axes_from(0, rank);
+    axes.erase(kept);
+    return axes;
+}
+
+inline Shape with_length(Shape shape, std::int64_t axis, std::int64_t length) {
+    shape[axis] = length;
+    return shape;
+}
+
+/// A vector with the rank of `x`, so that it broadcasts over every other axis.
+inline Tensor along_axis(const Tensor& vector, std::int64_t axis, const Tensor& x) {
+    return reshape(vector, with_length(Ints::filled(x.rank(), 1), axis, vector.size()));
+}
+
+}  // namespace fluxnn::detail
