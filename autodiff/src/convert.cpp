@@ -49,11 +49,25 @@ public:
 
     void mode(Mode& mode) override { mode = modes_.try_emplace(mode.id(), mode.get()).first->second; }
 
+    /// A layer's own generator goes on from the same state. The default one belongs to no model.
+    void generator(Rng& rng) override {
+        if (rng == Rng()) {
+            return;
+        }
+        auto found = std::ranges::find(generators_, rng, &std::pair<Rng, Rng>::first);
+        if (found == generators_.end()) {
+            found = generators_.emplace(found, rng, Rng(0));
+            found->second.set_state(rng.state());
+        }
+        rng = found->second;
+    }
+
 private:
     std::optional<Device> device_;
     std::optional<DType> dtype_;
     std::unordered_map<std::uint64_t, Tensor> tensors_;
     std::unordered_map<const void*, Mode> modes_;
+    std::vector<std::pair<Rng, Rng>> generators_;  ///< each original, and its copy
 };
 
 }  // namespace

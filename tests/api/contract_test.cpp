@@ -167,6 +167,15 @@ BOOST_AUTO_TEST_CASE(a_copy_of_a_layer_shares_parameters_statistics_and_mode) {
     BOOST_TEST(!is_training(other.mode));
 }
 
+BOOST_AUTO_TEST_CASE(an_independent_model_has_its_own_generators_but_for_the_default_one) {
+    const Dropout own(0.5, {.active = true, .rng = Rng(1)});
+    const Tensor x = ones({64}, on_device());
+    own(x);
+    const std::vector<Dropout> copy = deepcopy(std::vector{own, own, Dropout(0.5)});
+    BOOST_TEST((copy[0].rng != own.rng && copy[0].rng == copy[1].rng && copy[2].rng == Rng()));
+    BOOST_TEST(close(copy[0](x), own(x), 0));
+}
+
 BOOST_AUTO_TEST_CASE(a_tuple_of_models_is_converted_trained_and_saved_but_a_buffer_is_not_trained) {
     const auto make = [] { return to(f64(std::tuple{Parts(), Parts()}), device()); };
     const auto pair = make();

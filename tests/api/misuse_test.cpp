@@ -29,6 +29,7 @@ struct Call {
     Types types;
     std::vector<Parameter> parameters;
     Tensors weights{};
+    std::optional<Layer> layer{};
 
     /// The result, after its gradients have been taken too.
     Tensor run(const Tensors& operands) const {
@@ -228,7 +229,7 @@ void add_layers(std::vector<Call>& calls) {
             inputs.resize(count);
             return layer.apply(inputs).front();
         };
-        calls.push_back({text(layer), first_output, types, parameters, trainables(layer)});
+        calls.push_back({text(layer), first_output, types, parameters, trainables(layer), layer});
     };
     using enum Types;
     const Dense dense({4, 4});
@@ -311,6 +312,14 @@ std::vector<Shape> neighbours_of(const Shape& shape) {
     return shapes;
 }
 
+/// Puts `value` wherever a layer holds `old`.
+struct Replacer : Walker {
+    Tensor old;
+    Tensor value;
+
+    void tensor(Tensor& field, bool /*trainable*/) override { field = field.id() == old.id() ? value : field; }
+};
+
 Tensors without_data(const Tensors& operands) { return to(operands, Device::shape_only()); }
 
 }  // namespace
@@ -371,6 +380,29 @@ BOOST_AUTO_TEST_CASE(another_shape_fares_the_same_with_and_without_data) {
                 }
                 compare(call, together);
             }
+        }
+    });
+}
+
+BOOST_AUTO_TEST_CASE(a_layers_tensors_may_have_been_replaced) {
+    for_each_operand([](const Call& call, const Tensors& operands, std::size_t i) {
+        for (const NamedTensor& entry : named_tensors(i == 0 ? call.layer : std::nullopt)) {
+            const auto run_with = [&](const Tensor& value) {
+                Layer layer = *call.layer;
+                Replacer replacer;
+                replacer.old = entry.value;
+                replacer.value = value;
+                layer.fluxnn_walk(replacer);
+                return refusal(text(call.name, " with ", entry.path, " = ", value), [&] {
+                    gradient([&](const Layer& m) { return sum(m.apply(operands).front()); }, layer);
+                    layer.apply(operands);
+                });
+            };
+            run_with({});
+            for (const Shape& shape : neighbours_of(entry.value.shape())) {
+                run_with(operand(shape, DType::float32));
+            }
+            BOOST_CHECK_MESSAGE(run_with(cast<bool>(entry.value)), call.name << " ran with a bool " << entry.path);
         }
     });
 }

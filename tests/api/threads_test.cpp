@@ -73,6 +73,18 @@ Tensor all_of(ModelRef model) {
     return cat(parts, 0);
 }
 
+/// The gradients of host ops that are large enough to be divided among threads.
+Tensor large_gradients(DType dtype) {
+    const TensorOptions options{.dtype = dtype, .rng = Rng(1)};
+    const Tensor x = randn({4, 16, 12, 12}, options);
+    const Tensors weights{randn({16, 16, 3, 3}, options), randn({576, 256}, options)};
+    const auto f = [&](const Tensors& w) {
+        return sum(sin(matmul(flatten(maxpool(conv(x, w[0], {.pad = 1}), {2, 2})), w[1])));
+    };
+    const Gradients grads = gradient(f, weights);
+    return all_of(Tensors{grads[weights[0]], grads[weights[1]]});
+}
+
 template <class Loader>
 Numbers epoch_of(const Loader& loader) {
     Numbers seen;
@@ -158,15 +170,12 @@ BOOST_AUTO_TEST_CASE(threads_train_separate_models) {
     const auto fit = [&](const Chain& model) {
         train(loss, model, batches, setup(Momentum(), model), {.progress = {.style = ProgressStyle::none}});
     };
-    const auto same_start = [] {
-        seed(1);
-        return network();
-    };
-    const Each<Chain> models{same_start(), same_start(), same_start()};
+    const Chain alone = network();
+    const Tensor start = all_of(alone);
+    const Each<Chain> models{deepcopy(alone), deepcopy(alone), deepcopy(alone)};
     on_threads(team, [&](int i) { fit(models[i]); });
-    const Chain alone = same_start();
     fit(alone);
-    BOOST_TEST(!close(all_of(alone), all_of(same_start())));
+    BOOST_TEST(!close(all_of(alone), start));
     for (const Chain& model : models) {
         BOOST_TEST(close(all_of(model), all_of(alone), device() == Device::cpu() ? 0 : 1e-4));
     }
@@ -233,6 +242,27 @@ BOOST_AUTO_TEST_CASE(a_thread_limit_nests_and_holds_for_its_own_thread) {
         BOOST_TEST(on_a_new_thread() == usual_elsewhere);
     }
     BOOST_TEST(thread_count() == usual);
+}
+
+BOOST_AUTO_TEST_CASE(under_a_limit_of_one_no_op_starts_a_thread) {
+    std::ptrdiff_t started = 0;
+    on_threads(1, [&](int) {
+        const ThreadLimit one(1);
+        const std::ptrdiff_t before = file_count("/proc/self/task");
+        large_gradients(DType::float32);
+        large_gradients(DType::float64);
+        started = file_count("/proc/self/task") - before;
+    });
+    // The helpers of threads that have ended may still be leaving.
+    BOOST_TEST(started <= 0);
+}
+
+BOOST_AUTO_TEST_CASE(the_same_seed_and_thread_count_give_the_same_bits) {
+    Each<Tensor> results;
+    on_threads(team, [&](int i) { results[i] = large_gradients(DType::float32); });
+    for (int i = 1; i < team; ++i) {
+        BOOST_TEST(sum(results[i] != results[0]).item<int>() == 0);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(threads_take_each_draw_of_the_default_generator_once) {
