@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "support/check.hpp"
+#include "support/epochs.hpp"
 #include "support/files.hpp"
 
 using namespace fluxnn;
@@ -83,15 +84,6 @@ Tensor large_gradients(DType dtype) {
     };
     const Gradients grads = gradient(f, weights);
     return all_of(Tensors{grads[weights[0]], grads[weights[1]]});
-}
-
-template <class Loader>
-Numbers epoch_of(const Loader& loader) {
-    Numbers seen;
-    for (const Tensor& batch : loader) {
-        std::ranges::copy(batch.to_vector<double>(), std::back_inserter(seen));
-    }
-    return seen;
 }
 
 struct Squares {

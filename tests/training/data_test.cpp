@@ -5,6 +5,7 @@
 #include <fluxnn/internal/tensors.hpp>
 
 #include "support/check.hpp"
+#include "support/epochs.hpp"
 
 using namespace fluxnn;
 using namespace test;
@@ -15,16 +16,6 @@ BOOST_AUTO_TEST_SUITE(data_test)
 namespace {
 
 using Numbers = std::vector<double>;
-
-/// The values of one epoch of a loader's batches, in order.
-template <class Loader>
-Numbers epoch_of(const Loader& loader) {
-    Numbers seen;
-    for (const Tensor& batch : loader) {
-        std::ranges::copy(batch.to_vector<double>(), std::back_inserter(seen));
-    }
-    return seen;
-}
 
 struct Squares {
     std::int64_t size() const { return 100; }
