@@ -10,10 +10,9 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& 
                    Device device, Layout layout) {
     static std::atomic<std::uint64_t> last_id = 0;
     const Index size = element_count(shape);
-    return Tensor(
-        std::make_shared<const TensorData>(TensorData{size > 0 ? std::move(storage) : nullptr, offset, shape, strides,
-                                                      size, last_id.fetch_add(1, std::memory_order_relaxed) + 1, device,
-                                                      dtype, shape.size() < 3 ? Layout::channels_first : layout}));
+    return Tensor(std::make_shared<const TensorData>(size > 0 ? std::move(storage) : nullptr, offset, shape, strides,
+                                                     size, last_id.fetch_add(1, std::memory_order_relaxed) + 1, device,
+                                                     dtype, shape.size() < 3 ? Layout::channels_first : layout));
 }
 
 /// The axis that is `depth` steps from the innermost in memory.

@@ -175,6 +175,16 @@ BOOST_AUTO_TEST_CASE(products) {
     });
 }
 
+// Threads divide these by depth.
+BOOST_AUTO_TEST_CASE(products_with_few_rows_and_a_long_sum) {
+    for_seeds(8, [](const Dice& dice) {
+        const std::int64_t depth = dice.between(500, 1100);
+        const std::int64_t columns = dice.between(200, 300);
+        check_against_general([](const Inputs& t) { return linear(t[0], transpose(t[1]), t[2]); },
+                              {eighths({dice.between(1, 12), depth}), eighths({depth, columns}), eighths({columns})});
+    });
+}
+
 BOOST_AUTO_TEST_CASE(softmax_and_cross_entropy) {
     for_seeds(40, [](const Dice& dice) {
         Shape shape = dice.list(dice.between(2, 3), 1, 12);

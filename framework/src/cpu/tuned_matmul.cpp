@@ -33,43 +33,74 @@ public:
         // Each row block packs b again, so there are more of them only where panels cannot keep the workers level.
         row_blocks_ = ceil_div(a_.rows, max_block_rows);
         const Index items = batches_ * panels_ * row_blocks_;
-        if (items % workers_ != 0 && items < Index{8} * workers_) {
+        in_place_ = b_.column_step == 1 && has_slack(b);
+        // A result larger than b is cut as it lies in memory, which is how the next op cuts it: it stays with its core.
+        if (in_place_ && batches_ == 1 && a_.rows > a_.columns && a_.rows >= Index{24} * workers_) {
+            row_blocks_ = round_up(row_blocks_, workers_);
+        } else if (!sums_in_parts() && items % workers_ != 0 && items < Index{8} * workers_) {
             row_blocks_ = std::min(ceil_div(a_.rows, 8), row_blocks_ * workers_ / std::gcd<Index>(items, workers_));
         }
-        in_place_ = b_.column_step == 1 && has_slack(b);
     }
 
     void run() const {
+        if (sums_in_parts()) {
+            run_parts();
+            return;
+        }
         run_workers(workers_, [&](int worker) {
             const IndexRange share = share_of(batches_ * row_blocks_ * panels_, worker, workers_);
             for (Index item = share.begin; item < share.end;) {
                 const Index panels = std::min(share.end - item, panels_ - item % panels_);
                 run_block(item / panels_ / row_blocks_, item / panels_ % row_blocks_,
-                          {item % panels_, item % panels_ + panels});
+                          {item % panels_, item % panels_ + panels}, {0, a_.columns}, c_);
                 item += panels;
             }
         });
     }
 
 private:
+    /// Whether the result is so much smaller than b that each worker should take some rows of b, and sum on its own.
+    bool sums_in_parts() const {
+        return workers_ > 1 && in_place_ && batches_ == 1 && activation_ == FusedActivation::identity &&
+               a_.rows * workers_ * 8 <= a_.columns;
+    }
+
+    void run_parts() const {
+        const Index size = a_.rows * b_.columns;
+        const Scratch<float> parts(size, workers_ - 1);
+        run_workers(workers_, [&](int worker) {
+            for (Index row_block = 0; row_block < row_blocks_; ++row_block) {
+                run_block(0, row_block, {0, panels_}, share_of(a_.columns, worker, workers_),
+                          worker == 0 ? c_ : parts.part(worker - 1));
+            }
+        });
+        parallel_for(size, workers_ / 4 + 1, [&](IndexRange range) {
+            for (int part = 0; part < workers_ - 1; ++part) {
+                std::transform(c_ + range.begin, c_ + range.end, parts.part(part) + range.begin, c_ + range.begin,
+                               std::plus<>());
+            }
+        });
+    }
+
     /// Depth is the outer loop, so that a block of a serves every panel while it is in cache.
-    void run_block(Index batch, Index row_block, IndexRange panels) const {
+    void run_block(Index batch, Index row_block, IndexRange panels, IndexRange depths, float* c) const {
         std::array<Index, max_block_rows> a_rows;
         std::array<Index, max_block_rows> c_rows;
         std::array<Index, max_block_depth> a_depths;
         alignas(64) std::array<float, max_block_depth * simd::max_panel_width> packed;
         const Index row = a_.rows * row_block / row_blocks_;
         const Index rows = a_.rows * (row_block + 1) / row_blocks_ - row;
-        const Index blocks = ceil_div(a_.columns, max_block_depth);
-        const float* bias = elements<float>(bias_);
+        const Index length = depths.end - depths.begin;
+        const Index blocks = ceil_div(length, max_block_depth);
+        const float* bias = depths.begin == 0 ? elements<float>(bias_) : nullptr;
         simd::Product product{};
         product.a_rows = evenly_spaced(a_rows.data(), rows, a_.row_step);
         product.c_rows = evenly_spaced(c_rows.data(), rows, b_.columns).data();
         product.b_panel_step = panel_;
         const Index panels_at_once = in_place_ ? panels.end - panels.begin : 1;
         for (Index block = 0; block < blocks; ++block) {
-            const Index first = a_.columns * block / blocks;
-            const Index depth = a_.columns * (block + 1) / blocks - first;
+            const Index first = depths.begin + length * block / blocks;
+            const Index depth = depths.begin + length * (block + 1) / blocks - first;
             product.a = a_.data + batch * a_batch_step_ + row * a_.row_step + first * a_.column_step;
             product.a_depths = evenly_spaced(a_depths.data(), depth, a_.column_step);
             product.accumulate = block > 0;
@@ -77,7 +108,7 @@ private:
             for (Index column = panels.begin * panel_; column < panels.end * panel_;
                  column += panels_at_once * panel_) {
                 product.columns = std::min(panels_at_once * panel_, b_.columns - column);
-                product.c = c_ + (batch * a_.rows + row) * b_.columns + column;
+                product.c = c + (batch * a_.rows + row) * b_.columns + column;
                 product.bias = bias != nullptr ? bias + column : nullptr;
                 product.b = b_.data + batch * b_batch_step_ + first * b_.row_step + column * b_.column_step;
                 product.b_step = in_place_ ? b_.row_step : round_up(product.columns, lanes_);
