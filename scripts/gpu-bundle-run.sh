@@ -19,7 +19,7 @@ END
 
 # Only our own programs get the bundled libraries: PyTorch brings its own.
 libraries=$here/lib
-for folders in "${LD_LIBRARY_PATH-}" "$(pip_libraries)" "${CUDA_HOME:-/usr/local/cuda}/lib64"; do
+for folders in "${LD_LIBRARY_PATH-}" "$(pip_libraries)" "${CUDA_HOME:-/usr/local/cuda}"/{lib64,lib}; do
     libraries+=${folders:+:$folders}
 done
 ours() { LD_LIBRARY_PATH=$libraries "$@"; }

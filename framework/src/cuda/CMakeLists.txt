@@ -7,11 +7,12 @@ cmake_path(GET FLUXNN_CUDNN_LIBRARY PARENT_PATH cudnn_folder)
 set_source_files_properties(libraries.cpp PROPERTIES COMPILE_DEFINITIONS
     "FLUXNN_CUBLAS_FOLDER=\"${CUDAToolkit_LIBRARY_DIR}\";FLUXNN_CUDNN_FOLDER=\"${cudnn_folder}\"")
 
-# The general kernels. CMake before 3.25.2 does not know nvcc's flag for C++20.
+# The general kernels. Without fused multiply-adds they round as the CPU's general path does. CMake before 3.25.2 does
+# not know nvcc's flag for C++20.
 fluxnn_wrap_kernels(kernel_sources cuda/launch.cuh cu)
 fluxnn_add_gpu_objects(fluxnn_cuda_kernels ${kernel_sources})
 target_compile_options(fluxnn_cuda_kernels PRIVATE
-    --extended-lambda --expt-relaxed-constexpr "SHELL:-Werror cross-execution-space-call")
+    --extended-lambda --expt-relaxed-constexpr --fmad=false "SHELL:-Werror cross-execution-space-call")
 if(CMAKE_VERSION VERSION_LESS 3.25.2)
     set_target_properties(fluxnn_cuda_kernels PROPERTIES COMPILE_FEATURES "")
     target_compile_options(fluxnn_cuda_kernels PRIVATE -std=c++20)

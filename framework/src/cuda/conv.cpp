@@ -121,6 +121,10 @@ private:
 }  // namespace
 
 void CudnnBackend::convolve(const ConvCall& call) {
+    if (!within_reach(call.geometry.window)) {
+        run_conv(general_, call);
+        return;
+    }
     const Layout layout = call.layout();
     const EngineRules rules{tf32_allowed() && call.x.dtype() == DType::float32, determinism_required()};
     with_even_padding(call, [&](const ConvCall& even) {

@@ -40,6 +40,14 @@ Ints lifted(const Geometry& window, Index AxisGeometry::*value) {
     return values;
 }
 
+bool within_reach(const Geometry& window) {
+    double cells = 1;
+    for (const AxisGeometry& axis : window.axes) {
+        cells *= static_cast<double>(axis.before + axis.input + axis.after + std::max(axis.stride, axis.dilation) - 1);
+    }
+    return cells <= std::numeric_limits<int>::max();
+}
+
 Presented::Presented(const Tensor& x, Layout layout, bool result) : original_(x), shown_(x) {
     // Blocks are aligned, so only a view's offset can spoil it.
     if (is_dense(x, layout) && x.data().offset * element_bytes(x.dtype()) % cudnn_alignment == 0) {

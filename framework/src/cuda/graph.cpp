@@ -19,6 +19,11 @@ Owned<cudaGraph_t> capture_work(Stream& stream, Capture& capture, FunctionRef<vo
     cudaGraph_t captured = nullptr;
     const cudaError_t status = stream.end_capture(captured);
     Owned<cudaGraph_t> graph(status == cudaSuccess ? captured : nullptr, cudaGraphDestroy);
+    if (status == cudaErrorStreamCaptureInvalidated) {
+        // A library's call can do this, or any thread's wait for the whole device. Nothing has run.
+        cudaGetLastError();
+        throw Unrecordable("CUDA gave up the capture");
+    }
     if (failure) {
         cudaGetLastError();
         std::rethrow_exception(failure);

@@ -7,6 +7,8 @@
 #include <array>
 #include <filesystem>
 
+#include "backends.hpp"
+
 namespace fluxnn::detail::cuda {
 
 SharedLibrary::SharedLibrary(const char* product, const std::string& file, const std::string& folder)
@@ -55,6 +57,9 @@ void load_cudnn_parts() {
 void check(cudaError_t status, std::string_view call) {
     if (status != cudaSuccess) {
         cudaGetLastError();  // so that the program's own CUDA code does not meet it again
+        if (status == cudaErrorMemoryAllocation) {
+            throw OutOfMemory(call, "out of memory (cudaErrorMemoryAllocation)");
+        }
         const bool other_card = status == cudaErrorNoKernelImageForDevice;
         throw DeviceError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ')',
                                      other_card ? ". Add this card to CMAKE_CUDA_ARCHITECTURES and rebuild." : ""));

@@ -68,7 +68,7 @@ cudnnStatus_t run_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& 
 
 bool CudnnBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward) {
     const std::optional<PoolGeometry> pool = as_cudnn_pools(geometry);
-    if (!pool || !fits_legacy(x) || !fits_legacy(y)) {
+    if (!pool || !within_reach(pool->window) || !fits_legacy(x) || !fits_legacy(y)) {
         return false;
     }
     const Layout layout = is_dense(x) && is_dense(y) ? Layout::channels_first : Layout::channels_last;

@@ -16,6 +16,17 @@ Owned<cudaStream_t> make_stream() {
     return {stream, cudaStreamDestroy};
 }
 
+/// A library's handle takes device memory. Any failure may be a shortage, which they report under several names.
+template <class Status, class Handle>
+Handle make_handle(const Stream& stream, Status (*create)(Handle*), std::string_view call) {
+    Handle handle = nullptr;
+    if (static_cast<int>(create(&handle)) != 0) {
+        stream.make_room();
+        check(create(&handle), call);
+    }
+    return handle;
+}
+
 }  // namespace
 
 /// What the threads on one GPU share.
@@ -93,9 +104,7 @@ std::shared_ptr<CachingAllocator> Stream::allocator() const {
 cublasHandle_t Stream::cublas_handle() {
     if (cublas_ == nullptr) {
         refuse_capture("cuBLAS has not been started");
-        cublasHandle_t made = nullptr;
-        FLUXNN_CUBLAS(cublasCreate_v2, &made);
-        cublas_ = made;
+        cublas_ = make_handle(*this, cublas().cublasCreate_v2, "cublasCreate");
     }
     FLUXNN_CUBLAS(cublasSetStream_v2, cublas_, handle());
     return cublas_;
@@ -104,9 +113,7 @@ cublasHandle_t Stream::cublas_handle() {
 cudnnHandle_t Stream::cudnn_handle() {
     if (cudnn_ == nullptr) {
         refuse_capture("cuDNN has not been started");
-        cudnnHandle_t made = nullptr;
-        FLUXNN_CUDNN(cudnnCreate, &made);
-        cudnn_ = made;
+        cudnn_ = make_handle(*this, cudnn().cudnnCreate, "cudnnCreate");
     }
     FLUXNN_CUDNN(cudnnSetStream, cudnn_, handle());
     return cudnn_;
@@ -166,6 +173,11 @@ void Stream::wait() {
 
 void Stream::clear_fault() { FLUXNN_CUDA(cudaMemsetAsync, fault_record(), 0, sizeof(Fault), running_.get()); }
 
+void Stream::make_room() const {
+    cudaGetLastError();
+    card_.memory->release();
+}
+
 void Stream::begin_capture(Capture& capture) {
     FLUXNN_CUDA(cudaStreamBeginCapture, capturing_.get(), cudaStreamCaptureModeThreadLocal);
     capture_ = &capture;
@@ -193,8 +205,16 @@ void enqueue(Device device, const void* entry, Index count, const void* kernel) 
     const dim3 grid(static_cast<unsigned>(std::min(ceil_div(count, threads), max_blocks)));
     std::array<void*, 2> arguments{&count, const_cast<void*>(kernel)};
     Stream& stream = Stream::of(device);
-    FLUXNN_CUDA(cudaLaunchKernel, entry, grid, dim3(static_cast<unsigned>(threads)), arguments.data(), 0,
-                stream.handle());
+    const auto start = [&] {
+        return cudaLaunchKernel(entry, grid, dim3(static_cast<unsigned>(threads)), arguments.data(), 0,
+                                stream.handle());
+    };
+    cudaError_t status = start();
+    if (status == cudaErrorMemoryAllocation) {  // a kernel is loaded into the card's memory on first use
+        stream.make_room();
+        status = start();
+    }
+    check(status, "cudaLaunchKernel");
     stream.note_work();
 }
 

@@ -44,6 +44,9 @@ public:
     /// Orders this stream's next work after other streams' work on the memory.
     void claim(const std::shared_ptr<Storage>& storage);
 
+    /// Releases the cache after a call has failed to get memory of its own, so that it can be made again.
+    void make_room() const;
+
     void upload(void* destination, const void* source, std::size_t bytes);
     /// Waits for the stream.
     void download(void* destination, const void* source, std::size_t bytes);
