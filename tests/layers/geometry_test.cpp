@@ -12,6 +12,7 @@
 
 #include "support/check.hpp"
 #include "support/dice.hpp"
+#include "support/repeatable.hpp"
 
 using namespace fluxnn;
 using namespace test;
@@ -99,7 +100,7 @@ BOOST_AUTO_TEST_CASE(a_same_padded_pool) {
     });
 }
 
-BOOST_AUTO_TEST_CASE(a_same_padded_conv_transpose_is_the_adjoint) {
+BOOST_FIXTURE_TEST_CASE(a_same_padded_conv_transpose_is_the_adjoint, Repeatable) {
     for_random_geometry([](const Draw& g, const Dice& dice) {
         const bool flip = dice.flip();
         const auto up =

@@ -3,7 +3,8 @@
 fluxnn_wrap_kernels(kernels simulator/kernel_language.hpp cpp)
 fluxnn_add_gpu_objects(fluxnn_simulated_kernels ${kernels})
 target_include_directories(fluxnn_simulated_kernels PRIVATE ..)
-target_compile_options(fluxnn_simulated_kernels PRIVATE -O1)
+# A GPU stops at a misaligned access, which the host would let pass.
+target_compile_options(fluxnn_simulated_kernels PRIVATE -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 
 add_library(fluxnn_simulated STATIC)
 target_link_libraries(fluxnn_simulated PUBLIC
@@ -13,7 +14,7 @@ set_target_properties(fluxnn_simulated PROPERTIES LINKER_LANGUAGE CXX)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(fluxnn_simulated_tests ${sources} $<TARGET_OBJECTS:fluxnn_tests>)
 fluxnn_set_options(fluxnn_simulated_tests)
-target_include_directories(fluxnn_simulated_tests PRIVATE ..)
+target_include_directories(fluxnn_simulated_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/framework/src)
 target_compile_options(fluxnn_simulated_tests PRIVATE -O1)
 get_target_property(test_libraries fluxnn_tests LINK_LIBRARIES)
 get_target_property(library_libraries fluxnn LINK_LIBRARIES)
@@ -21,6 +22,9 @@ list(REMOVE_ITEM test_libraries fluxnn::fluxnn)
 list(REMOVE_ITEM library_libraries ${CUDA_cudart_static_LIBRARY})
 target_link_libraries(fluxnn_simulated_tests PRIVATE fluxnn_simulated ${test_libraries} ${library_libraries})
 target_link_options(fluxnn_simulated_tests PRIVATE LINKER:--wrap=dlopen,--wrap=dlsym)
+foreach(function exp expm1 log log1p sin cos tan atan erf tanh pow)
+    target_link_options(fluxnn_simulated_tests PRIVATE LINKER:--wrap=${function},--wrap=${function}f)
+endforeach()
 
 # `name` is the test's, and the rest are settings of its environment.
 function(fluxnn_add_simulated_test name filter)
@@ -34,6 +38,9 @@ foreach(file IN LISTS suites ITEMS simulator_test.cpp)
     cmake_path(GET file STEM suite)
     fluxnn_add_simulated_test(${suite} ${suite})
 endforeach()
+
+# The real cuDNN suggests the engines and builds the plans, for an H100.
+fluxnn_add_simulated_test(h100_plans backend_test FLUXNN_SIMULATE_PLANS=h100)
 
 # A machine that lacks these computes on the CPU, and Device::cuda() names them.
 foreach(missing libcuda.so libcublas libcudnn.so libcudnn_heuristic libcuda.so,libcublas,libcudnn)

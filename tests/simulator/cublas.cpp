@@ -17,6 +17,9 @@ namespace {
 
 cublasStatus_t create(cublasHandle_t* handle) {
     const auto held = lock();
+    if (lacks_memory()) {
+        return CUBLAS_STATUS_ALLOC_FAILED;
+    }
     static auto* const all = new std::map<std::size_t, cublasContext>;
     *handle = &(*all)[all->size()];
     return may_make_unsafe_call() ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
@@ -55,17 +58,17 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
     const bool tf32 = handle->math == CUBLAS_TF32_TENSOR_OP_MATH && sizeof(T) == sizeof(float);
     controls().last_product_tf32 = tf32;
     submit(handle->stream, [=] {
-        const auto read = [&](T value) -> double { return tf32 ? round_to_tf32(static_cast<float>(value)) : value; };
+        const auto read = [&](T value) -> T { return tf32 ? round_to_tf32(static_cast<float>(value)) : value; };
         for (long long item = 0; item < 1LL * batches * m * n; ++item) {
             const long long batch = item / m / n;
             const long long i = item % m;
             const long long j = item / m % n;
-            double total = 0;
+            T total = 0;
             for (long long l = 0; l < k; ++l) {
                 total += read(a[batch * a_step + (plain_a ? i + l * lda : l + i * lda)]) *
                          read(b[batch * b_step + (plain_b ? l + j * ldb : j + l * ldb)]);
             }
-            c[batch * c_step + i + j * ldc] = static_cast<T>(total);
+            c[batch * c_step + i + j * ldc] = total;
         }
     });
     return CUBLAS_STATUS_SUCCESS;

@@ -5,8 +5,11 @@
 #include <bit>
 #include <cstring>
 #include <memory>
+#include <random>
+#include <span>
 
 #include "simulator/array.hpp"
+#include "simulator/real_plans.hpp"
 #include "simulator/simulator.hpp"
 
 namespace simulator {
@@ -55,7 +58,8 @@ bool needs_device(cudnnBackendDescriptorType_t type) {
 cudnnStatus_t create(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
     auto* node = new Node{type};
     *descriptor = node;
-    return needs_device(type) ? CUDNN_STATUS_SUCCESS : REAL_CUDNN(cudnnBackendCreateDescriptor)(type, &node->real);
+    return needs_device(type) && !plans_are_real() ? CUDNN_STATUS_SUCCESS
+                                                   : REAL_CUDNN(cudnnBackendCreateDescriptor)(type, &node->real);
 }
 
 cudnnStatus_t destroy(cudnnBackendDescriptor_t descriptor) {
@@ -76,15 +80,16 @@ cudnnStatus_t set(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     if (node.finalized || (nested && !node.child(name).finalized)) {
         return CUDNN_STATUS_BAD_PARAM;
     }
-    return node.real == nullptr ? CUDNN_STATUS_SUCCESS
-                                : REAL_CUDNN(cudnnBackendSetAttribute)(node.real, name, type, count,
-                                                                       nested ? &node.child(name).real : values);
+    if (node.real == nullptr || type == CUDNN_TYPE_HANDLE) {
+        return CUDNN_STATUS_SUCCESS;
+    }
+    return REAL_CUDNN(cudnnBackendSetAttribute)(node.real, name, type, count, nested ? &node.child(name).real : values);
 }
 
 cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
     const auto held = lock();
     Node& node = *static_cast<Node*>(descriptor);
-    cudnnStatus_t status = node.real == nullptr ? CUDNN_STATUS_SUCCESS : REAL_CUDNN(cudnnBackendFinalize)(node.real);
+    cudnnStatus_t status = node.real == nullptr ? CUDNN_STATUS_SUCCESS : finalize_for_h100(node.real, node.type);
     controls().engine_searches += node.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR ? 1 : 0;
     if (node.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR && !controls().has_engines) {
         status = CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
@@ -97,8 +102,32 @@ cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
     return status;
 }
 
-cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBackendAttributeType_t /*type*/,
-                  Index capacity, Index* count, void* values) {
+const Node* operation_of(const Node& heuristic) {
+    return &heuristic.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+}
+
+cudnnStatus_t get_real(const Node& node, Attribute name, cudnnBackendAttributeType_t type, Index capacity, Index* count,
+                       void* values) {
+    if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || capacity == 0) {
+        return REAL_CUDNN(cudnnBackendGetAttribute)(node.real, name, type, capacity, count, values);
+    }
+    const std::span children(static_cast<Node**>(values), capacity);
+    std::vector<cudnnBackendDescriptor_t> reals(capacity);
+    std::ranges::transform(children, reals.begin(), &Node::real);
+    const cudnnStatus_t status =
+        REAL_CUDNN(cudnnBackendGetAttribute)(node.real, name, type, capacity, count, static_cast<void*>(reals.data()));
+    for (Node* child : children.first(status == CUDNN_STATUS_SUCCESS ? std::min(capacity, *count) : 0)) {
+        child->finalized = true;
+        if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+            child->operation = operation_of(node);
+            child->engine = engine_like(child->real);
+        }
+    }
+    return status;
+}
+
+cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBackendAttributeType_t type, Index capacity,
+                  Index* count, void* values) {
     const Node& node = *static_cast<Node*>(descriptor);
     const auto hand_out = [&](const Node* operation, int first, int end) {
         *count = end - first;
@@ -110,10 +139,12 @@ cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     if (!node.finalized) {
         return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
     }
+    if (node.real != nullptr) {
+        return get_real(node, name, type, capacity, count, values);
+    }
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
         const bool last_resort = node.value(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-        hand_out(&node.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).child(CUDNN_ATTR_OPERATIONGRAPH_OPS),
-                 last_resort ? fallback : wrong, last_resort ? engine_count : fallback);
+        hand_out(operation_of(node), last_resort ? fallback : wrong, last_resort ? engine_count : fallback);
     } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
         hand_out(node.operation, node.engine, node.engine + 1);
     } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
@@ -131,7 +162,7 @@ cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     return CUDNN_STATUS_SUCCESS;
 }
 
-/// One pass, from its definition.
+/// One pass, from its definition, summed in the tensors' own precision.
 struct Convolution {
     std::array<Array, 3> arrays;  ///< x, w, y
     int written;
@@ -148,7 +179,13 @@ struct Convolution {
             return engine == tensor_core && !x.wide ? round_to_tf32(static_cast<float>(value)) : value;
         };
         std::vector<double> totals(arrays[written].size());
-        for_each_place(y.lengths, [&](const Place& out) {
+        // As with atomic additions, the order of a gradient's terms changes from run to run.
+        static std::minstd_rand orders;
+        const bool backwards = engine == unrepeatable && orders() % 2 == 0;
+        for_each_place(y.lengths, [&](Place out) {
+            for (int axis = 0; backwards && axis < 5; ++axis) {
+                out[axis] = y.lengths[axis] - 1 - out[axis];
+            }
             for_each_place({1, 1, w.lengths[2], w.lengths[3], w.lengths[4]}, [&](Place tap) {
                 Place in{out[0], out[1] / group_outputs * w.lengths[1]};
                 for (int axis = 2; axis < 5; ++axis) {
@@ -163,7 +200,8 @@ struct Convolution {
                     const std::array here{at[0] + c * x.steps[1], at[1] + c * w.steps[1], at[2]};
                     const int first = written == 0 ? 1 : 0;
                     const int second = written == 2 ? 1 : 2;
-                    totals[here[written]] += read(first, here[first]) * read(second, here[second]);
+                    const double total = totals[here[written]] + read(first, here[first]) * read(second, here[second]);
+                    totals[here[written]] = x.wide ? total : static_cast<float>(total);
                 }
             });
         });
@@ -194,7 +232,9 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
                             as_place(window.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES), 0, 1),
                             as_place(window.list(CUDNN_ATTR_CONVOLUTION_DILATIONS), 0, 1),
                             engine};
-    const Index workspace_bytes = facts_of(engine).workspace_bytes;
+    Index workspace_bytes = 0;
+    Index count = 0;
+    get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count, &workspace_bytes);
     bool valid =
         window.value(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS) >= 2 &&
         window.value(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
@@ -221,8 +261,10 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     controls().uneven_convolutions +=
         window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) != window.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) ? 1 : 0;
     controls().last_engine = engine;
+    // Tensor cores gain nothing here in float64, so that the unrepeatable engine wins there too.
+    const bool gains = engine != tensor_core || !convolution.arrays[0].wide;
     submit(reinterpret_cast<CudnnHandle*>(handle)->stream, engine == lazy ? Work([] {}) : Work(convolution),
-           facts_of(engine).milliseconds);
+           facts_of(gains ? engine : slow).milliseconds);
     return CUDNN_STATUS_SUCCESS;
 }
 

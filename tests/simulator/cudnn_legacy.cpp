@@ -13,6 +13,9 @@ namespace {
 
 cudnnStatus_t create(cudnnHandle_t* handle) {
     const auto held = lock();
+    if (lacks_memory()) {
+        return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+    }
     static auto* const all = new std::list<CudnnHandle>;
     *handle = reinterpret_cast<cudnnHandle_t>(&all->emplace_back());
     return may_make_unsafe_call() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_INITIALIZED;

@@ -27,15 +27,16 @@ inline int atomicCAS(int* place, int expected, int value) {
 template <class Kernel>
 void run_items(Index count, Kernel kernel);
 
-/// Blocks run last to first, which exposes a kernel that counts on their order.
+/// Blocks and their threads run last to first, which exposes a kernel that counts on their order.
 template <class Kernel>
 void enqueue_simulated(Device device, const void* entry, Index count, const Kernel* kernel) {
+    static_assert(std::is_trivially_copyable_v<Kernel>, "a launch copies the kernel's bytes");
     simulator::register_kernel(entry, [](unsigned blocks, unsigned threads, void** arguments) -> std::function<void()> {
         return [=, items = *static_cast<Index*>(arguments[0]), copy = *static_cast<const Kernel*>(arguments[1])] {
             gridDim.x = blocks;
             blockDim.x = threads;
             for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
-                for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
+                for (threadIdx.x = threads; threadIdx.x-- > 0;) {
                     run_items<const Kernel&>(items, copy);
                 }
             }

@@ -59,5 +59,7 @@ extern "C" void* __wrap_dlsym(void* library, const char* name) {
         return all;
     }();
     const auto found = symbols.find(name);
-    return found != symbols.end() ? found->second : __real_dlsym(library, name);
+    void* real = __real_dlsym(library, name);
+    // cuBLAS is too large to load for every run. A function of cuDNN's must exist to be simulated.
+    return found != symbols.end() && (real != nullptr || library != real_cudnn) ? found->second : real;
 }

@@ -95,6 +95,8 @@ void submit(cudaStream_t stream, Work work, float milliseconds) {
     stream->clock += milliseconds;
 }
 
+bool lacks_memory() { return controls().free_bytes < controls().own_bytes; }
+
 bool may_make_unsafe_call() {
     return own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed || !interrupts_capture(own_capture);
 }
@@ -122,7 +124,7 @@ cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
 cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device*/) {
-    *value = 8;
+    *value = 9;
     return attr == cudaDevAttrComputeCapabilityMajor ? cudaSuccess : cudaErrorInvalidValue;
 }
 
@@ -202,11 +204,19 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
 cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t /*sharedMem*/,
                              cudaStream_t stream) {
     const auto held = lock();
-    if (gridDim.x == 0 || blockDim.x == 0 || blockDim.x > 1024 || fails("cudaLaunchKernel")) {
+    // 256 is the kernels' launch bound.
+    if (gridDim.x == 0 || blockDim.x == 0 || blockDim.x > 256 || fails("cudaLaunchKernel")) {
         return cudaErrorInvalidConfiguration;
     }
+    if (stream->ruined || lacks_memory()) {
+        return stream->ruined ? cudaErrorStreamCaptureInvalidated : cudaErrorMemoryAllocation;
+    }
     ++controls().kernel_launches;
-    submit(stream, runtime().kernels.at(func)(gridDim.x, blockDim.x, args));
+    submit(stream, [kernel = runtime().kernels.at(func)(gridDim.x, blockDim.x, args)] {
+        in_kernel = true;
+        kernel();
+        in_kernel = false;
+    });
     return cudaSuccess;
 }
 
@@ -246,6 +256,9 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph
     const auto held = lock();
     if (fails("cudaGraphInstantiateWithFlags")) {
         return cudaErrorInvalidValue;
+    }
+    if (lacks_memory()) {
+        return cudaErrorMemoryAllocation;
     }
     ++controls().living_graphs;
     *pGraphExec = new CUgraphExec_st{std::make_shared<const CUgraph_st>(*graph)};

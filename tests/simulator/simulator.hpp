@@ -2,8 +2,8 @@
 // back end's own logic against our reading of NVIDIA's manuals, and says nothing about a real card or its speed.
 //
 // It is as awkward as a GPU may be. Work runs only when something waits for it, new memory holds NaN, the host cannot
-// touch device memory, and cuDNN's fastest engine is wrong. Tensor, window and operation descriptors go to the real
-// cuDNN, which checks them without a device.
+// touch device memory, functions such as exp are off in the last bit, and cuDNN's fastest engine is wrong. Tensor,
+// window and operation descriptors go to the real cuDNN, which checks them without a device.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -25,6 +25,7 @@ struct Controls {
     std::string failing_call;  ///< the next call of this name fails
     bool has_engines = true;
     bool pooling_is_wrong = false;
+    std::size_t own_bytes = 0;  ///< what must be free for a handle to be made, a graph built or a kernel loaded
 
     int waits = 0;  ///< of the host for the device
     int kernel_launches = 0;
@@ -51,6 +52,8 @@ bool fails(std::string_view call);
 using Work = std::function<void()>;
 /// Queues work that takes this long on the stream's clock, or adds it to the stream's capture.
 void submit(cudaStream_t stream, Work work, float milliseconds = 0);
+/// Whether there is too little memory for a call that takes some for itself.
+bool lacks_memory();
 /// Whether the calling thread may make a call that a capture forbids. If not, its capture is ruined.
 bool may_make_unsafe_call();
 
@@ -65,6 +68,9 @@ public:
 
 /// Whether these bytes lie within one allocation.
 bool is_device_memory(const void* pointer, std::size_t bytes);
+
+/// Whether the calling thread is running one of our kernels.
+inline thread_local bool in_kernel = false;
 
 /// Simulated functions of cuBLAS and cuDNN, by name.
 using Symbols = std::map<std::string, void*, std::less<>>;

@@ -8,6 +8,7 @@
 #include <latch>
 #include <thread>
 
+#include "cuda/stream.hpp"
 #include "support/check.hpp"
 
 using namespace fluxnn;
@@ -47,6 +48,7 @@ struct Fixture {
         require_determinism(false);
         controls().has_engines = true;
         controls().pooling_is_wrong = false;
+        controls().own_bytes = 0;
         controls().free_bytes = simulator::Controls().free_bytes;
     }
 };
@@ -86,6 +88,21 @@ BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
     BOOST_TEST(thread_counts.cudnn_calls == calls);
 }
 
+BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
+    const Index calls = thread_counts.cudnn_calls;
+    const Tensor x = test::values({1, 1, 2}, {3, 6});
+    const Tensor y = empty_like(x);
+    // The first window lies in the padding, and the second starts on the input.
+    const AxisGeometry far{2, 2, 2, max_window_value, 1, max_window_value, 0};
+    backend_of(x).conv_forward(y, x, test::values({1, 1, 2}, {1, 10}), {{1, {far}}}, {});
+    BOOST_TEST(test::holds(y, {0, 63}));
+    const Tensor mean = zeros({1, 1, 1}, test::on_device());
+    backend_of(x).pool_forward(mean, x, x,
+                               {{1, {AxisGeometry{2, 1, 2, max_window_value}}}, PoolKind::mean_with_padding});
+    BOOST_TEST(test::holds(mean, {4.5}));
+    BOOST_TEST(thread_counts.cudnn_calls == calls);
+}
+
 BOOST_AUTO_TEST_CASE(a_failed_call_is_named_and_the_next_one_works) {
     BOOST_TEST(convolves(22));
     for (const char* call :
@@ -115,6 +132,52 @@ BOOST_AUTO_TEST_CASE(running_out_of_memory_releases_the_cache_and_then_throws) {
     BOOST_TEST(
         test::throws<DeviceError>([] { ones({1 << 20}, test::on_device()); }, "out of memory: 4194304 more bytes"));
     BOOST_TEST(test::holds(kept, {1, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(cuda_and_the_libraries_get_the_caches_memory_too) {
+    const auto fill_the_cache = [] {
+        controls().free_bytes = simulator::Controls().free_bytes;
+        empty({64 << 20}, DType::uint8, test::device());
+        controls().free_bytes = 1 << 20;
+    };
+    controls().own_bytes = 8 << 20;
+    const Tensor x = ones({2, 2}, test::on_device());
+    fill_the_cache();
+    BOOST_TEST(test::holds(ones({1}, test::on_device()), {1}));
+
+    std::jthread([&] {  // the first other thread, which has no handles yet
+        cuda::Stream& stream = cuda::Stream::of(test::device());
+        fill_the_cache();
+        BOOST_CHECK_NO_THROW(stream.cublas_handle());
+        BOOST_TEST(memory_stats(test::device()).bytes_cached == 0U);
+        fill_the_cache();
+        BOOST_CHECK_NO_THROW(stream.cudnn_handle());
+        BOOST_TEST(memory_stats(test::device()).bytes_cached == 0U);
+    })
+        .join();
+
+    Replayer replayer;
+    const auto step = [&](std::span<const Tensor>) { return Tensors{x}; };
+    replayer.run(test::device(), {}, {}, step);
+    fill_the_cache();
+    BOOST_TEST(test::holds(replayer.run(test::device(), {}, {}, step)[0], {1, 1, 1, 1}));
+    BOOST_TEST(controls().living_graphs == at_start.living_graphs + 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_step_whose_capture_is_interrupted_runs_without_one) {
+    Replayer replayer;
+    const Tensor total = zeros({1}, test::on_device());
+    const auto step = [&](std::span<const Tensor>) {
+        std::thread(cudaDeviceSynchronize).join();
+        backend_of(total).binary(total, BinaryOp::add, total, ones({1}, test::on_device()));
+        return Tensors{};
+    };
+    for (int i = 0; i < 5; ++i) {
+        replayer.run(test::device(), {}, {}, step);
+    }
+    BOOST_TEST(test::holds(total, {5}));
+    BOOST_TEST(controls().captures == at_start.captures + 2);
+    BOOST_TEST(controls().living_graphs == at_start.living_graphs);
 }
 
 BOOST_AUTO_TEST_CASE(a_step_whose_recording_does_not_fit_runs_without_one) {

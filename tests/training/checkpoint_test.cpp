@@ -5,6 +5,7 @@
 
 #include "support/check.hpp"
 #include "support/files.hpp"
+#include "support/repeatable.hpp"
 
 using namespace fluxnn;
 using namespace test;
@@ -68,6 +69,7 @@ BOOST_FIXTURE_TEST_CASE(weights_come_back_under_pytorchs_names, Files) {
 }
 
 BOOST_FIXTURE_TEST_CASE(a_step_made_before_a_load_follows_it, Files) {
+    const Repeatable repeatable;
     const Tensor x = randn({4, 1, 3}, on_device());
     const OptimiserChain rule{AccumGrad(2), Adam(0.1)};
     const Chain model = network();
