@@ -68,7 +68,7 @@ configure() {
     fi
     # CI's presets make their own choice. The others build CUDA only where there is a GPU, and for that card.
     local cuda=()
-    if [[ $1 != ci* ]]; then
+    if [[ $1 == release || $1 == debug ]]; then
         cuda=(-DFLUXNN_CUDA=OFF)
         if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then
             cuda=(-DFLUXNN_CUDA=AUTO -DCMAKE_CUDA_ARCHITECTURES=native)

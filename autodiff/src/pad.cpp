@@ -139,7 +139,7 @@ Tensor detail::pad_from(const Tensor& x, std::int64_t first_axis, const Ints& wi
 
 Tensor pad(const Tensor& x, const Ints& widths, const PadOptions& options) { return pad_from(x, 0, widths, options); }
 
-Tensor pad(const Tensor& x, const Ints& widths, const PadFunction& fill) {
+Tensor detail::pad_with(const Tensor& x, const Ints& widths, const PadFunction& fill) {
     check_pad("pad", x.rank(), widths, {});
     if (!fill) {
         throw ArgumentError("pad", "the function is empty");

@@ -30,10 +30,9 @@ Tensor pad(const Tensor& x, const Ints& widths, const PadOptions& options = {});
 /// Returns `x` with that many more cells before and after it on one axis.
 using PadFunction = std::function<Tensor(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t after)>;
 
-/// Crops, then calls `fill` for each axis that grows, in order.
-Tensor pad(const Tensor& x, const Ints& widths, const PadFunction& fill);
-
 namespace detail {
+
+Tensor pad_with(const Tensor& x, const Ints& widths, const PadFunction& fill);
 
 /// Pads the axes from `first_axis` on, to which the widths and options refer.
 Tensor pad_from(const Tensor& x, std::int64_t first_axis, const Ints& widths, const PadOptions& options);
@@ -41,4 +40,11 @@ Tensor pad_from(const Tensor& x, std::int64_t first_axis, const Ints& widths, co
 void check_pad(std::string_view caller, std::int64_t axes, const Ints& widths, const PadOptions& options);
 
 }  // namespace detail
+
+/// Crops, then calls `fill` for each axis that grows, in order.
+/// A template, because Clang 16 fails when it tries designated options as a std::function.
+template <std::convertible_to<PadFunction> Fill>
+Tensor pad(const Tensor& x, const Ints& widths, const Fill& fill) {
+    return detail::pad_with(x, widths, fill);
+}
 }  // namespace fluxnn
