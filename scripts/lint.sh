@@ -14,5 +14,5 @@ git ls-files -z '*.py' | xargs -0 build/lint/bin/ruff check --no-cache
 git ls-files -z '*.py' | xargs -0 build/lint/bin/mypy --cache-dir build/lint/cache
 
 # Debian lets only one version of Clang's omp.h be installed, and the sanitizer builds need this one.
-git ls-files -z '*.cpp' | xargs -0 -n 4 -P "$(nproc)" clang-tidy-22 --quiet -p "$database" \
+git ls-files -z '*.cpp' | xargs -0 -n 2 -P "$(nproc)" clang-tidy-22 --quiet -p "$database" \
     --extra-arg=-idirafter/usr/lib/llvm-16/lib/clang/16/include

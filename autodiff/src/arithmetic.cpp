@@ -144,8 +144,8 @@ Tensor minimum(const Operand& a, const Operand& b) {
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
     // A limit that is a tensor is not read, so it stands for no limit here.
     constexpr double infinity = std::numeric_limits<double>::infinity();
-    const double lower = low.number.value_or(-infinity).as<double>();
-    const double upper = high.number.value_or(infinity).as<double>();
+    const auto lower = low.number.value_or(-infinity).as<double>();
+    const auto upper = high.number.value_or(infinity).as<double>();
     if (std::isnan(lower) || std::isnan(upper) || lower > upper) {
         throw ArgumentError("clamp", text("expected a lower limit and then an upper one, got ", lower, " and ", upper));
     }

@@ -29,7 +29,7 @@ void Profiler::add(const Row& call) {
 
 std::vector<Profiler::Row> Profiler::rows() const {
     std::vector<Row> sorted = rows_;
-    std::ranges::stable_sort(sorted, std::greater(), &Row::seconds);
+    std::ranges::sort(sorted, std::greater(), &Row::seconds);
     return sorted;
 }
 

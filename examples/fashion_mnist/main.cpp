@@ -75,7 +75,8 @@ void run(const Settings& settings) {
         }
         const TrainSummary trained = bar.finish();
         const double percent = 100 * test_accuracy(model, test, device);
-        std::cout << label << "  test accuracy " << std::fixed << std::setprecision(2) << percent << '%' << std::endl;
+        std::cout << label << "  test accuracy " << std::fixed << std::setprecision(2) << percent << "%\n"
+                  << std::flush;
 
         const std::int64_t steps = epoch * batches.size();
         if (logger) {

@@ -49,9 +49,11 @@ double normal_quantile(double p) {
     }
     const double log_p = std::log(std::max(p, 1e-300));
     double x = -std::sqrt(-2 * log_p);
-    for (double step = 1; step > 1e-5; x += step) {
+    double step = 1;
+    while (step > 1e-5) {
         const double cdf = normal_cdf(x);
         step = (log_p - std::log(cdf)) * cdf * std::exp(x * x / 2) * sqrt2 / std::numbers::inv_sqrtpi;
+        x += step;
     }
     return x;
 }

@@ -59,8 +59,8 @@ void run(const Settings& settings) {
         const double all_right = mpi::allreduce(right);
         const double percent = 100 * all_right / mpi::allreduce(seen);
         if (mpi::rank() == 0) {
-            std::cout << label << "  test accuracy " << std::fixed << std::setprecision(2) << percent << '%'
-                      << std::endl;
+            std::cout << label << "  test accuracy " << std::fixed << std::setprecision(2) << percent << '%' << '\n'
+                      << std::flush;
         }
     }
 }

@@ -120,7 +120,7 @@ BOOST_AUTO_TEST_CASE(replays_draw_the_numbers_that_plain_runs_draw) {
 BOOST_AUTO_TEST_CASE(a_step_that_needs_the_host_is_not_replayed) {
     const Tensor on_host = zeros({1});
     const Tensor carried = zeros({1}, test::on_device());
-    const double first_draw = rand({1}, {.rng = Rng(3)}).item<double>();
+    const auto first_draw = rand({1}, {.rng = Rng(3)}).item<double>();
     const auto upload = [](const Tensor& x) { return Tensors{copy_to_device(x, test::device())}; };
     const auto overwrite = [](Arguments x) {
         copyto(x[0], plus(x[0], ones_like(x[0])));

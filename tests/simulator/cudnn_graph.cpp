@@ -83,7 +83,8 @@ cudnnStatus_t set(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     if (node.real == nullptr || type == CUDNN_TYPE_HANDLE) {
         return CUDNN_STATUS_SUCCESS;
     }
-    return REAL_CUDNN(cudnnBackendSetAttribute)(node.real, name, type, count, nested ? &node.child(name).real : values);
+    return REAL_CUDNN(cudnnBackendSetAttribute)(node.real, name, type, count,
+                                                nested ? static_cast<const void*>(&node.child(name).real) : values);
 }
 
 cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {

@@ -28,8 +28,8 @@ Memory& memory() {
 
 bool lies_in(const std::map<const char*, std::size_t>& allocations, const void* pointer, std::size_t bytes) {
     const auto* first = static_cast<const char*>(pointer);
-    auto found = allocations.upper_bound(first);
-    return found != allocations.begin() && (--found, first + bytes <= found->first + found->second);
+    const auto after = allocations.upper_bound(first);
+    return after != allocations.begin() && first + bytes <= std::prev(after)->first + std::prev(after)->second;
 }
 
 std::size_t in_pages(std::size_t bytes) { return (bytes + page - 1) / page * page; }

@@ -29,6 +29,7 @@ Outcome matches_differences(const Function& scalar, const Inputs& inputs, const 
             return scalar(others).item<double>();
         };
         std::vector<double> slopes;
+        slopes.reserve(original.size());
         for (std::size_t element = 0; element < original.size(); ++element) {
             slopes.push_back((moved(element, step) - moved(element, -step)) / (2 * step));
         }

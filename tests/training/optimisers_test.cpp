@@ -79,6 +79,7 @@ Tensor vector_of(const std::vector<double>& list, DType dtype = DType::float32) 
 
 void step(const OptimiserState& state, const Tensors& parameters, const Tensors& gradients) {
     std::vector<Gradients::Entry> entries;
+    entries.reserve(parameters.size());
     for (std::size_t i = 0; i < parameters.size(); ++i) {
         entries.push_back({parameters[i], gradients[i]});
     }

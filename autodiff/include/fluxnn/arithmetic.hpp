@@ -11,7 +11,7 @@ namespace fluxnn {
 struct Operand {
     Operand(Tensor value) : tensor(std::move(value)) {}
     template <std::derived_from<Tensor> T>
-    Operand(const T& value) : tensor(value) {}
+    Operand(T value) : tensor(std::move(value)) {}
     template <Number T>
     Operand(T value) : number(value) {}
 

@@ -34,6 +34,7 @@ template <class... Parts>
 inline constexpr bool holds_references<std::tuple<Parts...>> = (holds_references<Parts> || ...);
 
 template <Model M>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is what gets converted
 M converted(M model, std::optional<Device> device, std::optional<DType> dtype) {
     static_assert(!holds_references<M>, "a converted model must own its parts: use std::tuple{a, b}, not std::tie");
     make_independent(model, device, dtype);

@@ -49,9 +49,9 @@ template <Element T>
 auto xtensor_view(const Tensor& x) {
     const T* first = static_cast<const T*>(detail::viewable_memory(x, dtype_of<T>));
     std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
-    std::vector<std::ptrdiff_t> strides;
+    std::vector<std::ptrdiff_t> strides(x.rank());
     for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
-        strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);  // xtensor broadcasts by a zero stride
+        strides[axis] = x.shape()[axis] == 1 ? 0 : x.strides()[axis];  // xtensor broadcasts by a zero stride
     }
     return xt::adapt(+first, static_cast<std::size_t>(x.size()), xt::no_ownership(), std::move(shape),
                      std::move(strides));

@@ -15,11 +15,10 @@ bool suits_narrow_target(const Tensor& dx, const Tensor& dy, const ConvGeometry&
         sent * static_cast<double>(channels) > floats_in_cache) {
         return false;
     }
-    const Index strides = window.axes[0].stride * window.axes[1].stride;
+    const auto strides = static_cast<double>(window.axes[0].stride * window.axes[1].stride * window.axes[2].stride);
     const auto lanes = static_cast<double>(round_up(channels, simd::lanes()));
     const auto depth = static_cast<double>(dy.shape()[1]);
-    const double direct =
-        static_cast<double>(window.input_cells() * window.taps() / strides / window.axes[2].stride) * depth * lanes;
+    const double direct = static_cast<double>(window.input_cells() * window.taps()) / strides * depth * lanes;
     return 1.2 * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
 }
 

@@ -51,7 +51,7 @@ public:
                    const Epilogue& epilogue) const {
         const Tensor padded_bias = with_slack(epilogue.bias);
         const float* bias = elements<float>(padded_bias);
-        float* results = elements<float>(target);
+        auto* results = elements<float>(target);
         bands.for_each(elements<float>(source), [&](int /*worker*/, const Band& band) {
             for (Index group = 0; group < grouping_.groups; ++group) {
                 simd::multiply({.a = band.source + group * grouping_.sources,
@@ -204,7 +204,7 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
         }
     });
 
-    float* result = elements<float>(dweight);
+    auto* result = elements<float>(dweight);
     parallel_for(row_count, step * bands.workers(), [&](IndexRange range) {
         float* total = sums.part(0) + range.begin * step;
         const Index count = range.end - range.begin;

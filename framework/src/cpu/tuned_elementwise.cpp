@@ -27,7 +27,7 @@ void TunedBackend::copy(const Tensor& out, const Tensor& x) {
         HostBackend::copy(out, x);
         return;
     }
-    float* to = elements<float>(out);
+    auto* to = elements<float>(out);
     const float* from = elements<float>(x);
     const Index rows = loop.lengths[0];
     const Index columns = loop.lengths[1];
@@ -51,7 +51,7 @@ void TunedBackend::unary(const Tensor& out, UnaryOp op, const Tensor& x) {
     }
     // Always these loops, even if it takes a copy, so that the last digit does not depend on the strides.
     const Tensor source = with_slack(dense(x, out.layout()));
-    float* to = elements<float>(out);
+    auto* to = elements<float>(out);
     const float* from = elements<float>(source);
     const FusedActivation activation = op == UnaryOp::relu   ? FusedActivation::relu
                                        : op == UnaryOp::tanh ? FusedActivation::tanh
@@ -78,7 +78,7 @@ void TunedBackend::epilogue_backward(const Tensor& dz, const Tensor& dbias, cons
     const int workers = workers_for(periods, period / 2);
     const Index summed = dbias.is_none() ? 0 : period;
     const Scratch<float> sums(summed, workers);
-    float* to = elements<float>(dz);
+    auto* to = elements<float>(dz);
     const float* from = elements<float>(dy);
     const float* result = elements<float>(y);
     run_workers(workers, [&](int worker) {
@@ -89,7 +89,7 @@ void TunedBackend::epilogue_backward(const Tensor& dz, const Tensor& dbias, cons
             to != nullptr ? to + first : nullptr, from + first, result != nullptr ? result + first : nullptr,
             std::min(share.end * period, size) - first, activation, summed > 0 ? sums.part(worker) : nullptr, period);
     });
-    if (float* total = elements<float>(dbias)) {
+    if (auto* total = elements<float>(dbias)) {
         std::fill_n(total, channels, 0.0F);
         for (int worker = 0; worker < workers; ++worker) {
             for (Index first = 0; first < period; first += channels) {

@@ -75,7 +75,7 @@ public:
         }
         fill(3, [&](Index c) { return means[c]; });
         fill(4, [&](Index c) { return means[channels_ + c] * inverse_deviation(c) * inverse_deviation(c); });
-        float* dx = elements<float>(out.dx);
+        auto* dx = elements<float>(out.dx);
         for_each_run(true, [&](int /*worker*/, Index first, Index length) {
             simd::batch_norm_gradient(map_, table(3), dx + first, dy + first, x_ + first, length);
         });

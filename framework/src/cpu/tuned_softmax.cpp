@@ -58,7 +58,7 @@ void TunedBackend::softmax(const Tensor& out, const Tensor& x, Index axis, bool 
         HostBackend::softmax(out, x, axis, logarithm);
         return;
     }
-    float* to = elements<float>(out);
+    auto* to = elements<float>(out);
     const float* from = elements<float>(x);
     const Index length = x.shape()[axis];
     const Index step = x.strides()[axis];
@@ -87,8 +87,8 @@ void TunedBackend::cross_entropy(const Tensor& loss, const Tensor& slope, const 
         HostBackend::cross_entropy(loss, slope, logits, classes, axis, ignored);
         return;
     }
-    float* losses = elements<float>(loss);
-    float* slopes = elements<float>(slope);
+    auto* losses = elements<float>(loss);
+    auto* slopes = elements<float>(slope);
     const float* from = elements<float>(logits);
     const Index step = logits.strides()[axis];
     const Index slope_step = slope_like.strides()[axis];

@@ -262,7 +262,7 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
     });
 
     const Scratch<float> taps(9 * step, sources);
-    float* result = elements<float>(dweight);
+    auto* result = elements<float>(dweight);
     parallel_for(sources, planes * step * tiling.workers(), [&](IndexRange range) {
         for (int worker = 1; worker < tiling.workers(); ++worker) {
             for (Index first = range.begin * step; first < planes * plane; first += plane) {

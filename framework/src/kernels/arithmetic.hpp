@@ -10,7 +10,7 @@ namespace fluxnn::detail {
 
 template <class T>
 FLUXNN_SHARED bool is_nan(T x) {
-    return x != x;
+    return x != x;  // NOLINT(misc-redundant-expression)
 }
 
 /// Integers wrap around, as NumPy's do, where signed overflow would be undefined.

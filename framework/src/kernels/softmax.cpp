@@ -74,7 +74,7 @@ void cross_entropy_as(const Tensor& loss, const Tensor& slope, const Tensor& log
         const T* line = from + at[0];
         T* line_slopes = slopes != nullptr ? slopes + at[3] : nullptr;
         const Index target = targets[at[2]];
-        bool kept = !(ignores && target == ignored_class);
+        bool kept = !ignores || target != ignored_class;
         if (kept && (target < 0 || target >= length)) {
             raise_fault(fault, Fault::bad_class, target, length);
             kept = false;

@@ -138,7 +138,7 @@ private:
             }
             return true;
         }
-        const void* object() const override { return &layer; }
+        const void* object() const override { return static_cast<const void*>(&layer); }
         const std::type_info& type() const override { return typeid(F); }
         void walk(Walker& walker) override {
             if constexpr (DeclaredLayer<F>) {

@@ -71,7 +71,7 @@ namespace detail {
 /// Runs one of the three cells along axis 1.
 template <class Cell>
 struct Recurrent {
-    using State = typename Cell::State;
+    using State = Cell::State;
 
     explicit Recurrent(InOut size, const RecurrentOptions& options = {}) : cell(size, options) {}
     template <std::same_as<RNNCell> = Cell>

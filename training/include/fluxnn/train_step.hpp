@@ -59,6 +59,7 @@ auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... input
 template <class Loss, class M>
 class TrainStep {
 public:
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): a Layer has no cheaper move than its copy
     TrainStep(Loss loss, M model, const OptimiserState& state)
         : loss_(std::move(loss)), model_(std::move(model)), core_(model_, state, false) {}
 

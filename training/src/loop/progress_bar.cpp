@@ -101,7 +101,7 @@ public:
 
     void end_line() {
         if (std::exchange(line_is_open_, false)) {
-            *out_ << std::endl;
+            *out_ << '\n' << std::flush;
         }
     }
 

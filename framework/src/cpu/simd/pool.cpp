@@ -192,11 +192,13 @@ bool is_narrow(const Pooling& pooling) { return pooling.channels <= width_of<Nar
 }  // namespace
 
 void forward_rows(const Pooling& pooling, IndexRange rows, float* y, const float* x) {
+    // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = is_narrow(pooling) ? forward_for<NarrowTag>(pooling) : forward_for<Tag>(pooling);
     run(pooling, rows, y, x, nullptr);
 }
 
 void backward_rows(const Pooling& pooling, IndexRange rows, float* dx, const float* dy, const float* x) {
+    // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = is_narrow(pooling) ? backward_for<NarrowTag>(pooling) : backward_for<Tag>(pooling);
     run(pooling, rows, dx, dy, x);
 }

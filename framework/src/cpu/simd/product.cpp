@@ -228,6 +228,7 @@ void multiply_panels(const Product& product, const Repeats& repeats) {
 
 void sum_listed(float* to, const float* from, const Index* terms, std::span<const Index> ends, Index channels,
                 const float* bias) {
+    // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = channels <= width_of<NarrowTag> ? sum_cells<NarrowTag> : sum_cells<Tag>;
     run(to, from, terms, ends, channels, bias);
 }
