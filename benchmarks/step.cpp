@@ -1,4 +1,6 @@
 // Times one training step of each workload, and prints a JSON object for each.
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
@@ -17,6 +19,12 @@ struct Flags {
     bool profile = false;
 };
 
+long peak_kib() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
 void time_workload(const std::string& name, const Flags& flags, Device device) {
     const bench::Workload workload = bench::make_workload(name);
     const Chain model = to(workload.model, device);
@@ -34,8 +42,10 @@ void time_workload(const std::string& name, const Flags& flags, Device device) {
         work();
     }
     const std::size_t warm = memory_stats(device).system_allocations;
+    const long warm_kib = peak_kib();
     const double ms = bench::median_ms(work, flags.seconds, device);
     const MemoryStats memory = memory_stats(device);
+    const long growth_kib = peak_kib() - warm_kib;
 
     const Profiler profiler;
     const int profiled = flags.profile ? 10 : 1;
@@ -48,7 +58,7 @@ void time_workload(const std::string& name, const Flags& flags, Device device) {
     }
     std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "flops": )" << flops
               << R"(, "steps": )" << steps << R"(, "allocations_after_warm_up": )" << memory.system_allocations - warm
-              << "}\n";
+              << R"(, "kib_after_warm_up": )" << growth_kib << "}\n";
     if (flags.profile) {
         std::cout << profiler;
     }

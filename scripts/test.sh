@@ -6,7 +6,7 @@ preset=${1:-release}
 
 install_dependencies "${test_packages[@]}"
 if [[ $preset == sanitize || $preset == tsan ]]; then
-    install_packages clang-16 libclang-rt-16-dev libomp-16-dev
+    install_packages clang-16 llvm-16 libclang-rt-16-dev libomp-16-dev
 fi
 configure "$preset" -DFLUXNN_BUILD_TESTS=ON
 build "$preset"

@@ -26,7 +26,7 @@ HWY_INLINE Vector sigmoid_of(Vector x) { return hn::Div(splat(1), hn::Add(splat(
 template <Vector (*function)(Vector)>
 void map(float* to, const float* from, Index count) {
     for (Index i = 0; i < count; i += width) {
-        store(function(load(from + i)), to + i, count - i);
+        store(function(load(from + i, count - i)), to + i, count - i);
     }
 }
 

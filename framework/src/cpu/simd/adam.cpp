@@ -19,10 +19,10 @@ void adam_range(const UpdateArrays<float>& arrays, IndexRange range) {
     const Vector eps = splat(static_cast<float>(numbers->eps));
     const Vector decay = splat(static_cast<float>(numbers->decay));
     for (Index i = range.begin; i < range.end; i += width) {
-        const Vector x = load(parameter + i);
-        const Vector g = load(gradient + i);
-        const Vector mean = hn::MulAdd(keep1, load(first_moment + i), hn::Mul(take1, g));
-        const Vector square = hn::MulAdd(keep2, load(second_moment + i), hn::Mul(hn::Mul(take2, g), g));
+        const Vector x = load(parameter + i, range.end - i);
+        const Vector g = load(gradient + i, range.end - i);
+        const Vector mean = hn::MulAdd(keep1, load(first_moment + i, range.end - i), hn::Mul(take1, g));
+        const Vector square = hn::MulAdd(keep2, load(second_moment + i, range.end - i), hn::Mul(hn::Mul(take2, g), g));
         const Vector spread = hn::Add(hn::Sqrt(hn::Mul(square, correction)), eps);
         const Vector step = hn::MulAdd(decay, x, hn::Div(hn::Mul(rate, mean), spread));
         store(mean, first_moment + i, range.end - i);

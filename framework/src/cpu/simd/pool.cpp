@@ -135,7 +135,7 @@ struct MeanForward {
 
 template <class D, bool Adds>
 HWY_INLINE void give(hn::Vec<D> gradient, float* to, Index count) {
-    store(Adds ? hn::Add(load<D>(to), gradient) : gradient, to, count);
+    store(Adds ? hn::Add(load<D>(to, count), gradient) : gradient, to, count);
 }
 
 template <class D, bool Adds>

@@ -63,6 +63,8 @@ struct Slab {
 
 template <int Rows, int Vectors, bool Lanewise, class D = Tag>
 HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows) {
+    const Index last_count = slab.columns - (Vectors - 1) * width;
+    const auto lanes_of = [last_count](int v) { return v + 1 < Vectors ? width_of<D> : last_count; };
     // Plain arrays: as template arguments, vector types lose their alignment.
     hn::Vec<D> sums[Rows][Vectors];  // NOLINT(modernize-avoid-c-arrays)
     const float* rows[Rows];         // NOLINT(modernize-avoid-c-arrays)
@@ -71,7 +73,7 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         rows[m] = slab.a + a_rows[m];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            sums[m][v] = slab.accumulate        ? load<D>(slab.c + c_rows[m] + v * width)
+            sums[m][v] = slab.accumulate        ? load<D>(slab.c + c_rows[m] + v * width, lanes_of(v))
                          : slab.bias != nullptr ? load<D>(slab.bias + v * width)
                                                 : splat<D>(0);
         }
@@ -95,14 +97,14 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         }
     }
     const bool rectify = slab.relu;
-    const Index last_count = slab.columns - (Vectors - 1) * width;
+
     float* const c = slab.c;
 #pragma GCC unroll 8
     for (int m = 0; m < Rows; ++m) {
         float* row = c + c_rows[m];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            store(rectify ? relu(sums[m][v]) : sums[m][v], row + v * width, v + 1 < Vectors ? width_of<D> : last_count);
+            store(rectify ? relu(sums[m][v]) : sums[m][v], row + v * width, lanes_of(v));
         }
     }
 }

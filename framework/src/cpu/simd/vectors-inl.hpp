@@ -41,6 +41,21 @@ HWY_INLINE void store(V values, float* to) {
     hn::StoreU(values, hn::DFromV<V>(), to);
 }
 
+/// Loads at most `count` lanes, for where another thread may be writing what follows them.
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> load(const float* from, Index count) {
+    if (HWY_LIKELY(count >= width_of<D>)) {
+        return load<D>(from);
+    }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    return hn::MaskedLoad(hn::FirstN(D(), count), D(), from);
+#else
+    std::array<float, width_of<D>> part{};
+    std::copy_n(from, count, part.begin());
+    return load<D>(part.data());
+#endif
+}
+
 /// Stores fewer than all lanes, by halves.
 template <class D>
 HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] float* to,
