@@ -159,7 +159,11 @@ void Bands::stage(float* buffer, const float* sample, Index first_row, Index row
     }
 }
 
-void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> body) const {
+int Bands::parts(Index own_floats) const {
+    return parts_for(samples_ * ceil_div(axes_[0].positions, rows_per_band_) / samples_per_band_, workers_, own_floats);
+}
+
+void Bands::for_each(const float* source, int parts, FunctionRef<void(int, const Band&)> body) const {
     const AxisCorrelation& first = axes_[0];
     const AxisCorrelation& second = axes_[1];
     const AxisCorrelation& third = axes_[2];
@@ -168,10 +172,15 @@ void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> bo
     const Index target_floats = first.target * second.target * third.target * target_channels_;
     const Index staged_floats = padded_ ? extents_[0] * extents_[1] * extents_[2] * source_channels_ : 0;
     const Scratch<float> buffers(samples_per_band_ * staged_floats, workers_);
-    run_workers(workers_, [&](int worker) {
+    std::vector<char> cleared(workers_);
+    run_parts(workers_, parts, [&](int worker, int part) {
         float* buffer = buffers.part(worker);
-        std::fill_n(buffer, samples_per_band_ * staged_floats, 0.0F);
-        const IndexRange share = share_of(samples_ * bands, worker, workers_);
+        if (cleared[worker] == 0) {
+            cleared[worker] = 1;
+            std::fill_n(buffer, samples_per_band_ * staged_floats, 0.0F);
+        }
+        const IndexRange share = share_of(samples_ * bands, part, parts);
+        const Index last_item = share_of(samples_ * bands, part / (parts / workers_), workers_).end;
         for (Index item = share.begin; item < share.end; item += samples_per_band_) {
             const Index sample = item / bands;
             const Index samples = std::min(samples_per_band_, share.end - item);
@@ -186,17 +195,17 @@ void Bands::for_each(const float* source, FunctionRef<void(int, const Band&)> bo
             const auto floats_after = [&](Index length, Index step, Index floats) {
                 const Index begin =
                     (sample + samples - 1) * floats + std::min((row + rows) * step, length) * (floats / length);
-                const Index count = item + samples < share.end
+                const Index count = item + samples < last_item
                                         ? samples * std::min(rows_per_band_ * step, length) * (floats / length)
                                         : 0;
                 return IndexRange{begin, begin + count};
             };
-            body(worker, {padded_ ? buffer : source + sample * sample_floats + origin * source_channels_,
-                          std::span(source_rows_).first(samples * rows * second.positions * third.positions),
-                          ((target_row * second.target + second.first_target) * third.target + third.first_target) *
-                              target_channels_,
-                          target_rows_.data(), floats_after(first.source, first.step, sample_floats),
-                          floats_after(first.target, first.target_step, target_floats)});
+            body(part, {padded_ ? buffer : source + sample * sample_floats + origin * source_channels_,
+                        std::span(source_rows_).first(samples * rows * second.positions * third.positions),
+                        ((target_row * second.target + second.first_target) * third.target + third.first_target) *
+                            target_channels_,
+                        target_rows_.data(), floats_after(first.source, first.step, sample_floats),
+                        floats_after(first.target, first.target_step, target_floats)});
         }
     });
 }

@@ -64,11 +64,12 @@ public:
     /// `cost` is the work for each position.
     Bands(const Correlation& correlation, Index samples, Index source_channels, Index target_channels, Index cost);
 
-    int workers() const { return workers_; }
+    /// As `parts_for`.
+    int parts(Index own_floats = 0) const;
     /// Every combination of the axes' taps in row-major order, with offsets in floats and row-major kernel indices.
     std::vector<Tap> taps(const Geometry& geometry) const;
-    /// Calls `body(worker, band)` for every band, in parallel.
-    void for_each(const float* source, FunctionRef<void(int, const Band&)> body) const;
+    /// Calls `body(part, band)` for every band. Parts run in parallel.
+    void for_each(const float* source, int parts, FunctionRef<void(int, const Band&)> body) const;
 
 private:
     void choose_size(Index cost);

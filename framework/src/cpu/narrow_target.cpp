@@ -78,8 +78,9 @@ void narrow_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weig
     const Scratch<float> sent(positions * columns, workers);
     const Tensor bias = with_slack(epilogue.bias);
     const Index cell_floats = geometry.input_cells() * channels;
-    run_workers(workers, [&](int worker) {
-        const IndexRange share = share_of(dx.shape()[0], worker, workers);
+    const int parts = parts_for(dx.shape()[0], workers);
+    run_parts(workers, parts, [&](int worker, int part) {
+        const IndexRange share = share_of(dx.shape()[0], part, parts);
         for (Index sample = share.begin; sample < share.end; ++sample) {
             simd::multiply({.a = elements<float>(dy) + sample * positions * depth,
                             .a_rows = source_rows,

@@ -6,6 +6,8 @@
 
 #include <omp.h>
 
+#include <atomic>
+
 namespace fluxnn {
 
 // OpenMP keeps this setting for each thread, and OpenBLAS follows it.
@@ -39,6 +41,33 @@ void detail::run_workers(int workers, FunctionRef<void(int)> body) {
     for (int worker = 0; worker < workers; ++worker) {
         body(worker);
     }
+}
+
+int detail::parts_for(Index count, int workers, Index own_floats) {
+    const Index affordable = std::min<Index>(16, 65536 / (own_floats + 1));
+    return workers == 1 ? 1 : workers * static_cast<int>(std::max<Index>(1, std::min(count / workers, affordable)));
+}
+
+void detail::run_parts(int workers, int parts, FunctionRef<void(int, int)> body) {
+    if (parts == workers) {
+        run_workers(workers, [&](int worker) { body(worker, worker); });
+        return;
+    }
+    struct alignas(64) Counter {
+        std::atomic<int> taken = 0;
+    };
+    std::vector<Counter> counters(workers);
+    run_workers(workers, [&](int worker) {
+        constexpr int most_helped = 3;  // looking at another core's counter costs a cache miss
+        for (int i = 0; i < std::min(workers, 1 + most_helped); ++i) {
+            const int owner = (worker + i) % workers;
+            const IndexRange share = share_of(parts, owner, workers);
+            for (Index part = share.begin + counters[owner].taken++; part < share.end;
+                 part = share.begin + counters[owner].taken++) {
+                body(worker, static_cast<int>(part));
+            }
+        }
+    });
 }
 
 }  // namespace fluxnn

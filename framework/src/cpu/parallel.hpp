@@ -11,6 +11,13 @@ int workers_for(Index count, Index cost);
 /// Calls `body(worker)` for each worker, in parallel. It must not throw.
 void run_workers(int workers, FunctionRef<void(int)> body);
 
+/// How many parts to cut `count` items into, if each part has `own_floats` of partial sums.
+int parts_for(Index count, int workers, Index own_floats = 0);
+
+/// Calls `body(worker, part)` for each part. A worker does its share, then helps those on slower or busier cores.
+/// So that results repeat, they must depend only on the part.
+void run_parts(int workers, int parts, FunctionRef<void(int, int)> body);
+
 /// A worker's part of `count` items. Work is divided by this fixed rule, so that results repeat.
 inline IndexRange share_of(Index count, int worker, int workers) {
     return {count * worker / workers, count * (worker + 1) / workers};

@@ -52,7 +52,7 @@ public:
         const Tensor padded_bias = with_slack(epilogue.bias);
         const float* bias = elements<float>(padded_bias);
         auto* results = elements<float>(target);
-        bands.for_each(elements<float>(source), [&](int /*worker*/, const Band& band) {
+        bands.for_each(elements<float>(source), bands.parts(), [&](int /*part*/, const Band& band) {
             for (Index group = 0; group < grouping_.groups; ++group) {
                 simd::multiply({.a = band.source + group * grouping_.sources,
                                 .a_rows = band.source_rows,
@@ -179,13 +179,14 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
     const Index step = round_up(outputs, simd::lanes());
     const std::vector<Index> sum_rows = multiples(row_count, step);
 
-    const Scratch<float> sums(row_count * step, bands.workers());
-    std::vector<char> started(bands.workers());
+    const int parts = bands.parts(row_count * step);
+    const Scratch<float> sums(row_count * step, parts);
+    std::vector<char> started(parts);
     const Tensor source = grouping.depthwise ? with_slack(x) : x;
     const Tensor gradient = with_slack(dy);
-    bands.for_each(elements<float>(source), [&](int worker, const Band& band) {
-        if (std::exchange(started[worker], 1) == 0) {
-            std::fill_n(sums.part(worker), row_count * step, 0.0F);
+    bands.for_each(elements<float>(source), parts, [&](int part, const Band& band) {
+        if (std::exchange(started[part], 1) == 0) {
+            std::fill_n(sums.part(part), row_count * step, 0.0F);
         }
         for (Index group = 0; group < grouping.groups; ++group) {
             simd::multiply({.a = band.source + group * grouping.sources,
@@ -194,7 +195,7 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
                             .b = elements<float>(gradient) + band.target + group * grouping.columns,
                             .b_step = outputs,
                             .b_panel_step = simd::panel_width(),
-                            .c = sums.part(worker) + group * grouping.columns,
+                            .c = sums.part(part) + group * grouping.columns,
                             .c_rows = sum_rows.data(),
                             .columns = grouping.columns,
                             .accumulate = true,
@@ -205,11 +206,11 @@ void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, 
     });
 
     auto* result = elements<float>(dweight);
-    parallel_for(row_count, step * bands.workers(), [&](IndexRange range) {
+    parallel_for(row_count, step * parts, [&](IndexRange range) {
         float* total = sums.part(0) + range.begin * step;
         const Index count = range.end - range.begin;
-        for (int worker = 1; worker < bands.workers(); ++worker) {
-            std::transform(total, total + count * step, sums.part(worker) + range.begin * step, total, std::plus<>());
+        for (int part = 1; part < parts; ++part) {
+            std::transform(total, total + count * step, sums.part(part) + range.begin * step, total, std::plus<>());
         }
         simd::transpose(result + range.begin, row_count, total, step, count, outputs);
     });

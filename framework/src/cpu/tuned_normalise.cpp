@@ -21,6 +21,7 @@ public:
           channels_(x.shape()[1]),
           period_(round_up(128, std::lcm(channels_, Index{16}))),
           workers_(workers_for(ceil_div(size_, period_), period_ / 2)),
+          parts_(parts_for(size_ / (period_ * periods_per_run), workers_, 32 * period_)),
           tables_(period_, table_count),
           map_{table(0), table(1), table(2), period_, norm.activation == FusedActivation::relu} {}
 
@@ -58,7 +59,7 @@ public:
     }
 
     void write(float* y) const {
-        for_each_run(true, [&](int /*worker*/, Index first, Index length) {
+        for_each_run(true, [&](int /*part*/, Index first, Index length) {
             simd::map_channels(map_, y + first, x_ + first, length);
             if (!map_.relu && norm_.activation != FusedActivation::identity) {
                 simd::activate(y + first, y + first, length, norm_.activation);
@@ -76,7 +77,7 @@ public:
         fill(3, [&](Index c) { return means[c]; });
         fill(4, [&](Index c) { return means[channels_ + c] * inverse_deviation(c) * inverse_deviation(c); });
         auto* dx = elements<float>(out.dx);
-        for_each_run(true, [&](int /*worker*/, Index first, Index length) {
+        for_each_run(true, [&](int /*part*/, Index first, Index length) {
             simd::batch_norm_gradient(map_, table(3), dx + first, dy + first, x_ + first, length);
         });
     }
@@ -98,12 +99,14 @@ private:
     /// A second pass goes `backwards`, to start with what the first left in cache.
     template <class Body>
     void for_each_run(bool backwards, const Body& body) const {
-        run_workers(workers_, [&](int worker) {
-            const IndexRange share = share_of(ceil_div(size_, period_), worker, workers_);
+        const int each = parts_ / workers_;
+        run_parts(workers_, parts_, [&](int /*worker*/, int turn) {
+            const int part = backwards ? turn / each * each + each - 1 - turn % each : turn;
+            const IndexRange share = share_of(ceil_div(size_, period_), part, parts_);
             const Index runs = ceil_div(share.end - share.begin, periods_per_run);
             for (Index run = 0; run < runs; ++run) {
                 const Index first = share.begin + (backwards ? runs - 1 - run : run) * periods_per_run;
-                body(worker, first * period_,
+                body(part, first * period_,
                      std::min(std::min(first + periods_per_run, share.end) * period_, size_) - first * period_);
             }
         });
@@ -111,17 +114,16 @@ private:
 
     /// For each channel the mean of a value, then for each the mean of it times the centred x. See `sum_channels`.
     std::vector<double> averages(const float* dy) const {
-        const Scratch<float> sums(2 * period_, workers_);
-        const Scratch<double> totals(2 * period_, workers_);
-        std::fill_n(totals.part(0), 2 * period_ * workers_, 0.0);
-        for_each_run(false, [&](int worker, Index first, Index length) {
-            std::fill_n(sums.part(worker), 2 * period_, 0.0F);
-            simd::sum_channels(map_, sums.part(worker), dy != nullptr ? dy + first : nullptr, x_ + first, length);
-            std::transform(totals.part(worker), totals.part(worker + 1), sums.part(worker), totals.part(worker),
-                           std::plus<>());
+        const Scratch<float> sums(2 * period_, parts_);
+        const Scratch<double> totals(2 * period_, parts_);
+        std::fill_n(totals.part(0), 2 * period_ * parts_, 0.0);
+        for_each_run(false, [&](int part, Index first, Index length) {
+            std::fill_n(sums.part(part), 2 * period_, 0.0F);
+            simd::sum_channels(map_, sums.part(part), dy != nullptr ? dy + first : nullptr, x_ + first, length);
+            std::transform(totals.part(part), totals.part(part + 1), sums.part(part), totals.part(part), std::plus<>());
         });
         std::vector<double> means(2 * channels_);
-        for (Index first = 0; first < 2 * period_ * workers_; first += channels_) {
+        for (Index first = 0; first < 2 * period_ * parts_; first += channels_) {
             double* to = &means[first / period_ % 2 * channels_];
             for (Index c = 0; c < channels_; ++c) {
                 to[c] += totals.part(0)[first + c] / static_cast<double>(count());
@@ -136,6 +138,7 @@ private:
     Index channels_;
     Index period_;
     int workers_;
+    int parts_;
     Scratch<float> tables_;
     simd::ChannelMap map_;
 };

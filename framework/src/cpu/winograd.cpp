@@ -71,19 +71,22 @@ public:
     }
 
     int workers() const { return workers_; }
+    int parts(Index own_floats = 0) const { return parts_for(count_ / block_ / 2, workers_, own_floats); }
     Index block() const { return block_; }
     Index source_step() const { return source_.tile_step(); }
     Index target_step() const { return target_.tile_step(); }
     /// The odd cache line keeps the planes out of each other's cache sets.
     Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
 
-    /// Calls `body(worker, source tiles, target tiles)` for each block, in parallel.
+    /// Calls `body(worker, part, source tiles, target tiles)` for each block, in parallel.
     template <class Body>
-    void for_each(const Body& body) const {
-        run_workers(workers_, [&](int worker) {
+    void for_each(int parts, const Body& body) const {
+        const Index unit = parts > workers_ ? block_ : 1;
+        run_parts(workers_, parts, [&](int worker, int part) {
             std::array<simd::Tile, max_block> sources;
             std::array<simd::Tile, max_block> targets;
-            const IndexRange share = share_of(count_, worker, workers_);
+            const IndexRange units = share_of(ceil_div(count_, unit), part, parts);
+            const IndexRange share{units.begin * unit, std::min(units.end * unit, count_)};
             Index sample = share.begin / (rows_ * columns_);
             Index row = share.begin / columns_ % rows_;
             Index column = share.begin % columns_;
@@ -96,7 +99,7 @@ public:
                     row = column > 0 ? row : row + 1 < rows_ ? row + 1 : 0;
                     sample += column == 0 && row == 0 ? 1 : 0;
                 }
-                body(worker, source_.batch_of(std::span(sources).first(count), plane_step(source_step())),
+                body(worker, part, source_.batch_of(std::span(sources).first(count), plane_step(source_step())),
                      target_.batch_of(std::span(targets).first(count), plane_step(target_step())));
             }
         });
@@ -207,22 +210,23 @@ void winograd_image(const Tensor& target, const Tensor& source, const Tensor& we
     const std::vector<Index> depths = multiples(sources, 1);
     const Tensor image = with_slack(source);
     const Tensor bias = with_slack(epilogue.bias);
-    tiling.for_each([&](int worker, const simd::TileBatch& from, const simd::TileBatch& to) {
-        simd::winograd_input(from, inputs.part(worker), elements<float>(image));
-        simd::multiply_each({.a = inputs.part(worker),
-                             .a_rows = std::span(input_rows).first(from.tiles.size()),
-                             .a_depths = depths,
-                             .b = filters.part(0),
-                             .b_step = panel,
-                             .b_panel_step = sources * panel,
-                             .c = outputs.part(worker),
-                             .c_rows = output_rows.data(),
-                             .columns = tiling.target_step(),
-                             .upcoming = {cells_of(image, from, true), cells_of(target, to, false)}},
-                            {planes, from.plane_step, filters.part(1) - filters.part(0), to.plane_step});
-        simd::winograd_output(to, elements<float>(target), outputs.part(worker), elements<float>(bias),
-                              epilogue.activation == FusedActivation::relu);
-    });
+    tiling.for_each(
+        tiling.parts(), [&](int worker, int /*part*/, const simd::TileBatch& from, const simd::TileBatch& to) {
+            simd::winograd_input(from, inputs.part(worker), elements<float>(image));
+            simd::multiply_each({.a = inputs.part(worker),
+                                 .a_rows = std::span(input_rows).first(from.tiles.size()),
+                                 .a_depths = depths,
+                                 .b = filters.part(0),
+                                 .b_step = panel,
+                                 .b_panel_step = sources * panel,
+                                 .c = outputs.part(worker),
+                                 .c_rows = output_rows.data(),
+                                 .columns = tiling.target_step(),
+                                 .upcoming = {cells_of(image, from, true), cells_of(target, to, false)}},
+                                {planes, from.plane_step, filters.part(1) - filters.part(0), to.plane_step});
+            simd::winograd_output(to, elements<float>(target), outputs.part(worker), elements<float>(bias),
+                                  epilogue.activation == FusedActivation::relu);
+        });
     if (epilogue.activation == FusedActivation::tanh || epilogue.activation == FusedActivation::sigmoid) {
         backend_of(target).unary(
             target, epilogue.activation == FusedActivation::tanh ? UnaryOp::tanh : UnaryOp::sigmoid, target);
@@ -237,14 +241,15 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
     const Index plane = sources * step;
     const Scratch<float> inputs(planes * tiling.plane_step(tiling.source_step()), tiling.workers());
     const Scratch<float> gradients(planes * tiling.plane_step(step), tiling.workers());
-    const Scratch<float> sums(planes * plane, tiling.workers());
+    const int parts = tiling.parts(planes * plane);
+    const Scratch<float> sums(planes * plane, parts);
     const std::vector<Index> rows = multiples(sources, 1);
     const std::vector<Index> sum_rows = multiples(sources, step);
     const std::vector<Index> depths = multiples(tiling.block(), tiling.source_step());
-    std::vector<char> started(tiling.workers());
+    std::vector<char> started(parts);
     const Tensor image = with_slack(x);
     const Tensor gradient = with_slack(dy);
-    tiling.for_each([&](int worker, const simd::TileBatch& from, const simd::TileBatch& to) {
+    tiling.for_each(parts, [&](int worker, int part, const simd::TileBatch& from, const simd::TileBatch& to) {
         simd::winograd_input(from, inputs.part(worker), elements<float>(image));
         simd::winograd_gradient(to, gradients.part(worker), elements<float>(gradient));
         simd::multiply_each({.a = inputs.part(worker),
@@ -253,21 +258,21 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
                              .b = gradients.part(worker),
                              .b_step = step,
                              .b_panel_step = simd::panel_width(),
-                             .c = sums.part(worker),
+                             .c = sums.part(part),
                              .c_rows = sum_rows.data(),
                              .columns = step,
-                             .accumulate = std::exchange(started[worker], 1) != 0,
+                             .accumulate = std::exchange(started[part], 1) != 0,
                              .upcoming = {cells_of(image, from, true), cells_of(gradient, to, true)}},
                             {planes, from.plane_step, to.plane_step, plane});
     });
 
     const Scratch<float> taps(9 * step, sources);
     auto* result = elements<float>(dweight);
-    parallel_for(sources, planes * step * tiling.workers(), [&](IndexRange range) {
-        for (int worker = 1; worker < tiling.workers(); ++worker) {
+    parallel_for(sources, planes * step * parts, [&](IndexRange range) {
+        for (int part = 1; part < parts; ++part) {
             for (Index first = range.begin * step; first < planes * plane; first += plane) {
                 float* total = sums.part(0) + first;
-                std::transform(total, total + (range.end - range.begin) * step, sums.part(worker) + first, total,
+                std::transform(total, total + (range.end - range.begin) * step, sums.part(part) + first, total,
                                std::plus<>());
             }
         }
