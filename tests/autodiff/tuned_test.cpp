@@ -116,16 +116,18 @@ BOOST_AUTO_TEST_CASE(convolution_of_images_larger_than_a_band) {
     });
 }
 
-// Winograd takes 3x3 kernels with many channels, and inputs with few channels have a data pass of their own.
+// Winograd takes kernels of 3 and 3x3 with many channels, and inputs with few channels have a data pass of their own.
 BOOST_AUTO_TEST_CASE(convolution_of_larger_batches) {
     for_seeds(60, [](const Dice& dice) {
         const bool wide = dice.flip();
-        const std::int64_t rank = wide ? 2 : dice.between(1, 3);
-        const Window window{"test", wide ? Ints{3, 3} : dice.list(rank, 1, 6 - rank), wide ? 1 : dice.between(1, 2),
-                            dice.list(2 * rank, 0, 5 - rank), dice.list(rank, 1, dice.between(1, wide ? 4 : 2))};
-        const std::int64_t in = wide ? dice.pick({12, 16, 17, 40}) : dice.pick({1, 3, 6});
-        const std::int64_t out = dice.pick({13, 16, 33});
-        const Ints lengths = lengths_for(dice, window, rank < 3 ? 9 : 2);
+        const std::int64_t rank = dice.between(1, wide ? 2 : 3);
+        const Window window{"test", wide ? Ints::filled(rank, 3) : dice.list(rank, 1, 6 - rank),
+                            wide ? 1 : dice.between(1, 2), dice.list(2 * rank, 0, 5 - rank),
+                            dice.list(rank, 1, dice.between(1, wide ? 4 : 2))};
+        const std::int64_t more = wide && rank == 1 ? 32 : 0;
+        const std::int64_t in = more + (wide ? dice.pick({12, 16, 17, 40}) : dice.pick({1, 3, 6}));
+        const std::int64_t out = more + dice.pick({13, 16, 33});
+        const Ints lengths = lengths_for(dice, window, rank == 1 ? 70 : rank == 2 ? 9 : 2);
         const Activation activation = dice.flip() ? relu : smooth_activation(dice);
         const Inputs inputs{eighths(image_shape(dice.between(8, 11), in, lengths)),
                             eighths(image_shape(out, in, window.kernel())) / 4, eighths({out})};

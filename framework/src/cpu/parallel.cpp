@@ -44,7 +44,7 @@ void detail::run_workers(int workers, FunctionRef<void(int)> body) {
 }
 
 int detail::parts_for(Index count, int workers, Index own_floats) {
-    const Index affordable = std::min<Index>(16, 65536 / (own_floats + 1));
+    const Index affordable = std::min<Index>(16, 8192 / (own_floats + 1));
     return workers == 1 ? 1 : workers * static_cast<int>(std::max<Index>(1, std::min(count / workers, affordable)));
 }
 

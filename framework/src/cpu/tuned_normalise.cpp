@@ -21,7 +21,7 @@ public:
           channels_(x.shape()[1]),
           period_(round_up(128, std::lcm(channels_, Index{16}))),
           workers_(workers_for(ceil_div(size_, period_), period_ / 2)),
-          parts_(parts_for(size_ / (period_ * periods_per_run), workers_, 32 * period_)),
+          parts_(parts_for(size_ / (period_ * periods_per_run), workers_, 4 * period_)),
           tables_(period_, table_count),
           map_{table(0), table(1), table(2), period_, norm.activation == FusedActivation::relu} {}
 

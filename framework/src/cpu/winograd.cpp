@@ -1,119 +1,11 @@
 #include "cpu/winograd.hpp"
 
 #include "cpu/pack.hpp"
+#include "cpu/tiling.hpp"
 #include "cpu/tuned_backend.hpp"
 
 namespace fluxnn::detail::cpu {
 namespace {
-
-constexpr Index planes = 16;
-constexpr Index max_block = 96;
-
-/// A tile's two outputs on an axis lie one dilation apart, so each run of twice that many cells has that many tiles.
-Index tiles_along(Index length, Index dilation) {
-    return length / (2 * dilation) * dilation + std::min(dilation, length % (2 * dilation));
-}
-
-/// Where the tiles lie in one image of a batch.
-class TiledImage {
-public:
-    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding)
-        : channels_(shape[1]), sample_floats_(shape[1] * shape[2] * shape[3]) {
-        for (int i = 0; i < 2; ++i) {
-            const Index dilation = geometry.axes[i].dilation;
-            const Index floats = i == 0 ? shape[3] * channels_ : channels_;
-            cell_steps_[i] = dilation * floats;
-            lines_[i].resize(tiles_along(target[2 + i], dilation));
-            for (Index tile = 0; tile < std::ssize(lines_[i]); ++tile) {
-                const Index first = 2 * tile - tile % dilation - padding[i];
-                lines_[i][tile].offset = first * floats;
-                for (int k = 0; k < 4; ++k) {
-                    const bool inside = first + k * dilation >= 0 && first + k * dilation < shape[2 + i];
-                    lines_[i][tile].real |= inside ? 1U << (i == 0 ? 4 * k : k) : 0;
-                }
-            }
-        }
-    }
-
-    Index rows() const { return std::ssize(lines_[0]); }
-    Index columns() const { return std::ssize(lines_[1]); }
-    Index tile_step() const { return round_up(channels_, simd::lanes()); }
-
-    simd::Tile tile(Index sample, Index row, Index column) const {
-        return {sample * sample_floats_ + lines_[0][row].offset + lines_[1][column].offset,
-                lines_[0][row].real * lines_[1][column].real};
-    }
-
-    simd::TileBatch batch_of(std::span<const simd::Tile> tiles, Index plane_step) const {
-        return {tiles, channels_, cell_steps_[0], cell_steps_[1], tile_step(), plane_step};
-    }
-
-private:
-    Index channels_;
-    Index sample_floats_;
-    std::array<Index, 2> cell_steps_{};
-    std::array<std::vector<simd::Tile>, 2> lines_;  ///< what each row and each column adds to a tile
-};
-
-/// The tiles that cover a batch of target images, and the source cells that each reads.
-class Tiling {
-public:
-    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding)
-        : target_(target, target, geometry, {0, 0}),
-          source_(source, target, geometry, padding),
-          rows_(target_.rows()),
-          columns_(target_.columns()),
-          count_(target[0] * rows_ * columns_),
-          workers_(workers_for(ceil_div(count_, 12), 12 * source[1] * target[1])) {
-        // Both sets of planes stay in the second-level cache, in a multiple of every register tile's height.
-        constexpr Index floats_in_cache = 80'000;
-        block_ = std::clamp<Index>(floats_in_cache / planes / (source[1] + target[1]) / 24 * 24, 48, max_block);
-    }
-
-    int workers() const { return workers_; }
-    int parts(Index own_floats = 0) const { return parts_for(count_ / block_ / 2, workers_, own_floats); }
-    Index block() const { return block_; }
-    Index source_step() const { return source_.tile_step(); }
-    Index target_step() const { return target_.tile_step(); }
-    /// The odd cache line keeps the planes out of each other's cache sets.
-    Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
-
-    /// Calls `body(worker, part, source tiles, target tiles)` for each block, in parallel.
-    template <class Body>
-    void for_each(int parts, const Body& body) const {
-        const Index unit = parts > workers_ ? block_ : 1;
-        run_parts(workers_, parts, [&](int worker, int part) {
-            std::array<simd::Tile, max_block> sources;
-            std::array<simd::Tile, max_block> targets;
-            const IndexRange units = share_of(ceil_div(count_, unit), part, parts);
-            const IndexRange share{units.begin * unit, std::min(units.end * unit, count_)};
-            Index sample = share.begin / (rows_ * columns_);
-            Index row = share.begin / columns_ % rows_;
-            Index column = share.begin % columns_;
-            for (Index first = share.begin; first < share.end; first += block_) {
-                const Index count = std::min(block_, share.end - first);
-                for (Index i = 0; i < count; ++i) {
-                    sources[i] = source_.tile(sample, row, column);
-                    targets[i] = target_.tile(sample, row, column);
-                    column = column + 1 < columns_ ? column + 1 : 0;
-                    row = column > 0 ? row : row + 1 < rows_ ? row + 1 : 0;
-                    sample += column == 0 && row == 0 ? 1 : 0;
-                }
-                body(worker, part, source_.batch_of(std::span(sources).first(count), plane_step(source_step())),
-                     target_.batch_of(std::span(targets).first(count), plane_step(target_step())));
-            }
-        });
-    }
-
-private:
-    TiledImage target_;
-    TiledImage source_;
-    Index rows_;
-    Index columns_;
-    Index count_;
-    int workers_;
-    Index block_;
-};
 
 /// About the cells that a block of tiles touches, or if `next`, those that the one after it adds.
 simd::Upcoming cells_of(const Tensor& image, const simd::TileBatch& batch, bool next) {
@@ -142,9 +34,13 @@ void transform_line(float* __restrict to, Index to_step, const float* __restrict
     }
 }
 
-/// Between 9 taps and 16 planes, on both axes, for `count` weights that lie side by side in each.
+/// Between taps and planes, on every axis, for `count` weights that lie side by side in each.
 template <bool Adjoint>
-void transform_weights(float* to, Index to_step, const float* from, Index from_step, Index count) {
+void transform_weights(int rank, float* to, Index to_step, const float* from, Index from_step, Index count) {
+    if (rank == 1) {
+        transform_line<Adjoint>(to, to_step, from, from_step, count);
+        return;
+    }
     constexpr Index in = Adjoint ? 4 : 3;
     constexpr Index out = 7 - in;
     constexpr Index run = 64;
@@ -167,18 +63,23 @@ void transform_weights(float* to, Index to_step, const float* from, Index from_s
 bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv) {
     const auto plain = [](const AxisGeometry& axis) { return axis.kernel == 3 && axis.stride == 1; };
     const auto& [rows, columns, unused] = conv.window.axes;
-    if (conv.window.rank != 2 || conv.groups != 1 || !plain(rows) || !plain(columns)) {
+    if (conv.window.rank > 2 || conv.groups != 1 || !plain(rows) || (conv.window.rank == 2 && !plain(columns))) {
         return false;
     }
     const Index tiles = tiles_along(rows.output, rows.dilation) * tiles_along(columns.output, columns.dilation);
-    const bool mostly_filled = 2 * tiles < rows.output * columns.output;
-    return std::min(x.shape()[1], y.shape()[1]) >= 12 && mostly_filled && y.shape()[0] * tiles >= 40;
+    const bool saves_products =
+        9 * planes_of(conv.window) * tiles < 8 * conv.window.taps() * conv.window.output_cells();
+    const Index least_channels = conv.window.rank == 1 ? 40 : 12;
+    return std::min(x.shape()[1], y.shape()[1]) >= least_channels && saves_products && y.shape()[0] * tiles >= 40;
 }
 
 void winograd_image(const Tensor& target, const Tensor& source, const Tensor& weight, const Geometry& geometry,
                     const Epilogue& epilogue, bool transposed) {
-    const auto padding = [&](int axis) {
-        return transposed ? 2 * geometry.axes[axis].dilation - geometry.axes[axis].before : geometry.axes[axis].before;
+    const Index planes = planes_of(geometry);
+    const Index kernel = geometry.taps();
+    const auto padding = [&](int i) {
+        const AxisGeometry& axis = geometry.axes[i];
+        return transposed ? axis.span() - 1 - axis.before : axis.before;
     };
     const Tiling tiling(target.shape(), source.shape(), geometry, {padding(0), padding(1)});
     const Index sources = source.shape()[1];
@@ -195,11 +96,11 @@ void winograd_image(const Tensor& target, const Tensor& source, const Tensor& we
             const Index first = item / sources * panel;
             const Index from = item % sources;
             pack(taps.data(), panel,
-                 {weights + 9 * (transposed ? from * targets + first : first * sources + from), 9,
-                  std::min(panel, targets - first), 1, transposed ? 9 : 9 * sources});
+                 {weights + kernel * (transposed ? from * targets + first : first * sources + from), kernel,
+                  std::min(panel, targets - first), 1, transposed ? kernel : kernel * sources});
             // The data pass reads the kernel backwards.
-            transform_weights<false>(filters.part(0) + item * panel, filters.part(1) - filters.part(0),
-                                     &taps[transposed ? 8 * panel : 0], transposed ? -panel : panel, panel);
+            transform_weights<false>(geometry.rank, filters.part(0) + item * panel, filters.part(1) - filters.part(0),
+                                     &taps[transposed ? (kernel - 1) * panel : 0], transposed ? -panel : panel, panel);
         }
     });
 
@@ -239,6 +140,8 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
     const Index targets = dy.shape()[1];
     const Index step = tiling.target_step();
     const Index plane = sources * step;
+    const Index planes = planes_of(geometry);
+    const Index kernel = geometry.taps();
     const Scratch<float> inputs(planes * tiling.plane_step(tiling.source_step()), tiling.workers());
     const Scratch<float> gradients(planes * tiling.plane_step(step), tiling.workers());
     const int parts = tiling.parts(planes * plane);
@@ -266,7 +169,7 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
                             {planes, from.plane_step, to.plane_step, plane});
     });
 
-    const Scratch<float> taps(9 * step, sources);
+    const Scratch<float> taps(kernel * step, sources);
     auto* result = elements<float>(dweight);
     parallel_for(sources, planes * step * parts, [&](IndexRange range) {
         for (int part = 1; part < parts; ++part) {
@@ -277,8 +180,9 @@ void winograd_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
             }
         }
         for (Index channel = range.begin; channel < range.end; ++channel) {
-            transform_weights<true>(taps.part(channel), step, sums.part(0) + channel * step, plane, step);
-            simd::transpose(result + 9 * channel, 9 * sources, taps.part(channel), step, 9, targets);
+            transform_weights<true>(geometry.rank, taps.part(channel), step, sums.part(0) + channel * step, plane,
+                                    step);
+            simd::transpose(result + kernel * channel, kernel * sources, taps.part(channel), step, kernel, targets);
         }
     });
 }

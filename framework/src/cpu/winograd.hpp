@@ -1,4 +1,5 @@
 // 3x3 convolution at stride 1 by Winograd's F(2x2, 3x3): 16 products for each 2x2 tile of outputs, in place of 36.
+// On one axis, F(2, 3) takes 4 for each pair in place of 6.
 // Its coefficients are powers of two, and no output touches an input outside its own window.
 #pragma once
 

@@ -70,9 +70,10 @@ struct Tile {
     unsigned real;  ///< bit 4 * row + column is set for each cell inside it
 };
 
-/// Tiles of an image, and how their 16 transformed values lie: by plane, tile and channel.
+/// Tiles of an image, and how their 4 or 16 transformed values lie: by plane, tile and channel.
 struct TileBatch {
     std::span<const Tile> tiles;
+    int rank;  ///< 1 or 2. On one axis, a tile has only its first column
     Index channels;
     Index row_step;  ///< in the image, between the cells of a tile
     Index column_step;

@@ -1,4 +1,4 @@
-// The transforms of Winograd's F(2x2, 3x3), a vector of channels at a time. They only add and subtract.
+// The transforms of Winograd's F(2, 3), on one or two axes, a vector of channels at a time. They only add and subtract.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -70,12 +70,25 @@ HWY_INLINE Two collect_row(const float* from, Index plane) {
     return collect(load(from), load(from + plane), load(from + 2 * plane), load(from + 3 * plane));
 }
 
+HWY_INLINE void input_pair(const TileBatch& batch, const Tile tile, float* to, const float* image) {
+    for (Index c = 0; c < batch.channels; c += width) {
+        store_four(spread_input(cell<false>(image + c, tile, batch, 0, 0), cell<false>(image + c, tile, batch, 1, 0),
+                                cell<false>(image + c, tile, batch, 2, 0), cell<false>(image + c, tile, batch, 3, 0)),
+                   to + c, batch.plane_step);
+    }
+}
+
 }  // namespace
 
 void input_tiles(TileBatch batch, float* planes, const float* image) {
     for (const Tile& tile : batch.tiles) {
-        tile.real == 0xffff ? input_tile<true>(batch, tile, planes, image)
-                            : input_tile<false>(batch, tile, planes, image);
+        if (batch.rank == 1) {
+            input_pair(batch, tile, planes, image);
+        } else if (tile.real == 0xffff) {
+            input_tile<true>(batch, tile, planes, image);
+        } else {
+            input_tile<false>(batch, tile, planes, image);
+        }
         planes += batch.tile_step;
     }
 }
@@ -84,6 +97,12 @@ void gradient_tiles(TileBatch batch, float* planes, const float* image) {
     const Index plane = batch.plane_step;
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
+            if (batch.rank == 1) {
+                store_four(spread_gradient(cell<true>(image + c, tile, batch, 0, 0),
+                                           cell<false>(image + c, tile, batch, 1, 0)),
+                           planes + c, plane);
+                continue;
+            }
             const Four top =
                 spread_gradient(cell<true>(image + c, tile, batch, 0, 0), cell<false>(image + c, tile, batch, 0, 1));
             const Four bottom =
@@ -102,11 +121,6 @@ void output_tiles(TileBatch batch, float* image, const float* planes, const floa
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
             const Two first = collect_row(planes + c, plane);
-            const Two second = collect_row(planes + c + 4 * plane, plane);
-            const Two third = collect_row(planes + c + 8 * plane, plane);
-            const Two fourth = collect_row(planes + c + 12 * plane, plane);
-            const Two left = collect(first.a, second.a, third.a, fourth.a);
-            const Two right = collect(first.b, second.b, third.b, fourth.b);
             const Vector shift = bias != nullptr ? load(bias + c) : splat(0);
             const auto put = [&](Vector value, int row, int column) HWY_ATTR {
                 if ((tile.real >> (4 * row + column) & 1) != 0) {
@@ -115,6 +129,16 @@ void output_tiles(TileBatch batch, float* image, const float* planes, const floa
                           batch.channels - c);
                 }
             };
+            if (batch.rank == 1) {
+                put(first.a, 0, 0);
+                put(first.b, 1, 0);
+                continue;
+            }
+            const Two second = collect_row(planes + c + 4 * plane, plane);
+            const Two third = collect_row(planes + c + 8 * plane, plane);
+            const Two fourth = collect_row(planes + c + 12 * plane, plane);
+            const Two left = collect(first.a, second.a, third.a, fourth.a);
+            const Two right = collect(first.b, second.b, third.b, fourth.b);
             put(left.a, 0, 0);
             put(right.a, 0, 1);
             put(left.b, 1, 0);
