@@ -13,6 +13,7 @@ git ls-files -z '*.cpp' '*.hpp' '*.cu' '*.cuh' | xargs -0 clang-format-16 --dry-
 git ls-files -z '*.py' | xargs -0 build/lint/bin/ruff check --no-cache
 git ls-files -z '*.py' | xargs -0 build/lint/bin/mypy --cache-dir build/lint/cache
 
+# Boost.Test's macros use __COUNTER__, which Clang calls a C2y extension.
 # Debian lets only one version of Clang's omp.h be installed, and the sanitizer builds need this one.
 git ls-files -z '*.cpp' | xargs -0 -n 2 -P "$(nproc)" clang-tidy-22 --quiet -p "$database" \
-    --extra-arg=-idirafter/usr/lib/llvm-16/lib/clang/16/include
+    --extra-arg=-Wno-c2y-extensions --extra-arg=-idirafter/usr/lib/llvm-16/lib/clang/16/include
