@@ -44,7 +44,7 @@ public:
 
     void run() const {
         if (sums_in_parts()) {
-            run_parts();
+            sum_parts();
             return;
         }
         run_workers(workers_, [&](int worker) {
@@ -65,7 +65,7 @@ private:
                a_.rows * workers_ * 8 <= a_.columns;
     }
 
-    void run_parts() const {
+    void sum_parts() const {
         const Index size = a_.rows * b_.columns;
         const Scratch<float> parts(size, workers_ - 1);
         run_workers(workers_, [&](int worker) {

@@ -96,6 +96,16 @@ HWY_INLINE auto beats(V candidate, V best) {
     return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best));
 }
 
+template <class D, std::size_t Taps>
+HWY_INLINE hn::Vec<D> largest(const WindowAt<Taps>& window, const float* cells) {
+    auto best = load<D>(cells);
+    for (const Index tap : window.taps.template subspan<1>()) {
+        const auto value = load<D>(cells + tap);
+        best = hn::IfThenElse(beats(value, best), value, best);
+    }
+    return best;
+}
+
 template <class D>
 struct MaxForward {
     template <std::size_t Taps>
@@ -103,11 +113,7 @@ struct MaxForward {
                               const float* /*unused*/) {
         for (Index c = 0; c < channels; c += width_of<D>) {
             const float* cells = x + window.input + c;
-            auto best = load<D>(cells);
-            for (const Index tap : window.taps.template subspan<1>()) {
-                const auto value = load<D>(cells + tap);
-                best = hn::IfThenElse(beats(value, best), value, best);
-            }
+            const auto best = largest<D>(window, cells);
             store(best, y + window.output + c, channels - c);
         }
     }
@@ -145,11 +151,7 @@ struct MaxBackward {
                               const float* x) {
         for (Index c = 0; c < channels; c += width_of<D>) {
             const float* cells = x + window.input + c;
-            auto best = load<D>(cells);
-            for (const Index tap : window.taps.template subspan<1>()) {
-                const auto value = load<D>(cells + tap);
-                best = hn::IfThenElse(beats(value, best), value, best);
-            }
+            const auto best = largest<D>(window, cells);
             auto unclaimed = load<D>(dy + window.output + c);
             for (const Index tap : window.taps) {
                 const auto loses = beats(best, load<D>(cells + tap));

@@ -1,5 +1,3 @@
-
-
 #include <optional>
 
 #undef HWY_TARGET_INCLUDE
@@ -97,7 +95,6 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         }
     }
     const bool rectify = slab.relu;
-
     float* const c = slab.c;
 #pragma GCC unroll 8
     for (int m = 0; m < Rows; ++m) {
