@@ -3,9 +3,11 @@
 
 #include <fluxnn/activation.hpp>
 #include <fluxnn/activations.hpp>
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/array_files.hpp>
 #include <fluxnn/attention.hpp>
+#include <fluxnn/augment.hpp>
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/bilinear.hpp>
 #include <fluxnn/chain.hpp>
@@ -19,6 +21,7 @@
 #include <fluxnn/data_loader.hpp>
 #include <fluxnn/datasets.hpp>
 #include <fluxnn/dense.hpp>
+#include <fluxnn/derivatives.hpp>
 #include <fluxnn/device.hpp>
 #include <fluxnn/dropout.hpp>
 #include <fluxnn/dtype.hpp>
@@ -28,6 +31,7 @@
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/images.hpp>
+#include <fluxnn/indexing.hpp>
 #include <fluxnn/init.hpp>
 #include <fluxnn/inspect.hpp>
 #include <fluxnn/ints.hpp>
@@ -45,17 +49,20 @@
 #include <fluxnn/planning.hpp>
 #include <fluxnn/pool.hpp>
 #include <fluxnn/pooling.hpp>
+#include <fluxnn/predictor.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/profiler.hpp>
 #include <fluxnn/progress_bar.hpp>
 #include <fluxnn/random.hpp>
 #include <fluxnn/recurrent.hpp>
 #include <fluxnn/reductions.hpp>
+#include <fluxnn/resampling.hpp>
 #include <fluxnn/resize.hpp>
 #include <fluxnn/scale.hpp>
 #include <fluxnn/schedules.hpp>
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
+#include <fluxnn/streamer.hpp>
 #include <fluxnn/tensor.hpp>
 #include <fluxnn/tensorboard.hpp>
 #include <fluxnn/text_file.hpp>
@@ -63,5 +70,6 @@
 #include <fluxnn/train_step.hpp>
 #include <fluxnn/update.hpp>
 #include <fluxnn/walk.hpp>
+#include <fluxnn/weight_norm.hpp>
 #include <fluxnn/window.hpp>
 #include <fluxnn/windowed.hpp>
