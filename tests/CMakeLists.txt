@@ -48,6 +48,7 @@ foreach(suite backend_test ops_test tuned_test reference_test layer_reference_te
     endforeach()
 endforeach()
 
+add_subdirectory(compile_errors)
 add_subdirectory(follow_pytorch)
 add_subdirectory(interop)
 add_subdirectory(manual)
