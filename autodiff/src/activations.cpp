@@ -1,11 +1,10 @@
 #include <fluxnn/activations.hpp>
-#include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/real_checks.hpp>
 
 #include <numbers>
 
-#include "rules.hpp"
+#include "composed.hpp"
 
 namespace fluxnn {
 
@@ -13,26 +12,9 @@ using namespace detail;
 
 namespace {
 
-using In = const Tensor&;
-
-/// Runs `function(x)` in one pass each way.
-template <class F>
-Tensor activation(const char* name, const Tensor& x, F function) {
-    return fused(name, {x}, [function](std::span<const Tensor> in) { return function(in[0]); });
-}
-
-template <class F>
-Tensor real_activation(const char* name, const Tensor& x, F function) {
-    check_floating(name, x);
-    return activation(name, x, function);
-}
-
-/// Like `clamp`, but with slope 0 at the limits.
-Tensor saturate(In x, double low, double high) { return where(x <= low, low, where(x >= high, high, x)); }
-
 /// scale x if positive, else scale alpha (exp(rate x) - 1). The branch not taken never sees a value that overflows.
 Tensor exponential_unit(const char* name, In given, double alpha, double rate, double scale = 1) {
-    return real_activation(name, given, [=](In x) {
+    return real_function(name, given, [=](In x) {
         const Tensor positive = x > 0;
         const Tensor y = where(positive, x, alpha * expm1(where(positive, 0, rate == 1 ? x : rate * x)));
         return scale == 1 ? y : scale * y;
@@ -42,18 +24,9 @@ Tensor exponential_unit(const char* name, In given, double alpha, double rate, d
 /// x gate(x), for a gate that is 0 below -limit and 1 above the limit. Infinities meet neither the gate nor its 0.
 template <class Gate>
 Tensor gated(const char* name, In given, double limit, Gate gate) {
-    return real_activation(name, given, [=](In x) {
+    return real_function(name, given, [=](In x) {
         const Tensor raised = where(x <= -limit, -limit, x);
         return raised * gate(where(raised >= limit, limit, raised));
-    });
-}
-
-/// For a function whose accurate formula has branches or kinks that its slope has not.
-template <class Value, class Slope>
-Tensor with_own_slope(const char* name, In given, Value value, Slope slope) {
-    return real_activation(name, given, [=](In x) {
-        return record(name, ignore_derivatives([&] { return value(x); }), {x},
-                      [x = Saved(x), slope](Backward& back) { back.give(0, [&] { return back.dy * slope(*x); }); });
     });
 }
 
@@ -63,13 +36,13 @@ constexpr double exp_limit = 1000;
 }  // namespace
 
 Tensor relu6(const Tensor& x) {
-    return activation("relu6", x, [](In v) { return saturate(v, 0, 6); });
+    return one_pass("relu6", x, [](In v) { return saturate(v, 0, 6); });
 }
 
 Tensor leakyrelu(const Tensor& x) { return leakyrelu(x, 0.01); }
 Tensor leakyrelu(const Tensor& x, double slope) {
     check_finite("leakyrelu", "the slope", slope);
-    return real_activation("leakyrelu", x, [slope](In v) { return slope == 0 ? relu(v) : where(v > 0, v, slope * v); });
+    return real_function("leakyrelu", x, [slope](In v) { return slope == 0 ? relu(v) : where(v > 0, v, slope * v); });
 }
 
 Tensor rrelu(const Tensor& x) { return rrelu(x, 1.0 / 8, 1.0 / 3); }
@@ -88,7 +61,7 @@ Tensor rrelu(const Tensor& x, double low, double high) {
 Tensor trelu(const Tensor& x) { return trelu(x, 1); }
 Tensor trelu(const Tensor& x, double threshold) {
     check_finite("trelu", "the threshold", threshold);
-    return activation("trelu", x, [threshold](In v) { return where(v <= threshold, 0, v); });
+    return one_pass("trelu", x, [threshold](In v) { return where(v <= threshold, 0, v); });
 }
 
 Tensor elu(const Tensor& x) { return elu(x, 1); }
@@ -126,11 +99,11 @@ Tensor logcosh(const Tensor& x) {
 }
 
 Tensor logsigmoid(const Tensor& x) {
-    return real_activation("logsigmoid", x, [](In v) { return -softplus(-v); });
+    return real_function("logsigmoid", x, [](In v) { return -softplus(-v); });
 }
 
 Tensor hardsigmoid(const Tensor& x) {
-    return real_activation("hardsigmoid", x, [](In v) { return (saturate(v, -3, 3) + 3) / 6; });
+    return real_function("hardsigmoid", x, [](In v) { return (saturate(v, -3, 3) + 3) / 6; });
 }
 
 Tensor swish(const Tensor& x) {
@@ -142,7 +115,7 @@ Tensor hardswish(const Tensor& x) {
 }
 
 Tensor hardtanh(const Tensor& x) {
-    return real_activation("hardtanh", x, [](In v) { return saturate(v, -1, 1); });
+    return real_function("hardtanh", x, [](In v) { return saturate(v, -1, 1); });
 }
 
 Tensor tanhshrink(const Tensor& x) {
@@ -160,7 +133,7 @@ Tensor tanhshrink(const Tensor& x) {
 }
 
 Tensor lisht(const Tensor& x) {
-    return real_activation("lisht", x, [](In v) { return v * tanh(saturate(v, -exp_limit, exp_limit)); });
+    return real_function("lisht", x, [](In v) { return v * tanh(saturate(v, -exp_limit, exp_limit)); });
 }
 
 Tensor softsign(const Tensor& x) {
@@ -174,7 +147,7 @@ Tensor softsign(const Tensor& x) {
 Tensor softshrink(const Tensor& x) { return softshrink(x, 0.5); }
 Tensor softshrink(const Tensor& x, double lambda) {
     check_not_negative("softshrink", "lambda", lambda);
-    return real_activation("softshrink", x, [lambda](In v) { return v - clamp(v, -lambda, lambda); });
+    return real_function("softshrink", x, [lambda](In v) { return v - clamp(v, -lambda, lambda); });
 }
 
 Tensor gelu(const Tensor& x) {
@@ -185,6 +158,17 @@ Tensor gelu(const Tensor& x) {
 
 Tensor gelu_erf(const Tensor& x) {
     return gated("gelu_erf", x, 40, [](In z) { return erfc(z * (-1 / std::numbers::sqrt2)) * 0.5; });
+}
+
+Tensor glu(const Tensor& x) { return glu(x, -1); }
+Tensor glu(const Tensor& x, std::int64_t axis) {
+    check_floating("glu", x);
+    axis = checked_axis("glu", axis, x.rank());
+    if (x.shape()[axis] % 2 != 0) {
+        throw ShapeError("glu", text("expected an even length on axis ", axis, ", got shape ", x.shape()));
+    }
+    const Index half = x.shape()[axis] / 2;
+    return slice(x, axis, 0, half) * sigmoid(slice(x, axis, half));
 }
 
 }  // namespace fluxnn

@@ -19,12 +19,7 @@ Tensor as_tensor(const char* op, const Operand& operand, const Operand& other) {
     if (other.number) {
         throw ArgumentError(op, "expected at least one tensor, got two numbers");
     }
-    try {
-        return full({}, *operand.number, options_of(other.tensor));
-    } catch (Error& error) {
-        error.blame(op);
-        throw;
-    }
+    return in_name_of(op, [&] { return full({}, *operand.number, options_of(other.tensor)); });
 }
 
 /// Two operands, checked, and what their result looks like.
@@ -79,6 +74,28 @@ Tensor add_or_subtract(const Pair& pair, BinaryOp kind) {
                   });
 }
 
+/// The operands of a division that also takes integers.
+Pair division(const char* op, const Operand& a, const Operand& b) {
+    Pair pair(op, a, b);
+    if (!is_floating(pair.b.dtype())) {
+        if (!b.number) {
+            emit("check", op::Require{Requirement::divisor_is_not_zero}, {}, pair.b != 0);
+        } else if (b.number->as<double>() == 0) {
+            throw ArgumentError(op, "an integer was divided by 0");
+        }
+    }
+    return pair;
+}
+
+Tensor left_over(const Pair& pair) {
+    return pair.apply(
+        BinaryOp::fmod, [](Dy dy, Value, Value) { return dy; },
+        [](Dy dy, Value x, Value y) { return -dy * round((*x - fmod(*x, *y)) / *y); });
+}
+
+/// Where what a truncating division leaves over has the other sign than the divisor, so that rounding down differs.
+Tensor opposes(const Tensor& rest, const Tensor& divisor) { return where(divisor<0, rest> 0, rest < 0); }
+
 /// What the larger of two operands gets: all of `dy`, or half at a tie.
 Tensor winners_share(Dy dy, const Tensor& own, const Tensor& other) {
     return where(own < other, 0, where(own == other, dy / 2, dy));
@@ -107,10 +124,39 @@ Tensor operator*(const Operand& a, const Operand& b) {
 }
 
 Tensor operator/(const Operand& a, const Operand& b) {
-    return Pair("divide", a, b)
-        .apply(
-            BinaryOp::divide, [](Dy dy, Value, Value y) { return dy / *y; },
-            [](Dy dy, Value x, Value y) { return -dy * (*x / *y) / *y; });
+    const Pair pair("divide", a, b);
+    check_floating(pair.op, pair.a);
+    return pair.apply(
+        BinaryOp::divide, [](Dy dy, Value, Value y) { return dy / *y; },
+        [](Dy dy, Value x, Value y) { return -dy * (*x / *y) / *y; });
+}
+
+Tensor trunc_divide(const Operand& a, const Operand& b) {
+    const Tensor quotient = division("trunc_divide", a, b).apply(BinaryOp::divide);
+    return is_floating(quotient.dtype()) ? trunc(quotient) : quotient;
+}
+
+Tensor floor_divide(const Operand& a, const Operand& b) {
+    const Pair pair = division("floor_divide", a, b);
+    const Tensor quotient = pair.apply(BinaryOp::divide);
+    if (!is_floating(quotient.dtype())) {
+        return quotient - cast(opposes(pair.a - quotient * pair.b, pair.b), quotient.dtype());
+    }
+    // a / b can round up to a whole number that the true quotient does not reach, as 1 / 0.1 does.
+    return ignore_derivatives([&] {
+        const Tensor by_zero = pair.b == 0;
+        const Tensor divisor = where(by_zero, 1, pair.b);
+        const Tensor rest = fmod(pair.a, divisor);
+        return where(by_zero, quotient, round((pair.a - rest) / divisor) - cast(opposes(rest, divisor), rest.dtype()));
+    });
+}
+
+Tensor fmod(const Operand& a, const Operand& b) { return left_over(division("fmod", a, b)); }
+
+Tensor remainder(const Operand& a, const Operand& b) {
+    const Pair pair = division("remainder", a, b);
+    const Tensor rest = left_over(pair);
+    return where(opposes(rest, pair.b), rest + pair.b, rest);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
@@ -174,6 +220,9 @@ Tensor operator<=(const Operand& a, const Operand& b) { return compare("less or 
 Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
 Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
 Tensor isnan(const Tensor& x) { return compare("isnan", CompareOp::not_equal, x, x); }
+Tensor isinf(const Tensor& x) {
+    return is_floating(x.dtype()) ? abs(ignore_derivatives(x)) == std::numeric_limits<double>::infinity() : isnan(x);
+}
 Tensor isfinite(const Tensor& x) {
     return is_floating(x.dtype()) ? abs(ignore_derivatives(x)) < std::numeric_limits<double>::infinity() : !isnan(x);
 }

@@ -35,6 +35,12 @@ void check_floating(std::string_view caller, const Tensor& x) {
     }
 }
 
+void check_numbers(std::string_view caller, const Tensor& x) {
+    if (x.dtype() == DType::boolean) {
+        throw ArgumentError(caller, "expected numbers, got bool. Convert it with cast<T>(x).");
+    }
+}
+
 void check_same_dtype(std::string_view caller, const Tensor& a, const Tensor& b) {
     if (!b.is_none() && a.dtype() != b.dtype()) {
         throw ArgumentError(caller, text("cannot mix ", a.dtype(), " and ", b.dtype(),

@@ -76,9 +76,13 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
     return detail::gather(x, axis, index, IndexCheck::now);
 }
 
+Tensor detail::added_up(const Tensor& values, Index axis, const Tensor& index, Index length, bool checked) {
+    return scattered(values, {axis, index, checked}, length);
+}
+
 Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index, std::int64_t length) {
     axis = checked_axis("scatter_add", axis, values.rank());
-    check_floating("scatter_add", values);
+    check_numbers("scatter_add", values);
     check_index("scatter_add", values, index);
     check_at_least("scatter_add", "length", length, values.size() > 0 ? 1 : 0);
     if (broadcast_shape("scatter_add", values.shape(), index.shape()) != values.shape()) {

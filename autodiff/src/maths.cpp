@@ -15,8 +15,8 @@ using In = const Tensor&;
 Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
     if (takes_only_reals(kind)) {
         check_floating(op, x);
-    } else if (x.dtype() == DType::boolean) {
-        throw ArgumentError(op, "expected numbers, got bool. Convert it with cast<T>(x).");
+    } else {
+        check_numbers(op, x);
     }
     return emitted(op, op::Unary{kind}, empty_like(x), x);
 }
@@ -100,6 +100,10 @@ Tensor detail::erfc(const Tensor& x) {
 Tensor sign(const Tensor& x) { return mapped("sign", UnaryOp::sign, x); }
 Tensor floor(const Tensor& x) { return mapped("floor", UnaryOp::floor, x); }
 Tensor ceil(const Tensor& x) { return mapped("ceil", UnaryOp::ceil, x); }
+Tensor trunc(const Tensor& x) {
+    check_floating("trunc", x);
+    return where(x < 0, ceil(x), floor(x));
+}
 Tensor round(const Tensor& x) { return mapped("round", UnaryOp::round, x); }
 
 }  // namespace fluxnn

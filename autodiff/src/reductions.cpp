@@ -1,5 +1,7 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/internal/fused.hpp>
+#include <fluxnn/internal/moments.hpp>
+#include <fluxnn/internal/real_checks.hpp>
 
 #include "rules.hpp"
 
@@ -68,6 +70,18 @@ Tensor position_of_extreme(const char* op, bool largest, const Tensor& x, Index 
                    x);
 }
 
+/// Multiplies an axis's halves until one cell is left. Nothing divides, so all derivatives are exact at zeros.
+Tensor product_along(Tensor x, Index axis) {
+    Tensor odd_cells;
+    for (Index length = x.shape()[axis]; length > 1; length /= 2) {
+        if (length % 2 == 1) {
+            odd_cells = odd_cells.is_none() ? slice(x, axis, -1) : odd_cells * slice(x, axis, -1);
+        }
+        x = slice(x, axis, 0, length / 2) * slice(x, axis, length / 2, length / 2 * 2);
+    }
+    return odd_cells.is_none() ? x : x * odd_cells;
+}
+
 }  // namespace
 
 Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
@@ -92,6 +106,18 @@ Tensor sum(const Tensor& x, const Ints& axes, ReduceOptions options) {
     });
 }
 
+Tensor prod(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    const Reduction reduction("prod", x, axes, options.keepdims);
+    Tensor y = is_floating(x.dtype()) ? x : cast<std::int64_t>(x);
+    if (reduction.count == 0) {
+        return ones(reduction.result, options_of(y));
+    }
+    for (const Index axis : reduction.axes) {
+        y = product_along(y, axis);
+    }
+    return reshape(reduction.count == 1 ? deepcopy(y) : y, reduction.result);
+}
+
 Tensor mean(const Tensor& x, const Ints& axes, ReduceOptions options) {
     check_floating("mean", x);
     const Index count = Reduction("mean", x, axes, true).count;
@@ -102,6 +128,16 @@ Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options) {
     check_floating("var", x);
     const Index divisor = std::max<Index>(Reduction("var", x, axes, true).count - (options.corrected ? 1 : 0), 0);
     return sum(square(x - mean(x, axes, keep)), axes, {options.keepdims}) / divisor;
+}
+
+Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options) {
+    check_floating("normalise", x);
+    check_not_negative("normalise", "eps", options.eps);
+    return fused("normalise", {x},
+                 [axes = checked_axes("normalise", axes, x.rank()), options](std::span<const Tensor> in) {
+                     const auto [centre, variance] = moments(in[0], axes);
+                     return (in[0] - centre) / sqrt(variance + options.eps);
+                 });
 }
 
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options) {
@@ -161,8 +197,10 @@ Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options) {
 }
 
 Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
+Tensor prod(const Tensor& x) { return prod(x, all_axes(x)); }
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
 Tensor var(const Tensor& x) { return var(x, all_axes(x)); }
+Tensor normalise(const Tensor& x) { return normalise(x, 0); }
 Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x)); }
 Tensor max(const Tensor& x) { return max(x, all_axes(x)); }
 Tensor min(const Tensor& x) { return min(x, all_axes(x)); }
@@ -177,6 +215,17 @@ Tensor argsort(const Tensor& x, std::int64_t axis, SortOptions options) {
 
 Tensor sort(const Tensor& x, std::int64_t axis, SortOptions options) {
     return gather(x, axis, argsort(x, axis, options), IndexCheck::never);
+}
+
+std::pair<Tensor, Tensor> topk(const Tensor& x, std::int64_t k, std::int64_t axis, TopkOptions options) {
+    axis = checked_axis("topk", axis, x.rank());
+    check_at_least("topk", "k", k, 0);
+    if (k > x.shape()[axis]) {
+        throw ShapeError("topk", text("cannot take ", k, " values from axis ", axis, " of shape ", x.shape()));
+    }
+    // A view would keep the whole order alive.
+    const Tensor places = deepcopy(slice(argsort(x, axis, {.descending = options.largest}), axis, 0, k));
+    return {gather(x, axis, places, IndexCheck::never), places};
 }
 
 }  // namespace fluxnn

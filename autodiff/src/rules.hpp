@@ -26,6 +26,9 @@ Layout preferred_layout(const Tensor& image);
 /// `x` with these many cells of `value` before and after it on each axis.
 Tensor surround(const Tensor& x, const Ints& widths, Scalar value);
 
+/// `scatter_add` of any type, whose arguments are sound. `checked` says that every index is known to be in range.
+Tensor added_up(const Tensor& values, Index axis, const Tensor& index, Index length, bool checked);
+
 /// 1 - erf(x), which keeps its digits where that is small.
 Tensor erfc(const Tensor& x);
 
@@ -58,6 +61,17 @@ private:
     Index axis_;
     std::size_t bias_input_;
 };
+
+/// Returns `f()`, with `caller` named in any error of the ops that it is composed of.
+template <class F>
+auto in_name_of(std::string_view caller, const F& f) {
+    try {
+        return f();
+    } catch (Error& error) {
+        error.blame(caller);
+        throw;
+    }
+}
 
 inline Tensor dense_or_none(const Tensor& x) { return x.is_none() ? x : dense(x); }
 

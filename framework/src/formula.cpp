@@ -35,7 +35,7 @@ int cost_of(const Formula::Term& term) {
     }
     if (term.kind == Kind::binary) {
         const auto op = static_cast<BinaryOp>(term.code);
-        return op == BinaryOp::power ? 2 * series : op == BinaryOp::divide ? division : 1;
+        return op == BinaryOp::power || op == BinaryOp::fmod ? 2 * series : op == BinaryOp::divide ? division : 1;
     }
     return 1;
 }

@@ -81,7 +81,10 @@ BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
         {"log", log, std::log, 2},        {"log1p", log1p, std::log1p, 4}, {"sin", sin, std::sin, 4},
         {"cos", cos, std::cos, 4},        {"tan", tan, std::tan, 6},       {"atan", atan, std::atan, 4},
         {"erf", erf, std::erf, 3},        {"tanh", tanh, std::tanh, 4},    {"sigmoid", sigmoid, logistic, 4},
-        {"floor", floor, std::floor, 0},  {"ceil", ceil, std::ceil, 0},    {"round", round, std::rint, 0}};
+        {"floor", floor, std::floor, 0},  {"ceil", ceil, std::ceil, 0},    {"round", round, std::rint, 0},
+        {"trunc", trunc, std::trunc, 0},  {"asin", asin, std::asin, 6},    {"acos", acos, std::acos, 6},
+        {"sinh", sinh, std::sinh, 6},     {"cosh", cosh, std::cosh, 6},    {"asinh", asinh, std::asinh, 6},
+        {"acosh", acosh, std::acosh, 6},  {"atanh", atanh, std::atanh, 6}};
     on_every_target([&](DType dtype) {
         const Tensor x = whole_range(dtype);
         for (const Function& function : functions) {

@@ -59,6 +59,10 @@ Tensor gelu(const Tensor& x);
 /// x times the normal distribution function.
 Tensor gelu_erf(const Tensor& x);
 
+/// The gated linear unit: the first half of an axis times the sigmoid of its second half. The default axis is the last.
+Tensor glu(const Tensor& x);
+Tensor glu(const Tensor& x, std::int64_t axis);
+
 /// Flux's other names for gelu, sigmoid and tanh.
 inline constexpr Tensor (*gelu_tanh)(const Tensor&) = gelu;
 inline constexpr Tensor (*gelu_sigmoid)(const Tensor&) = gelu;

@@ -26,6 +26,14 @@ Tensor operator*(const Operand& a, const Operand& b);
 Tensor operator/(const Operand& a, const Operand& b);
 Tensor operator-(const Tensor& x);
 Tensor pow(const Operand& base, const Operand& exponent);
+/// a / b, rounded down as in Python. It takes integers too, for which a divisor of 0 is an ArgumentError.
+Tensor floor_divide(const Operand& a, const Operand& b);
+/// a / b, rounded towards zero as in C++. It takes integers too, for which a divisor of 0 is an ArgumentError.
+Tensor trunc_divide(const Operand& a, const Operand& b);
+/// What `floor_divide` leaves over, with the sign of `b`: Python's `a % b`.
+Tensor remainder(const Operand& a, const Operand& b);
+/// What `trunc_divide` leaves over, with the sign of `a`: C++'s `a % b` and `std::fmod`.
+Tensor fmod(const Operand& a, const Operand& b);
 /// These two spread NaN, and halve the gradient at a tie.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
@@ -40,6 +48,7 @@ Tensor operator<=(const Operand& a, const Operand& b);
 Tensor operator>(const Operand& a, const Operand& b);
 Tensor operator>=(const Operand& a, const Operand& b);
 Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 
 /// And, or and not, of bool tensors.
@@ -65,12 +74,20 @@ Tensor log1p(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
 Tensor atan(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
+Tensor asinh(const Tensor& x);
+Tensor acosh(const Tensor& x);
+Tensor atanh(const Tensor& x);
 Tensor erf(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
+Tensor trunc(const Tensor& x);
 /// Halves go to the even neighbour.
 Tensor round(const Tensor& x);
 

@@ -18,13 +18,27 @@ struct SortOptions {
     bool descending = false;
 };
 
+struct TopkOptions {
+    bool largest = true;  ///< false takes the smallest values, in ascending order
+};
+
+struct NormaliseOptions {
+    double eps = 1e-5;  ///< added to the variance
+};
+
 /// bool and uint8 are summed as int64.
 Tensor sum(const Tensor& x);
 Tensor sum(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+/// The product, which for bool and uint8 is int64. Its gradients are exact at zeros too.
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 Tensor mean(const Tensor& x);
 Tensor mean(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 Tensor var(const Tensor& x);
 Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options = {});
+/// (x - mean) / sqrt(variance + eps), with the variance divided by n. Without axes, it works over the batch, axis 0.
+Tensor normalise(const Tensor& x);
+Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options = {});
 /// log(sum(exp(x))), without overflow.
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options = {});
@@ -48,5 +62,11 @@ Tensor argmin(const Tensor& x, std::int64_t axis, ReduceOptions options = {});
 /// Stable, with NaN as the largest value.
 Tensor sort(const Tensor& x, std::int64_t axis = -1, SortOptions options = {});
 Tensor argsort(const Tensor& x, std::int64_t axis = -1, SortOptions options = {});
+
+/// The `k` largest values along an axis, in descending order, and their int64 positions. Of equal values the first
+/// comes first, and NaN is the largest value.
+///
+///     const auto [scores, classes] = topk(logits, 5);
+std::pair<Tensor, Tensor> topk(const Tensor& x, std::int64_t k, std::int64_t axis = -1, TopkOptions options = {});
 
 }  // namespace fluxnn

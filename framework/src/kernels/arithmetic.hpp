@@ -55,6 +55,25 @@ FLUXNN_SHARED T apply(T x) {
     }
 }
 
+/// The divisors 0 and -1 are set apart, since the processor may trap on them.
+template <class T>
+FLUXNN_SHARED T quotient(T a, T b) {
+    if constexpr (std::is_floating_point_v<T>) {
+        return a / b;
+    } else {
+        return b == 0 ? T(0) : std::is_signed_v<T> && b == T(-1) ? apply<UnaryOp::negate>(a) : static_cast<T>(a / b);
+    }
+}
+
+template <class T>
+FLUXNN_SHARED T left_over(T a, T b) {
+    if constexpr (std::is_floating_point_v<T>) {
+        return std::fmod(a, b);
+    } else {
+        return b == 0 || (std::is_signed_v<T> && b == T(-1)) ? T(0) : static_cast<T>(a % b);
+    }
+}
+
 template <BinaryOp op, class T>
 FLUXNN_SHARED T apply(T a, T b) {
     if constexpr (op == BinaryOp::add) {
@@ -68,7 +87,9 @@ FLUXNN_SHARED T apply(T a, T b) {
     } else if constexpr (op == BinaryOp::minimum) {
         return a < b || is_nan(a) ? a : b;
     } else if constexpr (op == BinaryOp::divide) {
-        return a / b;
+        return quotient(a, b);
+    } else if constexpr (op == BinaryOp::fmod) {
+        return left_over(a, b);
     } else if constexpr (op == BinaryOp::power) {
         return std::pow(a, b);
     } else if constexpr (op == BinaryOp::relu_gradient) {

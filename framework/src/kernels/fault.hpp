@@ -28,11 +28,18 @@ inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::s
                             text("index ", fault.value, " is out of range for an axis of length ", fault.limit));
     }
     if (fault.kind == Fault::unmet_requirement) {
-        if (static_cast<Requirement>(fault.value) == Requirement::scores_are_numbers) {
-            throw ArgumentError("onecold", "a score is NaN, so no class is the highest");
+        switch (static_cast<Requirement>(fault.value)) {
+            case Requirement::scores_are_numbers:
+                throw ArgumentError("onecold", "a score is NaN, so no class is the highest");
+            case Requirement::logits_are_a_distribution:
+                throw ArgumentError("sample_categorical",
+                                    "the logits give no probabilities: one is NaN or +infinity, or all are -infinity");
+            case Requirement::divisor_is_not_zero: throw ArgumentError("divide", "an integer was divided by 0");
+            case Requirement::function_repeats:
+                throw ArgumentError("jacobian",
+                                    "the function gave other values when it was called again. If a layer draws random "
+                                    "numbers, call testmode(model) first.");
         }
-        throw ArgumentError("sample_categorical",
-                            "the logits give no probabilities: one is NaN or +infinity, or all are -infinity");
     }
     if (fault.kind == Fault::bad_class) {
         throw ArgumentError("logitcrossentropy", text("class ", fault.value, " is out of range: there are ",

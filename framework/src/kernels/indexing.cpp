@@ -1,3 +1,4 @@
+#include "kernels/arithmetic.hpp"
 #include "kernels/general_backend.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
@@ -47,7 +48,15 @@ void gather_as(const Tensor& out, const Tensor& x, Index axis, const Tensor& ind
 }
 
 template <class T>
-void scatter_add_as(const Tensor& out, const Tensor& values, Index axis, const Tensor& index, Fault* fault) {
+FLUXNN_SHARED T combined(BinaryOp op, T cell, T value) {
+    return op == BinaryOp::add        ? apply<BinaryOp::add>(cell, value)
+           : op == BinaryOp::multiply ? apply<BinaryOp::multiply>(cell, value)
+           : op == BinaryOp::maximum  ? apply<BinaryOp::maximum>(cell, value)
+                                      : apply<BinaryOp::minimum>(cell, value);
+}
+
+template <class T>
+void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis, const Tensor& index, Fault* fault) {
     T* to = elements<T>(out);
     const T* from = elements<T>(values);
     const auto* positions = elements<Index>(index);
@@ -60,7 +69,8 @@ void scatter_add_as(const Tensor& out, const Tensor& values, Index axis, const T
         for (Index i = 0; i < count; ++i) {
             const Index position = positions[at[2] + i * step[2]];
             if (position >= 0 && position < length) {
-                to[at[0] + position * step[0]] += from[at[1] + i * step[1]];
+                T& cell = to[at[0] + position * step[0]];
+                cell = combined(op, cell, from[at[1] + i * step[1]]);
             } else {
                 raise_fault(fault, Fault::bad_index, position, length);
             }
@@ -86,8 +96,18 @@ void GeneralBackend::run(const op::Gather& how, const OpCall& call) {
 template <>
 void GeneralBackend::run(const op::ScatterAdd& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
-    with_floating_type(out.dtype(), [&]<class T>(T) {
-        scatter_add_as<T>(out, call.inputs[0], how.axis, call.inputs[1], fault_record());
+    with_type(out.dtype(), [&]<class T>(T) {
+        scatter_as<T>(BinaryOp::add, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
+    });
+    report_fault();
+}
+
+template <>
+void GeneralBackend::run(const op::Scatter& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    fill(out, how.start.value);
+    with_type(out.dtype(), [&]<class T>(T) {
+        scatter_as<T>(how.combine, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
     });
     report_fault();
 }

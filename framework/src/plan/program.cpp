@@ -58,11 +58,10 @@ Tensor moved_to(const Tensor& x, const ProgramBuffer& buffer) {
 }
 
 bool can_fail(const Node& node) {
-    const auto* gather = node.as<op::Gather>();
-    const auto* scatter = node.as<op::ScatterAdd>();
+    const auto is_unchecked = [](const auto* how) { return how != nullptr && !how->checked; };
     return node.as<op::Require>() || node.as<op::CheckFinite>() || node.as<op::Update>() ||
-           node.as<op::CrossEntropy>() || (gather != nullptr && !gather->checked) ||
-           (scatter != nullptr && !scatter->checked);
+           node.as<op::CrossEntropy>() || is_unchecked(node.as<op::Gather>()) ||
+           is_unchecked(node.as<op::ScatterAdd>()) || is_unchecked(node.as<op::Scatter>());
 }
 
 Program::Program(const Recording& recording, Device device) : device(device) {

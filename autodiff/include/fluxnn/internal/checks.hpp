@@ -14,6 +14,8 @@ Ints checked_axes(std::string_view caller, const Ints& axes, Index rank);
 
 void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype);
 void check_floating(std::string_view caller, const Tensor& x);
+/// Refuses bool.
+void check_numbers(std::string_view caller, const Tensor& x);
 /// Passes a "none" `x`.
 void check_shape(std::string_view caller, std::string_view role, const Tensor& x, const Shape& shape);
 void check_at_least(std::string_view caller, std::string_view role, Index value, Index least);

@@ -74,7 +74,8 @@ enum class BinaryOp : std::uint8_t {
     multiply,
     maximum,
     minimum,
-    divide,
+    divide,  // these two are C++'s / and % for integers, but give 0 for a divisor of 0
+    fmod,
     power,
     relu_gradient,  // these three take dy and the activation's result
     tanh_gradient,
@@ -82,7 +83,7 @@ enum class BinaryOp : std::uint8_t {
     count,
 };
 
-constexpr bool takes_only_reals(BinaryOp op) { return op >= BinaryOp::divide; }
+constexpr bool takes_only_reals(BinaryOp op) { return op >= BinaryOp::power; }
 
 enum class CompareOp : std::uint8_t { equal, not_equal, less, less_equal, count };
 
@@ -167,7 +168,12 @@ struct RandomDraw {
 };
 
 /// What `Backend::require` can ask of values, each with its own message.
-enum class Requirement : std::uint8_t { scores_are_numbers, logits_are_a_distribution };
+enum class Requirement : std::uint8_t {
+    scores_are_numbers,
+    logits_are_a_distribution,
+    divisor_is_not_zero,
+    function_repeats,
+};
 
 /// One stage of an optimiser. Each turns a gradient into a change, which is the next stage's gradient.
 enum class UpdateRule : std::uint8_t {

@@ -122,6 +122,15 @@ struct ScatterAdd {
     FLUXNN_COMPARABLE(ScatterAdd)
 };
 
+/// values, index -> y. Each cell begins as `start`, and takes in its values by multiply, maximum or minimum.
+struct Scatter {
+    Index axis;
+    bool checked;
+    BinaryOp combine;
+    Fill start;
+    FLUXNN_COMPARABLE(Scatter)
+};
+
 /// values (n, width), int64 index (n, 1) -> sums (n, width), int64 rows (n + 1). It lists the distinct indices in
 /// rising order, ends the list with the largest int64, and gives each the sum of its values.
 struct SumRows {
@@ -314,11 +323,11 @@ struct Place {
 
 using Op = std::variant<op::Fill, op::Copy, op::Random, op::Shuffle, op::IndexMap, op::Unary, op::Binary, op::Compare,
                         op::Select, op::Evaluate, op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Gather,
-                        op::ScatterAdd, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul, op::EpilogueGradient,
-                        op::Convolve, op::Pool, op::PoolGradient, op::ScaleChannels, op::BatchNorm,
-                        op::BatchNormGradient, op::Recur, op::RecurGradient, op::Attend, op::AttendGradient,
-                        op::Require, op::CheckFinite, op::Update, op::Concatenate, op::Surround, op::Reverse,
-                        op::Overwrite, op::Reshape, op::Broadcast, op::Permute, op::Slice, op::Place>;
+                        op::ScatterAdd, op::Scatter, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul,
+                        op::EpilogueGradient, op::Convolve, op::Pool, op::PoolGradient, op::ScaleChannels,
+                        op::BatchNorm, op::BatchNormGradient, op::Recur, op::RecurGradient, op::Attend,
+                        op::AttendGradient, op::Require, op::CheckFinite, op::Update, op::Concatenate, op::Surround,
+                        op::Reverse, op::Overwrite, op::Reshape, op::Broadcast, op::Permute, op::Slice, op::Place>;
 
 /// A list of tensors that the caller keeps alive. Reading past its end gives none.
 class Operands {

@@ -17,6 +17,10 @@ enum class RandomUse : std::uint8_t {
     batch_order,
     observation,
     gradcheck,
+    crop,
+    flip,
+    rotation,
+    mixup,
 };
 
 /// Like `rand`, and one draw from the options' generator.

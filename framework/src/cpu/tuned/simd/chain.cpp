@@ -80,6 +80,10 @@ HWY_NOINLINE void call_function(int code, Real* values, const Real* other, Index
         raise_array(values, values, other, count);
     } else if (code == code_of(Opcode::swapped_binary, BinaryOp::power)) {
         raise_array(values, other, values, count);
+    } else if (code == code_of(Opcode::binary, BinaryOp::fmod)) {
+        std::transform(values, values + count, other, values, [](Real a, Real b) { return std::fmod(a, b); });
+    } else if (code == code_of(Opcode::swapped_binary, BinaryOp::fmod)) {
+        std::transform(values, values + count, other, values, [](Real b, Real a) { return std::fmod(a, b); });
     } else {
         map_array(static_cast<UnaryOp>(code - static_cast<int>(Opcode::unary)), values, values, count);
     }

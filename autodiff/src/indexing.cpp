@@ -1,0 +1,94 @@
+// Picking, replacing and repeating cells.
+#include <fluxnn/convert.hpp>
+#include <fluxnn/indexing.hpp>
+
+#include "rules.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+Tensor triangle(const char* op, const Tensor& x, Index diagonal, bool upper) {
+    if (x.rank() < 2) {
+        throw ShapeError(op, text("expected at least 2 axes, got shape ", x.shape()));
+    }
+    const Index rows = x.shape()[-2];
+    const Index columns = x.shape()[-1];
+    const Tensor column = arange(columns, {.device = x.device()});
+    const Tensor edge = unsqueeze(arange(rows, {.device = x.device()}) + std::clamp(diagonal, -rows, columns), 1);
+    return where(upper ? column >= edge : column <= edge, x, 0);
+}
+
+/// Gives every run of `cells` elements, in row-major order, `count` times.
+Tensor repeat_runs(const Tensor& x, Index cells, Index count) {
+    const Index runs = x.size() / cells;
+    return deepcopy(broadcast_to(reshape(x, {runs, 1, cells}), {runs, count, cells}));
+}
+
+}  // namespace
+
+Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& indices) {
+    return in_name_of("index_select", [&] {
+        axis = checked_axis("index_select", axis, x.rank());
+        Tensor picked = gather(x, axis, along_axis(indices, axis, x));
+        if (indices.rank() == 1) {
+            return picked;
+        }
+        Shape shape = x.shape();
+        shape.erase(axis);
+        for (Index i = 0; i < indices.rank(); ++i) {
+            shape.insert(axis + i, indices.shape()[i]);
+        }
+        return reshape(picked, shape);
+    });
+}
+
+Tensor slice_scatter(const Tensor& x, const Operand& values, std::int64_t axis, std::int64_t begin, std::int64_t end,
+                     std::int64_t step) {
+    return in_name_of("slice_scatter", [&] {
+        const Shape shape = slice(x, axis, begin, end, step).shape();
+        const Tensor cells =
+            broadcast_to(values.number ? full({}, *values.number, options_of(x)) : values.tensor, shape);
+        const Index first = begin < 0 ? begin + x.shape()[axis] : begin;
+        const Index count = shape[axis];
+        if (step == 1 || count <= 1) {
+            return cat({slice(x, axis, 0, first), cells, slice(x, axis, first + count)}, axis);
+        }
+        return scatter_into(ScatterOp::replace, x, cells, axis, first + step * arange(count, {.device = x.device()}));
+    });
+}
+
+Tensor repeat(const Tensor& x, const Ints& counts, RepeatOptions options) {
+    if (counts.size() < x.rank()) {
+        throw ArgumentError("repeat", text("expected a count for each axis of shape ", x.shape(), ", got ", counts));
+    }
+    return in_name_of("repeat", [&] {
+        Shape shape = x.shape();
+        while (shape.size() < counts.size()) {
+            shape.insert(0, 1);
+        }
+        Shape result = shape;
+        for (Index axis = 0; axis < shape.size(); ++axis) {
+            check_at_least("repeat", "a count", counts[axis], 0);
+            result[axis] = element_count({shape[axis], counts[axis]});
+        }
+        if (element_count(result) == 0) {
+            return zeros(result, options_of(x));
+        }
+        Tensor y = result == shape ? deepcopy(x) : x;
+        for (Index axis = shape.size() - 1; axis >= 0; --axis) {
+            if (counts[axis] > 1) {
+                const Index cells = element_count(result.from(axis + 1)) * (options.inner ? 1 : shape[axis]);
+                y = repeat_runs(y, cells, counts[axis]);
+            }
+        }
+        return reshape(y, result);
+    });
+}
+
+Tensor triu(const Tensor& x, std::int64_t diagonal) { return triangle("triu", x, diagonal, true); }
+Tensor tril(const Tensor& x, std::int64_t diagonal) { return triangle("tril", x, diagonal, false); }
+
+}  // namespace fluxnn
