@@ -7,30 +7,73 @@ function(fluxnn_find_library name header)
     endif()
 endfunction()
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED)
-find_package(ZLIB REQUIRED)
+# Notes a library as missing unless the variable `found` is true.
+function(fluxnn_require found what package)
+    if(NOT ${found})
+        fluxnn_note_missing("${what}" ${package})
+        # Configuring goes on to the optional libraries, for what they lack. The programs would stop it.
+        foreach(programs TESTS EXAMPLES BENCHMARKS)
+            set(FLUXNN_BUILD_${programs} OFF PARENT_SCOPE)
+        endforeach()
+    endif()
+endfunction()
+
+set(FLUXNN_BLAS AUTO CACHE STRING "Use OpenBLAS for the largest products: AUTO (unless FLUXNN_LIGHT), ON or OFF")
+set(FLUXNN_ZIP AUTO CACHE STRING "Read and write .npz and read .gz: AUTO (unless FLUXNN_LIGHT), ON or OFF")
+fluxnn_check_choice(FLUXNN_BLAS)
+fluxnn_check_choice(FLUXNN_ZIP)
+if(FLUXNN_BLAS AND NOT FLUXNN_OPENMP)
+    message(FATAL_ERROR "FLUXNN_OPENMP=OFF needs FLUXNN_LIGHT=ON or FLUXNN_BLAS=OFF, since OpenBLAS brings OpenMP with it")
+endif()
+set(with_tests ${FLUXNN_BUILD_TESTS})
+set(with_benchmarks ${FLUXNN_BUILD_BENCHMARKS})
+
+if(FLUXNN_BUILD_EXAMPLES OR with_benchmarks)
+    find_package(CLI11 QUIET)
+    fluxnn_require(CLI11_FOUND "CLI11, for the examples and benchmarks" libcli11-dev)
+endif()
+if(with_tests)
+    find_package(Boost CONFIG QUIET COMPONENTS unit_test_framework)
+    fluxnn_require(Boost_FOUND "Boost.Test, for the tests" libboost-test-dev)
+endif()
+
+find_package(hwy QUIET)
+fluxnn_require(hwy_FOUND Highway libhwy-dev)
+# Headers that only the library's own sources see.
+find_package(nlohmann_json QUIET)
+fluxnn_require(nlohmann_json_FOUND nlohmann/json nlohmann-json3-dev)
 
 # Where GNU's libiconv lies beside the other libraries, as in conda, its header hides the C library's.
 find_library(FLUXNN_SEPARATE_ICONV iconv)
 if(FLUXNN_SEPARATE_ICONV)
     set(Iconv_IS_BUILT_IN FALSE)
 endif()
-find_package(Iconv REQUIRED)
+find_package(Iconv QUIET)
+fluxnn_require(Iconv_FOUND iconv libc6-dev)
 
-# Debian's CMake package for libzip fails unless its programs are installed too.
-fluxnn_find_library(ZIP zip.h zip)
-if(NOT FLUXNN_ZIP_FOUND)
-    message(FATAL_ERROR "fluxnn needs libzip (Debian: libzip-dev)")
+if(FLUXNN_OPENMP OR with_benchmarks)
+    find_package(OpenMP QUIET COMPONENTS CXX)
+    fluxnn_require(OpenMP_CXX_FOUND "this compiler's OpenMP" libomp-dev)
 endif()
 
-# OpenBLAS's OpenMP build shares our threads; its pthread build would run a second pool against them.
-# Debian keeps each build in a folder of its own.
-find_library(FLUXNN_OPENBLAS NAMES openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+if(FLUXNN_ZIP)
+    find_package(ZLIB QUIET)
+    fluxnn_require(ZLIB_FOUND zlib zlib1g-dev)
+    # Debian's CMake package for libzip fails unless its programs are installed too.
+    fluxnn_find_library(ZIP zip.h zip)
+    fluxnn_require(FLUXNN_ZIP_FOUND libzip libzip-dev)
+endif()
 
-# Only the headers: the packages' own targets would add -march=native and a second BLAS.
-find_path(FLUXNN_XTENSOR_INCLUDE_DIR NAMES xtensor/xarray.hpp xtensor/containers/xarray.hpp REQUIRED)
-find_path(FLUXNN_XTENSOR_BLAS_INCLUDE_DIR NAMES xtensor-blas/xblas.hpp REQUIRED)
-
-# Headers that only the library's own sources see.
-find_package(nlohmann_json REQUIRED)
+# Only the headers of xtensor and xtensor-blas: the packages' own targets would add -march=native and a second BLAS.
+if(FLUXNN_BLAS OR with_tests)
+    find_path(FLUXNN_XTENSOR_INCLUDE_DIR NAMES xtensor/xarray.hpp xtensor/containers/xarray.hpp)
+    fluxnn_require(FLUXNN_XTENSOR_INCLUDE_DIR xtensor libxtensor-dev)
+endif()
+if(FLUXNN_BLAS)
+    find_path(FLUXNN_XTENSOR_BLAS_INCLUDE_DIR NAMES xtensor-blas/xblas.hpp)
+    fluxnn_require(FLUXNN_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas libxtensor-blas-dev)
+    # OpenBLAS's OpenMP build shares our threads; its pthread build would run a second pool against them.
+    # Debian keeps each build in a folder of its own.
+    find_library(FLUXNN_OPENBLAS NAMES openblas PATH_SUFFIXES openblas-openmp)
+    fluxnn_require(FLUXNN_OPENBLAS OpenBLAS libopenblas-openmp-dev)
+endif()

@@ -1,9 +1,16 @@
+string(REGEX MATCH "^(aarch64|arm64)$" FLUXNN_ARM64 "${CMAKE_SYSTEM_PROCESSOR}")
+
 # The language level and warnings of every target in this project. None of it reaches users' targets.
 function(fluxnn_set_options target)
     target_compile_features(${target} PRIVATE cxx_std_20)
     set_target_properties(${target} PROPERTIES
         CXX_EXTENSIONS OFF COMPILE_WARNING_AS_ERROR ${FLUXNN_WARNINGS_AS_ERRORS})
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
+    if(FLUXNN_ARM64)
+        # Plain arithmetic rounds as on x86-64, which has no fused multiply-add in its baseline. The notes of -Wpsabi
+        # are about linking with g++ 9.
+        target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wno-psabi>")
+    endif()
 endfunction()
 
 # Precompiles the usual standard headers, and any others that are given, under FLUXNN_PRECOMPILE_HEADERS.
@@ -14,8 +21,26 @@ function(fluxnn_precompile target)
     endif()
 endfunction()
 
+# In the light build, compiles these sources at another level of optimisation than the rest of their part.
+function(fluxnn_optimise_light level)
+    if(FLUXNN_LIGHT)
+        set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:${level}>)
+        set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+    endif()
+endfunction()
+
+# Takes from `list` either the files that `real` matches, or if `option` is on, their stand-ins.
+function(fluxnn_choose_sources list option real stand_ins)
+    if(${option})
+        list(FILTER ${list} EXCLUDE REGEX "${stand_ins}")
+    else()
+        list(FILTER ${list} EXCLUDE REGEX "${real}")
+    endif()
+    set(${list} ${${list}} PARENT_SCOPE)
+endfunction()
+
 # One folder of the library, as the object library fluxnn_<name>. It sees the headers of the folders that it USES, and of
-# those below them, and no others.
+# those below them, and no others. The light build compiles it for size.
 function(fluxnn_add_part name)
     cmake_parse_arguments(PARSE_ARGV 1 part "" "" "USES;SOURCES")
     set(target fluxnn_${name})
@@ -23,6 +48,9 @@ function(fluxnn_add_part name)
     fluxnn_set_options(${target})
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
+    if(FLUXNN_LIGHT)
+        target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections $<$<NOT:$<CONFIG:Debug>>:-Os>)
+    endif()
     target_include_directories(${target} PUBLIC include PRIVATE src)
     fluxnn_precompile(${target})
     foreach(used IN LISTS part_USES)

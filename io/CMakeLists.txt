@@ -2,8 +2,14 @@ set(FLUXNN_IMAGES AUTO CACHE STRING "Read and write PNG and JPEG: AUTO (if their
 fluxnn_check_choice(FLUXNN_IMAGES)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-set(libraries ZLIB::ZLIB ${Iconv_LIBRARIES} ${FLUXNN_ZIP_LIBRARY})
-set(headers ${FLUXNN_ZIP_INCLUDE_DIR})
+set(libraries ${Iconv_LIBRARIES})
+set(headers "")
+
+fluxnn_choose_sources(sources FLUXNN_ZIP "/bytes/g?zip\\.cpp$" "/bytes/no_codecs/")
+if(FLUXNN_ZIP)
+    list(APPEND libraries ZLIB::ZLIB ${FLUXNN_ZIP_LIBRARY})
+    list(APPEND headers ${FLUXNN_ZIP_INCLUDE_DIR})
+endif()
 
 if(FLUXNN_IMAGES)
     fluxnn_find_library(PNG png.h png png16)
@@ -23,5 +29,5 @@ endif()
 
 fluxnn_add_part(io USES framework SOURCES ${sources})
 target_include_directories(fluxnn_io SYSTEM PRIVATE ${headers})
-target_link_libraries(fluxnn_io PRIVATE ZLIB::ZLIB Iconv::Iconv nlohmann_json::nlohmann_json)
+target_link_libraries(fluxnn_io PRIVATE $<$<BOOL:${FLUXNN_ZIP}>:ZLIB::ZLIB> Iconv::Iconv nlohmann_json::nlohmann_json)
 target_link_libraries(fluxnn PRIVATE ${libraries})

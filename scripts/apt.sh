@@ -83,6 +83,27 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# unpack_foreign_packages ARCHITECTURE FOLDER PATTERN PACKAGES...
+# Unpacks another architecture's packages into a folder, with those of their dependencies whose names match the pattern.
+# apt works from lists of its own there, so the system is left as it is.
+unpack_foreign_packages() {
+    local folder=$2 names file
+    [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]] || return 0
+    echo "Unpacking for $1: ${*:4}"
+    rm -rf "$folder"
+    mkdir -p "$folder/apt/lists/partial"
+    local options=(-o APT::Architecture="$1" -o APT::Architectures="$1" -o APT::Sandbox::User="$(id -un)"
+        -o Dir::State::Lists="$folder/apt/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$folder/apt")
+    apt-get "${options[@]}" update -qq
+    mapfile -t names < <(apt-cache "${options[@]}" depends --recurse --important "${@:4}" | grep -E "^($3)")
+    (cd "$folder/apt" && apt-get "${options[@]}" download -qq "${names[@]}")
+    for file in "$folder"/apt/*.deb; do
+        dpkg-deb --extract "$file" "$folder"
+    done
+    rm -rf "$folder/apt"
+    echo "$*" >"$folder/packages"
+}
+
 # The major version of the system's usual Clang, or if that is too old, of the first that is not.
 apt_clang_version() {
     local usual version

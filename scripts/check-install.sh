@@ -4,32 +4,7 @@
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 FLUXNN_TOOLCHAIN=apt install_dependencies "${test_packages[@]}" ccache git pkg-config dpkg-dev file
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cp -r tests/install "$work/app"
-export CMAKE_GENERATOR=Ninja CMAKE_BUILD_TYPE=Release CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
-
-fail() {
-    echo "FAILED: $*" >&2
-    exit 1
-}
-
-# Shows a command's output only if it fails.
-quietly() {
-    "$@" >"$work/log" 2>&1 || {
-        cat "$work/log" >&2
-        fail "$*"
-    }
-}
-
-# build_with_package PREFIX [SOURCE [CMAKE OPTIONS...]] leaves the program $work/build/app.
-build_with_package() {
-    rm -rf "$work/build"
-    quietly cmake -S "${2:-$work/app}" -B "$work/build" -DCMAKE_PREFIX_PATH="$1" "${@:3}"
-    grep -q "^fluxnn_DIR:PATH=$1/" "$work/build/CMakeCache.txt" || fail "find_package took a fluxnn from outside $1"
-    quietly cmake --build "$work/build"
-}
+source scripts/outside.sh
 
 # check_prefix KIND PREFIX
 check_prefix() {
@@ -39,9 +14,7 @@ check_prefix() {
     [[ $(ldd "$work/build/app") == */openblas-openmp/* ]] || fail "the program does not load OpenBLAS's OpenMP build"
 
     echo "$1: pkg-config"
-    local flags
-    read -ra flags < <(PKG_CONFIG_LIBDIR=$2/lib/pkgconfig pkg-config --cflags --libs fluxnn)
-    quietly c++ -std=c++20 "$work/app/main.cpp" "${flags[@]}" -o "$work/by-pkg-config"
+    build_with_pkg_config "$2"
     LD_LIBRARY_PATH=$2/lib quietly "$work/by-pkg-config"
 }
 
@@ -86,9 +59,12 @@ check_fetch_content() {
 
     local options=(-DFLUXNN_URL="file://$work/repository" -DFLUXNN_CUDA=OFF -DFLUXNN_WARNINGS_AS_ERRORS=ON)
     quietly cmake -S "$work/app" -B "$work/fetch" "${options[@]}"
-    # The clone is built from as deep a folder as build/ci, so that ccache sees the same relative paths.
+    # The clone is built from as deep a folder as build/ci, so that ccache sees the same relative paths. The link does
+    # the same for the sources that CMake generates.
     local clone=$work/fetch/_deps/fluxnn-src
     local build=$clone/build/app
+    mkdir -p "$build/framework" "$build/_deps/fluxnn-build"
+    ln -s ../../framework "$build/_deps/fluxnn-build/framework"
     quietly cmake -S "$work/app" -B "$build" "${options[@]}" -DFETCHCONTENT_SOURCE_DIR_FLUXNN="$clone"
     CCACHE_BASEDIR=$clone quietly cmake --build "$build"
     quietly "$build/app"
@@ -104,11 +80,25 @@ check_fetch_content() {
     [[ ! -e $work/app-prefix ]] || fail "as a subproject, fluxnn installed files with the user's"
 }
 
+check_missing_packages() {
+    echo "FetchContent, on a system that has none of the packages"
+    if cmake -S "$work/app" -B "$work/bare" -DFLUXNN_URL=unused -DFETCHCONTENT_SOURCE_DIR_FLUXNN="$PWD" -DFLUXNN_CUDA=OFF \
+        -DFLUXNN_{IMAGES,ONNX}=ON -DCMAKE_FIND_ROOT_PATH="$work/nothing" \
+        -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY >/dev/null 2>"$work/errors"; then
+        fail "it was configured all the same"
+    fi
+    (($(grep -c '^CMake Error' "$work/errors") == 1)) || fail "expected one error: $(cat "$work/errors")"
+    for package in lib{hwy,zip,xtensor,xtensor-blas,openblas-openmp,png,onnx}-dev zlib1g-dev nlohmann-json3-dev; do
+        grep -q -- "$package" "$work/errors" || fail "$package is not named: $(cat "$work/errors")"
+    done
+}
+
 configure ci
 check_build static build/ci libfluxnn.a
 configure ci -B build/ci-shared -DBUILD_SHARED_LIBS=ON -DFLUXNN_BUILD_{TESTS,EXAMPLES,BENCHMARKS}=OFF
 check_build shared build/ci-shared libfluxnn.so
 check_fetch_content
+check_missing_packages
 
 size=$(stat -L -c %s "$work/shared-root/usr/lib/libfluxnn.so")
 ((size < 6000000)) || fail "the stripped library has $size bytes, which is over 6 MB"

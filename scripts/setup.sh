@@ -61,6 +61,13 @@ use_clang() {
     toolchain_options=(-DCMAKE_CXX_COMPILER="$clang")
 }
 
+# Provides Debian's cross compiler for aarch64, qemu, and in build/arm64-packages what the light build and its tests need.
+install_arm_dependencies() {
+    install_packages cmake ninja-build g++-aarch64-linux-gnu qemu-user
+    unpack_foreign_packages arm64 "$PWD/build/arm64-packages" 'libhwy|nlohmann|libboost|libxtensor|xtl' \
+        libhwy-dev nlohmann-json3-dev libboost-test-dev libxtensor-dev
+}
+
 # configure PRESET [CMAKE OPTIONS...]
 configure() {
     if command -v ccache >/dev/null; then

@@ -5,7 +5,11 @@ source "$(dirname "$0")/setup.sh"
 preset=${1:-release}
 
 [[ $preset != ci-conda ]] || FLUXNN_TOOLCHAIN=conda
-install_dependencies "${test_packages[@]}"
+if [[ $preset == ci-arm ]]; then
+    install_arm_dependencies
+else
+    install_dependencies "${test_packages[@]}"
+fi
 if [[ $preset == sanitize || $preset == tsan ]]; then
     use_clang
 fi

@@ -1,22 +1,45 @@
-find_package(Boost CONFIG REQUIRED COMPONENTS unit_test_framework)
-find_package(nlohmann_json REQUIRED)
-
 # Each <name>_test.cpp holds the Boost suite <name>_test, and is one CTest test for each device.
 file(GLOB suites CONFIGURE_DEPENDS framework/*_test.cpp autodiff/*_test.cpp layers/*_test.cpp io/*_test.cpp
     training/*_test.cpp api/*_test.cpp)
+set(FLUXNN_TEST_SUITES "" CACHE STRING "A regular expression for the names of the suites to build, or nothing for all")
+foreach(file IN LISTS suites)
+    cmake_path(GET file STEM suite)
+    if(NOT suite MATCHES "${FLUXNN_TEST_SUITES}")
+        list(REMOVE_ITEM suites ${file})
+    endif()
+endforeach()
+
+# Leaves the named suites unbuilt, and shows them as skipped.
+function(skip_suites reason)
+    foreach(file IN LISTS suites)
+        cmake_path(GET file STEM suite)
+        if(suite IN_LIST ARGN)
+            list(REMOVE_ITEM suites ${file})
+            fluxnn_skip_test(${suite}.cpu cpu "${reason}")
+        endif()
+    endforeach()
+    set(suites ${suites} PARENT_SCOPE)
+endfunction()
+
 if(NOT FLUXNN_HAS_IMAGES)
-    list(FILTER suites EXCLUDE REGEX "/(images|out_of_memory)_test")
-    fluxnn_skip_test(images_test.cpu cpu "built without images")
-    fluxnn_skip_test(out_of_memory_test.cpu cpu "built without images")
+    skip_suites("built without images" images_test out_of_memory_test)
 elseif(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-    list(FILTER suites EXCLUDE REGEX "/out_of_memory_test")
-    fluxnn_skip_test(out_of_memory_test.cpu cpu "a sanitizer ends the program when memory runs out")
+    skip_suites("a sanitizer ends the program when memory runs out" out_of_memory_test)
 endif()
+if(FLUXNN_ZIP)
+    list(FILTER suites EXCLUDE REGEX "/without_zip_test")
+else()
+    skip_suites("built without zlib and libzip" datasets_test files_test images_test misuse_training_test)
+endif()
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 fluxnn_add_program(fluxnn_tests ${suites} ${support})
 target_include_directories(fluxnn_tests PRIVATE .)
 target_include_directories(fluxnn_tests SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR})
-target_link_libraries(fluxnn_tests PRIVATE Boost::unit_test_framework nlohmann_json::nlohmann_json hwy::hwy ZLIB::ZLIB)
+target_link_libraries(fluxnn_tests PRIVATE Boost::unit_test_framework nlohmann_json::nlohmann_json hwy::hwy)
+if(FLUXNN_ZIP)
+    target_link_libraries(fluxnn_tests PRIVATE ZLIB::ZLIB)
+endif()
 # The time goes into the library, so optimising the tests would only slow their build.
 target_compile_options(fluxnn_tests PRIVATE -O0)
 fluxnn_precompile(fluxnn_tests <boost/test/unit_test.hpp>)
@@ -40,6 +63,9 @@ set_tests_properties(scripts.toolchain PROPERTIES LABELS cpu SKIP_RETURN_CODE 77
 # Work is divided by the count of threads, and odd counts leave ragged shares that a machine's own may never show.
 foreach(suite backend_test ops_test tuned_test reference_test layer_reference_test optimisers_test random_models_test
     random_test threads_test plan_test random_programs_test accuracy_test fused_test)
+    if(NOT FLUXNN_OPENMP OR NOT suite MATCHES "${FLUXNN_TEST_SUITES}")
+        continue()
+    endif()
     foreach(threads 3 7)
         add_test(NAME ${suite}.${threads}_threads COMMAND fluxnn_tests --run_test=${suite}
             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,11 +1,9 @@
-// Apart from the other initialisers because xtensor-blas is slow to compile.
+#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/init.hpp>
 #include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/xtensor.hpp>
-
-#include <xtensor-blas/xlinalg.hpp>
 
 #include "option_checks.hpp"
+#include "orthonormal/orthonormal.hpp"
 
 namespace fluxnn {
 
@@ -22,21 +20,12 @@ Tensor orthogonal(const Shape& shape, const GainOptions& options) {
         return zeros(shape);
     }
     if (count > std::numeric_limits<int>::max()) {
-        throw ShapeError("orthogonal", text("LAPACK takes fewer than 2^31 elements, got shape ", shape));
+        throw ShapeError("orthogonal", text("expected fewer than 2^31 elements, got shape ", shape));
     }
     const Index rows = shape[0];
     const Index columns = count / rows;
     const Tensor tall = randn({std::max(rows, columns), std::min(rows, columns)}, {.rng = options.rng});
-    const ThreadLimit alone(1);  // LAPACK's own threads hang if OpenMP gives them a smaller team than they asked
-    auto [q, r] = allocating("orthogonal", [&] { return xt::linalg::qr(to_xtensor<double>(tall)); });
-    // The signs of R's diagonal make Q uniform over the orthogonal matrices.
-    for (std::size_t column = 0; column < q.shape(1); ++column) {
-        const double factor = r(column, column) < 0 ? -gain : gain;
-        for (std::size_t row = 0; row < q.shape(0); ++row) {
-            q(row, column) *= factor;
-        }
-    }
-    const Tensor basis = from_xtensor(q);
+    const Tensor basis = gain * orthonormal_columns(tall);
     return reshaped(copy_of(rows < columns ? transposed_view(basis) : basis, DType::float32, Layout::channels_first),
                     shape);
 }

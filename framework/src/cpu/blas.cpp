@@ -75,6 +75,8 @@ void multiply(const Tensor& out, const BlasOperand& left, const BlasOperand& rig
 
 }  // namespace
 
+bool has_blas() { return true; }
+
 void blas_matmul(const Tensor& out, const Tensor& a, const Tensor& b) {
     if (std::max({a.shape()[-2], a.shape()[-1], b.shape()[-1]}) > std::numeric_limits<int>::max()) {
         throw ShapeError("matmul", text("BLAS takes axes shorter than 2^31, got ", a.shape(), " and ", b.shape()));

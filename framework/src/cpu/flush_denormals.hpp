@@ -1,28 +1,45 @@
 #pragma once
 
+#include <cstdint>
+
 #ifdef __SSE__
 #include <xmmintrin.h>
 #endif
 
 namespace fluxnn::detail::cpu {
 
-#ifdef __SSE__
-/// Treats denormal numbers as zero while it lives: x86 can take a hundred times longer over one, and decaying moments
-/// and gradients get there. The caller's own arithmetic never sees the setting.
+/// Treats denormal numbers as zero while it lives: a core can take a hundred times longer over one, and decaying
+/// moments, gradients and signals get there. The caller's own arithmetic never sees the setting.
 class FlushDenormals {
 public:
-    FlushDenormals() : previous_(_mm_getcsr()) { _mm_setcsr(previous_ | flush_results | flush_inputs); }
-    ~FlushDenormals() { _mm_setcsr(previous_); }
+    FlushDenormals() : previous_(mode()) { set_mode(previous_ | flush); }
+    ~FlushDenormals() { set_mode(previous_); }
     FlushDenormals(const FlushDenormals&) = delete;
     FlushDenormals& operator=(const FlushDenormals&) = delete;
 
 private:
-    static constexpr unsigned flush_results = 0x8000;
-    static constexpr unsigned flush_inputs = 0x0040;
-    unsigned previous_;
-};
+#ifdef __SSE__
+    using Mode = unsigned;
+    static constexpr Mode flush = 0x8000 | 0x0040;  // results and inputs
+    static Mode mode() { return _mm_getcsr(); }
+    static void set_mode(Mode bits) { _mm_setcsr(bits); }
+#elif defined(__aarch64__)
+    using Mode = std::uint64_t;
+    static constexpr Mode flush = Mode{1} << 24;  // one bit for results and inputs
+    static Mode mode() {
+        Mode bits = 0;
+        asm volatile("mrs %0, fpcr" : "=r"(bits));
+        return bits;
+    }
+    static void set_mode(Mode bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
 #else
-struct [[maybe_unused]] FlushDenormals {};
+    using Mode = unsigned;
+    static constexpr Mode flush = 0;
+    static Mode mode() { return 0; }
+    static void set_mode(Mode /*bits*/) {}
 #endif
+
+    Mode previous_;
+};
 
 }  // namespace fluxnn::detail::cpu

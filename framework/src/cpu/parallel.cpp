@@ -2,15 +2,12 @@
 
 #include <fluxnn/device.hpp>
 #include <fluxnn/error.hpp>
-#include <fluxnn/internal/os/fork.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
 
-#include <omp.h>
-
 #include <atomic>
 
-#include "os/libraries.hpp"
+#include "cpu/team.hpp"
 
 namespace fluxnn {
 namespace {
@@ -19,36 +16,19 @@ namespace {
 constexpr double work_before_a_team = 128;
 thread_local double shareable_work = 0;
 
-/// A child would wait for ever for the team's threads, which a fork leaves behind. The next op starts new ones.
-bool end_team_at_forks() noexcept {
-    detail::os::on_fork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr);
-    return true;
-}
-
-[[maybe_unused]] const bool registered = end_team_at_forks();
-
-/// Idle threads go on running OpenMP's code after a plug-in that brought it in is unloaded.
-void keep_openmp_loaded() {
-    static constinit std::atomic_flag done;
-    if (!done.test() && !done.test_and_set()) {
-        detail::os::keep_loaded(reinterpret_cast<const void*>(&omp_get_max_threads));
-    }
-}
-
 }  // namespace
 
-// OpenMP keeps this setting for each thread, and OpenBLAS follows it.
-int thread_count() { return omp_in_parallel() != 0 ? 1 : std::min(omp_get_max_threads(), omp_get_thread_limit()); }
+int thread_count() { return detail::team::available(); }
 
-ThreadLimit::ThreadLimit(int threads) : previous_(omp_get_max_threads()) {
+ThreadLimit::ThreadLimit(int threads) : previous_(detail::team::wanted()) {
     if (threads < 1) {
         throw ArgumentError("ThreadLimit", detail::text("expected at least 1 thread, got ", threads));
     }
     detail::stop_recording_ops();  // a plan has one thread count
-    omp_set_num_threads(std::min(threads, previous_));
+    detail::team::set_wanted(std::min(threads, previous_));
 }
 
-ThreadLimit::~ThreadLimit() { omp_set_num_threads(previous_); }
+ThreadLimit::~ThreadLimit() { detail::team::set_wanted(previous_); }
 
 int detail::workers_for(Index count, Index cost) {
     constexpr double least_work = 16384;  // a few microseconds: about what it costs to start and join a thread
@@ -61,16 +41,15 @@ int detail::workers_for(Index count, Index cost) {
 }
 
 void detail::run_workers(int workers, FunctionRef<void(int)> body) {
-    shareable_work += workers - 1;  // a prepared kernel asks for its workers only once
-    if (workers == 1 || shareable_work < work_before_a_team) {
-        for (int worker = 0; worker < workers; ++worker) {
-            body(worker);
-        }
+    if (workers == 1) {
+        body(0);  // before any thread_local, whose first use in a plug-in allocates
         return;
     }
-    keep_openmp_loaded();
-    // The whole team always starts: libgomp ends and respawns threads when the team's size changes.
-#pragma omp parallel for schedule(static, 1)
+    shareable_work += workers - 1;  // a prepared kernel asks for its workers only once
+    if (shareable_work >= work_before_a_team) {
+        team::run(workers, body);
+        return;
+    }
     for (int worker = 0; worker < workers; ++worker) {
         body(worker);
     }

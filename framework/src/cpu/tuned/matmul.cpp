@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "cpu/blas.hpp"
 #include "cpu/tuned/kernels.hpp"
 #include "cpu/tuned/pack.hpp"
 
@@ -225,7 +226,7 @@ Prepared kernel_for(const op::Matmul& how, const OpCall& call) {
     Factors factors(how, call);
     // BLAS also packs a, which pays only when every side is long.
     constexpr Index long_side = 2048;
-    if (std::min({factors.a.rows, factors.a.columns, factors.b.columns}) >= long_side) {
+    if (has_blas() && std::min({factors.a.rows, factors.a.columns, factors.b.columns}) >= long_side) {
         return nullptr;
     }
     if (DotProducts::suit(factors)) {

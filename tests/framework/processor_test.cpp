@@ -1,0 +1,52 @@
+// What the tuned kernels ask of the processor: its vectors, and its way with denormal numbers.
+#include <fluxnn/convolution.hpp>
+#include <fluxnn/products.hpp>
+
+#include "support/targets.hpp"
+
+using namespace fluxnn;
+using namespace test;
+
+namespace {
+
+/// Holds each tuned sum of 32 products `a * b` to exactly `expected`.
+void check_sums_of_products(DType dtype, double a, double b, double expected) {
+    const auto filled = [&](const Shape& shape, double value) { return full(shape, value, on_device(dtype)); };
+    for (const Tensor& sums :
+         {matmul(filled({9, 32}, a), filled({32, 9}, b)),  //
+          matmul(filled({9, 32}, a), filled({32, 1}, b)), conv(filled({1, 8, 9}, a), filled({5, 8, 4}, b))}) {
+        BOOST_TEST(holds(sums, std::vector<double>(sums.size(), expected), 0));
+    }
+}
+
+double least_normal(DType dtype) {
+    return dtype == DType::float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(processor_test)
+
+BOOST_AUTO_TEST_CASE(denormal_inputs_and_results_are_zero, *only_on_the_cpu()) {
+    on_every_target([](DType dtype) {
+        const double least = least_normal(dtype);
+        check_sums_of_products(dtype, least, 1, 32 * least);
+        check_sums_of_products(dtype, least / 2, 1024, 0);
+        check_sums_of_products(dtype, least, 1.0 / 1024, 0);
+    });
+}
+
+BOOST_AUTO_TEST_CASE(the_callers_arithmetic_keeps_its_denormals) {
+    matmul(ones({9, 32}), ones({32, 9}));
+    const volatile float least = std::numeric_limits<float>::min();
+    const volatile float half = least / 2;
+    BOOST_TEST(half * 2 == std::numeric_limits<float>::min());
+}
+
+#ifdef __aarch64__
+BOOST_AUTO_TEST_CASE(arm_uses_neon) {
+    BOOST_TEST(mentions(hwy::TargetName(detail::backend(Device::cpu()).setting()), "NEON"));
+}
+#endif
+
+BOOST_AUTO_TEST_SUITE_END()
