@@ -2,7 +2,6 @@
 #include <bit>
 #include <chrono>
 #include <cmath>
-#include <fluxnn/creation.hpp>
 #include <fluxnn/internal/output.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/tensorboard.hpp>
@@ -81,19 +80,6 @@ Message summary_event(std::string_view tag, Message value, std::int64_t step) {
     return event_at(step).message(5, Message().message(1, value.string(1, tag)));
 }
 
-/// A batch as one image, in a grid that is about square.
-Tensor tiled(const Tensor& batch) {
-    const Shape& shape = batch.shape();
-    const Index columns = std::llround(std::ceil(std::sqrt(shape[0])));
-    const Index rows = (shape[0] + columns - 1) / columns;
-    Tensor grid = zeros({1, shape[1], rows * shape[2], columns * shape[3]}, options_of(batch));
-    for (Index i = 0; i < shape[0]; ++i) {
-        const Tensor band = sliced_view(grid, 2, i / columns * shape[2], shape[2]);
-        copyto(sliced_view(band, 3, i % columns * shape[3], shape[3]), sliced_view(batch, 0, i, 1));
-    }
-    return reshaped(grid, grid.shape().from(1));
-}
-
 }  // namespace
 
 class TensorBoardLogger::EventFile {
@@ -140,11 +126,11 @@ void TensorBoardLogger::scalar(std::string_view tag, const Tensor& value, std::i
 
 void TensorBoardLogger::image(std::string_view tag, const Tensor& image, std::int64_t step) const {
     check_readable("TensorBoardLogger::image", image);
-    const Tensor flat = image.rank() == 4 && image.size() > 0 && image.shape()[1] <= 4 ? tiled(image) : image;
-    const std::string png = png_of("TensorBoardLogger::image", flat);
-    const Shape& shape = flat.shape();
+    // A batch lies in a grid that is about square.
+    const Index columns = image.rank() == 4 ? std::llround(std::ceil(std::sqrt(image.shape()[0]))) : 1;
+    const Png png = png_of("TensorBoardLogger::image", image, {.columns = columns, .padding = 0});
     Message picture;
-    picture.integer(1, shape[-2]).integer(2, shape[-1]).integer(3, flat.rank() == 2 ? 1 : shape[0]).string(4, png);
+    picture.integer(1, png.height).integer(2, png.width).integer(3, png.channels).string(4, png.bytes);
     file_->append(summary_event(tag, Message().message(4, picture), step));
 }
 

@@ -76,6 +76,40 @@ BOOST_AUTO_TEST_CASE(fashion_mnist_checks_its_files) {
     BOOST_TEST(throws<FileError>(read, "images-idx3-ubyte: expected uint8 images"));
 }
 
+BOOST_AUTO_TEST_CASE(cifar10_joins_its_batches) {
+    const TemporaryFolder folder;
+    for (char batch = 1; batch <= 5; ++batch) {
+        std::string record = batch + std::string(3072, 0);
+        record[1 + 2 * 1024 + 32 + batch] = 51;  // blue, in row 1
+        folder.write("cifar-10-batches-bin/data_batch_" + std::to_string(batch) + ".bin",
+                     batch == 2 ? record + record : record);
+    }
+    const auto [images, labels] = cifar10(Split::train, {.folder = folder.path()});
+    BOOST_TEST(images.shape() == (Shape{6, 3, 32, 32}));
+    BOOST_TEST(holds(labels, {1, 2, 2, 3, 4, 5}));
+    std::vector<double> expected(images.size());
+    for (std::size_t n = 0; const std::size_t column : {1, 2, 2, 3, 4, 5}) {
+        expected[((n++ * 3 + 2) * 32 + 1) * 32 + column] = 0.2;
+    }
+    BOOST_TEST(holds(images, expected));
+}
+
+BOOST_AUTO_TEST_CASE(cifar10_names_what_is_wrong_with_its_files) {
+    const TemporaryFolder folder;
+    const auto refused = [&](const char* name, const std::string& bytes, std::string_view cause) {
+        folder.write(name, bytes);
+        return throws<FileError>([&] { cifar10(Split::test, {.folder = folder.path()}); }, cause);
+    };
+    const std::string record(3073, 9);
+    BOOST_TEST(refused("readme.html", "", "test_batch.bin: no such file. Download"));
+    BOOST_TEST(refused("test_batch", "\x80\x02}", "the Python version"));
+    BOOST_TEST(refused("cifar-10-binary.tar.gz", "\x1F\x8B", "Unpack"));
+    BOOST_TEST(refused("test_batch.bin", "", "it is empty"));
+    BOOST_TEST(refused("test_batch.bin", record + record.substr(1), "test_batch.bin: it is cut off"));
+    BOOST_TEST(refused("test_batch.bin", record + '\0', "CIFAR-100"));
+    BOOST_TEST(refused("test_batch.bin", record + std::string(3073, '\xC8'), "label 1 is 200"));
+}
+
 BOOST_AUTO_TEST_CASE(gzip_may_be_padded_but_not_cut_off) {
     const TemporaryFolder folder;
     // One fits in zlib's buffer, and the other does not.

@@ -19,13 +19,17 @@ struct LabelledImages {
 };
 
 struct DatasetOptions {
-    /// Where the files are. By default $FLUXNN_DATA if that is set, else /usr/share/datasets/fashion-mnist if that
-    /// exists, else ~/.cache/fluxnn/fashion-mnist.
+    /// Where the files are. By default $FLUXNN_DATA if that is set, else /usr/share/datasets/NAME if that exists,
+    /// else ~/.cache/fluxnn/NAME. The name is fashion-mnist or cifar-10.
     std::filesystem::path folder{};
 };
 
 /// Fashion-MNIST, as (N, 1, 28, 28) images and classes from 0 to 9. Nothing is downloaded. MNIST has the same file
 /// names and format, so its folder works too.
 LabelledImages fashion_mnist(Split split, const DatasetOptions& options = {});
+
+/// CIFAR-10, as (N, 3, 32, 32) images and classes from 0 to 9, from the files of its binary version. They lie in the
+/// folder, or in its sub-folder cifar-10-batches-bin. Nothing is downloaded.
+LabelledImages cifar10(Split split, const DatasetOptions& options = {});
 
 }  // namespace fluxnn

@@ -18,8 +18,18 @@ struct ImageOptions {
 /// A PNG or JPEG file as float32 (C, H, W) in [0, 1], turned upright as its EXIF orientation says.
 Tensor read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
-/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Reals are clamped to [0, 1], and NaN is 0.
-void write_png(const std::filesystem::path& path, const Tensor& image);
+/// How a batch of images is laid out in one picture.
+struct PngOptions {
+    std::int64_t columns = 8;
+    std::int64_t padding = 2;  ///< the pixels between and around the images
+    double pad_value = 0;      ///< of those pixels, in every channel, from 0 to 1
+};
+
+/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Reals are clamped to [0, 1], and NaN is 0. A batch
+/// (N, C, H, W) becomes a grid, row by row.
+///
+///     write_png("samples.png", images, {.columns = 10});
+void write_png(const std::filesystem::path& path, const Tensor& image, const PngOptions& options = {});
 
 /// A Dataset of the PNG and JPEG files under a folder that has one sub-folder for each class. A file is read when its
 /// observation is asked for.

@@ -22,7 +22,7 @@ public:
     void scalar(std::string_view tag, double value, std::int64_t step) const;
     /// The tensor has one element. Reading it waits for its device.
     void scalar(std::string_view tag, const Tensor& value, std::int64_t step) const;
-    /// An image as `write_png` takes it, or a batch (N, C, H, W), which is laid out in a grid.
+    /// An image as `write_png` takes it. A batch (N, C, H, W) is laid out in a grid that is about square.
     void image(std::string_view tag, const Tensor& image, std::int64_t step) const;
 
 private:

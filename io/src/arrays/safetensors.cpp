@@ -171,7 +171,7 @@ SafetensorsHeader read_safetensors_header(const Input& input) {
         }
         input.fail(start.empty() ? "it is empty" : "it is not a safetensors file: it starts with " + quote(start));
     }
-    return within_memory(input.name(), [&] {
+    return allocating(input.name(), [&] {
         HeaderParser parser(input, 8 + length);
         Json::sax_parse(input.read(8, length), &parser);
         check_tiling(input, parser.header, 8 + length);

@@ -231,7 +231,7 @@ Tensor Table::numbers(const std::vector<Column>& selection, const NumberOptions&
     for (std::size_t i = 0; i < chosen.size(); ++i) {
         chosen[i] = selection.empty() ? i : find(selection[i]);
     }
-    return within_memory(cells_->file, [&] {
+    return allocating(cells_->file, [&] {
         switch (options.dtype) {
             case DType::float32: return numbers_of<float>(*cells_, chosen, options);
             case DType::float64: return numbers_of<double>(*cells_, chosen, options);
@@ -243,12 +243,12 @@ Tensor Table::numbers(const std::vector<Column>& selection, const NumberOptions&
 }
 
 Labels Table::labels(const Column& column, const LabelOptions& options) const {
-    return within_memory(cells_->file, [&] { return labels_of(*cells_, find(column), options); });
+    return allocating(cells_->file, [&] { return labels_of(*cells_, find(column), options); });
 }
 
 std::vector<std::string> Table::strings(const Column& column) const {
     const std::size_t position = find(column);
-    return within_memory(cells_->file, [&] {
+    return allocating(cells_->file, [&] {
         std::vector<std::string> result(cells_->rows());
         for (std::size_t row = 0; row < result.size(); ++row) {
             result[row] = cells_->cell(row, position);

@@ -25,8 +25,15 @@ struct DecodedImage {
 
 void check_image_options(std::string_view caller, const ImageOptions& options);
 
-/// The bytes of a PNG file, for an image as `write_png` takes it.
-std::string png_of(std::string_view caller, const Tensor& image);
+struct Png {
+    int height;
+    int width;
+    int channels;
+    std::string bytes;
+};
+
+/// The file that `write_png` writes.
+Png png_of(std::string_view caller, const Tensor& image, const PngOptions& options);
 
 /// The file's own channels, unless it stores the grey that is wanted.
 DecodedImage decode_image(const Input& input, bool wants_grey);

@@ -43,7 +43,7 @@ void list_files(const Path& folder, std::vector<Path> above, std::vector<Path>& 
 std::vector<Path> sorted_files(const Path& folder) {
     std::vector<Path> files;
     try {
-        within_memory(folder.native(), [&] { list_files(folder, {}, files); });
+        allocating(folder.native(), [&] { list_files(folder, {}, files); });
     } catch (const std::filesystem::filesystem_error& error) {
         throw FileError((error.path1().empty() ? folder : error.path1()).string(),
                         "cannot list it: " + error.code().message());

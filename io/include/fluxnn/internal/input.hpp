@@ -7,7 +7,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <new>
 #include <optional>
 #include <span>
 
@@ -45,20 +44,10 @@ private:
     std::span<const std::byte> bytes_;
 };
 
-/// Calls `work`. If the heap runs out meanwhile, that is reported as for a tensor, with the file's name.
-template <class Work>
-auto within_memory(std::string_view file, const Work& work) {
-    try {
-        return work();
-    } catch (const std::bad_alloc&) {
-        throw DeviceError(file, "out of memory: its contents need more than is left");
-    }
-}
-
 /// What `reader` makes of a file.
 template <class Reader>
 auto read_file(const std::filesystem::path& path, const Reader& reader) {
-    return within_memory(path.native(), [&] { return reader(Input(path)); });
+    return allocating(path.native(), [&] { return reader(Input(path)); });
 }
 
 /// A file's own text for a message: in quotes, cut short, and with control characters escaped.

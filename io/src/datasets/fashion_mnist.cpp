@@ -1,9 +1,8 @@
 #include <fluxnn/datasets.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
-#include <cstdlib>
-
 #include "arrays/idx.hpp"
+#include "datasets/folder.hpp"
 
 namespace fluxnn {
 
@@ -15,20 +14,6 @@ using Path = std::filesystem::path;
 
 constexpr Index side = 28;
 constexpr Index classes = 10;
-
-bool is_present(const Path& path) {
-    std::error_code ignored;
-    return exists(path, ignored);
-}
-
-Path default_folder() {
-    if (const char* chosen = std::getenv("FLUXNN_DATA"); chosen != nullptr && *chosen != '\0') {
-        return chosen;
-    }
-    const Path debian = "/usr/share/datasets/fashion-mnist";
-    const char* home = std::getenv("HOME");
-    return is_present(debian) || home == nullptr ? debian : Path(home) / ".cache/fluxnn/fashion-mnist";
-}
 
 Path find_file(const Path& folder, const std::string& name) {
     for (const Path& candidate : {folder / name, folder / (name + ".gz"), folder / "fashion-mnist" / name,
@@ -74,7 +59,7 @@ Tensor read_labels(const Input& input, Index count) {
 }  // namespace
 
 LabelledImages fashion_mnist(Split split, const DatasetOptions& options) {
-    const Path folder = options.folder.empty() ? default_folder() : options.folder;
+    const Path folder = dataset_folder(options, "fashion-mnist");
     const std::string prefix = split == Split::train ? "train" : "t10k";
     const Path image_file = find_file(folder, prefix + "-images-idx3-ubyte");
     const Path label_file = find_file(folder, prefix + "-labels-idx1-ubyte");
