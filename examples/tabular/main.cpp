@@ -1,4 +1,5 @@
 // Learns to predict one column of any CSV file from the others: a class if it holds labels, and otherwise a number.
+// Rows that lack it are left out.
 //
 //   tabular penguins.csv --target species
 //   tabular houses.csv --target price --drop id
@@ -7,6 +8,7 @@
 #include <cmath>
 #include <fluxnn/fluxnn.hpp>
 #include <iostream>
+#include <map>
 #include <set>
 
 #include "model.hpp"
@@ -14,6 +16,8 @@
 using namespace fluxnn;
 
 namespace {
+
+constexpr std::size_t most_classes = 20;  // with more different numbers, a column is a quantity
 
 struct Flags {
     std::string file;
@@ -40,12 +44,27 @@ std::string title_of(const Table& table, std::int64_t column) {
     return name.empty() ? "column " + std::to_string(column + 1) : name;
 }
 
-Tensor finite_numbers(const Flags& flags, const Table& table, std::int64_t column, std::optional<double> missing) {
-    Tensor x = table.numbers({column}, {.dtype = DType::float64, .missing = missing});
+/// A gap is NaN.
+Tensor finite_numbers(const Flags& flags, const Table& table, std::int64_t column) {
+    Tensor x = table.numbers({column}, {.dtype = DType::float64, .missing = NAN});
     if (max(abs(x) == INFINITY).item<bool>()) {
         throw FileError(flags.file, title_of(table, column) + " holds an infinity. Mend it, or pass --drop.");
     }
     return x;
+}
+
+/// None for a column of text, even one that is mostly numbers, as those of tickets are.
+Tensor numbers_unless_text(const Flags& flags, const Table& table, std::int64_t column) {
+    try {
+        return table.is_numeric(column) ? finite_numbers(flags, table, column) : Tensor();
+    } catch (const FileError& error) {
+        // Any other complaint, such as an ambiguous decimal mark, is for the user to settle.
+        if (!std::string_view(error.what()).ends_with("is not a number")) {
+            throw;
+        }
+        std::cout << "  " << error.what() << ", so the column is read as text\n";
+        return {};
+    }
 }
 
 Tensor rows_of(const Tensor& x, const Tensor& rows) { return gather(x, 0, x.rank() == 1 ? rows : unsqueeze(rows, 1)); }
@@ -69,8 +88,7 @@ struct Standardiser {
 /// The features that one column gives. It says what it did.
 Tensors encode(const Flags& flags, const Table& table, std::int64_t column, const Tensor& training_rows) {
     const std::string title = "  " + title_of(table, column) + ": ";
-    if (table.is_numeric(column)) {
-        const Tensor x = finite_numbers(flags, table, column, NAN);
+    if (const Tensor x = numbers_unless_text(flags, table, column); !x.is_none()) {
         const Tensor scaled = where(isnan(x), 0, Standardiser(x, training_rows)(x));
         const auto gaps = sum(isnan(x)).item<std::int64_t>();
         std::cout << title << "numbers"
@@ -104,14 +122,78 @@ Tensor features_of(const Flags& flags, const Table& table, std::int64_t target, 
     return cat(parts, 1);
 }
 
-/// Text, or a few whole numbers.
-bool holds_classes(const Flags& flags, const Table& table, std::int64_t column) {
-    if (!table.is_numeric(column)) {
-        return true;
+/// The column to predict.
+struct Target {
+    Tensor values;                       ///< int64 classes (N), or numbers (N, 1)
+    std::vector<std::int64_t> rows{};    ///< those that have a value
+    std::vector<std::string> classes{};  ///< empty for numbers
+};
+
+Target number_target(const Tensor& numbers) {
+    Target target{numbers};
+    for (std::int64_t row = 0; const double number : numbers.to_vector<double>()) {
+        if (!std::isnan(number)) {
+            target.rows.push_back(row);
+        }
+        ++row;
     }
-    const std::vector<double> values = finite_numbers(flags, table, column, {}).to_vector<double>();
-    return std::set(values.begin(), values.end()).size() <= 20 &&
+    return target;
+}
+
+std::string lower_case(std::string word) {
+    std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    return word;
+}
+
+/// `numbers` is none for a column of text. There, words such as "none" may well be labels, so fewer stand for a gap.
+Target class_target(const Flags& flags, const Table& table, std::int64_t column, const Tensor& numbers) {
+    const std::set<std::string> gaps{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "."};
+    const bool has_blanks = std::ranges::count(table.strings(column), "") > 0;  // which only .verbatim accepts
+    const auto [indices, labels] = table.labels(column, {.verbatim = flags.verbatim || has_blanks});
+    const std::vector<std::int64_t> label_of = indices.to_vector<std::int64_t>();
+
+    Target target = numbers.is_none() ? Target() : number_target(numbers);
+    for (std::int64_t row = 0; numbers.is_none() && row < table.rows(); ++row) {
+        if (flags.verbatim || !gaps.contains(lower_case(labels[label_of[row]]))) {
+            target.rows.push_back(row);
+        }
+    }
+    std::set<std::int64_t> used;
+    std::ranges::transform(target.rows, std::inserter(used, used.end()),
+                           [&](std::int64_t row) { return label_of[row]; });
+    std::vector<std::int64_t> class_of(labels.size());
+    std::map<std::string, std::string> spellings;
+    for (const std::int64_t label : used) {
+        const auto [first, is_new] = spellings.emplace(lower_case(labels[label]), labels[label]);
+        if (!is_new && !flags.verbatim) {
+            throw FileError(flags.file, "the labels " + first->second + " and " + labels[label] +
+                                            " look alike. If they are different classes, pass --verbatim.");
+        }
+        class_of[label] = std::ssize(target.classes);
+        target.classes.push_back(labels[label]);
+    }
+    target.values = rows_of(tensor<std::int64_t>({class_of.size()}, class_of), indices);
+    return target;
+}
+
+/// Text, or a few whole numbers. A word among many different numbers is more likely a slip than a label.
+bool holds_classes(const Table& table, std::int64_t column, const Tensor& numbers) {
+    if (numbers.is_none()) {
+        const std::vector<std::string> cells = table.strings(column);
+        return !table.is_numeric(column) || std::set(cells.begin(), cells.end()).size() <= most_classes;
+    }
+    std::vector<double> values = numbers.to_vector<double>();
+    std::erase_if(values, [](double value) { return std::isnan(value); });
+    return std::set(values.begin(), values.end()).size() <= most_classes &&
            std::ranges::all_of(values, [](double value) { return value == std::round(value); });
+}
+
+Target read_target(const Flags& flags, const Table& table, std::int64_t column) {
+    const Tensor numbers = numbers_unless_text(flags, table, column);
+    if (flags.task.empty() ? holds_classes(table, column, numbers) : flags.task == "classify") {
+        return class_target(flags, table, column, numbers);
+    }
+    return number_target(finite_numbers(flags, table, column));
 }
 
 Chain fit(const Flags& flags, const Tensor& x, const Tensor& y, std::int64_t outputs) {
@@ -135,18 +217,28 @@ void run(const Flags& flags) {
     if (table.rows() < 5) {
         throw FileError(flags.file, "at least five rows are needed");
     }
-    const std::int64_t target = flags.target.empty() ? table.find(-1) : find_column(table, flags.target);
-    std::cout << table.rows() << " rows; predicting " << title_of(table, target) << " from\n";
-    const auto [training, held_out] = splitobs(arange(table.rows()), {.at = 0.8, .shuffle = true});
-    const Tensor x = features_of(flags, table, target, training);
+    const std::int64_t column = flags.target.empty() ? table.find(-1) : find_column(table, flags.target);
+    const auto [raw, rows, classes] = read_target(flags, table, column);
+    if (rows.size() < 5 || classes.size() == 1) {
+        throw FileError(flags.file, title_of(table, column) + " needs five rows with a value, and two different ones");
+    }
+    if (const std::int64_t gaps = table.rows() - std::ssize(rows); gaps > 0) {
+        std::cout << "left out " << gaps << " of " << table.rows() << " rows, for lack of " << title_of(table, column)
+                  << '\n';
+    }
+    std::cout << rows.size() << " rows; predicting " << title_of(table, column) << " from\n";
+    const auto [training, held_out] = splitobs(tensor<std::int64_t>({rows.size()}, rows), {.at = 0.8, .shuffle = true});
+    const Tensor x = features_of(flags, table, column, training);
 
-    if (flags.task.empty() ? holds_classes(flags, table, target) : flags.task == "classify") {
-        const auto [y, classes] = table.labels(target, {.verbatim = flags.verbatim});
-        const Chain model = fit(flags, rows_of(x, training), rows_of(y, training), std::ssize(classes));
-        std::cout << classes.size() << " classes; held-out accuracy "
-                  << accuracy(model(rows_of(x, held_out)), rows_of(y, held_out)) << '\n';
+    if (!classes.empty()) {
+        const Chain model = fit(flags, rows_of(x, training), rows_of(raw, training), std::ssize(classes));
+        const Tensor scores = model(rows_of(x, held_out));
+        const Tensor y = rows_of(raw, held_out);
+        std::cout << classes.size() << " classes; held-out accuracy " << accuracy(scores, y) << '\n';
+        if (classes.size() <= most_classes) {
+            std::cout << ConfusionMatrix(classes).add(scores, y) << '\n';
+        }
     } else {
-        const Tensor raw = finite_numbers(flags, table, target, {});
         const Standardiser scale(raw, training);
         const Chain model = fit(flags, rows_of(x, training), rows_of(scale(raw), training), 1);
         const Tensor y = rows_of(scale(raw), held_out);

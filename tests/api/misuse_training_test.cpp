@@ -112,6 +112,11 @@ BOOST_AUTO_TEST_CASE(gradients_and_updates) {
     takes("", OF_X(setup(Adam(), usual()).is_frozen(x)));
     takes("=dv", OF_X(loadmodel(usual(), x)));
     takes("=ds", OF_X(loadmodel(x, usual())));
+    takes("=nv", OF_X(update_with(OptimiserChain(SignDecay(), NAdam(), Rprop()), x)));
+    takes("=n0e8dibsh", OF_X(text(setup(Adam(), x))));
+    takes("=n0e8dibvsh", OF_X(destructure(x)));
+    takes("=08d", OF_X(lbfgs([](In w) { return sum(square(w)); }, x)));
+    takes("", OF_X(destructure(usual()).second(x)));
     takes("=vs", OF_X(copyto(usual(), x)));
     takes("=s", OF_X(copyto(x, usual())));
 }
@@ -126,6 +131,15 @@ BOOST_AUTO_TEST_CASE(functions_that_give_a_tensor) {
 BOOST_AUTO_TEST_CASE(metrics_and_data) {
     takes("=dibv", OF_X(accuracy(x, usual())));
     takes("=dibv", OF_X(accuracy(usual(), x)));
+    takes("=dibv", OF_X(ConfusionMatrix(3).add(usual(), x)));
+    takes("=dibv", OF_X(ConfusionMatrix(3).add(x, usual())));
+    takes("08", OF_X(ReduceOnPlateau(1)(x)));
+    takes("=evs", OF_X(batchseq({usual(), x})));
+    takes("=ev", OF_X(one_epoch(DataLoader(std::vector{Padded{usual()}, Padded{x}}, {.batchsize = 2}))));
+    takes("n", OF_X(DataLoader(usual(), {.weights = x})));
+    takes("=dibvs", OF_X(kfolds(x, 2)[1]));
+    takes("e8", OF_X(oversample(x)));
+    takes("=8dibvsh", OF_X(mapobs([](In row) { return row; }, x)[0]));
     takes("08", OF_X(EarlyStopping(1)(x)));
     takes("08", OF_X(ProgressBar(1, {.style = ProgressStyle::none}).step(x, 1)));
     takes("08", OF_X(x.item<float>()));
@@ -143,6 +157,7 @@ BOOST_AUTO_TEST_CASE(tensors_to_and_from_files) {
     takes("=0e8dibv", OF_X(write_safetensors(file, {{"x", x}})));
     takes("=n0e8dibv", OF_X(save(file, x)));
     takes("=ds", OF_X(load(saved(file), x)));
+    takes("=dv", OF_X(load(TensorMap{{"", x}}, usual())));
     takes("08", OF_X(TensorBoardLogger(file).scalar("x", x, 0)));
 }
 

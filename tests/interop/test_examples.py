@@ -68,7 +68,26 @@ def test_tabular_classifies_and_regresses(tmp_path: Path) -> None:
     assert number_after("accuracy", output) >= 0.95
     output = run("examples/tabular", table, "--target", "price", "--drop", "6")
     assert number_after("error", output) < 0.1 * number_after("gives", output)
-    assert "line 4, column 3" in run("examples/tabular", table, "--target", "noise", status=1)
+    assert "left out 72 of 500 rows" in run("examples/tabular", table, "--target", "noise", "--epochs", "1")
+
+
+def test_tabular_copes_with_gaps_in_the_target_and_tickets(tmp_path: Path) -> None:
+    lines = ["ticket,size,port,deck"]
+    for row in range(200):
+        ticket = f"A/5 {row}" if row % 4 == 3 else 1000 + row
+        port = {0: "", 1: "NA"}.get(row % 20, "S" if row % 2 else "C")
+        lines.append(f"{ticket},{row % 2 + row / 1000},{port},{'-' if row % 50 == 0 else row % 2}")
+    table = tmp_path / "passengers.csv"
+    table.write_text("\n".join(lines))
+
+    for target, gaps in (("port", 20), ("deck", 4)):
+        output = run("examples/tabular", table, "--target", target)
+        assert f"left out {gaps} of 200 rows" in output and "2 classes" in output
+        assert "line 5, column 1" in output and "ticket: left out" in output
+        assert number_after("accuracy", output) == 1
+    assert "is not a number" in run("examples/tabular", table, "--target", "ticket", status=1)
+    table.write_text("\n".join([*lines, "7,1,s,1"]))
+    assert "S and s look alike" in run("examples/tabular", table, "--target", "port", status=1)
 
 
 def test_fashion_mnist_resumes_and_logs(tmp_path: Path) -> None:

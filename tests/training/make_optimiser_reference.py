@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, optim
@@ -20,6 +20,7 @@ GENERATOR = torch.Generator().manual_seed(0)
 START = [torch.randint(-16, 17, (n,), generator=GENERATOR).double() / 8 for n in SIZES]
 # The gradient at step t is x + NOISE[t].
 NOISE = [[torch.randint(-16, 17, (n,), generator=GENERATOR).double() / 8 for n in SIZES] for _ in range(STEPS)]
+SCORES = [5, 4, 3.9, 3.8, 6, 3, 3, 3, 6.1, 2, 2, 2, 7, 2, 2, 2, 2, 2, 2, 2, 2, 2]
 
 Arrays = list[Tensor]
 Formula = Callable[[Tensor, Tensor, dict[str, Any], int], Tensor]
@@ -70,6 +71,59 @@ def lion(_: Tensor, g: Tensor, s: dict[str, Any], _t: int) -> Tensor:
     return 0.1 * direction
 
 
+def means(g: Tensor, s: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    s["m"] = 0.8 * s["m"] + 0.2 * g
+    s["v"] = 0.95 * s["v"] + 0.05 * g * g
+    return s["m"], s["v"]
+
+
+def nadam(_: Tensor, g: Tensor, s: dict[str, Any], t: int) -> Tensor:
+    """Dozat (2016), algorithm 2, with a constant momentum. PyTorch warms it up, and has no beta2 under the root."""
+    m, v = means(g, s)
+    ahead: Tensor = 0.8 * m / (1 - 0.8 ** (t + 1)) + 0.2 * g / (1 - 0.8**t)
+    return 0.1 * ahead / (torch.sqrt(0.95 * v / (1 - 0.95**t)) + 1e-3)
+
+
+def amsgrad(_: Tensor, g: Tensor, s: dict[str, Any], t: int) -> Tensor:
+    """Reddi et al. (2018), algorithm 2, from Flux's start at eps. PyTorch corrects the bias."""
+    if t == 1:
+        s["m"] = s["v"] = s["top"] = torch.full_like(g, 1e-3)
+    m, v = means(g, s)
+    s["top"] = torch.maximum(s["top"], v)
+    return 0.1 * m / (torch.sqrt(s["top"]) + 1e-3)
+
+
+def oadam(_: Tensor, g: Tensor, s: dict[str, Any], t: int) -> Tensor:
+    """Daskalakis et al. (2018), algorithm 1."""
+    m, v = means(g, s)
+    before: Tensor = s.get("ratio", torch.zeros_like(g))
+    now: Tensor = m / (1 - 0.8**t) / (torch.sqrt(v / (1 - 0.95**t)) + 1e-3)
+    s["ratio"] = now
+    return 2 * 0.1 * now - 0.1 * before
+
+
+def adabelief(_: Tensor, g: Tensor, s: dict[str, Any], t: int) -> Tensor:
+    """Zhuang et al. (2020), algorithm 2."""
+    s["m"] = 0.8 * s["m"] + 0.2 * g
+    s["v"] = 0.95 * s["v"] + 0.05 * (g - s["m"]) ** 2 + 1e-3
+    mean: Tensor = s["m"] / (1 - 0.8**t)
+    return 0.1 * mean / (torch.sqrt(s["v"] / (1 - 0.95**t)) + 1e-3)
+
+
+def every_third(change: Formula) -> Formula:
+    def accumulated(x: Tensor, g: Tensor, s: dict[str, Any], t: int) -> Tensor:
+        s["sum"] = s.get("sum", 0) + g
+        return change(x, s.pop("sum") / 3, s, t // 3) if t % 3 == 0 else torch.zeros_like(x)
+
+    return accumulated
+
+
+def add_l1_penalty(xs: Arrays) -> None:
+    for x in xs:
+        assert x.grad is not None
+        x.grad += torch.func.grad(lambda w: 0.3 * w.abs().sum())(x)
+
+
 def clipped(p: float) -> Formula:
     """Pascanu et al. (2013), on one array. PyTorch adds 1e-6 to the norm."""
     return lambda _x, g, _s, _t: 0.1 * g * min(1, 2 / float(torch.linalg.vector_norm(g, p)))
@@ -112,6 +166,13 @@ def rules() -> Iterator[tuple[str, Arrays]]:
     yield "AdaDelta()", by_pytorch(partial(optim.Adadelta, eps=1e-8))
     yield "AdaDelta({.rho = 0.8, .eps = 0.001})", by_pytorch(partial(optim.Adadelta, rho=0.8, eps=1e-3))
     yield "Lion(0.1, {.beta = {0.6, 0.9}})", by_formula(lion)
+    for name, formula in (("NAdam", nadam), ("AMSGrad", amsgrad), ("OAdam", oadam), ("AdaBelief", adabelief)):
+        yield f"{name}(0.1, {betas})", by_formula(formula)
+    yield "Rprop(0.001)", by_pytorch(partial(optim.Rprop, lr=0.001))
+    yield (  # steps that add up to eighths would meet a gradient of 0, whose sign rounding decides
+        "Rprop(0.113, {.ell = {0.3, 1.5}, .gamma = {0.02, 0.2}})",
+        by_pytorch(partial(optim.Rprop, lr=0.113, etas=(0.3, 1.5), step_sizes=(0.02, 0.2))),
+    )
 
     def chain(*links: str) -> str:
         return "OptimiserChain{" + ", ".join(links) + "}"
@@ -134,6 +195,9 @@ def rules() -> Iterator[tuple[str, Arrays]]:
     yield chain("AccumGrad(3)", together, "Adam(0.1)"), by_pytorch(adam, clip_together, every=3)
     yield chain("AccumGrad(2)", "AccumGrad(3)", "Adam(0.1)"), by_pytorch(adam, every=6)
     yield chain("Descent(0.1)", "AccumGrad(5)"), by_pytorch(sgd, every=5)
+    yield chain("SignDecay(0.3)", "Adam(0.1)"), by_pytorch(adam, add_l1_penalty)
+    yield chain("AccumGrad(2)", "Rprop(0.1)"), by_pytorch(partial(optim.Rprop, lr=0.1), every=2)
+    yield chain("AccumGrad(3)", f"NAdam(0.1, {betas})", "Descent(1)"), by_formula(every_third(nadam))
     yield "HeavyBall()", by_pytorch(partial(sgd, momentum=0.5))
     yield chain("AccumGrad(2)", "HeavyBall()", "Descent(0.5)"), by_pytorch(partial(sgd, lr=0.05, momentum=0.5), every=2)
 
@@ -170,6 +234,31 @@ def schedules() -> Iterator[tuple[str, list[float]]]:
     )
 
 
+def plateau(mode: Literal["min", "max"]) -> list[float]:
+    optimiser = optim.SGD([torch.zeros(1)], lr=0.1)
+    schedule = lr_scheduler.ReduceLROnPlateau(optimiser, mode, 0.5, 1, threshold=0.1, cooldown=2, min_lr=0.01)
+    values = []
+    for score in SCORES:
+        schedule.step(score)
+        values.append(optimiser.param_groups[0]["lr"])
+    return values
+
+
+def lbfgs(iterations: int) -> list[float]:
+    """On a bowl where every step that PyTorch tries first is good enough, so that line searches cannot differ."""
+    x = torch.cat(START).requires_grad_()
+    optimiser = optim.LBFGS([x], max_iter=iterations, max_eval=100, history_size=3, line_search_fn="strong_wolfe")
+
+    def closure() -> float:
+        optimiser.zero_grad()
+        loss = ((torch.arange(8) + 1) * x * x).sum() / 2 + x.sum().cosh()
+        torch.autograd.backward(loss)
+        return loss.item()
+
+    optimiser.step(closure)  # type: ignore[no-untyped-call]
+    return x.tolist()
+
+
 def main() -> None:
     def table(rows: dict[str, list[float]]) -> str:
         return "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items()) + "}"
@@ -179,6 +268,8 @@ def main() -> None:
         "noise": json.dumps([[noise.tolist() for noise in step] for step in NOISE]),
         "rules": table({name: torch.cat(xs).tolist() for name, xs in rules()}),
         "schedules": table(dict(schedules())),
+        "plateau": table({"scores": SCORES, "min": plateau("min"), "max": plateau("max")}),
+        "lbfgs": table({str(n): lbfgs(n) for n in (1, 2, 8)}),
     }
     path = Path(__file__).parents[1] / "data" / "optimisers.json"
     path.write_text("{" + ",\n".join(f'"{name}": {value}' for name, value in fields.items()) + "}\n")

@@ -55,6 +55,15 @@ std::vector<Optimiser> every_rule() {
             AdaDelta(),
             AdaDelta({.rho = 0.8, .eps = 1e-3}),
             Lion(0.1, {.beta = {0.6, 0.9}}),
+            NAdam(0.1, unusual),
+            AMSGrad(0.1, unusual),
+            OAdam(0.1, {.beta = unusual.beta, .eps = unusual.eps}),
+            AdaBelief(0.1, {.beta = unusual.beta, .eps = unusual.eps}),
+            Rprop(),
+            Rprop(0.113, {.ell = {0.3, 1.5}, .gamma = {0.02, 0.2}}),
+            OptimiserChain{SignDecay(0.3), Adam(0.1)},
+            OptimiserChain{AccumGrad(2), Rprop(0.1)},
+            OptimiserChain{AccumGrad(3), NAdam(0.1, unusual), Descent(1)},
             OptimiserChain{WeightDecay(0.3), Adam(0.1)},
             OptimiserChain(Adam(0.1), WeightDecay(0.02)),
             OptimiserChain{OptimiserChain{ClipGrad(0.5), Descent()}},
@@ -391,6 +400,12 @@ BOOST_AUTO_TEST_CASE(rules_refuse_numbers_out_of_range) {
     BOOST_TEST(throws<ArgumentError>([] { AdamW(1e-3, {.lambda = NAN}); }, "lambda"));
     BOOST_TEST(throws<ArgumentError>([] { ClipGrad(0); }, "delta must be above 0"));
     BOOST_TEST(throws<ArgumentError>([] { ClipNorm(1, {.p = 0.5}); }, "p must be at least 1"));
+    BOOST_TEST(throws<ArgumentError>([] { OAdam(1e-3, {.beta = {1, 0.9}}); }, "OAdam: beta1"));
+    BOOST_TEST(throws<ArgumentError>([] { Rprop(1e-3, {.ell = {1.2, 0.5}}); }, "Rprop: ell"));
+    BOOST_TEST(throws<ArgumentError>([] { Rprop(1e-3, {.gamma = {NAN, 1}}); }, "Rprop: gamma"));
+    BOOST_TEST(throws<ArgumentError>([] { SignDecay(-1); }, "SignDecay: lambda"));
+    BOOST_TEST(text(NAdam(), AMSGrad(), OAdam(), AdaBelief(), SignDecay()) ==
+               "NAdam(0.001)AMSGrad(0.001)OAdam(0.001)AdaBelief(0.001)SignDecay(0.001)");
     BOOST_TEST(throws<ArgumentError>([] { AccumGrad(0); }, "n must be at least 1"));
     BOOST_TEST(throws<ArgumentError>([] { OptimiserChain(std::vector<Optimiser>()); }, "at least one rule"));
     BOOST_TEST(

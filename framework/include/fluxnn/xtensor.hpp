@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fluxnn/creation.hpp>
+#include <fluxnn/array_expression.hpp>
 
 #if __has_include(<xtensor/containers/xarray.hpp>)
 #include <xtensor/containers/xadapt.hpp>
@@ -29,18 +29,7 @@ const void* viewable_memory(const Tensor& x, DType dtype);
 /// Evaluates an expression into a new host tensor. Other integer types than uint8 become int64.
 template <class Expression>
 Tensor from_xtensor(const xt::xexpression<Expression>& expression) {
-    using T = detail::ElementFor<std::remove_cv_t<typename Expression::value_type>>;
-    const Expression& values = expression.derived_cast();
-    Shape shape;
-    for (const auto length : values.shape()) {
-        shape.push_back(static_cast<std::int64_t>(length));
-    }
-    const auto [result, memory] = detail::tensor_to_fill(shape, dtype_of<T>, values.size());
-    if (result.size() > 0) {
-        constexpr auto order = xt::layout_type::row_major;
-        std::copy(values.template cbegin<order>(), values.template cend<order>(), static_cast<T*>(memory));
-    }
-    return result;
+    return detail::evaluated(expression.derived_cast());
 }
 
 /// A row-major copy, from any device, layout and element type.

@@ -1,0 +1,6 @@
+fluxnn_test_compile_error(slips.cpp LOSS_WITHOUT_CONST "a loss takes its model and tensors by const reference")
+fluxnn_test_compile_error(slips.cpp LOSS_WITH_TOO_FEW_TENSORS "as many tensors as each step or batch has")
+fluxnn_test_compile_error(slips.cpp NUMBER_IN_A_STEP "a step takes only tensors")
+fluxnn_test_compile_error(slips.cpp POINTER_IN_SETUP "setup, save and load take a model")
+fluxnn_test_compile_error(slips.cpp FUNCTION_IN_SAVE "setup, save and load take a model")
+fluxnn_test_compile_error(slips.cpp STATE_IN_SAVE "setup, save and load take a model")

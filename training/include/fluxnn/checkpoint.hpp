@@ -14,10 +14,23 @@ struct SaveOptions {
     Metadata metadata{};
 };
 
+/// One optimiser's state, a braced list of them, or a vector.
+struct OptimiserStates {
+    template <std::convertible_to<OptimiserState> First, std::convertible_to<OptimiserState>... More>
+    OptimiserStates(const First& first, const More&... more) : list{first, more...} {}
+    template <std::same_as<std::vector<OptimiserState>> List>
+    OptimiserStates(List states) : list(std::move(states)) {}
+
+    std::vector<OptimiserState> list;
+};
+
 /// Saves the parameters and running statistics. The file is replaced only when the new one is whole and synced.
-void save(const std::filesystem::path& path, ModelRef model, const SaveOptions& options = {});
-/// Also saves what a run needs to go on: the optimiser's state, what is frozen, and the random generators.
-void save(const std::filesystem::path& path, ModelRef model, const OptimiserState& state,
+void save(const std::filesystem::path& path, AnyModel model, const SaveOptions& options = {});
+/// Saves a model with all that a run needs to go on: the optimisers' states, what is frozen, and the random generators.
+///
+///     save("run.safetensors", model, state, {.step = 100});
+///     save("gan.safetensors", std::tie(generator, critic), {generator_state, critic_state});
+void save(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states,
           const SaveOptions& options = {});
 
 /// Replaces the start of the file's names, in whole parts: {"module", ""} drops a prefix, and {"", "body"} adds one.
@@ -31,6 +44,11 @@ struct LoadOptions {
     std::vector<Rename> rename{};     ///< the first that matches a name applies
     std::vector<std::string> skip{};  ///< parts of the model to leave as they are, such as "fc"
     bool check_geometry = true;       ///< refuse weights that were saved with another stride, padding and so on
+    /// The file's names to leave out, as it spells them, by their first parts: "pooler", or "h.*.attn.bias", where *
+    /// is any one part.
+    std::vector<std::string> ignore{};
+    /// From each of the file's names, after `rename`, to the model's.
+    std::function<std::string(std::string)> rename_with{};
 };
 
 /// What `save` was given and, after a partial load, what did not fit.
@@ -42,12 +60,22 @@ struct Loaded : SaveOptions {
 
 /// Overwrites the model's tensors in place, converting between real types. It is all or nothing: a FileError lists
 /// everything that does not fit, and then nothing has changed.
-Loaded load(const std::filesystem::path& path, ModelRef model, const LoadOptions& options = {});
-/// Also restores the optimiser's state and the generators, so that training goes on as if it had never stopped.
-Loaded load(const std::filesystem::path& path, ModelRef model, const OptimiserState& state);
+///
+///     load("model.safetensors", encoder, {.rename = {{"bert", ""}}, .ignore = {"cls", "bert.pooler"}});
+Loaded load(const std::filesystem::path& path, AnyModel model, const LoadOptions& options = {});
+/// Loads a model with its optimisers' states and the generators, so that training goes on as if it had never stopped.
+Loaded load(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states);
 
-/// The same two, from a file's bytes, which are not needed afterwards.
-Loaded load(std::span<const std::byte> bytes, ModelRef model, const LoadOptions& options = {});
-Loaded load(std::span<const std::byte> bytes, ModelRef model, const OptimiserState& state);
+/// `load` from a file's bytes, which are not needed afterwards.
+Loaded load(std::span<const std::byte> bytes, AnyModel model, const LoadOptions& options = {});
+Loaded load(std::span<const std::byte> bytes, AnyModel model, const OptimiserStates& states);
+
+/// `load` from tensors by name, as after joining or transposing some of a file's. It is all or nothing: an
+/// ArgumentError lists everything that does not fit.
+///
+///     TensorMap weights = read_safetensors("model.safetensors").tensors;
+///     weights["fc.weight"] = transpose(weights.at("fc.weight"));
+///     load(weights, model);
+Loaded load(const TensorMap& tensors, AnyModel model, const LoadOptions& options = {});
 
 }  // namespace fluxnn

@@ -15,6 +15,10 @@ struct DataLoaderOptions {
     /// Threads that read a Dataset ahead of the loop. With 0 the loop's thread reads it; with more than 1 it must be
     /// safe to call concurrently. The batches are the same either way.
     int workers = 1;
+    /// One for each observation. An epoch then draws its observations at random, in proportion to these.
+    Tensor weights{};
+    std::optional<std::int64_t> samples{};  ///< how many an epoch draws by `weights`; by default as many as there are
+    bool replacement = true;                ///< whether it may draw one twice
 };
 
 /// The batch that a DataLoader gives next, as `seek` takes it.
@@ -27,9 +31,18 @@ struct DataPosition {
 
 namespace detail {
 
+struct ObservedPart {
+    template <class T>
+    ObservedPart(const T& part) : value(as_part(part)) {}
+    ObservedPart(const Padded& part) : value(part.sequence), padding(part) {}
+
+    Tensor value;
+    std::optional<Padded> padding;
+};
+
 struct ErasedDataset {
     std::shared_ptr<const void> object;
-    std::vector<Tensor> (*observe)(const void* object, std::int64_t index, const Rng& rng) = nullptr;
+    std::vector<ObservedPart> (*observe)(const void* object, std::int64_t index, const Rng& rng) = nullptr;
     std::int64_t size = 0;
     bool is_random = false;
 };
@@ -66,16 +79,19 @@ private:
 template <class Data>
 auto batch_of(const std::vector<Tensor>& parts) {
     if constexpr (Dataset<Data>) {
-        return from_parts<decltype(observe(std::declval<Data>(), 0, Rng()))>(parts);
+        return as_batch<ObservationOf<Data>>(parts);
     } else {
-        return from_parts<Data>(parts);
+        return as_batch<Data>(parts);
     }
 }
 
 }  // namespace detail
 
-/// Batches of a tensor, a tuple of tensors or a Dataset. Each loop over it is one epoch, even if it is left early, and
-/// the order is a pure function of the seed and the epoch. Copies share their position.
+/// Batches of a tensor, an xtensor array, a tuple of those, LabelledImages or a Dataset. Each loop over it is one
+/// epoch, even if it is left early, and the order is a pure function of the seed and the epoch. Copies share their
+/// position.
+///
+///     for (const auto& [x, y] : DataLoader(fashion_mnist(Split::train), {.batchsize = 64, .shuffle = true})) { ... }
 template <class Data>
 class DataLoader : public detail::Loader {
     static_assert(InMemoryData<Data> || Dataset<Data>,
@@ -116,7 +132,9 @@ private:
         if constexpr (Dataset<Data>) {
             const auto count = static_cast<std::int64_t>(data.size());
             const auto observe = [](const void* object, std::int64_t index, const Rng& rng) {
-                return detail::to_parts(detail::observe(*static_cast<const Data*>(object), index, rng));
+                const auto observation = detail::observe(*static_cast<const Data*>(object), index, rng);
+                return std::apply([](const auto&... parts) { return std::vector<detail::ObservedPart>{parts...}; },
+                                  detail::as_tuple(observation));
             };
             return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count,
                                          detail::RandomDataset<Data>};

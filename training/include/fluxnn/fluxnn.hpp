@@ -9,6 +9,7 @@
 #include <fluxnn/attention.hpp>
 #include <fluxnn/augment.hpp>
 #include <fluxnn/batch_norm.hpp>
+#include <fluxnn/batchseq.hpp>
 #include <fluxnn/bilinear.hpp>
 #include <fluxnn/chain.hpp>
 #include <fluxnn/checkpoint.hpp>
@@ -22,6 +23,7 @@
 #include <fluxnn/datasets.hpp>
 #include <fluxnn/dense.hpp>
 #include <fluxnn/derivatives.hpp>
+#include <fluxnn/destructure.hpp>
 #include <fluxnn/device.hpp>
 #include <fluxnn/dropout.hpp>
 #include <fluxnn/dtype.hpp>
@@ -36,8 +38,10 @@
 #include <fluxnn/inspect.hpp>
 #include <fluxnn/ints.hpp>
 #include <fluxnn/layer.hpp>
+#include <fluxnn/lbfgs.hpp>
 #include <fluxnn/loadmodel.hpp>
 #include <fluxnn/losses.hpp>
+#include <fluxnn/mapobs.hpp>
 #include <fluxnn/metrics.hpp>
 #include <fluxnn/mode.hpp>
 #include <fluxnn/normalisation.hpp>
@@ -63,6 +67,7 @@
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
 #include <fluxnn/streamer.hpp>
+#include <fluxnn/subsets.hpp>
 #include <fluxnn/tensor.hpp>
 #include <fluxnn/tensorboard.hpp>
 #include <fluxnn/text_file.hpp>

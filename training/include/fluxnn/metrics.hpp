@@ -3,11 +3,44 @@
 
 #include <fluxnn/softmax.hpp>
 
+#include <string>
+
 namespace fluxnn {
 
 /// The fraction of the samples whose highest score is at the right class. `target` holds int64 classes, or is one-hot
 /// and shaped like `scores`. A sample with a NaN score is wrong, and no samples give 0. It waits for the device.
 double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options = {});
+
+/// Counts how often each class was taken for each other, over any number of batches, for up to 10,000 classes.
+///
+///     ConfusionMatrix confusion({"cat", "dog", "bird"});
+///     for (const auto& [x, y] : batches) confusion.add(model(x), y);
+///     std::cout << confusion << '\n';
+class ConfusionMatrix {
+public:
+    explicit ConfusionMatrix(Integer classes);
+    explicit ConfusionMatrix(std::vector<std::string> names);
+
+    /// Takes floating scores with a target as for `accuracy`, or integer or bool classes with a target of their shape.
+    /// It waits for the device. A NaN score is an ArgumentError, and a call that throws counts nothing.
+    ConfusionMatrix& add(const Tensor& predicted, const Tensor& target, ClassOptions options = {});
+
+    /// int64 on the CPU, with a row for each true class and a column for each predicted one.
+    Tensor counts() const;
+    /// For each class, the float64 fraction of its samples that were found. It is NaN if there were none.
+    Tensor recall() const;
+    /// For each class, the float64 fraction of the predictions of it that were right. It is NaN if there were none.
+    Tensor precision() const;
+    /// The fraction of all samples that were right. No samples give 0.
+    double accuracy() const;
+
+    /// Prints the counts as a table, with the recall and the precision at its edges.
+    friend std::ostream& operator<<(std::ostream& out, const ConfusionMatrix& matrix);
+
+private:
+    std::vector<std::string> names_;
+    std::vector<std::int64_t> counts_;
+};
 
 struct EarlyStoppingOptions {
     bool maximise = false;               ///< higher scores are better, as for an accuracy

@@ -1,7 +1,9 @@
-// The kinds of data that DataLoader and splitobs take.
+// The kinds of data that DataLoader takes, and splitting them.
 #pragma once
 
-#include <fluxnn/creation.hpp>
+#include <fluxnn/array_expression.hpp>
+#include <fluxnn/batchseq.hpp>
+#include <fluxnn/datasets.hpp>
 #include <fluxnn/walk.hpp>
 
 namespace fluxnn {
@@ -16,12 +18,14 @@ concept RandomDataset = requires(const T& data, std::int64_t index, const Rng& r
 
 }  // namespace detail
 
-/// A tensor, or a tuple of them, whose observations lie along axis 0.
+/// A tensor, an xtensor array, a tuple of those, or LabelledImages. The observations lie along axis 0.
 template <class T>
-concept InMemoryData = std::convertible_to<T, Tensor> || detail::TupleLike<T>;
+concept InMemoryData = std::convertible_to<T, Tensor> || detail::ArrayExpression<T> || detail::TupleLike<T> ||
+                       std::same_as<T, LabelledImages>;
 
-/// A type with `size()` and `operator[](index)`, which gives one observation: a tensor, or a tuple of tensors and
-/// numbers. One that augments at random has `get(index, rng)` in place of `operator[]`, and draws from that generator.
+/// A type with `size()` and `operator[](index)`, which gives one observation: a tensor, or a tuple of tensors, numbers,
+/// xtensor arrays and Padded sequences. One that augments at random has `get(index, rng)` in place of `operator[]`, and
+/// draws from that generator.
 template <class T>
 concept Dataset = !InMemoryData<T> && requires(const T& data) { data.size(); } &&
                   (detail::IndexedDataset<T> || detail::RandomDataset<T>);
@@ -32,29 +36,59 @@ template <class T>
 Tensor as_part(const T& value) {
     if constexpr (Number<T>) {
         return full({}, value, {.dtype = std::is_floating_point_v<T> ? DType::float32 : dtype_of<ElementFor<T>>});
+    } else if constexpr (ArrayExpression<T>) {
+        return evaluated(value);
     } else {
         return value;
     }
 }
 
+/// References to the parts of data or of an observation.
 template <class T>
-std::vector<Tensor> to_parts(const T& value) {
+auto as_tuple(const T& value) {
     if constexpr (TupleLike<T>) {
-        return std::apply([](const auto&... parts) { return std::vector<Tensor>{as_part(parts)...}; }, value);
+        return std::apply([](const auto&... parts) { return std::tie(parts...); }, value);
+    } else if constexpr (std::same_as<T, LabelledImages>) {
+        return std::tie(value.images, value.labels);
     } else {
-        return {as_part(value)};
+        return std::tie(value);
     }
 }
 
-/// The parts as one tensor or as a tuple, whichever `Like` is.
+template <class T>
+using TupleOf = decltype(as_tuple(std::declval<T>()));
+
+template <class T>
+std::vector<Tensor> to_parts(const T& value) {
+    return std::apply([](const auto&... parts) { return std::vector<Tensor>{as_part(parts)...}; }, as_tuple(value));
+}
+
+template <class Tuple>
+inline constexpr std::size_t tensors_in_batch = 0;
+template <class... Parts>
+inline constexpr std::size_t tensors_in_batch<std::tuple<const Parts&...>> =
+    (0 + ... + (std::same_as<Parts, Padded> ? 2 : 1));
+
+/// The tensors of a batch of `Like`: one alone, or a tuple.
 template <class Like>
-auto from_parts(const std::vector<Tensor>& parts) {
-    if constexpr (TupleLike<Like>) {
+auto as_batch(const std::vector<Tensor>& parts) {
+    constexpr std::size_t count = tensors_in_batch<TupleOf<Like>>;
+    if constexpr (TupleLike<Like> || count > 1) {
         return [&]<std::size_t... I>(std::index_sequence<I...>) {
             return std::tuple{parts[I]...};
-        }(std::make_index_sequence<std::tuple_size_v<Like>>());
+        }(std::make_index_sequence<count>());
     } else {
         return parts[0];
+    }
+}
+
+/// The inverse of `to_parts`, but with a tensor for each xtensor array.
+template <class Like>
+auto from_parts(const std::vector<Tensor>& parts) {
+    if constexpr (std::same_as<Like, LabelledImages>) {
+        return LabelledImages{parts[0], parts[1]};
+    } else {
+        return as_batch<Like>(parts);
     }
 }
 
@@ -67,15 +101,21 @@ auto observe(const Data& data, std::int64_t index, const Rng& rng) {
     }
 }
 
+template <Dataset Data>
+using ObservationOf = decltype(observe(std::declval<Data>(), 0, Rng()));
+
 /// The length that the parts share on axis 0.
 std::int64_t observation_count(std::string_view caller, const std::vector<Tensor>& parts);
+
+/// A copy of these rows of each part, on its device and in its layout.
+std::vector<Tensor> take_parts(const std::vector<Tensor>& parts, std::span<const std::int64_t> rows);
 
 /// `indices[index]`, or an ArgumentError.
 std::int64_t subset_index(const std::vector<std::int64_t>& indices, std::int64_t index);
 
 }  // namespace detail
 
-/// Some of a dataset's observations, as `splitobs` gives them.
+/// Some of a dataset's observations, as `splitobs`, `kfolds` and `oversample` give them.
 template <Dataset Data>
 struct Subset {
     std::shared_ptr<const Data> data;
@@ -114,7 +154,7 @@ auto splitobs(const Data& data, const SplitOptions& options = {}) {
     return std::pair{detail::from_parts<Data>(first), detail::from_parts<Data>(second)};
 }
 
-/// The same for a dataset, which the two subsets share.
+/// Splits a dataset into a pair of subsets, which share it.
 template <Dataset Data>
 std::pair<Subset<Data>, Subset<Data>> splitobs(Data data, const SplitOptions& options = {}) {
     auto [first, second] = detail::split_indices(static_cast<std::int64_t>(data.size()), options);

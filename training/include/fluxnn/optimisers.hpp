@@ -87,6 +87,21 @@ struct AdamWOptions {
     bool couple = true;  ///< multiply the decay by eta, as PyTorch does
 };
 
+struct OAdamOptions {
+    std::array<double, 2> beta{0.5, 0.9};
+    double eps = 1e-8;
+};
+
+struct AdaBeliefOptions {
+    std::array<double, 2> beta{0.9, 0.999};
+    double eps = 1e-16;
+};
+
+struct RpropOptions {
+    std::array<double, 2> ell{0.5, 1.2};    ///< the factors by which a step shrinks and grows
+    std::array<double, 2> gamma{1e-6, 50};  ///< the smallest and the largest step
+};
+
 struct AdaGradOptions {
     double eps = 1e-8;
 };
@@ -146,6 +161,33 @@ struct AdaMax : Optimiser {
     explicit AdaMax(double eta = 0.001, const AdamOptions& options = {});
 };
 
+/// Adam with Nesterov's momentum: its mean of the gradients looks one step ahead.
+struct NAdam : Optimiser {
+    explicit NAdam(double eta = 0.001, const AdamOptions& options = {});
+};
+
+/// eta m / (sqrt(the largest v so far) + eps). As in Flux, the running means m of g and v of g² start at eps, and have
+/// no bias correction.
+struct AMSGrad : Optimiser {
+    explicit AMSGrad(double eta = 0.001, const AdamOptions& options = {});
+};
+
+/// Optimistic Adam, for adversarial training: twice Adam's change, less Adam's change of the step before.
+struct OAdam : Optimiser {
+    explicit OAdam(double eta = 0.001, const OAdamOptions& options = {});
+};
+
+/// Adam with the running mean of (g - m)² in place of that of g², where m is the running mean of g.
+struct AdaBelief : Optimiser {
+    explicit AdaBelief(double eta = 0.001, const AdaBeliefOptions& options = {});
+};
+
+/// sign(g) times a step for each element, for training on full batches. The step starts at eta, grows while the sign
+/// holds, and shrinks and sits out one update when it turns. A change of eta scales every step.
+struct Rprop : Optimiser {
+    explicit Rprop(double eta = 0.001, const RpropOptions& options = {});
+};
+
 /// eta g / (sqrt(eps + the sum of all g² so far) + eps).
 struct AdaGrad : Optimiser {
     explicit AdaGrad(double eta = 0.1, const AdaGradOptions& options = {});
@@ -165,6 +207,11 @@ struct Lion : Optimiser {
 /// g + lambda x. Before another rule it is an L2 penalty.
 struct WeightDecay : Optimiser {
     explicit WeightDecay(double lambda = 5e-4);
+};
+
+/// g + lambda sign(x). Before another rule it is an L1 penalty.
+struct SignDecay : Optimiser {
+    explicit SignDecay(double lambda = 1e-3);
 };
 
 /// g, with each element clamped to [-delta, delta].

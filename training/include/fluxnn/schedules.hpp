@@ -1,7 +1,7 @@
-// Learning rates that change with time: `adjust(state, schedule(step))`.
+// Learning rates that change with time: `rescale(state, schedule(step))`.
 #pragma once
 
-#include <fluxnn/dtype.hpp>
+#include <fluxnn/walk.hpp>
 
 #include <functional>
 #include <string>
@@ -67,6 +67,42 @@ struct Warmup : Schedule {
 /// Up to `peak` and down again over `steps`, along half cosines; then it stays. The rate of PyTorch's OneCycleLR.
 struct OneCycle : Schedule {
     OneCycle(double peak, Integer steps, const OneCycleOptions& options = {});
+};
+
+struct ReduceOnPlateauOptions {
+    double factor = 0.1;
+    std::int64_t patience = 10;  ///< how many scores in a row may be no better before the rate falls
+    double threshold = 1e-4;     ///< a score counts as better if it beats the best by this fraction of it
+    std::int64_t cooldown = 0;   ///< how many scores after a fall do not count against the patience
+    double minimum = 0;          ///< the lowest rate
+    bool maximise = false;       ///< higher scores are better, as for an accuracy
+};
+
+/// A learning rate that starts at eta, and falls whenever a score has stopped getting better. PyTorch's
+/// ReduceLROnPlateau. Like a layer, it keeps its state in buffers, which copies share and a checkpoint holds.
+///
+///     ReduceOnPlateau plateau(1e-3, {.patience = 3});
+///     rescale(state, plateau(validation_loss));  // after each epoch
+///     save("run.safetensors", std::tie(model, plateau), state);
+class ReduceOnPlateau {
+public:
+    explicit ReduceOnPlateau(double eta, const ReduceOnPlateauOptions& options = {});
+
+    /// Takes the latest score, and returns the rate from now on. NaN is never better.
+    double operator()(double score);
+    double operator()(const Tensor& score) { return (*this)(score.item<double>()); }
+
+    /// The constructor call, with the rate as it is now.
+    std::string describe() const;
+
+    Buffer eta;
+    Buffer best;
+    Buffer waited;   ///< the scores in a row that were no better
+    Buffer resting;  ///< what is left of the cooldown
+    FLUXNN_LAYER(ReduceOnPlateau, eta, best, waited, resting)
+
+private:
+    ReduceOnPlateauOptions options_;
 };
 
 }  // namespace fluxnn

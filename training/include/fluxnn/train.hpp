@@ -7,7 +7,7 @@
 namespace fluxnn {
 
 struct TrainOptions {
-    std::optional<Schedule> schedule{};  ///< sets the learning rate before each batch
+    std::optional<Schedule> schedule{};  ///< gives `rescale` the learning rate before each batch
     std::int64_t first_step = 0;         ///< the schedule's step at the first batch
     ProgressOptions progress{};
 };

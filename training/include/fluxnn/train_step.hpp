@@ -27,11 +27,27 @@ private:
     std::unique_ptr<Runner> runner_;
 };
 
+/// Whether `Loss` takes a model and these tensors. If not, compiling stops with a sentence that says why.
+template <class Loss, class M, class... Inputs>
+consteval bool check_loss() {
+    constexpr bool takes_tensors = (std::derived_from<Inputs, Tensor> && ...);
+    static_assert(takes_tensors,
+                  "a step takes only tensors: pass a number as full({}, number), or capture it by reference");
+    if constexpr (takes_tensors && !std::is_invocable_v<Loss&, const M&, const Inputs&...>) {
+        constexpr bool lacks_const = std::is_invocable_v<Loss&, M&, Inputs&...>;
+        static_assert(!lacks_const,
+                      "a loss takes its model and tensors by const reference, as in (const Chain& m, const Tensor& x)");
+        static_assert(lacks_const,
+                      "a loss takes the model, by its own type, and then as many tensors as each step or batch has");
+        return false;
+    } else {
+        return takes_tensors;
+    }
+}
+
 /// One step of `core`, with the result in the form that `loss` gives it.
 template <class Loss, class M, class... Inputs>
-auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... inputs) {
-    static_assert((std::derived_from<Inputs, Tensor> && ...),
-                  "a step takes only tensors: pass a number as full({}, number), or capture it by reference");
+auto run_checked_step(StepCore& core, Loss& loss, const M& model, const Inputs&... inputs) {
     using Value = std::decay_t<decltype(loss(model, inputs...))>;
     const auto flat_loss = [&](std::span<const Tensor> given) {
         const Value value = [&]<std::size_t... I>(std::index_sequence<I...>) {
@@ -51,6 +67,16 @@ auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... input
         }(std::make_index_sequence<std::tuple_size_v<Value>>{});
     } else {
         return Tensor(outputs[0]);
+    }
+}
+
+/// Keeps a slip in the loss to one error.
+template <class Loss, class M, class... Inputs>
+auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... inputs) {
+    if constexpr (check_loss<Loss, M, Inputs...>()) {
+        return run_checked_step(core, loss, model, inputs...);
+    } else {
+        return Tensor();
     }
 }
 

@@ -43,8 +43,35 @@ private:
     std::shared_ptr<detail::Updater> updater_;
 };
 
+/// Prints the rule, and for each parameter its learning rate, its count of steps, any other number that has been
+/// adjusted, and whether it is frozen.
+std::ostream& operator<<(std::ostream& out, const OptimiserState& state);
+
+/// A ModelRef to a model or a tensor. Anything else, such as a pointer or a function, does not compile.
+struct AnyModel {
+    template <class T>
+    AnyModel(const T& model) : ref(checked(model)) {}
+
+    ModelRef ref;
+
+private:
+    template <class T>
+    static ModelRef checked(const T& model) {
+        constexpr bool is_model = Model<T> || std::derived_from<T, Tensor> || detail::Optional<T> ||
+                                  std::same_as<T, Rng> || std::same_as<T, ModelRef>;
+        static_assert(is_model,
+                      "setup, save and load take a model: a layer, a tensor, a struct with FLUXNN_LAYER(Type, field, "
+                      "...) inside it, or a tuple or vector of those");
+        if constexpr (is_model) {
+            return model;
+        } else {
+            return is_model;  // any plain value, so that no second error follows
+        }
+    }
+};
+
 /// The state of `rule` for each parameter of a model, tensor or tuple of them, on that parameter's device.
-[[nodiscard]] OptimiserState setup(const Optimiser& rule, ModelRef model);
+[[nodiscard]] OptimiserState setup(const Optimiser& rule, AnyModel model);
 
 /// Takes one step, in place. It leaves alone what is frozen or has no part in the loss. If it throws, nothing changed.
 void update(const OptimiserState& state, ModelRef model, const Gradients& grads);
@@ -63,7 +90,7 @@ struct Adjustment {
 /// Sets the learning rate or other numbers, in every rule of a chain that has them, and keeps the moments. A number
 /// that no rule has is an ArgumentError.
 void adjust(const OptimiserState& state, const Adjustment& numbers);
-/// The same for a part of the model: a layer, a tensor, or a tuple of them.
+/// Sets numbers for only a part of the model: a layer, a tensor, or a tuple of them.
 void adjust(const OptimiserState& state, ModelRef part, const Adjustment& numbers);
 
 template <Number T>
@@ -75,6 +102,14 @@ template <Number T>
 void adjust(const OptimiserState& state, ModelRef part, T eta) {
     adjust(state, part, Adjustment{.eta = static_cast<double>(eta)});
 }
+
+/// Sets the model's learning rate, as for a schedule, and keeps each part that `adjust` gave its own rate in
+/// proportion. That proportion is to the latest rate that `setup` or `adjust` gave the whole model.
+///
+///     const OptimiserState state = setup(Adam(1e-3), model);
+///     adjust(state, model[0], 1e-4);
+///     rescale(state, 5e-4);  // and 5e-5 for model[0]
+void rescale(const OptimiserState& state, double eta);
 
 /// Stops updating a part of the model, or all of it. Running statistics are not parameters: `testmode` stops those.
 void freeze(const OptimiserState& state, ModelRef part);

@@ -36,54 +36,70 @@ private:
 
 }  // namespace
 
-CheckpointContents::CheckpointContents(ModelRef model, const OptimiserState* state) : caller_("save"), state_(state) {
-    collect(model,
-            [&](std::size_t slot, const std::string& /*flag*/) { return !state->updater().slots()[slot].started; });
+CheckpointContents::CheckpointContents(ModelRef model, States states) : caller_("save") {
+    collect(model, states, nullptr);
 }
 
-CheckpointContents::CheckpointContents(ModelRef model, const OptimiserState* state,
-                                       FunctionRef<bool(const std::string&)> has)
-    : caller_("load"), state_(state) {
-    collect(model, [&](std::size_t /*slot*/, const std::string& flag) { return has(flag); });
+CheckpointContents::CheckpointContents(ModelRef model, States states, HasName has) : caller_("load") {
+    collect(model, states, &has);
 }
 
-void CheckpointContents::add_slot(std::size_t slot, const std::string& prefix, LeavesOut leaves_out_moments) {
-    Updater& updater = state_->updater();
+void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName* has) {
     const std::string flag = prefix + checkpoint_names::no_moments;
-    const bool with_moments = updater.has_moments() && !leaves_out_moments(slot, flag);
-    if (with_moments) {
-        updater.start(slot);
-    } else if (updater.has_moments()) {
-        without_moments_.push_back(slot);
+    const bool leaves_out_moments =
+        updater.has_moments() && (has != nullptr ? (*has)(flag) : !updater.slots()[slot].started);
+    if (leaves_out_moments) {
         add(flag, tensor<bool>({}, {true}));
+    } else if (updater.has_moments()) {
+        updater.start(slot);
     }
-    for (const StateArray& array : updater.arrays(slot, with_moments)) {
+    for (const StateArray& array : updater.arrays(slot, !leaves_out_moments)) {
         add(prefix + array.name, array.value);
     }
-    frozen_flags_.emplace_back(updater.slots()[slot].parameter, tensor<bool>({}, {updater.slots()[slot].frozen}));
-    add(prefix + "frozen", frozen_flags_.back().second);
+    // A file without it leaves the state's own.
+    if (const std::string name = prefix + checkpoint_names::proportion; has == nullptr || (*has)(name)) {
+        add(name, updater.proportion(slot));
+    }
+    slots_.push_back({&updater, slot, tensor<bool>({}, {updater.slots()[slot].frozen}), leaves_out_moments});
+    add(prefix + "frozen", slots_.back().frozen);
 }
 
-void CheckpointContents::collect(ModelRef model, LeavesOut leaves_out_moments) {
-    std::set<std::uint64_t> optimised;
-    for (const auto& [path, value, trainable] : named_tensors(model)) {
-        add(path, value);
-        if (state_ != nullptr && state_->contains(value) && optimised.insert(value.id()).second) {
-            add_slot(state_->updater().slots_of(caller_, value).front(), checkpoint_names::optimiser + path + '.',
-                     leaves_out_moments);
+/// Names follow the parameters and not the states, whose order therefore matters only where they share one.
+void CheckpointContents::add_states(const std::vector<NamedTensor>& named, States states, const HasName* has) {
+    std::map<std::uint64_t, int> holders;
+    for (const OptimiserState& state : states) {
+        Updater& updater = state.updater();
+        if (std::ranges::count(states, &updater, [](const OptimiserState& other) { return &other.updater(); }) > 1) {
+            throw ArgumentError(caller_, text("the state of ", state.rule(), " is listed twice"));
         }
+        std::set<std::uint64_t> optimised;
+        for (const auto& [path, value, trainable] : named) {
+            if (state.contains(value) && optimised.insert(value.id()).second) {
+                const int holder = ++holders[value.id()];
+                add_slot(updater, updater.slots_of(caller_, value).front(),
+                         text(checkpoint_names::optimiser, holder > 1 ? text(holder) : "", '.', path, '.'), has);
+            }
+        }
+        if (optimised.size() != updater.slots().size()) {
+            throw ArgumentError(caller_,
+                                "the optimiser's state has parameters that this model lacks. Call setup on the model "
+                                "as it is now: after gpu, to, f64 or deepcopy, and after replacing a layer.");
+        }
+    }
+}
+
+void CheckpointContents::collect(ModelRef model, States states, const HasName* has) {
+    const std::vector<NamedTensor> named = named_tensors(model);
+    for (const NamedTensor& entry : named) {
+        add(entry.path, entry.value);
     }
     LayerFacts facts;
     model.walk(facts);
     geometry_ = std::move(facts.geometry);
-    if (state_ == nullptr) {
+    if (states.empty()) {
         return;
     }
-    if (optimised.size() != state_->parameters().size()) {
-        throw ArgumentError(caller_,
-                            "the optimiser's state has parameters that this model lacks. Call setup on the model as it "
-                            "is now: after gpu, to, f64 or deepcopy, and after replacing a layer.");
-    }
+    add_states(named, states, has);
     for (const auto& [name, rng] : facts.generators) {
         const auto [seed, draws] = rng.state();
         generators_.emplace_back(
@@ -103,13 +119,11 @@ void CheckpointContents::restore() const {
         const std::vector<std::uint64_t> words = numbers.to_vector<std::uint64_t>();
         rng.set_state({words[0], words[1]});
     }
-    for (const std::size_t slot : without_moments_) {
-        state_->updater().reset_moments(slot);
-    }
-    for (const auto& [parameter, flag] : frozen_flags_) {
-        if (const bool frozen = flag.item<bool>(); frozen != state_->is_frozen(parameter)) {
-            frozen ? freeze(*state_, parameter) : thaw(*state_, parameter);
+    for (const auto& [updater, slot, frozen, resets_moments] : slots_) {
+        if (resets_moments) {
+            updater->reset_moments(slot);
         }
+        updater->set_frozen({slot}, frozen.item<bool>());
     }
 }
 

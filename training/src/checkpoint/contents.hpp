@@ -9,8 +9,9 @@ namespace fluxnn::detail {
 namespace checkpoint_names {
 inline constexpr std::int64_t current_version = 2;
 inline constexpr const char* reserved = "__fluxnn__.";
-inline constexpr const char* optimiser = "__fluxnn__.optimiser.";
+inline constexpr const char* optimiser = "__fluxnn__.optimiser";
 inline constexpr const char* no_moments = "no_moments";
+inline constexpr const char* proportion = "proportion";
 inline constexpr const char* generator = "__fluxnn__.generator";
 inline constexpr const char* geometry = "__fluxnn__.geometry.";
 inline constexpr const char* version = "__fluxnn__.version";
@@ -23,10 +24,13 @@ inline constexpr const char* batch = "__fluxnn__.batch";
 /// them and then calls `restore`.
 class CheckpointContents {
 public:
+    using States = std::span<const OptimiserState>;
+    using HasName = FunctionRef<bool(const std::string&)>;
+
     /// For saving, which leaves out the moments of parameters that have had no update.
-    CheckpointContents(ModelRef model, const OptimiserState* state);
+    CheckpointContents(ModelRef model, States states);
     /// For loading from a file, of which `has` tells whether it holds a name.
-    CheckpointContents(ModelRef model, const OptimiserState* state, FunctionRef<bool(const std::string&)> has);
+    CheckpointContents(ModelRef model, States states, HasName has);
 
     const TensorMap& tensors() const { return tensors_; }
     /// By the layer's path.
@@ -35,20 +39,24 @@ public:
     void restore() const;
 
 private:
-    /// Given a slot, and the name of the flag that would stand in for its moments.
-    using LeavesOut = FunctionRef<bool(std::size_t slot, const std::string& flag)>;
+    struct SlotFlags {
+        Updater* updater;
+        std::size_t slot;
+        Tensor frozen;
+        bool resets_moments;
+    };
 
-    void collect(ModelRef model, LeavesOut leaves_out_moments);
-    void add_slot(std::size_t slot, const std::string& prefix, LeavesOut leaves_out_moments);
+    /// `has` is null for saving.
+    void collect(ModelRef model, States states, const HasName* has);
+    void add_states(const std::vector<NamedTensor>& named, States states, const HasName* has);
+    void add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName* has);
     void add(const std::string& name, const Tensor& value);
 
     std::string_view caller_;
-    const OptimiserState* state_;
     TensorMap tensors_;
     Metadata geometry_;
     std::vector<std::pair<Rng, Tensor>> generators_;
-    std::vector<std::pair<Tensor, Tensor>> frozen_flags_;
-    std::vector<std::size_t> without_moments_;
+    std::vector<SlotFlags> slots_;
 };
 
 }  // namespace fluxnn::detail

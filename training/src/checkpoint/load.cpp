@@ -1,11 +1,12 @@
 #include <charconv>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/output.hpp>
-#include <fluxnn/internal/safetensors.hpp>
 #include <fluxnn/internal/updater.hpp>
 #include <set>
 
 #include "checkpoint/contents.hpp"
+#include "checkpoint/renaming.hpp"
+#include "checkpoint/source.hpp"
 #include "checkpoint/version_1.hpp"
 #include "narrowing.hpp"
 
@@ -17,34 +18,19 @@ namespace {
 
 namespace names = checkpoint_names;
 
-bool is_under(std::string_view name, std::string_view part) {
-    return part.empty() || (name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '.'));
-}
-
-std::string renamed(const std::string& name, const std::vector<Rename>& rules) {
-    for (const auto& [from, to] : rules) {
-        if (is_under(name, from)) {
-            const std::string rest = name.substr(from.empty() ? 0 : std::min(from.size() + 1, name.size()));
-            return text(to, to.empty() || rest.empty() ? "" : ".", rest);
-        }
-    }
-    return name;
-}
-
 /// Checks everything, then reads everything, and only then touches the model.
 class Loading {
 public:
-    Loading(const Input& input, ModelRef model, const OptimiserState* state, const LoadOptions& options)
-        : input_(input),
+    Loading(const Source& source, ModelRef model, CheckpointContents::States states, const LoadOptions& options)
+        : source_(source),
           options_(options),
-          state_(state),
-          header_(read_safetensors_header(input)),
-          version_(checked_version(state != nullptr)),
+          states_(states),
+          version_(checked_version()),
           old_names_(version_ == 1 ? std::optional(Version1Names(model)) : std::nullopt),
-          contents_(model, state, [&](const std::string& name) { return header_.entries.contains(name); }) {
+          contents_(model, states, [&](const std::string& name) { return source.entries.contains(name); }) {
         check_options();
         read_metadata();
-        match_entries(state != nullptr);
+        match_entries();
         find_missing();
         if (options.check_geometry && version_ > 0) {
             compare_geometry();
@@ -53,8 +39,8 @@ public:
 
     Loaded run() {
         if (!refusals_.empty() || (matches_.empty() && !(loaded_.missing.empty() && loaded_.misshapen.empty()))) {
-            input_.fail("it does not fit the model, which is unchanged.",
-                        refusals_.empty() ? "\n  no name and shape match" : refusals_);
+            source_.fail("it does not fit the model, which is unchanged.",
+                         refusals_.empty() ? "\n  no name and shape match" : refusals_);
         }
         std::size_t staged_bytes = 0;
         for (const auto& [destination, values] : stage()) {
@@ -68,8 +54,8 @@ public:
             staged_bytes += byte_count(values);
         }
         contents_.restore();
-        if (version_ == 1 && state_ != nullptr) {
-            state_->updater().share_counts();
+        for (std::size_t i = 0; version_ == 1 && i < states_.size(); ++i) {
+            states_[i].updater().share_counts();
         }
         if (constexpr std::size_t worth_returning = 16 << 20; staged_bytes > worth_returning) {
             release_cached_memory();
@@ -79,15 +65,11 @@ public:
 
 private:
     struct Match {
-        const SafetensorsEntry* entry;
+        std::string stored_name;
         Tensor destination;
     };
 
-    /// What the model calls something that the file has this name for.
-    std::string name_in_model(const std::string& stored) const {
-        const std::string name = renamed(stored, options_.rename);
-        return old_names_ ? old_names_->current(name) : name;
-    }
+    std::string current(const std::string& name) const { return old_names_ ? old_names_->current(name) : name; }
 
     bool is_skipped(std::string_view name) const {
         return std::ranges::any_of(skipped_, [&](const std::string& part) { return is_under(name, part); });
@@ -100,8 +82,11 @@ private:
     }
 
     void check_options() {
+        if (std::ranges::any_of(options_.ignore, &std::string::empty)) {
+            throw ArgumentError("load", "an empty name in .ignore would leave out everything");
+        }
         for (const std::string& part : options_.skip) {
-            skipped_.push_back(old_names_ && !model_has(part) ? old_names_->current(part) : part);
+            skipped_.push_back(model_has(part) ? part : current(part));
             if (part.empty() || !model_has(skipped_.back())) {
                 throw ArgumentError("load", "the model has no part " + quote(part) + " to skip");
             }
@@ -110,25 +95,25 @@ private:
 
     /// 0 if it is absent.
     std::int64_t number(const std::string& key) const {
-        const auto found = header_.metadata.find(key);
-        const std::string_view digits = found == header_.metadata.end() ? "0" : std::string_view(found->second);
+        const auto found = source_.metadata.find(key);
+        const std::string_view digits = found == source_.metadata.end() ? "0" : std::string_view(found->second);
         std::int64_t value = 0;
         const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
         if (error != std::errc() || end != digits.data() + digits.size()) {
-            input_.fail("its metadata is damaged: ", key, " is ", quote(digits));
+            source_.fail("its metadata is damaged: ", key, " is ", quote(digits));
         }
         return value;
     }
 
     /// 0 for a file of another program.
-    std::int64_t checked_version(bool with_state) const {
+    std::int64_t checked_version() const {
         const std::int64_t version = number(names::version);
         if (version > names::current_version) {
-            input_.fail("it has format version ", version, ", but this fluxnn reads up to ", names::current_version,
-                        ". Upgrade fluxnn.");
+            source_.fail("it has format version ", version, ", but this fluxnn reads up to ", names::current_version,
+                         ". Upgrade fluxnn.");
         }
-        if (with_state && !header_.entries.contains(names::generator)) {
-            input_.fail("it holds no optimiser state. Leave out the state to load the weights alone.");
+        if (!states_.empty() && !source_.entries.contains(names::generator)) {
+            source_.fail("it holds no optimiser state. Leave out the state to load the weights alone.");
         }
         return version;
     }
@@ -136,7 +121,7 @@ private:
     void read_metadata() {
         loaded_.step = number(names::step);
         loaded_.position = {number(names::epoch), number(names::batch)};
-        for (const auto& [key, value] : header_.metadata) {
+        for (const auto& [key, value] : source_.metadata) {
             if (!key.starts_with(names::reserved)) {
                 loaded_.metadata.emplace(key, value);
             }
@@ -152,28 +137,31 @@ private:
         }
     }
 
-    void match_entries(bool with_state) {
-        for (const auto& [stored_name, entry] : header_.entries) {
-            const std::string name = name_in_model(stored_name);
-            if ((stored_name.starts_with(names::reserved) && !with_state) || is_skipped(name)) {
+    void match_entries() {
+        for (const auto& [stored_name, entry] : source_.entries) {
+            if ((stored_name.starts_with(names::reserved) && states_.empty()) || is_ignored(stored_name, options_)) {
+                continue;
+            }
+            const std::string name = current(renamed_tensor(stored_name, options_));
+            if (is_skipped(name)) {
                 continue;
             }
             const auto found = contents_.tensors().find(name);
             if (found == contents_.tensors().end()) {
                 if (name != "num_batches_tracked" && !name.ends_with(".num_batches_tracked")) {
-                    note(loaded_.unexpected, "unexpected", name);
+                    note(loaded_.unexpected, "unexpected", name,
+                         name == stored_name ? "" : ", renamed from " + quote(stored_name, 1000));
                 }
                 continue;
             }
             const Tensor& destination = found->second;
             offered_.insert(destination.id());
             const auto kind = [](DType dtype) { return is_floating(dtype) ? DType::float32 : dtype; };
-            if (entry.shape != destination.shape() || !entry.type ||
-                kind(natural_dtype(*entry.type)) != kind(destination.dtype())) {
+            if (entry.shape != destination.shape() || !entry.dtype || kind(*entry.dtype) != kind(destination.dtype())) {
                 note(loaded_.misshapen, "misshapen", name,
-                     text(" is ", entry.type ? entry.dtype : quote(entry.dtype), entry.shape, " in the file, but ",
-                          destination.dtype(), destination.shape(), " in the model"));
-            } else if (!matches_.emplace(name, Match{&entry, destination}).second) {
+                     text(" is ", entry.type_name, entry.shape, " in the ", source_.kind, ", but ", destination.dtype(),
+                          destination.shape(), " in the model"));
+            } else if (!matches_.emplace(name, Match{stored_name, destination}).second) {
                 throw ArgumentError("load", "renaming gives two of the file's tensors the name " + quote(name));
             }
         }
@@ -192,9 +180,9 @@ private:
     void compare_geometry() {
         const std::string_view prefix = names::geometry;
         std::map<std::string, std::array<std::string, 2>> layers;
-        for (const auto& [key, geometry] : header_.metadata) {
-            if (key.starts_with(prefix)) {
-                layers[name_in_model(key.substr(prefix.size()))][0] = geometry;
+        for (const auto& [key, geometry] : source_.metadata) {
+            if (key.starts_with(prefix) && !is_ignored(key.substr(prefix.size()), options_)) {
+                layers[current(renamed_layer(key.substr(prefix.size()), options_))][0] = geometry;
             }
         }
         for (const auto& [layer, geometry] : contents_.geometry()) {
@@ -210,11 +198,11 @@ private:
         }
     }
 
-    Tensor read_values(const std::string& name, const SafetensorsEntry& entry, DType dtype) const {
-        const Tensor stored = read_entry(input_, entry, natural_dtype(*entry.type));
+    Tensor read_values(const std::string& name, const std::string& stored_name, DType dtype) const {
+        const Tensor stored = source_.read(stored_name);
         if (const std::optional<double> value = value_too_large(stored, dtype)) {
-            input_.fail(quote(name), " holds ", *value, ", which is too large for ", dtype,
-                        ". The model is unchanged; load into f64(model) instead.");
+            source_.fail(quote(name), " holds ", *value, ", which is too large for ", dtype,
+                         ". The model is unchanged; load into f64(model) instead.");
         }
         return stored.dtype() == dtype ? stored : copy_of(stored, dtype, Layout::channels_first);
     }
@@ -229,24 +217,23 @@ private:
             if (!has_data(destination)) {
                 continue;
             }
-            const Tensor values = read_values(name, *match.entry, destination.dtype());
+            const Tensor values = read_values(name, match.stored_name, destination.dtype());
             const auto [first, is_new] =
                 first_by_id.emplace(destination.id(), std::pair{std::string_view(name), values});
             if (is_new) {
                 const bool direct = destination.device() == Device::cpu() || is_dense(destination);
                 staged.emplace_back(destination, direct ? values : copy_to_device(values, destination.device()));
             } else if (HostBytes("load", values).view() != HostBytes("load", first->second.second).view()) {
-                input_.fail(quote(first->second.first), " and ", quote(name),
-                            " differ, but are one shared parameter in the model");
+                source_.fail(quote(first->second.first), " and ", quote(name),
+                             " differ, but are one shared parameter in the model");
             }
         }
         return staged;
     }
 
-    const Input& input_;
+    const Source& source_;
     const LoadOptions& options_;
-    const OptimiserState* state_;
-    SafetensorsHeader header_;
+    CheckpointContents::States states_;
     std::int64_t version_;
     std::optional<Version1Names> old_names_;
     CheckpointContents contents_;
@@ -259,20 +246,24 @@ private:
 
 }  // namespace
 
-Loaded load(const std::filesystem::path& path, ModelRef model, const LoadOptions& options) {
-    return Loading(Input(path), model, nullptr, options).run();
+Loaded load(const std::filesystem::path& path, AnyModel model, const LoadOptions& options) {
+    return Loading(FileSource(path), model.ref, {}, options).run();
 }
 
-Loaded load(const std::filesystem::path& path, ModelRef model, const OptimiserState& state) {
-    return Loading(Input(path), model, &state, {}).run();
+Loaded load(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states) {
+    return Loading(FileSource(path), model.ref, states.list, {}).run();
 }
 
-Loaded load(std::span<const std::byte> bytes, ModelRef model, const LoadOptions& options) {
-    return Loading(Input(bytes), model, nullptr, options).run();
+Loaded load(std::span<const std::byte> bytes, AnyModel model, const LoadOptions& options) {
+    return Loading(FileSource(bytes), model.ref, {}, options).run();
 }
 
-Loaded load(std::span<const std::byte> bytes, ModelRef model, const OptimiserState& state) {
-    return Loading(Input(bytes), model, &state, {}).run();
+Loaded load(std::span<const std::byte> bytes, AnyModel model, const OptimiserStates& states) {
+    return Loading(FileSource(bytes), model.ref, states.list, {}).run();
+}
+
+Loaded load(const TensorMap& tensors, AnyModel model, const LoadOptions& options) {
+    return Loading(MapSource(tensors), model.ref, {}, options).run();
 }
 
 }  // namespace fluxnn

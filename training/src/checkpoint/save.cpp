@@ -29,12 +29,13 @@ void save_contents(const std::filesystem::path& path, const detail::CheckpointCo
 
 }  // namespace
 
-void save(const std::filesystem::path& path, ModelRef model, const SaveOptions& options) {
-    save_contents(path, {model, nullptr}, options);
+void save(const std::filesystem::path& path, AnyModel model, const SaveOptions& options) {
+    save_contents(path, {model.ref, {}}, options);
 }
 
-void save(const std::filesystem::path& path, ModelRef model, const OptimiserState& state, const SaveOptions& options) {
-    save_contents(path, {model, &state}, options);
+void save(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states,
+          const SaveOptions& options) {
+    save_contents(path, {model.ref, states.list}, options);
 }
 
 }  // namespace fluxnn

@@ -37,7 +37,7 @@ Version1Names::Version1Names(ModelRef model) {
 std::string Version1Names::current(const std::string& name) const {
     std::size_t start = 0;
     for (const std::string& prefix :
-         {std::string(checkpoint_names::optimiser), std::string(checkpoint_names::generator) + '.'}) {
+         {std::string(checkpoint_names::optimiser) + '.', std::string(checkpoint_names::generator) + '.'}) {
         start = name.starts_with(prefix) ? prefix.size() : start;
     }
     // The longest path that is an entry's, since maps nest.

@@ -2,8 +2,10 @@
 #include <fluxnn/internal/os/fork.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include "data/collator.hpp"
 #include "data/prefetcher.hpp"
 #include "data/rows.hpp"
+#include "data/weighted_sampler.hpp"
 
 namespace fluxnn::detail {
 
@@ -20,9 +22,12 @@ struct Loader::State {
         if (count < 0) {
             throw ArgumentError("DataLoader", text("the dataset's size() is ", count));
         }
-        if (!options.seed && (options.shuffle || dataset.is_random)) {
-            options.seed = Rng().bits();
+        if (!options.weights.is_none()) {
+            count = sampler.emplace(count, options).samples();
+        } else if (options.samples) {
+            throw ArgumentError("DataLoader", ".samples needs .weights to draw by");
         }
+        options.seed = seed_if(options.shuffle || dataset.is_random || sampler, options.seed);
     }
 
     Index batches() const {
@@ -31,8 +36,9 @@ struct Loader::State {
 
     std::vector<Tensor> parts;  // empty when there is a dataset
     ErasedDataset dataset;
-    Index count;
+    Index count;  // of observations in an epoch
     DataLoaderOptions options;
+    std::optional<WeightedSampler> sampler;
 
     /// A pass that was left early was an epoch all the same.
     void end_pass() {
@@ -65,8 +71,9 @@ public:
 
     void prepare() {
         const DataLoaderOptions& options = state_->options;
-        order_ = observation_order(state_->count, RandomUse::batch_order, options.shuffle ? options.seed : std::nullopt,
-                                   next_.epoch);
+        order_ = state_->sampler ? state_->sampler->order(*options.seed, next_.epoch)
+                                 : observation_order(state_->count, RandomUse::batch_order,
+                                                     options.shuffle ? options.seed : std::nullopt, next_.epoch);
         if (state_->parts.empty() && options.workers > 0) {
             prefetcher_ = std::make_unique<Prefetcher>([this](Index batch) { return make(batch); }, next_.batch,
                                                        state_->batches(), options.workers);
@@ -111,50 +118,24 @@ private:
     std::vector<Tensor> make(Index batch) const {
         const Index first = batch * state_->options.batchsize;
         const auto rows = std::span(order_).subspan(first, std::min(state_->options.batchsize, state_->count - first));
-        if (state_->parts.empty()) {
-            return stacked(rows);
+        if (!state_->parts.empty()) {
+            return take_parts(state_->parts, rows);
         }
-        std::vector<Tensor> parts;
-        parts.reserve(state_->parts.size());
-        for (const Tensor& part : state_->parts) {
-            parts.push_back(take_rows(part, rows));
+        const ErasedDataset& dataset = state_->dataset;
+        Collator collator(rows);
+        for (Index i = 0; i < std::ssize(rows); ++i) {
+            // A sampler may draw a row twice, and its place in the epoch tells the two apart.
+            const Rng rng = generator_of(state_->sampler ? first + i : rows[i]);
+            collator.add(dataset.observe(dataset.object.get(), rows[i], rng));
         }
-        return parts;
+        return collator.finish();
     }
 
     /// Depends on the seed, the epoch and the observation alone, so not on threads or on where a run resumed.
-    Rng generator_of(Index row) const {
+    Rng generator_of(Index observation) const {
         const Rng source = generator_for(RandomUse::observation, state_->options.seed.value_or(0));
-        source.advance(static_cast<std::uint64_t>(next_.epoch) * state_->count + row);
+        source.advance(static_cast<std::uint64_t>(next_.epoch) * state_->count + observation);
         return Rng(source.bits());
-    }
-
-    std::vector<Tensor> stacked(std::span<const Index> rows) const {
-        const ErasedDataset& dataset = state_->dataset;
-        std::vector<Tensor> parts;
-        for (Index slot = 0; slot < std::ssize(rows); ++slot) {
-            const std::vector<Tensor> observed =
-                dataset.observe(dataset.object.get(), rows[slot], generator_of(rows[slot]));
-            for (std::size_t i = 0; i < observed.size(); ++i) {
-                const Tensor& value = observed[i];
-                if (slot == 0) {
-                    Shape shape = value.shape();
-                    shape.insert(0, std::ssize(rows));
-                    parts.push_back(empty(shape, value.dtype(), value.device()));
-                }
-                const Tensor& part = parts[i];
-                if (value.shape() != part.shape().from(1) || value.dtype() != part.dtype()) {
-                    throw ShapeError("DataLoader", text("cannot put observation ", rows[slot], ", which is ",
-                                                        value.dtype(), value.shape(), ", in a batch with observation ",
-                                                        rows[0], ", which is ", part.dtype(), part.shape().from(1)));
-                }
-                if (has_data(part) && !has_data(value)) {
-                    throw DeviceError("DataLoader", text("observation ", rows[slot], " has a shape but no values"));
-                }
-                copyto(strided_view(part, value.shape(), part.strides().from(1), slot * part.strides()[0]), value);
-            }
-        }
-        return parts;
     }
 
     std::shared_ptr<Loader::State> state_;

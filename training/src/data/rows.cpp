@@ -2,22 +2,14 @@
 
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/text.hpp>
-#include <fluxnn/observations.hpp>
+#include <fluxnn/mapobs.hpp>
+#include <fluxnn/shapes.hpp>
 
 #include <cmath>
 #include <cstring>
 
 namespace fluxnn::detail {
-
-std::vector<Index> observation_order(Index count, RandomUse use, std::optional<std::uint64_t> seed, Index epoch) {
-    if (seed) {
-        // Shuffles of different lengths from the same numbers would be alike, as when a part is split again.
-        const Rng rng = generator_for(use, *seed, count);
-        rng.advance(epoch);
-        return randperm(count, {.rng = rng}).to_vector<Index>();
-    }
-    return arange(count).to_vector<Index>();
-}
+namespace {
 
 Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
     Shape shape = x.shape();
@@ -46,6 +38,50 @@ Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
     return result;
 }
 
+void check_observation(std::string_view caller, Index count, Index index) {
+    if (index < 0 || index >= count) {
+        throw ArgumentError(caller, text("there are ", count, " observations, so none at index ", index));
+    }
+}
+
+}  // namespace
+
+std::vector<Index> observation_order(Index count, RandomUse use, std::optional<std::uint64_t> seed, Index epoch) {
+    if (seed) {
+        // Shuffles of different lengths from the same numbers would be alike, as when a part is split again.
+        const Rng rng = generator_for(use, *seed, count);
+        rng.advance(epoch);
+        return randperm(count, {.rng = rng}).to_vector<Index>();
+    }
+    return arange(count).to_vector<Index>();
+}
+
+std::optional<std::uint64_t> seed_if(bool needed, std::optional<std::uint64_t> given) {
+    if (!needed) {
+        return std::nullopt;
+    }
+    return given ? *given : Rng().bits();
+}
+
+std::vector<Tensor> take_parts(const std::vector<Tensor>& parts, std::span<const Index> rows) {
+    std::vector<Tensor> taken;
+    taken.reserve(parts.size());
+    for (const Tensor& part : parts) {
+        taken.push_back(take_rows(part, rows));
+    }
+    return taken;
+}
+
+std::vector<Tensor> observation_at(const std::vector<Tensor>& parts, Index index) {
+    check_observation("mapobs", parts.front().shape()[0], index);
+    std::vector<Tensor> views;
+    views.reserve(parts.size());
+    for (const Tensor& part : parts) {
+        views.push_back(selectdim(part, 0, index));
+    }
+    return views;
+}
+
 Index observation_count(std::string_view caller, const std::vector<Tensor>& parts) {
     if (parts.empty()) {
         throw ArgumentError(caller, "expected at least one tensor");
@@ -64,9 +100,7 @@ Index observation_count(std::string_view caller, const std::vector<Tensor>& part
 }
 
 Index subset_index(const std::vector<Index>& indices, Index index) {
-    if (index < 0 || index >= std::ssize(indices)) {
-        throw ArgumentError("Subset", text("there are ", indices.size(), " observations, so none at index ", index));
-    }
+    check_observation("Subset", std::ssize(indices), index);
     return indices[index];
 }
 
@@ -74,11 +108,8 @@ std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions&
     if (std::isnan(options.at) || options.at <= 0 || options.at >= 1) {
         throw ArgumentError("splitobs", text("expected a fraction between 0 and 1 for .at, got ", options.at));
     }
-    std::optional<std::uint64_t> seed;
-    if (options.shuffle) {
-        seed = options.seed ? *options.seed : Rng().bits();
-    }
-    const std::vector<Index> order = observation_order(count, RandomUse::split, seed, 0);
+    const std::vector<Index> order =
+        observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
     const auto middle = order.begin() + std::llround(options.at * static_cast<double>(count));
     return allocating("splitobs", [&] {
         return std::array{std::vector(order.begin(), middle), std::vector(middle, order.end())};

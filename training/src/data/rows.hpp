@@ -1,4 +1,4 @@
-// Choosing observations, and copying them into batches.
+// The order in which observations come.
 #pragma once
 
 #include <fluxnn/internal/random_uses.hpp>
@@ -11,7 +11,7 @@ namespace fluxnn::detail {
 /// 0 to count - 1: in order without a seed, else shuffled as a pure function of the arguments.
 std::vector<Index> observation_order(Index count, RandomUse use, std::optional<std::uint64_t> seed, Index epoch);
 
-/// A copy of these rows of `x`, on its device and in its layout.
-Tensor take_rows(const Tensor& x, std::span<const Index> rows);
+/// Nothing unless a seed is `needed`: then the given one, or else a draw from the default generator.
+std::optional<std::uint64_t> seed_if(bool needed, std::optional<std::uint64_t> given);
 
 }  // namespace fluxnn::detail

@@ -7,48 +7,67 @@
 
 #include <cmath>
 
+#include "loop/verdicts.hpp"
+
 namespace fluxnn {
 
 using namespace detail;
 
-double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options) {
+std::vector<Index> detail::read_classes(std::string_view caller, const Tensor& x, Index classes) {
+    check_readable(caller, x);
+    std::vector<Index> found;
+    for (const double value : x.to_vector<double>()) {
+        if (value < 0 || value >= static_cast<double>(classes) || value != std::floor(value)) {
+            throw ArgumentError(
+                caller, text("class ", value, " is out of range: there are ", classes, " classes, counted from 0"));
+        }
+        found.push_back(static_cast<Index>(value));
+    }
+    return found;
+}
+
+Verdicts detail::judge(std::string_view caller, const Tensor& scores, const Tensor& target, Index axis) {
     const PauseRecording pause;
-    check_readable("accuracy", scores);
-    const Index axis = checked_axis("accuracy", options.axis, scores.rank());
+    check_readable(caller, scores);
+    axis = checked_axis(caller, axis, scores.rank());
     Shape samples = scores.shape();
     samples.erase(axis);
     const bool one_hot = target.shape() == scores.shape();
     if (!one_hot) {
         if (target.shape() != samples) {
-            throw ShapeError("accuracy",
+            throw ShapeError(caller,
                              text("for scores of shape ", scores.shape(), " expected classes of shape ", samples,
                                   " or a one-hot target shaped like the scores, got shape ", target.shape()));
         }
-        check_dtype("accuracy", "the classes", target, DType::int64);
+        check_dtype(caller, "the classes", target, DType::int64);
     }
     if (element_count(samples) == 0) {
-        return 0;
+        return {};
     }
     const Index classes = scores.shape()[axis];
     if (classes < 2) {
-        throw ShapeError("accuracy", text("expected at least 2 classes on axis ", axis, ", got shape ", scores.shape(),
-                                          ". For a single logit, compare logits > 0 with the target."));
+        throw ShapeError(caller, text("expected at least 2 classes on axis ", axis, ", got shape ", scores.shape(),
+                                      ". For a single logit, compare logits > 0 with the target."));
     }
     if (one_hot && !(min(max(target, axis)).item<double>() > 0)) {
-        throw ArgumentError("accuracy", "the one-hot target of a sample holds NaN or marks no class");
+        throw ArgumentError(caller, "the one-hot target of a sample holds NaN or marks no class");
     }
-    const std::vector<Index> wanted = (one_hot ? argmax(target, axis) : target).to_vector<Index>();
-    const std::vector<Index> chosen = argmax(scores, axis).to_vector<Index>();
+    Verdicts verdicts{read_classes(caller, one_hot ? argmax(target, axis) : target, classes),
+                      argmax(scores, axis).to_vector<Index>()};
     const std::vector<double> highest = max(scores, axis).to_vector<double>();
+    for (std::size_t i = 0; i < highest.size(); ++i) {
+        verdicts.chosen[i] = std::isnan(highest[i]) ? Verdicts::none : verdicts.chosen[i];
+    }
+    return verdicts;
+}
+
+double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options) {
+    const auto [wanted, chosen] = judge("accuracy", scores, target, options.axis);
     double right = 0;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
-        if (wanted[i] < 0 || wanted[i] >= classes) {
-            throw ArgumentError("accuracy", text("class ", wanted[i], " is out of range: there are ", classes,
-                                                 " classes, counted from 0"));
-        }
-        right += chosen[i] == wanted[i] && !std::isnan(highest[i]) ? 1 : 0;
+        right += chosen[i] == wanted[i] ? 1 : 0;
     }
-    return right / static_cast<double>(wanted.size());
+    return wanted.empty() ? 0 : right / static_cast<double>(wanted.size());
 }
 
 EarlyStopping::EarlyStopping(Integer delay, const EarlyStoppingOptions& options)

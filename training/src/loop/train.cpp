@@ -12,7 +12,7 @@ TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches,
 
 StepCore& TrainPass::begin_step() {
     if (options_.schedule) {
-        adjust(state_, (*options_.schedule)(options_.first_step + steps_));
+        rescale(state_, (*options_.schedule)(options_.first_step + steps_));
     }
     return core_;
 }

@@ -64,14 +64,7 @@ bool can_throw(const Stage& stage) { return stage.custom.apply || stage.numbers.
 
 void mark_written(const Updater::Slot& slot) {
     mark_overwritten(slot.parameter);
-    for (const UpdateItem& item : slot.items) {
-        for (const Tensor* array : {&item.first_moment, &item.second_moment}) {
-            if (!array->is_none()) {
-                mark_overwritten(*array);
-            }
-        }
-    }
-    for (const RuleArrays& arrays : slot.custom) {
+    for (const RuleArrays& arrays : slot.arrays) {
         for (const auto& [name, array] : arrays) {
             mark_overwritten(array);
         }
@@ -172,18 +165,13 @@ std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
         at_risk = can_throw(stages()[stage]) ? stage : at_risk;
     }
     std::vector<std::pair<Tensor, Tensor>> copies;
-    const auto keep = [&](const Tensor& array) {
-        if (!array.is_none()) {
-            copies.emplace_back(array, row_major_copy(array));
-        }
-    };
+    const auto keep = [&](const Tensor& array) { copies.emplace_back(array, row_major_copy(array)); };
     for (std::size_t stage = 0; stage < at_risk; ++stage) {
         for (const Slot& slot : slots_) {
-            const UpdateItem& item = slot.items[stage];
-            keep(item.first_moment);
-            keep(item.second_moment);
-            keep(stages()[stage].moments.empty() ? Tensor() : item.numbers);
-            for (const auto& [name, array] : slot.custom[stage]) {
+            if (!stages()[stage].moments.empty()) {
+                keep(slot.items[stage].numbers);
+            }
+            for (const auto& [name, array] : slot.arrays[stage]) {
                 keep(array);
             }
         }
@@ -191,9 +179,22 @@ std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
     return copies;
 }
 
+/// Adam's kernel, given no elements, counts a step behind the gate and derives the rate and the correction.
+void Updater::count_steps(std::size_t stage) const {
+    for (const Batch& batch : batches_) {
+        const Tensor nothing = empty({0}, DType::float32, batch.device);
+        std::vector<UpdateItem> counts;
+        for (const UpdateItem& item : batch.stages[stage]) {
+            counts.push_back({.parameter = nothing, .numbers = item.numbers, .gate = item.gate});
+        }
+        launch("count steps", UpdateRule::adam, counts);
+    }
+}
+
 /// Computes everything first. Kernels then store it, so that a fault or a closed gate stops this stage like any other.
-void Updater::run_custom_stage(std::size_t stage) {
-    const ErasedRule& rule = stages()[stage].custom;
+void Updater::run_stage_of_ops(std::size_t stage) {
+    const Stage& rule = stages()[stage];
+    const std::string& caller = rule.custom.description;
     const PauseRecording pause;
     std::vector<std::vector<UpdateItem>> stores;
     for (const Batch& batch : batches_) {
@@ -201,41 +202,46 @@ void Updater::run_custom_stage(std::size_t stage) {
         for (std::size_t i = 0; i < batch.stages[stage].size(); ++i) {
             const Slot& slot = slots_[batch.slots[i]];
             const UpdateItem& item = batch.stages[stage][i];
-            RuleArrays arrays = slot.custom[stage];
-            items[i].gradient = rule.apply(arrays, item.parameter, item.gradient);
-            check_fits(rule.description, "the change", items[i].gradient, item.parameter, slot.path);
+            RuleArrays arrays = slot.arrays[stage];
+            items[i].gradient =
+                rule.composed ? rule.composed(arrays, item) : rule.custom.apply(arrays, item.parameter, item.gradient);
+            check_fits(caller, "the change", items[i].gradient, item.parameter, slot.path);
             items[i].gradient = owned(std::move(items[i].gradient));
             for (auto& [name, value] : arrays) {
-                if (!slot.custom[stage].contains(name)) {
-                    throw ArgumentError(rule.description, text("apply uses \"", name, "\", which init did not give"));
+                if (!slot.arrays[stage].contains(name)) {
+                    throw ArgumentError(caller, text("apply uses \"", name, "\", which init did not give"));
                 }
-                const Tensor& array = slot.custom[stage].at(name);
-                check_fits(rule.description, name, value, array, slot.path);
+                const Tensor& array = slot.arrays[stage].at(name);
+                check_fits(caller, name, value, array, slot.path);
                 if (value.id() != array.id() && has_data(array)) {
                     items.push_back({array, owned(std::move(value)), array, {}, {}, item.numbers, item.gate});
                 }
             }
         }
     }
-    for (std::size_t i = 0; stage == checked_stage(stages()) && i < stores.size(); ++i) {
+    for (std::size_t i = 0; rule.custom.apply && stage == checked_stage(stages()) && i < stores.size(); ++i) {
         check_gradients(std::span(stores[i]).first(batches_[i].given), batches_[i].paths);
     }
     for (const std::vector<UpdateItem>& items : stores) {
-        launch("update", UpdateRule::pass, items);
+        launch((*stage_names_)[stage].c_str(), UpdateRule::pass, items);
     }
 }
 
 void Updater::run_stage(std::size_t stage) {
-    if (stages()[stage].custom.apply) {
-        run_custom_stage(stage);
-        return;
-    }
-    for (std::size_t i = 0; stage == checked_stage(stages()) && i < batches_.size(); ++i) {
+    const Stage& rule = stages()[stage];
+    for (std::size_t i = 0; !rule.custom.apply && stage == checked_stage(stages()) && i < batches_.size(); ++i) {
         check_gradients(std::span(batches_[i].stages[stage]).first(batches_[i].given), batches_[i].paths);
     }
-    for (const Batch& batch : batches_) {
-        launch((*stage_names_)[stage].c_str(), stages()[stage].rule, batch.stages[stage]);
+    if (rule.has_kernel()) {
+        for (const Batch& batch : batches_) {
+            launch((*stage_names_)[stage].c_str(), rule.rule, batch.stages[stage]);
+        }
+        return;
     }
+    if (rule.field("steps") != nullptr) {
+        count_steps(stage);
+    }
+    run_stage_of_ops(stage);
 }
 
 const std::shared_ptr<Planner>& Updater::planner() {

@@ -1,7 +1,6 @@
-#include <fluxnn/internal/recipe.hpp>
-#include <fluxnn/internal/text.hpp>
-
 #include <cmath>
+
+#include "optimise/builder.hpp"
 
 namespace fluxnn {
 
@@ -19,69 +18,23 @@ void detail::check_number(std::string_view caller, std::string_view name, double
 
 namespace {
 
-/// Checks a built-in rule's arguments, and collects its stage and its constructor call.
-class Builder {
-public:
-    Builder(const char* name, UpdateRule rule, std::vector<std::string_view> moments = {})
-        : stage_{.name = name, .rule = rule, .moments = std::move(moments)} {}
-
-    Builder& argument(NumberField field, double value) {
-        arguments_ = text(value);
-        return number(field, value);
-    }
-    Builder& eta(double value) { return argument({"eta", &UpdateNumbers::eta}, value); }
-    Builder& rho(double value) { return option({"rho", &UpdateNumbers::rho}, value, MomentumOptions().rho); }
-    Builder& eps(double value) { return option({"eps", &UpdateNumbers::eps}, value, AdamOptions().eps); }
-    Builder& beta(std::array<double, 2> value) {
-        show(value != AdamOptions().beta, text("beta = {", value[0], ", ", value[1], "}"));
-        return number({"beta1", &UpdateNumbers::beta1}, value[0]).number({"beta2", &UpdateNumbers::beta2}, value[1]);
-    }
-    Builder& option(NumberField field, double value, double usual) {
-        return show(value != usual, text(field.name, " = ", value)).number(field, value);
-    }
-    Builder& counts_steps() { return number({"steps", &UpdateNumbers::steps}, 0); }
-    Builder& notes_use() { return number({"used", &UpdateNumbers::used}, 0); }
-    Builder& fixed(double UpdateNumbers::*member, double value) {
-        stage_.numbers.*member = value;
-        return *this;
-    }
-    Builder& show(bool unusual, const std::string& option) {
-        options_ += unusual ? (options_.empty() ? "." : ", .") + option : "";
-        return *this;
-    }
-
-    Recipe recipe(double initial_moment = 0) {
-        stage_.initial_moment = initial_moment;
-        const std::string options = options_.empty() ? "" : (arguments_.empty() ? "{" : ", {") + options_ + "}";
-        return {text(stage_.name, "(", arguments_, options, ")"), {stage_}};
-    }
-
-private:
-    Builder& number(NumberField field, double value) {
-        check_number(stage_.name, field.name, value);
-        stage_.fields.push_back(field);
-        return fixed(field.member, value);
-    }
-
-    Stage stage_;
-    std::string arguments_;
-    std::string options_;
-};
-
-constexpr NumberField lambda_field{"lambda", &UpdateNumbers::lambda};
-
 Recipe adam_like(const char* name, UpdateRule rule, std::string_view second, double eta, const AdamOptions& options) {
-    return Builder(name, rule, {"mean", second}).eta(eta).beta(options.beta).eps(options.eps).counts_steps().recipe();
+    return Builder(name, rule, {{"mean"}, {second}})
+        .eta(eta)
+        .beta(options.beta)
+        .eps(options.eps)
+        .counts_steps()
+        .recipe();
 }
 
 Recipe rmsprop(double eta, const RMSPropOptions& options) {
-    Builder builder = options.centred ? Builder("RMSProp", UpdateRule::centred_rmsprop, {"mean_square", "mean"})
-                                      : Builder("RMSProp", UpdateRule::rmsprop, {"mean_square"});
+    Builder builder = options.centred ? Builder("RMSProp", UpdateRule::centred_rmsprop, {{"mean_square"}, {"mean"}})
+                                      : Builder("RMSProp", UpdateRule::rmsprop, {{"mean_square"}});
     return builder.eta(eta).rho(options.rho).eps(options.eps).show(options.centred, "centred = true").recipe();
 }
 
 Recipe adamw(double eta, const AdamWOptions& options) {
-    Builder builder("AdamW", UpdateRule::adam, {"mean", "mean_square"});
+    Builder builder("AdamW", UpdateRule::adam, {{"mean"}, {"mean_square"}});
     builder.eta(eta).beta(options.beta).option(lambda_field, options.lambda, 0).eps(options.eps).counts_steps();
     builder.fixed(&UpdateNumbers::coupled, options.couple ? 1 : 0).show(!options.couple, "couple = false");
     return builder.recipe();
@@ -102,7 +55,7 @@ Recipe accum_grad(Index n) {
     if (n < 1) {
         throw ArgumentError("AccumGrad", text("n must be at least 1, got ", n));
     }
-    Builder builder("AccumGrad", UpdateRule::accum_grad, {"mean"});
+    Builder builder("AccumGrad", UpdateRule::accum_grad, {{"mean"}});
     Recipe recipe = builder.counts_steps().notes_use().fixed(&UpdateNumbers::period, static_cast<double>(n)).recipe();
     recipe.description = text("AccumGrad(", n, ")");
     return recipe;
@@ -143,10 +96,10 @@ std::ostream& operator<<(std::ostream& out, const Optimiser& rule) { return out 
 Descent::Descent(double eta) : Optimiser(Builder("Descent", UpdateRule::descent).eta(eta).recipe()) {}
 
 Momentum::Momentum(double eta, const MomentumOptions& options)
-    : Optimiser(Builder("Momentum", UpdateRule::momentum, {"velocity"}).eta(eta).rho(options.rho).recipe()) {}
+    : Optimiser(Builder("Momentum", UpdateRule::momentum, {{"velocity"}}).eta(eta).rho(options.rho).recipe()) {}
 
 Nesterov::Nesterov(double eta, const MomentumOptions& options)
-    : Optimiser(Builder("Nesterov", UpdateRule::nesterov, {"velocity"}).eta(eta).rho(options.rho).recipe()) {}
+    : Optimiser(Builder("Nesterov", UpdateRule::nesterov, {{"velocity"}}).eta(eta).rho(options.rho).recipe()) {}
 
 RMSProp::RMSProp(double eta, const RMSPropOptions& options) : Optimiser(rmsprop(eta, options)) {}
 
@@ -162,17 +115,17 @@ AdaMax::AdaMax(double eta, const AdamOptions& options)
     : Optimiser(adam_like("AdaMax", UpdateRule::adamax, "maximum", eta, options)) {}
 
 AdaGrad::AdaGrad(double eta, const AdaGradOptions& options)
-    : Optimiser(Builder("AdaGrad", UpdateRule::adagrad, {"sum_square"}).eta(eta).eps(options.eps).recipe(options.eps)) {
-}
+    : Optimiser(
+          Builder("AdaGrad", UpdateRule::adagrad, {{"sum_square", options.eps}}).eta(eta).eps(options.eps).recipe()) {}
 
 AdaDelta::AdaDelta(const AdaDeltaOptions& options)
-    : Optimiser(Builder("AdaDelta", UpdateRule::adadelta, {"mean_square", "mean_square_change"})
+    : Optimiser(Builder("AdaDelta", UpdateRule::adadelta, {{"mean_square"}, {"mean_square_change"}})
                     .rho(options.rho)
                     .eps(options.eps)
                     .recipe()) {}
 
 Lion::Lion(double eta, const LionOptions& options)
-    : Optimiser(Builder("Lion", UpdateRule::lion, {"mean"}).eta(eta).beta(options.beta).recipe()) {}
+    : Optimiser(Builder("Lion", UpdateRule::lion, {{"mean"}}).eta(eta).beta(options.beta).recipe()) {}
 
 WeightDecay::WeightDecay(double lambda)
     : Optimiser(Builder("WeightDecay", UpdateRule::weight_decay).argument(lambda_field, lambda).recipe()) {}

@@ -1,3 +1,4 @@
+#include <fluxnn/creation.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/schedules.hpp>
@@ -17,16 +18,18 @@ double ease(double from, double to, double elapsed, double duration) {
 }
 
 struct Option {
-    const char* name;
-    double value;
-    double usual;
+    template <class T>
+    Option(const char* name, T value, std::type_identity_t<T> usual)
+        : words(value != usual ? text(std::boolalpha, '.', name, " = ", value) : "") {}
+
+    std::string words;
 };
 
 /// ", {.name = value}", with the options that are not at their defaults.
 std::string shown(std::initializer_list<Option> options) {
     std::string list;
-    for (const auto& [name, value, usual] : options) {
-        list += value != usual ? text(list.empty() ? ", {." : ", .", name, " = ", value) : "";
+    for (const Option& option : options) {
+        list += option.words.empty() ? "" : (list.empty() ? ", {" : ", ") + option.words;
     }
     return list.empty() ? list : list + '}';
 }
@@ -98,6 +101,51 @@ OneCycle::OneCycle(double peak, Integer steps, const OneCycleOptions& options)
     if (!(options.rise >= 0) || options.rise >= 1) {
         throw ArgumentError("OneCycle", text("rise must be in [0, 1), got ", options.rise));
     }
+}
+
+ReduceOnPlateau::ReduceOnPlateau(double eta, const ReduceOnPlateauOptions& options)
+    : eta(full({}, eta, {.dtype = DType::float64})),
+      best(full({}, options.maximise ? -HUGE_VAL : HUGE_VAL, {.dtype = DType::float64})),
+      waited(zeros({}, {.dtype = DType::int64})),
+      resting(zeros({}, {.dtype = DType::int64})),
+      options_(options) {
+    check_not_negative("ReduceOnPlateau", "eta", eta);
+    check_at_least("ReduceOnPlateau", "patience", options.patience, 0);
+    check_not_negative("ReduceOnPlateau", "threshold", options.threshold);
+    check_at_least("ReduceOnPlateau", "cooldown", options.cooldown, 0);
+    check_not_negative("ReduceOnPlateau", "minimum", options.minimum);
+    if (!(options.factor > 0) || options.factor >= 1) {
+        throw ArgumentError("ReduceOnPlateau", text("factor must be in (0, 1), got ", options.factor));
+    }
+}
+
+double ReduceOnPlateau::operator()(double score) {
+    const auto set = [](const Tensor& buffer, Scalar value) { copyto(buffer, full_like(buffer, value)); };
+    const auto to_beat = best.item<double>();
+    const double margin = std::isfinite(to_beat) ? options_.threshold * std::abs(to_beat) : 0;
+    const bool improved = options_.maximise ? score > to_beat + margin : score < to_beat - margin;
+    const auto rest = resting.item<Index>();
+    const Index bad_scores = improved || rest > 0 ? 0 : waited.item<Index>() + 1;
+    const bool falls = bad_scores > options_.patience;
+    set(best, improved ? score : to_beat);
+    set(waited, falls ? 0 : bad_scores);
+    set(resting, falls ? options_.cooldown : rest > 0 ? rest - 1 : 0);
+    if (const auto rate = eta.item<double>(); falls && rate > options_.minimum) {
+        set(eta, std::max(rate * options_.factor, options_.minimum));
+    }
+    return eta.item<double>();
+}
+
+std::string ReduceOnPlateau::describe() const {
+    const ReduceOnPlateauOptions usual;
+    return text("ReduceOnPlateau(", eta.item<double>(),
+                shown({{"factor", options_.factor, usual.factor},
+                       {"patience", options_.patience, usual.patience},
+                       {"threshold", options_.threshold, usual.threshold},
+                       {"cooldown", options_.cooldown, usual.cooldown},
+                       {"minimum", options_.minimum, usual.minimum},
+                       {"maximise", options_.maximise, usual.maximise}}),
+                ")");
 }
 
 }  // namespace fluxnn

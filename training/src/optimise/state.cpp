@@ -22,13 +22,6 @@ Tensor number_table(const UpdateNumbers& numbers, Index rows, Device device) {
     return copy_to_device(table, device);
 }
 
-/// One number of a row, and with a length in `shape` the same number of the rows that follow.
-Tensor number_view(const Tensor& row, NumberField field, const Shape& shape) {
-    static constexpr UpdateNumbers any;
-    const auto bytes = reinterpret_cast<const char*>(&(any.*field.member)) - reinterpret_cast<const char*>(&any);
-    return strided_view(row, shape, Ints::filled(shape.size(), row_length), bytes / Index{sizeof(double)});
-}
-
 RuleArrays initial_arrays(const Stage& stage, const Tensor& parameter) {
     const PauseRecording pause;
     RuleArrays arrays = stage.custom.init(parameter);
@@ -76,6 +69,12 @@ void check_apart(const std::vector<Updater::Slot>& slots) {
 
 }  // namespace
 
+Tensor number_view(const Tensor& row, double UpdateNumbers::*number, const Shape& shape) {
+    static constexpr UpdateNumbers any;
+    const auto bytes = reinterpret_cast<const char*>(&(any.*number)) - reinterpret_cast<const char*>(&any);
+    return strided_view(row, shape, Ints::filled(shape.size(), row_length), bytes / Index{sizeof(double)});
+}
+
 Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
     for (auto& [path, value, trainable] : named_tensors(model)) {
         if (!trainable || !is_floating(value.dtype()) || !positions_.emplace(value.id(), slots_.size()).second) {
@@ -91,6 +90,22 @@ Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
     for (const Stage& stage : stages()) {
         add_stage(stage);
     }
+    for (Slot& slot : slots_) {
+        slot.proportion.fill(first_eta(slot));
+    }
+}
+
+double Updater::first_eta(const Slot& slot) const {
+    for (std::size_t position = 0; position < stages().size(); ++position) {
+        if (stages()[position].field("eta") != nullptr) {
+            return stages()[position].numbers.eta;
+        }
+        const RuleArrays& arrays = slot.arrays[position];
+        if (const auto found = arrays.find("eta"); found != arrays.end() && has_data(found->second)) {
+            return found->second.to_vector<double>().front();
+        }
+    }
+    return 0;
 }
 
 void Updater::add_stage(const Stage& stage) {
@@ -113,7 +128,7 @@ void Updater::add_stage(const Stage& stage) {
             item.gate = stages()[position - 1].rule == UpdateRule::accum_grad ? previous.numbers : previous.gate;
         }
         slot.items.push_back(std::move(item));
-        slot.custom.push_back(stage.custom.init ? initial_arrays(stage, x) : RuleArrays());
+        slot.arrays.push_back(stage.custom.init ? initial_arrays(stage, x) : RuleArrays());
     }
 }
 
@@ -132,16 +147,22 @@ void Updater::start(std::size_t slot) {
     const Tensor row_major = dense(x);
     const Tensor between_stages = stages().size() > 1 ? new_array(0) : Tensor();
     std::vector<UpdateItem> items = slots_[slot].items;
+    std::vector<RuleArrays> arrays = slots_[slot].arrays;
     for (std::size_t position = 0; position < items.size(); ++position) {
         const Stage& stage = stages()[position];
         UpdateItem& item = items[position];
         item.parameter = row_major;
         item.gradient = position > 0 ? between_stages : Tensor();
         item.change = position + 1 < items.size() ? between_stages : Tensor();
-        item.first_moment = !stage.moments.empty() ? new_array(stage.initial_moment) : Tensor();
-        item.second_moment = stage.moments.size() > 1 ? new_array(stage.initial_moment) : Tensor();
+        for (const auto& [name, initial] : stage.moments) {
+            const Tensor& moment = arrays[position][std::string(name)] = new_array(initial);
+            if (stage.has_kernel()) {
+                (item.first_moment.is_none() ? item.first_moment : item.second_moment) = moment;
+            }
+        }
     }
     slots_[slot].items = std::move(items);
+    slots_[slot].arrays = std::move(arrays);
     slots_[slot].started = true;
 }
 
@@ -157,12 +178,9 @@ void Updater::start_for_update(const Slots& slots) {
 }
 
 void Updater::reset_moments(std::size_t slot) {
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        const UpdateItem& item = slots_[slot].items[position];
-        for (const Tensor* moment : {&item.first_moment, &item.second_moment}) {
-            if (!moment->is_none()) {
-                fill(*moment, stages()[position].initial_moment);
-            }
+    for (std::size_t position = 0; slots_[slot].started && position < stages().size(); ++position) {
+        for (const auto& [name, initial] : stages()[position].moments) {
+            fill(slots_[slot].arrays[position].at(std::string(name)), initial);
         }
     }
 }
@@ -173,7 +191,7 @@ void Updater::share_counts() {
             continue;
         }
         const auto number = [&](const Slot& slot, double UpdateNumbers::*member) {
-            return number_view(slot.items[position].numbers, {"", member}, {});
+            return number_view(slot.items[position].numbers, member);
         };
         double most = 0;
         for (const Slot& slot : slots_) {
@@ -217,16 +235,19 @@ std::vector<StateArray> Updater::arrays(std::size_t slot, bool with_moments) con
     std::vector<StateArray> found;
     for (std::size_t position = 0; position < stages().size(); ++position) {
         const Stage& stage = stages()[position];
-        const UpdateItem& item = slots_[slot].items[position];
+        const RuleArrays& kept = slots_[slot].arrays[position];
         const std::string prefix = (stages().size() > 1 ? std::to_string(position) + '.' : "") + stage.name + '.';
         for (std::size_t i = 0; with_moments && i < stage.moments.size(); ++i) {
-            found.push_back({prefix + std::string(stage.moments[i]), i == 0 ? item.first_moment : item.second_moment});
+            const std::string name(stage.moments[i].name);
+            found.push_back({prefix + name, kept.at(name)});
         }
-        for (const NumberField& field : stage.fields) {
-            found.push_back({prefix + std::string(field.name), number_view(item.numbers, field, {})});
+        for (const auto& [name, member] : stage.fields) {
+            found.push_back({prefix + std::string(name), number_view(slots_[slot].items[position].numbers, member)});
         }
-        for (const auto& [name, array] : slots_[slot].custom[position]) {
-            found.push_back({prefix + name, array});
+        if (stage.custom.apply) {
+            for (const auto& [name, array] : kept) {
+                found.push_back({prefix + name, array});
+            }
         }
     }
     return found;
@@ -241,9 +262,8 @@ void Updater::set_frozen(const Slots& slots, bool frozen) {
 
 bool Updater::has_number(std::string_view name) const {
     for (std::size_t position = 0; position < stages().size(); ++position) {
-        const auto is_kept = [&](const Slot& slot) { return slot.custom[position].contains(std::string(name)); };
-        if (std::ranges::count(stages()[position].fields, name, &NumberField::name) > 0 ||
-            std::ranges::any_of(slots_, is_kept)) {
+        const auto is_kept = [&](const Slot& slot) { return slot.arrays[position].contains(std::string(name)); };
+        if (stages()[position].field(name) != nullptr || std::ranges::any_of(slots_, is_kept)) {
             return true;
         }
     }
@@ -252,22 +272,31 @@ bool Updater::has_number(std::string_view name) const {
 
 void Updater::set_number(const Slots& slots, std::string_view name, double value) {
     for (std::size_t position = 0; position < stages().size(); ++position) {
-        const Stage& stage = stages()[position];
-        const auto field = std::ranges::find(stage.fields, name, &NumberField::name);
+        const NumberField* field = stages()[position].field(name);
         for (std::size_t begin = 0, end = 1; begin < slots.size(); begin = end++) {
             const Slot& first = slots_[slots[begin]];
-            if (field != stage.fields.end()) {
+            if (field != nullptr) {
                 // Neighbours on one device are rows of one table, so one kernel sets them all.
                 while (end < slots.size() && slots[end] == slots[end - 1] + 1 &&
                        slots_[slots[end]].parameter.device() == first.parameter.device()) {
                     ++end;
                 }
-                fill(number_view(first.items[position].numbers, *field, {end - begin}), value);
-            } else if (const RuleArrays& arrays = first.custom[position]; arrays.contains(std::string(name))) {
+                fill(number_view(first.items[position].numbers, field->member, {end - begin}), value);
+            } else if (const RuleArrays& arrays = first.arrays[position]; arrays.contains(std::string(name))) {
                 fill(arrays.at(std::string(name)), value);
             }
         }
     }
 }
+
+void Updater::set_proportion(const Slots& slots, double eta) {
+    for (const std::size_t slot : slots) {
+        auto& [own, whole] = slots_[slot].proportion;
+        own = eta;
+        whole = slots.size() == slots_.size() ? eta : whole;
+    }
+}
+
+Tensor Updater::proportion(std::size_t slot) { return fluxnn::borrow(slots_[slot].proportion.data(), {2}); }
 
 }  // namespace fluxnn::detail

@@ -1,6 +1,8 @@
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
 
+#include <cmath>
+
 namespace fluxnn {
 
 using namespace detail;
@@ -24,6 +26,13 @@ Slots chosen(std::string_view caller, const OptimiserState& state, ModelRef part
     return slots;
 }
 
+void check_adjustable(std::string_view caller, const Updater& updater, std::string_view name, double value) {
+    check_number(caller, name, value);
+    if (!updater.has_number(name)) {
+        throw ArgumentError(caller, text(updater.rule(), " has no ", name));
+    }
+}
+
 void adjust_slots(Updater& updater, const Slots& slots, const Adjustment& numbers) {
     const auto beta = [&](std::size_t i) { return numbers.beta ? std::optional((*numbers.beta)[i]) : std::nullopt; };
     const std::initializer_list<std::pair<std::string_view, std::optional<double>>> named{
@@ -31,16 +40,16 @@ void adjust_slots(Updater& updater, const Slots& slots, const Adjustment& number
         {"lambda", numbers.lambda}, {"eps", numbers.eps}, {"delta", numbers.delta}, {"omega", numbers.omega}};
     for (const auto& [name, value] : named) {
         if (value) {
-            check_number("adjust", name, *value);
-            if (!updater.has_number(name)) {
-                throw ArgumentError("adjust", text(updater.rule(), " has no ", name));
-            }
+            check_adjustable("adjust", updater, name, *value);
         }
     }
     for (const auto& [name, value] : named) {
         if (value) {
             updater.set_number(slots, name, *value);
         }
+    }
+    if (numbers.eta) {
+        updater.set_proportion(slots, *numbers.eta);
     }
 }
 
@@ -70,8 +79,8 @@ std::vector<StateArray> OptimiserState::arrays(const Tensor& parameter) const {
 
 const Optimiser& OptimiserState::rule() const { return updater_->rule(); }
 
-OptimiserState setup(const Optimiser& rule, ModelRef model) {
-    OptimiserState state(std::make_shared<Updater>(rule, model));
+OptimiserState setup(const Optimiser& rule, AnyModel model) {
+    OptimiserState state(std::make_shared<Updater>(rule, model.ref));
     if (const auto& exchange = rule.recipe().exchange) {
         exchange->start(state);
     }
@@ -103,6 +112,25 @@ void adjust(const OptimiserState& state, const Adjustment& numbers) {
 
 void adjust(const OptimiserState& state, ModelRef part, const Adjustment& numbers) {
     adjust_slots(state.updater(), chosen("adjust", state, part), numbers);
+}
+
+void rescale(const OptimiserState& state, double eta) {
+    Updater& updater = state.updater();
+    check_adjustable("rescale", updater, "eta", eta);
+    std::map<double, Slots> by_rate;
+    for (std::size_t i = 0; i < updater.slots().size(); ++i) {
+        const auto [own, whole] = updater.slots()[i].proportion;
+        const double rate = own == whole ? eta : eta * (own / whole);
+        if (!std::isfinite(rate)) {
+            throw ArgumentError("rescale", text("the rate ", own, " of ", updater.slots()[i].path,
+                                                " is in no proportion to the whole model's, which is ", whole,
+                                                ". Give the whole model a rate first, then its parts."));
+        }
+        by_rate[rate].push_back(i);
+    }
+    for (const auto& [rate, slots] : by_rate) {
+        updater.set_number(slots, "eta", rate);
+    }
 }
 
 void freeze(const OptimiserState& state, ModelRef part) {

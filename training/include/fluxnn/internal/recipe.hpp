@@ -15,15 +15,36 @@ struct NumberField {
 /// An ArgumentError if `value` is outside the range of the number of this name.
 void check_number(std::string_view caller, std::string_view name, double value);
 
-/// One rule of a chain.
+/// A view of one number of a row of UpdateNumbers, and with a length in `shape` of that number in the rows that follow.
+Tensor number_view(const Tensor& row, double UpdateNumbers::*number, const Shape& shape = {});
+
+/// An array of a built-in rule, shaped like the parameter.
+struct Moment {
+    std::string_view name;
+    double initial = 0;
+};
+
+/// A built-in rule that is written in ops: it rebinds the moments, and returns the change. If it counts steps, the
+/// item's numbers come with Adam's `rate` and `correction`.
+using ComposedRule = std::function<Tensor(RuleArrays& moments, const UpdateItem& item)>;
+
+/// One rule of a chain. It has a kernel's `rule`, or else one of `composed` and `custom`, whose result `rule` passes
+/// on.
 struct Stage {
     std::string name;
     UpdateRule rule = UpdateRule::pass;
     UpdateNumbers numbers{};
     std::vector<NumberField> fields{};
-    std::vector<std::string_view> moments{};  ///< the names of the first and second, if it has them
-    double initial_moment = 0;
-    ErasedRule custom{};  ///< a user's rule, whose result `rule` passes on; or empty
+    std::vector<Moment> moments{};  ///< a kernel takes at most two
+    ComposedRule composed{};
+    ErasedRule custom{};  ///< a user's rule
+
+    bool has_kernel() const { return !composed && !custom.apply; }
+    /// Null if it has no number of this name.
+    const NumberField* field(std::string_view number) const {
+        const auto found = std::ranges::find(fields, number, &NumberField::name);
+        return found != fields.end() ? &*found : nullptr;
+    }
 };
 
 /// Combines gradients with those of other processes, before any stage. A step that has one cannot be replayed.

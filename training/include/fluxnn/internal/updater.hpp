@@ -21,7 +21,9 @@ public:
         bool frozen = false;
         bool started = false;  ///< whether the built-in stages have their arrays, which come with the first update
         std::vector<UpdateItem> items{};   ///< one for each stage, without the gradient that comes from outside
-        std::vector<RuleArrays> custom{};  ///< one for each stage, empty for a built-in one
+        std::vector<RuleArrays> arrays{};  ///< each stage's moments, or the arrays of a user's rule
+        /// The latest rates that `setup` or `adjust` gave this parameter and the whole model, for `rescale`.
+        std::array<double, 2> proportion{};
     };
 
     Updater(const Optimiser& rule, ModelRef model);
@@ -50,6 +52,10 @@ public:
     std::uint64_t freezes() const { return freezes_; }
     bool has_number(std::string_view name) const;
     void set_number(const Slots& slots, std::string_view name, double value);
+    /// Notes a rate that the user gave these slots, which may be all.
+    void set_proportion(const Slots& slots, double eta);
+    /// A slot's `proportion` itself, as a tensor.
+    Tensor proportion(std::size_t slot);
 
     /// Takes one gradient for each slot, none where there is to be no update, and leaves them all none. A
     /// gradient that is not finite is an error.
@@ -74,10 +80,12 @@ private:
     const std::vector<Stage>& stages() const { return rule_.recipe().stages; }
     bool accumulates() const;
     void add_stage(const Stage& stage);
+    double first_eta(const Slot& slot) const;
     void add_to_batch(Batch& batch, std::size_t slot, Role role) const;
     void check_and_plan(std::vector<Tensor>& gradients);
     void run_stage(std::size_t stage);
-    void run_custom_stage(std::size_t stage);
+    void count_steps(std::size_t stage) const;
+    void run_stage_of_ops(std::size_t stage);
     std::vector<std::pair<Tensor, Tensor>> back_up() const;
 
     Optimiser rule_;

@@ -1,0 +1,24 @@
+// Each macro turns on one slip. Without any, the file compiles.
+#if defined(FUNCTION_IN_SAVE) || defined(STATE_IN_SAVE)
+#include <fluxnn/checkpoint.hpp>
+#else
+#include <fluxnn/train_step.hpp>
+#endif
+
+using namespace fluxnn;
+
+void slip([[maybe_unused]] const Tensor& model, [[maybe_unused]] const OptimiserState& state) {
+#if defined(LOSS_WITHOUT_CONST)
+    TrainStep([](Tensor& m, const Tensor&) { return m; }, model, state)(model);
+#elif defined(LOSS_WITH_TOO_FEW_TENSORS)
+    TrainStep([](const Tensor& m, const Tensor&) { return m; }, model, state)(model, model);
+#elif defined(NUMBER_IN_A_STEP)
+    TrainStep([](const Tensor& m, const Tensor&) { return m; }, model, state)(0.5);
+#elif defined(POINTER_IN_SETUP)
+    (void)setup(Adam(), &model);
+#elif defined(FUNCTION_IN_SAVE)
+    save("file", [](const Tensor& x) { return x; });
+#elif defined(STATE_IN_SAVE)
+    save("file", state);
+#endif
+}

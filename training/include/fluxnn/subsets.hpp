@@ -1,0 +1,122 @@
+// Choosing among observations: folds for cross-validation, and balanced classes.
+#pragma once
+
+#include <fluxnn/observations.hpp>
+
+namespace fluxnn {
+
+struct FoldOptions {
+    bool shuffle = false;                 ///< once, before the folds are cut
+    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+};
+
+struct OversampleOptions {
+    double fraction = 1;                  ///< each class gets at least this fraction of the count of the largest
+    bool shuffle = true;                  ///< without it, the repeats follow the original observations
+    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+};
+
+namespace detail {
+
+using Indices = std::vector<std::int64_t>;
+
+Indices fold_order(std::int64_t count, std::int64_t folds, const FoldOptions& options);
+/// The observations outside a fold, and those in it.
+std::array<Indices, 2> fold_indices(const Indices& order, std::int64_t folds, std::int64_t fold);
+Indices oversampled_indices(std::int64_t count, const Tensor& classes, const OversampleOptions& options);
+
+/// Data from which to take some observations: a copy of them if it is in memory, and else a Subset.
+template <class Data>
+class Supply {
+    static_assert(InMemoryData<Data>, "expected a tensor, a tuple of tensors, or a type with size() and operator[]");
+
+public:
+    Supply(std::string_view caller, const Data& data)
+        : parts_(to_parts(data)), size_(observation_count(caller, parts_)) {}
+
+    std::int64_t size() const { return size_; }
+    auto take(const Indices& rows) const { return from_parts<Data>(take_parts(parts_, rows)); }
+
+private:
+    std::vector<Tensor> parts_;
+    std::int64_t size_;
+};
+
+template <Dataset Data>
+class Supply<Data> {
+public:
+    Supply(std::string_view /*caller*/, Data data) : data_(std::make_shared<const Data>(std::move(data))) {}
+
+    std::int64_t size() const { return static_cast<std::int64_t>(data_->size()); }
+    Subset<Data> take(Indices rows) const { return {data_, std::move(rows)}; }
+
+private:
+    std::shared_ptr<const Data> data_;
+};
+
+}  // namespace detail
+
+/// The range that `kfolds` gives. Each pair of training and validation data is made when it is asked for.
+template <class Data>
+class Folds {
+public:
+    struct Iterator {
+        const Folds* folds;
+        std::int64_t fold;
+
+        auto operator*() const { return (*folds)[fold]; }
+        Iterator& operator++() {
+            ++fold;
+            return *this;
+        }
+        bool operator==(const Iterator&) const = default;
+    };
+
+    Folds(Data data, std::int64_t count, const FoldOptions& options)
+        : supply_("kfolds", std::move(data)),
+          order_(detail::fold_order(supply_.size(), count, options)),
+          count_(count) {}
+
+    std::int64_t size() const { return count_; }
+    auto operator[](std::int64_t fold) const {
+        auto [outside, inside] = detail::fold_indices(order_, count_, fold);
+        return std::pair{supply_.take(std::move(outside)), supply_.take(std::move(inside))};
+    }
+    Iterator begin() const { return {this, 0}; }
+    Iterator end() const { return {this, count_}; }
+
+private:
+    detail::Supply<Data> supply_;
+    detail::Indices order_;
+    std::int64_t count_;
+};
+
+/// Cuts tensors or a Dataset into `k` folds, whose sizes differ by at most 1, and holds out each in turn.
+///
+///     for (const auto& [training, validation] : kfolds(std::tuple{x, y}, 5, {.shuffle = true})) { ... }
+template <class Data>
+Folds<Data> kfolds(Data data, Integer k = 5, const FoldOptions& options = {}) {
+    return {std::move(data), k.value, options};
+}
+
+/// Repeats the observations of the rarer classes, each about equally often, until the classes are balanced. `classes`
+/// has one value for each observation. Returns the new data and its classes.
+///
+///     const auto [more_x, more_y] = oversample(x, y);
+template <class Data, std::derived_from<Tensor> Classes>
+auto oversample(Data data, const Classes& classes, const OversampleOptions& options = {}) {
+    const detail::Supply<Data> supply("oversample", std::move(data));
+    const detail::Indices rows = detail::oversampled_indices(supply.size(), classes, options);
+    return std::pair{supply.take(rows), detail::take_parts({classes}, rows).front()};
+}
+
+/// Balances data in memory whose last part holds the classes, and returns it in the same form.
+template <InMemoryData Data>
+auto oversample(const Data& data, const OversampleOptions& options = {}) {
+    const std::vector<Tensor> parts = detail::to_parts(data);
+    const std::int64_t count = detail::observation_count("oversample", parts);
+    return detail::from_parts<Data>(
+        detail::take_parts(parts, detail::oversampled_indices(count, parts.back(), options)));
+}
+
+}  // namespace fluxnn

@@ -1,0 +1,67 @@
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/real_checks.hpp>
+#include <fluxnn/subsets.hpp>
+
+#include <cmath>
+#include <map>
+
+#include "data/rows.hpp"
+
+namespace fluxnn::detail {
+
+Indices fold_order(Index count, Index folds, const FoldOptions& options) {
+    if (folds < 2 || folds > count) {
+        throw ArgumentError("kfolds", text("k must be from 2 to the number of observations, ", count, ", got ", folds));
+    }
+    return observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
+}
+
+std::array<Indices, 2> fold_indices(const Indices& order, Index folds, Index fold) {
+    if (fold < 0 || fold >= folds) {
+        throw ArgumentError("kfolds", text("there are ", folds, " folds, so none at index ", fold));
+    }
+    const Index count = std::ssize(order);
+    const auto start = [&](Index i) { return order.begin() + i * (count / folds) + std::min(i, count % folds); };
+    Indices outside(order.begin(), start(fold));
+    outside.insert(outside.end(), start(fold + 1), order.end());
+    return {std::move(outside), Indices(start(fold), start(fold + 1))};
+}
+
+Indices oversampled_indices(Index count, const Tensor& classes, const OversampleOptions& options) {
+    check_fraction("oversample", "fraction", options.fraction);
+    if (classes.rank() == 0 || classes.shape()[0] != count || classes.size() != count) {
+        throw ShapeError("oversample", text("expected one class for each of the ", count, " observations, got shape ",
+                                            classes.shape(), ". For one-hot classes, pass onecold(classes)."));
+    }
+    check_readable("oversample", classes);
+    const std::vector<double> labels = classes.to_vector<double>();
+    const auto is_no_class = [](double label) { return label != std::round(label); };
+    if (const auto found = std::ranges::find_if(labels, is_no_class); found != labels.end()) {
+        throw ArgumentError(
+            "oversample", text("classes are whole numbers, but observation ", found - labels.begin(), " has ", *found));
+    }
+    // Members are listed in a random order, so that chance decides which of them come once more than the rest.
+    const std::optional<std::uint64_t> seed = seed_if(true, options.seed);
+    std::map<double, Indices> members;
+    std::size_t largest = 0;
+    for (const Index row : observation_order(count, RandomUse::split, seed, 1)) {
+        Indices& group = members[labels[row]];
+        group.push_back(row);
+        largest = std::max(largest, group.size());
+    }
+    const auto wanted = static_cast<std::size_t>(std::llround(options.fraction * static_cast<double>(largest)));
+    return allocating("oversample", [&] {
+        Indices rows = observation_order(count, RandomUse::split, std::nullopt, 0);
+        rows.reserve(wanted * members.size());
+        for (const auto& [label, group] : members) {
+            for (std::size_t i = group.size(); i < wanted; ++i) {
+                rows.push_back(group[i % group.size()]);
+            }
+        }
+        Indices order = observation_order(std::ssize(rows), RandomUse::split, options.shuffle ? seed : std::nullopt, 2);
+        std::ranges::transform(order, order.begin(), [&](Index place) { return rows[place]; });
+        return order;
+    });
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,69 @@
+#include <fluxnn/creation.hpp>
+#include <fluxnn/destructure.hpp>
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/shapes.hpp>
+
+#include <unordered_map>
+
+namespace fluxnn::detail {
+namespace {
+
+DType widest_dtype(const std::vector<Tensor>& tensors) {
+    return std::ranges::count(tensors, DType::float64, &Tensor::dtype) > 0 ? DType::float64 : DType::float32;
+}
+
+struct Replacer : Walker {
+    void tensor(Tensor& value, bool trainable) override {
+        if (const auto found = replacements.find(value.id()); trainable && found != replacements.end()) {
+            value = found->second;
+        }
+    }
+
+    std::unordered_map<std::uint64_t, Tensor> replacements;
+};
+
+}  // namespace
+
+Tensor joined(std::string_view caller, const std::vector<Tensor>& tensors) {
+    if (tensors.empty()) {
+        return zeros({0});
+    }
+    const DType dtype = widest_dtype(tensors);
+    std::vector<Tensor> vectors;
+    vectors.reserve(tensors.size());
+    for (const Tensor& x : tensors) {
+        common_device(caller, tensors.front().device(), x);
+        vectors.push_back(cast(reshape(x, {x.size()}), dtype));
+    }
+    return cat(vectors, 0);
+}
+
+std::vector<Tensor> split_like(const Tensor& flat, const std::vector<Tensor>& tensors) {
+    std::vector<Tensor> parts;
+    parts.reserve(tensors.size());
+    Index start = 0;
+    for (const Tensor& x : tensors) {
+        parts.push_back(cast(reshape(slice(flat, 0, start, start + x.size()), x.shape()), x.dtype()));
+        start += x.size();
+    }
+    return parts;
+}
+
+void replace_parameters(ModelRef model, const Tensor& flat) {
+    const std::vector<Tensor> parameters = trainables(model);
+    Index length = 0;
+    for (const Tensor& x : parameters) {
+        length += x.size();
+        common_device("Restructure", x.device(), flat);
+    }
+    check_dtype("Restructure", "the vector", flat, widest_dtype(parameters));
+    check_shape("Restructure", "the vector", flat, {length});
+    const std::vector<Tensor> parts = split_like(flat, parameters);
+    Replacer replacer;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        replacer.replacements.emplace(parameters[i].id(), deepcopy(parts[i]));
+    }
+    model.walk(replacer);
+}
+
+}  // namespace fluxnn::detail
