@@ -1,4 +1,5 @@
 // A tape lists, in order, the results that depend on its targets. Walking it backwards runs their rules.
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
@@ -6,6 +7,7 @@
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/storage.hpp>
 #include <fluxnn/internal/tape.hpp>
+#include <fluxnn/running_layer.hpp>
 
 #include <map>
 #include <memory_resource>
@@ -104,6 +106,9 @@ public:
     }
 
     bool tracks(std::span<const Tensor> inputs) const {
+        if (watcher != nullptr) {
+            std::ranges::for_each(inputs, std::cref(*watcher));
+        }
         return std::ranges::any_of(inputs, [&](const Tensor& x) { return place_of(x) != untracked; });
     }
 
@@ -115,6 +120,9 @@ public:
         entries_.push_back(
             {op, std::move(rule), first, inputs.size(), version_of(result), result.dtype(), result.device()});
         places_[result.id()] = std::ssize(entries_) - 1;
+        if (DetectAnomaly::is_enabled()) {
+            layers_[entries_.size() - 1] = RunningLayer::name();
+        }
     }
 
     /// Only outer tapes record the rules' ops. Each entry frees what it saved as soon as it has run.
@@ -130,15 +138,16 @@ public:
         }
         entries_[start].gradient = dy.is_none() ? ones_like(value) : dy;
         for (; entries_.back().op != nullptr; entries_.pop_back()) {
-            Entry& entry = entries_.back();
-            settle(std::ssize(entries_) - 1);
-            if (!entry.gradient.is_none()) {
-                const std::span<const Index> inputs(&input_places_[entry.first_input], entry.inputs);
-                if (std::ranges::count(inputs, copied_into) > 0) {
-                    throw_copied_into();
+            try {
+                run_last_rule();
+            } catch (Error& error) {
+                if (const auto layer = layers_.find(entries_.size() - 1); layer != layers_.end()) {
+                    error.blame(text("the gradient of ", entries_.back().op));
+                    if (!layer->second.empty()) {
+                        error.trace(layer->second + ',');
+                    }
                 }
-                Backward backward(*this, std::move(entry.gradient), inputs);
-                entry.rule(backward);
+                throw;
             }
         }
         while (!patchworks_.empty()) {
@@ -156,6 +165,7 @@ public:
     }
 
     Tape* const outer;
+    const std::function<void(const Tensor&)>* watcher = nullptr;
 
 private:
     struct Write {
@@ -171,6 +181,19 @@ private:
         return std::any_of(first, end, [&](const auto& entry) {
             return x.id() < entry.second.cells.id() && may_overlap(x, entry.second.cells);
         });
+    }
+
+    void run_last_rule() {
+        Entry& entry = entries_.back();
+        settle(std::ssize(entries_) - 1);
+        if (!entry.gradient.is_none()) {
+            const std::span<const Index> inputs(&input_places_[entry.first_input], entry.inputs);
+            if (std::ranges::count(inputs, copied_into) > 0) {
+                throw_copied_into();
+            }
+            Backward backward(*this, std::move(entry.gradient), inputs);
+            entry.rule(backward);
+        }
     }
 
     void settle(Index place) {
@@ -200,6 +223,7 @@ private:
     std::pmr::unordered_map<std::uint64_t, Index> places_{32, &memory_};
     std::map<Index, Patchwork> patchworks_;  ///< by place
     std::unordered_multimap<const Storage*, Write> writes_;
+    std::map<std::size_t, std::string> layers_;  ///< under DetectAnomaly, the layer that each entry came from
 };
 
 const Tensor& Saved::operator*() const {
@@ -281,6 +305,12 @@ std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const 
         gradients.push_back(std::move(tape.gradient_of_target(target)));
     }
     return gradients;
+}
+
+void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see) {
+    Tape tape(std::vector<Tensor>{});
+    tape.watcher = &see;
+    f();
 }
 
 PauseRecording::PauseRecording() : paused_(std::exchange(innermost, nullptr)) {}

@@ -2,6 +2,7 @@
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/lasting.hpp>
 
+#include "anomaly.hpp"
 #include "kernels/fault.hpp"
 #include "kernels/strided_loop.hpp"
 #include "plan/recording.hpp"
@@ -87,6 +88,10 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
         if (listener != nullptr && result.device() == Device::shape_only()) {
             listener->hear(call);
         }
+        return;
+    }
+    if (DetectAnomaly::is_enabled()) [[unlikely]] {
+        emit_and_inspect(call);
         return;
     }
     Backend& kernels = backend_of(result);

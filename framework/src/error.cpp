@@ -16,6 +16,12 @@ void Error::locate(std::string_view place) {
     compose();
 }
 
+void Error::trace(std::string_view place) {
+    if (!std::exchange(is_traced_, true) && !place.empty()) {
+        locate(place);
+    }
+}
+
 void Error::compose() { message_ = place_ + subject_ + ": " + cause_; }
 
 }  // namespace fluxnn

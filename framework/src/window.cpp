@@ -25,7 +25,26 @@ Window::Window(std::string_view caller, const Ints& kernel, const Ints& stride, 
     kernel_ = per_axis(caller, "kernel", kernel, kernel.size(), 1);
     stride_ = per_axis(caller, "stride", stride, rank(), 1);
     dilation_ = per_axis(caller, "dilation", dilation, rank(), 1);
+    if (const auto* same = std::get_if<SamePad>(&pad.value); same != nullptr && same->per_call) {
+        if (!same->input.empty()) {
+            throw ArgumentError(caller, "SamePad takes .input or .per_call, but not both");
+        }
+        per_call_ = same->extra;
+    }
     pad_ = per_side(caller, "pad", resolve(caller, pad), rank(), 0);
+}
+
+Ints Window::pad_for(const Shape& input) const {
+    check_spatial_rank("pad_for", input, rank());
+    if (!per_call_) {
+        return pad_;
+    }
+    // Only the remainder counts, and a length may be past the limit of an option.
+    Ints lengths;
+    for (Index axis = 0; axis < rank(); ++axis) {
+        lengths.push_back((std::max<Index>(input[axis + 2], 1) - 1) % stride_[axis] + 1);
+    }
+    return resolve("pad_for", SamePad{*per_call_, lengths});
 }
 
 Ints Window::resolve(std::string_view caller, const Padding& pad) const {
@@ -58,12 +77,12 @@ void check_range(std::string_view caller, std::string_view option, const Ints& v
     }
 }
 
-AxisGeometry axis_of(const Window& window, Index i) {
+AxisGeometry axis_of(const Window& window, const Ints& pad, Index i) {
     return {.kernel = window.kernel()[i],
             .stride = window.stride()[i],
             .dilation = window.dilation()[i],
-            .before = window.pad()[2 * i],
-            .after = window.pad()[2 * i + 1]};
+            .before = pad[2 * i],
+            .after = pad[2 * i + 1]};
 }
 
 Shape image_shape(const Geometry& geometry, Index batch, Index channels, Index AxisGeometry::*length) {
@@ -122,10 +141,11 @@ void check_spatial_rank(std::string_view caller, const Shape& shape, Index spati
 
 Geometry window_geometry(std::string_view caller, const Window& window, const Shape& input) {
     check_spatial_rank(caller, input, window.rank());
+    const Ints pad = window.pad_for(input);
     Geometry geometry{static_cast<int>(window.rank())};
     for (Index i = 0; i < window.rank(); ++i) {
         AxisGeometry& axis = geometry.axes[i];
-        axis = axis_of(window, i);
+        axis = axis_of(window, pad, i);
         axis.input = input[i + 2];
         const Index padded = axis.input + axis.before + axis.after;
         const Index room = padded - axis.span() + (window.ceil_mode() ? axis.stride - 1 : 0);
@@ -147,7 +167,7 @@ Geometry transposed_geometry(std::string_view caller, const Window& window, cons
     Geometry geometry{static_cast<int>(window.rank())};
     for (Index i = 0; i < window.rank(); ++i) {
         AxisGeometry& axis = geometry.axes[i];
-        axis = axis_of(window, i);
+        axis = axis_of(window, window.pad(), i);
         axis.output = input[i + 2];
         axis.input = element_count({axis.output - 1, axis.stride}) + axis.span() - axis.before - axis.after + outpad[i];
         if (axis.input < 1) {

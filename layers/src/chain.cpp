@@ -1,7 +1,7 @@
 #include <fluxnn/chain.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 
-#include <unordered_set>
+#include <numeric>
 
 namespace fluxnn {
 
@@ -23,44 +23,46 @@ Chain::Chain(std::vector<Layer> layers) {
 Chain::Chain(std::initializer_list<NamedLayer> layers) : Chain(std::vector<NamedLayer>(layers)) {}
 
 Chain::Chain(const std::vector<NamedLayer>& layers) {
-    std::unordered_set<std::string_view> taken;
     for (const auto& [name, layer] : layers) {
         if (name.empty() || (name[0] >= '0' && name[0] <= '9') || name.find('.') != std::string::npos) {
             throw ArgumentError("Chain",
                                 text("the name \"", name,
                                      "\" is empty, starts with a digit or holds a dot, so paths would be ambiguous"));
         }
-        if (!taken.insert(name).second) {
-            throw ArgumentError("Chain", text("two layers are named \"", name, '"'));
-        }
         names_.push_back(name);
         layers_.push_back(layer);
     }
+    sort_names();
 }
 
-Tensors Chain::apply_child(std::size_t index, Tensors values) const {
-    try {
-        return layers_[index].apply(std::move(values));
-    } catch (Error& error) {
-        error.locate(names_.empty() ? text("Chain[", index, ']') : text("Chain[\"", names_[index], "\"]"));
-        throw;
+void Chain::sort_names() {
+    const auto name_at = [&](std::size_t i) { return std::string_view(names_[i]); };
+    by_name_.resize(names_.size());
+    std::iota(by_name_.begin(), by_name_.end(), 0);
+    std::ranges::sort(by_name_, {}, name_at);
+    if (const auto twice = std::ranges::adjacent_find(by_name_, {}, name_at); twice != by_name_.end()) {
+        throw ArgumentError("Chain", text("two layers are named \"", name_at(*twice), '"'));
     }
 }
 
 Tensors Chain::apply(Tensors values) const {
-    for (std::size_t index = 0; index < layers_.size(); ++index) {
-        values = apply_child(index, std::move(values));
-    }
-    report_outputs(this, typeid(Chain), values);
-    return values;
+    return run_container(*this, [&] {
+        for (const Layer& layer : layers_) {
+            values = layer.apply(std::move(values));
+        }
+        report_outputs(this, typeid(Chain), values);
+        return std::move(values);
+    });
 }
 
 Tensors Chain::activations(const Tensor& x) const {
-    Tensors outputs;
-    for (std::size_t index = 0; index < layers_.size(); ++index) {
-        outputs.push_back(only_output(apply_child(index, {outputs.empty() ? x : outputs.back()})));
-    }
-    return outputs;
+    return run_container(*this, [&] {
+        Tensors outputs;
+        for (const Layer& layer : layers_) {
+            outputs.push_back(layer(outputs.empty() ? x : outputs.back()));
+        }
+        return outputs;
+    });
 }
 
 Chain Chain::slice(std::int64_t begin, std::int64_t end) const {
@@ -73,6 +75,7 @@ Chain Chain::slice(std::int64_t begin, std::int64_t end) const {
     part.layers_.assign(layers_.begin() + first, layers_.begin() + last);
     if (!names_.empty()) {
         part.names_.assign(names_.begin() + first, names_.begin() + last);
+        part.sort_names();
     }
     return part.names_.empty() ? Chain(std::move(part.layers_)) : part;
 }
@@ -85,11 +88,12 @@ std::size_t Chain::position(std::int64_t index) const {
 }
 
 std::size_t Chain::position(std::string_view name) const {
-    const auto found = std::ranges::find(names_, name);
-    if (found == names_.end()) {
+    const auto found =
+        std::ranges::lower_bound(by_name_, name, {}, [&](std::size_t i) { return std::string_view(names_[i]); });
+    if (found == by_name_.end() || names_[*found] != name) {
         throw ArgumentError("Chain", text("no layer is named \"", name, '"'));
     }
-    return found - names_.begin();
+    return *found;
 }
 
 void Chain::fluxnn_walk(Walker& walker) {

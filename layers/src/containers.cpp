@@ -9,18 +9,14 @@ using namespace detail;
 
 namespace {
 
-/// Runs a child, so that an error says which one it was: the parts of `place`, joined.
-template <class... Place>
-Tensors run_child(const Layer& child, Tensors inputs, const Place&... place) {
-    try {
-        return child.apply(std::move(inputs));
-    } catch (Error& error) {
-        error.locate(text(place...));
-        throw;
+void append(Tensors& values, const Tensors& more) { values.insert(values.end(), more.begin(), more.end()); }
+
+void check_input_count(std::string_view caller, const Tensors& inputs, std::size_t layers) {
+    if (inputs.size() != 1 && inputs.size() != layers) {
+        throw ArgumentError(caller,
+                            text("expected 1 input, or one for each of its ", layers, " layers, got ", inputs.size()));
     }
 }
-
-void append(Tensors& values, const Tensors& more) { values.insert(values.end(), more.begin(), more.end()); }
 
 }  // namespace
 
@@ -42,9 +38,11 @@ Tensor Cat::operator()(const Tensors& parts) const {
 std::string Cat::describe() const { return Call("Cat").argument(axis); }
 
 Tensors SkipConnection::apply(const Tensors& inputs) const {
-    Tensors values = run_child(layers, inputs, "SkipConnection");
-    append(values, inputs);
-    return run_child(connection, std::move(values), "SkipConnection");
+    return run_container(*this, [&] {
+        Tensors values = layers.apply(inputs);
+        append(values, inputs);
+        return connection.apply(std::move(values));
+    });
 }
 
 Parallel::Parallel(const Layer& connection, std::vector<Layer> layers)
@@ -54,16 +52,32 @@ Parallel::Parallel(const Layer& connection, std::vector<Layer> layers)
 
 Tensors Parallel::apply(const Tensors& inputs) const {
     const std::size_t count = layers.size() == 1 ? inputs.size() : layers.size();
-    if (inputs.size() != 1 && inputs.size() != count) {
-        throw ArgumentError("Parallel", text("expected 1 input, or one for each of its ", layers.size(),
-                                             " layers, got ", inputs.size()));
-    }
-    Tensors values;
-    for (std::size_t i = 0; i < count; ++i) {
-        const std::size_t branch = i % layers.size();
-        append(values, run_child(layers[branch], {inputs[i % inputs.size()]}, "Parallel[", branch, ']'));
-    }
-    return run_child(connection, std::move(values), "Parallel");
+    check_input_count("Parallel", inputs, count);
+    return run_container(*this, [&] {
+        Tensors values;
+        for (std::size_t i = 0; i < count; ++i) {
+            append(values, layers[i % layers.size()].apply({inputs[i % inputs.size()]}));
+        }
+        return connection.apply(std::move(values));
+    });
+}
+
+PairwiseFusion::PairwiseFusion(const Layer& connection, std::vector<Layer> layers)
+    : connection(connection), layers(std::move(layers)) {
+    check_at_least("PairwiseFusion", "the number of layers", std::ssize(this->layers), 1);
+}
+
+Tensors PairwiseFusion::apply(const Tensors& inputs) const {
+    check_input_count("PairwiseFusion", inputs, layers.size());
+    return run_container(*this, [&] {
+        Tensors outputs;
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            const Tensor& x = inputs[i % inputs.size()];
+            outputs.push_back(
+                only_output(layers[i].apply(i == 0 ? Tensors{x} : connection.apply({outputs.back(), x}))));
+        }
+        return outputs;
+    });
 }
 
 Maxout::Maxout(std::vector<Layer> layers) : layers(std::move(layers)) {
@@ -84,15 +98,17 @@ Maxout::Maxout(const std::function<Layer()>& make, Integer count) {
 }
 
 Tensors Maxout::apply(const Tensors& inputs) const {
-    Tensor largest;
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-        const Tensor y = only_output(run_child(layers[i], inputs, "Maxout[", i, ']'));
-        if (i > 0) {
-            check_shape("Maxout", text("the output of layer ", i), y, largest.shape());
+    return run_container(*this, [&] {
+        Tensor largest;
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            const Tensor y = only_output(layers[i].apply(inputs));
+            if (i > 0) {
+                check_shape("Maxout", text("the output of layer ", i), y, largest.shape());
+            }
+            largest = i == 0 ? y : maximum(largest, y);
         }
-        largest = i == 0 ? y : maximum(largest, y);
-    }
-    return {largest};
+        return Tensors{largest};
+    });
 }
 
 }  // namespace fluxnn

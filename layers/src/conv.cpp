@@ -90,8 +90,8 @@ Tensor Conv::operator()(const Tensor& x) const {
         // Before padding, so that an error speaks of the caller's shape.
         check_image("conv", x, window_.rank(), weight.shape()[1] * groups_);
         window_geometry("conv", window_, x.shape());
-        return detail::conv(pad_from(x, 2, pad(), {.mode = pad_mode_}), flipped_if(flip_, weight), bias, activation,
-                            {"conv", kernel(), stride(), 0, dilation()}, groups_);
+        return detail::conv(pad_from(x, 2, pad_for(x.shape()), {.mode = pad_mode_}), flipped_if(flip_, weight), bias,
+                            activation, {"conv", kernel(), stride(), 0, dilation()}, groups_);
     });
 }
 
@@ -101,7 +101,7 @@ std::string Conv::describe() const {
         .list({weight.shape()[1] * groups_, weight.shape()[0]})
         .activation(activation)
         .option("stride", stride(), Ints(1))
-        .option("pad", pad(), Ints(0))
+        .pad(window_)
         .option("dilation", dilation(), Ints(1))
         .option("groups", groups_, kind_ == Kind::depthwise ? groups_ : 1)
         .option("pad_mode", pad_mode_, PadMode::constant)

@@ -19,7 +19,7 @@ Window transposed_window(const Ints& kernel, const ConvTransposeOptions& options
     const Window window(name, kernel, options.stride, options.pad, options.dilation);
     const auto* same = std::get_if<SamePad>(&options.pad.value);
     // The matching Conv sees a multiple of the stride, whatever lengths the rule names.
-    return same == nullptr || same->input.empty()
+    return same == nullptr || (same->input.empty() && !same->per_call)
                ? window
                : Window(name, kernel, options.stride, SamePad{same->extra, window.stride()}, options.dilation);
 }

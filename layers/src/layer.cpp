@@ -41,10 +41,12 @@ Layer& Layer::operator=(const Layer& other) {
 }
 
 Tensors Layer::apply(Tensors values) const {
-    if (!held_->call(values)) {
-        throw ArgumentError(type_name(*this), text("this layer does not take ", values.size(),
-                                                   values.size() == 1 ? " input" : " inputs"));
-    }
+    RunningLayer(*this, {held_->object(), &held_->type()}).run([&] {
+        if (!held_->call(values)) {
+            throw ArgumentError(type_name(*this), text("this layer does not take ", values.size(),
+                                                       values.size() == 1 ? " input" : " inputs"));
+        }
+    });
     report_outputs(held_->object(), held_->type(), values);
     return values;
 }

@@ -13,6 +13,11 @@ Call& Call::option(std::string_view name, const Ints& values, const Ints& usual)
     return option<std::string>(name, shortest(values), shortest(usual));
 }
 
+Call& Call::pad(const Window& window) {
+    return window.per_call() ? option("pad", per_call_text(*window.per_call()), "")
+                             : option("pad", window.pad(), Ints(0));
+}
+
 Call::operator std::string() const {
     return text(type_, '(', arguments_, options_.empty() ? "" : text(arguments_.empty() ? "{" : ", {", options_, '}'),
                 ')');
@@ -28,6 +33,10 @@ std::string Call::braced(const Ints& values) {
 Call& Call::add(std::string& list, const std::string& item) {
     list += list.empty() ? item : ", " + item;
     return *this;
+}
+
+std::string per_call_text(Side extra) {
+    return text("SamePad{", extra == Side::before ? ".extra = Side::before, " : "", ".per_call = true}");
 }
 
 Index spatial_rank_of(std::string_view caller, const Tensor& x) {

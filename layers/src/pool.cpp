@@ -22,7 +22,7 @@ Call pool_call(std::string_view type, const Window& window) {
     return Call(type)
         .list(window.kernel())
         .option("stride", window.stride(), window.kernel())
-        .option("pad", window.pad(), Ints(0))
+        .pad(window)
         .option("dilation", window.dilation(), Ints(1))
         .option("ceil_mode", window.ceil_mode(), false);
 }

@@ -16,8 +16,11 @@ public:
 
     /// Names the layer whose op failed, in place of that op.
     void blame(std::string_view subject);
-    /// Adds an enclosing container's position, such as "Chain[2]".
+    /// Adds an enclosing place, such as "train stopped after 3 batches:".
     void locate(std::string_view place);
+    /// Adds the place in the model, such as "Chain[2]" or "Net.body.0", which may be empty. It is told only once.
+    void trace(std::string_view place);
+    bool is_traced() const { return is_traced_; }
 
 private:
     void compose();
@@ -26,6 +29,7 @@ private:
     std::string subject_;
     std::string cause_;
     std::string message_;
+    bool is_traced_ = false;
 };
 
 /// A value, option or element type that the call cannot take.

@@ -10,9 +10,12 @@ namespace fluxnn {
 enum class Side : std::uint8_t { before, after };
 
 /// Pads so that n cells give ceil(n / stride).
+///
+///     Conv({3, 3}, {3, 8}, {.stride = 2, .pad = SamePad{.per_call = true}});  // Keras's padding='same'
 struct SamePad {
     Side extra = Side::after;  ///< where the odd cell goes
     Ints input{};              ///< with the input's lengths, pads no more than those need, as TensorFlow does
+    bool per_call = false;     ///< pads each input as `input` would for that input's lengths
 };
 
 /// Pads only before, so that no output reads a later input.

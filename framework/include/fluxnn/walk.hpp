@@ -252,7 +252,19 @@ std::vector<Mode> modes(ModelRef model);
 
 /// Fixes Dropout, BatchNorm and the like in test mode. With false, they are in training mode while a tape records.
 void testmode(ModelRef model, bool fixed = true);
-/// Fixes them in training mode. With false, as for `testmode`.
+/// Fixes Dropout, BatchNorm and the like in training mode. With false, they are in it only while a tape records.
 void trainmode(ModelRef model, bool fixed = true);
+
+template <class T>
+    requires detail::PlainField<T> && (!Model<T>)
+void testmode(const T& /*no_model*/, bool /*fixed*/ = true) {
+    static_assert(Model<T>, "testmode takes a model: a layer, a struct with FLUXNN_LAYER, or a tuple of them");
+}
+
+template <class T>
+    requires detail::PlainField<T> && (!Model<T>)
+void trainmode(const T& /*no_model*/, bool /*fixed*/ = true) {
+    static_assert(Model<T>, "trainmode takes a model: a layer, a struct with FLUXNN_LAYER, or a tuple of them");
+}
 
 }  // namespace fluxnn

@@ -2,6 +2,7 @@
 
 #include <fluxnn/padding.hpp>
 
+#include <optional>
 #include <string_view>
 
 namespace fluxnn {
@@ -16,7 +17,8 @@ struct Extents {
     Ints lengths;
 };
 
-/// A sliding window with every option resolved: one integer for each spatial axis, and two in `pad`.
+/// A sliding window with its options resolved: one integer for each spatial axis, and two in `pad`. Only a SamePad with
+/// `per_call` stays a rule.
 class Window {
 public:
     using holds_no_parameters = void;
@@ -29,8 +31,12 @@ public:
     const Ints& kernel() const { return kernel_; }
     const Ints& stride() const { return stride_; }
     const Ints& dilation() const { return dilation_; }
-    /// (before, after) for each axis in turn.
+    /// (before, after) for each axis in turn. If it depends on the input, it is the largest.
     const Ints& pad() const { return pad_; }
+    /// The padding of an input (N, C, spatial...). Another rank is a ShapeError.
+    Ints pad_for(const Shape& input) const;
+    /// Where the odd cell goes, if the padding depends on the input.
+    std::optional<Side> per_call() const { return per_call_; }
     bool ceil_mode() const { return ceil_mode_; }
     /// The cells from the first tap to the last.
     std::int64_t span(std::int64_t axis) const { return dilation_[axis] * (kernel_[axis] - 1) + 1; }
@@ -43,6 +49,7 @@ private:
     Ints dilation_;
     Ints pad_;
     bool ceil_mode_;
+    std::optional<Side> per_call_;
 };
 
 }  // namespace fluxnn

@@ -78,6 +78,15 @@ struct MultiHeadAttention {
     Dropout attn_drop;
 };
 
+/// Explains the slip `x + attention(x)`.
+template <class A, class B>
+    requires((std::same_as<A, MultiHeadAttention::Result> && std::derived_from<B, Tensor>) ||
+             (std::derived_from<A, Tensor> && std::same_as<B, MultiHeadAttention::Result>))
+Tensor operator+(const A& /*a*/, const B& /*b*/) {
+    static_assert(std::same_as<A, B>, "attention returns its result and its scores: write x + attention(x).first");
+    return {};
+}
+
 /// For (N, T, features), the bool mask (T, T) that lets each position see itself and those before it.
 Tensor make_causal_mask(const Tensor& x);
 

@@ -54,10 +54,11 @@ public:
 private:
     std::size_t position(std::int64_t index) const;
     std::size_t position(std::string_view name) const;
-    Tensors apply_child(std::size_t index, Tensors values) const;
+    void sort_names();
 
     std::vector<Layer> layers_;
-    std::vector<std::string> names_;  ///< one for each layer, or none
+    std::vector<std::string> names_;    ///< one for each layer, or none
+    std::vector<std::size_t> by_name_;  ///< the positions, in the order of their names
 };
 
 }  // namespace fluxnn

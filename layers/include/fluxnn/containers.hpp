@@ -59,6 +59,29 @@ struct Parallel {
     std::vector<Layer> layers;
 };
 
+/// Layers in a row, where each but the first takes connection(the output before, its own input). One input serves all
+/// the layers, or n inputs serve n layers in turn. It returns every layer's output.
+///
+///     const Tensors stages = PairwiseFusion(Add(), Dense({4, 4}), Dense({4, 2}))(x1, x2);
+struct PairwiseFusion {
+    PairwiseFusion(const Layer& connection, std::vector<Layer> layers);
+    PairwiseFusion(const Layer& connection, std::initializer_list<Layer> layers)
+        : PairwiseFusion(connection, std::vector<Layer>(layers)) {}
+    template <class... More>
+    PairwiseFusion(const Layer& connection, const Layer& first, const More&... more)
+        : PairwiseFusion(connection, std::vector<Layer>{first, Layer(more)...}) {}
+
+    template <std::derived_from<Tensor>... More>
+    Tensors operator()(const Tensor& x, const More&... more) const {
+        return apply({x, more...});
+    }
+    Tensors apply(const Tensors& inputs) const;
+    FLUXNN_LAYER(PairwiseFusion, connection, layers)
+
+    Layer connection;
+    std::vector<Layer> layers;
+};
+
 /// The element-wise maximum of the layers' outputs, which have one shape.
 struct Maxout {
     explicit Maxout(std::vector<Layer> layers);

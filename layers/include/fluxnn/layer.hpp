@@ -28,6 +28,14 @@ template <class F>
 concept Callable = Applies<F> || TakesTensors<F, 1> || TakesTensors<F, 2> || TakesTensors<F, 3> || TakesTensors<F, 4> ||
                    std::is_invocable_v<const F&, const Tensors&>;
 
+/// Stands for a layer of type F that may be changed by its call.
+template <class F>
+struct AsMutable {
+    template <class... Inputs>
+        requires std::is_invocable_v<F&, const Inputs&...>
+    void operator()(const Inputs&... inputs) const;
+};
+
 template <class Result>
 void append_outputs(Tensors& values, const Result& result) {
     if constexpr (std::derived_from<Result, Tensor>) {
@@ -76,6 +84,13 @@ public:
         static_assert(DeclaredLayer<F> || detail::ParameterFree<F>,
                       "this layer holds state that fluxnn cannot see: put FLUXNN_LAYER(Type, field, ...) inside it, or "
                       "wrap it in stateless(f) if it has no parameters");
+    }
+
+    template <class F>
+        requires(!std::same_as<F, Layer> && !detail::Callable<F> && detail::Callable<detail::AsMutable<F>>)
+    Layer(const F& /*layer*/) {
+        static_assert(detail::Callable<F>,
+                      "a layer's call operator must be const: write Tensor operator()(const Tensor& x) const");
     }
 
     // Without moves, so that no Layer is ever empty.

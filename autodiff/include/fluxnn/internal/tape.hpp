@@ -66,6 +66,8 @@ int tape_depth();
 /// result does not depend on gets none.
 std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const std::function<Tensor()>& f,
                                       const Tensor& dy);
+/// Calls `f` under a tape without targets, and shows `see` each input of the ops in it that have a floating result.
+void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see);
 /// Whether any tape wants the gradient of one of these. They may be none.
 bool is_tracked(std::span<const Tensor> inputs);
 void add_rule(const char* op, const Tensor& result, std::span<const Tensor> inputs, Rule rule);

@@ -4,6 +4,8 @@
 #include <fluxnn/init.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/layer.hpp>
+#include <fluxnn/running_layer.hpp>
+#include <fluxnn/window.hpp>
 
 namespace fluxnn::detail {
 
@@ -28,6 +30,8 @@ public:
     }
     /// A list of equal entries collapses to one number.
     Call& option(std::string_view name, const Ints& values, const Ints& usual);
+    /// The option `pad`: the window's widths, or its rule if they depend on the input.
+    Call& pad(const Window& window);
 
     operator std::string() const;
 
@@ -41,14 +45,17 @@ private:
     std::string options_;
 };
 
+/// How a constructor is given a SamePad with `per_call`. Checkpoints hold this text, so it cannot change.
+std::string per_call_text(Side extra);
+
 /// Tells `summary`, if it is running on this thread, what a layer returned.
 void report_outputs(const void* layer, const std::type_info& type, std::span<const Tensor> outputs);
 
-/// Runs a layer's `forward()`, so that an error names the layer as its constructor call.
+/// Runs a layer's `forward()`, so that an error gives the layer's place and names it as its constructor call.
 template <class L, class Forward>
 auto run_layer(const L& layer, const Forward& forward) {
     try {
-        auto result = forward();
+        auto result = RunningLayer(layer, RunningLayer::Kind::whole).run(forward);
         if constexpr (std::same_as<decltype(result), Tensor>) {
             report_outputs(&layer, typeid(L), {&result, 1});
         } else {
@@ -61,6 +68,12 @@ auto run_layer(const L& layer, const Forward& forward) {
         error.blame(layer.describe());
         throw;
     }
+}
+
+/// Runs a container's `forward()`, so that an error says which child it came from.
+template <class L, class Forward>
+Tensors run_container(const L& container, const Forward& forward) {
+    return RunningLayer(container, RunningLayer::Kind::container).run(forward);
 }
 
 /// For a layer that takes its rank from its input: 1, 2 or 3, or a ShapeError.
