@@ -131,4 +131,9 @@ Tensor read_elements(Stream& stream, StoredType type, const Shape& shape, DType 
     return result;
 }
 
+Tensor read_elements(const Input& input, std::uint64_t offset, StoredType type, const Shape& shape) {
+    PlainStream stream(input, std::min(offset, input.size()), input.size());
+    return read_elements(stream, type, shape, natural_dtype(type));
+}
+
 }  // namespace fluxnn::detail

@@ -1,11 +1,82 @@
-// Export to ONNX. Link with fluxnn::onnx.
+// Import from ONNX, and export to it. Link with fluxnn::onnx.
 #pragma once
 
 #include <fluxnn/inspect.hpp>
 
 #include <filesystem>
+#include <map>
 
 namespace fluxnn {
+
+namespace detail::onnx_import {
+struct Graph;
+struct Memory;
+}  // namespace detail::onnx_import
+
+/// An input or output of an imported model, as its file declares it.
+struct OnnxPort {
+    std::string name;
+    std::optional<DType> dtype{};           ///< every input has one
+    std::optional<Shape> shape{};           ///< -1 on an axis of any length
+    std::vector<std::string> axis_names{};  ///< one for each axis, and empty where the file gives none
+};
+
+/// Prints as "input_ids: int64 (batch, 128)".
+std::ostream& operator<<(std::ostream& out, const OnnxPort& port);
+
+/// An ONNX file's graph as a layer, which `import_onnx` makes. Its nodes run as ordinary ops, so it trains, moves, saves
+/// and exports as any layer does. Copies share the weights, whose paths are their names in the file.
+class OnnxModel {
+public:
+    explicit OnnxModel(detail::onnx_import::Graph graph);
+
+    /// For a model with one output.
+    template <std::derived_from<Tensor>... More>
+    Tensor operator()(const Tensor& x, const More&... more) const {
+        return detail::only_output(apply({x, more...}));
+    }
+    /// Inputs and outputs are in the file's order. An input that no output needs may be none, or left off the end.
+    Tensors apply(const Tensors& values) const;
+
+    std::vector<OnnxPort> inputs() const;
+    std::vector<OnnxPort> outputs() const;
+    /// How many of the file's nodes use each operator.
+    const std::map<std::string, std::int64_t>& operators() const;
+    /// The parameter or buffer with this name in the file, or an ArgumentError.
+    const Tensor& weight(std::string_view name) const;
+
+    std::string describe() const;
+    void fluxnn_walk(Walker& walker);
+
+private:
+    std::shared_ptr<const detail::onnx_import::Graph> graph_;
+    std::shared_ptr<detail::onnx_import::Memory> memory_;
+    Tensors weights_;
+    Mode mode_;
+    Rng rng_;
+};
+
+struct OnnxImportOptions {
+    /// Any of the graph's named values, in place of its outputs. What they do not need is left out.
+    std::vector<std::string> outputs{};
+    /// A file does not say which of its tensors were learned, so import guesses. These two overrule it, by name.
+    std::vector<std::string> parameters{};
+    std::vector<std::string> constants{};
+};
+
+/// Reads an ONNX file as a layer on the CPU. A file that is damaged, or has operators that cannot be run, is a FileError.
+///
+///     const Chain model{import_onnx("resnet.onnx", {.outputs = {"features"}}), Dense({512, 10})};
+OnnxModel import_onnx(const std::filesystem::path& path, const OnnxImportOptions& options = {});
+/// Reads the bytes of an ONNX file as a layer. Its weights must be in them, and not in other files.
+OnnxModel import_onnx(std::span<const std::byte> bytes, const OnnxImportOptions& options = {});
+
+/// An axis of an exported model's input that takes other lengths than the given one.
+struct OnnxAxis {
+    std::int64_t axis;
+    std::string name;           ///< axes with one name have one length
+    std::int64_t multiple = 1;  ///< the model takes only multiples of this, as a U-Net may
+};
 
 /// One input of an exported model.
 struct OnnxInput {
@@ -13,6 +84,7 @@ struct OnnxInput {
     Shape shape{};                 ///< of one batch that the model takes
     std::optional<DType> dtype{};  ///< that of the model's parameters, unless given
     bool batched = true;           ///< axis 0 takes any length, the same for all such inputs
+    std::vector<OnnxAxis> dynamic{};  ///< other axes that take any length, as in {{1, "time"}}
 };
 
 /// The inputs and outputs of an exported model.
@@ -25,7 +97,7 @@ struct OnnxSignature {
 /// be written exactly is an ArgumentError that says why. An old file is replaced only when the new one is whole.
 void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input, InputOptions options = {});
 
-/// The same for several inputs, other names, or a fixed batch size.
+/// The same for several inputs, other names, more dynamic axes, or a fixed batch size.
 void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature);
 
 }  // namespace fluxnn

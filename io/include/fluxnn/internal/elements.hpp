@@ -29,5 +29,7 @@ Shape checked_shape(const Input& input, std::span<const std::uint64_t> lengths);
 /// The stream's next elements as a row-major host tensor, converted piece by piece so that no raw copy is held.
 /// `dtype` is the natural one or a wider one.
 Tensor read_elements(Stream& stream, StoredType type, const Shape& shape, DType dtype);
+/// The elements that lie from `offset` on, as a row-major host tensor of their natural type.
+Tensor read_elements(const Input& input, std::uint64_t offset, StoredType type, const Shape& shape);
 
 }  // namespace fluxnn::detail

@@ -1,0 +1,124 @@
+// An imported graph in plain structs, and the passes that ready it to run.
+#pragma once
+
+#include <fluxnn/internal/input.hpp>
+#include <fluxnn/internal/shared_code.hpp>
+#include <fluxnn/onnx.hpp>
+
+#include <variant>
+
+#include "import/types.hpp"
+
+namespace fluxnn::detail::onnx_import {
+
+/// A value's place among the graph's variables. Those of subgraphs and inlined functions have places of their own.
+using Slot = Index;
+/// An optional input that is left out, or an output that nothing reads.
+inline constexpr Slot absent = -1;
+
+using Integers = std::vector<Index>;
+using Reals = std::vector<double>;
+using Words = std::vector<std::string>;
+
+struct Attribute {
+    std::string name;
+    std::variant<std::monostate, Index, double, std::string, Integers, Reals, Words> value;
+};
+
+struct Node;
+struct Operator;
+
+/// The main graph, or a subgraph of an If, a Loop or a Scan.
+struct Block {
+    std::string name;  ///< of the attribute that holds it
+    std::vector<Slot> inputs;
+    std::vector<Slot> outputs;
+    std::vector<Node> nodes;
+};
+
+struct Node {
+    std::string type;
+    std::string name;
+    Index opset = 0;
+    std::vector<Slot> inputs{};  ///< an attribute that is a tensor comes last among them
+    std::vector<Slot> outputs{};
+    std::vector<Attribute> attributes{};
+    std::vector<Block> blocks{};  ///< in the order of their names
+
+    const Operator* op = nullptr;
+    std::vector<Slot> captured{};  ///< what its blocks read from outside themselves
+    std::vector<Slot> last_uses{};
+
+    Slot input(std::size_t i) const { return i < inputs.size() ? inputs[i] : absent; }
+    const Attribute* find(std::string_view attribute) const;
+    /// As messages name it.
+    std::string title() const { return text(type, " node ", quote(name)); }
+};
+
+struct Variable {
+    std::string name;
+    ElementType type{};              ///< the file's own, where that is known
+    std::function<Tensor()> read{};  ///< of a constant that has not been read yet
+    Tensor constant{};               ///< of a constant that has, unless it became a weight
+    bool is_initializer = false;
+    bool host_needs = false;  ///< a shape, an axis or the like is worked out from it
+    bool is_weight = false;
+};
+
+/// A tensor that belongs to the model, and so is moved and saved with it.
+struct Weight {
+    std::string name;
+    Slot slot;
+    bool trainable;
+    Tensor value;  ///< until the model takes it
+    DType dtype;   ///< as it was read
+};
+
+struct Graph {
+    Slot add(Variable variable) {
+        variables.push_back(std::move(variable));
+        return std::ssize(variables) - 1;
+    }
+
+    std::string source;  ///< the file, as errors name it
+    bool from_pytorch = false;
+    std::vector<Variable> variables;
+    Block main;
+    std::vector<OnnxPort> inputs;
+    std::vector<OnnxPort> outputs;
+    std::vector<Weight> weights;
+    std::map<std::string, Index> operator_counts;
+};
+
+template <class... Parts>
+[[noreturn]] void refuse(const Graph& graph, const Parts&... cause) {
+    throw FileError(graph.source, text(cause...));
+}
+
+/// Visits the nodes of a block in order, each after those of its own blocks.
+template <class AnyBlock, class Visit>
+void for_each_node(AnyBlock& block, const Visit& visit) {
+    for (auto& node : block.nodes) {
+        for (auto& inner : node.blocks) {
+            for_each_node(inner, visit);
+        }
+        visit(node);
+    }
+}
+
+// The passes, in their order.
+
+/// Parses the file, resolves every name, and inlines local functions. `path` is empty for bytes in memory.
+Graph read_graph(const Input& input, const std::filesystem::path& path, const Words& outputs);
+/// Orders the nodes by their dependences, drops those that no output needs, and notes where each value dies.
+void arrange(Graph& graph);
+/// Gives each node its operator and its attributes' defaults, or refuses it.
+void bind_operators(Graph& graph);
+/// Reads the constants, and sorts them into parameters, buffers and values for the host. Identity nodes go.
+void choose_weights(Graph& graph, const OnnxImportOptions& options);
+/// A part of that: marks each value that the host needs and that no input's elements reach.
+void find_host_needs(Graph& graph);
+/// Puts one node in place of those that spell out a LayerNorm, a GELU or attention.
+void fuse_patterns(Graph& graph);
+
+}  // namespace fluxnn::detail::onnx_import

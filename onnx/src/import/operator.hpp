@@ -1,0 +1,180 @@
+// The table of operators, and what each one is given to work with.
+#pragma once
+
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/creation.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/indexing.hpp>
+#include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/softmax.hpp>
+
+#include "import/graph.hpp"
+
+namespace fluxnn::detail::onnx_import {
+
+/// What a variable holds during a call.
+struct Value {
+    Tensor tensor{};
+    bool known = false;  ///< it depends only on constants and shapes, and lies on the host, outside any recording
+    std::shared_ptr<const Tensors> sequence{};  ///< in place of a tensor
+};
+
+using Values = std::vector<Value>;
+
+class Run;
+
+/// One node during one call of its model.
+class Site {
+public:
+    Site(Run& run, const Node& node, Device device) : run(run), node(node), device(device) {}
+
+    // Inputs, by their places.
+
+    bool has(std::size_t i) const { return node.input(i) != absent; }
+    /// On the device and in the model's precision. None if it is left out.
+    Tensor operator[](std::size_t i) const;
+    Tensors all() const;
+    const Value& value(std::size_t i) const;
+    const Shape& shape(std::size_t i) const { return value(i).tensor.shape(); }
+    Index rank(std::size_t i) const { return shape(i).size(); }
+    /// The type that the file gives an input of the graph, a constant or a cast.
+    ElementType declared_type(std::size_t i) const;
+    /// These read it, which for one that is not known waits for the device. One that is left out is empty.
+    Integers integers(std::size_t i) const;
+    Reals reals(std::size_t i) const;
+    /// Of an input with one element.
+    Index integer(std::size_t i, Index otherwise = 0) const { return has(i) ? scalar(i).as<Index>() : otherwise; }
+    Scalar scalar(std::size_t i) const;
+    /// Its value, if it is known and has one element.
+    std::optional<double> number(std::size_t i) const;
+
+    // Attributes, by their names. The table gives the defaults, and a list that is left out is empty.
+
+    bool has(std::string_view name) const { return node.find(name) != nullptr; }
+    Index integer(std::string_view name) const { return std::get<Index>(node.find(name)->value); }
+    bool flag(std::string_view name) const { return integer(name) != 0; }
+    double real(std::string_view name) const { return std::get<double>(node.find(name)->value); }
+    const std::string& word(std::string_view name) const { return std::get<std::string>(node.find(name)->value); }
+    template <class List = Integers>
+    List list(std::string_view name) const {
+        return has(name) ? std::get<List>(node.find(name)->value) : List();
+    }
+    /// A list that was an attribute in early opsets, and is an input in later ones.
+    Integers integers(std::size_t i, std::string_view name) const { return has(i) ? integers(i) : list(name); }
+    /// The attribute "axis", counted from the front of the first input.
+    Index axis() const { return checked_axis("", integer("axis"), rank(0)); }
+
+    /// Whether anything reads this output.
+    bool wants(std::size_t output) const { return output < node.outputs.size() && node.outputs[output] != absent; }
+    /// For a new tensor that the file gives this type.
+    TensorOptions options(DType dtype) const;
+    /// Numbers that the host has worked out, as a tensor on the device.
+    Tensor table(const Shape& shape, const Integers& values) const;
+    Tensor table(const Shape& shape, const Reals& values, DType dtype) const;
+
+    bool is_training() const;
+    const Rng& rng() const;
+    const Graph& graph() const;
+
+    Run& run;
+    const Node& node;
+    Device device;  ///< the CPU, if the node runs on the host
+};
+
+/// What an operator does with an input. In the table, a `?` follows an optional one and `...` a repeated one.
+enum class Role : std::uint8_t {
+    data,
+    weight,     ///< as data, but a constant there was almost surely learned
+    statistic,  ///< as data, but never learned
+    host,       ///< the host reads its values
+    like,       ///< only its shape and type count
+};
+
+/// Where a node runs when all that it reads is known.
+enum class Placement : std::uint8_t {
+    host,
+    host_if_needed,  ///< it makes much from little, so plans and exporters should see it, unless the host needs it
+    device,
+};
+
+/// A row of the table. `inputs` lists their roles. Each of `attributes` is one of
+///
+///     name=1  name=0.5   a default, which also tells the kind
+///     name=a|b|c         the only values, of which the first is the default
+///     name:kind          optional, or required with a `!` after it: int, real, word, ints, reals, words or graph
+struct Operator {
+    using Function =
+        std::variant<TensorFunction, Tensor (*)(const Site&), Tensors (*)(const Site&), Values (*)(const Site&)>;
+
+    /// An element-wise function.
+    Operator(std::string_view name, TensorFunction function) : Operator(name, "data", "", function) {}
+    Operator(std::string_view name, std::string_view inputs, std::string_view attributes, Function function,
+             Placement placement = Placement::host);
+
+    Role role(std::size_t input) const { return roles[std::min(input, roles.size() - 1)]; }
+
+    std::string_view name;
+    std::string_view attributes;
+    Function function;
+    Placement placement;
+    std::vector<Role> roles;
+    std::size_t required = 0;
+    bool repeats = false;
+};
+
+using Operators = std::vector<Operator>;
+
+// One for each file of operators/.
+Operators attention_operators();
+Operators cast_operators();
+Operators control_operators();
+Operators elementwise_operators();
+Operators indexing_operators();
+Operators norm_operators();
+Operators product_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators resize_operators();
+Operators shape_operators();
+Operators window_operators();
+
+/// Null if the table has none. The names that begin with a space are those of fused patterns.
+const Operator* find_operator(std::string_view type);
+
+/// For what a node asks and cannot have. The node's title is added to the error.
+template <class Kind = ArgumentError, class... Parts>
+void require(bool condition, const Parts&... cause) {
+    if (!condition) {
+        throw Kind("", text(cause...));
+    }
+}
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr ReduceOptions keep{.keepdims = true};
+
+/// The lengths of axes [first, last).
+inline Shape part_of(const Shape& shape, Index first, Index last) {
+    return Integers(shape.begin() + first, shape.begin() + last);
+}
+
+inline Shape joined(Shape shape, const Shape& rest) {
+    std::ranges::copy(rest, std::back_inserter(shape));
+    return shape;
+}
+
+/// `index_select`, but the kernel checks the positions, so that a recording need not stop for them.
+Tensor take(const Tensor& x, Index axis, const Tensor& positions);
+/// Consecutive slices of these lengths, which fill the axis.
+Tensors parts_of(const Tensor& x, Index axis, const Integers& lengths);
+/// A softmax or the like on the node's axis. Before opset 13, all axes from that one on count as one.
+Tensor over_classes(const Site& at, const Tensor& x, Tensor (*normalise)(const Tensor&, ClassOptions));
+/// The square root, with the slope 0 at 0 that PyTorch gives a norm.
+Tensor norm_from_squares(const Tensor& sum);
+/// `pow`, by products where the exponent allows.
+Tensor raised(const Tensor& x, double exponent);
+
+}  // namespace fluxnn::detail::onnx_import

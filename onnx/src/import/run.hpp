@@ -1,0 +1,60 @@
+// One call of an imported model.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "import/operator.hpp"
+
+namespace fluxnn::detail::onnx_import {
+
+/// What the host worked out in the latest call, so that one with the same shapes need not do so again.
+struct Memory {
+    struct Entry {
+        Integers key;  ///< the inputs' ids, or their shapes
+        Values outputs;
+    };
+
+    std::mutex in_use;  ///< a call that finds it so does without
+    std::unordered_map<const Node*, Entry> entries;
+};
+
+class Run {
+public:
+    struct Setting {
+        Device device;
+        std::optional<DType> precision;  ///< of all reals, if the model has been converted
+        bool training;
+        Rng rng;
+    };
+
+    Run(const Graph& graph, const Tensors& weights, Memory& memory, Setting setting);
+
+    Values run(const Block& block, const Values& inputs);
+    /// The value's tensor on a device, in the model's precision.
+    Tensor placed(const Value& value, Device device) const;
+    /// Throws once a call's loops have gone round too often to be meant.
+    void count_iteration();
+
+    const Graph& graph;
+    const Setting setting;
+    const Value nothing{};
+    Values values;
+
+private:
+    void run_node(const Node& node);
+    bool runs_on_host(const Node& node) const;
+    Values run_on_host(const Node& node);
+
+    Memory& memory_;
+    Index iterations_ = 0;
+    bool has_blamed_ = false;
+};
+
+/// A number for the host, such as a loop's count.
+Value known_value(Scalar number, DType dtype);
+
+/// Reads a value with one element.
+Scalar scalar_in(const Value& value);
+
+}  // namespace fluxnn::detail::onnx_import

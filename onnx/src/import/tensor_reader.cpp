@@ -1,0 +1,123 @@
+#include "import/tensor_reader.hpp"
+
+#include <fluxnn/internal/output.hpp>
+#include <fluxnn/internal/tensors.hpp>
+
+#include <charconv>
+
+namespace fluxnn::detail::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Tied weights may share their bytes, but a small file must not fill the memory by naming them again and again.
+constexpr std::uint64_t most_rereads = 4;
+
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... cause) {
+    throw ArgumentError("import_onnx", text(cause...));
+}
+
+void check_bytes(std::uint64_t bytes, StoredType type, const Shape& shape) {
+    if (bytes != element_count(shape) * type.bytes) {
+        fail("shape ", shape, " needs ", element_count(shape) * type.bytes, " bytes, and the file has ", bytes);
+    }
+}
+
+template <class Range>
+Tensor from_bytes(const Range& values, StoredType type, const Shape& shape) {
+    const auto bytes = std::as_bytes(std::span(values.data(), values.size()));
+    check_bytes(bytes.size(), type, shape);
+    return read_elements(Input(bytes), 0, type, shape);
+}
+
+/// Narrow types lie one to an entry of a wider list.
+template <class List>
+std::string narrowed(const List& values, StoredType type) {
+    std::string bytes;
+    for (const auto value : values) {
+        append_little_endian(bytes, static_cast<std::uint64_t>(value), type.bytes);
+    }
+    return bytes;
+}
+
+std::uint64_t count_in(const proto::StringStringEntryProto& entry) {
+    const std::string& digits = entry.value();
+    std::uint64_t count = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
+    if (error != std::errc() || end != digits.data() + digits.size()) {
+        fail("the ", entry.key(), " of its external data is ", quote(digits), ", which is not a count of bytes");
+    }
+    return count;
+}
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+    return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+}  // namespace
+
+Tensor TensorReader::read(const proto::TensorProto& tensor) {
+    const auto element = static_cast<ElementType>(tensor.data_type());
+    const StoredType type = stored_as(element);
+    const Shape shape(std::vector(tensor.dims().begin(), tensor.dims().end()));
+    if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
+        return read_external(tensor, type, shape);
+    }
+    if (tensor.has_raw_data()) {
+        return from_bytes(tensor.raw_data(), type, shape);
+    }
+    switch (element) {
+        case ElementType::float32: return from_bytes(tensor.float_data(), type, shape);
+        case ElementType::float64: return from_bytes(tensor.double_data(), type, shape);
+        case ElementType::int64: return from_bytes(tensor.int64_data(), type, shape);
+        case ElementType::uint32:
+        case ElementType::uint64: return from_bytes(narrowed(tensor.uint64_data(), type), type, shape);
+        default: return from_bytes(narrowed(tensor.int32_data(), type), type, shape);
+    }
+}
+
+Tensor TensorReader::read_external(const proto::TensorProto& tensor, StoredType type, const Shape& shape) {
+    std::string location;
+    std::uint64_t offset = 0;
+    for (const proto::StringStringEntryProto& entry : tensor.external_data()) {
+        if (entry.key() == "location") {
+            location = entry.value();
+        } else if (entry.key() == "offset") {
+            offset = count_in(entry);
+        } else if (entry.key() == "length") {
+            check_bytes(count_in(entry), type, shape);
+        }
+    }
+    const fs::path path = beside_model(location);
+    const Input input(path);
+    Tensor values = read_elements(input, offset, type, shape);
+    std::uint64_t& total = bytes_read_[path];
+    total += values.size() * type.bytes;
+    if (total > most_rereads * input.size()) {
+        fail("the tensors in ", quote(location), " add up to more than ", most_rereads, " times its size");
+    }
+    return values;
+}
+
+fs::path TensorReader::beside_model(const std::string& location) const {
+    if (model_.empty()) {
+        fail("its values are in another file, ", quote(location), ". Import the model from its path.");
+    }
+    const fs::path relative = fs::path(location).lexically_normal();
+    if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." && location.find('\0') == location.npos) {
+        std::error_code error;
+        const fs::path folder = fs::canonical(fs::absolute(model_, error).parent_path(), error);
+        fs::path file = fs::canonical(folder / relative, error);
+        if (error) {
+            fail("its external data, ", quote(location), ", cannot be opened beside the model: ", error.message());
+        }
+        // In Hugging Face's cache, the model and its data are both links into one other folder.
+        if (lies_in(file, folder) || file.parent_path() == fs::canonical(model_, error).parent_path()) {
+            return file;
+        }
+    }
+    fail("its external data, ", quote(location), ", lies outside the model's folder");
+}
+
+}  // namespace fluxnn::detail::onnx_import

@@ -1,0 +1,119 @@
+"""Imported models give their frameworks' outputs, gradients and losses. Each test is skipped without its framework."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from huggingface_hub import hf_hub_download
+from imported import Runner, assert_close, outputs_in
+
+NAMES = ["mobilenet", "unet", "transformer", "recurrent", "same"]
+
+
+def check_case(runner: Runner, model: Path, arrays: Path) -> None:
+    theirs = dict(np.load(arrays))
+    ours = runner.job("gradient", model, arrays)
+    assert isinstance(ours, dict), ours
+    for key in ("output", "dx"):
+        assert_close(ours[key], theirs[key], 2e-5, key)
+
+    # Exporters rename, transpose and reorder weights, so each is known by its sorted values. Those that an exporter
+    # has folded or joined are not found.
+    def by_values(arrays):
+        weights = {key: value.ravel() for key, value in arrays.items() if key.startswith("weight/")}
+        gradients = {key: arrays[key.replace("weight/", "gradient/", 1)].ravel() for key in weights}
+        return {np.sort(w).tobytes(): gradients[key][np.argsort(w)] for key, w in weights.items()}
+
+    our_gradients, their_gradients = by_values(ours), by_values(theirs)
+    found = our_gradients.keys() & their_gradients.keys()
+    assert found or "recurrent" in model.name
+    for key in found:
+        assert_close(our_gradients[key], their_gradients[key], 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("exporter", ["dynamo", "script-14", "script-20"])
+@pytest.mark.parametrize("name", [*NAMES, "encoder"])
+def test_pytorch(runner: Runner, tmp_path: Path, name: str, exporter: str) -> None:
+    pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    import torch_models
+
+    for model, arrays in torch_models.write_cases(name, exporter, tmp_path):
+        check_case(runner, model, arrays)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_keras(runner: Runner, tmp_path: Path, name: str) -> None:
+    pytest.importorskip("tensorflow")
+    pytest.importorskip("tf2onnx")
+    import keras_models
+
+    for model, arrays in keras_models.write_cases(name, tmp_path):
+        check_case(runner, model, arrays)
+
+
+def check_against_onnx_runtime(runner: Runner, model: Path, inputs: list[np.ndarray]) -> None:
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    expected = session.run(None, {port.name: value for port, value in zip(session.get_inputs(), inputs)})
+    for ours, theirs in zip(outputs_in(runner.results("run", model, inputs)), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
+
+
+def check_training(runner: Runner, model: Path, inputs: list[np.ndarray], target: np.ndarray, module, call) -> None:
+    import torch
+
+    tensors = [torch.from_numpy(value) for value in inputs]
+    loss = torch.nn.functional.cross_entropy if target.dtype == np.int64 else torch.nn.functional.mse_loss
+    optimiser = torch.optim.SGD(module.parameters(), 0.01)
+    losses = []
+    for _ in range(4):
+        optimiser.zero_grad()
+        value = loss(call(*tensors), torch.from_numpy(target))
+        value.backward()
+        optimiser.step()
+        losses.append(value.item())
+    assert losses[0] - losses[-1] > 1e-3
+    ours = runner.results("train", model, inputs, target=target)
+    np.testing.assert_allclose(ours["losses"], losses, rtol=0, atol=1e-4)
+    module.eval()
+    assert_close(ours["output"], call(*tensors).detach().numpy(), 1e-3)
+
+
+def sentences(batch: int, length: int) -> list[np.ndarray]:
+    """Tokens, a mask and token types."""
+    tokens = np.random.default_rng(1).integers(1000, 20000, (batch, length))
+    return [tokens, (np.arange(length) < length - 2 * np.arange(batch)[:, None]).astype(np.int64), 0 * tokens]
+
+
+def minilm() -> Path:
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (3, 40)])
+def test_minilm_gives_onnx_runtimes_outputs(runner: Runner, shape: tuple[int, int]) -> None:
+    check_against_onnx_runtime(runner, minilm(), sentences(*shape))
+
+
+def test_minilm_trains_as_in_pytorch(runner: Runner) -> None:
+    pytest.importorskip("torch")
+    module = pytest.importorskip("transformers").AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    target = np.random.default_rng(2).standard_normal((3, 12, 384), np.float32)
+    check_training(runner, minilm(), sentences(3, 12), target, module.eval(), lambda *given: module(*given)[0])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_resnet_gives_onnx_runtimes_outputs_and_trains_as_in_pytorch(runner: Runner, tmp_path: Path, dynamo: bool) -> None:
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    module = pytest.importorskip("timm").create_model("resnet18.a1_in1k", pretrained=True).eval()
+    images = np.random.default_rng(3).standard_normal((4, 3, 96, 96), np.float32)
+    model = tmp_path / "resnet.onnx"
+    # Otherwise the exporters fold each BatchNorm into its convolution, which leaves another model to train.
+    unfolded = {"optimize": False} if dynamo else {"do_constant_folding": False}
+    for options in ({}, unfolded):
+        torch.onnx.export(module, (torch.from_numpy(images),), model, dynamo=dynamo, verbose=False, **options)
+        check_against_onnx_runtime(runner, model, [images])
+    check_training(runner, model, [images], np.arange(4), module.train(), module)
