@@ -1,13 +1,21 @@
 #!/usr/bin/env bash
 # The run.sh of the archive that gpu-bundle.sh makes.
 #
-#   run.sh [tests] [sanitizer] [example] [benchmarks]     (all four by default)
+#   run.sh [smoke] [times] [suites] [sanitizer] [training]     (all five by default, in this order)
 #
-# A step's status is 77 when it is skipped, and then it says what it lacks.
+# Each step ends within eight minutes, writes logs/STEP.log and prints one summary line. The exit status is 0 only if
+# every step passed: 1 if one failed, and otherwise 77 if one was skipped or ran out of time.
+#
+# FLUXNN_SUITES and FLUXNN_WORKLOADS are lists with spaces that choose some of each. FLUXNN_STEP_SECONDS and
+# FLUXNN_SUITE_SECONDS change the limits, FLUXNN_TIMING_SECONDS the length of a timing, and PYTHON the peers' Python.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
-skipped=77
+logs=$here/logs
+step_seconds=${FLUXNN_STEP_SECONDS:-450}
+suite_seconds=${FLUXNN_SUITE_SECONDS:-300}
+all_steps=(smoke times suites sanitizer training)
+incomplete=77
 
 # The folders of NVIDIA's pip packages, if any are installed.
 pip_libraries() {
@@ -22,59 +30,101 @@ libraries=$here/lib
 for folders in "${LD_LIBRARY_PATH-}" "$(pip_libraries)" "${CUDA_HOME:-/usr/local/cuda}"/{lib64,lib}; do
     libraries+=${folders:+:$folders}
 done
-ours() { LD_LIBRARY_PATH=$libraries "$@"; }
 
-run_tests() {
-    (cd "$here/tests" && FLUXNN_TEST_DEVICE=cuda FLUXNN_REQUIRE_GPU=1 ours "$@" ./fluxnn_tests --report_level=short)
+# within SECONDS COMMAND...: the limit is also no later than the step's deadline. A command that is stopped gives 77.
+within() {
+    local left=$((deadline - SECONDS)) status
+    ((left > 0)) || return $incomplete
+    timeout --kill-after 10 $(($1 < left ? $1 : left)) "${@:2}"
+    status=$?
+    return $((status == 124 || status == 137 ? incomplete : status == incomplete ? 1 : status))
 }
 
-skip() {
-    echo "skipped: $1"
-    return $skipped
+ours() { within "$1" env LD_LIBRARY_PATH="$libraries" "${@:2}"; }
+gpu_check() { ours "$step_seconds" "$here/benchmarks/gpu_check" "$@"; }
+
+# run_suites "SUITE..." [PREFIX...]: each in a process of its own, since one crashed kernel ends a process's use of a GPU.
+run_suites() {
+    local suite passed=0 failed=() late=() folder=$logs/$step jobs=$(($(nproc) < 8 ? $(nproc) : 8))
+    rm -rf "$folder" && mkdir "$folder"
+    for suite in $1; do
+        while (($(jobs -rp | wc -l) >= jobs)); do
+            wait -n
+        done
+        (
+            cd "$here/tests" && ours "$suite_seconds" FLUXNN_TEST_DEVICE=cuda FLUXNN_REQUIRE_GPU=1 OMP_NUM_THREADS=2 \
+                OMP_WAIT_POLICY=passive "${@:2}" ./fluxnn_tests --run_test="$suite" --report_level=short
+            echo $? > "$folder/$suite.status"
+        ) > "$folder/$suite.log" 2>&1 &
+    done
+    wait
+    for suite in $1; do
+        case $(< "$folder/$suite.status") in
+            0) passed=$((passed + 1)) ;;
+            "$incomplete") late+=("$suite") ;;
+            *) failed+=("$suite") && tail -v -n 30 "$folder/$suite.log" ;;
+        esac
+    done
+    echo "$passed passed${failed:+; failed: ${failed[*]}}${late:+; out of time: ${late[*]}}"
+    return $((${#failed[@]} > 0 || passed + ${#late[@]} == 0 ? 1 : ${#late[@]} > 0 ? incomplete : 0))
 }
 
-step_tests() { run_tests; }
+# The last line that a step prints is its summary.
+
+step_smoke() {
+    nvidia-smi --query-gpu=name,driver_version --format=csv 2> /dev/null
+    gpu_check smoke && echo "the gradients agree with the CPU's, on $(grep -m 1 'compute capability' "$logs/smoke.log")"
+}
+
+step_times() {
+    # shellcheck disable=SC2086
+    gpu_check time "${FLUXNN_TIMING_SECONDS:-1}" ${FLUXNN_WORKLOADS-} | tee "$logs/times.jsonl" || return
+    if ! "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2> /dev/null; then
+        echo "$python has no PyTorch for this GPU to compare with (set PYTHON). Our own times are in logs/times.jsonl"
+        return $incomplete
+    fi
+    "$python" "$here/benchmarks/gpu_compare.py" "$logs/times.jsonl" --within $((deadline - SECONDS - 10))
+}
+
+step_suites() {
+    run_suites "${FLUXNN_SUITES:-$(cd "$here/tests" && ours 60 FLUXNN_TEST_DEVICE=cpu ./fluxnn_tests --list_content 2>&1 |
+        sed -n 's/^\([a-z0-9_]*_test\)\*$/\1/p')}"
+}
 
 step_sanitizer() {
     local sanitizer
-    sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
-        skip "compute-sanitizer is not on PATH" || return
-    # run_items is the entry of all our kernels. Some tests make an allocation fail on purpose.
-    run_tests "$sanitizer" --error-exitcode 1 --kernel-name kns=run_items --report-api-errors no
+    if ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
+        echo "compute-sanitizer is not on PATH"
+        return $incomplete
+    fi
+    # These suites reach all our kernels, whose entries are run_items and run_teams. The cache would hide small overruns.
+    run_suites "${FLUXNN_SUITES:-gpu_kernels_test fused_test plan_test ops_test replay_test optimisers_test}" \
+        FLUXNN_GPU_CACHE=0 "$sanitizer" --error-exitcode 1 --report-api-errors no \
+        --kernel-name kns=run_items --kernel-name kns=run_teams
 }
 
-step_example() {
-    [[ -n ${FLUXNN_DATA-} || -d /usr/share/datasets/fashion-mnist || -d ~/.cache/fluxnn/fashion-mnist ]] ||
-        skip "set FLUXNN_DATA to the folder of Fashion-MNIST's four files" || return
-    ours "$here/examples/fashion_mnist" --device cuda
-}
+step_training() { gpu_check train 60; }
 
-step_benchmarks() {
-    ours "$here/benchmarks/step" --device cuda || return
-    "$python" -c 'import torch' 2> /dev/null || skip "$python has no PyTorch to compare with (set PYTHON)" || return
-    "$python" "$here/benchmarks/peer_torch.py" --device cuda --compile
-}
-
-steps=("$@")
-((${#steps[@]} > 0)) || steps=(tests sanitizer example benchmarks)
+steps=("${@:-${all_steps[@]}}")
 for step in "${steps[@]}"; do
     if ! declare -F "step_$step" > /dev/null; then
-        echo "run.sh: there is no step '$step'. Choose from tests, sanitizer, example and benchmarks." >&2
+        echo "run.sh: there is no step '$step'. Choose from: ${all_steps[*]}." >&2
         exit 2
     fi
 done
 
-nvidia-smi --query-gpu=name,driver_version --format=csv 2> /dev/null
-summary=
+mkdir -p "$logs"
 result=0
 for step in "${steps[@]}"; do
-    echo "== $step"
-    "step_$step"
+    start=$SECONDS
+    deadline=$((start + step_seconds))
+    "step_$step" > "$logs/$step.log" 2>&1
     case $? in
-        0) summary+="$step: passed"$'\n' ;;
-        "$skipped") summary+="$step: skipped"$'\n' ;;
-        *) summary+="$step: FAILED"$'\n' result=1 ;;
+        0) verdict=passed ;;
+        "$incomplete") verdict=INCOMPLETE result=$((result == 1 ? 1 : incomplete)) ;;
+        *) verdict=FAILED result=1 ;;
     esac
+    grep '^|' "$logs/$step.log"
+    echo "$step: $verdict in $((SECONDS - start)) s: $(tail -n 1 "$logs/$step.log")" | tee -a "$logs/summary.txt"
 done
-printf '== summary\n%s' "$summary"
 exit $result

@@ -47,6 +47,13 @@ Tensor with_plain_rows(const Tensor& x) {
     return x.strides()[3] == 1 && !x.data().storage->is_borrowed() ? x : copy_of(x, x.dtype(), Layout::channels_first);
 }
 
+/// A GPU's kernel saves launches, but on longer sequences cuBLAS's products are worth them.
+bool has_kernel(Device device, const Shape& scores) {
+    constexpr Index longest_on_a_gpu = 128;
+    return device != Device::shape_only() && backend(device).fuses() &&
+           (device == Device::cpu() || std::max(scores[2], scores[3]) <= longest_on_a_gpu);
+}
+
 Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& draw) {
     const std::array<Tensor, 6> inputs{with_plain_rows(given.queries),
                                        with_plain_rows(given.keys),
@@ -93,8 +100,8 @@ std::pair<Tensor, Tensor> attend(const Attention& given) {
     const std::array<Tensor, 5> inputs{q, given.keys, given.bias, given.mask, draw};
     const auto scores_of = [how](std::span<const Tensor> in) { return composed_scores(how, in); };
     // A bias's gradient is as large as the scores, so nothing would be saved.
-    if (device == Device::shape_only() || !backend(device).fuses() || element_count(shape) == 0 || q.size() == 0 ||
-        given.values.size() == 0 || tape_depth() > 1 || is_tracked({&given.bias, 1})) {
+    if (!has_kernel(device, shape) || element_count(shape) == 0 || q.size() == 0 || given.values.size() == 0 ||
+        tape_depth() > 1 || is_tracked({&given.bias, 1})) {
         const Tensor scores = scores_of(inputs);
         return {matmul(scores, given.values), scores};
     }

@@ -77,7 +77,7 @@ Tensor run_fused(FunctionPlans& plans, const char* name, std::span<const Tensor>
 }
 
 Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> inputs, const Composed& composed) {
-    if (runs_as_its_ops()) {
+    if (runs_as_its_ops() || inputs.front().device() != Device::cpu()) {
         return as_its_ops(name, inputs, composed);
     }
     std::vector<Tensor> copies(inputs.begin(), inputs.end());

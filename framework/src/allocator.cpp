@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "backends.hpp"
 
@@ -24,6 +25,15 @@ void expose([[maybe_unused]] Device device, [[maybe_unused]] const Block& block,
 #endif
 }
 
+/// Under FLUXNN_GPU_CACHE=0 each tensor has an allocation of exactly its size, whose bounds a sanitizer can see.
+bool caches(Device device) {
+    static const bool on_gpus = [] {
+        const char* setting = std::getenv("FLUXNN_GPU_CACHE");
+        return setting == nullptr || setting != std::string_view("0");
+    }();
+    return device == Device::cpu() || on_gpus;
+}
+
 }  // namespace
 
 std::size_t CachingAllocator::class_of(std::size_t rounded_bytes) {
@@ -35,6 +45,11 @@ Block CachingAllocator::allocate(std::size_t bytes) {
     const std::size_t step = std::max(slack, std::bit_floor(bytes) / classes_per_doubling);
     const std::size_t rounded = (std::max(bytes, slack) + step - 1) / step * step;
     const std::lock_guard lock(mutex_);
+    if (trim_ && !caches(device_)) {
+        const Block exact{allocate_from_system(bytes), bytes};
+        stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use += bytes);
+        return exact;
+    }
     SizeClass& size_class = classes_[class_of(rounded)];
     SizeClass* source = size_class.free.empty() ? lender(rounded) : &size_class;
     Block block{nullptr, rounded};
@@ -102,10 +117,11 @@ void CachingAllocator::make_room(std::size_t bytes) {
 }
 
 void* CachingAllocator::allocate_from_system(std::size_t bytes) {
-    void* pointer = system_.allocate(device_, bytes + slack);
+    const std::size_t asked = caches(device_) ? bytes + slack : bytes;
+    void* pointer = system_.allocate(device_, asked);
     if (pointer == nullptr && trim_) {
         release_locked();
-        pointer = system_.allocate(device_, bytes + slack);
+        pointer = system_.allocate(device_, asked);
     }
     if (pointer == nullptr) {
         throw OutOfMemory(text(device_), text("out of memory: ", bytes, " more bytes are needed, beside the ",
@@ -117,6 +133,11 @@ void* CachingAllocator::allocate_from_system(std::size_t bytes) {
 
 void CachingAllocator::recycle(const Block& block) noexcept {
     const std::lock_guard lock(mutex_);
+    if (trim_ && !caches(device_)) {
+        stats_.bytes_in_use -= block.bytes;
+        system_.free(device_, block.pointer);
+        return;
+    }
     expose(device_, block, 0);
     classes_[class_of(block.bytes)].free.push_back({block.pointer, block.bytes, block.streams | recycled_bit});
     need_ -= block.bytes - block.spare;

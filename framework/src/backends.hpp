@@ -22,6 +22,10 @@ inline constexpr std::uint64_t recycled_bit = std::uint64_t{1} << 63;
 int gpu_count();
 /// Why there are none.
 std::string gpu_obstacle();
+/// The card and the versions of its libraries.
+std::string describe_gpu(int index);
+/// Counts a call that our own kernel takes in cuDNN's place.
+void note_fallback(const std::string& op, const std::string& cause);
 /// The general one uses our own kernels where the other would call cuDNN.
 Backend& cuda_backend(int index, bool general);
 
@@ -34,6 +38,11 @@ public:
 
 /// Captures, without running them, the kernels that `work` launches on the calling thread.
 std::unique_ptr<Graph> capture_graph(Device device, FunctionRef<void()> work);
+
+/// In a capture, the kernels of `work` follow all earlier ones, and later ones do not wait for them until `join_branch`
+/// or the graph's end. Outside one, it just runs.
+void run_on_branch(Device device, FunctionRef<void()> work);
+void join_branch(Device device);
 
 /// Abandons a capture whose work needs more than kernels.
 struct Unrecordable : DeviceError {

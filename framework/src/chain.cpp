@@ -167,9 +167,10 @@ std::optional<ElementChain> as_chain(const OpCall& call) {
                                      ? Strand{y, broadcast_walk(y, shape, order)}
                                      : Strand{y, kept_walk(y, shape, order, axes), *reduced});
     }
-    // A copy that turns a matrix round has a kernel of its own, which goes by blocks.
+    // On the CPU, a copy that turns a matrix round has a kernel of its own, which goes by blocks.
     const Walk& source = chain->strands[0].walk;
-    if (call.as<op::Copy>() != nullptr && source.rank > 1 && source.steps[0] > 1 && source.steps[1] == 1) {
+    if (call.as<op::Copy>() != nullptr && source.rank > 1 && source.steps[0] > 1 && source.steps[1] == 1 &&
+        leader.device() == Device::cpu()) {
         return std::nullopt;
     }
     return chain;

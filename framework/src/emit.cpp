@@ -39,11 +39,14 @@ void reverse(const OpCall& call, AxisSet axes) {
     emit(call.name, op::Copy{}, call.outputs, x);
 }
 
-/// Emits simpler ops in place of one that no back end has a kernel for. False for any other.
+/// Emits simpler ops in place of one that its back end has no kernel for. False for any other.
 bool simplify(const OpCall& call) {
     if (const auto* joined = call.as<op::Concatenate>()) {
         concatenate(call, joined->axis);
     } else if (const auto* surrounded = call.as<op::Surround>()) {
+        if (const Tensor& x = call.inputs[0]; has_data(x) && x.device() != Device::cpu() && backend_of(x).fuses()) {
+            return false;  // a GPU does it in one launch
+        }
         surround(call, *surrounded);
     } else if (const auto* reversed = call.as<op::Reverse>()) {
         reverse(call, reversed->axes);

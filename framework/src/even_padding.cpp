@@ -25,6 +25,21 @@ AxisGeometry evened(const AxisGeometry& axis) {
     return even;
 }
 
+void place_among_zeros(const Tensor& whole, const Tensor& part, const Ints& starts) {
+    Ints widths;
+    for (Index axis = 0; axis < whole.rank(); ++axis) {
+        widths.push_back(starts[axis]);
+        widths.push_back(whole.shape()[axis] - starts[axis] - part.shape()[axis]);
+    }
+    if (!has_data(part)) {
+        emit("even padding", op::Fill{0}, whole);
+    } else if (part.size() == whole.size()) {
+        emit("even padding", op::Copy{}, whole, part);
+    } else {
+        emit("even padding", op::Surround{widths, {0}}, whole, part);
+    }
+}
+
 }  // namespace
 
 void run_conv(Backend& kernels, const ConvCall& call) {
@@ -33,6 +48,10 @@ void run_conv(Backend& kernels, const ConvCall& call) {
         case ConvPass::backward_data: return kernels.conv_backward_data(call.x, call.y, call.weight, call.geometry, {});
         default: return kernels.conv_backward_filter(call.weight, call.x, call.y, call.geometry);
     }
+}
+
+bool has_even_padding(const Geometry& window) {
+    return std::ranges::all_of(window.axes, [](const AxisGeometry& axis) { return evened(axis) == axis; });
 }
 
 void with_even_padding(const ConvCall& call, FunctionRef<void(const ConvCall&)> run) {
@@ -52,25 +71,18 @@ void with_even_padding(const ConvCall& call, FunctionRef<void(const ConvCall&)> 
     even.x = empty(window.input_shape(x.shape()[0], x.shape()[1]), x.dtype(), x.device(), call.layout());
     Tensor in_x = x;  // the cells that both inputs have
     Tensor in_copy = even.x;
+    Ints starts = Ints::filled(x.rank(), 0);
     for (int i = 0; i < given.rank; ++i) {
-        const Index start = given.axes[i].before - window.axes[i].before;
+        const Index start = starts[i + 2] = given.axes[i].before - window.axes[i].before;
         const Index count = std::clamp<Index>(window.axes[i].input - start, 0, given.axes[i].input);
         in_x = sliced_view(in_x, i + 2, 0, count);
         in_copy = sliced_view(in_copy, i + 2, start, count);
     }
-    const auto transfer = [](const Tensor& whole, const Tensor& part, const Tensor& source) {
-        if (part.size() < whole.size()) {
-            backend_of(whole).fill(whole, 0);
-        }
-        if (has_data(part)) {
-            backend_of(whole).copy(part, source);
-        }
-    };
     if (call.pass == ConvPass::backward_data) {
         run(even);
-        transfer(x, in_x, in_copy);
+        place_among_zeros(x, in_copy, Ints::filled(x.rank(), 0));
     } else {
-        transfer(even.x, in_copy, in_x);
+        place_among_zeros(even.x, in_x, starts);
         run(even);
     }
 }

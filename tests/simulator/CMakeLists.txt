@@ -1,30 +1,43 @@
-# The tests' CUDA half against a SIMULATED GPU (see simulator.hpp). It is built from the same objects as fluxnn_tests,
-# but for the kernels, which the host compiler builds, and the CUDA runtime.
-fluxnn_wrap_kernels(kernels simulator/kernel_language.hpp cpp)
-fluxnn_add_gpu_objects(fluxnn_simulated_kernels ${kernels})
+# A SIMULATED GPU (see simulator.hpp). Programs are linked with the library's own objects, but for the kernels, which the
+# host compiler builds, and the CUDA runtime.
+fluxnn_wrap_kernels(general_kernels kernels simulator/kernel_language.hpp cpp)
+file(GLOB tuned_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/framework/src/cuda/kernels/*.cpp)
+set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS "-include;simulator/kernel_language.hpp")
+fluxnn_add_gpu_objects(fluxnn_simulated_kernels ${general_kernels} ${tuned_kernels} probes.cpp)
 target_include_directories(fluxnn_simulated_kernels PRIVATE ..)
 # A GPU stops at a misaligned access, which the host would let pass.
 target_compile_options(fluxnn_simulated_kernels PRIVATE -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 
-add_library(fluxnn_simulated STATIC)
-target_link_libraries(fluxnn_simulated PUBLIC
-    fluxnn_framework fluxnn_autodiff fluxnn_layers fluxnn_io fluxnn_training fluxnn_cuda fluxnn_simulated_kernels)
-set_target_properties(fluxnn_simulated PROPERTIES LINKER_LANGUAGE CXX)
+fluxnn_add_gpu_objects(fluxnn_simulator
+    cublas.cpp cudnn_graph.cpp cudnn_legacy.cpp loader.cpp math.cpp memory.cpp real_plans.cpp runtime.cpp)
+target_include_directories(fluxnn_simulator PUBLIC ..)
+target_compile_options(fluxnn_simulator PRIVATE -O1)
+target_link_libraries(fluxnn_simulator PRIVATE fluxnn_cuda)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(fluxnn_simulated_tests ${sources} $<TARGET_OBJECTS:fluxnn_tests>)
-fluxnn_set_options(fluxnn_simulated_tests)
-target_include_directories(fluxnn_simulated_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/framework/src)
-target_compile_options(fluxnn_simulated_tests PRIVATE -O1)
-get_target_property(test_libraries fluxnn_tests LINK_LIBRARIES)
-get_target_property(library_libraries fluxnn LINK_LIBRARIES)
-list(REMOVE_ITEM test_libraries fluxnn::fluxnn)
-list(REMOVE_ITEM library_libraries ${CUDA_cudart_static_LIBRARY})
-target_link_libraries(fluxnn_simulated_tests PRIVATE fluxnn_simulated ${test_libraries} ${library_libraries})
-target_link_options(fluxnn_simulated_tests PRIVATE LINKER:--wrap=dlopen,--wrap=dlsym)
+add_library(fluxnn_simulated STATIC)
+set_target_properties(fluxnn_simulated PROPERTIES LINKER_LANGUAGE CXX)
+get_target_property(libraries fluxnn LINK_LIBRARIES)
+list(REMOVE_ITEM libraries ${CUDA_cudart_static_LIBRARY})
+target_link_libraries(fluxnn_simulated PUBLIC fluxnn_framework fluxnn_autodiff fluxnn_layers fluxnn_io fluxnn_training
+    fluxnn_cuda fluxnn_simulated_kernels fluxnn_simulator ${libraries})
+target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=dlopen,--wrap=dlsym)
 foreach(function exp expm1 log log1p sin cos tan atan erf erfc tanh pow)
-    target_link_options(fluxnn_simulated_tests PRIVATE LINKER:--wrap=${function},--wrap=${function}f)
+    target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=${function},--wrap=${function}f)
 endforeach()
+
+function(fluxnn_add_simulated_program target)
+    add_executable(${target} ${ARGN})
+    fluxnn_set_options(${target})
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/framework/src)
+    target_compile_options(${target} PRIVATE -O0)
+    target_link_libraries(${target} PRIVATE fluxnn_simulated)
+endfunction()
+
+file(GLOB own_suites CONFIGURE_DEPENDS *_test.cpp)
+fluxnn_add_simulated_program(fluxnn_simulated_tests ${own_suites} $<TARGET_OBJECTS:fluxnn_tests>)
+get_target_property(test_libraries fluxnn_tests LINK_LIBRARIES)
+list(REMOVE_ITEM test_libraries fluxnn::fluxnn)
+target_link_libraries(fluxnn_simulated_tests PRIVATE ${test_libraries})
 
 # `name` is the test's, and the rest are settings of its environment.
 function(fluxnn_add_simulated_test name filter)
@@ -34,16 +47,47 @@ function(fluxnn_add_simulated_test name filter)
         LABELS simulated_gpu ENVIRONMENT "FLUXNN_TEST_DEVICE=cuda;FLUXNN_REQUIRE_GPU=1;OMP_WAIT_POLICY=passive;${ARGN}")
 endfunction()
 
-foreach(file IN LISTS suites ITEMS simulator_test.cpp)
+foreach(file IN LISTS suites own_suites)
     cmake_path(GET file STEM suite)
     fluxnn_add_simulated_test(${suite} ${suite})
 endforeach()
 
 # The real cuDNN suggests the engines and builds the plans, for an H100.
 fluxnn_add_simulated_test(h100_plans backend_test FLUXNN_SIMULATE_PLANS=h100)
+# Each tensor then ends near a page that nothing may touch.
+fluxnn_add_simulated_test(without_cache gpu_kernels_test FLUXNN_GPU_CACHE=0)
 
+# Each of these needs a process in which no GPU has been used.
+fluxnn_add_simulated_test(second_card_alone second_card_test FLUXNN_TEST_DEVICE=cpu)
+fluxnn_add_simulated_test(without_pooling missing_pooling_test FLUXNN_SIMULATE_MISSING=cudnnPoolingForward)
+foreach(capability 70 120)
+    fluxnn_add_simulated_test(card_${capability} other_card_test
+        FLUXNN_TEST_DEVICE=cpu FLUXNN_SIMULATE_CAPABILITY=${capability})
+endforeach()
 # A machine that lacks these computes on the CPU, and Device::cuda() names them.
 foreach(missing libcuda.so libcublas libcudnn.so libcudnn_heuristic libcuda.so,libcublas,libcudnn)
     fluxnn_add_simulated_test(without_${missing} missing_library_test
         FLUXNN_TEST_DEVICE=cpu FLUXNN_SIMULATE_MISSING=${missing})
 endforeach()
+
+if(NOT FLUXNN_BUILD_BENCHMARKS)
+    fluxnn_skip_test(launches.simulated_gpu simulated_gpu "built without the benchmarks")
+    fluxnn_skip_test(bundle_runner.simulated_gpu simulated_gpu "built without the benchmarks")
+    return()
+endif()
+set(benchmarks ${PROJECT_SOURCE_DIR}/benchmarks)
+# Compiled again, so that counting launches needs nothing of nvcc's.
+fluxnn_add_gpu_objects(fluxnn_simulated_workloads ${benchmarks}/workloads.cpp ${benchmarks}/everyday.cpp)
+target_include_directories(fluxnn_simulated_workloads PUBLIC ${benchmarks})
+target_compile_options(fluxnn_simulated_workloads PRIVATE -O0)
+target_link_libraries(fluxnn_simulated_workloads PRIVATE fluxnn_simulated)
+fluxnn_add_simulated_program(fluxnn_gpu_launches launches.cpp)
+fluxnn_add_simulated_program(fluxnn_simulated_gpu_check ${benchmarks}/gpu_check.cpp)
+target_link_libraries(fluxnn_gpu_launches PRIVATE fluxnn_simulated_workloads)
+target_link_libraries(fluxnn_simulated_gpu_check PRIVATE fluxnn_simulated_workloads)
+
+add_test(NAME launches.simulated_gpu COMMAND fluxnn_gpu_launches --check)
+add_test(NAME bundle_runner.simulated_gpu COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse-bundle.sh
+    $<TARGET_FILE:fluxnn_simulated_tests> $<TARGET_FILE:fluxnn_simulated_gpu_check>)
+set_tests_properties(launches.simulated_gpu bundle_runner.simulated_gpu PROPERTIES
+    LABELS simulated_gpu ENVIRONMENT OMP_WAIT_POLICY=passive)

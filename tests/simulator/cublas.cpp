@@ -1,8 +1,10 @@
-// Simulated cuBLAS: column-major products from their definition.
+// Simulated cuBLAS and cuBLASLt: column-major products from their definition.
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "simulator/simulator.hpp"
 
@@ -41,37 +43,139 @@ cublasStatus_t set_math(cublasHandle_t handle, cublasMath_t math) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
+/// A matrix as a product reads it, or a batch of them.
+struct Matrix {
+    const void* values;
+    cublasOperation_t operation;
+    long long step;
+    long long batch_step = 0;
+
+    bool holds(long long rows, long long columns) const {
+        return step >= (operation == CUBLAS_OP_N ? rows : columns) && is_device_memory(values, 1);
+    }
+    template <class T>
+    T& at(long long batch, long long i, long long j) const {
+        return static_cast<T*>(
+            const_cast<void*>(values))[batch * batch_step + (operation == CUBLAS_OP_N ? i + j * step : j + i * step)];
+    }
+};
+
+struct Product {
+    Matrix a, b, c;
+    long long m, n, k, batches;
+    bool tf32;
+    const void* bias = nullptr;
+    bool relu = false;
+};
+
+template <class T>
+cublasStatus_t multiply(cudaStream_t stream, const Product& p, const T* alpha, const T* beta) {
+    if (!p.a.holds(p.m, p.k) || !p.b.holds(p.k, p.n) || !p.c.holds(p.m, p.n) || *alpha != 1 || *beta != 0) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    if (fails("gemm") || lacks_memory()) {
+        return lacks_memory() ? CUBLAS_STATUS_ALLOC_FAILED : CUBLAS_STATUS_EXECUTION_FAILED;
+    }
+    controls().last_product_tf32 = p.tf32;
+    const auto run = [=] {
+        const auto read = [&](T value) -> T { return p.tf32 ? round_to_tf32(static_cast<float>(value)) : value; };
+        for (long long item = 0; item < p.batches * p.m * p.n; ++item) {
+            const long long batch = item / p.m / p.n;
+            const long long i = item % p.m;
+            const long long j = item / p.m % p.n;
+            T total = 0;
+            for (long long l = 0; l < p.k; ++l) {
+                total += read(p.a.at<T>(batch, i, l)) * read(p.b.at<T>(batch, l, j));
+            }
+            total += p.bias != nullptr ? static_cast<const T*>(p.bias)[i] : 0;
+            p.c.at<T>(batch, i, j) = p.relu ? static_cast<T>(fused_relu(total)) : total;
+        }
+    };
+    submit(stream, run, {p.a.values, p.b.values, p.c.values, p.bias});
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 template <class T>
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation, int m, int n,
                     int k, const T* alpha, const T* a, int lda, long long a_step, const T* b, int ldb, long long b_step,
                     const T* beta, T* c, int ldc, long long c_step, int batches) {
     const auto held = lock();
-    const bool plain_a = a_operation == CUBLAS_OP_N;
-    const bool plain_b = b_operation == CUBLAS_OP_N;
-    if (lda < (plain_a ? m : k) || ldb < (plain_b ? k : n) || ldc < m || *alpha != 1 || *beta != 0 ||
-        !handle->has_workspace || !is_device_memory(a, 1) || !is_device_memory(b, 1) || !is_device_memory(c, 1)) {
+    const Product product{{a, a_operation, lda, a_step},
+                          {b, b_operation, ldb, b_step},
+                          {c, CUBLAS_OP_N, ldc, c_step},
+                          m,
+                          n,
+                          k,
+                          batches,
+                          handle->math == CUBLAS_TF32_TENSOR_OP_MATH && sizeof(T) == sizeof(float)};
+    return handle->has_workspace ? multiply(handle->stream, product, alpha, beta) : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+// cuBLASLt's descriptors are arrays of words, which here hold each attribute at its number.
+constexpr int precision_word = 0;
+constexpr int type_word = 1;
+
+template <class Opaque, class... Words>
+cublasStatus_t describe(Opaque** descriptor, Words... words) {
+    *descriptor = new Opaque{{static_cast<std::uint64_t>(words)...}};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+template <class Opaque>
+cublasStatus_t destroy(Opaque* descriptor) {
+    delete descriptor;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t set_attribute(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t name, const void* value,
+                             std::size_t bytes) {
+    if (bytes != (name == CUBLASLT_MATMUL_DESC_BIAS_POINTER ? 8U : 4U)) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
-    if (fails("gemm")) {
-        return CUBLAS_STATUS_EXECUTION_FAILED;
-    }
-    const bool tf32 = handle->math == CUBLAS_TF32_TENSOR_OP_MATH && sizeof(T) == sizeof(float);
-    controls().last_product_tf32 = tf32;
-    submit(handle->stream, [=] {
-        const auto read = [&](T value) -> T { return tf32 ? round_to_tf32(static_cast<float>(value)) : value; };
-        for (long long item = 0; item < 1LL * batches * m * n; ++item) {
-            const long long batch = item / m / n;
-            const long long i = item % m;
-            const long long j = item / m % n;
-            T total = 0;
-            for (long long l = 0; l < k; ++l) {
-                total += read(a[batch * a_step + (plain_a ? i + l * lda : l + i * lda)]) *
-                         read(b[batch * b_step + (plain_b ? l + j * ldb : j + l * ldb)]);
-            }
-            c[batch * c_step + i + j * ldc] = total;
-        }
-    });
+    std::memcpy(&product->data[name], value, bytes);
     return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t suggest(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*product*/, cublasLtMatrixLayout_t /*a*/,
+                       cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
+                       cublasLtMatmulPreference_t /*preference*/, int /*capacity*/,
+                       cublasLtMatmulHeuristicResult_t* /*results*/, int* count) {
+    *count = controls().has_engines ? 1 : 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t fused_product(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t how, const void* alpha, const void* a,
+                             cublasLtMatrixLayout_t a_form, const void* b, cublasLtMatrixLayout_t b_form,
+                             const void* beta, const void* /*c*/, cublasLtMatrixLayout_t /*c_form*/, void* d,
+                             cublasLtMatrixLayout_t d_form, const cublasLtMatmulAlgo_t* /*algorithm*/, void* workspace,
+                             std::size_t workspace_bytes, cudaStream_t stream) {
+    const auto held = lock();
+    const auto a_operation = static_cast<cublasOperation_t>(how->data[CUBLASLT_MATMUL_DESC_TRANSA]);
+    const auto b_operation = static_cast<cublasOperation_t>(how->data[CUBLASLT_MATMUL_DESC_TRANSB]);
+    const auto length = [](cublasLtMatrixLayout_t form, int axis, cublasOperation_t operation = CUBLAS_OP_N) {
+        return static_cast<long long>(form->data[1 + (operation == CUBLAS_OP_N ? axis : 1 - axis)]);
+    };
+    const auto step = [](cublasLtMatrixLayout_t form) { return static_cast<long long>(form->data[3]); };
+    const Product p{{a, a_operation, step(a_form)},
+                    {b, b_operation, step(b_form)},
+                    {d, CUBLAS_OP_N, step(d_form)},
+                    length(d_form, 0),
+                    length(d_form, 1),
+                    length(a_form, 1, a_operation),
+                    1,
+                    how->data[precision_word] == CUBLAS_COMPUTE_32F_FAST_TF32,
+                    std::bit_cast<const void*>(how->data[CUBLASLT_MATMUL_DESC_BIAS_POINTER]),
+                    how->data[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_RELU_BIAS};
+    const auto bits = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
+    if (length(a_form, 0, a_operation) != p.m || length(b_form, 0, b_operation) != p.k ||
+        length(b_form, 1, b_operation) != p.n || (bits(a) | bits(b) | bits(d) | bits(p.bias)) % 16 != 0 ||
+        !is_device_memory(workspace, workspace_bytes)) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    ++controls().fused_calls;
+    return how->data[type_word] == CUDA_R_32F
+               ? multiply(stream, p, static_cast<const float*>(alpha), static_cast<const float*>(beta))
+               : multiply(stream, p, static_cast<const double*>(alpha), static_cast<const double*>(beta));
 }
 
 }  // namespace
@@ -88,6 +192,17 @@ void add_cublas(Symbols& symbols) {
     SIMULATE(cublasSetMathMode, set_math);
     SIMULATE(cublasSgemmStridedBatched, gemm<float>);
     SIMULATE(cublasDgemmStridedBatched, gemm<double>);
+    SIMULATE(cublasLtGetVersion, []() -> std::size_t { return CUBLAS_VERSION; });
+    SIMULATE(cublasLtMatmulDescCreate, describe);
+    SIMULATE(cublasLtMatmulDescDestroy, destroy);
+    SIMULATE(cublasLtMatmulDescSetAttribute, set_attribute);
+    SIMULATE(cublasLtMatrixLayoutCreate, describe);
+    SIMULATE(cublasLtMatrixLayoutDestroy, destroy);
+    SIMULATE(cublasLtMatmulPreferenceCreate, describe);
+    SIMULATE(cublasLtMatmulPreferenceDestroy, destroy);
+    SIMULATE(cublasLtMatmulPreferenceSetAttribute, [](auto...) { return CUBLAS_STATUS_SUCCESS; });
+    SIMULATE(cublasLtMatmulAlgoGetHeuristic, suggest);
+    SIMULATE(cublasLtMatmul, fused_product);
 }
 
 }  // namespace simulator

@@ -23,12 +23,12 @@ struct Node {
     cudnnBackendDescriptor_t real = nullptr;
     std::map<int, std::vector<Index>> attributes{};
     bool finalized = false;
-    const Node* operation = nullptr;  ///< these two for an engine and its configuration
+    const Node* graph = nullptr;  ///< these two for an engine and its configuration
     Engine engine = engine_count;
 
     const std::vector<Index>& list(int name) const { return attributes.at(name); }
     Index value(int name) const { return list(name).at(0); }
-    const Node& child(int name) const { return *std::bit_cast<const Node*>(value(name)); }
+    const Node& child(int name, std::size_t i = 0) const { return *std::bit_cast<const Node*>(list(name).at(i)); }
 };
 
 struct EngineFacts {
@@ -73,18 +73,24 @@ cudnnStatus_t set(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     const bool wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
                       type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
     for (Index i = 0; i < count; ++i) {
-        const std::size_t bytes = wide ? 8 : 4;
+        const std::size_t bytes = wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
         std::memcpy(&node.attributes[name].emplace_back(), static_cast<const char*>(values) + i * bytes, bytes);
     }
     const bool nested = type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-    if (node.finalized || (nested && !node.child(name).finalized)) {
+    std::vector<cudnnBackendDescriptor_t> reals;
+    bool is_valid = !node.finalized;
+    for (Index i = 0; nested && i < count; ++i) {
+        is_valid = is_valid && node.child(name, i).finalized;
+        reals.push_back(node.child(name, i).real);
+    }
+    if (!is_valid) {
         return CUDNN_STATUS_BAD_PARAM;
     }
     if (node.real == nullptr || type == CUDNN_TYPE_HANDLE) {
         return CUDNN_STATUS_SUCCESS;
     }
     return REAL_CUDNN(cudnnBackendSetAttribute)(node.real, name, type, count,
-                                                nested ? static_cast<const void*>(&node.child(name).real) : values);
+                                                nested ? static_cast<const void*>(reals.data()) : values);
 }
 
 cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
@@ -92,6 +98,7 @@ cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
     Node& node = *static_cast<Node*>(descriptor);
     cudnnStatus_t status = node.real == nullptr ? CUDNN_STATUS_SUCCESS : finalize_for_h100(node.real, node.type);
     controls().engine_searches += node.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR ? 1 : 0;
+    controls().plans_built += node.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ? 1 : 0;
     if (node.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR && !controls().has_engines) {
         status = CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
     }
@@ -103,9 +110,7 @@ cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
     return status;
 }
 
-const Node* operation_of(const Node& heuristic) {
-    return &heuristic.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-}
+const Node* graph_of(const Node& heuristic) { return &heuristic.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH); }
 
 cudnnStatus_t get_real(const Node& node, Attribute name, cudnnBackendAttributeType_t type, Index capacity, Index* count,
                        void* values) {
@@ -120,7 +125,7 @@ cudnnStatus_t get_real(const Node& node, Attribute name, cudnnBackendAttributeTy
     for (Node* child : children.first(status == CUDNN_STATUS_SUCCESS ? std::min(capacity, *count) : 0)) {
         child->finalized = true;
         if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
-            child->operation = operation_of(node);
+            child->graph = graph_of(node);
             child->engine = engine_like(child->real);
         }
     }
@@ -130,11 +135,11 @@ cudnnStatus_t get_real(const Node& node, Attribute name, cudnnBackendAttributeTy
 cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBackendAttributeType_t type, Index capacity,
                   Index* count, void* values) {
     const Node& node = *static_cast<Node*>(descriptor);
-    const auto hand_out = [&](const Node* operation, int first, int end) {
+    const auto hand_out = [&](const Node* graph, int first, int end) {
         *count = end - first;
         for (Index i = 0; i < std::min(capacity, *count); ++i) {
             Node& child = *static_cast<Node**>(values)[i];
-            child = {child.type, nullptr, {}, true, operation, static_cast<Engine>(first + i)};
+            child = {child.type, nullptr, {}, true, graph, static_cast<Engine>(first + i)};
         }
     };
     if (!node.finalized) {
@@ -145,12 +150,15 @@ cudnnStatus_t get(cudnnBackendDescriptor_t descriptor, Attribute name, cudnnBack
     }
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
         const bool last_resort = node.value(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-        hand_out(operation_of(node), last_resort ? fallback : wrong, last_resort ? engine_count : fallback);
+        hand_out(graph_of(node), last_resort ? unrepeatable : wrong, last_resort ? engine_count : fallback);
     } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
-        hand_out(node.operation, node.engine, node.engine + 1);
+        hand_out(node.graph, node.engine, node.engine + 1);
     } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
         *count = std::ssize(facts_of(node.engine).notes);
         std::ranges::copy(facts_of(node.engine).notes, static_cast<cudnnBackendNumericalNote_t*>(values));
+    } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) {
+        *count = 1;
+        *static_cast<Index*>(values) = node.engine;
     } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
         *count = 0;
     } else if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
@@ -169,6 +177,7 @@ struct Convolution {
     int written;
     Place before, stride, dilation;
     Engine engine;
+    Array bias{};  ///< if it has data, a relu follows
 
     void operator()() const {
         const Array& x = arrays[0];
@@ -206,6 +215,12 @@ struct Convolution {
                 }
             });
         });
+        if (bias.data != nullptr) {
+            for_each_place(y.lengths, [&](const Place& out) {
+                double& total = totals[y.offset(out)];
+                total = fused_relu(total + bias[out[1]]);
+            });
+        }
         arrays[written].store(totals);
     }
 };
@@ -214,7 +229,12 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     const auto held = lock();
     const Node& pack = *static_cast<Node*>(variant_pack);
     const Node& configuration = static_cast<Node*>(plan)->child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-    const Node& operation = *configuration.operation;
+    const auto operation_at = [&](std::size_t i) -> const Node& {
+        return configuration.graph->child(CUDNN_ATTR_OPERATIONGRAPH_OPS, i);
+    };
+    const Node& operation = operation_at(0);
+    // A convolution, an addition of nothing, a bias and a relu.
+    const bool fuses = configuration.graph->list(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() == 4;
     const int written = operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR         ? 2
                         : operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR ? 0
                                                                                                          : 1;
@@ -241,15 +261,17 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
         window.value(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
         (workspace_bytes == 0 ||
          is_device_memory(std::bit_cast<void*>(pack.value(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)), workspace_bytes));
-    for (int i = 0; i < 3; ++i) {
-        const Node& tensor = operation.child(names[written][i]);
+    for (int i = 0; i < (fuses ? 4 : 3); ++i) {
+        const Node& tensor = i == 3            ? operation_at(2).child(CUDNN_ATTR_OPERATION_POINTWISE_BDESC)
+                             : fuses && i == 2 ? operation_at(3).child(CUDNN_ATTR_OPERATION_POINTWISE_YDESC)
+                                               : operation.child(names[written][i]);
         const std::vector<Index>& ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
         const Index address = pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)
                                   .at(std::ranges::find(ids, tensor.value(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin());
-        const Array& array = convolution.arrays[i] = {as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
-                                                      as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
-                                                      tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_DOUBLE,
-                                                      std::bit_cast<void*>(address)};
+        const Array& array = (i == 3 ? convolution.bias : convolution.arrays[i]) = {
+            as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
+            as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
+            tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_DOUBLE, std::bit_cast<void*>(address)};
         valid = valid && address % tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 &&
                 is_device_memory(array.data, array.bytes());
     }
@@ -259,12 +281,18 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     if (fails("cudnnBackendExecute")) {
         return CUDNN_STATUS_EXECUTION_FAILED;
     }
+    if (controls().cudnn_failure != 0) {
+        return static_cast<cudnnStatus_t>(controls().cudnn_failure);
+    }
+    controls().fused_calls += fuses ? 1 : 0;
     controls().uneven_convolutions +=
         window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) != window.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) ? 1 : 0;
     controls().last_engine = engine;
     // Tensor cores gain nothing here in float64, so that the unrepeatable engine wins there too.
     const bool gains = engine != tensor_core || !convolution.arrays[0].wide;
+    const auto& [x, w, y] = convolution.arrays;
     submit(reinterpret_cast<CudnnHandle*>(handle)->stream, engine == lazy ? Work([] {}) : Work(convolution),
+           {x.data, w.data, y.data, engine == controls().crashing_engine ? &controls() : convolution.bias.data},
            facts_of(gains ? engine : slow).milliseconds);
     return CUDNN_STATUS_SUCCESS;
 }

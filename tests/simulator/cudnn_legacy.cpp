@@ -1,8 +1,7 @@
-// Simulated cuDNN: handles, and the older calls as they were seen to behave on a card. The descriptors are real.
+// Simulated cuDNN: handles, and pooling as it was seen to behave on a card. The descriptors are real.
 #include <cudnn.h>
 
 #include <algorithm>
-#include <cmath>
 #include <list>
 
 #include "simulator/array.hpp"
@@ -85,7 +84,8 @@ cudnnStatus_t pool(cudnnHandle_t handle, cudnnPoolingDescriptor_t descriptor, cu
                    });
                });
                (backward ? x : y).store(totals);
-           });
+           },
+           {x.data, y.data});
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -104,81 +104,6 @@ cudnnStatus_t pool_backward(cudnnHandle_t handle, cudnnPoolingDescriptor_t windo
     return pool(handle, window, dx_form, in, array_of(dy_form, dy), true, overwrites(in, alpha, beta));
 }
 
-/// The mean over each channel of `value(place)`.
-template <class Value>
-std::vector<double> channel_means(const Array& x, const Value& value) {
-    std::vector<double> means(x.lengths[1]);
-    const Index count = x.size() / x.lengths[1];
-    for_each_place(x.lengths, [&](const Place& at) { means[at[1]] += value(at) / static_cast<double>(count); });
-    return means;
-}
-
-template <class Value>
-void write_each(const Array& out, const Value& value) {
-    std::vector<double> values(out.size());
-    for_each_place(out.lengths, [&](const Place& at) { values[out.offset(at)] = value(at); });
-    out.store(values);
-}
-
-cudnnStatus_t norm_forward(cudnnHandle_t handle, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-                           cudnnTensorDescriptor_t x_form, const void* x_data, cudnnTensorDescriptor_t y_form,
-                           void* y_data, cudnnTensorDescriptor_t channel_form, const void* scale_data,
-                           const void* bias_data, double factor, void* mean_data, void* variance_data, double eps,
-                           void* /*saved_mean*/, void* /*saved_inverse*/) {
-    const auto held = lock();
-    const auto channels = [&](const void* data) { return array_of(channel_form, data); };
-    const Array x = array_of(x_form, x_data);
-    if (mode != CUDNN_BATCHNORM_SPATIAL || !overwrites(x, alpha, beta) || channels(nullptr).size() != x.lengths[1]) {
-        return CUDNN_STATUS_BAD_PARAM;
-    }
-    submit(
-        stream_of(handle), [=, y = array_of(y_form, y_data), scale = channels(scale_data), bias = channels(bias_data),
-                            running_mean = channels(mean_data), running_variance = channels(variance_data)] {
-            const auto mean = channel_means(x, x);
-            const auto variance = channel_means(x, [&](const Place& at) { return std::pow(x(at) - mean[at[1]], 2); });
-            const double count = static_cast<double>(x.size()) / static_cast<double>(x.lengths[1]);
-            write_each(y, [&](const Place& at) {
-                return (x(at) - mean[at[1]]) / std::sqrt(variance[at[1]] + eps) * scale[at[1]] + bias[at[1]];
-            });
-            write_each(running_mean,
-                       [&](const Place& at) { return (1 - factor) * running_mean(at) + factor * mean[at[1]]; });
-            write_each(running_variance, [&](const Place& at) {
-                return (1 - factor) * running_variance(at) + factor * variance[at[1]] * count / (count - 1);
-            });
-        });
-    return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t norm_backward(cudnnHandle_t handle, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-                            const void* parameter_alpha, const void* parameter_beta, cudnnTensorDescriptor_t x_form,
-                            const void* x_data, cudnnTensorDescriptor_t dy_form, const void* dy_data,
-                            cudnnTensorDescriptor_t dx_form, void* dx_data, cudnnTensorDescriptor_t channel_form,
-                            const void* scale_data, void* dscale_data, void* dbias_data, double /*eps*/,
-                            const void* mean_data, const void* inverse_data) {
-    const auto held = lock();
-    const auto channels = [&](const void* data) { return array_of(channel_form, data); };
-    const Array x = array_of(x_form, x_data);
-    if (mode != CUDNN_BATCHNORM_SPATIAL || !overwrites(x, alpha, beta) ||
-        !overwrites(x, parameter_alpha, parameter_beta) || dx_data == dy_data) {
-        return CUDNN_STATUS_BAD_PARAM;
-    }
-    submit(stream_of(handle),
-           [=, dy = array_of(dy_form, dy_data), dx = array_of(dx_form, dx_data), scale = channels(scale_data),
-            dscale = channels(dscale_data), dbias = channels(dbias_data), mean = channels(mean_data),
-            inverse = channels(inverse_data)] {
-               const auto standard = [&](const Place& at) { return (x(at) - mean[at[1]]) * inverse[at[1]]; };
-               const auto plain = channel_means(x, dy);
-               const auto weighted = channel_means(x, [&](const Place& at) { return dy(at) * standard(at); });
-               const double count = static_cast<double>(x.size()) / static_cast<double>(x.lengths[1]);
-               write_each(dx, [&](const Place& at) {
-                   return (dy(at) - plain[at[1]] - standard(at) * weighted[at[1]]) * inverse[at[1]] * scale[at[1]];
-               });
-               write_each(dscale, [&](const Place& at) { return weighted[at[1]] * count; });
-               write_each(dbias, [&](const Place& at) { return plain[at[1]] * count; });
-           });
-    return CUDNN_STATUS_SUCCESS;
-}
-
 }  // namespace
 
 void add_cudnn_legacy(Symbols& symbols) {
@@ -186,8 +111,6 @@ void add_cudnn_legacy(Symbols& symbols) {
     SIMULATE(cudnnSetStream, set_stream);
     SIMULATE(cudnnPoolingForward, pool_forward);
     SIMULATE(cudnnPoolingBackward, pool_backward);
-    SIMULATE(cudnnBatchNormalizationForwardTraining, norm_forward);
-    SIMULATE(cudnnBatchNormalizationBackward, norm_backward);
 }
 
 }  // namespace simulator

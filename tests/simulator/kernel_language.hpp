@@ -1,15 +1,38 @@
-// Enough of CUDA C++ for the host compiler to build launch.cuh and the kernels, for the simulated GPU.
+// Enough of CUDA C++ for the host compiler to build launch.cuh and the kernels, and a Team in place of team.cuh's.
 #pragma once
 
-#include <functional>
+#include <numeric>
 
 #include "cuda/launch.hpp"
+#include "simulator/kernels.hpp"
 
 namespace simulator {
 
-/// Copies a kernel's arguments, and returns what runs it on a grid.
-using Binder = std::function<void()> (*)(unsigned blocks, unsigned threads, void** arguments);
-void register_kernel(const void* entry, Binder binder);
+/// Calls `body` on each number below `count`, in another order every time.
+template <class Body>
+void in_any_order(unsigned count, const Body& body) {
+    static unsigned state = 1;
+    unsigned step = (state = state * 1664525 + 1013904223) >> 8;
+    while (std::gcd(step % count, count) != 1) {
+        ++step;
+    }
+    step %= count;
+    for (unsigned i = 0, next = state % count; i < count; ++i, next += step - (next + step < count ? 0 : count)) {
+        body(next);
+    }
+}
+
+/// A launch copies a kernel's bytes, and those between its members hold whatever was there before.
+template <class Kernel>
+std::vector<const void*> words_of(Kernel kernel) {
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    std::vector<const void*> words(sizeof(Kernel) / sizeof(void*));
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&kernel);
+#endif
+    __builtin_memcpy(static_cast<void*>(words.data()), &kernel, words.size() * sizeof(void*));
+    return words;
+}
 
 }  // namespace simulator
 
@@ -27,30 +50,121 @@ inline int atomicCAS(int* place, int expected, int value) {
 template <class Kernel>
 void run_items(Index count, Kernel kernel);
 
-/// Blocks and their threads run last to first, which exposes a kernel that counts on their order.
 template <class Kernel>
 void enqueue_simulated(Device device, const void* entry, Index count, const Kernel* kernel) {
-    static_assert(std::is_trivially_copyable_v<Kernel>, "a launch copies the kernel's bytes");
-    simulator::register_kernel(entry, [](unsigned blocks, unsigned threads, void** arguments) -> std::function<void()> {
-        return [=, items = *static_cast<Index*>(arguments[0]), copy = *static_cast<const Kernel*>(arguments[1])] {
+    simulator::register_kernel(entry, [](unsigned blocks, unsigned threads, void** arguments) {
+        const auto& copy = *static_cast<const Kernel*>(arguments[1]);
+        const auto run = [=, items = *static_cast<Index*>(arguments[0])] {
             gridDim.x = blocks;
             blockDim.x = threads;
-            for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
-                for (threadIdx.x = threads; threadIdx.x-- > 0;) {
-                    run_items<const Kernel&>(items, copy);
-                }
-            }
+            simulator::in_any_order(blocks * threads, [&](unsigned thread) {
+                blockIdx.x = thread / threads;
+                threadIdx.x = thread % threads;
+                run_items<const Kernel&>(items, copy);
+            });
         };
+        return simulator::Bound{run, simulator::words_of(copy)};
     });
     enqueue(device, entry, count, kernel);
 }
 
 }  // namespace fluxnn::detail::cuda
 
+// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
+#define __CUDA_ARCH_LIST__ 900
 #define __device__
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(threads)
+// NOLINTEND(bugprone-reserved-identifier)
 #define enqueue enqueue_simulated
+#define launch launch_on_grid
 #include "cuda/launch.cuh"
+#undef launch
 #undef enqueue
+
+namespace fluxnn::detail::cuda {
+
+/// An item's cost is at least the number of its elements.
+template <class Kernel>
+void launch(Device device, Index count, Index cost, const Kernel& kernel) {
+    simulator::note_serial_work(count, cost);
+    launch_on_grid(device, count, cost, kernel);
+}
+
+template <class T>
+using PerThread = std::array<T, threads_per_block>;
+
+/// Each phase is a loop over the threads, so what would be a race gives results that change.
+class Team {
+public:
+    explicit Team(Index number) : number_(number) {}
+
+    Index number() const { return number_; }
+    Index most_elements() const { return std::ranges::max(elements_); }
+
+    /// It holds what an earlier team left there.
+    template <class T, int tag = 0>
+    T* shared() const {
+        static PerThread<T> values;
+        return values.data();
+    }
+
+    template <class Body>
+    void each(const Body& body) const {
+        simulator::in_any_order(threads_per_block, [&](unsigned thread) { body(thread_ = static_cast<int>(thread)); });
+    }
+
+    /// A tree, as the shuffles in a warp make.
+    template <class Load, class Combine, class Finish>
+    void fold(Lanes lanes, const Load& load, const Combine& combine, const Finish& finish) const {
+        auto* values = shared<decltype(load(0)), -1>();
+        each(
+            [&](int thread) { values[lanes.group_of(thread) * lanes.count() + lanes.lane_of(thread)] = load(thread); });
+        for (int gap = 1; gap < lanes.count(); gap *= 2) {
+            for (int i = 0; i < threads_per_block; i += 2 * gap) {
+                values[i] = combine(values[i], values[i + gap]);
+            }
+        }
+        for (int group = lanes.groups() - 1; group >= 0; --group) {
+            finish(group, values[group << std::countr_zero(static_cast<unsigned>(lanes.count()))]);
+        }
+    }
+
+    static bool is_last(unsigned* ticket, unsigned teams) { return (*ticket = (*ticket + 1) % teams) == 0; }
+
+    template <class Body>
+    void stride(Index first, Index end, Index step, const Body& body, int width = 1) const {
+        for (Index i = first; i < end; i += step) {
+            elements_[thread_] += width;
+            body(i);
+        }
+    }
+
+private:
+    Index number_;
+    mutable int thread_ = 0;
+    mutable PerThread<Index> elements_{};
+};
+
+template <class Kernel>
+void run_teams(Index teams, const Kernel& kernel) {
+    simulator::in_any_order(static_cast<unsigned>(teams), [&](unsigned number) {
+        const Team team(number);
+        kernel(team);
+        simulator::note_serial_work(teams * threads_per_block, team.most_elements());
+    });
+}
+
+template <class Kernel>
+void launch_teams(Device device, Index teams, const Kernel& kernel) {
+    static_assert(sizeof(Kernel) <= most_kernel_bytes);
+    const auto* entry = reinterpret_cast<const void*>(&run_teams<Kernel>);
+    simulator::register_kernel(entry, [](unsigned blocks, unsigned /*threads*/, void** arguments) {
+        const auto& copy = *static_cast<const Kernel*>(arguments[1]);
+        return simulator::Bound{[=] { run_teams(blocks, copy); }, simulator::words_of(copy)};
+    });
+    enqueue_teams(device, entry, teams, &kernel);
+}
+
+}  // namespace fluxnn::detail::cuda

@@ -16,7 +16,7 @@ namespace {
 void* real_cudnn = nullptr;
 
 struct Banner {
-    Banner() { std::cout << "The GPU in this run is SIMULATED on the host.\n"; }
+    Banner() { std::cerr << "The GPU in this run is SIMULATED on the host.\n"; }
 } const banner;
 
 }  // namespace
@@ -58,6 +58,9 @@ extern "C" void* __wrap_dlsym(void* library, const char* name) {
         add_cudnn_legacy(all);
         return all;
     }();
+    if (is_missing(name)) {
+        return nullptr;
+    }
     const auto found = symbols.find(name);
     void* real = __real_dlsym(library, name);
     // cuBLAS is too large to load for every run. A function of cuDNN's must exist to be simulated.

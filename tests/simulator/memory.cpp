@@ -1,8 +1,11 @@
-// The simulated GPU's memory: one range of addresses, closed to the host except while the device works.
+// The simulated GPU's memory: one range of addresses, which are never used twice. An allocation is open only while the
+// device does work that was given its address.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
-#include <vector>
+#include <span>
+#include <utility>
 
 #include "simulator/simulator.hpp"
 
@@ -12,13 +15,21 @@ namespace {
 constexpr std::size_t page = 4096;
 constexpr std::size_t address_space = std::size_t{1} << 38;
 
+struct Allocation {
+    std::size_t bytes;
+    int device = 0;
+    bool is_open = false;
+};
+using Allocations = std::map<const char*, Allocation>;
+
 struct Memory {
     char* start =
         static_cast<char*>(mmap(nullptr, address_space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-    std::size_t used = 0;  ///< addresses are never used twice
+    std::size_t used = page;
     int accesses = 0;
-    std::map<const char*, std::size_t> device;
-    std::map<const char*, std::size_t> pinned;
+    Allocations device;
+    Allocations pinned;
+    std::vector<Allocation*> opened;
 };
 
 Memory& memory() {
@@ -26,29 +37,66 @@ Memory& memory() {
     return *instance;
 }
 
-bool lies_in(const std::map<const char*, std::size_t>& allocations, const void* pointer, std::size_t bytes) {
+/// The one that holds these bytes, or null.
+Allocations::value_type* holder(Allocations& allocations, const void* pointer, std::size_t bytes) {
     const auto* first = static_cast<const char*>(pointer);
-    const auto after = allocations.upper_bound(first);
-    return after != allocations.begin() && first + bytes <= std::prev(after)->first + std::prev(after)->second;
+    auto found = allocations.upper_bound(first);
+    return found != allocations.begin() && (--found, first + bytes <= found->first + found->second.bytes) ? &*found
+                                                                                                          : nullptr;
 }
 
-std::size_t in_pages(std::size_t bytes) { return (bytes + page - 1) / page * page; }
+std::size_t rounded(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+/// The pages that hold these bytes.
+std::span<char> pages_of(const void* pointer, std::size_t bytes) {
+    const std::size_t first = static_cast<const char*>(pointer) - memory().start;
+    return {memory().start + first / page * page, rounded(first % page + bytes, page)};
+}
+
+void protect(std::span<char> pages, int access) { mprotect(pages.data(), pages.size(), access); }
 
 }  // namespace
 
-DeviceAccess::DeviceAccess() {
-    if (memory().accesses++ == 0) {
-        mprotect(memory().start, memory().used, PROT_READ | PROT_WRITE);
-    }
-}
+DeviceAccess::DeviceAccess() { ++memory().accesses; }
 
 DeviceAccess::~DeviceAccess() {
     if (--memory().accesses == 0) {
-        mprotect(memory().start, memory().used, PROT_NONE);
+        protect({memory().start, memory().used}, PROT_NONE);
+        for (Allocation* allocation : std::exchange(memory().opened, {})) {
+            allocation->is_open = false;
+        }
     }
 }
 
-bool is_device_memory(const void* pointer, std::size_t bytes) { return lies_in(memory().device, pointer, bytes); }
+bool open_memory(const void* pointer, int device) {
+    auto* found = holder(memory().device, pointer, 1);
+    if (found == nullptr || found->second.device != device) {
+        return false;
+    }
+    if (!std::exchange(found->second.is_open, true)) {
+        protect(pages_of(found->first, found->second.bytes), PROT_READ | PROT_WRITE);
+        memory().opened.push_back(&found->second);
+    }
+    return true;
+}
+
+void hide_host_memory(Addresses& words);  // TEMPORARY
+void hide_host_memory(Addresses& words) {
+    for (const void*& word : words) {
+        // The heap, the stacks and the mappings lie far above any size or step.
+        const auto address = reinterpret_cast<std::uintptr_t>(word);
+        unsigned char resident = 0;
+        if (address >> 40 != 0 && address >> 48 == 0 &&
+            address - reinterpret_cast<std::uintptr_t>(memory().start) >= address_space &&
+            mincore(const_cast<char*>(static_cast<const char*>(word)) - address % page, 1, &resident) == 0) {
+            word = static_cast<const char*>(word) + (std::size_t{1} << 53);
+        }
+    }
+}
+
+bool is_device_memory(const void* pointer, std::size_t bytes) {
+    return holder(memory().device, pointer, bytes) != nullptr;
+}
 
 }  // namespace simulator
 
@@ -62,15 +110,18 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
     if (size > controls().free_bytes) {
         return cudaErrorMemoryAllocation;
     }
-    char* pointer = memory().start + memory().used;
-    memory().used += in_pages(size);
-    memory().device[pointer] = size;
+    // It ends as near to the closed page after it as CUDA's alignment allows.
+    memory().used += rounded(size, page) + page;
+    char* pointer = memory().start + memory().used - page - rounded(size, 256);
+    memory().device[pointer] = {size, current_device()};
     controls().free_bytes -= size;
-    // Poisoning stops after 8 MiB, to spare the time for workspaces that nothing reads.
-    const std::size_t poisoned = std::min(in_pages(size), std::size_t{8} << 20);
-    mprotect(pointer, poisoned, PROT_READ | PROT_WRITE);
-    std::memset(pointer, 0xFF, poisoned);
-    mprotect(pointer, poisoned, PROT_NONE);
+    // Poisoning stops after 1 MiB, to spare the time for workspaces that nothing reads.
+    const std::span<char> poisoned = pages_of(pointer, std::min(size, std::size_t{1} << 20));
+    if (!controls().only_counts) {
+        protect(poisoned, PROT_READ | PROT_WRITE);
+        std::memset(poisoned.data(), 0xFF, poisoned.size());
+        protect(poisoned, PROT_NONE);
+    }
     *devPtr = pointer;
     return cudaSuccess;
 }
@@ -80,10 +131,11 @@ cudaError_t cudaFree(void* devPtr) {
     if (!may_make_unsafe_call()) {
         return cudaErrorStreamCaptureUnsupported;
     }
-    const std::size_t size = memory().device.at(static_cast<char*>(devPtr));
+    const std::size_t size = memory().device.at(static_cast<char*>(devPtr)).bytes;
     memory().device.erase(static_cast<char*>(devPtr));
     controls().free_bytes += size;
-    madvise(devPtr, in_pages(size), MADV_DONTNEED);
+    const std::span<char> pages = pages_of(devPtr, size);
+    madvise(pages.data(), pages.size(), MADV_DONTNEED);
     return cudaSuccess;
 }
 
@@ -93,7 +145,7 @@ cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
         return cudaErrorStreamCaptureUnsupported;
     }
     *pHost = new char[size];
-    memory().pinned[static_cast<char*>(*pHost)] = size;
+    memory().pinned[static_cast<char*>(*pHost)] = {size};
     return cudaSuccess;
 }
 
@@ -108,12 +160,16 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
     const auto held = lock();
     // An upload from pageable memory would work, but could wait.
     const bool valid = kind == cudaMemcpyHostToDevice
-                           ? is_device_memory(dst, count) && lies_in(memory().pinned, src, count)
+                           ? is_device_memory(dst, count) && holder(memory().pinned, src, count) != nullptr
                            : kind == cudaMemcpyDeviceToHost && is_device_memory(src, count);
     if (!valid || fails("cudaMemcpyAsync")) {
         return cudaErrorInvalidValue;
     }
-    submit(stream, [=] { std::memcpy(dst, src, count); });
+    const bool uploads = kind == cudaMemcpyHostToDevice;
+    const bool reads_zeros = !uploads && controls().only_counts;
+    submit(
+        stream, [=] { reads_zeros ? std::memset(dst, 0, count) : std::memcpy(dst, src, count); }, {uploads ? dst : src},
+        0, reads_zeros);
     return cudaSuccess;
 }
 
@@ -122,6 +178,6 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
     if (!is_device_memory(devPtr, count)) {
         return cudaErrorInvalidValue;
     }
-    submit(stream, [=] { std::memset(devPtr, value, count); });
+    submit(stream, [=] { std::memset(devPtr, value, count); }, {devPtr});
     return cudaSuccess;
 }

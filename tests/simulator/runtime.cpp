@@ -1,4 +1,7 @@
 // The simulated GPU's streams, events, kernels and graphs.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -7,10 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include "simulator/kernels.hpp"
 #include "simulator/simulator.hpp"
 
 struct CUgraph_st {
     std::vector<simulator::Work> work;
+    float milliseconds = 0;
 };
 
 struct CUgraphExec_st {
@@ -18,12 +23,24 @@ struct CUgraphExec_st {
 };
 
 struct CUstream_st {
+    int device = simulator::current_device();
     std::deque<simulator::Work> pending;
     std::size_t submitted = 0;
     double clock = 0;  ///< when the last work will end
     std::unique_ptr<CUgraph_st> capture;
+    cudaStream_t branch = nullptr;  ///< which has joined its capture
     bool ruined = false;
 
+    void queue(simulator::Work work, float milliseconds = 0) {
+        if (capture) {
+            capture->work.push_back(std::move(work));
+            capture->milliseconds += milliseconds;
+        } else {
+            pending.push_back(std::move(work));
+            ++submitted;
+            clock += milliseconds;
+        }
+    }
     std::size_t started() const { return submitted - pending.size(); }
     void run_until(std::size_t count) {
         if (started() < count) {
@@ -52,9 +69,7 @@ struct CUevent_st {
 };
 
 namespace simulator {
-
-using Binder = Work (*)(unsigned blocks, unsigned threads, void** arguments);
-
+void hide_host_memory(Addresses& words);  // TEMPORARY
 namespace {
 
 struct Runtime {
@@ -69,11 +84,35 @@ Runtime& runtime() {
     return *instance;
 }
 
+constexpr int device_count = 2;
+
+thread_local int chosen_device = 0;
 thread_local cudaStream_t own_capture = nullptr;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 /// Ruins the stream's capture, if it has one.
 bool interrupts_capture(cudaStream_t stream) { return stream->ruined = stream->capture != nullptr; }
+
+/// As 90 for 9.0.
+int capability() {
+    const char* given = std::getenv("FLUXNN_SIMULATE_CAPABILITY");
+    return given != nullptr ? std::stoi(given) : 90;
+}
+
+/// A branch's work runs as late as it may, when the capture's own stream waits for it.
+cudaError_t wait_in_capture(cudaStream_t stream, cudaStream_t other) {
+    if (other == own_capture && (!stream->capture || stream == other->branch)) {
+        ++controls().branches;
+        stream->capture = stream->capture ? std::move(stream->capture) : std::make_unique<CUgraph_st>();
+        other->branch = stream;
+    } else if (stream == own_capture && other == stream->branch) {
+        std::ranges::move(std::exchange(other->capture->work, {}), std::back_inserter(stream->capture->work));
+    } else {
+        interrupts_capture(stream);
+        return cudaErrorStreamCaptureIsolation;
+    }
+    return cudaSuccess;
+}
 
 }  // namespace
 
@@ -85,14 +124,26 @@ bool fails(std::string_view call) {
     return controls().failing_call == call && !std::exchange(controls().failing_call, "").empty();
 }
 
-void submit(cudaStream_t stream, Work work, float milliseconds) {
-    if (stream->capture) {
-        stream->capture->work.push_back(std::move(work));
-        return;
-    }
-    stream->pending.push_back(std::move(work));
-    ++stream->submitted;
-    stream->clock += milliseconds;
+void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds, bool is_small) {
+    stream->queue(
+        [work = std::move(work), memory = std::move(memory), is_small, device = stream->device] {
+            ++controls().operations;
+            if (!std::ranges::all_of(memory,
+                                     [&](const void* at) { return at == nullptr || open_memory(at, device); })) {
+                controls().sticky_error = cudaErrorIllegalAddress;
+            }
+            if (controls().sticky_error == cudaSuccess && (is_small || !controls().only_counts)) {
+                work();
+            }
+        },
+        milliseconds);
+}
+
+int current_device() { return chosen_device; }
+
+void note_serial_work(std::int64_t threads, std::int64_t elements) {
+    const auto held = lock();
+    controls().serial_elements = std::max(controls().serial_elements, threads < many_threads ? elements : 0);
 }
 
 bool lacks_memory() { return controls().free_bytes < controls().own_bytes; }
@@ -120,24 +171,44 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
     *driverVersion = is_missing("libcuda.so.1") ? 0 : CUDART_VERSION;
     return cudaSuccess;
 }
-cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
-cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
+cudaError_t cudaGetDeviceCount(int* count) { return *count = device_count, cudaSuccess; }
+cudaError_t cudaGetDevice(int* device) { return *device = chosen_device, cudaSuccess; }
+cudaError_t cudaSetDevice(int device) {
+    const auto held = lock();
+    if (device < 0 || device >= device_count) {
+        return cudaErrorInvalidDevice;
+    }
+    controls().contexts.insert(chosen_device = device);
+    return cudaSuccess;
+}
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device*/) {
-    *value = 9;
-    return attr == cudaDevAttrComputeCapabilityMajor ? cudaSuccess : cudaErrorInvalidValue;
+    const bool is_major = attr == cudaDevAttrComputeCapabilityMajor;
+    *value = is_major ? capability() / 10 : capability() % 10;
+    return is_major || attr == cudaDevAttrComputeCapabilityMinor ? cudaSuccess : cudaErrorInvalidValue;
+}
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
+    *prop = {};
+    std::ranges::copy(std::string_view("a SIMULATED GPU"), prop->name);
+    prop->major = capability() / 10;
+    prop->minor = capability() % 10;
+    prop->totalGlobalMem = Controls().free_bytes;
+    return cudaSuccess;
+}
+/// The simulated kernels are code for 9.0, without PTX.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attr*/, const void* /*func*/) {
+    return capability() == 90 ? cudaSuccess : cudaErrorNoKernelImageForDevice;
 }
 
 cudaError_t cudaDeviceSynchronize() {
     const auto held = lock();
     ++controls().waits;
     for (cudaStream_t stream : runtime().streams) {
-        if (interrupts_capture(stream)) {
+        if (stream->device == chosen_device && interrupts_capture(stream)) {
             return cudaErrorStreamCaptureUnsupported;
         }
-        stream->run_until(stream->submitted);
+        stream->run_until(stream->device == chosen_device ? stream->submitted : 0);
     }
-    return cudaSuccess;
+    return controls().sticky_error;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
@@ -155,15 +226,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
         return cudaErrorStreamCaptureUnsupported;
     }
     stream->run_until(stream->submitted);
-    return fails("cudaStreamSynchronize") ? cudaErrorIllegalAddress : cudaSuccess;
+    return fails("cudaStreamSynchronize") ? cudaErrorInvalidResourceHandle : controls().sticky_error;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
     const auto held = lock();
-    if (interrupts_capture(stream)) {
-        return cudaErrorStreamCaptureIsolation;
+    if (stream->capture || (event->stream != nullptr && event->stream->capture)) {
+        return wait_in_capture(stream, event->stream);
     }
-    submit(stream, [then = *event] { then.reach(); });
+    stream->queue([then = *event] { then.reach(); });
     return cudaSuccess;
 }
 
@@ -180,7 +251,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     const auto held = lock();
     *event = {event->timed, stream, stream->submitted, stream->clock};
-    return interrupts_capture(stream) ? cudaErrorCapturedEvent : cudaSuccess;
+    return cudaSuccess;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -192,7 +263,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     const auto held = lock();
     controls().waits += event->reached() ? 0 : 1;
     event->reach();
-    return may_make_unsafe_call() ? cudaSuccess : cudaErrorStreamCaptureUnsupported;
+    return may_make_unsafe_call() ? controls().sticky_error : cudaErrorStreamCaptureUnsupported;
 }
 
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
@@ -211,12 +282,23 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
     if (stream->ruined || lacks_memory()) {
         return stream->ruined ? cudaErrorStreamCaptureInvalidated : cudaErrorMemoryAllocation;
     }
+    if (stream->device != chosen_device || controls().sticky_error != cudaSuccess) {
+        return stream->device != chosen_device ? cudaErrorInvalidResourceHandle : controls().sticky_error;
+    }
     ++controls().kernel_launches;
-    submit(stream, [kernel = runtime().kernels.at(func)(gridDim.x, blockDim.x, args)] {
+    const Binder bind = runtime().kernels.at(func);
+    const std::size_t bytes = bind(gridDim.x, blockDim.x, args).words.size() * 8;  // TEMPORARY
+    Addresses words((bytes + sizeof(void*) - 1) / sizeof(void*));
+    std::memcpy(static_cast<void*>(words.data()), args[1], bytes);
+    hide_host_memory(words);
+    std::array<void*, 2> arguments{args[0], static_cast<void*>(words.data())};
+    const auto run = [kernel = bind(gridDim.x, blockDim.x, arguments.data()).run, words, device = stream->device] {
+        std::ranges::for_each(words, [&](const void* word) { open_memory(word, device); });
         in_kernel = true;
         kernel();
         in_kernel = false;
-    });
+    };
+    submit(stream, run, {}, 0, std::int64_t{gridDim.x} * blockDim.x < many_threads);
     return cudaSuccess;
 }
 
@@ -246,8 +328,15 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
         return cudaErrorStreamCaptureWrongThread;
     }
     std::unique_ptr<CUgraph_st> graph = std::move(stream->capture);
-    *pGraph = std::exchange(stream->ruined, false) ? nullptr : graph.release();
-    return *pGraph != nullptr ? cudaSuccess : cudaErrorStreamCaptureInvalidated;
+    cudaError_t status = std::exchange(stream->ruined, false) ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+    if (cudaStream_t branch = std::exchange(stream->branch, nullptr)) {
+        const bool is_joined = std::exchange(branch->capture, nullptr)->work.empty();
+        status = std::exchange(branch->ruined, false)  ? cudaErrorStreamCaptureInvalidated
+                 : status == cudaSuccess && !is_joined ? cudaErrorStreamCaptureUnjoined
+                                                       : status;
+    }
+    *pGraph = status == cudaSuccess ? graph.release() : nullptr;
+    return status;
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
@@ -278,10 +367,11 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     const auto held = lock();
-    submit(stream, [graph = graphExec->graph] {
+    const auto run = [graph = graphExec->graph] {
         for (const Work& work : graph->work) {
             work();
         }
-    });
-    return cudaSuccess;
+    };
+    stream->queue(run, graphExec->graph->milliseconds);
+    return controls().sticky_error;
 }

@@ -1,9 +1,10 @@
 // A SIMULATED GPU, on the host: the few calls of the CUDA runtime, cuBLAS and cuDNN that fluxnn makes. It tests the
 // back end's own logic against our reading of NVIDIA's manuals, and says nothing about a real card or its speed.
 //
-// It is as awkward as a GPU may be. Work runs only when something waits for it, new memory holds NaN, the host cannot
-// touch device memory, functions such as exp are off in the last bit, and cuDNN's fastest engine is wrong. Tensor,
-// window and operation descriptors go to the real cuDNN, which checks them without a device.
+// It is as awkward as a GPU may be. Work runs only when something waits for it, and threads in any order. New memory
+// holds NaN, and lies between pages that nothing may touch. The host cannot reach it, nor a kernel the host's or
+// another card's. Functions such as exp are off in the last bit, and cuDNN's fastest engine is wrong. Tensor, window
+// and operation descriptors go to the real cuDNN, which checks them without a device.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,7 +13,9 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
+#include <vector>
 
 namespace simulator {
 
@@ -24,12 +27,25 @@ struct Controls {
     std::size_t free_bytes = std::size_t{8} << 30;
     std::string failing_call;              ///< the next call of this name fails
     std::function<void()> during_capture;  ///< called once each capture has begun
+    int cudnn_failure = 0;                 ///< if not 0, the status with which every cuDNN engine fails
+    Engine crashing_engine = engine_count;
+    cudaError_t sticky_error = cudaSuccess;  ///< which every wait and launch gives, once a kernel has crashed
+    bool fused_relu_drops_nan = false;
+    /// Only small kernels run, and the host reads zeros. Large models can then be counted, and every trial passes.
+    bool only_counts = false;
     bool has_engines = true;
     bool pooling_is_wrong = false;
     std::size_t own_bytes = 0;  ///< what must be free for a handle to be made, a graph built or a kernel loaded
 
-    int waits = 0;  ///< of the host for the device
-    int kernel_launches = 0;
+    int waits = 0;            ///< of the host for the device
+    int kernel_launches = 0;  ///< by the host
+    int operations = 0;       ///< kernels, copies and libraries' calls that have run, in graphs too
+    int branches = 0;         ///< in captures
+    /// The most elements that a thread has taken, in a kernel of fewer than `many_threads`.
+    std::int64_t serial_elements = 0;
+    int fused_calls = 0;  ///< convolutions and products with a library's epilogue
+    int plans_built = 0;
+    std::set<int> contexts;  ///< the devices that have been chosen
     int captures = 0;
     int living_graphs = 0;
     int engine_searches = 0;
@@ -40,7 +56,9 @@ struct Controls {
 
 Controls& controls();
 
-/// Whether FLUXNN_SIMULATE_MISSING, a list with commas, has a part of this file's name.
+inline constexpr std::int64_t many_threads = 4096;
+
+/// Whether FLUXNN_SIMULATE_MISSING, a list with commas, has a part of the name of this file or function.
 bool is_missing(std::string_view file);
 
 // The rest is for the simulator's own files.
@@ -51,14 +69,17 @@ std::unique_lock<std::recursive_mutex> lock();
 bool fails(std::string_view call);
 
 using Work = std::function<void()>;
-/// Queues work that takes this long on the stream's clock, or adds it to the stream's capture.
-void submit(cudaStream_t stream, Work work, float milliseconds = 0);
+using Addresses = std::vector<const void*>;
+/// Queues an operation that takes this long on the stream's clock, or adds it to the stream's capture. It can reach
+/// only the allocations that hold `memory`.
+void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds = 0, bool is_small = false);
+int current_device();
 /// Whether there is too little memory for a call that takes some for itself.
 bool lacks_memory();
 /// Whether the calling thread may make a call that a capture forbids. If not, its capture is ruined.
 bool may_make_unsafe_call();
 
-/// While one lives, device memory can be read and written.
+/// While one lives, device memory can be opened.
 class DeviceAccess {
 public:
     DeviceAccess();
@@ -66,6 +87,11 @@ public:
     DeviceAccess(const DeviceAccess&) = delete;
     DeviceAccess& operator=(const DeviceAccess&) = delete;
 };
+
+/// Lets the allocation that holds `pointer` be read and written. False if `device` has no such allocation.
+bool open_memory(const void* pointer, int device);
+/// Those of a kernel's words that are addresses, whether of a device or of the host.
+Addresses addresses_among(const Addresses& words);
 
 /// Whether these bytes lie within one allocation.
 bool is_device_memory(const void* pointer, std::size_t bytes);
@@ -84,6 +110,9 @@ void* real_cudnn_symbol(const char* name);
 struct CudnnHandle {
     cudaStream_t stream = nullptr;
 };
+
+/// The relu of a library's epilogue.
+inline double fused_relu(double x) { return x > 0 || (!(x <= 0) && !controls().fused_relu_drops_nan) ? x : 0; }
 
 /// A float with TF32's precision.
 float round_to_tf32(float value);

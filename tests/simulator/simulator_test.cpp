@@ -1,6 +1,4 @@
 // What only a simulated GPU can be made to do on demand: pick among engines, fail, fill up, and lack its libraries.
-#include "simulator/simulator.hpp"
-
 #include <fluxnn/gpu.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/cudnn_calls.hpp>
@@ -9,52 +7,11 @@
 #include <thread>
 
 #include "cuda/stream.hpp"
-#include "support/plans.hpp"
+#include "simulator/fixture.hpp"
 
 using namespace fluxnn;
 using namespace fluxnn::detail;
-using simulator::controls;
-
-namespace {
-
-using Tensors = std::vector<Tensor>;
-
-/// Each cell less the next, with a zero after the end: padding (0, 1).
-Tensor differences(const Tensor& x, const Tensor& weight = test::values({1, 1, 2}, {1, -1})) {
-    Tensor y = empty_like(x);
-    const AxisGeometry axis{.input = x.size(), .output = x.size(), .kernel = 2, .after = 1};
-    emit("conv", op::Convolve{op::Convolve::Pass::forward, {{1, {axis}}}}, y, {x, weight});
-    return y;
-}
-
-/// Each length has plans of its own.
-test::Outcome convolves(Index length) {
-    std::vector<double> expected(length, -1);
-    expected.back() = static_cast<double>(length) - 1;
-    return test::holds(differences(reshaped(arange(length, test::on_device()), {1, 1, length})), expected);
-}
-
-Tensor squared(const Tensor& x) {
-    Tensor y = empty_like(x);
-    emit("matmul", op::Matmul{}, y, {x, x});
-    return y;
-}
-
-struct Fixture {
-    simulator::Controls at_start = controls();
-
-    ~Fixture() {
-        allow_tf32(false);
-        require_determinism(false);
-        controls().has_engines = true;
-        controls().pooling_is_wrong = false;
-        controls().own_bytes = 0;
-        controls().during_capture = nullptr;
-        controls().free_bytes = simulator::Controls().free_bytes;
-    }
-};
-
-}  // namespace
+using namespace simulator;
 
 BOOST_FIXTURE_TEST_SUITE(simulator_test, Fixture)
 
@@ -87,6 +44,9 @@ BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
     backend_of(x).pool_forward(y, x, x, {{1, {AxisGeometry{2, 2, 3, 1, 1, 1, 1}}}, PoolKind::mean_with_padding});
     BOOST_TEST(test::holds(y, {3, 3}));
     BOOST_TEST(cudnn_calls == calls);
+    BOOST_TEST(convolves(21));
+    BOOST_TEST(fallbacks("conv of float32 (1, 1, 21) by (1, 1, 2)", "no engine") == 2);
+    BOOST_TEST(fallbacks("meanpool of float32 (1, 1, 2)", "wrong in a trial") == 1);
 }
 
 BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
@@ -157,6 +117,11 @@ BOOST_AUTO_TEST_CASE(cuda_and_the_libraries_get_the_caches_memory_too) {
     })
         .join();
 
+    controls().free_bytes = simulator::Controls().free_bytes;
+    BOOST_TEST(test::holds(squared(x), {2, 2, 2, 2}));  // which leaves a workspace in the cache
+    fill_the_cache();
+    BOOST_TEST(test::holds(squared(x), {2, 2, 2, 2}));
+
     Planner planner;
     const auto step = [&] { return Tensors{copy_of(x, x.dtype(), x.layout())}; };
     test::planned(planner, step);
@@ -206,13 +171,14 @@ BOOST_AUTO_TEST_CASE(a_replayed_step_neither_waits_nor_allocates) {
         Planner planner;
         const auto run = [&] { return test::planned(planner, [&] { return step(batches.at(runs++)); })[0]; };
         run();
+        const int captures = controls().captures;
         run();
         const simulator::Controls before = controls();
         const Tensor result = run();
         BOOST_TEST(controls().waits == before.waits);
         BOOST_TEST(controls().free_bytes == before.free_bytes);
         BOOST_TEST(controls().kernel_launches - before.kernel_launches == 2);  // the copies in and out
-        BOOST_TEST(controls().captures == at_start.captures + 1);
+        BOOST_TEST(controls().captures == captures + 1);
         BOOST_TEST(test::holds(result, {2, 2, 2, 2}));
         free_bytes = controls().free_bytes;
     }
@@ -223,7 +189,10 @@ BOOST_AUTO_TEST_CASE(a_replayed_step_neither_waits_nor_allocates) {
 BOOST_AUTO_TEST_CASE(another_thread_may_work_and_free_memory_during_a_capture) {
     Planner planner;
     bool convolved = false;
-    controls().during_capture = [&] {
+    controls().during_capture = [&, own = std::this_thread::get_id()] {
+        if (std::this_thread::get_id() != own) {
+            return;  // the other thread times its engines in graphs
+        }
         std::thread([&] {
             convolved = convolves(24);
             release_cached_memory(test::device());

@@ -100,10 +100,10 @@ BOOST_AUTO_TEST_CASE(repeated_work_is_shared_unless_its_input_or_draw_differs) {
     BOOST_TEST(lines_with(plan, "softmax") == 2);
 }
 
-BOOST_AUTO_TEST_CASE(element_wise_ops_and_a_reduction_are_one_pass, *test::only_on_the_cpu()) {
-    const Tensor x = randn({50, 300});
-    const Tensor row = randn({300});
-    const Tensor column = randn({50, 1});
+BOOST_AUTO_TEST_CASE(element_wise_ops_and_a_reduction_are_one_pass) {
+    const Tensor x = randn({50, 300}, on_device());
+    const Tensor row = randn({300}, on_device());
+    const Tensor column = randn({50, 1}, on_device());
     const auto chain = [&] { return where(x > column, exp(x * row), 0.5) - column; };
     BOOST_TEST(mentions(plan_of([&] { return Tensors{chain()}; }), "as 1 kernels"));
     const std::string reduced = plan_of([&] { return Tensors{sum(chain(), {0})}; });
@@ -125,9 +125,9 @@ BOOST_AUTO_TEST_CASE(a_chain_follows_a_product_or_a_convolution, *test::only_on_
     BOOST_TEST((lines_with(plan, "cos") == 1 && lines_with(plan, "+ cos") == 0));
 }
 
-BOOST_AUTO_TEST_CASE(a_backward_chain_repeats_cheap_values_of_large_tensors, *test::only_on_the_cpu()) {
+BOOST_AUTO_TEST_CASE(a_backward_chain_repeats_cheap_values_of_large_tensors) {
     const auto plan_for = [](std::int64_t size) {
-        const Tensor x = randn({size});
+        const Tensor x = randn({size}, on_device());
         return plan_of([&] {
             const auto f = [](const Tensor& v) { return sum(softmax(v * sigmoid(v), {0})); };
             return Tensors{gradient(f, x)[x]};
@@ -146,10 +146,10 @@ BOOST_AUTO_TEST_CASE(batch_norm_joins_the_convolution_and_the_residual, *test::o
     BOOST_TEST(lines_with(plan_of_model(apart, randn({8, 4, 20})), "conv + batch_norm") == 0);
 }
 
-BOOST_AUTO_TEST_CASE(a_pools_gradient_takes_in_a_relu_that_feeds_nothing_else, *test::only_on_the_cpu()) {
-    const Tensor x = randn({4, 1, 12, 12});
+BOOST_AUTO_TEST_CASE(a_pools_gradient_takes_in_a_relu_that_feeds_nothing_else) {
+    const Tensor x = randn({4, 1, 12, 12}, on_device());
     const auto pooled = [&](const Activation& activation, const Layer& pool) {
-        return lines_with(plan_of_model({Conv({3, 3}, {1, 5}, activation), pool}, x), "maxpool and relu");
+        return lines_with(plan_of_model(to(Chain{Conv({3, 3}, {1, 5}, activation), pool}, x.device()), x), "maxpool and relu");
     };
     BOOST_TEST(pooled(relu, MaxPool({2, 2})) == 1);
     BOOST_TEST(pooled(relu, MaxPool({3, 3}, {.stride = 2})) == 1);

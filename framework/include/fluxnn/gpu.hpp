@@ -1,5 +1,9 @@
-// Switches that trade exactness for speed on a GPU. They hold for the whole process, and the CPU ignores them.
+// Switches that trade exactness for speed on a GPU, and reports of what runs there. All hold for the whole process.
 #pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
 
 namespace fluxnn {
 
@@ -10,5 +14,23 @@ bool tf32_allowed();
 /// Makes runs repeat bit for bit on one kind of card with the same libraries, at some cost in speed. Off at the start.
 void require_determinism(bool required);
 bool determinism_required();
+
+/// A GPU and the versions of its driver and libraries, in one line for a log. If there is none that can be used, the
+/// reason.
+std::string gpu_description(int index = 0);
+
+/// Calls that cuDNN did not take. fluxnn's own kernel gave the right result, but may be a hundred times slower.
+struct GpuFallback {
+    std::string op;  ///< with its type and shapes
+    std::string cause;
+    std::int64_t calls;  ///< without those in a replayed step, which the host does not see
+};
+
+/// The fall-backs so far, the most frequent first.
+///
+///     for (const GpuFallback& fallback : gpu_fallbacks()) {
+///         std::cerr << fallback.op << ": " << fallback.cause << '\n';
+///     }
+std::vector<GpuFallback> gpu_fallbacks();
 
 }  // namespace fluxnn

@@ -7,10 +7,11 @@ cmake_path(GET FLUXNN_CUDNN_LIBRARY PARENT_PATH cudnn_folder)
 set_source_files_properties(libraries.cpp PROPERTIES COMPILE_DEFINITIONS
     "FLUXNN_CUBLAS_FOLDER=\"${CUDAToolkit_LIBRARY_DIR}\";FLUXNN_CUDNN_FOLDER=\"${cudnn_folder}\"")
 
-# The general kernels. Without fused multiply-adds they round as the CPU's general path does. CMake before 3.25.2 does
+# The general kernels and the GPU's own. Without fused multiply-adds they round as the CPU's general path does. CMake before 3.25.2 does
 # not know nvcc's flag for C++20.
-fluxnn_wrap_kernels(kernel_sources cuda/launch.cuh cu)
-fluxnn_add_gpu_objects(fluxnn_cuda_kernels ${kernel_sources})
+fluxnn_wrap_kernels(general_kernels kernels cuda/launch.cuh cu)
+fluxnn_wrap_kernels(tuned_kernels cuda/kernels cuda/team.cuh cu)
+fluxnn_add_gpu_objects(fluxnn_cuda_kernels ${general_kernels} ${tuned_kernels})
 target_compile_options(fluxnn_cuda_kernels PRIVATE
     --extended-lambda --expt-relaxed-constexpr --fmad=false "SHELL:-Werror cross-execution-space-call")
 if(CMAKE_VERSION VERSION_LESS 3.25.2)

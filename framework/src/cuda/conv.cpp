@@ -3,10 +3,12 @@
 #include <fluxnn/internal/cudnn_calls.hpp>
 
 #include "backends.hpp"
-#include "cuda/cudnn_backend.hpp"
+#include "cuda/tuned_backend.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
+
+using PlanPointer = std::shared_ptr<const ConvPlan>;
 
 /// A call's tensors as cuDNN can take them. It wants the weight in the images' layout too.
 class PresentedCall {
@@ -31,35 +33,43 @@ private:
     ConvCall call_;
 };
 
-/// One pass on random data, with the answer that our own kernel gives.
+/// One pass on random data, perhaps with a bias and a relu after it, and the answer that our own kernel gives.
 class ConvTrial {
 public:
-    ConvTrial(Backend& general, const ConvCall& like, Layout layout, EngineRules rules)
+    ConvTrial(Backend& general, const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
         : reference_{like.pass, noise_like(like.x, 1), noise_like(like.weight, 2), noise_like(like.y, 3),
                      like.geometry},
           presented_(with_own_result(reference_), layout),
           layout_(layout),
           rules_(rules) {
+        if (has_bias_and_relu) {
+            epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), FusedActivation::relu};
+        }
         run_conv(general, reference_);
+        DeviceBackend::apply_epilogue(reference_.y, epilogue_, 1);
+        FLUXNN_CUDA(cudaStreamSynchronize, Stream::of(device()).handle());  // so that no engine is blamed for a crash
+    }
+
+    /// The engine's first plan, if that passes.
+    PlanPointer confirm(const ConvEngine& engine) const {
+        PlanPointer found;
+        ConvPlan::search(presented_.call(), layout_, rules_, engine.fuses, engine.number, [&](const PlanPointer& plan) {
+            found = score(*plan, false) ? plan : nullptr;
+            return true;
+        });
+        return found;
     }
 
     /// Null if no engine passes. Timing would make the choice, and so the bits, differ between runs.
-    std::shared_ptr<const ConvPlan> choose() const {
-        std::shared_ptr<const ConvPlan> best;
-        float best_time = std::numeric_limits<float>::infinity();
+    PlanPointer choose() const {
+        PlanPointer best;
+        float best_time = 0;
         std::exception_ptr shortage;
-        for (const auto& plan : ConvPlan::candidates(presented_.call(), layout_, rules_)) {
+        const auto consider = [&](const PlanPointer& plan) {
             try {
-                const Tensor workspace = plan->make_workspace(reference_.x.device());
-                if (!passes(*plan, workspace)) {
-                    continue;
-                }
-                if (rules_.deterministic) {
-                    return plan;
-                }
-                if (const float time = milliseconds(*plan, workspace); time < best_time) {
+                if (const auto time = score(*plan, !rules_.deterministic); time && (!best || *time < best_time)) {
                     best = plan;
-                    best_time = time;
+                    best_time = *time;
                 }
             } catch (const OutOfMemory&) {
                 if (rules_.deterministic) {
@@ -67,6 +77,10 @@ public:
                 }
                 shortage = std::current_exception();
             }
+            return best && rules_.deterministic;
+        };
+        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_.call(), layout_, rules_, true, {}, consider)) {
+            ConvPlan::search(presented_.call(), layout_, rules_, false, {}, consider);
         }
         if (!best && shortage) {
             std::rethrow_exception(shortage);  // or a passing shortage would leave these shapes slow for good
@@ -83,83 +97,124 @@ private:
         return call;
     }
 
-    bool passes(const ConvPlan& plan, const Tensor& workspace) const {
-        const ConvCall& call = presented_.call();
-        poison(call.result());
-        if (!workspace.is_none()) {
-            poison(workspace);
-        }
-        return plan.execute(call, workspace) == CUDNN_STATUS_SUCCESS &&
-               agrees(call.result(), reference_.result(), rules_.tf32);
-    }
+    Device device() const { return reference_.x.device(); }
 
-    /// The best of a few runs, each queued behind another so that the host's share of a launch does not count.
-    float milliseconds(const ConvPlan& plan, const Tensor& workspace) const {
-        cudaStream_t stream = Stream::of(reference_.x.device()).handle();
-        const auto timer = [] { return make_event(cudaEventDefault); };
-        const std::array ends{timer(), timer(), timer(), timer()};
-        for (const auto& end : ends) {
-            check(plan.execute(presented_.call(), workspace), "cudnnBackendExecute");
-            FLUXNN_CUDA(cudaEventRecord, end.get(), stream);
+    /// Nothing if the plan is wrong. Otherwise its milliseconds, or 0 if it is not `timed`.
+    std::optional<float> score(const ConvPlan& plan, bool timed) const {
+        const Tensor& result = presented_.call().result();
+        const Tensor workspace = plan.make_workspace(device());
+        const auto runs = [&](const Tensor& bias) {
+            const bool ran = succeeded(plan.execute(presented_.call(), bias, workspace), "cudnnBackendExecute");
+            DeviceBackend::apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
+            return ran;
+        };
+        try {
+            poison(result);
+            if (!workspace.is_none()) {
+                poison(workspace);
+            }
+            if (!runs(epilogue_.bias) || !agrees(result, reference_.result(), rules_.tf32) ||
+                (plan.engine().fuses && !keeps_nan(result, epilogue_.bias, runs))) {
+                return std::nullopt;
+            }
+            return timed ? milliseconds_of(device(), [&] { runs(epilogue_.bias); }) : 0;
+        } catch (const StickyError& error) {
+            const std::string name = plan.engine().name();
+            throw StickyError("cuDNN's engine " + name,
+                              text(error.what(), " To leave the engine out, set FLUXNN_EXCLUDE_ENGINES=", name, '.'));
         }
-        FLUXNN_CUDA(cudaEventSynchronize, ends.back().get());
-        float best = std::numeric_limits<float>::max();
-        for (std::size_t run = 1; run < ends.size(); ++run) {
-            float time = 0;
-            FLUXNN_CUDA(cudaEventElapsedTime, &time, ends[run - 1].get(), ends[run].get());
-            best = std::min(best, time);
-        }
-        return best;
     }
 
     ConvCall reference_;
     PresentedCall presented_;
     Layout layout_;
     EngineRules rules_;
+    Epilogue epilogue_;
 };
+
+/// The key of all the calls that differ only in their batch and lengths, and have about as many cells.
+TrialKey family_key(const ConvCall& call, Layout layout, std::initializer_list<Index> others) {
+    Geometry window = call.geometry.window;
+    for (AxisGeometry& axis : window.axes) {
+        axis.input = axis.output = 0;
+    }
+    const auto factors_of_four = static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(call.x.size())) / 2);
+    return trial_key(call.x.dtype(), {factors_of_four, call.x.shape()[1]}, layout, window, others);
+}
+
+void note_own_kernel(const ConvCall& call, const char* cause) {
+    constexpr std::array passes{"conv", "conv's input gradient", "conv's weight gradient"};
+    note_fallback(text(passes.at(static_cast<std::size_t>(call.pass)), " of ", call.x.dtype(), ' ', call.x.shape(),
+                       " by ", call.weight.shape()),
+                  cause);
+}
 
 }  // namespace
 
-void CudnnBackend::convolve(const ConvCall& call) {
-    if (!within_reach(call.geometry.window)) {
-        run_conv(general_, call);
-        return;
-    }
-    const Layout layout = call.layout();
+PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has_bias_and_relu) {
     const EngineRules rules{tf32_allowed() && call.x.dtype() == DType::float32, determinism_required()};
-    with_even_padding(call, [&](const ConvCall& even) {
-        const TrialKey key = trial_key(
-            even.x, layout, even.geometry.window,
-            {static_cast<Index>(even.pass), even.y.shape()[1], even.geometry.groups, rules.tf32, rules.deterministic});
-        const std::shared_ptr<const ConvPlan> plan =
-            plans_.outcome(stream(), key, [&] { return ConvTrial(general_, even, layout, rules).choose(); });
+    const std::initializer_list<Index> others{static_cast<Index>(call.pass), call.y.shape()[1],
+                                              call.geometry.groups,          rules.tf32,
+                                              rules.deterministic,           has_bias_and_relu};
+    return plans_.outcome(
+        stream(), trial_key(call.x.dtype(), call.x.shape(), layout, call.geometry.window, others), [&] {
+            const ConvTrial trial(general_, call, layout, rules, has_bias_and_relu);
+            // A repeatable choice cannot depend on what came before.
+            const TrialKey family = family_key(call, layout, others);
+            const std::optional<ConvEngine> winner = rules.deterministic ? std::nullopt : winners_.find(family);
+            PlanPointer plan = winner ? trial.confirm(*winner) : nullptr;
+            if (!plan) {
+                plan = trial.choose();
+            }
+            if (plan) {
+                winners_.keep(family, plan->engine());
+            }
+            return plan;
+        });
+}
+
+void TunedBackend::convolve(const ConvCall& call, const Epilogue& epilogue) {
+    bool has_fused = false;
+    const auto run = [&](const ConvCall& even) {
+        const Layout layout = even.layout();
+        const PlanPointer plan =
+            plan_for(even, layout, !epilogue.bias.is_none() && epilogue.activation == FusedActivation::relu);
         if (!plan) {
+            note_own_kernel(call, "cuDNN has no engine that gives the right result");
             run_conv(general_, even);
             return;
         }
         if (Capture* capture = stream().capture()) {
             capture->plans.push_back(plan);
         }
+        has_fused = plan->engine().fuses;
         const PresentedCall presented(even, layout);
-        check(plan->execute(presented.call(), plan->make_workspace(even.x.device())), "cudnnBackendExecute");
+        const Tensor bias = has_fused ? Presented(epilogue.bias, Layout::channels_first).tensor() : Tensor();
+        check(plan->execute(presented.call(), bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");
         presented.deliver();
         ++cudnn_calls;
-    });
+    };
+    if (within_reach(call.geometry.window)) {
+        with_even_padding(call, run);
+    } else {
+        note_own_kernel(call, "a padded channel has more cells than cuDNN can count");
+        run_conv(general_, call);
+    }
+    apply_epilogue(call.y, has_fused ? Epilogue() : epilogue, 1);
 }
 
-void CudnnBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
+void TunedBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
                                 const Epilogue& epilogue) {
-    convolve({ConvPass::forward, x, weight, y, geometry});
-    apply_epilogue(y, epilogue, 1);
+    convolve({ConvPass::forward, x, weight, y, geometry}, epilogue);
 }
 
-void CudnnBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
+void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
                                       const ConvGeometry& geometry, const Epilogue& epilogue) {
     convolve({ConvPass::backward_data, dx, weight, dy, geometry});
     apply_epilogue(dx, epilogue, 1);
 }
 
-void CudnnBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
+void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
                                         const ConvGeometry& geometry) {
     convolve({ConvPass::backward_filter, x, dweight, dy, geometry});
 }

@@ -1,5 +1,10 @@
 #include "cuda/conv_plan.hpp"
 
+#include <fluxnn/internal/text.hpp>
+
+#include <cstdlib>
+#include <set>
+
 #include "cuda/stream.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -8,6 +13,9 @@ namespace {
 constexpr Index x_id = 'x';
 constexpr Index weight_id = 'w';
 constexpr Index y_id = 'y';
+constexpr Index bias_id = 'b';
+constexpr Index addend_id = 'z';
+constexpr Index first_virtual_id = 1;
 
 constexpr Index max_workspace_bytes = Index{1} << 30;
 
@@ -34,10 +42,11 @@ constexpr std::array<PassNames, 3> pass_names{{
 }};
 
 /// cuDNN tells the layout from the strides, so even an axis of length 1 gets the layout's own.
-Descriptor describe_tensor(const Tensor& x, Layout layout, Index id) {
-    const Shape shape = lifted(x.shape());
+Descriptor describe_tensor(const Shape& given, DType dtype, Layout layout, Index id, bool is_virtual = false) {
+    const Shape shape = lifted(given);
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(x.dtype()))
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(dtype))
+        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, dense_strides(shape, layout))
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
@@ -58,18 +67,75 @@ Descriptor describe_window(const Geometry& window, DType dtype) {
         .finalized();
 }
 
+cudnnBackendAttributeType_t factor_type(DType dtype) {
+    return dtype == DType::float32 ? CUDNN_TYPE_FLOAT : CUDNN_TYPE_DOUBLE;
+}
+
 /// cuDNN works out the groups from the channels of the input and the weight.
-Descriptor describe_operation(const ConvCall& call, Layout layout) {
+Descriptor describe_convolution(const ConvCall& call, Layout layout, const Descriptor& y) {
     const PassNames& names = pass_names[static_cast<std::size_t>(call.pass)];
     const DType dtype = call.x.dtype();
-    const cudnnBackendAttributeType_t factor_type = dtype == DType::float32 ? CUDNN_TYPE_FLOAT : CUDNN_TYPE_DOUBLE;
     return Descriptor(names.operation)
-        .set(names.x, describe_tensor(call.x, layout, x_id))
-        .set(names.weight, describe_tensor(call.weight, layout, weight_id))
-        .set(names.y, describe_tensor(call.y, layout, y_id))
+        .set(names.x, describe_tensor(call.x.shape(), dtype, layout, x_id))
+        .set(names.weight, describe_tensor(call.weight.shape(), dtype, layout, weight_id))
+        .set(names.y, y)
         .set(names.convolution, describe_window(call.geometry.window, dtype))
-        .set(names.alpha, factor_type, 1, one(dtype))
-        .set(names.beta, factor_type, 1, zero(dtype));
+        .set(names.alpha, factor_type(dtype), 1, one(dtype))
+        .set(names.beta, factor_type(dtype), 1, zero(dtype));
+}
+
+Descriptor describe_pointwise(cudnnPointwiseMode_t mode, DType dtype, const Descriptor& x, const Descriptor& y) {
+    const Descriptor function =
+        Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+            .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+            .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, cudnn_type(dtype))
+            .set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN)
+            .finalized();
+    return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
+}
+
+/// The engines that come compiled fuse exactly a convolution, an addition, a bias and a relu. Here the addend is the
+/// result's own memory, times zero.
+std::vector<Descriptor> describe_operations(const ConvCall& call, Layout layout, bool fuses) {
+    const DType dtype = call.y.dtype();
+    const auto like_y = [&](Index id, bool is_virtual) {
+        return describe_tensor(call.y.shape(), dtype, layout, id, is_virtual);
+    };
+    if (!fuses) {
+        return {describe_convolution(call, layout, like_y(y_id, false))};
+    }
+    const Descriptor convolved = like_y(first_virtual_id, true);
+    const Descriptor added = like_y(first_virtual_id + 1, true);
+    const Descriptor shifted = like_y(first_virtual_id + 2, true);
+    Shape channels = Ints::filled(call.y.rank(), 1);
+    channels[1] = call.y.shape()[1];
+    return {describe_convolution(call, layout, convolved),
+            describe_pointwise(CUDNN_POINTWISE_ADD, dtype, convolved, added)
+                .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, like_y(addend_id, false))
+                .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, factor_type(dtype), 1, one(dtype))
+                .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, factor_type(dtype), 1, zero(dtype)),
+            describe_pointwise(CUDNN_POINTWISE_ADD, dtype, added, shifted)
+                .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, describe_tensor(channels, dtype, layout, bias_id)),
+            describe_pointwise(CUDNN_POINTWISE_RELU_FWD, dtype, shifted, like_y(y_id, false))};
+}
+
+/// Nothing if cuDNN does not support it.
+std::optional<Descriptor> describe_graph(const ConvCall& call, Layout layout, bool fuses, cudnnHandle_t handle) {
+    const std::vector<Descriptor> operations = describe_operations(call, layout, fuses);
+    const auto is_accepted = [&](const Descriptor& part) {
+        // Whatever cuDNN dislikes about a fused graph, the plain one remains.
+        return (fuses ? succeeded : supported)(part.try_finalize(), "cudnnBackendFinalize (convolution)");
+    };
+    if (!std::ranges::all_of(operations, is_accepted)) {
+        return std::nullopt;
+    }
+    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
+        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
+    return is_accepted(graph) ? std::optional(graph) : std::nullopt;
 }
 
 /// Engine configurations, best guess first.
@@ -92,9 +158,7 @@ std::vector<Note> notes_of(const Descriptor& engine, cudnnBackendAttributeName_t
     return notes;
 }
 
-bool keeps_to(EngineRules rules, DType dtype, const Descriptor& configuration) {
-    const Descriptor engine =
-        configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+bool keeps_to(EngineRules rules, DType dtype, const Descriptor& engine) {
     const auto is_banned = [&](cudnnBackendNumericalNote_t note) {
         switch (note) {
             case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::float32 && !rules.tf32;
@@ -114,43 +178,63 @@ bool keeps_to(EngineRules rules, DType dtype, const Descriptor& configuration) {
            std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
+bool is_excluded(const ConvEngine& engine) {
+    const char* list = std::getenv("FLUXNN_EXCLUDE_ENGINES");
+    return list != nullptr && text(',', list, ',').find(text(',', engine.name(), ',')) != std::string::npos;
+}
+
 }  // namespace
 
-std::vector<std::shared_ptr<const ConvPlan>> ConvPlan::candidates(const ConvCall& call, Layout layout,
-                                                                  EngineRules rules) {
-    cudnnHandle_t handle = Stream::of(call.x.device()).cudnn_handle();
-    const Descriptor operation = describe_operation(call, layout);
-    if (!supported(operation.try_finalize(), "cudnnBackendFinalize (convolution)")) {
-        return {};
+std::string ConvEngine::name() const {
+    constexpr std::array passes{"forward", "data", "filter"};
+    return text(fuses ? "fused" : passes.at(static_cast<std::size_t>(pass)), ':', number);
+}
+
+bool ConvPlan::search(const ConvCall& call, Layout layout, EngineRules rules, bool fuses, std::optional<Index> only,
+                      Visit visit) {
+    Stream& stream = Stream::of(call.x.device());
+    cudnnHandle_t handle = stream.cudnn_handle();
+    const std::optional<Descriptor> graph = describe_graph(call, layout, fuses, handle);
+    if (!graph) {
+        return false;
     }
-    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
-    if (!supported(graph.try_finalize(), "cudnnBackendFinalize (operation graph)")) {
-        return {};
-    }
-    std::vector<std::shared_ptr<const ConvPlan>> plans;
-    for (const auto& [mode, enough] : {std::pair{CUDNN_HEUR_MODE_A, 10U}, {CUDNN_HEUR_MODE_FALLBACK, 14U}}) {
-        for (const Descriptor& configuration : suggestions(graph, mode)) {
-            if (plans.size() == enough || !keeps_to(rules, call.x.dtype(), configuration)) {
+    std::multiset<Index> built;
+    for (const auto& [mode, enough] :
+         {std::pair{CUDNN_HEUR_MODE_A, fuses ? 4U : 10U}, {CUDNN_HEUR_MODE_FALLBACK, fuses ? 4U : 14U}}) {
+        for (const Descriptor& configuration : suggestions(*graph, mode)) {
+            if (built.size() == enough) {
+                break;
+            }
+            const Descriptor facts =
+                configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+            ConvEngine engine{call.pass, fuses, 0};
+            facts.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &engine.number);
+            // The first list has an engine again with other settings, but the second merely repeats it.
+            if (engine.number != only.value_or(engine.number) || is_excluded(engine) ||
+                (mode == CUDNN_HEUR_MODE_FALLBACK && built.contains(engine.number)) ||
+                !keeps_to(rules, call.x.dtype(), facts)) {
                 continue;
             }
             Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
             plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
                 .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
-            // A suggestion is no promise: any one may fail, with any status.
-            if (plan.try_finalize() == CUDNN_STATUS_SUCCESS) {
-                auto candidate = std::make_shared<const ConvPlan>(plan);
-                if (candidate->workspace_bytes_ <= max_workspace_bytes) {
-                    plans.push_back(std::move(candidate));
+            // A suggestion is no promise.
+            if (!succeeded(stream.with_room([&] { return plan.try_finalize(); }), "cudnnBackendFinalize (plan)")) {
+                continue;
+            }
+            const auto candidate = std::make_shared<const ConvPlan>(plan, engine);
+            if (candidate->workspace_bytes_ <= max_workspace_bytes) {
+                built.insert(engine.number);
+                if (visit(candidate)) {
+                    return true;
                 }
             }
         }
     }
-    return plans;
+    return false;
 }
 
-ConvPlan::ConvPlan(Descriptor plan) : plan_(std::move(plan)) {
+ConvPlan::ConvPlan(Descriptor plan, ConvEngine engine) : plan_(std::move(plan)), engine_(engine) {
     plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
 }
 
@@ -159,19 +243,20 @@ Tensor ConvPlan::make_workspace(Device device) const {
     return workspace_bytes_ > 0 ? empty({ceil_div(workspace_bytes_, word)}, DType::float32, device) : Tensor();
 }
 
-cudnnStatus_t ConvPlan::execute(const ConvCall& call, const Tensor& workspace) const {
-    const std::array<void*, 3> pointers{memory_of(call.x), memory_of(call.weight), memory_of(call.y)};
-    const Descriptor arguments =
-        Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), &pointers)
-            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Ints{x_id, weight_id, y_id})
-            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, memory_of(workspace))
-            .finalized();
+cudnnStatus_t ConvPlan::execute(const ConvCall& call, const Tensor& bias, const Tensor& workspace) const {
+    const std::array ids{x_id, weight_id, y_id, addend_id, bias_id};
+    const std::array pointers{memory_of(call.x), memory_of(call.weight), memory_of(call.y), memory_of(call.y),
+                              memory_of(bias)};
+    const Index count = engine_.fuses ? 5 : 3;
+    const Descriptor arguments = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+                                     .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, &pointers)
+                                     .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, &ids)
+                                     .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, memory_of(workspace))
+                                     .finalized();
     Stream& stream = Stream::of(call.x.device());
     const std::lock_guard lock(mutex_);
-    const cudnnStatus_t status = cudnn().cudnnBackendExecute(stream.cudnn_handle(), plan_.get(), arguments.get());
-    stream.note_work();
-    return status;
+    return stream.with_room(
+        [&] { return cudnn().cudnnBackendExecute(stream.cudnn_handle(), plan_.get(), arguments.get()); });
 }
 
 }  // namespace fluxnn::detail::cuda

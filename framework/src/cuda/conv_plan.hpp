@@ -13,22 +13,37 @@ struct EngineRules {
     bool deterministic;
 };
 
-/// One engine, set up for one call's shapes. All three tensors are dense in the call's layout, and aligned.
+struct ConvEngine {
+    ConvPass pass;
+    bool fuses;    ///< it also adds a bias and applies a relu
+    Index number;  ///< cuDNN's, which counts for each kind of graph apart
+
+    /// As FLUXNN_EXCLUDE_ENGINES lists it, such as "filter:18".
+    std::string name() const;
+};
+
+/// One engine, set up for one call's shapes. All its tensors are dense in the call's layout, and aligned.
 class ConvPlan {
 public:
-    /// The candidates that keep to the rules, in the order of cuDNN's own guess. None has been checked.
-    static std::vector<std::shared_ptr<const ConvPlan>> candidates(const ConvCall& call, Layout layout,
-                                                                   EngineRules rules);
+    using Visit = FunctionRef<bool(const std::shared_ptr<const ConvPlan>&)>;
+
+    /// Builds the candidates that keep to the rules, in the order of cuDNN's own guess, until `visit` gives true. None
+    /// has been checked. With `only`, those of other engines are not built.
+    static bool search(const ConvCall& call, Layout layout, EngineRules rules, bool fuses, std::optional<Index> only,
+                       Visit visit);
 
     /// From a finalized execution plan.
-    explicit ConvPlan(Descriptor plan);
+    ConvPlan(Descriptor plan, ConvEngine engine);
 
+    const ConvEngine& engine() const { return engine_; }
     /// None if the engine needs no workspace.
     Tensor make_workspace(Device device) const;
-    cudnnStatus_t execute(const ConvCall& call, const Tensor& workspace) const;
+    /// Only an engine that fuses reads the bias.
+    cudnnStatus_t execute(const ConvCall& call, const Tensor& bias, const Tensor& workspace) const;
 
 private:
     Descriptor plan_;
+    ConvEngine engine_;
     Index workspace_bytes_ = 0;
     mutable std::mutex mutex_;  ///< not every engine can be started by two threads at once
 };

@@ -88,8 +88,16 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Ints& values
 }
 
 Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& other) {
-    shared_->needs.push_back(other.shared_);
-    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+    return set(name, std::vector{other});
+}
+
+Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others) {
+    std::vector<cudnnBackendDescriptor_t> raw;
+    for (const Descriptor& other : others) {
+        shared_->needs.push_back(other.shared_);
+        raw.push_back(other.get());
+    }
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(raw), static_cast<const void*>(raw.data()));
 }
 
 cudnnStatus_t Descriptor::try_finalize() const { return cudnn().cudnnBackendFinalize(get()); }
@@ -120,20 +128,6 @@ std::vector<Descriptor> Descriptor::children(cudnnBackendAttributeName_t name, c
         limit > 0 ? read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, static_cast<void*>(raw.data())) : 0;
     found.erase(found.begin() + std::min(count, limit), found.end());
     return found;
-}
-
-bool fits_legacy(const Tensor& x) { return x.size() <= std::numeric_limits<int>::max(); }
-
-std::vector<int> narrowed(const Ints& values) { return {values.begin(), values.end()}; }
-
-Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
-    cudnnTensorDescriptor_t raw = nullptr;
-    FLUXNN_CUDNN(cudnnCreateTensorDescriptor, &raw);
-    Legacy<cudnnTensorDescriptor_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
-    const Shape lengths = lifted(shape);
-    FLUXNN_CUDNN(cudnnSetTensorNdDescriptor, raw, cudnn_type(dtype), static_cast<int>(lengths.size()),
-                 narrowed(lengths).data(), narrowed(dense_strides(lengths, layout)).data());
-    return descriptor;
 }
 
 const void* one(DType dtype) { return factor<1>(dtype); }

@@ -53,6 +53,7 @@ public:
                     const void* values);
     Descriptor& set(cudnnBackendAttributeName_t name, const Ints& values);
     Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other);
+    Descriptor& set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others);
 
     cudnnStatus_t try_finalize() const;
     Descriptor finalized() const;
@@ -73,16 +74,6 @@ private:
 
     std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
-
-/// A descriptor of the older API, which pooling and batch norm use.
-template <class Handle>
-using Legacy = std::unique_ptr<std::remove_pointer_t<Handle>, cudnnStatus_t (*)(Handle)>;
-
-/// The older API counts in int.
-bool fits_legacy(const Tensor& x);
-std::vector<int> narrowed(const Ints& values);
-/// Of a dense tensor with one to three spatial axes.
-Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout);
 
 /// The factors by which cuDNN blends a result with what was there, in the type that it wants for `dtype`.
 const void* one(DType dtype);

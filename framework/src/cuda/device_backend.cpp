@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "backends.hpp"
-#include "cuda/cudnn_backend.hpp"
+#include "cuda/tuned_backend.hpp"
 
 namespace fluxnn::detail {
 namespace cuda {
@@ -29,7 +29,7 @@ Index DeviceBackend::setting() {
 Backend& cuda_backend(int index, bool general) {
     struct Paths {
         cuda::DeviceBackend general;
-        cuda::CudnnBackend tuned;
+        cuda::TunedBackend tuned;
 
         explicit Paths(Device device) : general(device), tuned(device, general) {}
     };

@@ -18,6 +18,7 @@ public:
     Index setting() override;
 
     void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
+    using GeneralBackend::apply_epilogue;
 
 protected:
     Stream& stream() const { return Stream::of(device_); }

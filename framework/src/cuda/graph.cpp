@@ -1,4 +1,6 @@
 // Capturing a thread's kernels as a CUDA graph.
+#include <fluxnn/internal/on_exit.hpp>
+
 #include "backends.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/stream.hpp"
@@ -13,6 +15,8 @@ Owned<cudaGraph_t> capture_work(Stream& stream, Capture& capture, FunctionRef<vo
     std::exception_ptr failure;
     try {
         work();
+        stream.launch_waiting_chains();
+        stream.join_branch();
     } catch (...) {
         failure = std::current_exception();
     }
@@ -34,7 +38,8 @@ Owned<cudaGraph_t> capture_work(Stream& stream, Capture& capture, FunctionRef<vo
 
 class CudaGraph : public Graph {
 public:
-    CudaGraph(Device device, FunctionRef<void()> work) : device_(device), capture_{make_allocator(device, false)} {
+    CudaGraph(Device device, FunctionRef<void()> work)
+        : device_(device), capture_{make_allocator(device, false), make_allocator(device, false)} {
         const Owned<cudaGraph_t> graph = capture_work(Stream::of(device), capture_, work);
         cudaGraphExec_t executable = nullptr;
         FLUXNN_CUDA(cudaGraphInstantiateWithFlags, &executable, graph.get(), 0);
@@ -62,5 +67,20 @@ private:
 std::unique_ptr<Graph> capture_graph(Device device, FunctionRef<void()> work) {
     return std::make_unique<cuda::CudaGraph>(device, work);
 }
+
+void run_on_branch(Device device, FunctionRef<void()> work) {
+    cuda::Stream& stream = cuda::Stream::of(device);
+    cuda::Capture* capture = stream.capture();
+    if (capture == nullptr) {
+        work();
+        return;
+    }
+    stream.open_branch();
+    capture->is_on_branch = true;
+    const OnExit leave([&] { capture->is_on_branch = false; });
+    work();
+}
+
+void join_branch(Device device) { cuda::Stream::of(device).join_branch(); }
 
 }  // namespace fluxnn::detail

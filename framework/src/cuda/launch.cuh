@@ -19,12 +19,13 @@ __global__ void __launch_bounds__(threads_per_block) run_items(Index count, cons
 /// Calls `kernel(item)` for every item, in any order.
 template <class Kernel>
 void launch(Device device, Index count, Index /*cost*/, const Kernel& kernel) {
+    static_assert(sizeof(Kernel) <= most_kernel_bytes);
     enqueue(device, reinterpret_cast<const void*>(&run_items<Kernel>), count, &kernel);
 }
 
 template <std::size_t N, class Kernel>
 struct ElementKernel {
-    StridedLoop<N> loop;
+    GridLoop<N> loop;
     Kernel kernel;
 
     __device__ void operator()(Index element) const { kernel(loop.offsets(element)); }
@@ -33,7 +34,7 @@ struct ElementKernel {
 /// Calls `kernel(offsets)` for every element.
 template <std::size_t N, class Kernel>
 void launch_elements(Device device, const StridedLoop<N>& loop, const Kernel& kernel) {
-    launch(device, loop.count, 1, ElementKernel<N, Kernel>{loop, kernel});
+    launch(device, loop.count, 1, ElementKernel<N, Kernel>{GridLoop<N>(loop), kernel});
 }
 
 /// The first fault stays.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <filesystem>
+#include <optional>
 
 #include "backends.hpp"
 #include "os/libraries.hpp"
@@ -36,6 +37,22 @@ const Cublas& cublas() {
     return functions;
 }
 
+const CublasLt& cublas_lt() {
+    static const CublasLt functions{{"cuBLASLt", text("libcublasLt.so.", CUBLAS_VER_MAJOR), FLUXNN_CUBLAS_FOLDER}};
+    return functions;
+}
+
+const CudnnPooling* cudnn_pooling() {
+    static const auto functions = []() -> std::optional<CudnnPooling> {
+        try {
+            return CudnnPooling{cudnn().library};
+        } catch (const DeviceError&) {
+            return std::nullopt;
+        }
+    }();
+    return functions ? &*functions : nullptr;
+}
+
 const Cudnn& cudnn() {
     static const Cudnn functions{{"cuDNN", text("libcudnn.so.", CUDNN_MAJOR), FLUXNN_CUDNN_FOLDER}};
     return functions;
@@ -51,6 +68,14 @@ void load_cudnn_parts() {
             [[maybe_unused]] const SharedLibrary elsewhere("a part of cuDNN", file, FLUXNN_CUDNN_FOLDER);
         }
     }
+    if (const std::size_t version = cudnn().cudnnGetVersion(); version / 10000 != CUDNN_MAJOR) {
+        throw DeviceError("cuDNN", text("its version is ", version, ", and this build needs a ", CUDNN_MAJOR, ".x."));
+    }
+    for (const char* name : {"cudnnGraphVersionCheck", "cudnnOpsVersionCheck"}) {
+        if (reinterpret_cast<cudnnStatus_t (*)()>(cudnn().library.symbol(name))() != CUDNN_STATUS_SUCCESS) {
+            throw DeviceError("cuDNN", "its parts are of different versions. Leave only one copy on LD_LIBRARY_PATH.");
+        }
+    }
 }
 
 void check(cudaError_t status, std::string_view call) {
@@ -59,6 +84,15 @@ void check(cudaError_t status, std::string_view call) {
         if (status == cudaErrorMemoryAllocation) {
             throw OutOfMemory(call, "out of memory (cudaErrorMemoryAllocation)");
         }
+        // driver_types.h says of each of these that the process must be ended.
+        constexpr std::array sticky{
+            cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
+            cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
+            cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure};
+        if (std::ranges::count(sticky, status) > 0) {
+            throw StickyError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status),
+                                         "). A kernel has crashed, so this process cannot use the GPU again."));
+        }
         const bool other_card = status == cudaErrorNoKernelImageForDevice;
         throw DeviceError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ')',
                                      other_card ? ". Add this card to CMAKE_CUDA_ARCHITECTURES and rebuild." : ""));
@@ -66,12 +100,18 @@ void check(cudaError_t status, std::string_view call) {
 }
 
 void check(cublasStatus_t status, std::string_view call) {
+    if (lacks_memory(status)) {
+        throw OutOfMemory(call, "out of memory (CUBLAS_STATUS_ALLOC_FAILED)");
+    }
     if (status != CUBLAS_STATUS_SUCCESS) {
         throw DeviceError(call, cublas().cublasGetStatusString(status));
     }
 }
 
 void check(cudnnStatus_t status, std::string_view call) {
+    if (lacks_memory(status)) {
+        throw OutOfMemory(call, text("out of memory (", cudnn().cudnnGetErrorString(status), ')'));
+    }
     if (status != CUDNN_STATUS_SUCCESS) {
         std::array<char, 1024> detail{};
         cudnn().cudnnGetLastErrorString(detail.data(), detail.size() - 1);
@@ -85,6 +125,14 @@ bool supported(cudnnStatus_t status, std::string_view call) {
     }
     check(status, call);
     return true;
+}
+
+bool succeeded(cudnnStatus_t status, std::string_view call) {
+    if (lacks_memory(status) || status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
+        status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) {
+        check(status, call);
+    }
+    return status == CUDNN_STATUS_SUCCESS;
 }
 
 Owned<cudaEvent_t> make_event(unsigned flags) {

@@ -2,6 +2,9 @@
 // starts without them.
 #pragma once
 
+#include <fluxnn/error.hpp>
+
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
@@ -39,8 +42,24 @@ struct Cublas {
     FLUXNN_IMPORT(cublasDgemmStridedBatched);
 };
 
+struct CublasLt {
+    SharedLibrary library;
+    FLUXNN_IMPORT(cublasLtGetVersion);
+    FLUXNN_IMPORT(cublasLtMatmulDescCreate);
+    FLUXNN_IMPORT(cublasLtMatmulDescDestroy);
+    FLUXNN_IMPORT(cublasLtMatmulDescSetAttribute);
+    FLUXNN_IMPORT(cublasLtMatrixLayoutCreate);
+    FLUXNN_IMPORT(cublasLtMatrixLayoutDestroy);
+    FLUXNN_IMPORT(cublasLtMatmulPreferenceCreate);
+    FLUXNN_IMPORT(cublasLtMatmulPreferenceDestroy);
+    FLUXNN_IMPORT(cublasLtMatmulPreferenceSetAttribute);
+    FLUXNN_IMPORT(cublasLtMatmulAlgoGetHeuristic);
+    FLUXNN_IMPORT(cublasLtMatmul);
+};
+
 struct Cudnn {
     SharedLibrary library;
+    FLUXNN_IMPORT(cudnnGetVersion);
     FLUXNN_IMPORT(cudnnCreate);
     FLUXNN_IMPORT(cudnnSetStream);
     FLUXNN_IMPORT(cudnnGetErrorString);
@@ -54,22 +73,42 @@ struct Cudnn {
     FLUXNN_IMPORT(cudnnCreateTensorDescriptor);
     FLUXNN_IMPORT(cudnnDestroyTensorDescriptor);
     FLUXNN_IMPORT(cudnnSetTensorNdDescriptor);
+};
+
+/// These are deprecated, so a later cuDNN may lack them.
+struct CudnnPooling {
+    SharedLibrary library;
     FLUXNN_IMPORT(cudnnCreatePoolingDescriptor);
     FLUXNN_IMPORT(cudnnDestroyPoolingDescriptor);
     FLUXNN_IMPORT(cudnnSetPoolingNdDescriptor);
     FLUXNN_IMPORT(cudnnPoolingForward);
     FLUXNN_IMPORT(cudnnPoolingBackward);
-    FLUXNN_IMPORT(cudnnBatchNormalizationForwardTraining);
-    FLUXNN_IMPORT(cudnnBatchNormalizationBackward);
 };
 
 #undef FLUXNN_IMPORT
 
 const Cublas& cublas();
+const CublasLt& cublas_lt();
 const Cudnn& cudnn();
+/// Null if any of them is missing.
+const CudnnPooling* cudnn_pooling();
 
-/// cuDNN's main file only forwards to its parts, and may abort if one is missing. This throws instead.
+/// cuDNN's main file only forwards to its parts, and may abort if one is missing. This throws instead, and also if
+/// their versions will not do.
 void load_cudnn_parts();
+
+/// A kernel has crashed. CUDA then fails every call until the process ends.
+struct StickyError : DeviceError {
+    using DeviceError::DeviceError;
+};
+
+/// Whether a call failed for want of memory that it takes for itself.
+inline bool lacks_memory(cudaError_t status) { return status == cudaErrorMemoryAllocation; }
+inline bool lacks_memory(cublasStatus_t status) { return status == CUBLAS_STATUS_ALLOC_FAILED; }
+inline bool lacks_memory(cudnnStatus_t status) {
+    return status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+           status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+}
 
 /// Each throws a DeviceError with the call and the library's message, unless the status is success.
 void check(cudaError_t status, std::string_view call);
@@ -78,6 +117,8 @@ void check(cudnnStatus_t status, std::string_view call);
 
 /// False if cuDNN says that it does not support the case. Any other failure throws.
 bool supported(cudnnStatus_t status, std::string_view call);
+/// False if an engine failed in a trial. A failure that says nothing of the engine, and must not be cached, throws.
+bool succeeded(cudnnStatus_t status, std::string_view call);
 
 /// A handle of the CUDA runtime that is destroyed with its owner. A failure then shows in the next checked call.
 template <class Handle>
@@ -90,4 +131,5 @@ Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDisableTiming);
 /// Calls a function of the CUDA runtime, cuBLAS or cuDNN, and checks its status.
 #define FLUXNN_CUDA(function, ...) ::fluxnn::detail::cuda::check(function(__VA_ARGS__), #function)
 #define FLUXNN_CUBLAS(function, ...) ::fluxnn::detail::cuda::check(cublas().function(__VA_ARGS__), #function)
+#define FLUXNN_CUBLAS_LT(function, ...) ::fluxnn::detail::cuda::check(cublas_lt().function(__VA_ARGS__), #function)
 #define FLUXNN_CUDNN(function, ...) ::fluxnn::detail::cuda::check(cudnn().function(__VA_ARGS__), #function)

@@ -1,5 +1,7 @@
 #include "cuda/memory.hpp"
 
+#include <atomic>
+
 #include "cuda/libraries.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -9,6 +11,7 @@ struct Frees {
     std::mutex mutex;
     int postponers = 0;
     std::vector<std::pair<Device, void*>> due;
+    std::atomic<bool> uses_first_device = false;
 
     /// Runs in destructors, perhaps after CUDA has shut down. A lasting failure shows in the next checked call.
     void carry_out() noexcept {
@@ -22,7 +25,10 @@ struct Frees {
             cudaDeviceSynchronize();  // kernels may still be using it
             cudaFree(pointer);
         }
-        cudaSetDevice(current);
+        // 0 is also what a thread that has chosen no device gets, and choosing it would make a context there.
+        if (current != 0 || uses_first_device) {
+            cudaSetDevice(current);
+        }
         due.clear();
     }
 };
@@ -35,6 +41,9 @@ Frees& frees() {
 
 void* allocate_on_device(Device device, std::size_t bytes) {
     make_current(device);
+    if (device.index() == 0) {
+        frees().uses_first_device = true;
+    }
     // A capturing thread may allocate only in relaxed mode. That is safe here, because the graph keeps the memory.
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     FLUXNN_CUDA(cudaThreadExchangeStreamCaptureMode, &mode);

@@ -1,16 +1,30 @@
 // Mean pooling through cuDNN. Max pooling stays with our own kernel, since cuDNN's turns -inf into a finite number.
 #include <fluxnn/internal/cudnn_calls.hpp>
 
-#include "cuda/cudnn_backend.hpp"
+#include "backends.hpp"
+#include "cuda/tuned_backend.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
 
+/// A descriptor of cuDNN's older API, which counts in int.
+template <class Handle>
+using Legacy = std::unique_ptr<std::remove_pointer_t<Handle>, cudnnStatus_t (*)(Handle)>;
+
+std::vector<int> narrowed(const Ints& values) { return {values.begin(), values.end()}; }
+
+Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
+    cudnnTensorDescriptor_t raw = nullptr;
+    FLUXNN_CUDNN(cudnnCreateTensorDescriptor, &raw);
+    Legacy<cudnnTensorDescriptor_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
+    const Shape lengths = lifted(shape);
+    FLUXNN_CUDNN(cudnnSetTensorNdDescriptor, raw, cudnn_type(dtype), static_cast<int>(lengths.size()),
+                 narrowed(lengths).data(), narrowed(dense_strides(lengths, layout)).data());
+    return descriptor;
+}
+
 /// The pooling as a plain sliding window, if cuDNN's definition of it is ours.
 std::optional<PoolGeometry> as_cudnn_pools(PoolGeometry pool) {
-    if (pool.kind == PoolKind::max) {
-        return std::nullopt;
-    }
     for (AxisGeometry& axis : pool.window.axes) {
         if (axis.adaptive && axis.input % axis.output == 0) {
             const Index bin = axis.input / axis.output;
@@ -30,15 +44,17 @@ std::optional<PoolGeometry> as_cudnn_pools(PoolGeometry pool) {
 
 Legacy<cudnnPoolingDescriptor_t> describe(const PoolGeometry& pool) {
     cudnnPoolingDescriptor_t raw = nullptr;
-    FLUXNN_CUDNN(cudnnCreatePoolingDescriptor, &raw);
-    Legacy<cudnnPoolingDescriptor_t> descriptor(raw, cudnn().cudnnDestroyPoolingDescriptor);
+    check(cudnn_pooling()->cudnnCreatePoolingDescriptor(&raw), "cudnnCreatePoolingDescriptor");
+    Legacy<cudnnPoolingDescriptor_t> descriptor(raw, cudnn_pooling()->cudnnDestroyPoolingDescriptor);
     const std::vector<int> kernel = narrowed(lifted(pool.window, &AxisGeometry::kernel));
-    FLUXNN_CUDNN(cudnnSetPoolingNdDescriptor, raw,
-                 pool.kind == PoolKind::mean_with_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
-                                                          : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
-                 CUDNN_PROPAGATE_NAN, static_cast<int>(kernel.size()), kernel.data(),
-                 narrowed(lifted(pool.window, &AxisGeometry::before)).data(),
-                 narrowed(lifted(pool.window, &AxisGeometry::stride)).data());
+    check(cudnn_pooling()->cudnnSetPoolingNdDescriptor(
+              raw,
+              pool.kind == PoolKind::mean_with_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+                                                       : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
+              CUDNN_PROPAGATE_NAN, static_cast<int>(kernel.size()), kernel.data(),
+              narrowed(lifted(pool.window, &AxisGeometry::before)).data(),
+              narrowed(lifted(pool.window, &AxisGeometry::stride)).data()),
+          "cudnnSetPoolingNdDescriptor");
     return descriptor;
 }
 
@@ -52,13 +68,14 @@ cudnnStatus_t run_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& 
     const Presented out(y, layout, !backward);
     Stream& stream = Stream::of(x.device());
     // A mean's gradient does not depend on the forward values, so the gradients stand in for them.
-    const cudnnStatus_t status =
-        backward ? cudnn().cudnnPoolingBackward(stream.cudnn_handle(), window.get(), one(dtype), y_form.get(),
-                                                out.memory(), y_form.get(), out.memory(), x_form.get(), in.memory(),
-                                                zero(dtype), x_form.get(), in.memory())
-                 : cudnn().cudnnPoolingForward(stream.cudnn_handle(), window.get(), one(dtype), x_form.get(),
-                                               in.memory(), zero(dtype), y_form.get(), out.memory());
-    stream.note_work();
+    const cudnnStatus_t status = stream.with_room([&] {
+        return backward
+                   ? cudnn_pooling()->cudnnPoolingBackward(
+                         stream.cudnn_handle(), window.get(), one(dtype), y_form.get(), out.memory(), y_form.get(),
+                         out.memory(), x_form.get(), in.memory(), zero(dtype), x_form.get(), in.memory())
+                   : cudnn_pooling()->cudnnPoolingForward(stream.cudnn_handle(), window.get(), one(dtype), x_form.get(),
+                                                          in.memory(), zero(dtype), y_form.get(), out.memory());
+    });
     in.deliver();
     out.deliver();
     return status;
@@ -66,10 +83,23 @@ cudnnStatus_t run_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& 
 
 }  // namespace
 
-bool CudnnBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward) {
-    const std::optional<PoolGeometry> pool = as_cudnn_pools(geometry);
-    if (!pool || !within_reach(pool->window) || !fits_legacy(x) || !fits_legacy(y)) {
+bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward) {
+    if (geometry.kind == PoolKind::max) {
         return false;
+    }
+    const auto refuse = [&](const char* cause) {
+        note_fallback(text(backward ? "meanpool's gradient" : "meanpool", " of ", x.dtype(), ' ', x.shape()), cause);
+        return false;
+    };
+    const std::optional<PoolGeometry> pool = as_cudnn_pools(geometry);
+    if (!pool) {
+        return refuse("cuDNN cannot describe these windows");
+    }
+    if (!within_reach(pool->window) || std::max(x.size(), y.size()) > std::numeric_limits<int>::max()) {
+        return refuse("it has more cells than cuDNN can count");
+    }
+    if (cudnn_pooling() == nullptr) {
+        return refuse("this cuDNN no longer has the pooling functions");
     }
     const Layout layout = is_dense(x) && is_dense(y) ? Layout::channels_first : Layout::channels_last;
     const auto trial = [&] {
@@ -79,26 +109,27 @@ bool CudnnBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
         backward ? general_.pool_backward(expected, source, {}, *pool)
                  : general_.pool_forward(expected, source, {}, *pool);
         poison(actual);
-        return run_pooling(backward ? actual : source, backward ? source : actual, *pool, layout, backward) ==
-                   CUDNN_STATUS_SUCCESS &&
+        return succeeded(run_pooling(backward ? actual : source, backward ? source : actual, *pool, layout, backward),
+                         "cuDNN's pooling") &&
                agrees(actual, expected);
     };
-    if (!poolings_.outcome(stream(), trial_key(x, layout, pool->window, {static_cast<Index>(pool->kind), backward}),
-                           trial)) {
-        return false;
+    const TrialKey key =
+        trial_key(x.dtype(), x.shape(), layout, pool->window, {static_cast<Index>(pool->kind), backward});
+    if (!poolings_.outcome(stream(), key, trial)) {
+        return refuse("cuDNN's result was wrong in a trial");
     }
     check(run_pooling(x, y, *pool, layout, backward), backward ? "cudnnPoolingBackward" : "cudnnPoolingForward");
     ++cudnn_calls;
     return true;
 }
 
-void CudnnBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) {
+void TunedBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) {
     if (!try_pooling(values, y, geometry, false)) {
         general_.pool_forward(y, values, x, geometry);
     }
 }
 
-void CudnnBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
+void TunedBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
     if (!try_pooling(dx, dy, geometry, true)) {
         general_.pool_backward(dx, dy, x, geometry);
     }

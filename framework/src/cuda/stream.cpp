@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "backends.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/chain_batch.hpp"
 #include "cuda/memory.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -94,11 +94,27 @@ Stream::Stream(Card& card, int number)
       number_(number),
       running_(make_stream()),
       capturing_(make_stream()),
+      branching_(make_stream()),
       marker_(make_event()),
-      fault_(card.fault_memory, sizeof(Fault)) {}
+      fork_(make_event()),
+      fault_(card.fault_memory, sizeof(Fault)),
+      tickets_(card.fault_memory, ticket_count * sizeof(unsigned)) {
+    FLUXNN_CUDA(cudaMemsetAsync, tickets(), 0, ticket_count * sizeof(unsigned), running_.get());
+}
+
+cudaStream_t Stream::handle() {
+    launch_waiting_chains();
+    return (capture_ == nullptr ? running_ : capture_->is_on_branch ? branching_ : capturing_).get();
+}
+
+void Stream::launch_waiting_chains() {
+    if (capture_ != nullptr && capture_->waiting_chains) {
+        std::exchange(capture_->waiting_chains, nullptr)->launch();
+    }
+}
 
 std::shared_ptr<CachingAllocator> Stream::allocator() const {
-    return capture_ != nullptr ? capture_->memory : card_.memory;
+    return capture_ == nullptr ? card_.memory : capture_->is_on_branch ? capture_->branch_memory : capture_->memory;
 }
 
 cublasHandle_t Stream::cublas_handle() {
@@ -121,7 +137,7 @@ cudnnHandle_t Stream::cudnn_handle() {
 
 void Stream::claim(const std::shared_ptr<Storage>& storage) {
     if (capture_ != nullptr) {
-        if (storage->owner() != capture_->memory.get()) {
+        if (storage->owner() != capture_->memory.get() && storage->owner() != capture_->branch_memory.get()) {
             capture_->outside.insert(storage);
         }
         return;
@@ -188,34 +204,61 @@ cudaError_t Stream::end_capture(cudaGraph_t& graph) noexcept {
     return cudaStreamEndCapture(capturing_.get(), &graph);
 }
 
+void Stream::follow(cudaStream_t later, cudaStream_t earlier) {
+    launch_waiting_chains();
+    FLUXNN_CUDA(cudaEventRecord, fork_.get(), earlier);
+    FLUXNN_CUDA(cudaStreamWaitEvent, later, fork_.get(), cudaEventWaitDefault);
+}
+
+void Stream::open_branch() {
+    if (capture_ != nullptr) {
+        follow(branching_.get(), capturing_.get());
+        capture_->has_open_branch = true;
+    }
+}
+
+void Stream::join_branch() {
+    if (capture_ != nullptr && std::exchange(capture_->has_open_branch, false)) {
+        follow(capturing_.get(), branching_.get());
+    }
+}
+
 void Stream::refuse_capture(const char* reason) const {
     if (capture_ != nullptr) {
         throw Unrecordable(reason);
     }
 }
 
+namespace {
+
+void start(Device device, const void* entry, Index blocks, Index threads, Index count, const void* kernel) {
+    std::array<void*, 2> arguments{&count, const_cast<void*>(kernel)};
+    Stream& stream = Stream::of(device);
+    // A kernel is loaded into the card's memory on first use.
+    const cudaError_t status = stream.with_room([&] {
+        return cudaLaunchKernel(entry, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
+                                arguments.data(), 0, stream.handle());
+    });
+    check(status, "cudaLaunchKernel");
+}
+
+}  // namespace
+
 void enqueue(Device device, const void* entry, Index count, const void* kernel) {
-    if (count == 0) {
-        return;
-    }
     // Few items go in small blocks, which spreads them over more of the card's multiprocessors.
     constexpr Index few_items = 16384;
     constexpr Index max_blocks = Index{1} << 20;
     const Index threads = count < few_items ? 64 : threads_per_block;
-    const dim3 grid(static_cast<unsigned>(std::min(ceil_div(count, threads), max_blocks)));
-    std::array<void*, 2> arguments{&count, const_cast<void*>(kernel)};
-    Stream& stream = Stream::of(device);
-    const auto start = [&] {
-        return cudaLaunchKernel(entry, grid, dim3(static_cast<unsigned>(threads)), arguments.data(), 0,
-                                stream.handle());
-    };
-    cudaError_t status = start();
-    if (status == cudaErrorMemoryAllocation) {  // a kernel is loaded into the card's memory on first use
-        stream.make_room();
-        status = start();
+    if (count > 0) {
+        start(device, entry, std::min(ceil_div(count, threads), max_blocks), threads, count, kernel);
     }
-    check(status, "cudaLaunchKernel");
-    stream.note_work();
+}
+
+void enqueue_teams(Device device, const void* entry, Index teams, const void* kernel) {
+    if (teams > std::numeric_limits<int>::max()) {
+        throw DeviceError("cudaLaunchKernel", text("a grid cannot have ", teams, " blocks"));
+    }
+    start(device, entry, teams, threads_per_block, teams, kernel);
 }
 
 }  // namespace fluxnn::detail::cuda

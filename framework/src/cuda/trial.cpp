@@ -2,16 +2,16 @@
 
 #include <cmath>
 
+#include "backends.hpp"
+
 namespace fluxnn::detail::cuda {
 namespace {
 
 /// NaN if any element is.
 double largest_magnitude(const Tensor& x) {
-    Backend& kernels = backend_of(x);
-    const Tensor magnitudes = empty_like(x);
-    kernels.run_plain({"abs", op::Unary{UnaryOp::abs}, magnitudes, x});
-    const Tensor largest = empty(Ints::filled(x.rank(), 1), x.dtype(), x.device());
-    kernels.reduce(largest, ReduceOp::max, magnitudes);
+    const Tensor magnitudes = emitted("trial", op::Unary{UnaryOp::abs}, empty_like(x), x);
+    const Tensor largest = emitted("trial", op::Reduce{ReduceOp::max, AxisSet::below(x.rank())},
+                                   empty({}, x.dtype(), x.device()), magnitudes);
     const Tensor widened = copy_of(largest, DType::float64, Layout::channels_first);
     double value = 0;
     Stream::of(x.device()).download(&value, memory_of(widened), sizeof(value));
@@ -37,9 +37,46 @@ bool agrees(const Tensor& actual, const Tensor& expected, bool tf32) {
     return largest_magnitude(difference) <= tolerance * largest_magnitude(expected);
 }
 
-TrialKey trial_key(const Tensor& image, Layout layout, const Geometry& window, std::initializer_list<Index> others) {
-    TrialKey key{static_cast<Index>(image.dtype()), static_cast<Index>(layout), image.shape()[0], image.shape()[1],
-                 window.rank};
+bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs) {
+    const Tensor bias = empty_like(like_bias);
+    poison(bias);
+    backend_of(result).fill(result, 0);
+    if (!runs(bias)) {
+        return false;
+    }
+    // Only NaN is unequal to itself.
+    const Tensor numbers =
+        emitted("trial", op::Compare{CompareOp::equal},
+                empty(result.shape(), DType::boolean, result.device(), result.layout()), {result, result});
+    return largest_magnitude(copy_of(numbers, result.dtype(), result.layout())) == 0;
+}
+
+float milliseconds_of(Device device, FunctionRef<void()> work) {
+    constexpr int runs = 4;
+    std::unique_ptr<Graph> graph;
+    try {
+        graph = capture_graph(device, [&] {
+            for (int run = 0; run < runs; ++run) {
+                work();
+            }
+        });
+    } catch (const Unrecordable&) {
+        return std::numeric_limits<float>::max();  // it would keep every step from being replayed
+    }
+    const std::array ends{make_event(cudaEventDefault), make_event(cudaEventDefault)};
+    for (const auto& end : ends) {  // the first launch only warms up, and hides the host's time for the second
+        graph->launch();
+        FLUXNN_CUDA(cudaEventRecord, end.get(), Stream::of(device).handle());
+    }
+    FLUXNN_CUDA(cudaEventSynchronize, ends[1].get());
+    float time = 0;
+    FLUXNN_CUDA(cudaEventElapsedTime, &time, ends[0].get(), ends[1].get());
+    return time / runs;
+}
+
+TrialKey trial_key(DType dtype, const Shape& image, Layout layout, const Geometry& window,
+                   std::initializer_list<Index> others) {
+    TrialKey key{static_cast<Index>(dtype), static_cast<Index>(layout), image[0], image[1], window.rank};
     for (const AxisGeometry& axis : window.axes) {
         key.insert(key.end(),
                    {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after});

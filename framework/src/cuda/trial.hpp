@@ -1,7 +1,9 @@
-// Nothing of cuDNN's is trusted until it has matched our own kernel on random data of the very same shapes.
+// Nothing of cuDNN's or cuBLASLt's is trusted until it has matched our own kernel on random data of the very same
+// shapes.
 #pragma once
 
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 
 #include <map>
 
@@ -18,11 +20,18 @@ void poison(const Tensor& result);
 /// Whether the largest difference is no more than rounding explains. Waits, but leaves a pending fault where it is.
 bool agrees(const Tensor& actual, const Tensor& expected, bool tf32 = false);
 
+/// Whether a NaN in the bias reaches `result` through a library's relu. `runs(bias)` computes it, or gives false.
+bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs);
+
+/// What one run of `work` takes inside a graph, where the host's share of its launches does not count.
+float milliseconds_of(Device device, FunctionRef<void()> work);
+
 /// Everything on which a trial's outcome depends.
 using TrialKey = std::vector<Index>;
 
-/// Starts with the image's type, batch and channels and the window's geometry.
-TrialKey trial_key(const Tensor& image, Layout layout, const Geometry& window, std::initializer_list<Index> others);
+/// Of `image`, only the batch and the channels count.
+TrialKey trial_key(DType dtype, const Shape& image, Layout layout, const Geometry& window,
+                   std::initializer_list<Index> others);
 
 /// The outcomes of one GPU's trials, for all threads.
 template <class Outcome>
@@ -33,23 +42,27 @@ public:
         if (const std::optional<Outcome> known = find(key)) {
             return *known;
         }
-        stream.refuse_capture("cuDNN has not been tried on these shapes");
-        const Outcome found = trial();
-        const std::lock_guard lock(mutex_);
-        if (outcomes_.size() == capacity) {
-            outcomes_.clear();
-        }
-        return outcomes_.try_emplace(key, found).first->second;
+        stream.refuse_capture("a library has not been tried on these shapes");
+        return keep(key, trial());
     }
-
-private:
-    static constexpr std::size_t capacity = 4096;
 
     std::optional<Outcome> find(const TrialKey& key) {
         const std::lock_guard lock(mutex_);
         const auto found = outcomes_.find(key);
-        return found == outcomes_.end() ? std::nullopt : std::optional(found->second);
+        return found == outcomes_.end() ? std::nullopt : std::optional<Outcome>(std::in_place, found->second);
     }
+
+    /// Gives the outcome that counts, which is the first.
+    Outcome keep(const TrialKey& key, const Outcome& outcome) {
+        const std::lock_guard lock(mutex_);
+        if (outcomes_.size() == capacity) {
+            outcomes_.clear();
+        }
+        return outcomes_.try_emplace(key, outcome).first->second;
+    }
+
+private:
+    static constexpr std::size_t capacity = 4096;
 
     std::mutex mutex_;
     std::map<TrialKey, Outcome> outcomes_;

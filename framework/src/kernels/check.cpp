@@ -31,6 +31,8 @@ struct ArrayTable {
 
 /// `fault_for_first` has the number of the table's first array as its `limit`.
 void check_table(Device device, const ArrayTable& table, Fault fault_for_first, Fault* fault) {
+    // The value is a host address. Its complement cannot be taken for memory that the kernel reads.
+    fault_for_first.value = ~fault_for_first.value;
     launch(device, table.entries[table.count - 1].end, 8, [=] FLUXNN_KERNEL(Index item) {
         Index low = 0;
         for (Index high = table.count - 1; low < high;) {
@@ -41,7 +43,7 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
         const Index i = entry.end - 1 - item;
         if (entry.is_double ? !std::isfinite(static_cast<const double*>(entry.values)[i])
                             : !std::isfinite(static_cast<const float*>(entry.values)[i])) {
-            raise_fault(fault, static_cast<Fault::Kind>(fault_for_first.kind), fault_for_first.value,
+            raise_fault(fault, static_cast<Fault::Kind>(fault_for_first.kind), ~fault_for_first.value,
                         fault_for_first.limit + low);
         }
     });

@@ -58,17 +58,6 @@ private:
     Index end_ = 0;
 };
 
-template <class Body>
-void for_each_operand(const FusedOps& stage, const Body& body) {
-    if (stage.head) {
-        for_each_present(stage.head->inputs, body);
-        for_each_present(stage.head->outputs, body);
-    }
-    for (const Strand& strand : stage.chain ? std::span(stage.chain->strands) : std::span<const Strand>()) {
-        body(strand.tensor);
-    }
-}
-
 /// Whether the chain may write `output` over `input`: each element is read, once, just before it is replaced.
 bool can_overwrite(const Program& program, const FusedOps& stage, const Strand& input, const Strand& output) {
     const auto is_whole = [&](const Strand& strand) {
@@ -91,7 +80,9 @@ ArenaLayout lay_out(const Program& program, const std::vector<FusedOps>& stages,
     std::vector<std::size_t> last_user(program.buffers.size(), nobody);
     for (std::size_t i = 0; i < stages.size(); ++i) {
         for_each_operand(stages[i], [&](const Tensor& x) {
-            last_user[buffer_of(x)] = program.buffer(x).role == Role::inner ? i : nobody;
+            std::size_t& last = last_user[buffer_of(x)];
+            const std::size_t until = std::max(i + stages[i].branch_length, last == nobody ? 0 : last);
+            last = program.buffer(x).role == Role::inner ? until : nobody;
         });
     }
     // cuBLAS and cuDNN choose their fastest kernels only for memory that is aligned like a fresh block.
@@ -108,7 +99,7 @@ ArenaLayout lay_out(const Program& program, const std::vector<FusedOps>& stages,
             layout.buffers[buffer_of(x)] = gaps.take(room_for(program.buffer(x).bytes));
         }
     };
-    for (std::size_t i = 0; i < stages.size(); ++i) {
+    for (std::size_t i = 0, latest_branch = 0; i < stages.size(); ++i) {
         const FusedOps& stage = stages[i];
         if (stage.head) {
             for_each_present(stage.head->outputs, place);
@@ -128,12 +119,17 @@ ArenaLayout lay_out(const Program& program, const std::vector<FusedOps>& stages,
         if (scratch_bytes[i] > 0) {
             gaps.give_back(layout.scratch.back(), room_for(scratch_bytes[i]));
         }
-        for_each_operand(stage, [&](const Tensor& x) {
+        const auto release = [&](const Tensor& x) {
             if (last_user[buffer_of(x)] == i) {
                 gaps.give_back(layout.buffers[buffer_of(x)], room_for(program.buffer(x).bytes));
                 last_user[buffer_of(x)] = nobody;
             }
-        });
+        };
+        for_each_operand(stage, release);
+        if (latest_branch + stages[latest_branch].branch_length == i) {
+            for_each_operand(stages[latest_branch], release);
+        }
+        latest_branch = stage.branch_length > 0 ? i : latest_branch;
     }
     layout.bytes = gaps.end();
     return layout;

@@ -2,6 +2,8 @@
 // an open group can wait for a later node, and that node joins every open group which it meets element for element.
 #include "plan/groups.hpp"
 
+#include "gpu_chains.hpp"
+
 namespace fluxnn::detail {
 namespace {
 
@@ -72,7 +74,7 @@ private:
     GrowingGroup head_group(std::int32_t place) const {
         const Node& node = program_.nodes[place];
         GrowingGroup group{{.head = place}};
-        group.open = can_lead(node);
+        group.open = can_lead(node) && program_.device == Device::cpu();
         for_each_present(node.inputs, [&](const Tensor& x) { touch(group, {buffer_of(x)}, false); });
         for_each_present(node.outputs, [&](const Tensor& y) {
             const bool leads = group.open && &y == node.outputs.data();
@@ -127,7 +129,15 @@ private:
         return found;
     }
 
-    static bool can_share_a_pass(const GrowingGroup& a, const GrowingGroup& b) {
+    static bool a_gpu_can_reduce_both(const GrowingGroup& a, const GrowingGroup& b) {
+        std::vector<Reduced> all = a.reductions;
+        all.insert(all.end(), b.reductions.begin(), b.reductions.end());
+        std::erase(all, Reduced());
+        return all.empty() || (std::ssize(all) <= gpu_chains::most_reductions &&
+                               std::ranges::count(all, all.front()) == std::ssize(all));
+    }
+
+    bool can_share_a_pass(const GrowingGroup& a, const GrowingGroup& b) const {
         const auto agrees = [&](const Touch& first) {
             return std::ranges::all_of(b.touches, [&](const Touch& second) {
                 return first.family != second.family || !(first.writes || second.writes) ||
@@ -140,7 +150,9 @@ private:
         };
         return a.count == b.count && (a.head < 0 || b.head < 0) &&
                (a.dtype == b.dtype || a.dtype == DType::boolean || b.dtype == DType::boolean) &&
-               std::ranges::all_of(a.touches, agrees) && std::ranges::all_of(a.reductions, reduces_alike);
+               std::ranges::all_of(a.touches, agrees) &&
+               (program_.device == Device::cpu() ? std::ranges::all_of(a.reductions, reduces_alike)
+                                                 : a_gpu_can_reduce_both(a, b));
     }
 
     /// How many of its values somebody else may want.
@@ -172,7 +184,7 @@ private:
         }
         joined.values.insert(joined.values.end(), group.values.begin(), group.values.end());
         constexpr std::size_t most_members = 2 * Formula::max_terms;  // copies add no terms
-        if (!joined.fits_a_formula() || joined.members.size() > most_members ||
+        if (!joined.fits_a_kernel(program_.device) || joined.members.size() > most_members ||
             most_stores(joined) > Formula::max_results) {
             return;
         }
@@ -209,6 +221,20 @@ private:
 };
 
 }  // namespace
+
+bool Group::fits_a_kernel(Device device) const {
+    const Index all_terms = terms + std::ssize(loads);
+    if (std::ssize(loads) > Formula::max_inputs || device == Device::cpu()) {
+        return std::ssize(loads) <= Formula::max_inputs && all_terms <= Formula::max_terms;
+    }
+    int axes = 0;
+    for (const std::vector<Access>* accesses : {&loads, &values}) {
+        for (const Access& access : *accesses) {
+            axes += access.walk.is_dense() || access.walk.distinct_places() == 1 ? 0 : access.walk.rank;
+        }
+    }
+    return all_terms <= gpu_chains::most_terms && axes <= gpu_chains::most_axes;
+}
 
 std::vector<Group> find_groups(const Program& program, const NodeChains& chains) {
     Grouper grouper(program, chains);

@@ -35,9 +35,7 @@ struct Group {
 
     /// A group runs where its last node stood.
     std::int32_t position() const { return members.empty() ? head : members.back(); }
-    bool fits_a_formula() const {
-        return std::ssize(loads) <= Formula::max_inputs && terms + std::ssize(loads) <= Formula::max_terms;
-    }
+    bool fits_a_kernel(Device device) const;
 };
 
 /// For each node, its chain if it has one.

@@ -4,6 +4,7 @@
 
 #include <iomanip>
 
+#include "backends.hpp"
 #include "plan/arena.hpp"
 #include "timed.hpp"
 
@@ -35,6 +36,13 @@ std::vector<FusedOps> rewritten(Program& program, const Backend& backend) {
     drop_unused(program);
     if (!backend.fuses()) {
         return unfused(program);
+    }
+    if (program.device != Device::cpu()) {
+        fold_relu_into_pool_gradient(program);
+        drop_unused(program);
+        std::vector<FusedOps> stages = fuse(program);
+        branch_weight_gradients(program, stages);
+        return stages;
     }
     update_touched_rows(program);
     fold_relu_into_pool_gradient(program);
@@ -89,6 +97,10 @@ Plan::Plan(const Recording& recording, Device device) : device_(device), recorde
     for (std::size_t i = 0; i < steps_.size(); ++i) {
         steps_[i].scratch = layout.scratch[i];
         steps_[i].kept = kept_results(program, stages[i]);
+        steps_[i].branches = stages[i].branch_length > 0;
+        if (const std::size_t end = i + stages[i].branch_length; i < end && end < steps_.size()) {
+            steps_[end].joins = true;
+        }
     }
     for (std::size_t i = 0; i < program.buffers.size(); ++i) {
         if (layout.buffers[i] >= 0) {
@@ -130,7 +142,11 @@ void Plan::run(std::byte* arena) {
     for (steps_done_ = 0; steps_done_ < steps_.size(); ++steps_done_) {
         const Step& step = steps_[steps_done_];
         const Timed timed(device_);
-        step.kernel->run(arena + step.scratch);
+        if (step.joins) {
+            join_branch(device_);
+        }
+        const auto work = [&] { step.kernel->run(arena + step.scratch); };
+        step.branches ? run_on_branch(device_, work) : work();
         if (timed) {
             timed.report(step.name, step.shape, step.backward, step.flops);
         }
@@ -155,7 +171,7 @@ std::ostream& operator<<(std::ostream& out, const Plan& plan) {
                 plan.arena_bytes_, " bytes");
     for (const Plan::Step& step : plan.steps_) {
         out << text("\n  ", std::left, std::setw(10), step.backward ? "backward" : "forward", std::setw(21),
-                    text(step.shape), ' ', step.name);
+                    text(step.shape), ' ', step.name, step.branches ? ", on a branch" : "");
     }
     return out;
 }

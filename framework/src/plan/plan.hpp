@@ -42,6 +42,8 @@ private:
         double flops;
         Index scratch = 0;
         std::vector<std::int32_t> kept{};  ///< the bindings of those that it writes
+        bool branches = false;
+        bool joins = false;  ///< it waits for the latest branch
     };
 
     void list_ports(const Program& program);

@@ -71,10 +71,10 @@ std::size_t hash_of_shapes(std::span<const Tensor> arguments) {
 }
 
 struct KnownPlan {
-    KnownPlan(const Recording& recorded, const Settings& chosen, Device device)
+    KnownPlan(const Recording& recorded, const Settings& chosen, Device device, bool replays)
         : recording(recorded), settings(chosen), plan(recorded, device) {
         if (device != Device::cpu()) {
-            replay.emplace(plan, device);
+            replay.emplace(plan, device, replays);
         }
     }
 
@@ -89,7 +89,7 @@ struct KnownPlan {
 
 class Planner::State {
 public:
-    explicit State(std::size_t capacity) : capacity_(capacity), allowance_(capacity) {}
+    State(std::size_t capacity, bool replays) : capacity_(capacity), replays_(replays), allowance_(capacity) {}
 
     void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {
         const Clock::time_point start = Clock::now();
@@ -149,7 +149,7 @@ private:
 
     void add_plan(const Recording& recording, const Settings& settings, Device device) {
         const Clock::time_point start = Clock::now();
-        plans_.push_front(std::make_shared<KnownPlan>(recording, settings, device));
+        plans_.push_front(std::make_shared<KnownPlan>(recording, settings, device, replays_));
         if (plans_.size() > capacity_) {
             plans_.pop_back();
         }
@@ -183,10 +183,12 @@ private:
             gpu_arena_ = {};
             gpu_arena_ = empty({arena_bytes_}, DType::uint8, device);
         }
-        known.replay->run(bindings, elements<std::byte>(gpu_arena_));
+        const Tensor arena = replays_ ? gpu_arena_ : std::exchange(gpu_arena_, {});
+        known.replay->run(bindings, elements<std::byte>(arena));
     }
 
     std::size_t capacity_;
+    bool replays_;
     Recorder recorder_;
     Allowance allowance_;
     std::list<std::shared_ptr<KnownPlan>> plans_;  ///< the one used most recently first
@@ -195,7 +197,7 @@ private:
     Tensor gpu_arena_;
 };
 
-Planner::Planner(std::size_t capacity) : state_(std::make_unique<State>(capacity)) {}
+Planner::Planner(std::size_t capacity, bool replays) : state_(std::make_unique<State>(capacity, replays)) {}
 Planner::~Planner() = default;
 
 void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {

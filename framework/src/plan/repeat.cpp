@@ -25,7 +25,7 @@ public:
             if (int budget = budget_for(load, group.count); budget > 0) {
                 Group tried = group;
                 std::erase_if(tried.loads, [&](const Access& other) { return other.matches(load); });
-                if (compute(tried, load, budget) && tried.fits_a_formula()) {
+                if (compute(tried, load, budget) && tried.fits_a_kernel(program_.device)) {
                     group = std::move(tried);
                 }
             }

@@ -10,7 +10,8 @@ IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.b
 
 }  // namespace
 
-Replay::Replay(Plan& plan, Device device) : plan_(plan), device_(device), places_(plan.ports().size()) {}
+Replay::Replay(Plan& plan, Device device, bool captures)
+    : plan_(plan), device_(device), places_(plan.ports().size()), attempts_left_(captures ? 2 : 0) {}
 
 void Replay::notice_moves(const Bindings& bindings, std::byte* arena) {
     if (bindings.numbers != uploaded_numbers_) {

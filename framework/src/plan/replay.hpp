@@ -12,7 +12,8 @@ namespace fluxnn::detail {
 /// through a stand-in that stays put.
 class Replay {
 public:
-    Replay(Plan& plan, Device device);
+    /// Unless it `captures`, every run goes kernel by kernel.
+    Replay(Plan& plan, Device device, bool captures);
 
     void run(const Bindings& bindings, std::byte* arena);
     /// How many runs have been launched as a graph.
@@ -38,7 +39,7 @@ private:
     Tensor numbers_;
     std::byte* arena_ = nullptr;
     bool rehearsed_ = false;
-    int attempts_left_ = 2;
+    int attempts_left_;
     std::unique_ptr<Graph> graph_;
     Index launches_ = 0;
 };

@@ -24,12 +24,29 @@ struct FusedOps {
     std::vector<const char*> names;  ///< of all its ops
     Shape shape;                     ///< of the first one's result
     bool backward;
+    /// If not 0, it runs on a parallel branch, which is joined just before the stage that is this much later.
+    std::size_t branch_length = 0;
 };
+
+/// Calls `body` on each tensor that the stage reads or writes.
+template <class Body>
+void for_each_operand(const FusedOps& stage, const Body& body) {
+    if (stage.head) {
+        for_each_present(stage.head->inputs, body);
+        for_each_present(stage.head->outputs, body);
+    }
+    for (const Strand& strand : stage.chain ? std::span(stage.chain->strands) : std::span<const Strand>()) {
+        body(strand.tensor);
+    }
+}
 
 /// Joins element-wise ops and reductions into chains, and chains to the products, convolutions and pools before them.
 /// A chain computes a cheap value again where that saves storing or loading it.
 std::vector<FusedOps> fuse(const Program& program);
 /// A stage for each op.
 std::vector<FusedOps> unfused(const Program& program);
+
+/// Puts each weight's gradient, which only the update wants, on a branch beside the backward pass, until the next one.
+void branch_weight_gradients(const Program& program, std::vector<FusedOps>& stages);
 
 }  // namespace fluxnn::detail

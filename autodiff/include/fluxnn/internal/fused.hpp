@@ -22,7 +22,7 @@ private:
     static constexpr std::size_t most_plans = 32;  // a model may call one function with many shapes
 
     std::atomic_flag in_use_;
-    Planner planner_{most_plans};
+    Planner planner_{most_plans, /*replays=*/false};
 };
 
 struct FunctionPlans {
@@ -47,8 +47,8 @@ Tensor fused(const char* name, std::initializer_list<Tensor> inputs, const F& co
     return run_fused(*plans, name, all, composed);
 }
 
-/// Like `fused`, for a large row-major result of this shape that may never be read. Outside a step it is computed, from
-/// copies of the inputs, when it first is.
+/// Like `fused`, for a large row-major result of this shape that may never be read. Outside a step on the CPU it is
+/// computed, from copies of the inputs, when it first is.
 Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> inputs, const Composed& composed);
 
 }  // namespace fluxnn::detail

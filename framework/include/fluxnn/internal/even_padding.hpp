@@ -20,12 +20,18 @@ struct ConvCall {
     const Tensor& result() const {
         return pass == ConvPass::forward ? y : pass == ConvPass::backward_data ? x : weight;
     }
-    /// One in which both images are dense.
-    Layout layout() const { return is_dense(x) && is_dense(y) ? Layout::channels_first : Layout::channels_last; }
+    /// One in which both images are dense: if either will do, channels-last.
+    Layout layout() const {
+        constexpr Layout last = Layout::channels_last;
+        return is_dense(x, last) && is_dense(y, last) ? last : Layout::channels_first;
+    }
 };
 
 /// Runs the pass, without an epilogue.
 void run_conv(Backend& kernels, const ConvCall& call);
+
+/// Whether `with_even_padding` would change nothing.
+bool has_even_padding(const Geometry& window);
 
 /// Has `run` compute the call as one whose padding is even and whose output has the usual length. What padding is left
 /// over goes into a copy of the input, or is cropped from its gradient.

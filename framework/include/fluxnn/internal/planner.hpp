@@ -15,8 +15,9 @@ namespace fluxnn::detail {
 /// their plans, the function simply runs unplanned.
 class Planner {
 public:
-    /// Keeps at most `capacity` plans. The one used least recently makes room.
-    explicit Planner(std::size_t capacity = 8);
+    /// Keeps at most `capacity` plans. The one used least recently makes room. On a GPU, one that `replays` its plans
+    /// as graphs holds their memory between runs.
+    explicit Planner(std::size_t capacity = 8, bool replays = true);
     ~Planner();
     Planner(const Planner&) = delete;
     Planner& operator=(const Planner&) = delete;

@@ -6,11 +6,21 @@
 
 namespace fluxnn::detail::cuda {
 
-/// cuDNN wherever it has been seen to give the general path's result, and the general path elsewhere.
-class CudnnBackend : public DeviceBackend {
+/// Chains and the kernels of cuda/kernels/, and NVIDIA's libraries wherever they have been seen to give the general
+/// path's result.
+class TunedBackend : public DeviceBackend {
 public:
-    CudnnBackend(Device device, DeviceBackend& general) : DeviceBackend(device), general_(general) {}
+    TunedBackend(Device device, DeviceBackend& general) : DeviceBackend(device), general_(general) {}
 
+    bool lower(const OpCall& call) override;
+    bool fuses() const override { return true; }
+    std::unique_ptr<Kernel> prepare_chain(ElementChain chain, std::unique_ptr<Kernel> head) override;
+    void run_plain(const OpCall& call) override;
+
+    Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }
+    Tensor room_for_winners(const Tensor& pooled, const Geometry& geometry) const override;
+
+    void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
     void conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
                       const Epilogue& epilogue) override;
     void conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry,
@@ -19,20 +29,19 @@ public:
                               const ConvGeometry& geometry) override;
     void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
     void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
-    void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) override;
-    void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
-                             const Normalisation& norm) override;
 
 private:
-    void convolve(const ConvCall& call);
+    /// The epilogue is for a forward pass only.
+    void convolve(const ConvCall& call, const Epilogue& epilogue = {});
+    std::shared_ptr<const ConvPlan> plan_for(const ConvCall& call, Layout layout, bool has_bias_and_relu);
     /// Writes `y`, or for the `backward` pass `x`. False, with nothing done, where cuDNN would give another result.
     bool try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward);
-    bool cudnn_normalises(const Tensor& x);
 
     DeviceBackend& general_;
     Trials<std::shared_ptr<const ConvPlan>> plans_;  ///< null where no engine passed
+    Trials<ConvEngine> winners_;                     ///< of the searches, for inputs of about the same size
     Trials<bool> poolings_;
-    Trials<bool> norms_;
+    Trials<std::optional<cublasLtMatmulAlgo_t>> products_;  ///< with an epilogue
 };
 
 }  // namespace fluxnn::detail::cuda

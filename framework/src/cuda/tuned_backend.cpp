@@ -1,0 +1,122 @@
+// Which kernel does each op on a GPU.
+#include "cuda/tuned_backend.hpp"
+
+#include "cuda/chain_batch.hpp"
+#include "cuda/tuned_kernels.hpp"
+#include "lowering.hpp"
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+using Pass = op::Convolve::Pass;
+
+/// It follows no head, since a GPU's plans give chains none.
+class ChainKernel final : public Kernel {
+public:
+    explicit ChainKernel(ElementChain chain) : chain_(std::move(chain)) {}
+
+private:
+    void execute() override { run_chain(chain_); }
+
+    ElementChain chain_;
+};
+
+void emit_epilogue(const char* name, const Tensor& y, const Tensor& bias, FusedActivation activation) {
+    if (!bias.is_none()) {
+        emit(name, op::Binary{BinaryOp::add}, y, {y, along(bias, y, 1)});
+    }
+    if (activation != FusedActivation::identity) {
+        emit(name, op::Unary{unary_op(activation)}, y, y);
+    }
+}
+
+/// cuBLASLt can add a bias and apply a relu. Any other activation joins the chain that follows.
+bool split_off_activation(const OpCall& call, const op::Matmul& how) {
+    if (how.activation == FusedActivation::identity || how.activation == FusedActivation::relu) {
+        return false;
+    }
+    emit(call.name, op::Matmul{how.b_is_weight}, call.outputs, call.inputs);
+    emit_epilogue(call.name, call.result(), {}, how.activation);
+    return true;
+}
+
+/// Makes ops of the copies that cuDNN needs, so that a plan shares them between the passes and fuses them.
+bool present_convolution(const OpCall& call, const op::Convolve& how) {
+    const Tensor& result = call.result();
+    const Operands& in = call.inputs;
+    ConvCall given = how.pass == Pass::forward ? ConvCall{ConvPass::forward, in[0], in[1], result, how.geometry}
+                     : how.pass == Pass::data  ? ConvCall{ConvPass::backward_data, result, in[1], in[0], how.geometry}
+                                              : ConvCall{ConvPass::backward_filter, in[0], result, in[1], how.geometry};
+    const bool has_epilogue = !in[2].is_none() || how.activation != FusedActivation::identity;
+    const bool cudnn_has_it = how.pass == Pass::forward && !in[2].is_none() && how.activation == FusedActivation::relu;
+    const bool turns_weight = how.pass != Pass::filter && !is_dense(given.weight, Layout::channels_last);
+    if (!within_reach(how.geometry.window) ||
+        (!turns_weight && has_epilogue == cudnn_has_it && has_even_padding(how.geometry.window))) {
+        return false;
+    }
+    if (turns_weight) {
+        const Tensor turned = empty(in[1].shape(), result.dtype(), result.device(), Layout::channels_last);
+        given.weight = emitted("weight layout", op::Copy{}, turned, in[1]);
+    }
+    with_even_padding(given, [&](const ConvCall& even) {
+        emit(call.name,
+             op::Convolve{how.pass, even.geometry, cudnn_has_it ? how.activation : FusedActivation::identity},
+             even.result(),
+             {how.pass == Pass::data ? even.y : even.x, how.pass == Pass::filter ? even.y : even.weight,
+              cudnn_has_it ? in[2] : Tensor()});
+    });
+    if (!cudnn_has_it) {
+        emit_epilogue(call.name, result, in[2], how.activation);
+    }
+    return true;
+}
+
+}  // namespace
+
+bool TunedBackend::lower(const OpCall& call) {
+    if (const auto* product = call.as<op::Matmul>()) {
+        return split_off_activation(call, *product);
+    }
+    const auto* convolution = call.as<op::Convolve>();
+    return convolution != nullptr ? present_convolution(call, *convolution) : lower_to_chains(call);
+}
+
+std::unique_ptr<Kernel> TunedBackend::prepare_chain(ElementChain chain, std::unique_ptr<Kernel> /*head*/) {
+    return std::make_unique<ChainKernel>(std::move(chain));
+}
+
+Tensor TunedBackend::room_for_winners(const Tensor& pooled, const Geometry& geometry) const {
+    return has_max_pool(geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
+}
+
+void TunedBackend::run_plain(const OpCall& call) {
+    const Operands& out = call.outputs;
+    const Operands& in = call.inputs;
+    if (const std::optional<ElementChain> chain = as_chain(call)) {
+        run_chain(*chain);
+        return;
+    }
+    const auto pool = [&](const op::Pool& how) {
+        const bool is_plain_max = how.geometry.kind == PoolKind::max && has_max_pool(how.geometry.window) &&
+                                  memory_of(in[0]) == memory_of(in[1]);
+        is_plain_max ? max_pool(out[0], out[1], in[0], how.geometry.window) : DeviceBackend::run_plain(call);
+    };
+    const auto pool_gradient = [&](const op::PoolGradient& how) {
+        const bool has_winners = !in[1].is_none() && in[1].dtype() == DType::uint8;
+        has_winners ? max_pool_gradient(out[0], in[0], in[1], in[2], how.geometry.window)
+                    : DeviceBackend::run_plain(call);
+    };
+    std::visit(Overloaded{pool, pool_gradient,
+                          [&]<class Kind>(const Kind& how) {
+                              if constexpr (requires { run_op(how, call); }) {
+                                  run_op(how, call);
+                              } else if constexpr (requires(Fault* fault) { run_op(how, call, fault); }) {
+                                  run_op(how, call, fault_record());
+                              } else {
+                                  DeviceBackend::run_plain(call);
+                              }
+                          }},
+               call.op);
+}
+
+}  // namespace fluxnn::detail::cuda
