@@ -79,6 +79,11 @@ add_subdirectory(follow_pytorch)
 add_subdirectory(interop)
 add_subdirectory(manual)
 add_subdirectory(process)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    fluxnn_skip_test(realtime.plugin cpu "a sanitizer has a malloc of its own")
+else()
+    add_subdirectory(realtime)
+endif()
 
 # scripts/fuzz.sh links these. Compiling them here keeps them in step with the parsers.
 add_library(fluxnn_fuzz_targets OBJECT fuzz/targets.cpp fuzz/exact_allocator.cpp)

@@ -38,9 +38,31 @@ Tensor recorded_part(const Tensor& flat, Index first, const Shape& shape) {
 
 Tensor rows_of(const Tensor& x) { return reshaped(x, {x.shape()[0] * x.shape()[1], x.shape()[2]}); }
 
+constinit thread_local int listeners_that_know_the_op = 0;
+
+/// Each result is a tensor of its own, which a listener can follow.
+Recurred recur_on_shapes(const char* name, const op::Recur& how, const Recurrence& given, const Packing& packing) {
+    const auto outline = [&](const Shape& shape, bool wanted) {
+        return wanted ? empty(shape, given.inputs.dtype(), Device::shape_only()) : Tensor();
+    };
+    Recurred out{outline(packing.outputs, true), outline(packing.state, packing.states > 0),
+                 outline(packing.state, packing.states > 1)};
+    emit(name, how, {out.outputs, out.hidden, out.memory},
+         {given.inputs, given.weight, given.bias, given.hidden, given.memory, given.lengths});
+    return out;
+}
+
 }  // namespace
 
-bool can_recur(const Tensor& inputs) { return has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1; }
+RecurrenceAsOneOp::RecurrenceAsOneOp() { ++listeners_that_know_the_op; }
+RecurrenceAsOneOp::~RecurrenceAsOneOp() { --listeners_that_know_the_op; }
+
+bool can_recur(const Tensor& inputs) {
+    if (inputs.device() == Device::shape_only()) {
+        return listeners_that_know_the_op > 0 && inputs.size() > 0 && !is_recording();
+    }
+    return has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1;
+}
 
 Recurred recur(const Recurrence& given, bool wants_state) {
     const op::Recur how{given.cell, given.reverse};
@@ -53,6 +75,9 @@ Recurred recur(const Recurrence& given, bool wants_state) {
                           !wants_state             ? 0
                           : given.memory.is_none() ? 1
                                                    : 2};
+    if (given.inputs.device() == Device::shape_only()) {
+        return recur_on_shapes(name, how, given, packing);
+    }
     const auto array = [like = options_of(given.inputs)](const Shape& shape) {
         return empty(shape, *like.dtype, like.device);
     };

@@ -170,7 +170,7 @@ std::vector<UpdateItem> update_items(const OpCall& call) {
 }
 
 bool check_indices(const Tensor& index, Index length) {
-    if (index.device() != Device::cpu()) {
+    if (index.device() != Device::cpu() || (Recorder::active() != nullptr && Recorder::active()->records_whole())) {
         return false;
     }
     if (has_data(index)) {

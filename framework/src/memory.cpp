@@ -9,11 +9,7 @@ namespace {
 
 thread_local Index conversions = 0;
 
-void* address_of(const Tensor& x, bool only_to_read) {
-    if (x.is_none() || !has_data(x)) {
-        return nullptr;
-    }
-    const TensorData& data = x.data();
+void make_usable(const TensorData& data, bool only_to_read) {
     if (Recorder* recorder = Recorder::active(); recorder != nullptr && recorder->device() == data.device) {
         recorder->settle(*data.storage, only_to_read);
     }
@@ -22,6 +18,16 @@ void* address_of(const Tensor& x, bool only_to_read) {
     }
     if (data.device != Device::cpu()) {
         backend(data.device).claim(data.storage);
+    }
+}
+
+void* address_of(const Tensor& x, bool only_to_read) {
+    if (x.is_none() || !has_data(x)) {
+        return nullptr;
+    }
+    const TensorData& data = x.data();
+    if (!data.storage->in_program || data.device != Device::cpu()) {
+        make_usable(data, only_to_read);
     }
     return static_cast<std::byte*>(data.storage->block.pointer) + data.offset * element_bytes(data.dtype);
 }

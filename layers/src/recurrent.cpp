@@ -99,7 +99,8 @@ std::optional<CellKind> kind_of(const GRUCell& /*cell*/) { return CellKind::gru;
 bool fits_the_kernel(const Gates& cell, CellKind kind, const Tensor& inputs) {
     const Index gates = (kind == CellKind::lstm ? 4 : kind == CellKind::gru ? 3 : 1) * output_size(cell);
     const auto is = [&](const Tensor& x, const Shape& shape) {
-        return x.shape() == shape && x.dtype() == inputs.dtype() && x.device() == inputs.device();
+        return x.shape() == shape && x.dtype() == inputs.dtype() &&
+               (x.device() == inputs.device() || !has_data(inputs));
     };
     return can_recur(inputs) && inputs.shape()[2] == gates && is(cell.weight_hh, {gates, output_size(cell)}) &&
            (cell.bias_hh.is_none() || is(cell.bias_hh, {gates}));
@@ -112,7 +113,8 @@ Tensor run_sequence(const Cell& cell, const Tensor& x, const typename Cell::Stat
     auto state = full_state(cell, x, first);
     const Tensor inputs = from_input(cell, x);  // one product serves all steps
     Tensor outputs;
-    if (const auto kind = kind_of(cell); kind && has_data(state) && fits_the_kernel(cell, *kind, inputs)) {
+    if (const auto kind = kind_of(cell);
+        kind && (has_data(state) || !has_data(inputs)) && fits_the_kernel(cell, *kind, inputs)) {
         Recurrence recurrence{*kind, inputs, cell.weight_hh, cell.bias_hh, hidden(state)};
         if constexpr (std::same_as<Cell, LSTMCell>) {
             recurrence.memory = state.second;

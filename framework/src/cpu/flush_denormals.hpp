@@ -12,8 +12,17 @@ namespace fluxnn::detail::cpu {
 /// moments, gradients and signals get there. The caller's own arithmetic never sees the setting.
 class FlushDenormals {
 public:
-    FlushDenormals() : previous_(mode()) { set_mode(previous_ | flush); }
-    ~FlushDenormals() { set_mode(previous_); }
+    // Setting the mode stalls the core, so a guard inside another leaves it alone.
+    FlushDenormals() : previous_(mode()) {
+        if ((previous_ & flush) != flush) {
+            set_mode(previous_ | flush);
+        }
+    }
+    ~FlushDenormals() {
+        if ((previous_ & flush) != flush) {
+            set_mode(previous_);
+        }
+    }
     FlushDenormals(const FlushDenormals&) = delete;
     FlushDenormals& operator=(const FlushDenormals&) = delete;
 

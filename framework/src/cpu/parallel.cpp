@@ -8,6 +8,7 @@
 #include <atomic>
 
 #include "cpu/team.hpp"
+#include "os/thread_number.hpp"
 
 namespace fluxnn {
 namespace {
@@ -16,9 +17,16 @@ namespace {
 constexpr double work_before_a_team = 128;
 thread_local double shareable_work = 0;
 
+/// 0 where there is none.
+int worker_limit() { return detail::os::thread_number(); }
+
 }  // namespace
 
-int thread_count() { return detail::team::available(); }
+int thread_count() {
+    const int limit = worker_limit();
+    const int available = limit == 1 ? 1 : detail::team::available();
+    return limit > 0 ? std::min(limit, available) : available;
+}
 
 ThreadLimit::ThreadLimit(int threads) : previous_(detail::team::wanted()) {
     if (threads < 1) {
@@ -30,10 +38,13 @@ ThreadLimit::ThreadLimit(int threads) : previous_(detail::team::wanted()) {
 
 ThreadLimit::~ThreadLimit() { detail::team::set_wanted(previous_); }
 
+detail::WorkerLimit::WorkerLimit(int threads) : previous_(worker_limit()) { os::set_thread_number(threads); }
+detail::WorkerLimit::~WorkerLimit() { os::set_thread_number(previous_); }
+
 int detail::workers_for(Index count, Index cost) {
     constexpr double least_work = 16384;  // a few microseconds: about what it costs to start and join a thread
     const double wanted = static_cast<double>(count) * std::max(static_cast<double>(cost) / least_work, 0.0);
-    if (wanted < 2 || count < 2) {
+    if (wanted < 2 || count < 2 || worker_limit() == 1) {
         return 1;
     }
     shareable_work += wanted;

@@ -5,6 +5,19 @@
 
 namespace fluxnn::detail {
 
+/// While one lives, the calling thread's kernels use at most this many threads. Unlike a ThreadLimit, it never
+/// allocates, even on a plug-in's first call from a thread.
+class WorkerLimit {
+public:
+    explicit WorkerLimit(int threads);
+    ~WorkerLimit();
+    WorkerLimit(const WorkerLimit&) = delete;
+    WorkerLimit& operator=(const WorkerLimit&) = delete;
+
+private:
+    int previous_;
+};
+
 /// How many threads are worth waking for `count` items, each costing about `cost` simple operations.
 int workers_for(Index count, Index cost);
 

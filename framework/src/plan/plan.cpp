@@ -82,9 +82,8 @@ std::string joined(const std::vector<const char*>& names) {
 
 }  // namespace
 
-Plan::Plan(const Recording& recording, Device device) : device_(device), recorded_ops_(recording.calls.size()) {
-    Backend& kernels = backend(device);
-    Program program(recording, device);
+Plan::Plan(Program program) : device_(program.device), recorded_ops_(program.nodes.size()) {
+    Backend& kernels = backend(device_);
     const std::vector<FusedOps> stages = rewritten(program, kernels);
     std::vector<Index> scratch_bytes;
     for (const FusedOps& stage : stages) {
@@ -133,12 +132,23 @@ void Plan::list_ports(const Program& program) {
     }
 }
 
-void Plan::run(std::byte* arena) {
+void Plan::place_in(std::byte* arena) {
     if (std::exchange(arena_, arena) != arena) {
         for (const auto& [storage, start] : inner_) {
             storage->block.pointer = arena + start;
         }
     }
+}
+
+void Plan::run_unwatched(std::byte* arena) {
+    place_in(arena);
+    for (const Step& step : steps_) {
+        step.kernel->run(arena + step.scratch);
+    }
+}
+
+void Plan::run(std::byte* arena) {
+    place_in(arena);
     for (steps_done_ = 0; steps_done_ < steps_.size(); ++steps_done_) {
         const Step& step = steps_[steps_done_];
         const Timed timed(device_);

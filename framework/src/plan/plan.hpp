@@ -9,7 +9,8 @@ namespace fluxnn::detail {
 
 class Plan {
 public:
-    Plan(const Recording& recording, Device device);
+    explicit Plan(Program program);
+    Plan(const Recording& recording, Device device) : Plan(Program(recording, device)) {}
 
     /// A buffer whose memory comes from the caller, and the bytes around its address that kernels touch.
     struct Port {
@@ -28,6 +29,8 @@ public:
 
     /// Runs the kernels on whatever memory the ports' storages have been pointed to.
     void run(std::byte* arena);
+    /// The same on the CPU, unseen by a profiler.
+    void run_unwatched(std::byte* arena);
     /// The bindings of the kept buffers that the latest run completed, even if it then threw.
     std::vector<std::int32_t> completed() const;
 
@@ -46,6 +49,7 @@ private:
         bool joins = false;  ///< it waits for the latest branch
     };
 
+    void place_in(std::byte* arena);
     void list_ports(const Program& program);
 
     Device device_;

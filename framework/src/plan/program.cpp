@@ -69,7 +69,7 @@ Program::Program(const Recording& recording, Device device) : device(device) {
     for (const Recording::Buffer& buffer : recording.buffers) {
         const auto number = static_cast<std::int32_t>(buffers.size());
         const bool borrowed = buffer.role == Role::borrowed || buffer.role == Role::numbers;
-        buffers.push_back({buffer, number, std::make_shared<Storage>(Storage::Buffer{number, borrowed})});
+        buffers.push_back({buffer, number, std::make_shared<Storage>(Storage::Buffer{number, borrowed, true})});
     }
     OperandReader reader(recording, *this);
     std::vector<bool> written(buffers.size());
@@ -95,7 +95,10 @@ Program::Program(const Recording& recording, Device device) : device(device) {
 
 std::int32_t Program::add_inner_buffer(Index bytes) {
     const auto number = static_cast<std::int32_t>(buffers.size());
-    buffers.push_back({{Role::inner, number, bytes}, -1, std::make_shared<Storage>(Storage::Buffer{number}), true});
+    buffers.push_back({{Role::inner, number, bytes},
+                       -1,
+                       std::make_shared<Storage>(Storage::Buffer{.number = number, .in_program = true}),
+                       true});
     return number;
 }
 

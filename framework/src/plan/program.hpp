@@ -69,6 +69,10 @@ void for_each_present(Tensors& tensors, const Body& body) {
     }
 }
 
+inline void erase_marked(std::vector<Node>& nodes, const std::vector<bool>& marked) {
+    std::erase_if(nodes, [&](const Node& node) { return marked[&node - nodes.data()]; });
+}
+
 /// Whether the op may raise an error, which no rewrite may drop or move.
 bool can_fail(const Node& node);
 

@@ -95,10 +95,6 @@ private:
     std::unordered_multimap<std::size_t, std::pair<const Node*, std::size_t>> earlier_;
 };
 
-void erase_marked(std::vector<Node>& nodes, const std::vector<bool>& marked) {
-    std::erase_if(nodes, [&](const Node& node) { return marked[&node - nodes.data()]; });
-}
-
 }  // namespace
 
 void share_work(Program& program) {

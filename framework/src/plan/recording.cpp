@@ -26,12 +26,43 @@ void throw_no_values() {
                         "values. To share one with another thread during the step, call allow_planning(false).");
 }
 
-void Recorder::record(Device device, FunctionRef<void()> work, Run run) {
+void Recorder::start(Device device) {
     device_ = device;
     backend_ = &detail::backend(device);
-    run_ = &run;
     clear();
     active_ = this;
+}
+
+void Recorder::record_whole(FunctionRef<void()> work, Run take) {
+    whole_ = true;
+    start(Device::cpu());
+    const OnExit end([&] {
+        active_ = nullptr;
+        take_back_unfilled();
+    });
+    work();
+    active_ = nullptr;
+    bind();
+    take(recording_, bindings_);
+}
+
+void Recorder::check_freezable(const OpCall& call) const {
+    const auto* attend = call.as<op::Attend>();
+    if (call.as<op::Random>() != nullptr || (attend != nullptr && attend->dropout > 0)) {
+        throw ArgumentError(call.name, "a model that draws random numbers in test mode cannot be planned once");
+    }
+    for (const Tensor& y : call.outputs) {
+        if (!y.is_none() && has_data(y) && has_values(*y.data().storage)) {
+            throw ArgumentError(call.name,
+                                "a model that writes to a tensor of its own in test mode cannot be planned once. Pass "
+                                "the state in and out as tensors.");
+        }
+    }
+}
+
+void Recorder::record(Device device, FunctionRef<void()> work, Run run) {
+    run_ = &run;
+    start(device);
     const OnExit end([] { active_ = nullptr; });
     try {
         work();
@@ -137,6 +168,9 @@ void Recorder::add_numbers(Index place, DType dtype, Index count) {
 }
 
 void Recorder::add(const OpCall& call) {
+    if (whole_) {
+        check_freezable(call);
+    }
     const std::size_t words_before = recording_.operands.size();
     const auto add_call = [&](const Op& op, std::size_t inputs) {
         recording_.calls.push_back({call.name, op, static_cast<std::uint32_t>(call.outputs.size()),
@@ -221,6 +255,11 @@ void Recorder::take_back_unfilled() {
 }
 
 void Recorder::flush() {
+    if (whole_) {
+        throw ArgumentError("Tensor",
+                            "a model that reads a value, borrows memory or limits threads as it runs cannot be planned "
+                            "once. Choose between results with where().");
+    }
     bool goes_on = false;
     active_ = nullptr;
     const OnExit resume([&] {

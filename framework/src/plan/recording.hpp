@@ -77,6 +77,11 @@ public:
     /// Records `work`, and hands what there is to `run` at the end, or sooner if the host needs a value.
     void record(Device device, FunctionRef<void()> work, Run run);
 
+    /// Records `work` on the CPU in one piece, for a frozen plan, and hands it to `take`. New tensors get values only
+    /// if that lists them as completed.
+    void record_whole(FunctionRef<void()> work, Run take);
+    bool records_whole() const { return whole_; }
+
     Device device() const { return device_; }
 
     std::shared_ptr<Storage> new_storage(Index bytes);
@@ -96,7 +101,9 @@ private:
         bool written = false;  ///< of a family
     };
 
+    void start(Device device);
     void clear();
+    void check_freezable(const OpCall& call) const;
     void bind();
     void join_borrowed_views();
     void take_back_unfilled();
@@ -112,6 +119,7 @@ private:
     Device device_;
     Backend* backend_ = nullptr;
     const Run* run_ = nullptr;
+    bool whole_ = false;
     Recording recording_;
     Bindings bindings_;
     std::vector<Source> sources_;  ///< for each buffer

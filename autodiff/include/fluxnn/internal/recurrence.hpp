@@ -27,6 +27,15 @@ struct Recurred {
 /// follow, and an outer gradient call can differentiate.
 bool can_recur(const Tensor& inputs);
 
+/// While one lives, the op also serves the calling thread's tensors that are only shapes, for a listener that knows it.
+class RecurrenceAsOneOp {
+public:
+    RecurrenceAsOneOp();
+    ~RecurrenceAsOneOp();
+    RecurrenceAsOneOp(const RecurrenceAsOneOp&) = delete;
+    RecurrenceAsOneOp& operator=(const RecurrenceAsOneOp&) = delete;
+};
+
 /// Leaves out the last state unless it is wanted.
 Recurred recur(const Recurrence& given, bool wants_state);
 

@@ -10,6 +10,8 @@
 
 namespace fluxnn::detail {
 
+class Constants;
+
 /// The memory behind a tensor and its views.
 class Storage {
 public:
@@ -17,6 +19,7 @@ public:
     struct Buffer {
         std::int32_t number;
         bool borrowed = false;
+        bool in_program = false;
     };
 
     /// How to make values that may never be needed.
@@ -29,7 +32,8 @@ public:
     Storage(std::shared_ptr<CachingAllocator> owner, std::size_t bytes) { allocate(std::move(owner), bytes); }
     Storage(void* borrowed, bool writable) : block{borrowed}, borrowed_(true), writable_(writable) {}
     /// Has no memory until it is given some.
-    explicit Storage(Buffer stands_for) : buffer(stands_for.number), borrowed_(stands_for.borrowed) {}
+    explicit Storage(Buffer stands_for)
+        : buffer(stands_for.number), in_program(stands_for.in_program), borrowed_(stands_for.borrowed) {}
     ~Storage() { deallocate(); }
     Storage(const Storage&) = delete;
     Storage& operator=(const Storage&) = delete;
@@ -61,6 +65,8 @@ public:
     std::atomic<std::uint64_t> version = 0;
     std::atomic<bool> is_state = false;  ///< see `mark_as_state`
     const std::int32_t buffer = -1;
+    const bool in_program = false;   ///< only a plan's kernels use it, and the plan says where it lies
+    Constants* constants = nullptr;  ///< for a frozen plan's constant, which never changes
     std::unique_ptr<Recipe> recipe;  ///< see `made_when_read`
 
 private:

@@ -34,7 +34,7 @@ Prepared depthwise_kernel(FilterPass pass);
 /// 3x3 convolution at stride 1 by Winograd's F(2x2, 3x3): 16 products for each 2x2 tile of outputs, in place of 36.
 /// On one axis, F(2, 3) takes 4 for each pair in place of 6. Its coefficients are powers of two, and no output touches
 /// an input outside its own window. It suits where there are enough channels and tiles to repay the transforms.
-bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv);
+bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv, bool has_constant_weights);
 Prepared winograd_kernel(ImagePass pass);
 Prepared winograd_kernel(FilterPass pass);
 

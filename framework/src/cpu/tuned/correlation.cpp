@@ -39,7 +39,10 @@ Correlation forward_correlation(const Geometry& geometry) {
     return {forward_axis(geometry.axes[0]), forward_axis(geometry.axes[1]), forward_axis(geometry.axes[2])};
 }
 
-std::vector<Correlation> backward_correlations(const Geometry& geometry) {
+std::vector<Correlation> correlations_of(const Geometry& geometry, bool transposed) {
+    if (!transposed) {
+        return {forward_correlation(geometry)};
+    }
     const auto& [first, second, third] = geometry.axes;
     std::vector<Correlation> result;
     for (Index i = 0; i < std::min(first.stride, first.input); ++i) {

@@ -37,9 +37,9 @@ using Correlation = std::array<AxisCorrelation, max_spatial_rank>;
 
 Correlation forward_correlation(const Geometry& geometry);
 
-/// The input gradient has one correlation for each remainder of an input cell modulo the stride. Each has only the taps
-/// that land on such cells, so no zeros are multiplied.
-std::vector<Correlation> backward_correlations(const Geometry& geometry);
+/// The forward pass has one. The `transposed` pass has one for each remainder of an input cell modulo the stride, with
+/// only the taps that land on such cells, so no zeros are multiplied.
+std::vector<Correlation> correlations_of(const Geometry& geometry, bool transposed);
 
 /// Whether the padded rows of one window fit in a reasonable buffer, as they do for all but absurd geometry.
 bool can_be_banded(const Geometry& geometry, Index input_channels, Index output_channels);

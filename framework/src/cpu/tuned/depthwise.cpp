@@ -5,6 +5,7 @@
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/pack.hpp"
+#include "cpu/tuned/packed.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -142,19 +143,27 @@ public:
         : pass_(std::move(pass)),
           channels_(pass_.geometry.groups),
           step_(round_up(channels_, simd::lanes())),
-          weights_(*this, pass_.geometry.window.taps() * step_) {
+          weights_(*this, pass_.weight, Form::channels, {}, pass_.geometry.window.taps() * step_) {
         const Geometry& window = pass_.geometry.window;
-        for (Correlation& correlation :
-             pass_.transposed ? backward_correlations(window) : std::vector{forward_correlation(window)}) {
+        for (Correlation& correlation : correlations_of(window, pass_.transposed)) {
             phases_.emplace_back(*this, std::move(correlation), window, pass_.source.shape(), step_);
             stretches_.push_back(stretches_of(phases_.back().inner()));
+        }
+        if (weights_.wants_filling_now()) {
+            pack_weights();
         }
     }
 
 private:
-    void execute() override {
+    void pack_weights() const {
         const Index taps = pass_.geometry.window.taps();
         pack(weights_.part(), step_, {elements<Real>(pass_.weight), taps, channels_, 1, taps});
+    }
+
+    void execute() override {
+        if (weights_.wants_filling_in_runs()) {
+            pack_weights();
+        }
         for (std::size_t i = 0; i < phases_.size(); ++i) {
             correlate(phases_[i], stretches_[i]);
         }
@@ -181,7 +190,7 @@ private:
     ImagePass pass_;
     Index channels_;
     Index step_;
-    Scratch<Real> weights_;  ///< by tap and channel
+    Packed weights_;  ///< by tap and channel
     std::vector<Lines> phases_;
     std::vector<std::vector<simd::Stretch>> stretches_;
 };

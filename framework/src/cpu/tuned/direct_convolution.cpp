@@ -3,6 +3,7 @@
 #include "cpu/tuned/correlation.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/pack.hpp"
+#include "cpu/tuned/packed.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -42,12 +43,18 @@ struct Phase {
                 grouping.cost_per_position(pass.geometry.window.taps())),
           taps(bands.taps(pass.geometry.window)),
           depths(offsets_in_weight_order(taps, grouping.sources)),
-          weights(kernel, std::ssize(depths) * panel_values, panels) {}
+          weights(kernel, pass.weight, Form::filters, details(pass), std::ssize(depths) * panel_values, panels) {}
+
+    std::vector<Index> details(const ImagePass& pass) const {
+        std::vector<Index> all{pass.transposed ? 1 : 0, pass.geometry.groups};
+        std::ranges::transform(taps, std::back_inserter(all), &Tap::index);
+        return all;
+    }
 
     Bands bands;
     std::vector<Tap> taps;
     std::vector<Index> depths;
-    Scratch<Real> weights;
+    Packed weights;
 };
 
 class DirectImage final : public LeadingKernel {
@@ -57,17 +64,20 @@ public:
           grouping_(pass_.geometry.groups, pass_.source.shape()[1], pass_.target.shape()[1]),
           panel_(std::min(simd::panel_width(), round_up(grouping_.columns, simd::lanes()))),
           panels_(ceil_div(grouping_.columns, panel_)) {
-        const Geometry& window = pass_.geometry.window;
-        for (Correlation& correlation :
-             pass_.transposed ? backward_correlations(window) : std::vector{forward_correlation(window)}) {
+        for (Correlation& correlation : correlations_of(pass_.geometry.window, pass_.transposed)) {
             phases_.emplace_back(*this, pass_, grouping_, std::move(correlation), panel_, grouping_.groups * panels_);
+            if (phases_.back().weights.wants_filling_now()) {
+                pack_weights(phases_.back());
+            }
         }
     }
 
 private:
     void execute() override {
         for (const Phase& phase : phases_) {
-            pack_weights(phase);
+            if (phase.weights.wants_filling_in_runs()) {
+                pack_weights(phase);
+            }
             correlate(phase);
         }
     }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <fluxnn/internal/kernel.hpp>
-
 #include "cpu/tuned/pack.hpp"
+#include "cpu/tuned/packed.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
@@ -11,9 +10,29 @@ class Panels {
 public:
     /// Each of the `copies` holds a matrix of its own.
     Panels(Kernel& kernel, Index rows, Index columns, Index copies = 1)
-        : width_(std::min(simd::panel_width(), round_up(columns, simd::lanes()))),
-          count_(ceil_div(columns, width_)),
-          values_(kernel, rows * width_, count_ * copies) {}
+        : Panels(kernel, {}, {nullptr, rows, columns, 0, 0}, copies) {}
+    /// For a matrix that starts at the first element of `weight`, and is filled by `refresh`.
+    Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1)
+        : weight_(std::move(weight)),
+          matrix_(matrix),
+          width_(std::min(simd::panel_width(), round_up(matrix.columns, simd::lanes()))),
+          count_(ceil_div(matrix.columns, width_)),
+          values_(kernel, weight_, Form::panels, {matrix.row_step, matrix.column_step, matrix.columns},
+                  matrix.rows * width_, count_ * copies) {
+        if (values_.wants_filling_now()) {
+            fill_from_weight();
+        }
+    }
+
+    Index count() const { return count_; }
+    Index width() const { return width_; }
+
+    /// To be called in each run.
+    void refresh() const {
+        if (values_.wants_filling_in_runs()) {
+            fill_from_weight();
+        }
+    }
 
     void fill(const MatrixView& from, Index copy = 0) const {
         for (Index first = 0; first < from.columns; first += width_) {
@@ -23,18 +42,26 @@ public:
         }
     }
 
-    /// Runs `product` with this as its b.
-    void multiply(simd::Product product, Index copy = 0) const {
-        product.b = values_.part(copy * count_);
+    /// Runs `product` with this as its b, from this panel on.
+    void multiply(simd::Product product, Index copy = 0, Index first_panel = 0) const {
+        product.b = values_.part(copy * count_ + first_panel);
         product.b_step = width_;
         product.b_panel_step = values_.step();
         simd::multiply(product);
     }
 
 private:
+    void fill_from_weight() const {
+        MatrixView from = matrix_;
+        from.data = elements<Real>(weight_);
+        fill(from);
+    }
+
+    Tensor weight_;
+    MatrixView matrix_;
     Index width_;
     Index count_;
-    Scratch<Real> values_;
+    Packed values_;
 };
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

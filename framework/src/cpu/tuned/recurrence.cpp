@@ -95,7 +95,7 @@ class Recur final : public SequenceKernel {
 public:
     Recur(const op::Recur& how, const OpCall& call)
         : SequenceKernel(how, call, call.inputs[5]),
-          weight_(*this, width_, gates_),
+          weight_(*this, inputs_[1], {nullptr, width_, gates_, 1, width_}),
           bias_(*this, gates_ + simd::max_lanes),
           recurrent_(*this, together_ * gates_, workers_),
           gate_rows_(multiples(together_, gates_)),
@@ -103,7 +103,7 @@ public:
 
 private:
     void execute() override {
-        weight_.fill({elements<Real>(inputs_[1]), width_, gates_, 1, width_});
+        weight_.refresh();
         std::fill_n(bias_.part(), bias_.step(), Real{0});
         if (const Real* bias = elements<Real>(inputs_[2])) {
             std::copy_n(bias, gates_, bias_.part());
@@ -155,13 +155,13 @@ class RecurGradient final : public SequenceKernel {
 public:
     RecurGradient(const op::Recur& how, const OpCall& call)
         : SequenceKernel(how, call, call.inputs[6]),
-          weight_(*this, gates_, width_),
+          weight_(*this, inputs_[1], {nullptr, gates_, width_, width_, 1}),
           sample_rows_(multiples(together_, steps_ * gates_)),
           depths_(multiples(gates_, 1)) {}
 
 private:
     void execute() override {
-        weight_.fill({elements<Real>(inputs_[1]), gates_, width_, width_, 1});
+        weight_.refresh();
         for_each_batch({&inputs_[2], 2}, {&outputs_[2], 2}, [&](const Batch& batch) { run_steps(batch); });
     }
 

@@ -50,14 +50,25 @@ protected:
 };
 
 class GatherRows final : public RowKernel {
-    using RowKernel::RowKernel;
+public:
+    GatherRows(const op::Gather& how, const OpCall& call)
+        : RowKernel(call.inputs[0], call.outputs[0], call.inputs[1], how.axis), checked_(how.checked) {}
 
+private:
     void execute() override {
+        const Index* index = elements<Index>(index_);
+        for (Index i = 0; !checked_ && i < count_; ++i) {
+            if (const Index row = index[i * index_step_]; row < 0 || row >= length_) {
+                throw_fault({Fault::bad_index, row, length_});
+            }
+        }
         parallel_for(outer_ * count_, 2 + width_ / 2, [&](IndexRange range) {
             width_ == 1 ? for_each(range, [](const Real* from, Real* to) { *to = *from; })
                         : for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width_, to); });
         });
     }
+
+    bool checked_;
 };
 
 /// Threads never share a sum, so each is added in the order of the index.
@@ -132,8 +143,8 @@ private:
 }  // namespace
 
 Prepared kernel_for(const op::Gather& how, const OpCall& call) {
-    const bool suits = how.checked && RowKernel::suits(call.inputs[0], call.outputs[0], call.inputs[1], how.axis);
-    return suits ? std::make_unique<GatherRows>(call.inputs[0], call.outputs[0], call.inputs[1], how.axis) : nullptr;
+    const bool suits = RowKernel::suits(call.inputs[0], call.outputs[0], call.inputs[1], how.axis);
+    return suits ? std::make_unique<GatherRows>(how, call) : nullptr;
 }
 
 Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {

@@ -1,6 +1,7 @@
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/pack.hpp"
+#include "cpu/tuned/packed.hpp"
 #include "cpu/tuned/tiling.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -75,12 +76,17 @@ public:
           targets_(pass_.target.shape()[1]),
           panel_(std::min(simd::panel_width(), tiling_.target_step())),
           panels_(ceil_div(targets_, panel_)),
-          filters_(*this, panels_ * sources_ * panel_ + simd::max_lanes, planes_),
+          filters_(*this, pass_.weight, Form::transformed_filters, {pass_.transposed ? 1 : 0},
+                   panels_ * sources_ * panel_ + simd::max_lanes, planes_),
           inputs_(*this, planes_ * tiling_.plane_step(tiling_.source_step()), tiling_.workers()),
           outputs_(*this, planes_ * tiling_.plane_step(tiling_.target_step()), tiling_.workers()),
           input_rows_(multiples(tiling_.block(), tiling_.source_step())),
           output_rows_(multiples(tiling_.block(), tiling_.target_step())),
-          depths_(multiples(sources_, 1)) {}
+          depths_(multiples(sources_, 1)) {
+        if (filters_.wants_filling_now()) {
+            transform_filters();
+        }
+    }
 
 private:
     void transform_filters() const {
@@ -105,7 +111,9 @@ private:
     }
 
     void execute() override {
-        transform_filters();
+        if (filters_.wants_filling_in_runs()) {
+            transform_filters();
+        }
         Real* results = elements<Real>(pass_.target);
         const bool rectifies = pass_.activation == FusedActivation::relu;
         const bool is_finished = rectifies || pass_.activation == FusedActivation::identity;
@@ -140,7 +148,7 @@ private:
     Index targets_;
     Index panel_;
     Index panels_;
-    Scratch<Real> filters_;  ///< by plane, panel of target channels, source channel and target channel
+    Packed filters_;  ///< by plane, panel of target channels, source channel and target channel
     Scratch<Real> inputs_;
     Scratch<Real> outputs_;
     std::vector<Index> input_rows_;
@@ -225,7 +233,7 @@ private:
 
 }  // namespace
 
-bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv) {
+bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv, bool has_constant_weights) {
     const auto plain = [](const AxisGeometry& axis) { return axis.kernel == 3 && axis.stride == 1; };
     const auto& [rows, columns, unused] = conv.window.axes;
     if (conv.window.rank > 2 || conv.groups != 1 || !plain(rows) || (conv.window.rank == 2 && !plain(columns))) {
@@ -235,7 +243,9 @@ bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv) 
     const bool saves_products =
         9 * planes_of(conv.window) * tiles < 8 * conv.window.taps() * conv.window.output_cells();
     const Index least_channels = conv.window.rank == 1 ? 40 : 12;
-    return std::min(x.shape()[1], y.shape()[1]) >= least_channels && saves_products && y.shape()[0] * tiles >= 40;
+    const Index least_tiles = has_constant_weights ? 12 : 40;  // which repay the weights' loads, or their transform
+    return std::min(x.shape()[1], y.shape()[1]) >= least_channels && saves_products &&
+           y.shape()[0] * tiles >= least_tiles;
 }
 
 Prepared winograd_kernel(ImagePass pass) { return std::make_unique<WinogradImage>(std::move(pass)); }

@@ -144,6 +144,44 @@ HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_r
     tiles<rows_for(Vectors), Vectors>(slab, a_rows, c_rows, rows);
 }
 
+/// One row's tile over several whole panels, since a single panel has too few sums to hide their latency.
+template <int Panels>
+HWY_NOINLINE void wide_tile(const Slab& slab, Index b_panel_step, Index a_row, Index c_row) {
+    constexpr int vectors = Panels * max_vectors;
+    Vector sums[vectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 16
+    for (int v = 0; v < vectors; ++v) {
+        sums[v] = slab.bias != nullptr ? load(slab.bias + v * width) : splat(0);
+    }
+    const Real* b = slab.b;
+    for (Index k = 0; k < slab.depth; ++k, b += slab.b_step) {
+        const Vector value = splat(slab.a[a_row + slab.a_depths[k]]);
+#pragma GCC unroll 16
+        for (int v = 0; v < vectors; ++v) {
+            sums[v] = hn::MulAdd(value, load(b + v / max_vectors * b_panel_step + v % max_vectors * width), sums[v]);
+        }
+    }
+#pragma GCC unroll 16
+    for (int v = 0; v < vectors; ++v) {
+        Real* to = slab.c + c_row + v * width;
+        const Vector sum = slab.accumulate ? hn::Add(sums[v], load(to)) : sums[v];
+        store(slab.relu ? relu(sum) : sum, to);
+    }
+}
+
+/// Does as many of a single row's next columns as a wide tile can, and returns how many.
+HWY_INLINE Index run_wide(const Slab& slab, const Product& product, Index columns_left) {
+    constexpr int most = 12 / max_vectors;
+    constexpr int usual = 8 / max_vectors;
+    const Index panels = columns_left / panel;
+    if (panels < usual) {
+        return 0;
+    }
+    const bool takes_most = panels >= most && panels % usual != 0;
+    (takes_most ? wide_tile<most> : wide_tile<usual>)(slab, product.b_panel_step, product.a_rows[0], product.c_rows[0]);
+    return (takes_most ? most : usual) * panel;
+}
+
 /// Rows of b that lie far apart fall into few cache sets, so a slab that many tiles will read is copied together.
 HWY_INLINE void gather_b(Slab& slab, Real* buffer) {
     for (Index k = 0; k < slab.depth; ++k) {
@@ -174,7 +212,7 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
         Index begin = 0;
         do {
             const bool starts = begin == 0 && !product.accumulate;
-            for (Index column = 0; column < product.columns; column += panel) {
+            for (Index column = 0; column < product.columns;) {
                 Slab slab{
                     .a = product.a + i * repeats.a,
                     .a_depths = product.a_depths.data() + begin,
@@ -187,10 +225,15 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
                     .accumulate = !starts,
                     .relu = product.activation == FusedActivation::relu && begin + block_depth >= depth,
                     .prefetcher = prefetcher ? &*prefetcher : nullptr};
+                if (const Index done = rows == 1 ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
+                    column += done;
+                    continue;
+                }
                 if (scattered) {
                     gather_b(slab, buffer.data());
                 }
                 run_slab(slab, product.a_rows.data(), product.c_rows, rows);
+                column += panel;
             }
             begin += block_depth;
         } while (begin < depth);
@@ -263,8 +306,14 @@ void multiply(const Product& product) {
     multiply_each(product, {1, 0, 0, 0});
     if (product.activation == FusedActivation::tanh || product.activation == FusedActivation::sigmoid) {
         // These need more registers than a tile can spare, so they follow while its rows are in cache.
-        for (const Index row : std::span(product.c_rows, product.a_rows.size())) {
-            activate(product.c + row, product.columns, product.activation);
+        const std::span rows(product.c_rows, product.a_rows.size());
+        for (auto row = rows.begin(); row != rows.end();) {
+            const Index first = *row;
+            Index end = first;
+            for (; row != rows.end() && *row == end; ++row) {
+                end += product.columns;
+            }
+            activate(product.c + first, end - first, product.activation);
         }
     }
 }

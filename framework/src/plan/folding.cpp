@@ -1,0 +1,232 @@
+#include "plan/folding.hpp"
+
+#include <map>
+
+#include "kernels/strided_loop.hpp"
+
+namespace fluxnn::detail {
+namespace {
+
+/// x, then each of these steps with a constant for every channel, and perhaps a relu.
+struct ChannelSteps {
+    std::vector<std::pair<BinaryOp, Tensor>> steps;
+    bool rectifies = false;
+};
+
+/// The strand as one value for each channel, which is the innermost axis; or none.
+Tensor per_channel(const Strand& strand, Index channels) {
+    const Walk& walk = strand.walk;
+    const Index places = walk.distinct_places();
+    const bool fits = places == 1 || (places == channels && walk.lengths[0] == channels && walk.steps[0] != 0);
+    return fits ? strided_view(strand.tensor, {channels}, {places == 1 ? 0 : walk.steps[0]}) : Tensor();
+}
+
+std::optional<ChannelSteps> as_channel_steps(const ElementChain& chain, const Tensor& x, Index channels,
+                                             const Folder& folder) {
+    using Kind = Formula::Term::Kind;
+    const auto terms = chain.formula.terms();
+    const auto is_x = [&](const Strand& strand) {
+        return buffer_of(strand.tensor) == buffer_of(x) && strand.tensor.data().offset == 0 && strand.walk.is_dense();
+    };
+    const auto constant = [&](int term) {
+        const Strand* input = terms[term].kind == Kind::input ? &chain.inputs()[terms[term].code] : nullptr;
+        return input != nullptr && input->tensor.dtype() == x.dtype() && folder.is_constant(buffer_of(input->tensor))
+                   ? per_channel(*input, channels)
+                   : Tensor();
+    };
+    ChannelSteps found;
+    int latest = -1;
+    for (int place = 0; place < std::ssize(terms); ++place) {
+        const Formula::Term& term = terms[place];
+        const auto op = static_cast<BinaryOp>(term.code);
+        const bool commutes = op == BinaryOp::add || op == BinaryOp::multiply;
+        const int own = term.kind == Kind::binary && commutes && term.terms[1] == latest ? 1 : 0;
+        if (term.kind == Kind::input) {
+            latest = latest < 0 && is_x(chain.inputs()[term.code]) ? place : latest;
+            continue;
+        }
+        if (term.terms[own] != latest || found.rectifies) {
+            return std::nullopt;
+        }
+        if (term.kind == Kind::unary && static_cast<UnaryOp>(term.code) == UnaryOp::relu) {
+            found.rectifies = true;
+        } else if (term.kind != Kind::binary || !(commutes || op == BinaryOp::subtract || op == BinaryOp::divide) ||
+                   found.steps.emplace_back(op, constant(term.terms[1 - own])).second.is_none()) {
+            return std::nullopt;
+        }
+        latest = place;
+    }
+    return chain.formula.results()[0].term == latest ? std::optional(found) : std::nullopt;
+}
+
+/// Null for an op that cannot take more steps into its weights.
+FusedActivation* open_epilogue(Node& node) {
+    auto* product = std::get_if<op::Matmul>(&node.op);
+    auto* convolve = std::get_if<op::Convolve>(&node.op);
+    FusedActivation* activation = nullptr;
+    if (product != nullptr && node.inputs[1].rank() == 2) {
+        activation = &product->activation;
+    } else if (convolve != nullptr && convolve->pass == op::Convolve::Pass::forward) {
+        activation = &convolve->activation;
+    }
+    return activation != nullptr && *activation == FusedActivation::identity ? activation : nullptr;
+}
+
+}  // namespace
+
+Folder::Folder(Program& program, std::span<const std::int32_t> variables)
+    : program_(program), varies_(program.buffers.size()) {
+    for (const std::int32_t buffer : variables) {
+        varies_[buffer] = true;
+    }
+    find_what_varies();
+    std::vector<Node> left;
+    for (Node& node : program.nodes) {
+        const Tensor& any = node.call().result();
+        is_constant(buffer_of(any)) ? evaluate(node) : left.push_back(std::move(node));
+    }
+    program.nodes = std::move(left);
+}
+
+/// A buffer varies if a node that touches a varying one writes it, or reads it before it is complete.
+void Folder::find_what_varies() {
+    const std::vector<Program::Uses> uses = program_.uses();
+    for (bool changed = true; std::exchange(changed, false);) {
+        for (std::int32_t i = 0; i < std::ssize(program_.nodes); ++i) {
+            const Node& node = program_.nodes[i];
+            bool varies = false;
+            const auto notice = [&](const Tensor& x) { varies = varies || varies_[buffer_of(x)]; };
+            const auto mark = [&](const Tensor& x) {
+                const std::vector<std::int32_t>& writers = uses[buffer_of(x)].writers;
+                if (varies && !varies_[buffer_of(x)] && !writers.empty() && writers.back() >= i) {
+                    varies_[buffer_of(x)] = changed = true;
+                }
+            };
+            for_each_present(node.inputs, notice);
+            for_each_present(node.outputs, notice);
+            for_each_present(node.inputs, mark);
+            for_each_present(node.outputs, mark);
+        }
+    }
+}
+
+void Folder::evaluate(const Node& node) {
+    for_each_present(node.outputs, [&](const Tensor& y) {
+        if (Block& block = y.data().storage->block; block.pointer == nullptr) {
+            const auto bytes = static_cast<std::size_t>(program_.buffer(y).bytes);
+            block.pointer = memory_.emplace_back(backend(Device::cpu()).allocator(), bytes).block.pointer;
+        }
+    });
+    emit(node.name, node.op, node.outputs, node.inputs);
+}
+
+Tensor Folder::computed(BinaryOp op, const Tensor& a, const Tensor& b) {
+    const Tensor y = program_.new_value(a.shape(), a.dtype());
+    evaluate({"fold", op::Binary{op}, {y}, {a, b}, false});
+    return y;
+}
+
+bool Folder::fold(Node& head, const Node& follower) {
+    const Tensor x = head.outputs[0];
+    const Index channels = x.shape()[1];
+    const std::optional<ElementChain> chain = as_chain(follower.call());
+    if (!chain || chain->outputs().size() != 1 || chain->formula.reduces() || chain->count != x.size()) {
+        return false;
+    }
+    const Strand& y = chain->outputs()[0];
+    const std::optional<ChannelSteps> found = as_channel_steps(*chain, x, channels, *this);
+    if (!found || y.tensor.dtype() != x.dtype() || !y.walk.is_dense() || !program_.is_inner_value(y.tensor)) {
+        return false;
+    }
+    head.inputs.resize(3);
+    Tensor& weight = head.inputs[1];
+    Tensor& bias = head.inputs[2];
+    const auto* product = head.as<op::Matmul>();
+    for (const auto& [op, values] : found->steps) {
+        const bool scales = op == BinaryOp::multiply || op == BinaryOp::divide;
+        if (scales) {
+            weight = computed(op, weight, along(values, weight, product != nullptr && !product->b_is_weight ? 1 : 0));
+        } else if (bias.is_none()) {
+            bias = program_.new_value({channels}, x.dtype());
+            evaluate({"fold", op::Fill{0}, {bias}, {}, false});
+        }
+        bias = bias.is_none() ? bias : computed(op, bias, values);
+    }
+    *open_epilogue(head) = found->rectifies ? FusedActivation::relu : FusedActivation::identity;
+    head.outputs[0] = moved_to(x, program_.buffer(y.tensor));
+    return true;
+}
+
+void Folder::fold_into_weights() {
+    const std::vector<Program::Uses> uses = program_.uses();
+    std::vector<bool> folded(program_.nodes.size());
+    for (Node& head : program_.nodes) {
+        while (open_epilogue(head) != nullptr && program_.is_inner_value(head.outputs[0]) &&
+               std::all_of(head.inputs.begin() + 1, head.inputs.end(),
+                           [&](const Tensor& x) { return x.is_none() || is_constant(buffer_of(x)); })) {
+            const std::vector<std::int32_t>& readers = uses[buffer_of(head.outputs[0])].readers;
+            if (readers.size() != 1 || !fold(head, program_.nodes[readers[0]])) {
+                break;
+            }
+            folded[readers[0]] = true;
+        }
+    }
+    erase_marked(program_.nodes, folded);
+}
+
+void Folder::keep_constants(Constants& constants) {
+    std::map<std::int32_t, IndexRange> read;
+    for (const Node& node : program_.nodes) {
+        for_each_present(node.inputs, [&](const Tensor& x) {
+            if (is_constant(buffer_of(x))) {
+                const IndexRange bytes = byte_range(x);
+                IndexRange& all = read.try_emplace(buffer_of(x), bytes).first->second;
+                all = {std::min(all.begin, bytes.begin), std::max(all.end, bytes.end)};
+            }
+        });
+    }
+    for (const auto& [number, bytes] : read) {
+        ProgramBuffer& buffer = program_.buffers[number];
+        void*& memory = buffer.storage->block.pointer;
+        const auto* first = static_cast<const std::byte*>(memory);
+        memory = constants.keep({first + bytes.begin, first + bytes.end}) - bytes.begin;
+        buffer.storage->constants = &constants;
+        buffer.role = buffer.role == Role::numbers ? Role::numbers : Role::outside;
+        buffer.is_value = false;
+    }
+}
+
+void compute_in_place(Program& program) {
+    const std::vector<Program::Uses> uses = program.uses();
+    std::vector<bool> needless(program.nodes.size());
+    for (std::size_t i = 0; i < program.nodes.size(); ++i) {
+        const Node& copy = program.nodes[i];
+        if (!copy.as<op::Copy>() || program.buffer(copy.outputs[0]).role == Role::inner) {
+            continue;
+        }
+        const Tensor from = copy.inputs[0];
+        const Tensor to = copy.outputs[0];
+        const StridedLoop<2> loop = element_loop(to, from);
+        const bool lie_alike = loop.count == 1 || (loop.rank == 1 && loop.steps[0] == Offsets<2>{1, 1});
+        if (!lie_alike || from.dtype() != to.dtype() || !program.is_inner_value(from) ||
+            !program.covers_its_buffer(from) || uses[buffer_of(to)].writers.size() > 1) {
+            continue;
+        }
+        const auto move = [&](Tensor& x) {
+            if (buffer_of(x) == buffer_of(from)) {
+                x = make_tensor(to.data().storage, to.data().offset + x.data().offset, x.shape(), x.strides(),
+                                x.dtype(), x.device(), x.layout());
+            }
+        };
+        for (const auto* users : {&uses[buffer_of(from)].writers, &uses[buffer_of(from)].readers}) {
+            for (const std::int32_t user : *users) {
+                for_each_present(program.nodes[user].inputs, move);
+                for_each_present(program.nodes[user].outputs, move);
+            }
+        }
+        needless[i] = true;
+    }
+    erase_marked(program.nodes, needless);
+}
+
+}  // namespace fluxnn::detail

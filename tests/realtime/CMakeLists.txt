@@ -1,0 +1,15 @@
+add_library(fluxnn_realtime_plugin MODULE plugin.cpp)
+fluxnn_set_options(fluxnn_realtime_plugin)
+target_compile_options(fluxnn_realtime_plugin PRIVATE -O0)
+set_target_properties(fluxnn_realtime_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(fluxnn_realtime_plugin PRIVATE fluxnn::fluxnn)
+target_link_options(fluxnn_realtime_plugin PRIVATE LINKER:--exclude-libs,ALL)
+
+find_package(Threads REQUIRED)
+add_executable(fluxnn_realtime_host host.cpp)
+fluxnn_set_options(fluxnn_realtime_host)
+set_target_properties(fluxnn_realtime_host PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(fluxnn_realtime_host PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+
+add_test(NAME realtime.plugin COMMAND fluxnn_realtime_host $<TARGET_FILE:fluxnn_realtime_plugin>)
+set_tests_properties(realtime.plugin PROPERTIES LABELS cpu TIMEOUT 300 ENVIRONMENT OMP_WAIT_POLICY=passive)
