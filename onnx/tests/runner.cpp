@@ -81,7 +81,8 @@ int main() {
             run_job(words, device);
             std::cout << "ok\n";
         } catch (const Error& error) {
-            std::cout << (dynamic_cast<const FileError*>(&error) != nullptr ? "FileError " : "") << error.what() << '\n';
+            std::cout << (dynamic_cast<const FileError*>(&error) != nullptr ? "FileError " : "") << error.what()
+                      << '\n';
         }
         std::cout.flush();
     }

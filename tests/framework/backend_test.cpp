@@ -34,8 +34,8 @@ Tensor noise(const Shape& shape, DType dtype, Layout layout = Layout::channels_f
     return with_layout(randn(shape, test::on_device(dtype)), layout);
 }
 
-/// How many calls cuDNN has taken, and if `or_reported`, also those that were reported as fall-backs. A card has to serve
-/// the usual cases, and may leave us the rest.
+/// How many calls cuDNN has taken, and if `or_reported`, also those that were reported as fall-backs. A card has to
+/// serve the usual cases, and may leave us the rest.
 Index calls_taken(bool or_reported) {
     Index calls = cudnn_calls;
     for (const GpuFallback& fallback : gpu_fallbacks()) {

@@ -19,8 +19,8 @@ Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device(
 BOOST_AUTO_TEST_SUITE(gpu_kernels_test)
 
 BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_team_and_many_teams) {
-    for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 2, 1027}, Shape{1, 5000, 2},
-                               Shape{2, 700, 37}, Shape{1, 1500, 16}}) {
+    for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 2, 1027},
+                               Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}}) {
         BOOST_TEST_INFO_SCOPE(shape);
         check_against_general(
             [](const Inputs& t) {
@@ -72,7 +72,8 @@ BOOST_AUTO_TEST_CASE(rows_of_every_length_along_either_axis) {
 }
 
 BOOST_AUTO_TEST_CASE(scatter_with_short_and_long_runs) {
-    for (const auto& [count, width, targets] : {std::array<std::int64_t, 3>{1, 3, 2}, {300, 5, 2}, {200, 2, 1000}, {6000, 1, 7}}) {
+    for (const auto& [count, width, targets] :
+         {std::array<std::int64_t, 3>{1, 3, 2}, {300, 5, 2}, {200, 2, 1000}, {6000, 1, 7}}) {
         for (const std::int64_t index_width : {std::int64_t{1}, width}) {
             const Tensor index = randint(0, targets, {count, index_width});
             check_against_general(

@@ -44,20 +44,24 @@ Chain random_image_model(const Dice& dice, std::int64_t rank, std::int64_t chann
         const Ints kernel = dice.flip() ? all(3) : dice.list(rank, 1, 4);
         const std::int64_t kind = dice.between(0, 5);
         if (kind <= 1) {
-            layers.emplace_back(Conv(kernel, {channels, next}, {.stride = dice.between(1, 2), .pad = SamePad(), .bias = dice.flip()}));
+            layers.emplace_back(
+                Conv(kernel, {channels, next}, {.stride = dice.between(1, 2), .pad = SamePad(), .bias = dice.flip()}));
         } else if (kind == 2) {
             layers.emplace_back(ConvTranspose(kernel, {channels, next}, {.stride = dice.between(1, 2)}));
         } else if (kind == 3) {
             layers.emplace_back(DepthwiseConv(kernel, {channels, channels}, {.pad = SamePad()}));
         } else if (kind == 4) {
-            layers.emplace_back(SkipConnection(Chain{Conv(all(3), {channels, channels}, {.pad = 1}), BatchNorm(channels)}, Add()));
+            layers.emplace_back(
+                SkipConnection(Chain{Conv(all(3), {channels, channels}, {.pad = 1}), BatchNorm(channels)}, Add()));
         } else {
             layers.emplace_back(MaxPool(all(2), {.pad = SamePad()}));
         }
         channels = kind <= 2 ? next : channels;
-        layers.push_back(dice.pick<Layer>({BatchNorm(channels, relu), BatchNorm(channels, swish), GroupNorm(channels, 1), Dropout(0.5), Layer(relu)}));
+        layers.push_back(dice.pick<Layer>({BatchNorm(channels, relu), BatchNorm(channels, swish),
+                                           GroupNorm(channels, 1), Dropout(0.5), Layer(relu)}));
     }
-    layers.insert(layers.end(), {GlobalMeanPool(), Layer(flatten), Dense({channels, 70}), BatchNorm(70, tanh), Dense({70, dice.between(1, 130)})});
+    layers.insert(layers.end(), {GlobalMeanPool(), Layer(flatten), Dense({channels, 70}), BatchNorm(70, tanh),
+                                 Dense({70, dice.between(1, 130)})});
     return trained(Chain(layers));
 }
 
@@ -191,7 +195,8 @@ BOOST_AUTO_TEST_CASE(what_cannot_be_planned_once_is_refused, *test::only_on_the_
     const Layer reads = [](const Tensor& x) { return sum(x).item<float>() > 0 ? x : -x; };
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(Chain{Dense({2, 2}), reads}, {1, 2}); }, "reads a value"));
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(reads, {1, 2}); }, "reads a value"));
-    BOOST_TEST(throws<ArgumentError>([] { Predictor([](const Tensor& x) { return x + randn_like(x); }, {3}); }, "random"));
+    BOOST_TEST(
+        throws<ArgumentError>([] { Predictor([](const Tensor& x) { return x + randn_like(x); }, {3}); }, "random"));
     const Counter counter;
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(counter, {3}); }, "writes to"));
     BOOST_TEST(test::holds(counter.calls, {0}));
@@ -208,7 +213,11 @@ BOOST_AUTO_TEST_CASE(wrong_arguments_are_refused, *test::only_on_the_cpu()) {
     BOOST_TEST(throws<ArgumentError>([&] { predict(std::vector<double>(4), two); }, "float64"));
     BOOST_TEST(throws<ArgumentError>([&] { predict.apply({}); }, "1 input"));
     BOOST_TEST(throws<ArgumentError>([&] { predict.output_shape(1); }, "no output 1"));
-    BOOST_TEST(throws<ArgumentError>([&] { gradient([&](const Tensor& x) { return sum(predict(x)); }, ones({1, 4})); }, "no gradient"));
+    BOOST_TEST(throws<ArgumentError>(
+        [&] {
+            gradient([&](const Tensor& x) { return sum(predict(x)); }, ones({1, 4}));
+        },
+        "no gradient"));
     BOOST_TEST(throws<ShapeError>([&] { Predictor(dense, {1, 3}); }, "Dense"));
     BOOST_TEST(throws<ShapeError>([&] { Predictor(dense, {0, 4}); }, "empty"));
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(dense, {1, 4}, {.threads = 0}); }, "threads"));

@@ -18,7 +18,8 @@ Tensor in_blocks(Streamer& stream, const Tensor& x, Index axis, Index out_axis, 
     const Index unit = stream.block_multiple();
     Tensors blocks;
     for (Index at = 0; at < x.shape()[axis];) {
-        const Index end = std::min(at + (dice.flip() ? longest : unit * dice.between(0, longest / unit)), x.shape()[axis]);
+        const Index end =
+            std::min(at + (dice.flip() ? longest : unit * dice.between(0, longest / unit)), x.shape()[axis]);
         blocks.push_back(stream(slice(x, axis, std::exchange(at, end), end)));
     }
     return cat(blocks, out_axis);
@@ -76,16 +77,16 @@ struct OwnLoop {
     FLUXNN_LAYER(OwnLoop, cell, mix)
 };
 
-    struct Mixer {
-        Embedding embed{{9, 2}};
-        LSTM memory{{2, 3}};
+struct Mixer {
+    Embedding embed{{9, 2}};
+    LSTM memory{{2, 3}};
 
-        std::pair<Tensor, Tensor> operator()(const Tensor& x, const Tensor& ids) const {
-            const Tensor y = memory.with_state(x + embed(ids)).first;
-            return {y, argmax(y, 2)};
-        }
-        FLUXNN_LAYER(Mixer, embed, memory)
-    };
+    std::pair<Tensor, Tensor> operator()(const Tensor& x, const Tensor& ids) const {
+        const Tensor y = memory.with_state(x + embed(ids)).first;
+        return {y, argmax(y, 2)};
+    }
+    FLUXNN_LAYER(Mixer, embed, memory)
+};
 
 Layer on_features(const Layer& layer) { return Chain{swapped, layer, swapped}; }
 
@@ -100,13 +101,17 @@ Layer random_filter(const Dice& dice, Index width) {
         case 1: return DepthwiseConv({kernel}, {width, width}, {.pad = CausalPad(), .dilation = dilation});
         case 2: return Chain{Pad({span, 0}, {.value = 0.25}), BatchNorm(width, gelu), valid};
         case 3: return Chain{Conv({kernel}, {width, width}, {.pad = span, .dilation = dilation}), Chomp{span}};
-        case 4: return Conv({kernel}, {width, width}, {.pad = CausalPad(), .dilation = dilation, .pad_mode = PadMode::edge});
+        case 4:
+            return Conv({kernel}, {width, width},
+                        {.pad = CausalPad(), .dilation = dilation, .pad_mode = PadMode::edge});
         case 5: return SkipConnection(Chain{random_filter(dice, width), random_filter(dice, width)}, Add());
         case 6: return MaxPool({kernel}, {.stride = 1, .pad = CausalPad()});
         case 7: return MeanPool({kernel}, {.stride = 1, .pad = CausalPad(), .count_include_pad = dice.flip()});
         case 8: return on_features(dice.pick<Layer>({LSTM({width, width}), GRU({width, width}), RNN({width, width})}));
         case 9: return on_features(dice.pick<Layer>({OwnLoop(width), RNN({width, width}, softsign)}));
-        case 10: return Chain{Pad({span, 0}), on_features(Chain{Dense({width, width}), LayerNorm(width, {.eps = 0.1})}), valid};
+        case 10:
+            return Chain{Pad({span, 0}), on_features(Chain{Dense({width, width}), LayerNorm(width, {.eps = 0.1})}),
+                         valid};
         default: return dice.pick<TensorFunction>({delay, pre_emphasis, running_sum, across_channels});
     }
 }
@@ -127,7 +132,10 @@ Chain random_causal_model(const Dice& dice, Index width, int depth = 0) {
     std::vector<Layer> layers;
     for (Index left = dice.between(1, 3); left > 0; --left) {
         if (depth < 2 && dice.between(0, 3) == 0) {
-            layers.emplace_back(SkipConnection(Chain{random_halving(dice, width), random_causal_model(dice, width, depth + 1), random_doubling(dice, width)}, Add()));
+            layers.emplace_back(
+                SkipConnection(Chain{random_halving(dice, width), random_causal_model(dice, width, depth + 1),
+                                     random_doubling(dice, width)},
+                               Add()));
         } else {
             layers.push_back(random_filter(dice, width));
         }
@@ -169,7 +177,9 @@ BOOST_AUTO_TEST_CASE(random_causal_models_equal_their_whole_signal_results) {
 }
 
 BOOST_AUTO_TEST_CASE(time_may_be_any_axis) {
-    check_streams(Chain{Conv({3, 3}, {2, 16}, {.pad = {1, 1, 2, 0}}), Conv({3, 3}, {16, 16}, {.pad = {1, 1, 6, 0}, .dilation = {1, 3}})}, {2, 2, 9, 5}, 3, 3);
+    check_streams(Chain{Conv({3, 3}, {2, 16}, {.pad = {1, 1, 2, 0}}),
+                        Conv({3, 3}, {16, 16}, {.pad = {1, 1, 6, 0}, .dilation = {1, 3}})},
+                  {2, 2, 9, 5}, 3, 3);
     check_streams(Chain{Conv({2, 3}, {2, 3}, {.pad = {1, 0, 1, 1}}), MaxPool({1, 2})}, {1, 2, 5, 6}, 2, 2);
     check_streams(Chain{Conv({3, 3}, {1, 4}), flatten, Dense({16, 2})}, {3, 1, 4, 4}, 0, 0);
     check_streams(Chain{Dense({3, 4}), GRU({4, 6}), swapped}, {2, 1, 3}, 1, 2);
@@ -198,7 +208,8 @@ BOOST_AUTO_TEST_CASE(a_copy_goes_on_from_the_same_place) {
 
 BOOST_AUTO_TEST_CASE(a_block_does_the_same_work_at_any_dilation) {
     const auto kernels = [](Index dilation) {
-        const std::string plan = detail::text(Streamer(Conv({3}, {4, 4}, {.pad = CausalPad(), .dilation = dilation}), {2, 4, 16}));
+        const std::string plan =
+            detail::text(Streamer(Conv({3}, {4, 4}, {.pad = CausalPad(), .dilation = dilation}), {2, 4, 16}));
         return plan.substr(plan.find('\n'));
     };
     BOOST_TEST(kernels(2) == kernels(20000));
@@ -216,12 +227,26 @@ BOOST_AUTO_TEST_CASE(a_model_that_is_not_causal_is_refused_by_layer) {
     BOOST_TEST(refuses(MaxPool({3}), "no multiple"));
     BOOST_TEST(refuses([](const Tensor& x) { return reverse(x, {2}); }, "reads the future"));
     BOOST_TEST(refuses([](const Tensor& x) { return softmax(x, {.axis = 2}); }, "mixes all times"));
-    BOOST_TEST(refuses([](const Tensor& x) { return matmul(matmul(x, matmul(swapped(x), x)), ones({x.shape()[2], 1})); }, "mixes all times"));
-    BOOST_TEST(refuses([](const Tensor& x) { return pad(slice(x, 2, 0, -1), {0, 0, 0, 0, 0, 1}); }, "reads the future"));
+    BOOST_TEST(refuses(
+        [](const Tensor& x) {
+            return matmul(matmul(x, matmul(swapped(x), x)), ones({x.shape()[2], 1}));
+        },
+        "mixes all times"));
+    BOOST_TEST(refuses(
+        [](const Tensor& x) {
+            return pad(slice(x, 2, 0, -1), {0, 0, 0, 0, 0, 1});
+        },
+        "reads the future"));
     BOOST_TEST(refuses([](const Tensor& x) { return x / x.shape()[2]; }, "length"));
     BOOST_TEST(refuses([](const Tensor& x) { return x + arange(x.shape()[2], options_of(x)); }, "place"));
     BOOST_TEST(refuses([](const Tensor& x) { return x + randn_like(x); }, "random"));
-    BOOST_TEST(refuses([](const Tensor& x) { Tensors cells = unstack(x, 2); std::ranges::reverse(cells); return stack(cells, 2); }, "cannot be streamed"));
+    BOOST_TEST(refuses(
+        [](const Tensor& x) {
+            Tensors cells = unstack(x, 2);
+            std::ranges::reverse(cells);
+            return stack(cells, 2);
+        },
+        "cannot be streamed"));
     BOOST_TEST(throws<ArgumentError>([] { Streamer(Chain{flatten, Dense({8, 2})}, {1, 1, 8}); }, "only some lengths"));
 }
 

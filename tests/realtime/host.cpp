@@ -20,7 +20,8 @@ Function* symbol(void* library, const char* name) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
 void* __libc_malloc(std::size_t bytes);
@@ -48,7 +49,8 @@ int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
     return original(mutex);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 
 namespace {
 
@@ -79,7 +81,8 @@ const char* use_and_unload(const char* path, bool is_first) {
     if (allocations > 0 || locks > 0) {
         return "real-time calls allocated or locked";
     }
-    if (is_first && (!on_two_threads(plugin, "plugin_plain_call") || allocations.exchange(0) == 0 || locks.exchange(0) == 0)) {
+    if (is_first &&
+        (!on_two_threads(plugin, "plugin_plain_call") || allocations.exchange(0) == 0 || locks.exchange(0) == 0)) {
         return "the counters missed a plain call's allocations or locks";
     }
     symbol<void()>(plugin, "plugin_close")();
@@ -90,8 +93,10 @@ const char* use_and_unload(const char* path, bool is_first) {
 
 int main(int argc, char** argv) {
     for (int round = 0; round < 100; ++round) {
-        if (const char* fault = argc == 2 ? use_and_unload(argv[1], round == 0) : "usage: fluxnn_realtime_host PLUGIN") {
-            std::cerr << fault << " (round " << round << ", " << allocations << " allocations, " << locks << " locks)\n";
+        if (const char* fault =
+                argc == 2 ? use_and_unload(argv[1], round == 0) : "usage: fluxnn_realtime_host PLUGIN") {
+            std::cerr << fault << " (round " << round << ", " << allocations << " allocations, " << locks
+                      << " locks)\n";
             return 1;
         }
     }

@@ -10,9 +10,15 @@ namespace {
 Tensor swapped(const Tensor& x) { return permutedims(x, {0, 2, 1}); }
 
 struct Detector {
-    Chain body{Conv({3, 3}, {3, 16}, {.pad = 1}), BatchNorm(16, relu), Conv({3, 3}, {16, 16}, swish, {.pad = 1}), MaxPool({2, 2}),
-               DepthwiseConv({3, 3}, {16, 16}, {.pad = 1, .pad_mode = PadMode::reflect}), GroupNorm(16, 4),
-               Upsample(UpsampleMode::bilinear, {.scale = 2}), ConvTranspose({3, 3}, {16, 2}, {.stride = 2}), AdaptiveMeanPool({8, 8})};
+    Chain body{Conv({3, 3}, {3, 16}, {.pad = 1}),
+               BatchNorm(16, relu),
+               Conv({3, 3}, {16, 16}, swish, {.pad = 1}),
+               MaxPool({2, 2}),
+               DepthwiseConv({3, 3}, {16, 16}, {.pad = 1, .pad_mode = PadMode::reflect}),
+               GroupNorm(16, 4),
+               Upsample(UpsampleMode::bilinear, {.scale = 2}),
+               ConvTranspose({3, 3}, {16, 2}, {.stride = 2}),
+               AdaptiveMeanPool({8, 8})};
     MultiHeadAttention attention{16, {.nheads = 2}};
     Embedding embed{{16, 16}};
     LayerNorm norm{16};
@@ -22,13 +28,20 @@ struct Detector {
         const Tensor mixed = softmax(attention(tokens).first, {.axis = -1}) + embed(onecold(tokens, {.axis = -1}));
         const auto [best, places] = topk(matmul(mixed, swapped(mixed)), 3);
         const Tensor counts = f32(sum(places + 1, {2})) + f32(sum(best > 0, {2}));
-        return cat({cumsum(flatten(best), 1), counts, flatten(gather(mixed, 2, places)), flatten(scatter_add(best, 2, places, 8))}, 1);
+        return cat({cumsum(flatten(best), 1), counts, flatten(gather(mixed, 2, places)),
+                    flatten(scatter_add(best, 2, places, 8))},
+                   1);
     }
     FLUXNN_LAYER(Detector, body, attention, embed, norm)
 };
 
 Chain effect() {
-    return {Conv({3}, {1, 8}, tanh, {.pad = CausalPad(), .dilation = 20}), Conv({2}, {8, 8}, {.pad = CausalPad()}), swapped, LSTM({8, 8}), GRU({8, 8}), Dense({8, 1})};
+    return {Conv({3}, {1, 8}, tanh, {.pad = CausalPad(), .dilation = 20}),
+            Conv({2}, {8, 8}, {.pad = CausalPad()}),
+            swapped,
+            LSTM({8, 8}),
+            GRU({8, 8}),
+            Dense({8, 1})};
 }
 
 struct Instance {
@@ -47,7 +60,11 @@ struct Plugin {
     std::vector<float> samples = signal.to_vector<float>();
     std::vector<float> scores = detector(image).to_vector<float>();
     std::vector<float> audio = filter(signal).to_vector<float>();
-    std::vector<Instance> instances{2, {{detector, image.shape()}, {filter, {1, 1, 16}}, std::vector<float>(scores.size()), std::vector<float>(audio.size())}};
+    std::vector<Instance> instances{2,
+                                    {{detector, image.shape()},
+                                     {filter, {1, 1, 16}},
+                                     std::vector<float>(scores.size()),
+                                     std::vector<float>(audio.size())}};
 };
 
 Plugin* plugin = nullptr;
@@ -80,4 +97,6 @@ EXPORTED bool plugin_process(int instance) {
     return agree(own.scores, plugin->scores) && agree(own.audio, plugin->audio);
 }
 
-EXPORTED bool plugin_plain_call(int /*instance*/) { return agree(plugin->filter(plugin->signal).to_vector<float>(), plugin->audio); }
+EXPORTED bool plugin_plain_call(int /*instance*/) {
+    return agree(plugin->filter(plugin->signal).to_vector<float>(), plugin->audio);
+}

@@ -40,10 +40,9 @@ int operations_in_a_replay(const test::Program& program) {
 BOOST_FIXTURE_TEST_SUITE(libraries_test, Fixture)
 
 BOOST_AUTO_TEST_CASE(a_failure_that_says_nothing_of_an_engine_is_not_cached) {
-    for (const auto& [status, name] :
-         {std::pair{CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, "out of memory"},
-          {CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED, "SUBLIBRARY_LOADING_FAILED"},
-          {CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, "SUBLIBRARY_VERSION_MISMATCH"}}) {
+    for (const auto& [status, name] : {std::pair{CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, "out of memory"},
+                                       {CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED, "SUBLIBRARY_LOADING_FAILED"},
+                                       {CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, "SUBLIBRARY_VERSION_MISMATCH"}}) {
         controls().cudnn_failure = status;
         BOOST_TEST(throws<DeviceError>([] { convolves(3); }, name));
     }
@@ -85,8 +84,9 @@ BOOST_AUTO_TEST_CASE(a_librarys_relu_is_used_only_if_it_keeps_nan) {
         const Tensor x = values({1, 1, 4 + more}, given);
         const Tensor bias = values({1}, {1});
         const auto both = [&] {
-            return Tensors{sliced_view(differences(x, values({1, 1, 2}, {1, -1}), bias), 2, 0, 4),
-                           sliced_view(linear(reshaped(x, {4 + more, 1}), values({1, 1}, {-1}), 3 * bias, relu), 0, 0, 4)};
+            return Tensors{
+                sliced_view(differences(x, values({1, 1, 2}, {1, -1}), bias), 2, 0, 4),
+                sliced_view(linear(reshaped(x, {4 + more, 1}), values({1, 1}, {-1}), 3 * bias, relu), 0, 0, 4)};
         };
         both();
         const int calls = controls().fused_calls;

@@ -149,7 +149,8 @@ BOOST_AUTO_TEST_CASE(batch_norm_joins_the_convolution_and_the_residual, *test::o
 BOOST_AUTO_TEST_CASE(a_pools_gradient_takes_in_a_relu_that_feeds_nothing_else) {
     const Tensor x = randn({4, 1, 12, 12}, on_device());
     const auto pooled = [&](const Activation& activation, const Layer& pool) {
-        return lines_with(plan_of_model(to(Chain{Conv({3, 3}, {1, 5}, activation), pool}, x.device()), x), "maxpool and relu");
+        return lines_with(plan_of_model(to(Chain{Conv({3, 3}, {1, 5}, activation), pool}, x.device()), x),
+                          "maxpool and relu");
     };
     BOOST_TEST(pooled(relu, MaxPool({2, 2})) == 1);
     BOOST_TEST(pooled(relu, MaxPool({3, 3}, {.stride = 2})) == 1);

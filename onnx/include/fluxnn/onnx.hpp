@@ -24,8 +24,8 @@ struct OnnxPort {
 /// Prints as "input_ids: int64 (batch, 128)".
 std::ostream& operator<<(std::ostream& out, const OnnxPort& port);
 
-/// An ONNX file's graph as a layer, which `import_onnx` makes. Its nodes run as ordinary ops, so it trains, moves, saves
-/// and exports as any layer does. Copies share the weights, whose paths are their names in the file.
+/// An ONNX file's graph as a layer, which `import_onnx` makes. Its nodes run as ordinary ops, so it trains, moves,
+/// saves and exports as any layer does. Copies share the weights, whose paths are their names in the file.
 class OnnxModel {
 public:
     explicit OnnxModel(detail::onnx_import::Graph graph);
@@ -64,7 +64,8 @@ struct OnnxImportOptions {
     std::vector<std::string> constants{};
 };
 
-/// Reads an ONNX file as a layer on the CPU. A file that is damaged, or has operators that cannot be run, is a FileError.
+/// Reads an ONNX file as a layer on the CPU. A file that is damaged, or has operators that cannot be run, is a
+/// FileError.
 ///
 ///     const Chain model{import_onnx("resnet.onnx", {.outputs = {"features"}}), Dense({512, 10})};
 OnnxModel import_onnx(const std::filesystem::path& path, const OnnxImportOptions& options = {});
@@ -81,9 +82,9 @@ struct OnnxAxis {
 /// One input of an exported model.
 struct OnnxInput {
     std::string name = "input";
-    Shape shape{};                 ///< of one batch that the model takes
-    std::optional<DType> dtype{};  ///< that of the model's parameters, unless given
-    bool batched = true;           ///< axis 0 takes any length, the same for all such inputs
+    Shape shape{};                    ///< of one batch that the model takes
+    std::optional<DType> dtype{};     ///< that of the model's parameters, unless given
+    bool batched = true;              ///< axis 0 takes any length, the same for all such inputs
     std::vector<OnnxAxis> dynamic{};  ///< other axes that take any length, as in {{1, "time"}}
 };
 

@@ -65,7 +65,8 @@ std::vector<Slot> arrange_block(const Graph& graph, Block& block) {
     std::vector<Node> kept;
     for (std::size_t place = order.size(); place-- > 0;) {
         Node& node = block.nodes[order[place]];
-        std::ranges::replace_if(node.outputs, [&](Slot output) { return !needed.contains(output); }, absent);
+        std::ranges::replace_if(
+            node.outputs, [&](Slot output) { return !needed.contains(output); }, absent);
         if (std::ranges::count(node.outputs, absent) == std::ssize(node.outputs)) {
             continue;
         }
@@ -80,7 +81,8 @@ std::vector<Slot> arrange_block(const Graph& graph, Block& block) {
     }
     std::ranges::reverse(kept);
     block.nodes = std::move(kept);
-    std::ranges::replace_if(block.inputs, [&](Slot input) { return !needed.contains(input); }, absent);
+    std::ranges::replace_if(
+        block.inputs, [&](Slot input) { return !needed.contains(input); }, absent);
     std::erase_if(needed, [&](Slot slot) { return own.contains(slot); });
     return {needed.begin(), needed.end()};
 }

@@ -122,7 +122,8 @@ const std::map<std::string, std::int64_t>& OnnxModel::operators() const { return
 const Tensor& OnnxModel::weight(std::string_view name) const {
     const auto found = std::ranges::find(graph_->weights, name, &Weight::name);
     if (found == graph_->weights.end()) {
-        throw ArgumentError("OnnxModel", text("no parameter or buffer is named ", quote(name), ". named_tensors lists them."));
+        throw ArgumentError("OnnxModel",
+                            text("no parameter or buffer is named ", quote(name), ". named_tensors lists them."));
     }
     return weights_[found - graph_->weights.begin()];
 }

@@ -143,7 +143,8 @@ void bind_operators(Graph& graph) {
         for (const auto& [type, node] : missing) {
             list += text(list.empty() ? "" : ", ", quote(type), " (first in node ", quote(node), ')');
         }
-        refuse(graph, "it needs operators that are not supported: ", list, ". With .outputs, a model can end before them.");
+        refuse(graph, "it needs operators that are not supported: ", list,
+               ". With .outputs, a model can end before them.");
     }
     for_each_node(graph.main, [&](Node& node) {
         try {

@@ -51,7 +51,9 @@ private:
     std::pair<Slot, Slot> beside_number(Slot slot, std::string_view type) const {
         const Slot a = operand(slot, type, 0);
         const Slot b = operand(slot, type, 1);
-        return !std::isnan(number(b)) ? std::pair(a, b) : !std::isnan(number(a)) ? std::pair(b, a) : std::pair(absent, absent);
+        return !std::isnan(number(b))   ? std::pair(a, b)
+               : !std::isnan(number(a)) ? std::pair(b, a)
+                                        : std::pair(absent, absent);
     }
 
     /// What was multiplied or divided by a number to give this value, and the factor.
@@ -102,7 +104,8 @@ private:
         const std::size_t inputs_before = node.op->name == "Mul" ? 1 : node.op->name == "Add" ? 2 : 0;
         for (std::size_t i = 0; i < 2 && inputs_before > 0; ++i) {
             const Node* norm = made_by(node.inputs[i], " Standardise");
-            if (norm != nullptr && norm->inputs.size() == inputs_before && graph_.variables[node.inputs[1 - i]].is_weight) {
+            if (norm != nullptr && norm->inputs.size() == inputs_before &&
+                graph_.variables[node.inputs[1 - i]].is_weight) {
                 Fused fused{norm->op->name, norm->inputs, norm->attributes};
                 fused.inputs.push_back(node.inputs[1 - i]);
                 return fused;
@@ -114,7 +117,8 @@ private:
     /// x (1 + erf(x / sqrt(2))) / 2, with its three factors in any order.
     std::optional<Fused> gelu(const Node& node) const {
         for (std::size_t i = 0; i < 2 && node.op->name == "Mul"; ++i) {
-            const std::array factors{operand(node.inputs[i], "Mul", 0), operand(node.inputs[i], "Mul", 1), node.inputs[1 - i]};
+            const std::array factors{operand(node.inputs[i], "Mul", 0), operand(node.inputs[i], "Mul", 1),
+                                     node.inputs[1 - i]};
             for (const Slot gate : factors) {
                 const auto [error, one] = beside_number(gate, "Add");
                 const auto [x, rate] = unscaled(operand(error, "Erf"));

@@ -241,8 +241,8 @@ private:
             for (const proto::AttributeProto* attribute : function->defaults) {
                 arguments.emplace(attribute->name(), Scope::Argument{attribute, &scope});
             }
-            inline_call(node, *function->body, {nullptr, opset_of(*function->body, scope.opset), scope.depth + 1, &arguments},
-                        block);
+            inline_call(node, *function->body,
+                        {nullptr, opset_of(*function->body, scope.opset), scope.depth + 1, &arguments}, block);
         } else if (node.type == "Constant") {
             read_constant(node, arguments);
         } else {
@@ -278,7 +278,8 @@ private:
         const auto [first, last] = functions_.equal_range(node.type);
         const Words overload = first == last ? Words() : field_of(source, node_overload);
         const auto name = [](const Words& words) { return words.empty() ? "" : words.back(); };
-        const auto found = std::find_if(first, last, [&](const auto& f) { return name(f.second.overload) == name(overload); });
+        const auto found =
+            std::find_if(first, last, [&](const auto& f) { return name(f.second.overload) == name(overload); });
         return found == last ? nullptr : &found->second;
     }
 

@@ -20,7 +20,8 @@ Tensor made_aside(const Make& make) {
 }
 
 bool host_needs(const Graph& graph, const Node& node) {
-    return std::ranges::any_of(node.outputs, [&](Slot slot) { return slot != absent && graph.variables[slot].host_needs; });
+    return std::ranges::any_of(node.outputs,
+                               [&](Slot slot) { return slot != absent && graph.variables[slot].host_needs; });
 }
 
 Values evaluate(const Site& site) {
@@ -42,9 +43,9 @@ std::vector<T> elements_of(const Value& value) {
     if (x.is_none() || !value.known) {
         return x.is_none() ? std::vector<T>() : x.to_vector<T>();
     }
-    const Tensor plain = x.dtype() == dtype_of<T> && is_dense(x) ? x : made_aside([&] {
-        return copy_of(x, dtype_of<T>, Layout::channels_first);
-    });
+    const Tensor plain = x.dtype() == dtype_of<T> && is_dense(x)
+                             ? x
+                             : made_aside([&] { return copy_of(x, dtype_of<T>, Layout::channels_first); });
     const auto* first = static_cast<const T*>(memory_to_read(plain));
     return {first, first + plain.size()};
 }
@@ -147,8 +148,7 @@ Values Run::run_on_host(const Node& node) {
         output.known = !output.tensor.is_none();
         is_small = is_small && (!output.known || output.tensor.size() <= max_known_size);
     }
-    require(is_small || !host_needs(graph, node),
-            "arithmetic on shapes may make at most ", max_known_size, " numbers");
+    require(is_small || !host_needs(graph, node), "arithmetic on shapes may make at most ", max_known_size, " numbers");
     entry = is_small ? Memory::Entry{std::move(key), outputs} : Memory::Entry();
     return outputs;
 }
@@ -172,9 +172,7 @@ void Run::count_iteration() {
     require(++iterations_ <= max_iterations, "a call's loops may go round at most ", max_iterations, " times");
 }
 
-const Value& Site::value(std::size_t i) const {
-    return has(i) ? run.values[node.inputs[i]] : run.nothing;
-}
+const Value& Site::value(std::size_t i) const { return has(i) ? run.values[node.inputs[i]] : run.nothing; }
 
 Tensor Site::operator[](std::size_t i) const { return run.placed(value(i), device); }
 

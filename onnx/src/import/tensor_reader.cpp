@@ -105,7 +105,8 @@ fs::path TensorReader::beside_model(const std::string& location) const {
         fail("its values are in another file, ", quote(location), ". Import the model from its path.");
     }
     const fs::path relative = fs::path(location).lexically_normal();
-    if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." && location.find('\0') == location.npos) {
+    if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
+        location.find('\0') == location.npos) {
         std::error_code error;
         const fs::path folder = fs::canonical(fs::absolute(model_, error).parent_path(), error);
         fs::path file = fs::canonical(folder / relative, error);

@@ -124,7 +124,8 @@ private:
                 continue;
             }
             // PyTorch stores weights that happen to be equal once, and names the others by Identity nodes.
-            if (const Variable& source = graph_.variables[node.inputs[0]]; graph_.from_pytorch && source.is_initializer) {
+            if (const Variable& source = graph_.variables[node.inputs[0]];
+                graph_.from_pytorch && source.is_initializer) {
                 Variable& twin = graph_.variables[node.outputs[0]];
                 twin = {twin.name, source.type, {}, copy_for(node, source.constant), true};
             } else {

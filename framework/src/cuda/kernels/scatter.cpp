@@ -151,16 +151,19 @@ void scatter(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     Lines<5> cells(cells_of(axis, values, results, index, order), length, 0);
     // Runs are this long on average, if every target is hit.
     cells.lanes = Lanes(std::min<Index>(ceil_div(length, 2 * results.shape()[axis]), 32), false);
-    const Offsets<4> steps{values.strides()[axis], results.strides()[axis], index.strides()[axis], order.strides()[axis]};
+    const Offsets<4> steps{values.strides()[axis], results.strides()[axis], index.strides()[axis],
+                           order.strides()[axis]};
     with_type(results.dtype(), [&]<class T>(T) {
         launch_teams(results.device(), cells.teams(),
                      CombineRuns<T>{cells, steps, elements<T>(values), elements<T>(results), elements<Index>(index),
-                                elements<Index>(order), results.shape()[axis], op, fault});
+                                    elements<Index>(order), results.shape()[axis], op, fault});
     });
 }
 
 }  // namespace
 
-void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault) { scatter(BinaryOp::add, how.axis, call, fault); }
+void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault) {
+    scatter(BinaryOp::add, how.axis, call, fault);
+}
 
 }  // namespace fluxnn::detail::cuda

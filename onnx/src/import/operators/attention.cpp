@@ -20,18 +20,21 @@ Tensor with_four_axes(In x) {
 bool fits_the_kernel(const Attention& given) {
     const Shape& queries = given.queries.shape();
     const Shape& keys = given.keys.shape();
-    if (queries.size() != 4 || keys.size() != 4 || given.values.rank() != 4 || with_length(keys, 2, queries[2]) != queries ||
-        with_length(given.values.shape(), 3, keys[3]) != keys || !is_floating(given.queries.dtype())) {
+    if (queries.size() != 4 || keys.size() != 4 || given.values.rank() != 4 ||
+        with_length(keys, 2, queries[2]) != queries || with_length(given.values.shape(), 3, keys[3]) != keys ||
+        !is_floating(given.queries.dtype())) {
         return false;
     }
     const auto broadcasts = [scores = with_length(queries, 3, keys[2])](In x) {
         return x.is_none() || std::ranges::equal(x.shape(), scores, [](Index a, Index b) { return a == 1 || a == b; });
     };
-    return broadcasts(given.bias) && broadcasts(given.mask) && (given.mask.is_none() || given.mask.dtype() == DType::boolean);
+    return broadcasts(given.bias) && broadcasts(given.mask) &&
+           (given.mask.is_none() || given.mask.dtype() == DType::boolean);
 }
 
 /// softmax(queries keysᵀ scale + bias) values by the kernel, over the scores that `mask` shows. None if it cannot.
-Tensor by_kernel(In queries, In keys, In values, double scale, In bias, In mask, bool causal = false, Index offset = 0) {
+Tensor by_kernel(In queries, In keys, In values, double scale, In bias, In mask, bool causal = false,
+                 Index offset = 0) {
     Attention given{};
     given.queries = with_four_axes(queries);
     given.keys = with_four_axes(keys);
@@ -55,7 +58,8 @@ Tensor by_kernel(In queries, In keys, In values, double scale, In bias, In mask,
 Tensor spelled_out(At at) {
     double scale = at.real("scale");
     const auto scaled = [&](std::size_t i) {
-        const std::optional<double> factor = at.has(3 + i) && at.rank(3 + i) <= at.rank(i) ? at.number(3 + i) : std::nullopt;
+        const std::optional<double> factor =
+            at.has(3 + i) && at.rank(3 + i) <= at.rank(i) ? at.number(3 + i) : std::nullopt;
         scale *= factor.value_or(1);
         return at.has(3 + i) && !factor ? at[i] * at[3 + i] : at[i];
     };
@@ -82,14 +86,17 @@ Tensor in_heads(At at, std::size_t input, std::string_view attribute) {
     if (x.rank() == 4) {
         return x;
     }
-    require<ShapeError>(x.rank() == 3 && at.integer(attribute) > 0, "expected 4 axes, or 3 and ", attribute, ", got shape ", x.shape());
+    require<ShapeError>(x.rank() == 3 && at.integer(attribute) > 0, "expected 4 axes, or 3 and ", attribute,
+                        ", got shape ", x.shape());
     const Index heads = at.integer(attribute);
     return permutedims(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), {0, 2, 1, 3});
 }
 
 /// Undoes that, for a result like the first input.
 Tensor like_first_input(At at, In y) {
-    return at.rank(0) == 4 ? y : reshape(permutedims(y, {0, 2, 1, 3}), {y.shape()[0], y.shape()[2], y.shape()[1] * y.shape()[3]});
+    return at.rank(0) == 4
+               ? y
+               : reshape(permutedims(y, {0, 2, 1, 3}), {y.shape()[0], y.shape()[2], y.shape()[1] * y.shape()[3]});
 }
 
 Tensors attention(At at) {
@@ -137,7 +144,8 @@ Tensors attention(At at) {
     stages.push_back(mask.is_none() ? biased : where(mask, biased, -infinity));
     stages.push_back(cap > 0 ? tanh(stages[1] / cap) * cap : stages[1]);
     stages.push_back(softmax(stages[2], {.axis = -1}));
-    return {like_first_input(at, matmul(stages[3], values)), all_keys, all_values, stages[at.integer("qk_matmul_output_mode")]};
+    return {like_first_input(at, matmul(stages[3], values)), all_keys, all_values,
+            stages[at.integer("qk_matmul_output_mode")]};
 }
 
 Tensor rotary_embedding(At at) {
@@ -149,7 +157,8 @@ Tensor rotary_embedding(At at) {
     const bool interleaved = at.flag("interleaved");
     const Tensor first = interleaved ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, width / 2);
     const Tensor second = interleaved ? slice(x, 3, 1, width, 2) : slice(x, 3, width / 2, width);
-    const Tensor pairs = stack({cosines * first - sines * second, sines * first + cosines * second}, interleaved ? 4 : 3);
+    const Tensor pairs =
+        stack({cosines * first - sines * second, sines * first + cosines * second}, interleaved ? 4 : 3);
     return like_first_input(at, cat({reshape(pairs, with_length(x.shape(), 3, width)), slice(x, 3, width)}, 3));
 }
 
@@ -162,7 +171,8 @@ Operators attention_operators() {
          "softmax_precision:int",
          attention},
         {" Attend", "data data data data? data? data? data?", "", spelled_out},
-        {"RotaryEmbedding", "data statistic statistic data?", "interleaved=0|1 num_heads=0 rotary_embedding_dim=0", rotary_embedding},
+        {"RotaryEmbedding", "data statistic statistic data?", "interleaved=0|1 num_heads=0 rotary_embedding_dim=0",
+         rotary_embedding},
     };
 }
 

@@ -17,7 +17,8 @@ Tensor rounded(const Tensor& x, int digits, int least_exponent, int end_exponent
     const Tensor exponent = clamp(floor(log(abs(wide)) / std::numbers::ln2), least_exponent, end_exponent);
     const Tensor unit = f64(f32(pow(2, exponent))) * std::ldexp(1, 1 - digits);
     const Tensor near = round(wide / unit) * unit;
-    const Tensor y = where(abs(wide) >= std::ldexp(1 - std::ldexp(1, -digits - 1), end_exponent), wide * infinity, near);
+    const Tensor y =
+        where(abs(wide) >= std::ldexp(1 - std::ldexp(1, -digits - 1), end_exponent), wide * infinity, near);
     return custom_gradient(cast(y, x.dtype()), {x}, [](const Tensor& dy) { return Tensors{dy}; });
 }
 
@@ -34,7 +35,8 @@ Tensor converted(At at, ElementType target) {
     if (type.kind == Kind::boolean) {
         return x.dtype() == dtype ? x : x != 0;
     }
-    if (x.dtype() == DType::boolean || type.bytes == 8 || target == ElementType::float32 || target == at.declared_type(0)) {
+    if (x.dtype() == DType::boolean || type.bytes == 8 || target == ElementType::float32 ||
+        target == at.declared_type(0)) {
         return cast(x, dtype);
     }
     if (is_floating(dtype)) {
@@ -66,7 +68,9 @@ Tensor spread(At at, const Tensor& given) {
 Tensor quantise(At at) {
     const auto asked = static_cast<ElementType>(at.integer("output_dtype"));
     const bool is_byte = !at.has(2) || at[2].dtype() == DType::uint8;
-    const ElementType target = asked != ElementType::unknown ? asked : is_byte ? ElementType::uint8 : at.declared_type(2);
+    const ElementType target = asked != ElementType::unknown ? asked
+                               : is_byte                     ? ElementType::uint8
+                                                             : at.declared_type(2);
     const StoredType type = stored_as(target);
     require(type.bytes <= 2 && !is_floating(natural_dtype(type)), "expected a result of 8 or 16 bits");
     const Tensor scale = spread(at, at[1]);
@@ -89,7 +93,8 @@ Operators cast_operators() {
         {"Cast", "data", "to:int! saturate:int round_mode:word",
          [](At at) { return converted(at, static_cast<ElementType>(at.integer("to"))); }},
         {"CastLike", "data like", "saturate:int round_mode:word", cast_like},
-        {"QuantizeLinear", "data data data?", "axis=1 block_size=0 output_dtype=0 precision=0|1 saturate:int", quantise},
+        {"QuantizeLinear", "data data data?", "axis=1 block_size=0 output_dtype=0 precision=0|1 saturate:int",
+         quantise},
         {"DequantizeLinear", "data data data?", "axis=1 block_size=0 output_dtype=0|1", dequantise},
     };
 }

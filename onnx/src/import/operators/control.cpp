@@ -70,7 +70,9 @@ Values scan(At at) {
     require(at.node.opset >= 9, "only that of opset 9 or later is supported");
     require(count > 0 && count <= std::ssize(at.node.inputs), "num_scan_inputs is ", count);
     const std::size_t states = at.node.inputs.size() - count;
-    const auto entry = [&](std::string_view name, std::size_t i) { return i < at.list(name).size() ? at.list(name)[i] : 0; };
+    const auto entry = [&](std::string_view name, std::size_t i) {
+        return i < at.list(name).size() ? at.list(name)[i] : 0;
+    };
     std::vector<Tensors> slices;
     for (Index i = 0; i < count; ++i) {
         slices.push_back(unstack(at[states + i], entry("scan_input_axes", i)));
@@ -141,7 +143,8 @@ Operators control_operators() {
         {"SequenceInsert", "data data host?", "", insert_in_sequence, always},
         {"SequenceAt", "data host", "",
          [](At at) { return sequence_in(at)[checked_axis("", at.integer(1), std::ssize(sequence_in(at)))]; }, always},
-        {"SequenceLength", "data", "", [](At at) { return Values{known_value(sequence_in(at).size(), DType::int64)}; }, always},
+        {"SequenceLength", "data", "", [](At at) { return Values{known_value(sequence_in(at).size(), DType::int64)}; },
+         always},
         {"ConcatFromSequence", "data", "axis:int! new_axis=0|1",
          [](At at) { return (at.flag("new_axis") ? stack : cat)(sequence_in(at), at.integer("axis")); }, always},
     };

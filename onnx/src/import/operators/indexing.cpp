@@ -27,7 +27,9 @@ Tensor flat_places(const Tensors& positions, const Shape& shape) {
 }
 
 /// 0, 1, ... along one axis of `like`.
-Tensor own_positions(In like, Index axis) { return along_axis(arange(like.shape()[axis], options_of(like)), axis, like); }
+Tensor own_positions(In like, Index axis) {
+    return along_axis(arange(like.shape()[axis], options_of(like)), axis, like);
+}
 
 Tensor gather_slices(At at) {
     const Index axis = at.axis();
@@ -87,7 +89,8 @@ Tensor scatter_nd(At at) {
 Tensor scatter_elements(At at) {
     const Tensor x = at[0];
     const Tensor indices = at[1];
-    require<ShapeError>(indices.rank() == x.rank(), "indices of shape ", indices.shape(), " do not fit shape ", x.shape());
+    require<ShapeError>(indices.rank() == x.rank(), "indices of shape ", indices.shape(), " do not fit shape ",
+                        x.shape());
     Tensors positions;
     for (Index axis = 0; axis < x.rank(); ++axis) {
         positions.push_back(axis == at.axis() ? indices : own_positions(indices, axis));
@@ -106,7 +109,8 @@ Tensor one_hot(At at) {
 
 Tensor reverse_sequences(At at) {
     const Tensor x = at[0];
-    require<ShapeError>(x.rank() >= 2 && at.integer("time_axis") != at.integer("batch_axis"), "expected a time axis and a batch axis");
+    require<ShapeError>(x.rank() >= 2 && at.integer("time_axis") != at.integer("batch_axis"),
+                        "expected a time axis and a batch axis");
     const Index time = at.integer("time_axis");
     const Tensor steps = along_axis(arange(x.shape()[time], at.options(DType::int64)), time, x);
     const Tensor lengths = along_axis(at[1], 1 - time, x);

@@ -26,7 +26,8 @@ Tensors batch_normalisation(At at) {
         const BatchNormalised y = batch_norm(x, at[1], at[2], at.real("epsilon"));
         return {y.output, at[3] * kept + y.mean * (1 - kept), at[4] * kept + y.variance * (1 - kept)};
     }
-    BatchNorm layer(x.shape()[1], {.affine = false, .track_stats = false, .eps = at.real("epsilon"), .momentum = 1 - kept});
+    BatchNorm layer(x.shape()[1],
+                    {.affine = false, .track_stats = false, .eps = at.real("epsilon"), .momentum = 1 - kept});
     layer.weight = at[1];
     layer.bias = at[2];
     // Only the model's own buffers may be written.
@@ -76,7 +77,8 @@ Tensor rms_normalisation(At at) {
 
 Tensor lp_normalisation(At at) {
     const Tensor x = at[0];
-    const Tensor norm = at.integer("p") == 1 ? sum(abs(x), at.axis(), keep) : norm_from_squares(sum(square(x), at.axis(), keep));
+    const Tensor norm =
+        at.integer("p") == 1 ? sum(abs(x), at.axis(), keep) : norm_from_squares(sum(square(x), at.axis(), keep));
     return x / where(norm == 0, 1, norm);
 }
 
@@ -121,7 +123,8 @@ Operators norm_operators() {
          [](At at) { return group_norm(at[0], at.shape(0)[1], at[1], at[2], {at.real("epsilon")}); }},
         {"GroupNormalization", "data data data", "epsilon=1e-5 num_groups:int! stash_type:int", group_normalisation},
         {"LayerNormalization", "data data data?", "axis=-1 epsilon=1e-5 stash_type:int", layer_normalisation},
-        {" Standardise", "data data? data?", "", [](At at) { return standardised(at, checked_axes("", at.list("axes"), at.rank(0))); }},
+        {" Standardise", "data data? data?", "",
+         [](At at) { return standardised(at, checked_axes("", at.list("axes"), at.rank(0))); }},
         {"RMSNormalization", "data data", "axis=-1 epsilon=1e-5 stash_type:int", rms_normalisation},
         {"LpNormalization", "data", "axis=-1 p=2|1", lp_normalisation},
         {"MeanVarianceNormalization", "data", "axes:ints epsilon=1e-9", mean_variance_normalisation},

@@ -11,7 +11,8 @@ using At = const Site&;
 Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 
 Tensor general_product(At at) {
-    require<ShapeError>(at.rank(0) == 2 && at.rank(1) == 2, "expected matrices, got shapes ", at.shape(0), " and ", at.shape(1));
+    require<ShapeError>(at.rank(0) == 2 && at.rank(1) == 2, "expected matrices, got shapes ", at.shape(0), " and ",
+                        at.shape(1));
     const Tensor a = at.flag("transA") ? transpose(at[0]) : at[0];
     const Tensor weight = at.flag("transB") ? at[1] : transpose(at[1]);
     const Tensor bias = at.has(2) && at.real("beta") != 0 ? times(at[2], at.real("beta")) : Tensor();
@@ -105,7 +106,8 @@ Tensor einsum(At at) {
         const Tensor x = at[terms.size()];
         const Index unnamed = labels.find("...") == std::string::npos ? 0 : x.rank() + 3 - std::ssize(labels);
         terms.push_back({x, written_out(labels, unnamed)});
-        require<ShapeError>(std::ssize(terms.back().labels) == x.rank(), quote(labels), " does not fit shape ", x.shape());
+        require<ShapeError>(std::ssize(terms.back().labels) == x.rank(), quote(labels), " does not fit shape ",
+                            x.shape());
         ellipsis = std::max(ellipsis, unnamed);
         all += terms.back().labels;
     }
@@ -122,7 +124,8 @@ Tensor einsum(At at) {
         y = contracted(y, terms[i], result + all.substr(used));
     }
     y.simplify(result);
-    require(std::ranges::is_permutation(y.labels, result), "the result ", quote(result), " has a label twice, or a new one");
+    require(std::ranges::is_permutation(y.labels, result), "the result ", quote(result),
+            " has a label twice, or a new one");
     return y.ordered(result);
 }
 

@@ -100,7 +100,9 @@ struct Pass {
             const Index time = given.reverse ? std::ssize(steps) - 1 - turn : turn;
             const auto [hidden, memory] = step(steps[time], last.hidden, last.memory);
             const auto while_running = [&](In value, const Operand& after) {
-                return given.lengths.is_none() || value.is_none() ? value : where(unsqueeze(given.lengths, 1) > time, value, after);
+                return given.lengths.is_none() || value.is_none()
+                           ? value
+                           : where(unsqueeze(given.lengths, 1) > time, value, after);
             };
             steps[time] = while_running(hidden, 0);
             last = {{}, while_running(hidden, last.hidden), while_running(memory, last.memory)};
@@ -166,7 +168,8 @@ Tensors recurrent(At at, const Cell& cell) {
         };
         Pass pass{at,
                   {cell.kind, linear(x, in_our_order(own(1)), bias(0)), in_our_order(own(2)), bias(1), state(5),
-                   cell.kind == CellKind::lstm ? state(6) : Tensor(), at[4], direction == 1 || at.word("direction") == "reverse"},
+                   cell.kind == CellKind::lstm ? state(6) : Tensor(), at[4],
+                   direction == 1 || at.word("direction") == "reverse"},
                   std::span(activations).subspan(direction * cell.activations.size(), cell.activations.size()),
                   at.has(7) ? chunk(own(7), 3) : Tensors()};
         const Recurred result = pass.run(cell);
@@ -190,10 +193,18 @@ Operators recurrent_operators() {
         "activation_alpha:reals activation_beta:reals activations:words clip:real hidden_size:int input_forget=0|1 "
         "direction=forward|reverse|bidirectional layout=0|1 linear_before_reset=0";
     return {
-        {"RNN", inputs, attributes, [](At at) { return recurrent(at, {CellKind::tanh, {0}, {"tanh"}}); }},
-        {"GRU", inputs, attributes, [](At at) { return recurrent(at, {CellKind::gru, {1, 0, 2}, {"sigmoid", "tanh"}}); }},
+        {"RNN", inputs, attributes,
+         [](At at) {
+             return recurrent(at, {CellKind::tanh, {0}, {"tanh"}});
+         }},
+        {"GRU", inputs, attributes,
+         [](At at) {
+             return recurrent(at, {CellKind::gru, {1, 0, 2}, {"sigmoid", "tanh"}});
+         }},
         {"LSTM", "data weight weight weight? data? data? data? weight?", attributes,
-         [](At at) { return recurrent(at, {CellKind::lstm, {0, 2, 3, 1}, {"sigmoid", "tanh", "tanh"}}); }},
+         [](At at) {
+             return recurrent(at, {CellKind::lstm, {0, 2, 3, 1}, {"sigmoid", "tanh", "tanh"}});
+         }},
     };
 }
 

@@ -138,7 +138,8 @@ Operators reduction_operators() {
         {"Softmax", "data", "axis:int", [](At at) { return over_classes(at, at[0], softmax); }},
         {"LogSoftmax", "data", "axis:int", [](At at) { return over_classes(at, at[0], logsoftmax); }},
         {"Hardmax", "data", "axis:int", [](At at) { return over_classes(at, at[0], hardmax); }},
-        {"NegativeLogLikelihoodLoss", "data data statistic?", losses, [](At at) { return negative_log_likelihood(at, at[0]); }},
+        {"NegativeLogLikelihoodLoss", "data data statistic?", losses,
+         [](At at) { return negative_log_likelihood(at, at[0]); }},
         {"SoftmaxCrossEntropyLoss", "data data statistic?", losses, cross_entropy},
     };
 }

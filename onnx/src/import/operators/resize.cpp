@@ -44,8 +44,8 @@ double source_of(At at, const Axis& axis, double i) {
         const double span = (axis.end - axis.start) * last;
         return axis.start * last + (length != 1 ? i * span / (length - 1) : mode == "align_corners" ? 0 : span / 2);
     }
-    return mode == "asymmetric"                                 ? i * axis.original / axis.resized
-           : mode == "tf_half_pixel_for_nn"                     ? centre
+    return mode == "asymmetric"                               ? i * axis.original / axis.resized
+           : mode == "tf_half_pixel_for_nn"                   ? centre
            : mode == "pytorch_half_pixel" && axis.output == 1 ? 0
            : mode == "half_pixel_symmetric" ? centre - 0.5 + axis.input / 2.0 * (1 - axis.output / length)
                                             : centre - 0.5;
@@ -106,7 +106,9 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
         term = is_nearest ? term : term * at.table(along, weights[tap], x.dtype());
         y = y.is_none() ? term : y + term;
     }
-    return transformation(at) == "tf_crop_and_resize" ? where(at.table(along, outside) == 1, at.real("extrapolation_value"), y) : y;
+    return transformation(at) == "tf_crop_and_resize"
+               ? where(at.table(along, outside) == 1, at.real("extrapolation_value"), y)
+               : y;
 }
 
 std::vector<Axis> axes_of(At at) {
@@ -129,7 +131,8 @@ std::vector<Axis> axes_of(At at) {
         }
     }
     const std::string& policy = at.word("keep_aspect_ratio_policy");
-    const Axis common = policy == "not_larger" ? std::ranges::min(axes, {}, &Axis::scale) : std::ranges::max(axes, {}, &Axis::scale);
+    const Axis common =
+        policy == "not_larger" ? std::ranges::min(axes, {}, &Axis::scale) : std::ranges::max(axes, {}, &Axis::scale);
     for (Axis& axis : axes) {
         double length = sizes.empty() ? std::floor(static_cast<float>(axis.input * axis.resized)) : axis.resized;
         if (!sizes.empty() && policy != "stretch") {
@@ -163,11 +166,14 @@ Tensor resize(At at) {
 Tensor sample_grid(At at) {
     const std::string& mode = at.word("mode");
     const std::string& padding = at.word("padding_mode");
-    return grid_sample(
-        at[0], at[1],
-        {mode == "nearest" ? Interpolation::nearest : mode.ends_with("cubic") ? Interpolation::cubic : Interpolation::linear,
-         padding == "zeros" ? GridPadding::zeros : padding == "border" ? GridPadding::border : GridPadding::reflection,
-         at.flag("align_corners")});
+    return grid_sample(at[0], at[1],
+                       {mode == "nearest"         ? Interpolation::nearest
+                        : mode.ends_with("cubic") ? Interpolation::cubic
+                                                  : Interpolation::linear,
+                        padding == "zeros"    ? GridPadding::zeros
+                        : padding == "border" ? GridPadding::border
+                                              : GridPadding::reflection,
+                        at.flag("align_corners")});
 }
 
 }  // namespace
@@ -183,7 +189,8 @@ Operators resize_operators() {
         {"Resize", "data host? host? host?", resizing, resize},
         {"Upsample", "data host?", resizing, resize},
         {"GridSample", "data data",
-         "align_corners=0|1 mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|reflection", sample_grid},
+         "align_corners=0|1 mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|reflection",
+         sample_grid},
         {"AffineGrid", "data host", "align_corners=0|1",
          [](At at) { return affine_grid(at[0], at.integers(1), {at.flag("align_corners")}); }},
     };

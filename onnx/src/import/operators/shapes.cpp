@@ -24,7 +24,8 @@ TensorOptions asked_options(At at) {
 Tensor shape_of(At at) {
     const Index rank = at.rank(0);
     const Index first = clamped(at.integer("start"), rank, 0, rank);
-    const Shape lengths = part_of(at.shape(0), first, at.has("end") ? clamped(at.integer("end"), rank, first, rank) : rank);
+    const Shape lengths =
+        part_of(at.shape(0), first, at.has("end") ? clamped(at.integer("end"), rank, first, rank) : rank);
     return tensor<Index>({lengths.size()}, lengths);
 }
 
@@ -131,7 +132,8 @@ Tensors split(At at) {
 Tensor padded(At at) {
     const Integers pads = at.integers(1, "pads");
     const Ints axes = at.has(3) ? checked_axes("", at.integers(3), at.rank(0)) : axes_from(0, at.rank(0));
-    require(std::ssize(pads) == 2 * axes.size(), "expected two pads for each of ", axes.size(), " axes, got ", pads.size());
+    require(std::ssize(pads) == 2 * axes.size(), "expected two pads for each of ", axes.size(), " axes, got ",
+            pads.size());
     Ints widths = Ints::filled(2 * at.rank(0), 0);
     for (Index i = 0; i < axes.size(); ++i) {
         widths[2 * axes[i]] = pads[i];
@@ -142,7 +144,10 @@ Tensor padded(At at) {
         const bool has_value = at.has(2) && at.value(2).tensor.size() > 0;
         return pad(at[0], widths, {.value = {has_value ? at.scalar(2) : Scalar(at.real("value"))}});
     }
-    return pad(at[0], widths, {.mode = mode == "edge" ? PadMode::edge : mode == "wrap" ? PadMode::wrap : PadMode::reflect});
+    return pad(at[0], widths,
+               {.mode = mode == "edge"   ? PadMode::edge
+                        : mode == "wrap" ? PadMode::wrap
+                                         : PadMode::reflect});
 }
 
 /// Moves blocks of cells between the channels and the space of an image.
@@ -150,7 +155,8 @@ template <bool to_space>
 Tensor reblocked(At at) {
     const Shape& shape = at.shape(0);
     const Index block = at.integer("blocksize");
-    require<ShapeError>(shape.size() == 4 && block > 0, "expected (N, C, H, W) and a positive blocksize, got shape ", shape);
+    require<ShapeError>(shape.size() == 4 && block > 0, "expected (N, C, H, W) and a positive blocksize, got shape ",
+                        shape);
     const Index cells = element_count({block, block});
     const bool depth_first = at.word("mode") == "DCR";
     if (to_space) {
@@ -189,8 +195,8 @@ Operators shape_operators() {
         {"EyeLike", "like", "dtype:int k=0", eye_like, lazily},
         {"RandomNormal", "", "dtype=1 mean=0.0 scale=1.0 shape:ints!",
          [](At at) { return random_normal(at, at.list("shape")); }, Placement::device},
-        {"RandomNormalLike", "like", "dtype:int mean=0.0 scale=1.0", [](At at) { return random_normal(at, at.shape(0)); },
-         Placement::device},
+        {"RandomNormalLike", "like", "dtype:int mean=0.0 scale=1.0",
+         [](At at) { return random_normal(at, at.shape(0)); }, Placement::device},
         {"Expand", "data host", "",
          [](At at) { return broadcast_to(at[0], broadcast_shape("", at.shape(0), at.integers(1))); }, lazily},
         {"Tile", "data host", "", [](At at) { return repeat(at[0], at.integers(1)); }, lazily},

@@ -81,8 +81,8 @@ Window pool_window_of(At at) {
     const Ints kernel = at.list("kernel_shape");
     const Index rank = kernel.size();
     // ONNX's formulas for auto_pad give the same lengths with ceil_mode as without.
-    return pool_window("", kernel, list_or(at, "strides", rank, 1), padding_of(at, rank), list_or(at, "dilations", rank, 1),
-                       at.flag("ceil_mode") && at.word("auto_pad") == "NOTSET");
+    return pool_window("", kernel, list_or(at, "strides", rank, 1), padding_of(at, rank),
+                       list_or(at, "dilations", rank, 1), at.flag("ceil_mode") && at.word("auto_pad") == "NOTSET");
 }
 
 /// The place in `x` of the first largest cell of each window. That is where the pool's gradient goes, but windows may
@@ -105,7 +105,8 @@ Tensor places_of_maxima(At at, In x, In maxima, const Window& window) {
             for (Index output = 0; output < along.output; ++output) {
                 // A tap in the padding stands for the nearest real one.
                 const Cells real = along.cells(output);
-                cells.push_back(real.first + std::clamp<Index>(rest % along.kernel - real.first_tap, 0, real.count - 1) * real.step);
+                cells.push_back(real.first +
+                                std::clamp<Index>(rest % along.kernel - real.first_tap, 0, real.count - 1) * real.step);
             }
             const Tensor positions = at.table({along.output}, cells);
             values = take(values, axis + 2, positions);
@@ -152,7 +153,8 @@ Tensor lp_pool(At at) {
         Ints widths;
         for (const AxisGeometry& axis : std::span(geometry.axes).first(geometry.rank)) {
             widths.push_back(axis.before);
-            widths.push_back(std::max<Index>((axis.output - 1) * axis.stride + axis.span() - axis.before - axis.input, 0));
+            widths.push_back(
+                std::max<Index>((axis.output - 1) * axis.stride + axis.span() - axis.before - axis.input, 0));
         }
         const Window unpadded("", window.kernel(), window.stride(), 0, window.dilation());
         return meanpool(pad_from(powers, 2, widths, {}), unpadded, true) * geometry.taps();
@@ -167,7 +169,8 @@ Ints spatial_axes(In x) {
 template <Tensor (*pool)(In, const Extents&), Tensor (*reduce)(In, const Ints&, ReduceOptions)>
 Tensor global_pool(In x) {
     const Ints axes = spatial_axes(x);
-    return axes.empty() || axes.size() > max_spatial_rank ? reduce(x, axes, keep) : pool(x, Ints::filled(axes.size(), 1));
+    return axes.empty() || axes.size() > max_spatial_rank ? reduce(x, axes, keep)
+                                                          : pool(x, Ints::filled(axes.size(), 1));
 }
 
 Tensor columns_to_image(At at) {
@@ -193,7 +196,8 @@ Operators window_operators() {
         {"LpPool", "data", FLUXNN_POOL "p=2", lp_pool},
         {"GlobalMaxPool", global_pool<adaptive_maxpool, max>},
         {"GlobalAveragePool", global_pool<adaptive_meanpool, mean>},
-        {"GlobalLpPool", "data", "p=2", [](At at) { return pooled_norm(at, [](In x) { return sum(x, spatial_axes(x), keep); }); }},
+        {"GlobalLpPool", "data", "p=2",
+         [](At at) { return pooled_norm(at, [](In x) { return sum(x, spatial_axes(x), keep); }); }},
         {"MaxUnpool", "data data host?", "kernel_shape:ints! pads:ints strides:ints", max_unpool},
         {"Col2Im", "data host host", "dilations:ints pads:ints strides:ints", columns_to_image},
     };
