@@ -14,9 +14,11 @@ using namespace detail;
 
 namespace {
 
+/// Three axes are refused, or one image (C, H, W) would pass for a batch, and each colour would go its own way.
 void check_batch(std::string_view caller, const Tensor& images) {
-    if (images.rank() < 3) {
-        throw ShapeError(caller, text("expected a batch (N, C, spatial...), got shape ", images.shape()));
+    if (images.rank() < 4) {
+        throw ShapeError(caller, text("expected a batch (N, C, H, W), got shape ", images.shape(),
+                                      ". For one image use unsqueeze(x, 0), and for signals unsqueeze(x, 2)."));
     }
 }
 
@@ -66,6 +68,7 @@ Tensor random_flip(const Tensor& images, const RandomFlipOptions& options) {
 }
 
 Tensor random_rotation(const Tensor& images, double limit, const RandomRotationOptions& options) {
+    check_batch("random_rotation", images);
     check_spatial_rank("random_rotation", images.shape(), 2);
     check_not_negative("random_rotation", "the limit", limit);
     const Tensor angles = (2 * one_each(RandomUse::rotation, images, options.rng) - 1) * limit;

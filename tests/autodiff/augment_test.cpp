@@ -115,6 +115,7 @@ BOOST_AUTO_TEST_CASE(bad_input_is_refused_by_name) {
     REFUSES(ShapeError, random_crop(x, 6, {.pad = 1}), "random_crop: a window of (6, 6) does not fit");
     REFUSES(ArgumentError, random_crop(x, {1, 1, 1}), "random_crop: size takes one integer");
     REFUSES(ShapeError, random_flip(flatten(x)), "random_flip: expected a batch");
+    REFUSES(ShapeError, random_crop(selectdim(x, 0, 0), 2), "For one image use unsqueeze(x, 0)");
     REFUSES(ArgumentError, random_flip(x, {.axis = -4}), "axis 0 is the batch");
     REFUSES(ArgumentError, random_flip(x, {.p = 2}), "p must be between 0 and 1");
     REFUSES(ArgumentError, random_rotation(x, -1), "random_rotation: the limit");

@@ -1,5 +1,5 @@
-// Random changes to a batch of images (N, C, spatial...), different for each image. They draw on the images' device and
-// read no values, so a TrainStep's loss may call them. Unlike dropout, they act in any mode.
+// Random changes to a batch of images (N, C, H, W) or volumes, different for each image. They draw on the images'
+// device and read no values, so a TrainStep's loss may call them. Unlike dropout, they act in any mode.
 #pragma once
 
 #include <fluxnn/random.hpp>
@@ -13,7 +13,7 @@ struct RandomCropOptions {
     Rng rng{};
 };
 
-/// Cuts a window from a random place in each image. `size` is one length, or one for each spatial axis.
+/// Cuts a window from a random place in each image of (N, C, H, W). `size` is one length, or one for each spatial axis.
 ///
 ///     random_crop(images, 32, {.pad = 4})  // shifts a 32 x 32 image by up to 4 cells each way
 Tensor random_crop(const Tensor& images, const Ints& size, const RandomCropOptions& options = {});
@@ -24,7 +24,7 @@ struct RandomFlipOptions {
     Rng rng{};
 };
 
-/// Mirrors each image with probability `p`.
+/// Mirrors each image of a batch (N, C, H, W) with probability `p`.
 Tensor random_flip(const Tensor& images, const RandomFlipOptions& options = {});
 
 struct RandomRotationOptions {

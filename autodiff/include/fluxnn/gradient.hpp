@@ -58,6 +58,22 @@ const Tensor& differentiated_part(const Value& value) {
     }
 }
 
+/// Whether `Loss` takes these arguments. If not, compiling stops with a sentence that says why.
+template <class Loss, class... Arguments>
+consteval bool check_arguments_of() {
+    if constexpr (std::is_invocable_v<Loss&, const Arguments&...>) {
+        return true;
+    } else {
+        constexpr bool lacks_const = std::is_invocable_v<Loss&, Arguments&...>;
+        static_assert(!lacks_const,
+                      "a loss takes its model and tensors by const reference, as in (const Chain& m, const Tensor& x)");
+        static_assert(lacks_const,
+                      "a loss takes the model, by its own type, and then as many tensors as each step or batch has, or "
+                      "as follow the model in the call to gradient");
+        return false;
+    }
+}
+
 /// While one lives, the calling thread records nothing.
 class PauseRecording {
 public:
@@ -74,18 +90,26 @@ private:
 
 /// Calls `f(targets...)` and returns its value with the gradients. Targets are tensors or models. The value is one
 /// number, or a tuple whose first element is differentiated. Calls nest.
+///
+///     const auto [loss, grads] = withgradient([&](const Chain& m) { return mse(m(x), y); }, model);
 template <class F, class... Targets>
 auto withgradient(F&& f, const Targets&... targets) {
-    std::vector<Tensor> tensors;
-    (detail::add_targets(tensors, targets), ...);
-    using Value = std::decay_t<decltype(f(targets...))>;
-    std::optional<Value> value;
-    Gradients grads =
-        detail::differentiate(tensors, [&] { return detail::differentiated_part(value.emplace(f(targets...))); });
-    return ValueAndGradients<Value>{std::move(*value), std::move(grads)};
+    if constexpr (detail::check_arguments_of<F, Targets...>()) {
+        std::vector<Tensor> tensors;
+        (detail::add_targets(tensors, targets), ...);
+        using Value = std::decay_t<decltype(f(targets...))>;
+        std::optional<Value> value;
+        Gradients grads =
+            detail::differentiate(tensors, [&] { return detail::differentiated_part(value.emplace(f(targets...))); });
+        return ValueAndGradients<Value>{std::move(*value), std::move(grads)};
+    } else {
+        return ValueAndGradients<Tensor>{};
+    }
 }
 
-/// Like `withgradient`, without the value.
+/// The gradients of the one number `f(targets...)`. Targets are tensors or models. Calls nest.
+///
+///     const Tensor slope = gradient([](const Tensor& v) { return sum(square(v)); }, x)[x];
 template <class F, class... Targets>
 Gradients gradient(F&& f, const Targets&... targets) {
     return withgradient(f, targets...).grads;

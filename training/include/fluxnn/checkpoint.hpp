@@ -68,6 +68,7 @@ Loaded load(const std::filesystem::path& path, AnyModel model, const OptimiserSt
 
 /// `load` from a file's bytes, which are not needed afterwards.
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const LoadOptions& options = {});
+/// `load` of a model with its optimisers' states, from a file's bytes.
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const OptimiserStates& states);
 
 /// `load` from tensors by name, as after joining or transposing some of a file's. It is all or nothing: an

@@ -81,14 +81,14 @@ private:
 /// A Dataset of `function(parts...)` for each observation of `data`, computed when it is asked for. A function that
 /// draws random numbers takes a `const Rng&` last, which a DataLoader supplies.
 ///
-///     const auto noisy = mapobs(
-///         [](const Tensor& x, const Tensor& y, const Rng& rng) { return std::tuple{x + randn({4}, {.rng = rng}), y};
-///         }, std::tuple{inputs, classes});
+///     const auto shift = [](const Tensor& x, const Rng& rng) { return x + randn({}, {.rng = rng}); };
+///     const DataLoader batches(mapobs(shift, inputs), {.batchsize = 32});
 template <class F, Dataset Data>
 Mapped<F, Data> mapobs(F function, Data data) {
     return {std::move(function), std::move(data)};
 }
 
+/// A Dataset of `function(parts...)` for each row of tensors in memory, computed when it is asked for.
 template <class F, InMemoryData Data>
 Mapped<F, detail::Rows<Data>> mapobs(F function, const Data& data) {
     return {std::move(function), {detail::to_parts(data)}};

@@ -38,8 +38,13 @@ Tensor as_part(const T& value) {
         return full({}, value, {.dtype = std::is_floating_point_v<T> ? DType::float32 : dtype_of<ElementFor<T>>});
     } else if constexpr (ArrayExpression<T>) {
         return evaluated(value);
-    } else {
+    } else if constexpr (std::convertible_to<const T&, Tensor>) {
         return value;
+    } else {
+        static_assert(std::convertible_to<const T&, Tensor>,
+                      "data is made of tensors, xtensor arrays and numbers: for sequences of different lengths, list "
+                      "the observations, as in std::vector<std::tuple<Padded, int>>");
+        return {};
     }
 }
 

@@ -103,11 +103,13 @@ Folds<Data> kfolds(Data data, Integer k = 5, const FoldOptions& options = {}) {
 /// has one value for each observation. Returns the new data and its classes.
 ///
 ///     const auto [more_x, more_y] = oversample(x, y);
-template <class Data, std::derived_from<Tensor> Classes>
+template <class Data, class Classes>
+    requires std::derived_from<Classes, Tensor> || detail::ArrayExpression<Classes>
 auto oversample(Data data, const Classes& classes, const OversampleOptions& options = {}) {
     const detail::Supply<Data> supply("oversample", std::move(data));
-    const detail::Indices rows = detail::oversampled_indices(supply.size(), classes, options);
-    return std::pair{supply.take(rows), detail::take_parts({classes}, rows).front()};
+    const Tensor labels = detail::as_part(classes);
+    const detail::Indices rows = detail::oversampled_indices(supply.size(), labels, options);
+    return std::pair{supply.take(rows), detail::take_parts({labels}, rows).front()};
 }
 
 /// Balances data in memory whose last part holds the classes, and returns it in the same form.

@@ -33,15 +33,10 @@ consteval bool check_loss() {
     constexpr bool takes_tensors = (std::derived_from<Inputs, Tensor> && ...);
     static_assert(takes_tensors,
                   "a step takes only tensors: pass a number as full({}, number), or capture it by reference");
-    if constexpr (takes_tensors && !std::is_invocable_v<Loss&, const M&, const Inputs&...>) {
-        constexpr bool lacks_const = std::is_invocable_v<Loss&, M&, Inputs&...>;
-        static_assert(!lacks_const,
-                      "a loss takes its model and tensors by const reference, as in (const Chain& m, const Tensor& x)");
-        static_assert(lacks_const,
-                      "a loss takes the model, by its own type, and then as many tensors as each step or batch has");
-        return false;
+    if constexpr (takes_tensors) {
+        return check_arguments_of<Loss, M, Inputs...>();
     } else {
-        return takes_tensors;
+        return false;
     }
 }
 
