@@ -76,7 +76,7 @@ Operators elementwise_operators() {
             {"Sign", sign}, {"Sin", sin}, {"Sinh", sinh}, {"Sqrt", sqrt}, {"Tan", tan},
 
             {"Add", "data data", "", folded < operator+> },
-             {"Sub", "data data", "", folded < operator->},
+             {"Sub", "data data", "", folded < operator-> },
               {"Mul", "data data", "", folded < operator*> }, {"Div", "data data", "", divide},
                {"Mod", "data data", "fmod=0|1",
                 [](At at) { return at.flag("fmod") ? fmod(at[0], at[1]) : remainder(at[0], at[1]); }},
