@@ -1,51 +1,89 @@
-// Times one model at batch 1, and leaves FOLDER/model.onnx, input.npy and output.npy for inference.py.
+// Times a Predictor on the files that inference.py leaves in a folder, and checks its first output.
+#include <fluxnn/fluxnn.hpp>
 #include <fluxnn/onnx.hpp>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "../examples/resnet18/resnet.hpp"
 #include "timing.hpp"
-#include "workloads.hpp"
 
 using namespace fluxnn;
 
 namespace {
 
-void run(const std::string& name, const std::filesystem::path& folder, double seconds) {
-    seed(1);
-    const bench::Workload workload = name == "resnet18" ? bench::Workload{resnet::resnet18(), {1, 3, 224, 224}}
-                                                        : bench::make_workload(name + ":batch=1");
-    const Tensor x = randn(workload.input);
-    const Tensor y = workload.model(x);
-    export_onnx(folder / "model.onnx", workload.model, workload.input);
-    write_npy(folder / "input.npy", x);
-    write_npy(folder / "output.npy", y);
+struct Settings {
+    std::filesystem::path model;
+    std::filesystem::path folder;
+    int threads = 1;
+    double seconds = 1;
+    bool profile = false;
+};
 
-    // From the caller's memory to the caller's memory, as in an application.
-    const std::vector<float> input = x.to_vector<float>();
-    std::vector<float> output(y.size());
-    const auto infer = [&] { workload.model(borrow(input.data(), workload.input)).copy_to(output); };
-    std::cout << "{\"ms\": " << bench::median_ms(infer, seconds) << "}\n";
+/// The application's own memory for a tensor of either type.
+struct Array {
+    std::vector<float> reals;
+    std::vector<std::int64_t> integers;
+
+    explicit Array(const Tensor& x) : reals(x.to_vector<float>()) {
+        if (x.dtype() == DType::int64) {
+            integers = x.to_vector<std::int64_t>();
+        }
+    }
+    template <class Numbers>
+    Numbers as() {
+        return integers.empty() ? Numbers(reals) : Numbers(integers);
+    }
+};
+
+/// False if the output is wrong.
+bool run(const Settings& settings) {
+    const OnnxModel model = import_onnx(settings.model);
+    Tensors inputs;
+    std::vector<Shape> shapes;
+    PredictorOptions options{.threads = settings.threads};
+    for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+        inputs.push_back(read_npy(settings.folder / ("input_" + std::to_string(i) + ".npy")));
+        shapes.push_back(inputs.back().shape());
+        options.dtypes.push_back(inputs.back().dtype());
+    }
+    Predictor predict(model, shapes, options);
+    const Tensors outputs = predict.apply(inputs);
+
+    std::vector<Array> sources(inputs.begin(), inputs.end());
+    std::vector<Array> targets(outputs.begin(), outputs.end());
+    std::vector<Predictor::Input> given;
+    std::vector<Predictor::Output> wanted;
+    std::ranges::transform(sources, std::back_inserter(given), &Array::as<Predictor::Input>);
+    std::ranges::transform(targets, std::back_inserter(wanted), &Array::as<Predictor::Output>);
+    const auto call = [&] { predict(std::span(std::as_const(given)), std::span(std::as_const(wanted))); };
+    std::cout << "{\"ms\": " << bench::median_ms(call, settings.seconds) << "}\n";
+
+    if (settings.profile) {
+        const Profiler profiler;
+        bench::median_ms([&] { predict.apply(inputs); }, settings.seconds);
+        std::cout << profiler << '\n';
+    }
+    return max(abs(outputs[0] - read_npy(settings.folder / "output.npy"))).item<double>() <= 1e-4;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    std::string name;
-    std::string folder;
-    double seconds = 1;
-    CLI::App app("Times inference at batch 1 on OMP_NUM_THREADS threads, and exports the model.");
-    app.add_option("model", name, "resnet18, or a workload such as tiny or convnet")->required();
-    app.add_option("folder", folder, "Where to write the model, its input and its output")
-        ->required()
-        ->check(CLI::ExistingDirectory);
-    app.add_option("--seconds", seconds, "How long to measure")->check(CLI::Range(0.01, 600.0));
+    Settings settings;
+    CLI::App app("Times a Predictor on an ONNX file.");
+    app.add_option("model", settings.model, "An .onnx file")->required();
+    app.add_option("folder", settings.folder, "Has input_0.npy and so on, and output.npy")->required();
+    app.add_option("--threads", settings.threads);
+    app.add_option("--seconds", settings.seconds, "How long to measure")->check(CLI::Range(0.01, 600.0));
+    app.add_flag("--profile", settings.profile, "Also print the time of each kernel");
     CLI11_PARSE(app, argc, argv);
     try {
-        run(name, folder, seconds);
+        if (run(settings)) {
+            return 0;
+        }
+        std::cerr << "error: the output differs from output.npy\n";
     } catch (const Error& error) {
         std::cerr << "error: " << error.what() << '\n';
-        return 1;
     }
+    return 1;
 }

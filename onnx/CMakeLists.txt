@@ -46,7 +46,7 @@ if(FLUXNN_BUILD_BENCHMARKS)
     fluxnn_add_program(bench_inference ${PROJECT_SOURCE_DIR}/benchmarks/inference.cpp)
     set_target_properties(bench_inference PROPERTIES
         OUTPUT_NAME inference RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
-    target_link_libraries(bench_inference PRIVATE fluxnn::onnx bench_workloads CLI11::CLI11)
+    target_link_libraries(bench_inference PRIVATE fluxnn::onnx CLI11::CLI11)
 endif()
 if(FLUXNN_BUILD_TESTS)
     add_subdirectory(tests)

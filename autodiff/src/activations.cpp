@@ -21,12 +21,17 @@ Tensor exponential_unit(const char* name, In given, double alpha, double rate, d
     });
 }
 
-/// x gate(x), for a gate that is 0 below -limit and 1 above the limit. Infinities meet neither the gate nor its 0.
-template <class Gate>
-Tensor gated(const char* name, In given, double limit, Gate gate) {
-    return real_function(name, given, [=](In x) {
-        const Tensor raised = where(x <= -limit, -limit, x);
-        return raised * gate(where(raised >= limit, limit, raised));
+/// x gate(x), for a smooth gate that is 0 below -limit and 1 above the limit. `slope` is that of the product.
+/// Infinities never meet a 0.
+template <class Gate, class Slope>
+Tensor gated(const char* name, In given, double limit, Gate gate, Slope slope) {
+    const auto value = [=](In x) {
+        const Tensor raised = maximum(x, -limit);
+        return raised * gate(raised);
+    };
+    return with_own_slope(name, given, value, [=](In x) {
+        const Tensor z = minimum(maximum(x, -limit), limit);
+        return slope(z, gate(z));
     });
 }
 
@@ -84,7 +89,9 @@ Tensor softplus(const Tensor& x) {
 }
 
 Tensor mish(const Tensor& x) {
-    return gated("mish", x, exp_limit, [](In z) { return tanh(softplus(z)); });
+    const auto slope = [](In z, In gate) { return gate + z * (1 - square(gate)) * sigmoid(z); };
+    return gated(
+        "mish", x, exp_limit, [](In z) { return tanh(softplus(z)); }, slope);
 }
 
 Tensor logcosh(const Tensor& x) {
@@ -107,11 +114,16 @@ Tensor hardsigmoid(const Tensor& x) {
 }
 
 Tensor swish(const Tensor& x) {
-    return gated("swish", x, exp_limit, [](In z) { return sigmoid(z); });
+    const auto slope = [](In z, In gate) { return gate * ((1 - gate) * z + 1); };
+    return gated(
+        "swish", x, exp_limit, [](In z) { return sigmoid(z); }, slope);
 }
 
 Tensor hardswish(const Tensor& x) {
-    return gated("hardswish", x, 3, [](In z) { return (z + 3) / 6; });
+    return real_function("hardswish", x, [](In v) {
+        const Tensor raised = where(v <= -3, -3, v);
+        return raised * ((where(raised >= 3, 3, raised) + 3) / 6);
+    });
 }
 
 Tensor hardtanh(const Tensor& x) {
@@ -153,11 +165,16 @@ Tensor softshrink(const Tensor& x, double lambda) {
 Tensor gelu(const Tensor& x) {
     // (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its precision on the negative side.
     constexpr double rate = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return gated("gelu", x, 30, [](In z) { return sigmoid(z * (rate + rate * 0.044715 * square(z))); });
+    constexpr double bend = rate * 0.044715;
+    const auto gate = [](In z) { return sigmoid(z * (rate + bend * square(z))); };
+    return gated("gelu", x, 30, gate,
+                 [](In z, In open) { return open * ((rate + 3 * bend * square(z)) * z * (1 - open) + 1); });
 }
 
 Tensor gelu_erf(const Tensor& x) {
-    return gated("gelu_erf", x, 40, [](In z) { return erfc(z * (-1 / std::numbers::sqrt2)) * 0.5; });
+    constexpr double peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    const auto gate = [](In z) { return erfc(z * (-1 / std::numbers::sqrt2)) * 0.5; };
+    return gated("gelu_erf", x, 40, gate, [](In z, In open) { return open + exp(square(z) * -0.5) * peak * z; });
 }
 
 Tensor glu(const Tensor& x) { return glu(x, -1); }

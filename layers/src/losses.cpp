@@ -200,7 +200,10 @@ Tensor binarycrossentropy(const Tensor& p, const Tensor& y, const LogLossOptions
 
 Tensor logitbinarycrossentropy(const Tensor& logits, const Tensor& y, LossOptions options) {
     return element_loss("logitbinarycrossentropy", logits, y, options.agg, [](In got, In want) {
-        return weighted(want, softplus(-got)) + weighted(1 - want, softplus(got));
+        // Turned so that the logit is not positive, one softplus serves both labels and nothing cancels.
+        const Tensor positive = got > 0;
+        const Tensor turned = where(positive, -got, got);
+        return softplus(turned) + weighted(where(positive, 1 - want, want), -turned);
     });
 }
 

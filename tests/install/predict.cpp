@@ -23,6 +23,6 @@ int main() {
     const Chain model = new_model();
     load("model.safetensors", model);
     const Tensor x = randn({1, 1, 32});
-    const Chain& predict = model;
+    Predictor predict(model, x.shape());
     return max(abs(predict(x) - saved(x))).item<float>() < 1e-5 ? 0 : 1;
 }

@@ -86,7 +86,7 @@ HWY_INLINE Vector tail_of(Vector x) {
     const Vector lost = hn::MulAdd(hn::Sub(a, high), hn::Add(a, high), hn::MulSub(high, high, square));
     const Vector ratio = hn::Div(polynomial(hn::Div(hn::Sub(a, splat(3)), hn::Add(a, splat(3))), erfc_tail),
                                  hn::MulAdd(a, splat(2), splat(1)));
-    return hn::Mul(hn::Exp(Tag(), hn::Max(hn::Neg(square), splat(-800))), hn::NegMulAdd(ratio, lost, ratio));
+    return hn::Mul(exp_of(hn::Neg(square)), hn::NegMulAdd(ratio, lost, ratio));
 }
 
 HWY_INLINE Vector erf_of(Vector x) {
@@ -166,8 +166,8 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
         case UnaryOp::atan: return map<atan_of>(to, from, count);
         case UnaryOp::erf: return map<erf_of>(to, from, count);
         case UnaryOp::erfc: return map<erfc_of>(to, from, count);
-        case UnaryOp::tanh: return map<tanh_of>(to, from, count);
-        case UnaryOp::sigmoid: return map<sigmoid_of>(to, from, count);
+        case UnaryOp::tanh: return map<tanh_of<Vector>>(to, from, count);
+        case UnaryOp::sigmoid: return map<sigmoid_of<Vector>>(to, from, count);
         case UnaryOp::floor: return map<floor_of>(to, from, count);
         case UnaryOp::ceil: return map<ceil_of>(to, from, count);
         case UnaryOp::round: return map<round_of>(to, from, count);
