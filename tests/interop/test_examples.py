@@ -106,3 +106,14 @@ def test_fashion_mnist_resumes_and_logs(tmp_path: Path) -> None:
     assert stopped.read_bytes() == straight.read_bytes()
     assert [event.step for event in EventAccumulator(str(logs)).Reload().Scalars("training loss")] == [2, 4]
     assert "--seed 1" in run(*program, "--resume", stopped, "--seed", 2, status=1)
+
+
+def test_generate_clothes_draws_each_class_in_its_column(tmp_path: Path) -> None:
+    labels = np.arange(640, dtype=np.uint8) % 10
+    stripes = np.arange(28) // 2 - 2 == labels[:, None]  # class k is white in rows 2k + 4 and 2k + 5
+    images = np.repeat(stripes, 28).astype(np.uint8) * 255
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, 640, 28, 28) + images.tobytes())
+    (tmp_path / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 640) + labels.tobytes())
+    run("examples/generate_clothes", "--data", tmp_path, "--epochs", 20, "--output", tmp_path / "drawn.png")
+    cells = np.asarray(Image.open(tmp_path / "drawn.png"))[2:, 2:].reshape(6, 30, 10, 30)
+    np.testing.assert_array_equal(cells.sum(3).argmax(1) // 2 - 2, np.tile(np.arange(10), (6, 1)))

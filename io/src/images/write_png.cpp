@@ -15,8 +15,9 @@ constexpr Index max_side = 1 << 20;
 void check_arguments(std::string_view caller, const Tensor& image, const PngOptions& options) {
     const Shape& shape = image.shape();
     if (image.size() == 0 || image.rank() < 2 || image.rank() > 4 || (image.rank() > 2 && shape[-3] > 4)) {
-        const char* remedy = image.rank() == 4 ? "N, H, W, C data use permutedims(x, {0, 3, 1, 2})."
-                                               : "H, W, C data use permutedims(x, {2, 0, 1}).";
+        const char* remedy = image.rank() == 4
+                                 ? "N, H, W, C data use permutedims(x, {0, 3, 1, 2})."
+                                 : "H, W, C data use permutedims(x, {2, 0, 1}). For N, H, W data use unsqueeze(x, 1).";
         throw ShapeError(caller, text("expected shape (H, W), or (C, H, W) or (N, C, H, W) with 1 to 4 channels, got ",
                                       shape, ". For ", remedy));
     }

@@ -36,7 +36,7 @@ std::pair<Tensor, Tensor> batchseq(const std::vector<Tensor>& sequences, Scalar 
             widths[2 * axis + 1] = longest - sequence.shape()[axis];
             padded.push_back(pad(sequence, widths, {.value = {value}}));
         }
-        return {stack(padded), copy_to_device(fluxnn::borrow(lengths.data(), {lengths.size()}), first.device())};
+        return {stack(padded), copy_to_device(tensor<Index>({lengths.size()}, lengths), first.device())};
     } catch (Error& error) {
         error.blame("batchseq");
         throw;
