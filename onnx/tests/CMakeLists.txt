@@ -17,6 +17,11 @@ target_include_directories(fluxnn_onnx_cases PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fluxnn_onnx_cases PRIVATE fluxnn::onnx)
 target_compile_options(fluxnn_onnx_cases PRIVATE -O0)
 
+# Through this one, it imports the files that Python makes.
+fluxnn_add_program(fluxnn_onnx_runner runner.cpp)
+target_link_libraries(fluxnn_onnx_runner PRIVATE fluxnn::onnx)
+target_compile_options(fluxnn_onnx_runner PRIVATE -O0)
+
 fluxnn_add_manual_program(fluxnn_onnx_manual docs/onnx.md c++)
 target_link_libraries(fluxnn_onnx_manual PRIVATE fluxnn::onnx)
 add_test(NAME onnx.manual COMMAND fluxnn_onnx_manual)

@@ -1,4 +1,5 @@
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/stream_tracing.hpp>
 
 #include "import/run.hpp"
 
@@ -10,7 +11,7 @@ using namespace detail::onnx_import;
 namespace {
 
 OnnxModel imported(const Input& input, const std::filesystem::path& path, const OnnxImportOptions& options) {
-    return within_memory(input.name(), [&] {
+    return allocating(input.name(), [&] {
         Graph graph = read_graph(input, path, options.outputs);
         arrange(graph);
         bind_operators(graph);
@@ -43,12 +44,22 @@ std::vector<OnnxPort> converted(std::vector<OnnxPort> ports, std::optional<DType
     return ports;
 }
 
-void check_input(const OnnxPort& port, const Tensor& x) {
+/// Returns whether `x` has another length than the port on one axis. Only a Streamer may give it such an input: it makes
+/// sure that the model is causal, so a longer signal begins with what the model gives for the declared length.
+bool check_input(const OnnxPort& port, const Tensor& x) {
     require(!x.is_none(), "the input ", port, " is missing");
     require(x.dtype() == port.dtype, "expected ", port, ", got ", x.dtype(), ". Convert it with cast<T>(x).");
-    const auto fits = [](Index declared, Index length) { return declared < 0 || declared == length; };
-    require<ShapeError>(!port.shape || std::ranges::equal(*port.shape, x.shape(), fits), "expected ", port,
-                        ", got shape ", x.shape(), ". Only the axes that were exported as dynamic take other lengths.");
+    if (!port.shape) {
+        return false;
+    }
+    require<ShapeError>(port.shape->size() == x.rank(), "expected ", port, ", got shape ", x.shape());
+    int misfits = 0;
+    for (Index axis = 0; axis < x.rank(); ++axis) {
+        misfits += (*port.shape)[axis] >= 0 && (*port.shape)[axis] != x.shape()[axis] ? 1 : 0;
+    }
+    require<ShapeError>(misfits <= (StreamTracing::is_under_way() ? 1 : 0), "expected ", port, ", got shape ",
+                        x.shape(), ". Only the axes that were exported as dynamic take other lengths.");
+    return misfits > 0;
 }
 
 }  // namespace
@@ -85,6 +96,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
     const std::optional<DType> precision = precision_of(graph, weights_);
     Device device = weights_.empty() ? Device::cpu() : weights_.front().device();
     Values inputs(graph.inputs.size());
+    bool is_stretched = false;
     try {
         require(values.size() <= inputs.size(), "expected ", inputs.size(), inputs.size() == 1 ? " input" : " inputs",
                 ", got ", values.size());
@@ -92,7 +104,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             const Tensor x = i < values.size() ? values[i] : Tensor();
             if (!x.is_none() || graph.main.inputs[i] != absent) {
-                check_input(converted(graph.inputs[i], precision), x);
+                is_stretched = check_input(converted(graph.inputs[i], precision), x) || is_stretched;
                 device = std::exchange(has_device, true) ? common_device("", device, x) : x.device();
                 inputs[i].tensor = x;
             }
@@ -104,7 +116,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
 
     const std::unique_lock lock(memory_->in_use, std::try_to_lock);
     Memory own;
-    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, is_training(mode_), rng_});
+    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, is_training(mode_), rng_, is_stretched});
     Tensors outputs;
     for (const Value& output : allocating("OnnxModel", [&] { return run.run(graph.main, inputs); })) {
         // What is known belongs to the graph or is remembered, so the caller gets a copy.

@@ -8,9 +8,13 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-/// What follows from a larger value is computed by the device's ops.
+/// A larger value is left to the device's ops.
 constexpr Index max_known_size = 65'536;
-constexpr Index max_iterations = 1'000'000;
+
+/// Keeps the ops of a rehearsal from an exporter.
+struct Deaf final : ShapeListener {
+    void hear(const OpCall& /*call*/) override {}
+};
 
 template <class Make>
 Tensor made_aside(const Make& make) {
@@ -97,7 +101,10 @@ Values Run::run(const Block& block, const Values& inputs) {
 }
 
 void Run::run_node(const Node& node) {
-    Values outputs = runs_on_host(node) ? run_on_host(node) : evaluate({*this, node, setting.device});
+    Values outputs = may_run_on_host(node) ? run_on_host(node) : Values();
+    if (outputs.empty()) {
+        outputs = evaluate({*this, node, setting.device});
+    }
     for (const Slot slot : node.last_uses) {
         values[slot] = {};
     }
@@ -110,17 +117,21 @@ void Run::run_node(const Node& node) {
     }
 }
 
-bool Run::runs_on_host(const Node& node) const {
-    const bool needed = host_needs(graph, node);
+bool Run::may_run_on_host(const Node& node) const {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-        if (node.inputs[i] != absent && node.op->role(i) != Role::like) {
-            const Value& input = values[node.inputs[i]];
-            if (!input.known || (!needed && input.tensor.size() > max_known_size)) {
-                return false;
-            }
+        if (node.inputs[i] != absent && node.op->role(i) != Role::like && !values[node.inputs[i]].known) {
+            return false;
         }
     }
-    return node.op->placement == Placement::host || (node.op->placement == Placement::host_if_needed && needed);
+    return node.op->placement == Placement::host ||
+           (node.op->placement == Placement::host_if_needed && host_needs(graph, node));
+}
+
+bool Run::makes_little(const Node& node) {
+    const Deaf listener;
+    return std::ranges::all_of(evaluate({*this, node, Device::shape_only()}), [](const Value& output) {
+        return output.tensor.is_none() || output.tensor.size() <= max_known_size;
+    });
 }
 
 Values Run::run_on_host(const Node& node) {
@@ -142,14 +153,13 @@ Values Run::run_on_host(const Node& node) {
         return entry.outputs;
     }
     Values outputs;
-    run_aside([&] { outputs = evaluate({*this, node, Device::cpu()}); });
-    bool is_small = true;
+    run_aside([&] { outputs = makes_little(node) ? evaluate({*this, node, Device::cpu()}) : Values(); });
+    require(!outputs.empty() || !host_needs(graph, node), "arithmetic on shapes may make at most ", max_known_size,
+            " numbers");
     for (Value& output : outputs) {
         output.known = !output.tensor.is_none();
-        is_small = is_small && (!output.known || output.tensor.size() <= max_known_size);
     }
-    require(is_small || !host_needs(graph, node), "arithmetic on shapes may make at most ", max_known_size, " numbers");
-    entry = is_small ? Memory::Entry{std::move(key), outputs} : Memory::Entry();
+    entry = {std::move(key), outputs};
     return outputs;
 }
 
@@ -168,8 +178,10 @@ Tensor Run::placed(const Value& value, Device device) const {
                          : made_aside([&] { return to(cast(x, dtype), device); });
 }
 
-void Run::count_iteration() {
-    require(++iterations_ <= max_iterations, "a call's loops may go round at most ", max_iterations, " times");
+void Run::count_iterations(Index count) {
+    constexpr Index most = 1'000'000;
+    require(count <= most - iterations_, "a call's loops may go round at most ", most, " times");
+    iterations_ += count;
 }
 
 const Value& Site::value(std::size_t i) const { return has(i) ? run.values[node.inputs[i]] : run.nothing; }

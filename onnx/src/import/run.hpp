@@ -26,6 +26,7 @@ public:
         std::optional<DType> precision;  ///< of all reals, if the model has been converted
         bool training;
         Rng rng;
+        bool is_stretched;  ///< an input has another length than the file declares
     };
 
     Run(const Graph& graph, const Tensors& weights, Memory& memory, Setting setting);
@@ -34,7 +35,7 @@ public:
     /// The value's tensor on a device, in the model's precision.
     Tensor placed(const Value& value, Device device) const;
     /// Throws once a call's loops have gone round too often to be meant.
-    void count_iteration();
+    void count_iterations(Index count);
 
     const Graph& graph;
     const Setting setting;
@@ -43,7 +44,10 @@ public:
 
 private:
     void run_node(const Node& node);
-    bool runs_on_host(const Node& node) const;
+    bool may_run_on_host(const Node& node) const;
+    /// Rehearses the node on shapes alone, so that nothing large is allocated to find that out.
+    bool makes_little(const Node& node);
+    /// Empty if the results would be too large.
     Values run_on_host(const Node& node);
 
     Memory& memory_;

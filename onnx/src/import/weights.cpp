@@ -161,7 +161,7 @@ private:
     void separate_statistics(Node& node) {
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             const Slot input = node.inputs[i];
-            if (node.op->role(i) != Role::statistic || uses_[input].count == 1) {
+            if (input == absent || node.op->role(i) != Role::statistic || uses_[input].count == 1) {
                 continue;
             }
             if (Variable own = graph_.variables[input]; !own.constant.is_none() && has_few_values(own.constant, 1)) {

@@ -25,7 +25,6 @@ public:
     }
 
     Value step(Values before, const Values& after) {
-        at_.run.count_iteration();
         before.insert(before.end(), carried_.begin(), carried_.end());
         before.insert(before.end(), after.begin(), after.end());
         const Values outputs = at_.run.run(at_.node.blocks[0], before);
@@ -33,7 +32,7 @@ public:
         for (std::size_t i = 0; i < collected.size(); ++i) {
             collected[i].push_back(at_.run.placed(outputs[lead_ + carried_.size() + i], at_.device));
         }
-        return outputs[0];
+        return lead_ > 0 ? outputs[0] : Value();
     }
 
     /// `axes` may be shorter than the collected lists.
@@ -60,6 +59,7 @@ Values loop(At at) {
     Value goes_on = at.has(1) ? at.value(1) : known_value(true, DType::boolean);
     const Index count = at.integer(0, std::numeric_limits<Index>::max());
     for (Index i = 0; i < count && (!at.has(1) || scalar_in(goes_on).as<Index>() != 0); ++i) {
+        at.run.count_iterations(1);
         goes_on = iteration.step({known_value(i, DType::int64), goes_on}, {});
     }
     return iteration.results({});
@@ -73,10 +73,12 @@ Values scan(At at) {
     const auto entry = [&](std::string_view name, std::size_t i) {
         return i < at.list(name).size() ? at.list(name)[i] : 0;
     };
+    const auto length = [&](Index i) { return at.shape(states + i)[entry("scan_input_axes", i)]; };
+    at.run.count_iterations(length(0));
     std::vector<Tensors> slices;
     for (Index i = 0; i < count; ++i) {
+        require<ShapeError>(length(i) == length(0), "its inputs differ in length");
         slices.push_back(unstack(at[states + i], entry("scan_input_axes", i)));
-        require<ShapeError>(slices[i].size() == slices[0].size(), "its inputs differ in length");
         if (entry("scan_input_directions", i) != 0) {
             std::ranges::reverse(slices[i]);
         }
@@ -104,14 +106,16 @@ const Tensors& sequence_in(At at) {
 
 Values split_to_sequence(At at) {
     const Index length = at.shape(0)[at.axis()];
+    constexpr Index most_parts = 65'536;
     if (!at.has(1) && !at.flag("keepdims")) {
+        require(length <= most_parts, "a sequence may have at most ", most_parts, " parts");
         return as_sequence(unstack(at[0], at.axis()));
     }
     if (at.has(1) && at.rank(1) > 0) {
         return as_sequence(parts_of(at[0], at.axis(), at.integers(1)));
     }
     const Index each = at.integer(1, 1);
-    require(each > 0 && length / each < 65'536, "cannot cut ", length, " cells into parts of ", each);
+    require(each > 0 && length / each <= most_parts, "cannot cut ", length, " cells into parts of ", each);
     Integers lengths(length / each, each);
     lengths.resize(lengths.size() + (length % each > 0 ? 1 : 0), length % each);
     return as_sequence(parts_of(at[0], at.axis(), lengths));

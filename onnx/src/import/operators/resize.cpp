@@ -69,6 +69,11 @@ double cubic(double x, double a) {
     return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
 }
 
+bool repeats_each(const Integers& cells, Index times) {
+    Index place = 0;
+    return times > 0 && std::ranges::all_of(cells, [&](Index cell) { return cell == place++ / times; });
+}
+
 Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
     const bool is_nearest = at.word("mode") == "nearest";
     const bool is_cubic = at.word("mode") == "cubic";
@@ -98,6 +103,10 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
         for (Reals& weight : weights) {
             weight[i] /= total == 0 ? 1 : total;
         }
+    }
+    // Unlike a table, this holds for any length, so it can be exported with dynamic axes.
+    if (const Index factor = axis.output / axis.input; is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(cells[0], factor)) {
+        return take(x, axis.axis, trunc_divide(arange(axis.output, at.options(DType::int64)), factor));
     }
     const Shape along = with_length(Ints::filled(x.rank(), 1), axis.axis, axis.output);
     Tensor y;

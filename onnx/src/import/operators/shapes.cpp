@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "import/operator.hpp"
+#include "import/run.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
@@ -56,6 +56,9 @@ Tensor random_normal(At at, const Shape& shape) {
 
 Tensor reshaped_as_asked(At at) {
     Shape shape = at.integers(1);
+    // The -1 may stand for the batch, and would then take in the longer signal as more sequences.
+    require<ShapeError>(!at.run.setting.is_stretched || std::ranges::count(shape, -1) == 0, "its shape ", shape,
+                        " was written for one length. Export the model with a dynamic time axis.");
     for (Index axis = 0; axis < shape.size() && !at.flag("allowzero"); ++axis) {
         shape[axis] = shape[axis] == 0 ? at.shape(0)[axis] : shape[axis];
     }
