@@ -44,8 +44,8 @@ std::vector<OnnxPort> converted(std::vector<OnnxPort> ports, std::optional<DType
     return ports;
 }
 
-/// Returns whether `x` has another length than the port on one axis. Only a Streamer may give it such an input: it makes
-/// sure that the model is causal, so a longer signal begins with what the model gives for the declared length.
+/// Returns whether `x` has another length than the port on one axis. Only a Streamer may give it such an input: it
+/// makes sure that the model is causal, so a longer signal begins with what the model gives for the declared length.
 bool check_input(const OnnxPort& port, const Tensor& x) {
     require(!x.is_none(), "the input ", port, " is missing");
     require(x.dtype() == port.dtype, "expected ", port, ", got ", x.dtype(), ". Convert it with cast<T>(x).");

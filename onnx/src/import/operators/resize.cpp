@@ -105,7 +105,8 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
         }
     }
     // Unlike a table, this holds for any length, so it can be exported with dynamic axes.
-    if (const Index factor = axis.output / axis.input; is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(cells[0], factor)) {
+    if (const Index factor = axis.output / axis.input;
+        is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(cells[0], factor)) {
         return take(x, axis.axis, trunc_divide(arange(axis.output, at.options(DType::int64)), factor));
     }
     const Shape along = with_length(Ints::filled(x.rank(), 1), axis.axis, axis.output);
