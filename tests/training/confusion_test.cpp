@@ -43,6 +43,7 @@ BOOST_AUTO_TEST_CASE(a_bad_batch_counts_nothing) {
     BOOST_TEST(throws<ArgumentError>([&] { confusion.add(classes({0, 2}), target); }, "class 2"));
     BOOST_TEST(throws<ArgumentError>([&] { confusion.add(target, values({2}, {0, 0.5})); }, "class 0.5"));
     BOOST_TEST(throws<ShapeError>([&] { confusion.add(zeros({2, 3}), target); }, "scores for 2 classes"));
+    BOOST_TEST(throws<ShapeError>([&] { confusion.add(zeros({2}), target); }, "pass logits > 0"));
     BOOST_TEST(throws<ShapeError>([&] { confusion.add(classes({0}), target); }, "the target"));
     BOOST_TEST(holds(confusion.counts(), {0, 0, 0, 0}));
     BOOST_TEST(throws<ArgumentError>([] { ConfusionMatrix(1 << 30); }, "2 to 10000 classes"));

@@ -86,6 +86,8 @@ BOOST_AUTO_TEST_CASE(oversample_repeats_rare_observations_evenly) {
     const auto [x, y] = oversample(std::tuple{arange(8), classes}, {.fraction = 0.4, .shuffle = false});
     BOOST_TEST(holds(x, {0, 1, 2, 3, 4, 5, 6, 7, 7}));
     BOOST_TEST(oversample(Counting(), integers({0, 0, 0, 0, 0, 0, 1})).first.size() == 12);
+    BOOST_TEST(oversample(integers({0, 1, 0}) + (std::int64_t{1} << 60)).size() == 4);
+    BOOST_TEST(oversample(xt::xarray<float>{1, 2, 3}, xt::xarray<int>{0, 0, 1}).second.size() == 4);
 
     BOOST_TEST(throws<ShapeError>([] { oversample(ones({2, 3}), ones({2, 3})); }, "onecold"));
     BOOST_TEST(throws<ArgumentError>([] { oversample(values({2}, {0, NAN})); }, "observation 1 has nan"));

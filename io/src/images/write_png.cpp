@@ -14,7 +14,10 @@ constexpr Index max_side = 1 << 20;
 
 void check_arguments(std::string_view caller, const Tensor& image, const PngOptions& options) {
     const Shape& shape = image.shape();
-    if (image.size() == 0 || image.rank() < 2 || image.rank() > 4 || (image.rank() > 2 && shape[-3] > 4)) {
+    if (image.size() == 0) {
+        throw ShapeError(caller, text("shape ", shape, " has no pixels"));
+    }
+    if (image.rank() < 2 || image.rank() > 4 || (image.rank() > 2 && shape[-3] > 4)) {
         const char* remedy = image.rank() == 4
                                  ? "N, H, W, C data use permutedims(x, {0, 3, 1, 2})."
                                  : "H, W, C data use permutedims(x, {2, 0, 1}). For N, H, W data use unsqueeze(x, 1).";

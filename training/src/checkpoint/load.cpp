@@ -146,11 +146,11 @@ private:
             if (is_skipped(name)) {
                 continue;
             }
+            const std::string origin = name == stored_name ? "" : ", renamed from " + quote(stored_name, 1000);
             const auto found = contents_.tensors().find(name);
             if (found == contents_.tensors().end()) {
                 if (name != "num_batches_tracked" && !name.ends_with(".num_batches_tracked")) {
-                    note(loaded_.unexpected, "unexpected", name,
-                         name == stored_name ? "" : ", renamed from " + quote(stored_name, 1000));
+                    note(loaded_.unexpected, "unexpected", name, origin);
                 }
                 continue;
             }
@@ -159,10 +159,10 @@ private:
             const auto kind = [](DType dtype) { return is_floating(dtype) ? DType::float32 : dtype; };
             if (entry.shape != destination.shape() || !entry.dtype || kind(*entry.dtype) != kind(destination.dtype())) {
                 note(loaded_.misshapen, "misshapen", name,
-                     text(" is ", entry.type_name, entry.shape, " in the ", source_.kind, ", but ", destination.dtype(),
+                     text(origin, origin.empty() ? " is " : ", is ", entry.type_name, entry.shape, " in the ", source_.kind, ", but ", destination.dtype(),
                           destination.shape(), " in the model"));
             } else if (!matches_.emplace(name, Match{stored_name, destination}).second) {
-                throw ArgumentError("load", "renaming gives two of the file's tensors the name " + quote(name));
+                throw ArgumentError("load", text("renaming gives ", quote(matches_.at(name).stored_name, 1000), " and ", quote(stored_name, 1000), " the same name, ", quote(name, 1000)));
             }
         }
     }

@@ -35,17 +35,18 @@ Indices oversampled_indices(Index count, const Tensor& classes, const Oversample
     }
     check_readable("oversample", classes);
     const std::vector<double> labels = classes.to_vector<double>();
-    const auto is_no_class = [](double label) { return label != std::round(label); };
+    const auto is_no_class = [](double label) { return !std::isfinite(label) || label != std::round(label); };
     if (const auto found = std::ranges::find_if(labels, is_no_class); found != labels.end()) {
         throw ArgumentError(
             "oversample", text("classes are whole numbers, but observation ", found - labels.begin(), " has ", *found));
     }
     // Members are listed in a random order, so that chance decides which of them come once more than the rest.
     const std::optional<std::uint64_t> seed = seed_if(true, options.seed);
-    std::map<double, Indices> members;
+    const Indices exact_labels = classes.to_vector<Index>();  // a double would merge large ones, such as hashes
+    std::map<Index, Indices> members;
     std::size_t largest = 0;
     for (const Index row : observation_order(count, RandomUse::split, seed, 1)) {
-        Indices& group = members[labels[row]];
+        Indices& group = members[exact_labels[row]];
         group.push_back(row);
         largest = std::max(largest, group.size());
     }

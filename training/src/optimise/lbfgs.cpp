@@ -87,6 +87,12 @@ public:
             throw ArgumentError("lbfgs", text("the ", std::isfinite(summary_.loss) ? "gradient" : "loss",
                                               " is not finite at the start"));
         }
+        // A line search on a noisy loss would stall, and pass for converged.
+        if (const double again = evaluate(here_.position).value; again != here_.value) {
+            throw ArgumentError("lbfgs",
+                                "the loss gave another value for the same parameters. If a layer draws random "
+                                "numbers, call testmode(model) first, and draw any random data outside the loss.");
+        }
         while (!summary_.converged && summary_.iterations < options_.iterations) {
             if (iterate()) {
                 if (options_.report) {
