@@ -3,8 +3,8 @@
 #
 #   run.sh [smoke] [times] [suites] [sanitizer] [training]     (all five by default, in this order)
 #
-# Each step ends within eight minutes, writes logs/STEP.log and prints one summary line. The exit status is 0 only if
-# every step passed: 1 if one failed, and otherwise 77 if one was skipped or ran out of time.
+# Each step ends within seven minutes, and all within twenty. Each writes logs/STEP.log and prints one summary line. The
+# exit status is 0 only if every step passed: 1 if one failed, and otherwise 77 if one was skipped or ran out of time.
 #
 # FLUXNN_SUITES and FLUXNN_WORKLOADS are lists with spaces that choose some of each. FLUXNN_STEP_SECONDS and
 # FLUXNN_SUITE_SECONDS change the limits, FLUXNN_TIMING_SECONDS the length of a timing, and PYTHON the peers' Python.
@@ -12,8 +12,8 @@ set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
 logs=$here/logs
-step_seconds=${FLUXNN_STEP_SECONDS:-450}
-suite_seconds=${FLUXNN_SUITE_SECONDS:-300}
+declare -A seconds_for=([smoke]=90 [times]=400 [suites]=330 [sanitizer]=280 [training]=60)
+suite_seconds=${FLUXNN_SUITE_SECONDS:-240}
 all_steps=(smoke times suites sanitizer training)
 incomplete=77
 
@@ -35,7 +35,7 @@ done
 within() {
     local left=$((deadline - SECONDS)) status
     ((left > 0)) || return $incomplete
-    timeout --kill-after 10 $(($1 < left ? $1 : left)) "${@:2}"
+    timeout --kill-after 5 $(($1 < left ? $1 : left)) "${@:2}"
     status=$?
     return $((status == 124 || status == 137 ? incomplete : status == incomplete ? 1 : status))
 }
@@ -44,16 +44,19 @@ ours() { within "$1" env LD_LIBRARY_PATH="$libraries" "${@:2}"; }
 gpu_check() { ours "$step_seconds" "$here/benchmarks/gpu_check" "$@"; }
 
 # run_suites "SUITE..." [PREFIX...]: each in a process of its own, since one crashed kernel ends a process's use of a GPU.
+# SUITE:TOOL ends the prefix with --tool TOOL.
 run_suites() {
-    local suite passed=0 failed=() late=() folder=$logs/$step jobs=$(($(nproc) < 8 ? $(nproc) : 8))
+    local suite tool passed=0 failed=() late=() folder=$logs/$step jobs=$(($(nproc) < 8 ? $(nproc) : 8))
     rm -rf "$folder" && mkdir "$folder"
     for suite in $1; do
         while (($(jobs -rp | wc -l) >= jobs)); do
             wait -n
         done
+        tool=()
+        [[ $suite != *:* ]] || tool=(--tool "${suite#*:}")
         (
             cd "$here/tests" && ours "$suite_seconds" FLUXNN_TEST_DEVICE=cuda FLUXNN_REQUIRE_GPU=1 OMP_NUM_THREADS=2 \
-                OMP_WAIT_POLICY=passive "${@:2}" ./fluxnn_tests --run_test="$suite" --report_level=short
+                OMP_WAIT_POLICY=passive "${@:2}" "${tool[@]}" ./fluxnn_tests --run_test="${suite%:*}" --report_level=short
             echo $? > "$folder/$suite.status"
         ) > "$folder/$suite.log" 2>&1 &
     done
@@ -98,7 +101,8 @@ step_sanitizer() {
         return $incomplete
     fi
     # These suites reach all our kernels, whose entries are run_items and run_teams. The cache would hide small overruns.
-    run_suites "${FLUXNN_SUITES:-gpu_kernels_test fused_test plan_test ops_test replay_test optimisers_test}" \
+    local suites="gpu_kernels_test fused_test plan_test ops_test replay_test optimisers_test"
+    run_suites "${FLUXNN_SUITES:-$suites gpu_kernels_test:racecheck gpu_kernels_test:synccheck}" \
         FLUXNN_GPU_CACHE=0 "$sanitizer" --error-exitcode 1 --report-api-errors no \
         --kernel-name kns=run_items --kernel-name kns=run_teams
 }
@@ -117,6 +121,7 @@ mkdir -p "$logs"
 result=0
 for step in "${steps[@]}"; do
     start=$SECONDS
+    step_seconds=${FLUXNN_STEP_SECONDS:-${seconds_for[$step]}}
     deadline=$((start + step_seconds))
     "step_$step" > "$logs/$step.log" 2>&1
     case $? in

@@ -87,6 +87,17 @@ BOOST_AUTO_TEST_CASE(scatter_with_short_and_long_runs) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(every_scatter_takes_a_run_that_fills_many_pieces) {
+    const Tensor index = where(rand({700}) < 0.9, 2, randint(0, 5, {700}));
+    for (const ScatterOp op : {ScatterOp::add, ScatterOp::multiply, ScatterOp::max, ScatterOp::min}) {
+        const auto scattered = [&](const Inputs& t) { return scatter(op, t[0], 0, beside(index, t[0]), 5); };
+        check_against_general(scattered, {1 + 0.01 * randn({700, 3})});
+        const Tensor integers = 2 * randint(-9, 9, {700, 3}) + 1;
+        BOOST_TEST(
+            all(to(scattered({to(integers, test::device())}), Device::cpu()) == scattered({integers})).item<bool>());
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_long_formula_and_many_reductions_are_split_and_replayed) {
     const Tensor x = randn({40, 30}, on_device());
     const Tensors rows = unstack(randn({24, 30}, on_device()), 0);

@@ -206,12 +206,12 @@ BOOST_AUTO_TEST_CASE(recurrent_layers) {
 
 BOOST_AUTO_TEST_CASE(a_recurrence_with_lengths_is_that_of_each_sequence_alone) {
     const std::vector<std::int64_t> lengths{4, 1, 3};
-    const Inputs t{f64(randn({3, 4, 20})), f64(randn({20, 5})), f64(randn({3, 5})), f64(randn({3, 5}))};
+    const Inputs t = random_inputs({{3, 4, 20}, {20, 5}, {3, 5}, {3, 5}});
+    const Tensor ends = to(tensor<std::int64_t>({3}, lengths), test::device());
     for (const bool backwards : {false, true}) {
         const auto together = [&](const Inputs& in) {
-            const detail::Recurred out = detail::recur(
-                {detail::CellKind::lstm, in[0], in[1], {}, in[2], in[3], tensor<std::int64_t>({3}, lengths), backwards},
-                true);
+            const detail::Recurred out =
+                detail::recur({detail::CellKind::lstm, in[0], in[1], {}, in[2], in[3], ends, backwards}, true);
             return cat({out.outputs, unsqueeze(out.hidden, 1), unsqueeze(out.memory, 1)}, 1);
         };
         const auto alone = [&](const Inputs& in) {
@@ -222,8 +222,8 @@ BOOST_AUTO_TEST_CASE(a_recurrence_with_lengths_is_that_of_each_sequence_alone) {
                 const Tensor x = turned(slice(own(in[0]), 1, 0, lengths[i]));
                 const detail::Recurred out =
                     detail::recur({detail::CellKind::lstm, x, in[1], {}, own(in[2]), own(in[3])}, true);
-                all.push_back(cat({turned(out.outputs), f64(zeros({1, 4 - lengths[i], 5})), unsqueeze(out.hidden, 1),
-                                   unsqueeze(out.memory, 1)},
+                all.push_back(cat({turned(out.outputs), zeros({1, 4 - lengths[i], 5}, on_device(DType::float64)),
+                                   unsqueeze(out.hidden, 1), unsqueeze(out.memory, 1)},
                                   1));
             }
             return cat(all, 0);

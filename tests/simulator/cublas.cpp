@@ -136,10 +136,12 @@ cublasStatus_t set_attribute(cublasLtMatmulDesc_t product, cublasLtMatmulDescAtt
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t suggest(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*product*/, cublasLtMatrixLayout_t /*a*/,
+/// The algorithm counts on a bias that is aligned as well as this one, up to 256 bytes.
+cublasStatus_t suggest(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t /*a*/,
                        cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
                        cublasLtMatmulPreference_t /*preference*/, int /*capacity*/,
-                       cublasLtMatmulHeuristicResult_t* /*results*/, int* count) {
+                       cublasLtMatmulHeuristicResult_t* results, int* count) {
+    results->algo.data[0] = 1U << std::countr_zero(product->data[CUBLASLT_MATMUL_DESC_BIAS_POINTER] | 256);
     *count = controls().has_engines ? 1 : 0;
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -147,7 +149,7 @@ cublasStatus_t suggest(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*produ
 cublasStatus_t fused_product(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t how, const void* alpha, const void* a,
                              cublasLtMatrixLayout_t a_form, const void* b, cublasLtMatrixLayout_t b_form,
                              const void* beta, const void* /*c*/, cublasLtMatrixLayout_t /*c_form*/, void* d,
-                             cublasLtMatrixLayout_t d_form, const cublasLtMatmulAlgo_t* /*algorithm*/, void* workspace,
+                             cublasLtMatrixLayout_t d_form, const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                              std::size_t workspace_bytes, cudaStream_t stream) {
     const auto held = lock();
     const auto a_operation = static_cast<cublasOperation_t>(how->data[CUBLASLT_MATMUL_DESC_TRANSA]);
@@ -168,8 +170,8 @@ cublasStatus_t fused_product(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t h
                     how->data[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_RELU_BIAS};
     const auto bits = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
     if (length(a_form, 0, a_operation) != p.m || length(b_form, 0, b_operation) != p.k ||
-        length(b_form, 1, b_operation) != p.n || (bits(a) | bits(b) | bits(d) | bits(p.bias)) % 16 != 0 ||
-        !is_device_memory(workspace, workspace_bytes)) {
+        length(b_form, 1, b_operation) != p.n || (bits(a) | bits(b) | bits(d)) % 16 != 0 ||
+        bits(p.bias) % algorithm->data[0] != 0 || !is_device_memory(workspace, workspace_bytes)) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
     ++controls().fused_calls;

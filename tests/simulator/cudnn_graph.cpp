@@ -278,7 +278,8 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     if (!valid) {
         return CUDNN_STATUS_BAD_PARAM;
     }
-    if (fails("cudnnBackendExecute")) {
+    cudaStream_t stream = reinterpret_cast<CudnnHandle*>(handle)->stream;
+    if (fails("cudnnBackendExecute") || (engine == controls().uncapturable_engine && is_capturing(stream))) {
         return CUDNN_STATUS_EXECUTION_FAILED;
     }
     if (controls().cudnn_failure != 0) {
@@ -291,7 +292,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     // Tensor cores gain nothing here in float64, so that the unrepeatable engine wins there too.
     const bool gains = engine != tensor_core || !convolution.arrays[0].wide;
     const auto& [x, w, y] = convolution.arrays;
-    submit(reinterpret_cast<CudnnHandle*>(handle)->stream, engine == lazy ? Work([] {}) : Work(convolution),
+    submit(stream, engine == lazy ? Work([] {}) : Work(convolution),
            {x.data, w.data, y.data, engine == controls().crashing_engine ? &controls() : convolution.bias.data},
            facts_of(gains ? engine : slow).milliseconds);
     return CUDNN_STATUS_SUCCESS;

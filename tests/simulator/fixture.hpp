@@ -56,7 +56,7 @@ struct Fixture {
         now.pooling_is_wrong = now.fused_relu_drops_nan = false;
         now.own_bytes = 0;
         now.cudnn_failure = 0;
-        now.crashing_engine = engine_count;
+        now.crashing_engine = now.uncapturable_engine = engine_count;
         now.sticky_error = cudaSuccess;
         now.during_capture = nullptr;
         now.free_bytes = Controls().free_bytes;

@@ -1,7 +1,12 @@
 // Enough of CUDA C++ for the host compiler to build launch.cuh and the kernels, and a Team in place of team.cuh's.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
+#include <type_traits>
+#include <utility>
 
 #include "cuda/launch.hpp"
 #include "simulator/kernels.hpp"
@@ -22,18 +27,6 @@ void in_any_order(unsigned count, const Body& body) {
     }
 }
 
-/// A launch copies a kernel's bytes, and those between its members hold whatever was there before.
-template <class Kernel>
-std::vector<const void*> words_of(Kernel kernel) {
-    static_assert(std::is_trivially_copyable_v<Kernel>);
-    std::vector<const void*> words(sizeof(Kernel) / sizeof(void*));
-#if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&kernel);
-#endif
-    __builtin_memcpy(static_cast<void*>(words.data()), &kernel, words.size() * sizeof(void*));
-    return words;
-}
-
 }  // namespace simulator
 
 namespace fluxnn::detail::cuda {
@@ -52,19 +45,17 @@ void run_items(Index count, Kernel kernel);
 
 template <class Kernel>
 void enqueue_simulated(Device device, const void* entry, Index count, const Kernel* kernel) {
-    simulator::register_kernel(entry, [](unsigned blocks, unsigned threads, void** arguments) {
-        const auto& copy = *static_cast<const Kernel*>(arguments[1]);
-        const auto run = [=, items = *static_cast<Index*>(arguments[0])] {
-            gridDim.x = blocks;
-            blockDim.x = threads;
-            simulator::in_any_order(blocks * threads, [&](unsigned thread) {
-                blockIdx.x = thread / threads;
-                threadIdx.x = thread % threads;
-                run_items<const Kernel&>(items, copy);
-            });
-        };
-        return simulator::Bound{run, simulator::words_of(copy)};
-    });
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    simulator::register_kernel(entry, sizeof(Kernel),
+                               [](unsigned blocks, unsigned threads, Index items, const void* copy) {
+                                   gridDim.x = blocks;
+                                   blockDim.x = threads;
+                                   simulator::in_any_order(blocks * threads, [&](unsigned thread) {
+                                       blockIdx.x = thread / threads;
+                                       threadIdx.x = thread % threads;
+                                       run_items<const Kernel&>(items, *static_cast<const Kernel*>(copy));
+                                   });
+                               });
     enqueue(device, entry, count, kernel);
 }
 
@@ -148,22 +139,19 @@ private:
 };
 
 template <class Kernel>
-void run_teams(Index teams, const Kernel& kernel) {
-    simulator::in_any_order(static_cast<unsigned>(teams), [&](unsigned number) {
+void run_teams(unsigned blocks, unsigned threads, Index /*teams*/, const void* kernel) {
+    simulator::in_any_order(blocks, [&](unsigned number) {
         const Team team(number);
-        kernel(team);
-        simulator::note_serial_work(teams * threads_per_block, team.most_elements());
+        (*static_cast<const Kernel*>(kernel))(team);
+        simulator::note_serial_work(Index{blocks} * threads, team.most_elements());
     });
 }
 
 template <class Kernel>
 void launch_teams(Device device, Index teams, const Kernel& kernel) {
-    static_assert(sizeof(Kernel) <= most_kernel_bytes);
+    static_assert(sizeof(Kernel) <= most_kernel_bytes && std::is_trivially_copyable_v<Kernel>);
     const auto* entry = reinterpret_cast<const void*>(&run_teams<Kernel>);
-    simulator::register_kernel(entry, [](unsigned blocks, unsigned /*threads*/, void** arguments) {
-        const auto& copy = *static_cast<const Kernel*>(arguments[1]);
-        return simulator::Bound{[=] { run_teams(blocks, copy); }, simulator::words_of(copy)};
-    });
+    simulator::register_kernel(entry, sizeof(Kernel), run_teams<Kernel>);
     enqueue_teams(device, entry, teams, &kernel);
 }
 

@@ -62,6 +62,23 @@ BOOST_AUTO_TEST_CASE(an_engine_that_crashes_is_named_and_can_be_left_out) {
     BOOST_TEST(controls().last_engine == slow);
 }
 
+BOOST_AUTO_TEST_CASE(an_engine_that_fails_in_a_graph_does_not_pass_for_fast) {
+    controls().uncapturable_engine = unrepeatable;
+    BOOST_TEST(convolves(150));
+    BOOST_TEST(controls().last_engine == slow);
+}
+
+BOOST_AUTO_TEST_CASE(a_fused_product_takes_a_bias_that_is_aligned_to_16_bytes_only) {
+    const Tensor biases = arange(7, test::on_device());
+    const Tensor x = ones({1, 1}, test::on_device());
+    const Tensor weight = ones({3, 1}, test::on_device());
+    BOOST_TEST(holds(linear(x, weight, sliced_view(biases, 0, 0, 3)), {1, 2, 3}));
+    const int calls = controls().fused_calls;
+    BOOST_TEST(holds(linear(x, weight, sliced_view(biases, 0, 4, 3)), {5, 6, 7}));
+    BOOST_TEST(holds(linear(x, weight, sliced_view(biases, 0, 1, 3)), {2, 3, 4}));
+    BOOST_TEST(controls().fused_calls == calls + 1);
+}
+
 BOOST_AUTO_TEST_CASE(a_new_length_only_confirms_the_engine_of_similar_ones) {
     BOOST_TEST(convolves(600));
     BOOST_TEST(controls().plans_built - at_start.plans_built == 6);  // each allowed engine once

@@ -80,18 +80,19 @@ bool open_memory(const void* pointer, int device) {
     return true;
 }
 
-void hide_host_memory(Addresses& words);  // TEMPORARY
-void hide_host_memory(Addresses& words) {
+Addresses scan_arguments(Addresses& words) {
+    Addresses on_devices;
     for (const void*& word : words) {
-        // The heap, the stacks and the mappings lie far above any size or step.
         const auto address = reinterpret_cast<std::uintptr_t>(word);
         unsigned char resident = 0;
-        if (address >> 40 != 0 && address >> 48 == 0 &&
-            address - reinterpret_cast<std::uintptr_t>(memory().start) >= address_space &&
-            mincore(const_cast<char*>(static_cast<const char*>(word)) - address % page, 1, &resident) == 0) {
+        if (address - reinterpret_cast<std::uintptr_t>(memory().start) < address_space) {
+            on_devices.push_back(word);
+        } else if (address >> 40 != 0 && address >> 48 == 0 &&  // where the host's memory lies, far above any size
+                   mincore(const_cast<char*>(static_cast<const char*>(word)) - address % page, 1, &resident) == 0) {
             word = static_cast<const char*>(word) + (std::size_t{1} << 53);
         }
     }
+    return on_devices;
 }
 
 bool is_device_memory(const void* pointer, std::size_t bytes) {

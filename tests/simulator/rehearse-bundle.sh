@@ -24,6 +24,7 @@ END
 cat > "$bundle/bin/compute-sanitizer" << 'END'
 #!/usr/bin/env bash
 [[ $FLUXNN_GPU_CACHE == 0 ]] || exit 1
+[[ $* != *"--tool racecheck"* ]] || exit 1
 while [[ $1 != ./fluxnn_tests ]]; do shift; done
 sleep "${SANITIZER_SECONDS:-0}"
 exec "$@"
@@ -48,6 +49,7 @@ expect 0 'smoke: passed*cuDNN 9*| tiny |*| 0 | yes |*times: passed*suites: passe
 PEER_MS=1e-6 expect 1 '*times: FAILED*slower than*: tiny' times
 PYTHON=false expect 77 'times: INCOMPLETE*no PyTorch*' times
 FLUXNN_SUITES="tensor_test absent_test" expect 1 'suites: FAILED*1 passed; failed: absent_test' suites
+FLUXNN_SUITES="tensor_test:synccheck tensor_test:racecheck" expect 1 '*1 passed; failed: tensor_test:racecheck' sanitizer
 SANITIZER_SECONDS=60 FLUXNN_SUITE_SECONDS=1 expect 77 'sanitizer: INCOMPLETE*out of time: replay_test tensor_test' sanitizer
 FLUXNN_SIMULATE_MISSING=libcublas expect 1 'smoke: FAILED*cuBLAS: missing*' smoke
 expect 2 '*there is no step*' everything

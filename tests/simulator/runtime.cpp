@@ -69,14 +69,13 @@ struct CUevent_st {
 };
 
 namespace simulator {
-void hide_host_memory(Addresses& words);  // TEMPORARY
 namespace {
 
 struct Runtime {
     std::recursive_mutex mutex;
     Controls controls;
     std::set<cudaStream_t> streams;
-    std::unordered_map<const void*, Binder> kernels;
+    std::unordered_map<const void*, std::pair<std::size_t, Runner>> kernels;
 };
 
 Runtime& runtime() {
@@ -140,6 +139,7 @@ void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds
 }
 
 int current_device() { return chosen_device; }
+bool is_capturing(cudaStream_t stream) { return stream->capture != nullptr; }
 
 void note_serial_work(std::int64_t threads, std::int64_t elements) {
     const auto held = lock();
@@ -152,9 +152,9 @@ bool may_make_unsafe_call() {
     return own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed || !interrupts_capture(own_capture);
 }
 
-void register_kernel(const void* entry, Binder binder) {
+void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner) {
     const auto held = lock();
-    runtime().kernels[entry] = binder;
+    runtime().kernels[entry] = {kernel_bytes, runner};
 }
 
 }  // namespace simulator
@@ -286,16 +286,14 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
         return stream->device != chosen_device ? cudaErrorInvalidResourceHandle : controls().sticky_error;
     }
     ++controls().kernel_launches;
-    const Binder bind = runtime().kernels.at(func);
-    const std::size_t bytes = bind(gridDim.x, blockDim.x, args).words.size() * 8;  // TEMPORARY
+    const auto [bytes, runner] = runtime().kernels.at(func);
     Addresses words((bytes + sizeof(void*) - 1) / sizeof(void*));
     std::memcpy(static_cast<void*>(words.data()), args[1], bytes);
-    hide_host_memory(words);
-    std::array<void*, 2> arguments{args[0], static_cast<void*>(words.data())};
-    const auto run = [kernel = bind(gridDim.x, blockDim.x, arguments.data()).run, words, device = stream->device] {
-        std::ranges::for_each(words, [&](const void* word) { open_memory(word, device); });
+    const Addresses reached = scan_arguments(words);
+    const auto run = [=, runner = runner, count = *static_cast<std::int64_t*>(args[0]), device = stream->device] {
+        std::ranges::for_each(reached, [&](const void* word) { open_memory(word, device); });
         in_kernel = true;
-        kernel();
+        runner(gridDim.x, blockDim.x, count, static_cast<const void*>(words.data()));
         in_kernel = false;
     };
     submit(stream, run, {}, 0, std::int64_t{gridDim.x} * blockDim.x < many_threads);

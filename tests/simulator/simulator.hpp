@@ -31,6 +31,7 @@ struct Controls {
     Engine crashing_engine = engine_count;
     cudaError_t sticky_error = cudaSuccess;  ///< which every wait and launch gives, once a kernel has crashed
     bool fused_relu_drops_nan = false;
+    Engine uncapturable_engine = engine_count;
     /// Only small kernels run, and the host reads zeros. Large models can then be counted, and every trial passes.
     bool only_counts = false;
     bool has_engines = true;
@@ -74,6 +75,7 @@ using Addresses = std::vector<const void*>;
 /// only the allocations that hold `memory`.
 void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds = 0, bool is_small = false);
 int current_device();
+bool is_capturing(cudaStream_t stream);
 /// Whether there is too little memory for a call that takes some for itself.
 bool lacks_memory();
 /// Whether the calling thread may make a call that a capture forbids. If not, its capture is ruined.
@@ -90,8 +92,9 @@ public:
 
 /// Lets the allocation that holds `pointer` be read and written. False if `device` has no such allocation.
 bool open_memory(const void* pointer, int device);
-/// Those of a kernel's words that are addresses, whether of a device or of the host.
-Addresses addresses_among(const Addresses& words);
+/// Gives those of a kernel's words that are a device's addresses, and spoils those that are the host's. They cannot
+/// just be refused, since the padding between members holds whatever was on the stack.
+Addresses scan_arguments(Addresses& words);
 
 /// Whether these bytes lie within one allocation.
 bool is_device_memory(const void* pointer, std::size_t bytes);

@@ -208,7 +208,8 @@ void ChainBatch::launch() const {
 void run_chain(const ElementChain& chain) {
     const Device device = chain.strands.back().tensor.device();
     Stream& stream = Stream::of(device);
-    Capture* capture = stream.capture();
+    // Chains that wait would leave a branch with its end, and those that share a launch need the stream's tickets.
+    Capture* capture = stream.capture() != nullptr && !stream.capture()->is_on_branch ? stream.capture() : nullptr;
     if (capture != nullptr && capture->waiting_chains && capture->waiting_chains->add(chain)) {
         return;
     }

@@ -47,7 +47,7 @@ public:
         }
         run_conv(general, reference_);
         DeviceBackend::apply_epilogue(reference_.y, epilogue_, 1);
-        FLUXNN_CUDA(cudaStreamSynchronize, Stream::of(device()).handle());  // so that no engine is blamed for a crash
+        wait_for_crashes();
     }
 
     /// The engine's first plan, if that passes.
@@ -99,6 +99,9 @@ private:
 
     Device device() const { return reference_.x.device(); }
 
+    /// A crash shows only at a later call, which must not be another engine's.
+    void wait_for_crashes() const { FLUXNN_CUDA(cudaStreamSynchronize, Stream::of(device()).handle()); }
+
     /// Nothing if the plan is wrong. Otherwise its milliseconds, or 0 if it is not `timed`.
     std::optional<float> score(const ConvPlan& plan, bool timed) const {
         const Tensor& result = presented_.call().result();
@@ -115,9 +118,10 @@ private:
             }
             if (!runs(epilogue_.bias) || !agrees(result, reference_.result(), rules_.tf32) ||
                 (plan.engine().fuses && !keeps_nan(result, epilogue_.bias, runs))) {
+                wait_for_crashes();
                 return std::nullopt;
             }
-            return timed ? milliseconds_of(device(), [&] { runs(epilogue_.bias); }) : 0;
+            return timed ? milliseconds_of(device(), [&] { return runs(epilogue_.bias); }) : 0;
         } catch (const StickyError& error) {
             const std::string name = plan.engine().name();
             throw StickyError("cuDNN's engine " + name,

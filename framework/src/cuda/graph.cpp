@@ -13,13 +13,18 @@ Owned<cudaGraph_t> capture_work(Stream& stream, Capture& capture, FunctionRef<vo
     const PostponeFrees postponed;
     stream.begin_capture(capture);
     std::exception_ptr failure;
-    try {
+    const auto attempt = [&](FunctionRef<void()> part) {
+        try {
+            part();
+        } catch (...) {
+            failure = failure ? failure : std::current_exception();
+        }
+    };
+    attempt([&] {
         work();
         stream.launch_waiting_chains();
-        stream.join_branch();
-    } catch (...) {
-        failure = std::current_exception();
-    }
+    });
+    attempt([&] { stream.join_branch(); });  // even after a failure: CUDA ends only a capture whose streams have met
     cudaGraph_t captured = nullptr;
     const cudaError_t status = stream.end_capture(captured);
     Owned<cudaGraph_t> graph(status == cudaSuccess ? captured : nullptr, cudaGraphDestroy);

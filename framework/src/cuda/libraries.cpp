@@ -88,7 +88,8 @@ void check(cudaError_t status, std::string_view call) {
         constexpr std::array sticky{
             cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
             cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
-            cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure};
+            cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure,
+            cudaErrorMpsClientTerminated};
         if (std::ranges::count(sticky, status) > 0) {
             throw StickyError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status),
                                          "). A kernel has crashed, so this process cannot use the GPU again."));

@@ -103,7 +103,8 @@ public:
         const cublasStatus_t status =
             cublas_lt().cublasLtMatmulAlgoGetHeuristic(handle(), product_.get(), layouts_[0].get(), layouts_[1].get(),
                                                        layouts_[2].get(), layouts_[2].get(), raw, 1, &best, &found);
-        return took_it(status) && found > 0 ? std::optional(best.algo) : std::nullopt;
+        return took_it(status) && found > 0 && best.state == CUBLAS_STATUS_SUCCESS ? std::optional(best.algo)
+                                                                                   : std::nullopt;
     }
 
     cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) const {
@@ -161,14 +162,17 @@ bool can_fuse(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogu
 /// cuBLASLt's algorithm for such a product, if it matches the plain product and our own epilogue.
 std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& out, const Tensor& like_a,
                                                const Tensor& like_b, const Epilogue& like) {
+    // No better aligned than a real operand has to be. The suggestion goes by the address of the bias.
     const auto noise = [](const Tensor& x, std::uint64_t seed) {
-        return strided_view(noise_like(x, seed), x.shape(), x.strides());
+        const auto skipped = static_cast<Index>(fused_alignment / element_bytes(x.dtype()));
+        return strided_view(noise_like(empty({skipped + x.size()}, x.dtype(), x.device()), seed), x.shape(),
+                            x.strides(), skipped);
     };
     const Tensor a = noise(like_a, 1);
     const Tensor b = noise(like_b, 2);
     const Tensor bias = noise(like.bias, 3);
     const Tensor expected = empty_like(out);
-    const Tensor actual = empty_like(out);
+    const Tensor actual = noise(out, 4);
     general.matmul(expected, a, b, {bias, like.activation});
     poison(actual);
     const auto with = [&](const Tensor& shift) {

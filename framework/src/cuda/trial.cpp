@@ -51,13 +51,15 @@ bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(c
     return largest_magnitude(copy_of(numbers, result.dtype(), result.layout())) == 0;
 }
 
-float milliseconds_of(Device device, FunctionRef<void()> work) {
+float milliseconds_of(Device device, FunctionRef<bool()> work) {
     constexpr int runs = 4;
     std::unique_ptr<Graph> graph;
     try {
         graph = capture_graph(device, [&] {
             for (int run = 0; run < runs; ++run) {
-                work();
+                if (!work()) {
+                    throw Unrecordable("a library refused");
+                }
             }
         });
     } catch (const Unrecordable&) {

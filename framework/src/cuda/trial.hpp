@@ -23,8 +23,9 @@ bool agrees(const Tensor& actual, const Tensor& expected, bool tf32 = false);
 /// Whether a NaN in the bias reaches `result` through a library's relu. `runs(bias)` computes it, or gives false.
 bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs);
 
-/// What one run of `work` takes inside a graph, where the host's share of its launches does not count.
-float milliseconds_of(Device device, FunctionRef<void()> work);
+/// What one run of `work` takes inside a graph, where the host's share of its launches does not count. It gives false
+/// if it fails, and is then slower than any other.
+float milliseconds_of(Device device, FunctionRef<bool()> work);
 
 /// Everything on which a trial's outcome depends.
 using TrialKey = std::vector<Index>;

@@ -16,6 +16,7 @@ void run_op(const op::Softmax& how, const OpCall& call);
 void run_op(const op::ArgExtreme& how, const OpCall& call);
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault);
 void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault);
+void run_op(const op::Scatter& how, const OpCall& call, Fault* fault);
 void run_op(const op::Surround& how, const OpCall& call);
 void run_op(const op::Recur& how, const OpCall& call);
 void run_op(const op::RecurGradient& how, const OpCall& call);

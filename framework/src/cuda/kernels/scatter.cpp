@@ -1,5 +1,4 @@
-// Scatter without atomics, so that it repeats: the indices are sorted, and a group of lanes combines each run of equal
-// ones.
+// Scatter without atomics, so that it repeats: the indices are sorted, and each run of equal ones is combined in order.
 #include "cuda/kernels/rows.hpp"
 #include "cuda/tuned_kernels.hpp"
 #include "kernels/dispatch.hpp"
@@ -7,24 +6,20 @@
 namespace fluxnn::detail::cuda {
 namespace {
 
-/// A loop over the cells of `first` in its memory order, which gives the starts of their lines in all the operands and,
-/// as the last offset, their positions along `axis`.
+/// A loop over the cells of `leader`. Its offsets are those of the cell, of the starts of its line along `axis` in the
+/// `others`, and last its position on that line.
 template <class... Others>
-StridedLoop<sizeof...(Others) + 2> cells_of(Index axis, const Tensor& first, const Others&... others) {
-    const Shape& shape = first.shape();
-    std::array strides{first.strides(), broadcast_strides(others, shape)..., Ints::filled(shape.size(), 0)};
+StridedLoop<sizeof...(Others) + 2> cells_of(Index axis, const Tensor& leader, const Others&... others) {
+    const Shape& shape = leader.shape();
+    std::array strides{leader.strides(), broadcast_strides(others, shape)..., Ints::filled(shape.size(), 0)};
     std::for_each(strides.begin() + 1, strides.end(), [&](Ints& steps) { steps[axis] = 0; });
     strides.back()[axis] = 1;
-    StridedLoop<sizeof...(Others) + 2> loop(shape, strides);
-    for (auto& step : loop.steps) {
-        step[0] -= step.back() * first.strides()[axis];
-    }
-    return loop;
+    return {shape, strides};
 }
 
 /// Sorts short lines in one launch: each index counts those that go before it.
 struct SortByCounting {
-    Lines<3> cells;  ///< a line for each index: those of the indices and of the order, and its own position
+    Lines<4> cells;  ///< each index, the starts of its lines of indices and of the order, and its position
     Offsets<2> steps;
     const Index* indices;
     Index* order;
@@ -32,15 +27,15 @@ struct SortByCounting {
     FLUXNN_KERNEL void operator()(const Team& team) const {
         const auto count_earlier = [&](int thread) {
             int earlier = 0;
-            cells.for_each_cell(team, thread, [&](const Offsets<3>& at, Index i) {
-                const Index own = indices[at[0] + at[2] * steps[0]];
-                const Index other = indices[at[0] + i * steps[0]];
-                earlier += other < own || (other == own && i < at[2]) ? 1 : 0;
+            cells.for_each_cell(team, thread, [&](const Offsets<4>& at, Index i) {
+                const Index own = indices[at[0]];
+                const Index other = indices[at[1] + i * steps[0]];
+                earlier += other < own || (other == own && i < at[3]) ? 1 : 0;
             });
             return earlier;
         };
         add_up(team, cells.lanes, count_earlier, [&](int group, int earlier) {
-            cells.with_line(team, group, [&](const Offsets<3>& at) { order[at[1] + earlier * steps[1]] = at[2]; });
+            cells.with_line(team, group, [&](const Offsets<4>& at) { order[at[2] + earlier * steps[1]] = at[3]; });
         });
     }
 };
@@ -53,7 +48,7 @@ Tensor sorted_order(const Tensor& index, Index axis) {
         backend_of(index).argsort(order, index, axis, false);
         return order;
     }
-    Lines<3> cells(cells_of(axis, index, order), length, 1);
+    Lines<4> cells(cells_of(axis, index, index, order), length, 1);
     cells.lanes = Lanes(ceil_div(length, 32), true);
     launch_teams(
         index.device(), cells.teams(),
@@ -62,23 +57,25 @@ Tensor sorted_order(const Tensor& index, Index axis) {
     return order;
 }
 
-/// There is a group for each value, in sorted order. Only those work at which a run starts.
+/// The sorted lines are cut into pieces, so that no thread is left a long run, such as a padding token makes. The first
+/// launch has an item for each piece, and combines its head: the rest of a run that began before it. The second has an
+/// item for each value, and those at which a run starts take in the rest of their piece and then the heads.
 template <class T>
 struct CombineRuns {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+    enum : std::uint8_t { in_values = 1, in_indices, in_order, in_heads, in_results, position };
+    using Cell = Offsets<position + 1>;
 
-    struct Part {
-        Total total;
-        bool exists;
-    };
-
-    Lines<5> cells;  ///< the lines of the values, the results, the indices and the order, and the position
-    Offsets<4> steps;
+    GridLoop<position + 1> cells;
+    Cell steps;
     const T* values;
-    T* results;
     const Index* indices;
     const Index* order;
+    Total* heads;
+    T* results;  ///< null in the first launch
+    Index length;
     Index targets;
+    int piece_bits;
     BinaryOp op;
     Fault* fault;
 
@@ -89,58 +86,52 @@ struct CombineRuns {
                                           : apply<BinaryOp::minimum>(a, b);
     }
 
-    FLUXNN_KERNEL Index source(const Offsets<5>& at, Index rank) const { return order[at[3] + rank * steps[3]]; }
-    FLUXNN_KERNEL Index target(const Offsets<5>& at, Index rank) const {
-        return indices[at[2] + source(at, rank) * steps[2]];
+    FLUXNN_KERNEL Index offset(const Cell& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
+    FLUXNN_KERNEL Index source(const Cell& at, Index rank) const { return order[offset(at, in_order, rank)]; }
+    FLUXNN_KERNEL Total value(const Cell& at, Index rank) const {
+        return values[offset(at, in_values, source(at, rank))];
+    }
+    FLUXNN_KERNEL Index target(const Cell& at, Index rank) const {
+        return indices[offset(at, in_indices, source(at, rank))];
+    }
+    FLUXNN_KERNEL bool goes_to(const Cell& at, Index rank, Index own) const {
+        return rank >= 0 && rank < length && target(at, rank) == own;
     }
 
-    /// Calls `body(at, index)` if a run starts at the group's value.
-    template <class Body>
-    FLUXNN_KERNEL void with_run(const Team& team, int group, const Body& body) const {
-        cells.with_line(team, group, [&](const Offsets<5>& at) {
-            if (const Index own = target(at, at[4]); at[4] == 0 || target(at, at[4] - 1) != own) {
-                body(at, own);
-            }
-        });
-    }
-
-    FLUXNN_KERNEL Index end_of_run(const Offsets<5>& at, Index own) const {
-        Index low = at[4] + 1;
-        for (Index high = low < cells.length && target(at, low) == own ? cells.length : low; low < high;) {
-            const Index middle = (low + high) / 2;
-            target(at, middle) == own ? low = middle + 1 : high = middle;
+    FLUXNN_KERNEL Total rest_of_piece(const Cell& at, Index rank, Index own) const {
+        Total total = value(at, rank);
+        for (Index next = rank + 1; next >> piece_bits == rank >> piece_bits && goes_to(at, next, own); ++next) {
+            total = combined(total, value(at, next));
         }
-        return low;
+        return total;
     }
 
-    FLUXNN_KERNEL void operator()(const Team& team) const {
-        const Lanes lanes = cells.lanes;
-        const auto join = [&](const Part& a, const Part& b) {
-            return !b.exists ? a : !a.exists ? b : Part{combined(a.total, b.total), true};
-        };
-        const auto share = [&](int thread) {
-            Part part{0, false};
-            with_run(team, lanes.group_of(thread), [&](const Offsets<5>& at, Index own) {
-                team.stride(at[4] + lanes.lane_of(thread), end_of_run(at, own), lanes.count(), [&](Index rank) {
-                    part = join(part, {values[at[0] + source(at, rank) * steps[0]], true});
-                });
-            });
-            return part;
-        };
-        team.fold(lanes, share, join, [&](int group, const Part& run) {
-            with_run(team, group, [&](const Offsets<5>& at, Index own) {
-                if (own >= 0 && own < targets) {
-                    T& cell = results[at[1] + own * steps[1]];
-                    cell = static_cast<T>(combined(cell, run.total));
-                } else {
-                    raise_fault(fault, Fault::bad_index, own, targets);
-                }
-            });
-        });
+    FLUXNN_KERNEL void operator()(Index item) const {
+        const Cell at = cells.offsets(item);
+        const Index rank = results == nullptr ? at[position] << piece_bits : at[position];
+        const Index own = target(at, rank);
+        const bool starts_a_run = !goes_to(at, rank - 1, own);
+        if (results == nullptr && !starts_a_run) {
+            heads[offset(at, in_heads, at[position])] = rest_of_piece(at, rank, own);
+        }
+        if (results == nullptr || !starts_a_run) {
+            return;
+        }
+        if (own < 0 || own >= targets) {
+            raise_fault(fault, Fault::bad_index, own, targets);
+            return;
+        }
+        Total total = rest_of_piece(at, rank, own);
+        for (Index piece = (rank >> piece_bits) + 1; goes_to(at, piece << piece_bits, own); ++piece) {
+            total = combined(total, heads[offset(at, in_heads, piece)]);
+        }
+        T& cell = results[offset(at, in_results, own)];
+        cell = static_cast<T>(combined(cell, total));
     }
 };
 
-void scatter(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
+template <class T>
+void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     const Tensor& results = call.outputs[0];
     const Tensor& values = call.inputs[0];
     const Index length = values.shape()[axis];
@@ -148,22 +139,50 @@ void scatter(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     shape[axis] = length;
     const Tensor index = strided_view(call.inputs[1], shape, broadcast_strides(call.inputs[1], shape));
     const Tensor order = sorted_order(index, axis);
-    Lines<5> cells(cells_of(axis, values, results, index, order), length, 0);
-    // Runs are this long on average, if every target is hit.
-    cells.lanes = Lanes(std::min<Index>(ceil_div(length, 2 * results.shape()[axis]), 32), false);
-    const Offsets<4> steps{values.strides()[axis], results.strides()[axis], index.strides()[axis],
-                           order.strides()[axis]};
-    with_type(results.dtype(), [&]<class T>(T) {
-        launch_teams(results.device(), cells.teams(),
-                     CombineRuns<T>{cells, steps, elements<T>(values), elements<T>(results), elements<Index>(index),
-                                    elements<Index>(order), results.shape()[axis], op, fault});
-    });
+
+    // Pieces as long as the root of the length make both serial loops short.
+    const int piece_bits = std::max(5, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length))) / 2);
+    const Index piece = Index{1} << piece_bits;
+    const Index pieces = ceil_div(length, piece);
+    shape = values.shape();
+    shape[axis] = pieces;
+    const Tensor heads =
+        empty(shape, std::is_floating_point_v<T> ? DType::float64 : values.dtype(), values.device(), values.layout());
+    const auto run_over = [&](const Tensor& leader, T* to, Index cost) {
+        launch(values.device(), leader.size(), cost,
+               CombineRuns<T>{GridLoop(cells_of(axis, leader, values, index, order, heads, results)),
+                              {0, values.strides()[axis], index.strides()[axis], order.strides()[axis],
+                               heads.strides()[axis], results.strides()[axis], 0},
+                              elements<T>(values),
+                              elements<Index>(index),
+                              elements<Index>(order),
+                              elements<typename CombineRuns<T>::Total>(heads),
+                              to,
+                              length,
+                              results.shape()[axis],
+                              piece_bits,
+                              op,
+                              fault});
+    };
+    if (pieces > 1) {
+        run_over(heads, nullptr, piece);
+    }
+    run_over(values, elements<T>(results), std::min(length, piece + pieces));
+}
+
+void scatter(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
+    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(op, axis, call, fault); });
 }
 
 }  // namespace
 
 void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault) {
     scatter(BinaryOp::add, how.axis, call, fault);
+}
+
+void run_op(const op::Scatter& how, const OpCall& call, Fault* fault) {
+    backend_of(call.outputs[0]).fill(call.outputs[0], how.start.value);
+    scatter(how.combine, how.axis, call, fault);
 }
 
 }  // namespace fluxnn::detail::cuda
