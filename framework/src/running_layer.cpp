@@ -75,7 +75,14 @@ RunningLayer::~RunningLayer() {
     }
 }
 
-const RunningLayer* RunningLayer::innermost() { return running; }
+bool RunningLayer::is_inside(std::string_view type) {
+    for (const RunningLayer* layer = running; layer != nullptr; layer = layer->outer_) {
+        if (Finder(layer->layer_, {}).model_type == type) {
+            return true;
+        }
+    }
+    return false;
+}
 
 RunningLayer::Route RunningLayer::route() const {
     for (const RunningLayer* holder = outer_; holder != nullptr; holder = holder->outer_) {

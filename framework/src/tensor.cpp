@@ -60,42 +60,4 @@ std::ostream& operator<<(std::ostream& out, Layout layout) {
     return out << (layout == Layout::channels_first ? "channels_first" : "channels_last");
 }
 
-namespace {
-
-/// Prints nested brackets, with the middle of each long axis left out.
-void print_values(std::ostream& out, const Tensor& x) {
-    if (x.rank() == 0) {
-        is_floating(x.dtype()) ? out << x.item<double>() : out << x.item<std::int64_t>();
-        return;
-    }
-    constexpr std::int64_t shown_at_each_end = 3;
-    const std::int64_t length = x.shape()[0];
-    out << '[';
-    for (std::int64_t i = 0; i < length; ++i) {
-        out << (i == 0 ? "" : ", ");
-        if (i == shown_at_each_end && length > 2 * shown_at_each_end + 2) {
-            out << "..., ";
-            i = length - shown_at_each_end;
-        }
-        print_values(out, detail::strided_view(x, x.shape().from(1), x.strides().from(1), i * x.strides()[0]));
-    }
-    out << ']';
-}
-
-}  // namespace
-
-std::ostream& operator<<(std::ostream& out, const Tensor& x) {
-    if (x.is_none()) {
-        return out << "none";
-    }
-    out << x.dtype() << x.shape();
-    if (x.device() != Device::cpu()) {
-        out << " on " << x.device();
-    }
-    if (detail::has_data(x)) {
-        print_values(out << ' ', x.device() == Device::cpu() ? x : detail::copy_to_device(x, Device::cpu()));
-    }
-    return out;
-}
-
 }  // namespace fluxnn

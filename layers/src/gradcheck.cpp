@@ -3,12 +3,11 @@
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/tape.hpp>
 #include <fluxnn/reductions.hpp>
 
-#include <unordered_set>
-
 #include <cmath>
+#include <unordered_set>
 
 #include "option_checks.hpp"
 
@@ -46,6 +45,58 @@ private:
     std::vector<std::pair<Rng, Rng::State>> generators_;
     std::vector<std::pair<Tensor, Tensor>> buffers_;
 };
+
+/// A layer and its inputs, independent of the caller's, with every floating tensor in one type.
+struct Trial {
+    Trial(const Layer& given, const Tensors& arguments, DType dtype) : layer(converted(given, {}, dtype)) {
+        for (const Tensor& x : arguments) {
+            inputs.push_back(deepcopy(is_floating(x.dtype()) ? cast(x, dtype) : x));
+        }
+    }
+
+    Layer layer;
+    Tensors inputs;
+};
+
+/// Describes the first floating tensor that a call uses, although it neither made it, was given it, nor names it.
+std::string first_unnamed(const Trial& trial) {
+    std::unordered_set<std::uint64_t> named;
+    for (const NamedTensor& part : named_tensors(std::tie(trial.layer, trial.inputs))) {
+        named.insert(part.value.id());
+    }
+    const Snapshot start(trial.layer);
+    const std::uint64_t first_new = zeros({0}).id();
+    std::string found;
+    const auto see = [&](const Tensor& x) {
+        // The author of a function has vouched for whatever it holds, and an imported graph converts its own constants.
+        if (found.empty() && !x.is_none() && is_floating(x.dtype()) && x.id() < first_new && !named.contains(x.id()) &&
+            !RunningLayer::is_inside("<function>") && !RunningLayer::is_inside("OnnxModel")) {
+            const std::string place = RunningLayer::name();
+            found = text(x.dtype(), x.shape(), place.empty() || place.starts_with('(') ? "" : " in",
+                         place.empty() ? "" : " ", place);
+        }
+    };
+    watch_inputs([&] { trial.layer.apply(trial.inputs); }, see);
+    start.restore();
+    return found;
+}
+
+/// An unnamed tensor is not converted, so one of float32 stops the float64 trial before it can be seen.
+std::string first_unnamed_of_any_type(const Trial& trial) {
+    try {
+        return first_unnamed(trial);
+    } catch (const ArgumentError&) {
+        std::string found;
+        try {
+            found = first_unnamed({trial.layer, trial.inputs, DType::float32});
+        } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report
+        }
+        if (found.empty()) {
+            throw;
+        }
+        return found;
+    }
+}
 
 /// One number that depends on every floating output, through fixed random weights.
 Tensor probe(const Tensors& outputs) {
@@ -102,11 +153,12 @@ GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const Gradc
     check_not_negative("gradcheck", "tolerance", options.tolerance);
     check_at_least("gradcheck", "samples", options.samples, 1);
     check_positive("gradcheck", "step", options.step);
-    const Layer copy = f64(layer);
-    Tensors arguments;
-    for (const Tensor& x : inputs) {
-        arguments.push_back(deepcopy(is_floating(x.dtype()) ? f64(x) : x));
+    const Trial trial(layer, inputs, DType::float64);
+    if (std::string unnamed = first_unnamed_of_any_type(trial); !unnamed.empty()) {
+        return {.passed = false, .unnamed = std::move(unnamed)};
     }
+    const Layer& copy = trial.layer;
+    const Tensors& arguments = trial.inputs;
     const std::vector<NamedTensor> targets = targets_of(copy, arguments);
     for (const NamedTensor& target : targets) {
         check_readable("gradcheck", target.value);
@@ -140,6 +192,11 @@ GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const Gradc
 }
 
 std::ostream& operator<<(std::ostream& out, const GradcheckReport& report) {
+    if (!report.unnamed.empty()) {
+        return out << "gradcheck failed: the layer uses a tensor that no FLUXNN_LAYER names, " << report.unnamed
+                   << ". It would never be trained, moved or saved. Name its field, and make that a Buffer if it is a "
+                      "constant.";
+    }
     return out << text("gradcheck ", report.passed ? "passed" : "failed", ": the largest error is ", report.error,
                        ", at element ", report.index, " of ", report.where, " (gradient ", report.analytic,
                        ", finite differences ", report.numeric, ')');

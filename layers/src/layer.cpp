@@ -4,20 +4,16 @@ namespace fluxnn {
 
 using namespace detail;
 
-namespace {
-
-std::string_view type_name(ModelRef layer) {
+LayerInfo detail::outermost_layer(const Layer& layer) {
     struct Outermost : Walker {
         void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
-        void layer(const LayerInfo& info) override { type = type.empty() ? info.type : type; }
+        void layer(const LayerInfo& info) override { found = found.type.empty() ? info : found; }
 
-        std::string_view type;
+        LayerInfo found;
     } outermost;
-    layer.walk(outermost);
-    return outermost.type;
+    ModelRef(layer).walk(outermost);
+    return outermost.found;
 }
-
-}  // namespace
 
 Tensor detail::only_output(Tensors outputs) {
     if (outputs.size() != 1) {
@@ -43,8 +39,8 @@ Layer& Layer::operator=(const Layer& other) {
 Tensors Layer::apply(Tensors values) const {
     RunningLayer(*this, {held_->object(), &held_->type()}).run([&] {
         if (!held_->call(values)) {
-            throw ArgumentError(type_name(*this), text("this layer does not take ", values.size(),
-                                                       values.size() == 1 ? " input" : " inputs"));
+            throw ArgumentError(outermost_layer(*this).type, text("this layer does not take ", values.size(),
+                                                                  values.size() == 1 ? " input" : " inputs"));
         }
     });
     report_outputs(held_->object(), held_->type(), values);
@@ -63,7 +59,8 @@ void Layer::Held::walk_function(Walker& walker) const {
 }
 
 void Layer::throw_wrong_type() const {
-    throw ArgumentError("Layer::as", text("this layer is a ", type_name(*this), ", not the type that was asked for"));
+    throw ArgumentError("Layer::as",
+                        text("this layer is a ", outermost_layer(*this).type, ", not the type that was asked for"));
 }
 
 }  // namespace fluxnn

@@ -61,10 +61,19 @@ Layer without_data(const Layer& model) {
     return copy;
 }
 
-Tensors run_on_shape(const Layer& model, const Shape& input, InputOptions options) {
+Tensors run_on_shapes(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
+                      const InputOptions& options) {
+    if (shapes.empty() || (!options.dtypes.empty() && (options.dtypes.size() != shapes.size() || options.dtype))) {
+        throw ArgumentError(caller,
+                            "expected at least one input, and either one dtype for all or dtypes with one for each");
+    }
     const std::vector<Tensor> parameters = trainables(model);
-    const DType dtype = options.dtype.value_or(parameters.empty() ? DType::float32 : parameters.front().dtype());
-    return ignore_derivatives([&] { return model.apply({empty(input, dtype, Device::shape_only())}); });
+    const DType usual = options.dtype.value_or(parameters.empty() ? DType::float32 : parameters.front().dtype());
+    Tensors inputs(shapes.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+        inputs[i] = empty(shapes[i], options.dtypes.empty() ? usual : options.dtypes[i], Device::shape_only());
+    }
+    return ignore_derivatives([&] { return model.apply(inputs); });
 }
 
 }  // namespace
@@ -75,24 +84,24 @@ void detail::report_outputs(const void* layer, const std::type_info& type, std::
     }
 }
 
-Shape outputsize(const Layer& model, const Shape& input, InputOptions options) {
-    const Tensors outputs = run_on_shape(without_data(model), input, options);
+Shape outputsize(const Layer& model, const InputShapes& inputs, const InputOptions& options) {
+    const Tensors outputs = run_on_shapes("outputsize", without_data(model), inputs.shapes, options);
     if (outputs.empty()) {
         throw ArgumentError("outputsize", "the model returned no tensor");
     }
     return outputs.front().shape();
 }
 
-void summary(std::ostream& out, const Layer& model, const Shape& input, InputOptions options) {
+void summary(std::ostream& out, const Layer& model, const InputShapes& inputs, const InputOptions& options) {
     const Layer copy = without_data(model);
     OutputLog log;
-    run_on_shape(copy, input, options);
+    run_on_shapes("summary", copy, inputs.shapes, options);
     print_annotated(out, copy, [&](const LayerInfo& layer) { return log.shapes_of(layer); });
     out << '\n';
 }
 
-void summary(const Layer& model, const Shape& input, InputOptions options) {
-    summary(std::cout, model, input, options);
+void summary(const Layer& model, const InputShapes& inputs, const InputOptions& options) {
+    summary(std::cout, model, inputs, options);
 }
 
 }  // namespace fluxnn

@@ -1,9 +1,11 @@
+#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/recurrence.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/recurrent.hpp>
 #include <fluxnn/shapes.hpp>
 
+#include "lengths.hpp"
 #include "option_checks.hpp"
 
 namespace fluxnn {
@@ -17,7 +19,8 @@ using HiddenAndCell = LSTMCell::State;
 template <class Cell>
 constexpr std::string_view layer_name = std::same_as<Cell, RNNCell>    ? "RNN"
                                         : std::same_as<Cell, LSTMCell> ? "LSTM"
-                                                                       : "GRU";
+                                        : std::same_as<Cell, GRUCell>  ? "GRU"
+                                                                       : "GRUv3";
 
 Index input_size(const Gates& cell) { return cell.weight_ih.shape()[1]; }
 Index output_size(const Gates& cell) { return cell.weight_hh.shape()[1]; }
@@ -34,6 +37,10 @@ void check_input(const Gates& cell, const Tensor& x, Index rank) {
     check_alike("cell", x, cell.weight_ih);
 }
 
+const char* hint_for(const Tensor& state) {
+    return state.dtype() == DType::int64 ? ". Pass lengths as {.lengths = n}." : "";
+}
+
 /// The state as (N, out), whichever way it was given.
 Tensor full_state(const Gates& cell, const Tensor& x, const Tensor& state) {
     const Shape shape{x.shape()[0], output_size(cell)};
@@ -41,8 +48,8 @@ Tensor full_state(const Gates& cell, const Tensor& x, const Tensor& state) {
         return zeros(shape, options_of(x));
     }
     if (state.shape() != shape && state.shape() != shape.from(1)) {
-        throw ShapeError("cell",
-                         text("expected a state of shape ", shape, " or ", shape.from(1), ", got ", state.shape()));
+        throw ShapeError("cell", text("expected a state of shape ", shape, " or ", shape.from(1), ", got ",
+                                      state.shape(), hint_for(state)));
     }
     check_alike("cell", x, state);
     return state.shape() == shape ? state : broadcast_to(state, shape);
@@ -50,6 +57,42 @@ Tensor full_state(const Gates& cell, const Tensor& x, const Tensor& state) {
 
 HiddenAndCell full_state(const Gates& cell, const Tensor& x, const HiddenAndCell& state) {
     return {full_state(cell, x, state.first), full_state(cell, x, state.second)};
+}
+
+/// Where a cell stands among those of a layer that has several.
+struct Place {
+    Index index;
+    Shape states;  ///< (cells, N, out)
+};
+
+Tensor share_of(const Tensor& state, const Place& place) {
+    if (state.is_none()) {
+        return state;
+    }
+    const Shape for_all{place.states[0], 1, place.states[2]};
+    if (state.shape() != place.states && state.shape() != for_all) {
+        throw ShapeError(
+            "cell", text("expected a state of shape ", place.states, " or ", for_all,
+                         ", whose first axis is for the levels and directions, got ", state.shape(), hint_for(state)));
+    }
+    const Tensor own = selectdim(state, 0, place.index);
+    return state.shape() == place.states ? own : squeeze(own, 0);
+}
+
+HiddenAndCell share_of(const HiddenAndCell& state, const Place& place) {
+    return {share_of(state.first, place), share_of(state.second, place)};
+}
+
+Tensor stacked(const Tensors& states) { return stack(states); }
+
+HiddenAndCell stacked(const std::vector<HiddenAndCell>& states) {
+    Tensors hiddens;
+    Tensors memories;
+    for (const auto& [h, c] : states) {
+        hiddens.push_back(h);
+        memories.push_back(c);
+    }
+    return {stack(hiddens), stack(memories)};
 }
 
 using detail::has_data;
@@ -77,6 +120,17 @@ Tensor advance(const GRUCell& cell, const Tensor& input, const Tensor& h) {
     return candidate + sigmoid(outer[1] + inner[1]) * (h - candidate);
 }
 
+Tensor advance(const GRUv3Cell& cell, const Tensor& input, const Tensor& h) {
+    const Index width = output_size(cell);
+    const auto share = [&](const Tensor& state, Index begin, Index end) {
+        const Tensor bias = cell.bias_hh.is_none() ? Tensor() : slice(cell.bias_hh, 0, begin, end);
+        return slice(input, 1, begin, end) + linear(state, slice(cell.weight_hh, 0, begin, end), bias);
+    };
+    const Tensors gates = chunk(sigmoid(share(h, 0, 2 * width)), 2, 1);
+    const Tensor candidate = tanh(share(gates[0] * h, 2 * width, to_end));
+    return candidate + gates[1] * (h - candidate);
+}
+
 template <class Cell>
 std::pair<Tensor, typename Cell::State> one_step(const Cell& cell, const Tensor& x, const typename Cell::State& state) {
     return run_layer(cell, [&] {
@@ -94,6 +148,7 @@ std::optional<CellKind> kind_of(const RNNCell& cell) {
 }
 std::optional<CellKind> kind_of(const LSTMCell& /*cell*/) { return CellKind::lstm; }
 std::optional<CellKind> kind_of(const GRUCell& /*cell*/) { return CellKind::gru; }
+std::optional<CellKind> kind_of(const GRUv3Cell& /*cell*/) { return std::nullopt; }
 
 /// A cell's public members may have been replaced. If they do not fit, the composed steps say how.
 bool fits_the_kernel(const Gates& cell, CellKind kind, const Tensor& inputs) {
@@ -106,42 +161,48 @@ bool fits_the_kernel(const Gates& cell, CellKind kind, const Tensor& inputs) {
            (cell.bias_hh.is_none() || is(cell.bias_hh, {gates}));
 }
 
-/// Every step's output. The last state goes to `last`, unless that is null.
+/// One cell's way through a batch.
+struct Pass {
+    Tensor lengths;
+    bool reverse;
+    bool wants_state;
+};
+
+/// Every step's output. `state` becomes the last one, if that is wanted.
 template <class Cell>
-Tensor run_sequence(const Cell& cell, const Tensor& x, const typename Cell::State& first, typename Cell::State* last) {
-    check_input(cell, x, 3);
-    auto state = full_state(cell, x, first);
+Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Pass& pass) {
+    using State = Cell::State;
+    state = full_state(cell, x, state);
     const Tensor inputs = from_input(cell, x);  // one product serves all steps
-    Tensor outputs;
+    const bool all_have_data = has_data(state) && (pass.lengths.is_none() || has_data(pass.lengths));
     if (const auto kind = kind_of(cell);
-        kind && (has_data(state) || !has_data(inputs)) && fits_the_kernel(cell, *kind, inputs)) {
-        Recurrence recurrence{*kind, inputs, cell.weight_hh, cell.bias_hh, hidden(state)};
+        kind && (all_have_data || !has_data(inputs)) && fits_the_kernel(cell, *kind, inputs)) {
+        detail::Recurrence given{*kind,         inputs, cell.weight_hh, cell.bias_hh,
+                                 hidden(state), {},     pass.lengths,   pass.reverse};
         if constexpr (std::same_as<Cell, LSTMCell>) {
-            recurrence.memory = state.second;
+            given.memory = state.second;
         }
-        const Recurred result = recur(recurrence, last != nullptr);
-        outputs = result.outputs;
+        const Recurred result = recur(given, pass.wants_state);
         if constexpr (std::same_as<Cell, LSTMCell>) {
             state = {result.hidden, result.memory};
         } else {
             state = result.hidden;
         }
-    } else {
-        Tensors steps;
-        for (const Tensor& input : unstack(inputs, 1)) {
-            state = advance(cell, input, state);
-            steps.push_back(hidden(state));
-        }
-        outputs = steps.empty() ? zeros({x.shape()[0], 0, output_size(cell)}, options_of(x)) : stack(steps, 1);
+        return result.outputs;
     }
-    if (last != nullptr) {
-        *last = std::move(state);
+    if (x.shape()[1] == 0) {
+        return zeros({x.shape()[0], 0, output_size(cell)}, options_of(x));
     }
-    return outputs;
+    const auto step = [&](const Tensor& input, const State& before) {
+        const State next = advance(cell, input, before);
+        return std::pair{hidden(next), next};
+    };
+    return Steps(inputs, pass.lengths, pass.reverse).run(step, state);
 }
 
+/// The call up to its options.
 template <class Cell>
-std::string description(const Cell& cell, std::string_view suffix) {
+Call call_of(const Cell& cell, std::string_view suffix) {
     Call call(text(layer_name<Cell>, suffix));
     call.list({input_size(cell), output_size(cell)});
     if constexpr (std::same_as<Cell, RNNCell>) {
@@ -149,13 +210,41 @@ std::string description(const Cell& cell, std::string_view suffix) {
             call.argument(cell.activation.name());
         }
     }
-    return call.option("bias", !cell.bias_ih.is_none(), true);
+    return call;
+}
+
+template <class Cell>
+std::string description(const Cell& cell) {
+    return call_of(cell, "Cell").option("bias", !cell.bias_ih.is_none(), true);
+}
+
+/// One of the cells of a layer with these options, which it checks.
+template <class Cell>
+Cell cell_of_layer(InOut size, const Activation& activation, const RecurrentOptions& options) {
+    constexpr std::string_view name = layer_name<Cell>;
+    check_sizes(name, {size.in, size.out});
+    check_at_least(name, "layers", options.layers, 1);
+    if (constexpr Index most = 4096; options.layers > most) {
+        throw ArgumentError(name, text("cannot make ", options.layers, " layers: the limit is ", most));
+    }
+    check_fraction(name, "dropout", options.dropout);
+    const RecurrentOptions own{.bias = options.bias,
+                               .init_kernel = options.init_kernel,
+                               .init_recurrent_kernel = options.init_recurrent_kernel};
+    if constexpr (std::same_as<Cell, RNNCell>) {
+        return Cell(size, activation, own);
+    } else {
+        return Cell(size, own);
+    }
 }
 
 }  // namespace
 
 Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOptions& options) {
     check_sizes(name, {size.in, size.out});
+    if (options.layers != 1 || options.bidirectional || options.dropout != 0) {
+        throw ArgumentError(name, "a cell takes one step, so layers, bidirectional and dropout are for its layer");
+    }
     const Index rows = element_count({gates, size.out});
     weight_ih = options.init_kernel({rows, size.in});
     weight_hh = options.init_recurrent_kernel({rows, size.out});
@@ -179,35 +268,91 @@ std::pair<Tensor, Tensor> GRUCell::operator()(const Tensor& x, const State& stat
     return one_step(*this, x, state);
 }
 
-std::string RNNCell::describe() const { return description(*this, "Cell"); }
-std::string LSTMCell::describe() const { return description(*this, "Cell"); }
-std::string GRUCell::describe() const { return description(*this, "Cell"); }
+std::pair<Tensor, Tensor> GRUv3Cell::operator()(const Tensor& x, const State& state) const {
+    return one_step(*this, x, state);
+}
+
+std::string RNNCell::describe() const { return description(*this); }
+std::string LSTMCell::describe() const { return description(*this); }
+std::string GRUCell::describe() const { return description(*this); }
+std::string GRUv3Cell::describe() const { return description(*this); }
 
 template <class Cell>
-Tensor Recurrent<Cell>::operator()(const Tensor& x, const State& state) const {
-    return run_layer(*this, [&] { return run_sequence(cell, x, state, nullptr); });
+Recurrent<Cell>::Recurrent(const RecurrentOptions& options, InOut size, const Activation& activation)
+    : cell(cell_of_layer<Cell>(size, activation, options)), bidirectional(options.bidirectional) {
+    const Index directions = bidirectional ? 2 : 1;
+    for (Index i = 1; i < options.layers * directions; ++i) {
+        const Index in = i < directions ? size.in : directions * size.out;
+        later_cells.push_back(cell_of_layer<Cell>({in, size.out}, activation, options));
+    }
+    if (options.dropout > 0) {
+        dropout = Dropout(options.dropout, {.rng = options.rng});
+    }
 }
 
 template <class Cell>
-auto Recurrent<Cell>::with_state(const Tensor& x, const State& state) const -> std::pair<Tensor, State> {
-    State last;
-    Tensor outputs = run_layer(*this, [&] { return run_sequence(cell, x, state, &last); });
-    return {std::move(outputs), std::move(last)};
+Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceOptions& options, State* last) const {
+    return run_layer(*this, [&] {
+        check_input(cell, x, 3);
+        const Index count = 1 + std::ssize(later_cells);
+        if (bidirectional && count % 2 != 0) {
+            throw ArgumentError("cell", text("two directions need an even number of cells, but there are ", count));
+        }
+        const Tensor lengths = checked_lengths("cell", "the lengths", options.lengths, x);
+        Tensor values = is_training() ? without_padding(x, lengths) : x;
+        Tensor forwards;
+        std::vector<State> states(count);
+        for (Index i = 0; i < count; ++i) {
+            const Cell& own = i == 0 ? cell : later_cells[i - 1];
+            const bool reverse = bidirectional && i % 2 == 1;
+            if (dropout && i > 0 && !reverse) {
+                values = (*dropout)(values);
+            }
+            states[i] = count == 1 ? first : share_of(first, {i, {count, x.shape()[0], output_size(own)}});
+            const Tensor outputs = run_sequence(own, values, states[i], {lengths, reverse, last != nullptr});
+            if (reverse) {
+                values = cat({forwards, outputs}, 2);
+            } else {
+                (bidirectional ? forwards : values) = outputs;
+            }
+        }
+        if (last != nullptr) {
+            *last = count == 1 ? states[0] : stacked(states);
+        }
+        return values;
+    });
 }
 
 template <class Cell>
 std::string Recurrent<Cell>::describe() const {
-    return description(cell, "");
+    return call_of(cell, "")
+        .option("layers", (1 + later_cells.size()) / (bidirectional ? 2 : 1), 1)
+        .option("bidirectional", bidirectional, false)
+        .option("dropout", dropout ? dropout->p : 0, 0)
+        .option("bias", !cell.bias_ih.is_none(), true);
 }
 
 template <class Cell>
 void Recurrent<Cell>::fluxnn_walk(Walker& walker) {
-    walk_layer(walker, *this, layer_name<Cell>, "weight_ih_l0, weight_hh_l0, bias_ih_l0, bias_hh_l0", cell.weight_ih,
-               cell.weight_hh, cell.bias_ih, cell.bias_hh);
+    walker.layer(layer_info(*this, layer_name<Cell>));
+    const std::size_t directions = bidirectional ? 2 : 1;
+    for (std::size_t i = 0; i <= later_cells.size(); ++i) {
+        Cell& own = i == 0 ? cell : later_cells[i - 1];
+        const std::string suffix = "_l" + std::to_string(i / directions) + (i % directions == 1 ? "_reverse" : "");
+        const auto walk = [&](std::string name, Tensor& value) { walk_child(walker, {name += suffix}, value); };
+        walk("weight_ih", own.weight_ih);
+        walk("weight_hh", own.weight_hh);
+        walk("bias_ih", own.bias_ih);
+        walk("bias_hh", own.bias_hh);
+    }
+    if (dropout) {
+        walk_child(walker, {"dropout"}, *dropout);
+    }
 }
 
 template struct detail::Recurrent<RNNCell>;
 template struct detail::Recurrent<LSTMCell>;
 template struct detail::Recurrent<GRUCell>;
+template struct detail::Recurrent<GRUv3Cell>;
 
 }  // namespace fluxnn

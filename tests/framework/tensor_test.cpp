@@ -1,6 +1,9 @@
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include <algorithm>
+#include <iomanip>
+
 #include "support/check.hpp"
 
 using namespace fluxnn;
@@ -58,8 +61,21 @@ BOOST_AUTO_TEST_CASE(bad_shapes_and_values_are_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(prints_type_shape_and_values) {
-    BOOST_TEST(detail::text(tensor({2, 2}, {1, 2, 3, 4.5})) == "float32(2, 2) [[1, 2], [3, 4.5]]");
-    BOOST_TEST(detail::text(arange(10)) == "int64(10) [0, 1, 2, ..., 7, 8, 9]");
+    using detail::text;
+    BOOST_TEST(text(full({}, 1.5)) == "float32() 1.5");
+    BOOST_TEST(text(zeros({2, 0})) == "float32(2, 0)");
+    BOOST_TEST(text(arange(4)) == "int64(4) [0, 1, 2, 3]");
+    BOOST_TEST(text(arange(21)) == "int64(21) [0, 1, 2, ..., 18, 19, 20]");
+    BOOST_TEST(text(tensor({2, 2}, {-10, 2, 0.25, 4.5})) == "float32(2, 2)\n[[-10,    2  ],\n [  0.25, 4.5]]");
+    BOOST_TEST(text(tensor({2, 1, 2}, {1, 2, 30, 4})) == "float32(2, 1, 2)\n[[[ 1, 2]],\n\n [[30, 4]]]");
+    BOOST_TEST(text(std::fixed, std::setprecision(2), tensor({2}, {1, 0.126})) == "float32(2) [1.00, 0.13]");
+}
+
+BOOST_AUTO_TEST_CASE(a_small_table_prints_whole_and_a_large_one_in_short) {
+    BOOST_TEST(std::ranges::count(detail::text(full({10, 10}, 7, on_device())), '7') == 100);
+    BOOST_TEST(std::ranges::count(detail::text(full({30, 10}, 7)), '7') == 60);
+    BOOST_TEST(std::ranges::count(detail::text(full({20, 20, 20}, 7)), '7') == 216);
+    BOOST_TEST(detail::text(ones({21, 1})) == "float32(21, 1)\n[[1],\n [1],\n [1],\n ...,\n [1],\n [1],\n [1]]");
 }
 
 BOOST_AUTO_TEST_CASE(freed_memory_is_reused_until_released) {

@@ -4,6 +4,7 @@
 #include <fluxnn/internal/text.hpp>
 
 #include <cmath>
+#include <sstream>
 
 #include "support/check.hpp"
 
@@ -50,6 +51,31 @@ struct Counting {
         return x * calls;
     }
     FLUXNN_LAYER(Counting, calls)
+};
+
+/// Uses two fields that it does not name.
+struct Forgetful {
+    Dense named{{2, 2}};
+    Tensor gain{};
+    std::optional<Dense> extra{};
+
+    Tensor operator()(In x) const { return extra ? (*extra)(x) : gain * named(x); }
+    FLUXNN_LAYER(Forgetful, named)
+};
+
+struct Inner {
+    Dense first{{2, 3}};
+    std::vector<Dense> rest{Dense({3, 3}), Dense({4, 3})};
+
+    Tensor operator()(In x) const { return rest[1](rest[0](sqrt(first(x)))); }
+    FLUXNN_LAYER(Inner, first, rest)
+};
+
+struct Outer {
+    Inner inner;
+
+    Tensor operator()(In x) const { return inner(x); }
+    FLUXNN_LAYER(Outer, inner)
 };
 
 }  // namespace
@@ -204,6 +230,12 @@ BOOST_AUTO_TEST_CASE(layers_print_as_their_constructors) {
     CHECK_PRINTS(LSTMCell({3, 4}));
     CHECK_PRINTS(GRU({3, 4}));
     CHECK_PRINTS(GRUCell({3, 4}, {.bias = false}));
+    CHECK_PRINTS(GRUv3Cell({3, 4}));
+    CHECK_PRINTS(GRUv3({3, 4}, {.layers = 2, .bidirectional = true, .dropout = 0.1, .bias = false}));
+    CHECK_PRINTS(EmbeddingBag({10, 4}));
+    CHECK_PRINTS(EmbeddingBag({10, 4}, {.reduction = BagReduction::max, .padding_idx = 0}));
+    CHECK_PRINTS(WeightNorm(Dense({3, 4}, relu)));
+    CHECK_PRINTS(WeightNorm(LSTM({3, 4}), "weight_hh_l0", {.axis = std::nullopt}));
     CHECK_PRINTS(MultiHeadAttention(16));
     CHECK_PRINTS(MultiHeadAttention({{3, 4, 5}, {4, 6}, 7}, {.nheads = 2, .bias = true, .dropout_prob = 0.1}));
     CHECK_PRINTS(Cat(1));
@@ -268,6 +300,106 @@ BOOST_AUTO_TEST_CASE(gradcheck_finds_a_wrong_rule) {
     BOOST_TEST(std::abs(report.analytic / report.numeric - 1.001) < 1e-6);
     BOOST_TEST(!gradcheck(Chain{sqrt}, values({3}, {1, -1, 1})));  // NaN is no agreement
     BOOST_TEST(throws<ArgumentError>([] { gradcheck(Chain{f32}, indices({1}, {1})); }, "no floating input"));
+}
+
+BOOST_AUTO_TEST_CASE(gradcheck_finds_a_tensor_that_is_not_named) {
+    const Tensor x = noise({3, 2});
+    const auto verdict = [&](const Layer& layer) { return detail::text(gradcheck(placed(layer), x)); };
+    BOOST_TEST(mentions(verdict(Forgetful{.gain = noise({2})}), "names, float32(2) (after Forgetful.named)"));
+    BOOST_TEST(mentions(verdict(Chain{tanh, Forgetful{.gain = f64(noise({2}))}}), "float64(2) in Chain[1]"));
+    BOOST_TEST(mentions(verdict(Forgetful{.extra = placed(Dense({2, 5}))}), "float32(5, 2) in Dense({2, 5})"));
+    BOOST_TEST(!gradcheck(placed(Forgetful{.gain = noise({2})}), x));
+    const Dense captured = placed(f64(Dense({2, 2})));
+    BOOST_TEST(gradcheck(stateless([&](In in) { return captured(in); }), x).passed);
+}
+
+BOOST_AUTO_TEST_CASE(an_error_inside_a_custom_layer_gives_the_path) {
+    const Outer model = placed(Outer());
+    const Tensor x = noise({5, 2});
+    const auto loss = [](const Outer& m, In in) { return sum(m(in)); };
+    const std::string_view place = "Outer.inner.rest.1 Dense({4, 3}): ";
+    BOOST_TEST(throws<ShapeError>([&] { Layer{model}(x); }, place));
+    BOOST_TEST(throws<ShapeError>([&] { gradient(loss, model, x); }, place));
+    BOOST_TEST(throws<ShapeError>([&] { TrainStep(loss, model, setup(Adam(), model))(x); }, place));
+    BOOST_TEST(throws<ShapeError>([&] { outputsize(model, {5, 2}); }, place));
+    BOOST_TEST(throws<ShapeError>([&] { Chain{relu, model}(x); }, "Chain.1.inner.rest.1 Dense({4, 3}): "));
+    BOOST_TEST(throws<ShapeError>(
+        [&] {
+            Chain{named("body", Chain{model.inner.rest[1]}), named("end", relu)}(x);
+        },
+        "Chain[\"body\"] Chain[0] Dense({4, 3}): "));
+}
+
+BOOST_AUTO_TEST_CASE(a_nan_is_traced_to_its_op_and_layer) {
+    const Chain model{named("flip", Dense(values({1, 1}, {-1}))), named("root", sqrt)};
+    const auto loss = [](const Chain& m, In x) { return sum(0 * m(x)); };
+    const Tensor one = values({1, 1}, {1});
+    const OptimiserState state = setup(Descent(), model);
+    const auto train_on = [&](In x) {
+        train(loss, model, Tensors{-one, x}, state, {.progress = {.style = ProgressStyle::none}});
+    };
+    {
+        const DetectAnomaly guard;
+        BOOST_TEST(throws<ArgumentError>([&] { model(one); }, "Chain[\"root\"] DetectAnomaly: sqrt made a NaN"));
+        BOOST_TEST(throws<ArgumentError>([&] { train_on(one); }, "after 1 batch: Chain[\"root\"] DetectAnomaly: sqrt"));
+        BOOST_TEST(throws<ArgumentError>([&] { train_on(0 * one); }, "Chain[\"root\"] sqrt, the gradient of sqrt: "));
+        BOOST_TEST(throws<ArgumentError>([&] { model(values({1, 1}, {NAN})); }, "look at the data"));
+        Outer custom = placed(Outer());
+        custom.inner.first.bias = full({3}, -100, on_device());
+        BOOST_TEST(throws<ArgumentError>([&] { Layer{custom}(noise({1, 2})); }, "(after Outer.inner.first) "));
+
+        // Gaps in data may be moved and masked.
+        const Tensor gaps = values({2}, {NAN, 1});
+        BOOST_TEST(holds(reverse(where(isnan(gaps), 0, gaps), {0}), {1, 0}));
+        const DetectAnomaly suspended(false);
+        BOOST_TEST(holds(model(one), {NAN}));
+    }
+    BOOST_TEST(holds(model(one), {NAN}));
+    BOOST_TEST(holds(model[0].as<Dense>().weight, {-1}));
+}
+
+BOOST_AUTO_TEST_CASE(looking_for_nan_changes_no_result) {
+    const Chain model{Conv({3}, {2, 4}, {.pad = CausalPad()}), BatchNorm(4, gelu), transpose, LSTM({4, 3}), transpose};
+    const Tensor x = randn({2, 2, 6});
+    const auto trained = [&] {
+        const Chain copy = placed(model);
+        TrainStep step([](const Chain& m, In in) { return sum(m(in)); }, copy, setup(Momentum(), copy));
+        step(to(x, device()));
+        return step(to(x, device()));
+    };
+    const Tensor expected = trained();
+    const DetectAnomaly guard;
+    BOOST_TEST(close(trained(), expected, 1e-5));
+    BOOST_TEST(close(Predictor(model, x.shape())(x), model(x), 1e-5));
+    BOOST_TEST(close(Streamer(model, x.shape(), {.axis = 2})(x), model(x), 1e-5));
+}
+
+BOOST_AUTO_TEST_CASE(shapes_of_several_inputs) {
+    const Parallel model(Cat(-1), Dense({3, 4}), Chain{Embedding({9, 5})});
+    const InputOptions types{.dtypes = {DType::float32, DType::int64}};
+    BOOST_TEST(outputsize(model, {{7, 3}, {7}}, types) == (Shape{7, 9}));
+    BOOST_TEST(outputsize(model, {Shape{7, 3}, Shape{7}}) == (Shape{7, 9}));
+    BOOST_TEST(outputsize(Cat(0), {{3}, {4}}) == Shape{7});
+    BOOST_TEST(outputsize(relu, {}) == Shape{});
+    std::ostringstream out;
+    summary(out, model, {{7, 3}, {7}});
+    BOOST_TEST(mentions(out.str(), "# (7, 5), 45 parameters"));
+    BOOST_TEST(throws<ArgumentError>([&] { outputsize(model, {7, 3}, types); }, "one for each"));
+}
+
+BOOST_AUTO_TEST_CASE(a_long_chain_finds_its_layers_by_name) {
+    std::vector<NamedLayer> layers;
+    layers.reserve(301);
+    for (int i = 0; i < 300; ++i) {
+        layers.push_back(named("axis" + std::to_string(i), Cat(i)));
+    }
+    const Chain tail = Chain(layers).slice(100);
+    for (int i = 100; i < 300; ++i) {
+        BOOST_TEST(tail["axis" + std::to_string(i)].as<Cat>().axis == i);
+    }
+    BOOST_TEST(throws<ArgumentError>([&] { tail["axis99"]; }, "no layer is named"));
+    layers.push_back(layers[17]);
+    BOOST_TEST(throws<ArgumentError>([&] { Chain{layers}; }, "two layers are named \"axis17\""));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -45,6 +45,63 @@ Tensors masked_attention(const MultiHeadAttention& attention, const Tensors& in)
     return {y, scores};
 }
 
+/// From the input, the lengths and perhaps a state, to the outputs and the last state.
+template <class L>
+Layer with_lengths(const L& layer) {
+    return Called<L>{layer, [](const L& own, const Tensors& in) {
+                         typename L::State state;
+                         if constexpr (std::same_as<typename L::State, Tensor>) {
+                             state = in.size() > 2 ? in[2] : Tensor();
+                         } else if (in.size() > 2) {
+                             state = {in[2], in[3]};
+                         }
+                         Tensors outputs;
+                         detail::append_outputs(outputs, own.with_state(in[0], state, {.lengths = in[1]}));
+                         return outputs;
+                     }};
+}
+
+Tensors cached_attention(const MultiHeadAttention& attention, const Tensors& in) {
+    const auto [y, scores] = attention(in[0], in[1], {.causal = true, .offset = 2, .key_mask = in[2] != 0});
+    return {y, scores};
+}
+
+Table sequences() {
+    return {
+        {"LSTM deep", with_lengths(LSTM({3, 2}, {.layers = 2, .bidirectional = true}))},
+        {"GRU deep", with_lengths(GRU({3, 2}, {.layers = 2, .bidirectional = true}))},
+        {"RNN deep", with_lengths(RNN({3, 2}, relu, {.layers = 2, .bidirectional = true, .bias = false}))},
+        {"GRU lengths", with_lengths(GRU({3, 2}))},
+        {"LSTM three levels", LSTM({3, 2}, {.layers = 3})},
+        {"GRUv3", GRUv3({3, 2})},
+        {"Recurrence", with_lengths(Recurrence(LSTMCell({3, 2})))},
+        {"attention cached",
+         Called<MultiHeadAttention>{MultiHeadAttention(4, {.nheads = 2, .bias = true}), cached_attention}},
+        {"ctc_loss",
+         [](In p, In y, In n, In s) { return ctc_loss(p, y, {.lengths = n, .target_lengths = s, .blank = 0}); }},
+        {"ctc_loss none",
+         [](In p, In y, In n, In s) {
+             return ctc_loss(p, y, {Agg::none, n, s, 0, true});
+         }},
+        {"ctc_loss sum", [](In p, In y) { return ctc_loss(p, y, {.agg = Agg::sum}); }},
+    };
+}
+
+Table bags_and_wrappers() {
+    const auto bag = [](BagReduction how) { return EmbeddingBag({4, 2}, {.reduction = how, .padding_idx = 1}); };
+    return {
+        {"EmbeddingBag", EmbeddingBag({4, 2})},
+        {"EmbeddingBag mean", bag(BagReduction::mean)},
+        {"EmbeddingBag sum", bag(BagReduction::sum)},
+        {"EmbeddingBag max", bag(BagReduction::max)},
+        {"WeightNorm", WeightNorm(Conv({2}, {2, 3}))},
+        {"WeightNorm axis 1", WeightNorm(ConvTranspose({2}, {2, 3}), {.axis = 1})},
+        {"WeightNorm whole", WeightNorm(Dense({3, 2}), {.axis = std::nullopt})},
+        {"WeightNorm twice", WeightNorm(WeightNorm(GRUCell({3, 2}), "weight_ih"), "weight_hh")},
+        {"PairwiseFusion", PairwiseFusion(Add(), Dense({3, 3}), Dense({3, 2}))},
+    };
+}
+
 Table activations() {
     return {
         {"relu6", relu6},
@@ -175,6 +232,8 @@ void for_each_case(DType dtype, const std::function<void(const json&, const Laye
     Table table = layers();
     table.merge(activations());
     table.merge(losses());
+    table.merge(sequences());
+    table.merge(bags_and_wrappers());
     Table unused = table;
     std::ifstream file(data_file("layers.jsonl"));
     for (std::string text; std::getline(file, text);) {
@@ -249,6 +308,13 @@ BOOST_AUTO_TEST_CASE(values_gradients_and_statistics_in_both_layouts) {
                 check_case(line, layer, inputs, tolerance);
             }
         });
+    });
+}
+
+BOOST_AUTO_TEST_CASE(no_layer_makes_a_nan_on_the_way) {
+    const DetectAnomaly guard;
+    for_each_case(DType::float32, [](const json& line, const Layer& layer, const Tensors& inputs) {
+        check_case(line, layer, inputs, 2e-5);
     });
 }
 

@@ -221,7 +221,92 @@ def others() -> None:
     case("Parallel", lambda x, y: a(x) * b(y), x, normal(2, 2, 3), module=pair)
 
 
+def packed(layer: nn.Module, x: Tensor, lengths: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    sequences = nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+    y, last = layer(sequences, state[0] if len(state) == 1 else state or None)
+    y, _ = nn.utils.rnn.pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
+    parts = last if isinstance(last, tuple) else (last,)
+    return y, *(part[0] if len(part) == 1 else part for part in parts)
+
+
+def gru_v3(layer: nn.GRU, x: Tensor) -> Tensor:
+    """Equations 5 to 8 of arXiv:1406.1078v3, with biases."""
+    p = dict(layer.named_parameters())
+    w, u, b = p["weight_ih_l0"].chunk(3), p["weight_hh_l0"].chunk(3), (p["bias_ih_l0"] + p["bias_hh_l0"]).chunk(3)
+    states = [torch.zeros(len(x), layer.hidden_size)]
+    for step in x.unbind(1):
+        h = states[-1]
+        reset, update = ((step @ w[i].T + h @ u[i].T + b[i]).sigmoid() for i in (0, 1))
+        states.append(update * h + (1 - update) * (step @ w[2].T + (reset * h) @ u[2].T + b[2]).tanh())
+    return torch.stack(states[1:], 1)
+
+
+def run_cell(layer: nn.ModuleDict, x: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    """Each sequence by itself, as far as its end."""
+    outputs, states = [], []
+    for steps, length in zip(x, lengths.tolist(), strict=True):
+        state = None
+        for step in steps[:length]:
+            state = layer["cell"](step, state)
+            outputs.append(state[0])
+        outputs += [torch.zeros(2)] * (len(steps) - length)
+        states.append(state)
+    return torch.stack(outputs).reshape(len(x), -1, 2), *map(torch.stack, zip(*states, strict=True))
+
+
+def sequences() -> None:
+    x, lengths = normal(3, 4, 3), torch.tensor([2, 4, 1])
+    deep: dict[str, Any] = {"num_layers": 2, "bidirectional": True, "batch_first": True}
+    recurrent_case("LSTM deep", nn.LSTM(3, 2, **deep), packed, x, lengths, normal(4, 3, 2), normal(4, 3, 2))
+    recurrent_case("GRU deep", nn.GRU(3, 2, **deep), packed, x, lengths, normal(4, 3, 2))
+    recurrent_case("RNN deep", nn.RNN(3, 2, nonlinearity="relu", bias=False, **deep), packed, x, lengths)
+    recurrent_case("GRU lengths", nn.GRU(3, 2, batch_first=True), packed, x, lengths)
+    recurrent_case("LSTM three levels", nn.LSTM(3, 2, 3, batch_first=True), lambda m, x: m(x)[0], x)
+    recurrent_case("GRUv3", nn.GRU(3, 2), gru_v3, x)
+    recurrent_case("Recurrence", nn.ModuleDict({"cell": nn.LSTMCell(3, 2)}), run_cell, x, lengths)
+
+    cached = nn.MultiheadAttention(4, 2, batch_first=True)
+
+    def with_cache(q: Tensor, kv: Tensor, present: Tensor) -> Any:
+        future = torch.ones(2, 4, dtype=torch.bool).triu(3)
+        return cached(q, kv, kv, attn_mask=future, key_padding_mask=present == 0, average_attn_weights=False)
+
+    present = torch.tensor([[1, 0, 1, 1], [0, 1, 1, 0]])
+    case("attention cached", with_cache, normal(2, 2, 4), normal(2, 4, 4), present, module=cached)
+
+    def ctc(**options: Any) -> Callable[..., Tensor]:
+        return lambda p, y, n, s: F.ctc_loss(p.log_softmax(2).transpose(0, 1), y, n, s, **options)
+
+    logits, targets = normal(4, 5, 4), torch.tensor([[1, 1, 2], [2, 1, 0], [0, 0, 0], [2, 2, 2]])
+    steps, counts = torch.tensor([5, 3, 2, 5]), torch.tensor([3, 2, 0, 3])
+    case("ctc_loss", ctc(), logits, targets, steps, counts)
+    case("ctc_loss none", ctc(reduction="none", zero_infinity=True), logits, targets, steps - 1, counts)
+    case("ctc_loss sum", lambda p, y: ctc(blank=3, reduction="sum")(p, y, [5] * 4, [3] * 4), logits, targets)
+
+
+def bags_and_wrappers() -> None:
+    bags, flat = torch.tensor([[3, 0, 3], [1, 1, 1], [2, 1, 0]]), torch.tensor([3, 0, 3, 1, 2, 1, 0])
+    offsets = torch.tensor([0, 3, 3, 4, 7])
+    for mode in ("mean", "sum", "max"):
+        case(f"EmbeddingBag {mode}", nn.EmbeddingBag(4, 2, mode=mode, padding_idx=1), bags)
+        case(f"EmbeddingBag {mode}", nn.EmbeddingBag(4, 2, mode=mode, padding_idx=1), flat, offsets)
+    case("EmbeddingBag", nn.EmbeddingBag(4, 2), bags)
+    case("EmbeddingBag sum", nn.EmbeddingBag(4, 2, mode="sum", padding_idx=1), flat, offsets, normal(7))
+
+    x = normal(2, 2, 3)
+    norm: Callable[..., nn.Module] = nn.utils.weight_norm
+    case("WeightNorm", norm(nn.Conv1d(2, 3, 2)), x)
+    case("WeightNorm axis 1", norm(nn.ConvTranspose1d(2, 3, 2), dim=1), x)
+    case("WeightNorm whole", norm(nn.Linear(3, 2), dim=None), x)
+    twice = norm(norm(nn.GRUCell(3, 2), "weight_ih"), "weight_hh")
+    recurrent_case("WeightNorm twice", twice, lambda m, x, h: (m(x, h),) * 2, x[0], normal(2, 2))
+
+    a, b = nn.Linear(3, 3), nn.Linear(3, 2)
+    pair = nn.ModuleDict({"layers": nn.ModuleList([a, b])})
+    case("PairwiseFusion", lambda x, y: (a(x), b(a(x) + y)), x, normal(2, 2, 3), module=pair)
+
+
 if __name__ == "__main__":
-    for group in (activations, losses, norms, recurrent, attention, others):
+    for group in (activations, losses, norms, recurrent, attention, others, sequences, bags_and_wrappers):
         group()
     (Path(__file__).parents[1] / "data" / "layers.jsonl").write_text("\n".join(LINES) + "\n")

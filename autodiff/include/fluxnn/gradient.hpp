@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fluxnn/walk.hpp>
+#include <fluxnn/running_layer.hpp>
 
 #include <functional>
 
@@ -99,8 +99,8 @@ auto withgradient(F&& f, const Targets&... targets) {
         (detail::add_targets(tensors, targets), ...);
         using Value = std::decay_t<decltype(f(targets...))>;
         std::optional<Value> value;
-        Gradients grads =
-            detail::differentiate(tensors, [&] { return detail::differentiated_part(value.emplace(f(targets...))); });
+        const auto call = [&] { return detail::differentiated_part(value.emplace(f(targets...))); };
+        Gradients grads = detail::differentiate(tensors, [&] { return detail::run_within(call, targets...); });
         return ValueAndGradients<Value>{std::move(*value), std::move(grads)};
     } else {
         return ValueAndGradients<Tensor>{};

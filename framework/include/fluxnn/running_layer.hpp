@@ -39,13 +39,10 @@ public:
         }
     }
 
-    /// Null if no layer is running on this thread.
-    static const RunningLayer* innermost();
     /// The innermost layer's place and constructor call, such as "Chain[2] Dense({4, 8})". It may be empty.
     static std::string name();
-
-    ModelRef layer() const { return layer_; }
-    Kind kind() const { return kind_; }
+    /// Whether one of the layers that are running on this thread is of this type, as its walk names it.
+    static bool is_inside(std::string_view type);
 
 private:
     struct Route;
@@ -61,13 +58,18 @@ private:
     Identity finished_;  ///< the layer that this one called last
 };
 
-/// Returns `work()`. An error that a layer of one of the models throws gets that layer's path.
-template <class Work, class... Models>
-auto run_within(const Work& work, const Models&... models) {
-    if constexpr (sizeof...(Models) == 1) {
-        return RunningLayer(models...).run(work);
+template <class Work>
+auto run_within(const Work& work) {
+    return work();
+}
+
+/// Returns `work()`. An error that a layer of one of the models throws gets that layer's path. Tensors are passed over.
+template <class Work, class First, class... Rest>
+auto run_within(const Work& work, [[maybe_unused]] const First& first, const Rest&... rest) {
+    if constexpr (std::derived_from<First, Tensor>) {
+        return run_within(work, rest...);
     } else {
-        return run_within(work, std::tie(models...));
+        return RunningLayer(first).run([&] { return run_within(work, rest...); });
     }
 }
 

@@ -1,5 +1,6 @@
 #include "plan/recording.hpp"
 
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/internal/on_exit.hpp>
 #include <fluxnn/internal/planner.hpp>
 
@@ -34,6 +35,7 @@ void Recorder::start(Device device) {
 }
 
 void Recorder::record_whole(FunctionRef<void()> work, Run take) {
+    const DetectAnomaly no_values_to_look_at(false);
     whole_ = true;
     start(Device::cpu());
     const OnExit end([&] {

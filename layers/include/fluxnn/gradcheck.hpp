@@ -18,6 +18,8 @@ struct GradcheckReport {
     std::int64_t index = 0;  ///< the element, in row-major order
     double analytic = 0;
     double numeric = 0;
+    /// A floating tensor that the layer uses, but that no FLUXNN_LAYER names. If there is one, nothing was compared.
+    std::string unnamed{};
 
     explicit operator bool() const { return passed; }
 };
@@ -26,6 +28,11 @@ std::ostream& operator<<(std::ostream& out, const GradcheckReport& report);
 
 /// Compares the gradients of a layer's parameters and floating inputs with finite differences. It works on a float64
 /// copy, with the same random masks and buffers for every call, and in training mode unless `testmode` has fixed it.
+/// It also fails for a layer that uses a tensor which its FLUXNN_LAYER does not name.
+///
+///     if (const GradcheckReport report = gradcheck(layer, randn({3, 4})); !report) {
+///         std::cout << report << '\n';
+///     }
 GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const GradcheckOptions& options = {});
 
 template <std::derived_from<Tensor> T>

@@ -10,6 +10,20 @@ namespace detail {
 
 std::ostream& print_model(std::ostream& out, ModelRef model);
 
+/// One shape, as `{1, 28}`, or several, as `{{1, 28}, {1, 4}}`, `{x.shape(), y.shape()}` or a vector.
+struct InputShapes {
+    InputShapes() : shapes(1) {}
+    /// A template, so that {{3}, {4}} is two shapes.
+    template <class = void>
+    InputShapes(std::initializer_list<Integer> shape) : shapes(1, shape) {}
+    InputShapes(std::initializer_list<std::initializer_list<Integer>> all) : shapes(all.begin(), all.end()) {}
+    template <std::convertible_to<Shape> First, std::same_as<Shape>... More>
+    InputShapes(const First& first, const More&... more) : shapes{Shape(first), more...} {}
+    InputShapes(std::vector<Shape> all) : shapes(std::move(all)) {}
+
+    std::vector<Shape> shapes;
+};
+
 }  // namespace detail
 
 /// Prints each layer as its constructor call, with its resolved padding and parameter count.
@@ -20,14 +34,19 @@ std::ostream& operator<<(std::ostream& out, const M& model) {
 
 struct InputOptions {
     std::optional<DType> dtype{};  ///< that of the model's parameters, unless given
+    std::vector<DType> dtypes{};   ///< one for each input, where they differ
 };
 
-/// The shape that the model returns in test mode for an input of this shape. Nothing is computed.
+/// The shape that the model returns in test mode for inputs of these shapes. Nothing is computed.
 /// Of several outputs, it is the first one's.
-Shape outputsize(const Layer& model, const Shape& input, InputOptions options = {});
+///
+///     outputsize(model, {32, 1, 28, 28});
+///     outputsize(attention, {{8, 5, 16}, {8, 9, 16}});
+Shape outputsize(const Layer& model, const detail::InputShapes& inputs, const InputOptions& options = {});
 
 /// Prints the model with each layer's output shape and parameters, to standard output or to `out`.
-void summary(const Layer& model, const Shape& input, InputOptions options = {});
-void summary(std::ostream& out, const Layer& model, const Shape& input, InputOptions options = {});
+void summary(const Layer& model, const detail::InputShapes& inputs, const InputOptions& options = {});
+void summary(std::ostream& out, const Layer& model, const detail::InputShapes& inputs,
+             const InputOptions& options = {});
 
 }  // namespace fluxnn

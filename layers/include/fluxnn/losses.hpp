@@ -65,6 +65,14 @@ struct TverskyOptions {
     double beta = 0.7;  ///< the weight of false positives; false negatives get the rest
 };
 
+struct CtcOptions {
+    Agg agg = Agg::mean;         ///< the mean first divides each loss by its target's length, as PyTorch's does
+    Tensor lengths{};            ///< int64 (N): the steps of each sequence; T unless given
+    Tensor target_lengths{};     ///< int64 (N): the labels of each target; S unless given
+    std::int64_t blank = -1;     ///< the class that stands for no label: the last, as in Flux. PyTorch's is 0
+    bool zero_infinity = false;  ///< a target that does not fit into its sequence costs 0, and not infinity
+};
+
 /// |p - y|.
 Tensor mae(const Tensor& p, const Tensor& y, LossOptions options = {});
 /// (p - y)².
@@ -102,6 +110,12 @@ Tensor siamese_contrastive_loss(const Tensor& distance, const Tensor& y, Contras
 Tensor dice_coeff_loss(const Tensor& p, const Tensor& y, DiceOptions options = {});
 /// 1 - (TP + 1) / (TP + beta FP + (1 - beta) FN + 1), over all elements.
 Tensor tversky_loss(const Tensor& p, const Tensor& y, TverskyOptions options = {});
+
+/// Connectionist temporal classification: minus the log-probability of all the ways to spell each target, which is a
+/// row of the int64 (N, S), with the steps of logits or log-probabilities (N, T, classes).
+///
+///     ctc_loss(model(audio), letters, {.lengths = frames, .target_lengths = counts, .blank = 0});
+Tensor ctc_loss(const Tensor& logits, const Tensor& targets, const CtcOptions& options = {});
 
 /// y (1 - alpha) + alpha / classes.
 Tensor label_smoothing(const Tensor& y, double alpha, ClassOptions options = {});

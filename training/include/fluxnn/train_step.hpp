@@ -46,7 +46,7 @@ auto run_checked_step(StepCore& core, Loss& loss, const M& model, const Inputs&.
     using Value = std::decay_t<decltype(loss(model, inputs...))>;
     const auto flat_loss = [&](std::span<const Tensor> given) {
         const Value value = [&]<std::size_t... I>(std::index_sequence<I...>) {
-            return loss(model, given[I]...);
+            return run_within([&] { return loss(model, given[I]...); }, model);
         }(std::index_sequence_for<Inputs...>{});
         if constexpr (TupleLike<Value>) {
             return std::apply([](const auto&... parts) { return std::vector<Tensor>{parts...}; }, value);

@@ -48,6 +48,9 @@ private:
 /// How a constructor is given a SamePad with `per_call`. Checkpoints hold this text, so it cannot change.
 std::string per_call_text(Side extra);
 
+/// What a layer's walk tells about the layer itself.
+LayerInfo outermost_layer(const Layer& layer);
+
 /// Tells `summary`, if it is running on this thread, what a layer returned.
 void report_outputs(const void* layer, const std::type_info& type, std::span<const Tensor> outputs);
 

@@ -1,0 +1,166 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/weight_norm.hpp>
+
+#include <map>
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::string_view name = "WeightNorm";
+
+Tensor squared_lengths(const Tensor& v, std::optional<Index> axis) {
+    return axis ? sum(square(v), axes_except(v.rank(), *axis), {.keepdims = true}) : sum(square(v));
+}
+
+/// A slice of zeros, such as an Embedding's padding, has no direction and stays as it is.
+Tensor weight_of(const Tensor& g, const Tensor& v, std::optional<Index> axis) {
+    const Tensor squares = squared_lengths(v, axis);
+    return v * (g / sqrt(where(squares == 0, 1, squares)));
+}
+
+/// The field that holds the tensor at this position of a layer's `named_tensors`.
+Tensor& field_at(Layer& layer, std::size_t position) {
+    struct Fields : Walker {
+        void tensor(Tensor& value, bool /*trainable*/) override { found.push_back(&value); }
+
+        std::vector<Tensor*> found;
+    } fields;
+    layer.fluxnn_walk(fields);
+    return *fields.found[position];
+}
+
+/// Shows a layer to another walker as its WeightNorm, with g and v in the place of one field.
+class Disguise : public Walker {
+public:
+    Disguise(Walker& outer, const LayerInfo& norm, std::size_t position, Tensor& g)
+        : outer_(outer), norm_(norm), position_(position), g_(g) {}
+
+private:
+    void mode(Mode& mode) override { outer_.mode(mode); }
+    void generator(Rng& rng) override { outer_.generator(rng); }
+    void layer(const LayerInfo& info) override { outer_.layer(std::exchange(is_outermost_, false) ? norm_ : info); }
+    void leave() override { outer_.leave(); }
+
+    void enter(FieldKey key) override {
+        key_ = key;
+        outer_.enter(key);
+    }
+
+    void tensor(Tensor& value, bool trainable) override {
+        if (tensors_++ == position_) {
+            const std::string field = key_.name.empty() ? std::to_string(key_.index) : std::string(key_.name);
+            outer_.leave();
+            walk_child(outer_, {field + "_g"}, g_);
+            v_name_ = field + "_v";
+            outer_.enter({v_name_});
+        }
+        outer_.tensor(value, trainable);
+    }
+
+    Walker& outer_;
+    LayerInfo norm_;
+    std::size_t position_;
+    Tensor& g_;
+    bool is_outermost_ = true;
+    std::size_t tensors_ = 0;
+    FieldKey key_;
+    std::string v_name_;
+};
+
+/// The first WeightNorm of a model that has not been removed, or null.
+WeightNorm* first_norm(ModelRef model) {
+    struct Search : Walker {
+        void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
+        void layer(const LayerInfo& info) override {
+            if (found == nullptr && info.type_id != nullptr && *info.type_id == typeid(WeightNorm)) {
+                found = static_cast<const WeightNorm*>(info.object);
+            }
+        }
+
+        const WeightNorm* found = nullptr;
+    } search;
+    model.walk(search);
+    return const_cast<WeightNorm*>(search.found);
+}
+
+}  // namespace
+
+WeightNorm::WeightNorm(const Layer& layer, std::string field, const WeightNormOptions& options)
+    : layer_(layer), field_(std::move(field)) {
+    const std::vector<NamedTensor> parts = named_tensors(layer_);
+    const auto is_parameter = [](const NamedTensor& part) { return part.trainable && is_floating(part.value.dtype()); };
+    const auto found = std::ranges::find(parts, field_, &NamedTensor::path);
+    if (found == parts.end() || !is_parameter(*found)) {
+        std::string paths;
+        for (const NamedTensor& part : parts) {
+            paths += is_parameter(part) ? text(paths.empty() ? ". It has " : ", ", part.path) : "";
+        }
+        throw ArgumentError(name, text("the layer has no parameter \"", field_, '"', paths));
+    }
+    position_ = found - parts.begin();
+    if (options.axis) {
+        axis_ = checked_axis(name, *options.axis, found->value.rank());
+    }
+    g_ = ignore_derivatives([&] { return sqrt(squared_lengths(found->value, axis_)); });
+}
+
+Layer WeightNorm::plain() const {
+    Layer copy = layer_;
+    if (!g_.is_none()) {
+        Tensor& field = field_at(copy, position_);
+        field = weight_of(g_, field, axis_);
+    }
+    return copy;
+}
+
+Tensors WeightNorm::apply(const Tensors& inputs) const {
+    return g_.is_none() ? layer_.apply(inputs) : run_layer(*this, [&] { return plain().apply(inputs); });
+}
+
+std::string WeightNorm::describe() const {
+    const LayerInfo inner = outermost_layer(layer_);
+    Call call(name);
+    call.argument(inner.describe != nullptr ? inner.describe(inner.object) : text(inner.type, "{...}"));
+    if (field_ != "weight") {
+        call.argument(text('"', field_, '"'));
+    }
+    return call.option("axis", axis_ ? text(*axis_) : "std::nullopt", "0");
+}
+
+void WeightNorm::fluxnn_walk(Walker& walker) {
+    if (g_.is_none()) {
+        layer_.fluxnn_walk(walker);
+        return;
+    }
+    LayerInfo own = layer_info(*this, name);
+    if (outermost_layer(layer_).geometry != nullptr) {
+        own.geometry = [](const void* object) {
+            const LayerInfo inner = outermost_layer(static_cast<const WeightNorm*>(object)->layer_);
+            return inner.geometry(inner.object);
+        };
+    }
+    Disguise disguise(walker, own, position_, g_);
+    layer_.fluxnn_walk(disguise);
+}
+
+void detail::fold_weight_norms(ModelRef model) {
+    std::map<std::uint64_t, Tensor> weights;  // by the id of g, so that tied layers stay tied
+    while (WeightNorm* norm = first_norm(model)) {
+        Tensor& field = field_at(norm->layer_, norm->position_);
+        Tensor& weight = weights[norm->g_.id()];
+        if (weight.is_none()) {
+            weight = ignore_derivatives([&] { return weight_of(norm->g_, field, norm->axis_); });
+        }
+        field = weight;
+        norm->g_ = {};
+    }
+}
+
+}  // namespace fluxnn
