@@ -39,17 +39,12 @@ function(fluxnn_add_gpu_objects target)
         ${fluxnn_SOURCE_DIR}/framework/include ${fluxnn_SOURCE_DIR}/framework/src ${fluxnn_SOURCE_DIR}/framework/src/cuda)
 endfunction()
 
-# Sets `result` to one generated source for each kernel in `folder`, which compiles it after the header `launcher`.
+# Sets `result` to generated sources that compile the kernels in `folder` after the header `launcher`.
 function(fluxnn_wrap_kernels result folder launcher extension)
-    file(GLOB kernels CONFIGURE_DEPENDS ${fluxnn_SOURCE_DIR}/framework/src/${folder}/*.cpp)
-    set(wrappers "")
-    foreach(kernel IN LISTS kernels)
-        cmake_path(GET kernel STEM name)
-        set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/wrapped/${folder}/${name}.${extension})
-        file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${launcher}\"\n#include \"${folder}/${name}.cpp\"\n")
-        list(APPEND wrappers ${wrapper})
-    endforeach()
-    set(${result} ${wrappers} PARENT_SCOPE)
+    set(root ${fluxnn_SOURCE_DIR}/framework/src)
+    file(GLOB kernels CONFIGURE_DEPENDS ${root}/${folder}/*.cpp)
+    fluxnn_unite(kernels ${root} EXTENSION ${extension} FIRST "#include <${launcher}>\n")
+    set(${result} ${kernels} PARENT_SCOPE)
 endfunction()
 
 set(FLUXNN_GPU_FOLDER no_cuda)

@@ -6,6 +6,8 @@ function(fluxnn_set_options target)
     set_target_properties(${target} PROPERTIES
         CXX_EXTENSIONS OFF COMPILE_WARNING_AS_ERROR ${FLUXNN_WARNINGS_AS_ERRORS})
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
+    # g++ takes a source that another includes for a header, and warns of its unnamed namespace.
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
     if(FLUXNN_ARM64)
         # Plain arithmetic rounds as on x86-64, which has no fused multiply-add in its baseline. The notes of -Wpsabi
         # are about linking with g++ 9.

@@ -1,31 +1,31 @@
 file(GLOB core_sources CONFIGURE_DEPENDS src/*.cpp src/plan/*.cpp src/os/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
-file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
-fluxnn_choose_sources(cpu_sources FLUXNN_BLAS "/blas\\.cpp$" "/no_blas\\.cpp$")
-fluxnn_choose_sources(cpu_sources FLUXNN_OPENMP "/openmp\\.cpp$" "/no_openmp\\.cpp$")
+file(GLOB general_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/cpu/*.cpp)
+file(GLOB tuned_sources CONFIGURE_DEPENDS src/cpu/tuned/*.cpp)
+file(GLOB simd_sources CONFIGURE_DEPENDS src/cpu/tuned/simd/*.cpp)
+fluxnn_choose_sources(general_sources FLUXNN_BLAS "/blas\\.cpp$" "/no_blas\\.cpp$")
+fluxnn_choose_sources(general_sources FLUXNN_OPENMP "/openmp\\.cpp$" "/no_openmp\\.cpp$")
 
-# The tuned kernels are compiled a second time, for float64.
-file(GLOB_RECURSE tuned_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/src CONFIGURE_DEPENDS src/cpu/tuned/*.cpp)
-foreach(source IN LISTS tuned_sources)
-    file(CONFIGURE OUTPUT float64/${source} CONTENT "#define FLUXNN_FLOAT64\n#include <${source}>\n")
-    list(APPEND cpu_sources ${CMAKE_CURRENT_BINARY_DIR}/float64/${source})
-endforeach()
+# The tuned kernels are compiled a second time, for float64. A SIMD file includes itself for each target, so stays alone.
+set(tuned_float64 ${tuned_sources})
+set(simd_float64 ${simd_sources})
+fluxnn_unite(tuned_float64 src FOLDER float64 FIRST "#define FLUXNN_FLOAT64\n")
+fluxnn_unite(simd_float64 src FOLDER float64 FIRST "#define FLUXNN_FLOAT64\n" AT_MOST 1)
+fluxnn_unite(core_sources src)
+fluxnn_unite(general_sources src)
+fluxnn_unite(tuned_sources src)
+list(APPEND simd_sources ${simd_float64})
 
 # These checks make the unrolled loops six times as slow to compile. Every access to memory is still checked.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
-    set(simd_sources ${cpu_sources})
-    list(FILTER simd_sources INCLUDE REGEX "/cpu/tuned/simd/")
     set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
         "-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr;-fno-sanitize-address-use-after-scope")
 endif()
 
 # The light build gives up no speed in the SIMD loops or in the code that feeds them float32.
-set(fast_sources ${cpu_sources})
-list(FILTER fast_sources INCLUDE REGEX "/src/cpu/tuned/|/cpu/tuned/simd/")
-fluxnn_optimise_light(-O2 ${kernel_sources} ${cpu_sources})
-fluxnn_optimise_light(-O3 ${fast_sources})
+fluxnn_optimise_light(-O2 ${general_sources} ${tuned_float64})
+fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
 
-fluxnn_add_part(framework SOURCES ${core_sources} ${kernel_sources} ${cpu_sources})
+fluxnn_add_part(framework SOURCES ${core_sources} ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources})
 # src/cpu provides the launch.hpp that the kernels include.
 target_include_directories(fluxnn_framework PRIVATE src/cpu)
 set(libraries hwy::hwy)

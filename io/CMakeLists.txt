@@ -27,6 +27,7 @@ else()
     list(FILTER sources EXCLUDE REGEX "/images/codecs/")
 endif()
 
+fluxnn_unite(sources src)
 fluxnn_add_part(io USES framework SOURCES ${sources})
 target_include_directories(fluxnn_io SYSTEM PRIVATE ${headers})
 target_link_libraries(fluxnn_io PRIVATE $<$<BOOL:${FLUXNN_ZIP}>:ZLIB::ZLIB> Iconv::Iconv nlohmann_json::nlohmann_json)

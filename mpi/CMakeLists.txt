@@ -14,13 +14,14 @@ if(NOT FLUXNN_MPI OR NOT MPI_CXX_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+fluxnn_unite(sources src)
 add_library(fluxnn_mpi ${sources})
 add_library(fluxnn::mpi ALIAS fluxnn_mpi)
 fluxnn_set_options(fluxnn_mpi)
 set_target_properties(fluxnn_mpi PROPERTIES
     EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN" DEFINE_SYMBOL ""
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_include_directories(fluxnn_mpi PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(fluxnn_mpi PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fluxnn_mpi PUBLIC fluxnn PRIVATE MPI::MPI_CXX)
 
 if(FLUXNN_INSTALL)

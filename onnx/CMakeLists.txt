@@ -13,6 +13,7 @@ if(NOT FLUXNN_ONNX_PROTO)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+fluxnn_unite(sources src)
 add_library(fluxnn_onnx ${sources})
 add_library(fluxnn::onnx ALIAS fluxnn_onnx)
 fluxnn_set_options(fluxnn_onnx)
@@ -21,7 +22,7 @@ set_target_properties(fluxnn_onnx PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(fluxnn_onnx PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fluxnn_onnx PUBLIC fluxnn PRIVATE ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf)
-set_source_files_properties(src/export/file.cpp PROPERTIES COMPILE_DEFINITIONS FLUXNN_VERSION_TEXT="${PROJECT_VERSION}")
+target_compile_definitions(fluxnn_onnx PRIVATE FLUXNN_VERSION_TEXT="${PROJECT_VERSION}")
 
 if(FLUXNN_INSTALL)
     set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fluxnn)

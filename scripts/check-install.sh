@@ -59,12 +59,15 @@ check_fetch_content() {
 
     local options=(-DFLUXNN_URL="file://$work/repository" -DFLUXNN_CUDA=OFF -DFLUXNN_WARNINGS_AS_ERRORS=ON)
     quietly cmake -S "$work/app" -B "$work/fetch" "${options[@]}"
-    # The clone is built from as deep a folder as build/ci, so that ccache sees the same relative paths. The link does
+    # The clone is built from as deep a folder as build/ci, so that ccache sees the same relative paths. The links do
     # the same for the sources that CMake generates.
     local clone=$work/fetch/_deps/fluxnn-src
     local build=$clone/build/app
-    mkdir -p "$build/framework" "$build/_deps/fluxnn-build"
-    ln -s ../../framework "$build/_deps/fluxnn-build/framework"
+    mkdir -p "$build/_deps/fluxnn-build"
+    for part in framework autodiff layers io training; do
+        mkdir "$build/$part"
+        ln -s "../../$part" "$build/_deps/fluxnn-build/$part"
+    done
     quietly cmake -S "$work/app" -B "$build" "${options[@]}" -DFETCHCONTENT_SOURCE_DIR_FLUXNN="$clone"
     CCACHE_BASEDIR=$clone quietly cmake --build "$build"
     quietly "$build/app"

@@ -33,7 +33,10 @@ else()
 endif()
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
-fluxnn_add_program(fluxnn_tests ${suites} ${support})
+# Each file keeps its own names inside its suite, so that a folder's files can be compiled together.
+set(sources ${suites})
+fluxnn_unite(sources . AT_MOST 6)
+fluxnn_add_program(fluxnn_tests ${sources} ${support})
 target_include_directories(fluxnn_tests PRIVATE .)
 target_include_directories(fluxnn_tests SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR})
 target_link_libraries(fluxnn_tests PRIVATE Boost::unit_test_framework nlohmann_json::nlohmann_json hwy::hwy)

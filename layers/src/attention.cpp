@@ -13,17 +13,17 @@ using namespace detail;
 
 namespace {
 
-constexpr std::string_view name = "MultiHeadAttention";
+constexpr std::string_view attention_name = "MultiHeadAttention";
 
 Ints expanded(const Ints& sizes, Index count, std::string_view role) {
     if (sizes.size() != 1 && sizes.size() != count) {
-        throw ArgumentError(name, text("expected 1 or ", count, ' ', role, " sizes, got ", sizes));
+        throw ArgumentError(attention_name, text("expected 1 or ", count, ' ', role, " sizes, got ", sizes));
     }
-    check_sizes(name, sizes);
+    check_sizes(attention_name, sizes);
     return sizes.size() == 1 ? Ints::filled(count, sizes[0]) : sizes;
 }
 
-void check_heads(const Ints& inner, Index nheads, std::string_view caller = name) {
+void check_heads(const Ints& inner, Index nheads, std::string_view caller = attention_name) {
     check_at_least(caller, "nheads", nheads, 1);
     for (const Index features : inner) {
         if (features % nheads != 0) {
@@ -34,9 +34,9 @@ void check_heads(const Ints& inner, Index nheads, std::string_view caller = name
 
 AttentionSize checked_size(const AttentionSize& given, const AttentionOptions& options) {
     const AttentionSize size(expanded(given.in, 3, "input"), expanded(given.inner, 2, "inner"), given.out);
-    check_sizes(name, size.out);
+    check_sizes(attention_name, size.out);
     check_heads(size.inner, options.nheads);
-    check_fraction(name, "dropout_prob", options.dropout_prob);
+    check_fraction(attention_name, "dropout_prob", options.dropout_prob);
     return size;
 }
 
@@ -46,8 +46,9 @@ void check_inputs(const Ints& in, const Tensor& q, const Tensor& k, const Tensor
     if (q.rank() != 3 || k.rank() != 3 || q.shape()[2] != in[0] ||
         k.shape() != Shape{q.shape()[0], k.shape()[1], in[1]} ||
         v.shape() != Shape{q.shape()[0], k.shape()[1], in[2]}) {
-        throw ShapeError(name, text("expected queries (N, T, ", in[0], "), keys (N, S, ", in[1], ") and values (N, S, ",
-                                    in[2], "), got ", q.shape(), ", ", k.shape(), " and ", v.shape()));
+        throw ShapeError(attention_name,
+                         text("expected queries (N, T, ", in[0], "), keys (N, S, ", in[1], ") and values (N, S, ",
+                              in[2], "), got ", q.shape(), ", ", k.shape(), " and ", v.shape()));
     }
 }
 
@@ -151,7 +152,7 @@ MultiHeadAttention::Result MultiHeadAttention::operator()(const Tensor& q, const
     return run_layer(*this, [&] {
         check_heads(size.inner, nheads);
         check_inputs(size.in, q, k, v);
-        check_fraction(name, "dropout_prob", attn_drop.p);
+        check_fraction(attention_name, "dropout_prob", attn_drop.p);
         const std::array projected{project(*this, 0, q), project(*this, 1, k), project(*this, 2, v)};
         const bool drops = is_training(attn_drop.mode) && attn_drop.p > 0;
         if (drops && !attn_drop.dims.empty()) {
@@ -170,7 +171,7 @@ std::string MultiHeadAttention::describe() const {
     const std::string in = brief(size.in);
     const std::string inner = brief(size.inner);
     const std::string out = text(size.out);
-    return Call(name)
+    return Call(attention_name)
         .argument(in == out && inner == out ? out : text('{', in, ", ", inner, ", ", out, '}'))
         .option("nheads", nheads, 8)
         .option("bias", !in_proj_bias.is_none(), false)

@@ -10,34 +10,35 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* name = "ConvTranspose";
+constexpr const char* transposed_name = "ConvTranspose";
 
 Window transposed_window(const Ints& kernel, const ConvTransposeOptions& options) {
     if (std::holds_alternative<CausalPad>(options.pad.value)) {
-        throw ArgumentError(name, "CausalPad has no transposed form. Give the padding as integers.");
+        throw ArgumentError(transposed_name, "CausalPad has no transposed form. Give the padding as integers.");
     }
-    const Window window(name, kernel, options.stride, options.pad, options.dilation);
+    const Window window(transposed_name, kernel, options.stride, options.pad, options.dilation);
     const auto* same = std::get_if<SamePad>(&options.pad.value);
     // The matching Conv sees a multiple of the stride, whatever lengths the rule names.
     return same == nullptr || (same->input.empty() && !same->per_call)
                ? window
-               : Window(name, kernel, options.stride, SamePad{same->extra, window.stride()}, options.dilation);
+               : Window(transposed_name, kernel, options.stride, SamePad{same->extra, window.stride()},
+                        options.dilation);
 }
 
 Ints resolved_outpad(const Window& window, const ConvTransposeOptions& options) {
-    Ints outpad = per_axis(name, "outpad", options.outpad, window.rank(), 0);
+    Ints outpad = per_axis(transposed_name, "outpad", options.outpad, window.rank(), 0);
     for (Index axis = 0; axis < window.rank(); ++axis) {
         const Index stride = window.stride()[axis];
         const Index limit = std::max(stride, window.dilation()[axis]);
         if (options.pad.is_rule()) {
             if (outpad[axis] != 0) {
-                throw ArgumentError(name,
+                throw ArgumentError(transposed_name,
                                     "outpad goes with integer padding only: SamePad already fixes the output length");
             }
             outpad[axis] = stride - window.span(axis) + window.pad()[2 * axis] + window.pad()[2 * axis + 1];
         } else if (outpad[axis] >= limit) {
-            throw ArgumentError(
-                name, text("outpad must be below the larger of stride and dilation, ", limit, ", got ", outpad[axis]));
+            throw ArgumentError(transposed_name, text("outpad must be below the larger of stride and dilation, ", limit,
+                                                      ", got ", outpad[axis]));
         }
     }
     return outpad;
@@ -55,14 +56,14 @@ ConvTranspose::ConvTranspose(const Ints& kernel, Activation activation, const Co
 ConvTranspose::ConvTranspose(const Extents& kernel, InOut channels, Activation activation,
                              const ConvTransposeOptions& options)
     : ConvTranspose(kernel.lengths, std::move(activation), options) {
-    weight = options.init(filter_shape(name, channels.in, channels.out, groups_, kernel.lengths));
+    weight = options.init(filter_shape(transposed_name, channels.in, channels.out, groups_, kernel.lengths));
     bias = initial_bias(options.bias, channels.out, weight);
 }
 
 ConvTranspose::ConvTranspose(Tensor weight, Tensor bias, Activation activation, const ConvTransposeOptions& options)
-    : ConvTranspose(kernel_of(name, weight), std::move(activation), options) {
-    check_groups(name, groups_, weight.shape()[0]);
-    check_given_bias(name, weight, bias, weight.shape()[1] * groups_, options.bias);
+    : ConvTranspose(kernel_of(transposed_name, weight), std::move(activation), options) {
+    check_groups(transposed_name, groups_, weight.shape()[0]);
+    check_given_bias(transposed_name, weight, bias, weight.shape()[1] * groups_, options.bias);
     this->weight = std::move(weight);
     this->bias = std::move(bias);
 }
@@ -79,7 +80,7 @@ Tensor ConvTranspose::operator()(const Tensor& x) const {
 }
 
 std::string ConvTranspose::describe() const {
-    return Call(name)
+    return Call(transposed_name)
         .list(kernel())
         .list({weight.shape()[0], weight.shape()[1] * groups_})
         .activation(activation)

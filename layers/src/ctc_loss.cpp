@@ -17,7 +17,7 @@ using namespace detail;
 
 namespace {
 
-constexpr std::string_view name = "ctc_loss";
+constexpr std::string_view ctc_name = "ctc_loss";
 constexpr double impossible = -std::numeric_limits<double>::infinity();
 
 Tensor picked(const Tensor& x, Index axis, const Tensor& index) { return gather(x, axis, index, IndexCheck::never); }
@@ -38,7 +38,7 @@ Tensor checked_labels(const Tensor& targets, const Tensor& lengths, Index classe
         if ((counts && i % width >= (*counts)[i / width]) || (label >= 0 && label < classes && label != blank)) {
             continue;
         }
-        throw ArgumentError(name,
+        throw ArgumentError(ctc_name,
                             text("target ", i / width, " holds ", label, ", which ",
                                  label == blank ? "is the blank. Say which class that is with .blank, or where "
                                                   "the targets end with .target_lengths."
@@ -74,22 +74,22 @@ Tensor forward_variables(const Tensor& log_probabilities, const Tensor& spelling
 }  // namespace
 
 Tensor ctc_loss(const Tensor& logits, const Tensor& targets, const CtcOptions& options) {
-    check_floating(name, logits);
-    check_dtype(name, "the targets", targets, DType::int64);
+    check_floating(ctc_name, logits);
+    check_dtype(ctc_name, "the targets", targets, DType::int64);
     if (logits.rank() != 3 || targets.rank() != 2 || targets.shape()[0] != logits.shape()[0]) {
-        throw ShapeError(name,
+        throw ShapeError(ctc_name,
                          text("expected logits (N, T, classes) and targets (N, S), got ", logits.shape(), " and ",
                               targets.shape(), logits.rank() == 2 ? ". For one sequence use unsqueeze(x, 0)." : ""));
     }
-    common_device(name, logits.device(), targets);
+    common_device(ctc_name, logits.device(), targets);
     const Index batch = logits.shape()[0];
     const Index classes = logits.shape()[2];
     if (options.blank < -classes || options.blank >= classes) {
-        throw ArgumentError(name, text("the blank, ", options.blank, ", is not among the ", classes, " classes"));
+        throw ArgumentError(ctc_name, text("the blank, ", options.blank, ", is not among the ", classes, " classes"));
     }
     const Index blank = options.blank < 0 ? options.blank + classes : options.blank;
-    const Tensor lengths = checked_lengths(name, "lengths", options.lengths, logits);
-    const Tensor target_lengths = checked_lengths(name, "target_lengths", options.target_lengths, targets);
+    const Tensor lengths = checked_lengths(ctc_name, "lengths", options.lengths, logits);
+    const Tensor target_lengths = checked_lengths(ctc_name, "target_lengths", options.target_lengths, targets);
     const Tensor spelling = between_blanks(checked_labels(targets, target_lengths, classes, blank), blank);
     const Tensor table = forward_variables(logsoftmax(without_padding(logits, lengths), {.axis = 2}), spelling);
 

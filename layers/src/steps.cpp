@@ -8,15 +8,15 @@
 namespace fluxnn::detail {
 namespace {
 
-constexpr std::string_view name = "Recurrence";
+constexpr std::string_view recurrence_name = "Recurrence";
 
 }  // namespace
 
 Steps::Steps(const Tensor& x, const Tensor& lengths) {
     if (x.rank() < 2 || x.shape()[1] == 0) {
-        throw ShapeError(name, text("expected (N, T, ...) with at least one step, got shape ", x.shape()));
+        throw ShapeError(recurrence_name, text("expected (N, T, ...) with at least one step, got shape ", x.shape()));
     }
-    lengths_ = checked_lengths(name, "the lengths", lengths, x);
+    lengths_ = checked_lengths(recurrence_name, "the lengths", lengths, x);
     values_ = unstack(without_padding(x, lengths_), 1);
 }
 
@@ -26,8 +26,8 @@ Steps::Steps(const Tensor& x, Tensor lengths, bool reverse)
 void Steps::take_output(const Tensor& output) {
     Tensor& value = values_[time()];
     if (output.rank() == 0 || output.shape()[0] != value.shape()[0]) {
-        throw ShapeError(
-            name, text("expected the cell to return a batch of ", value.shape()[0], ", got shape ", output.shape()));
+        throw ShapeError(recurrence_name, text("expected the cell to return a batch of ", value.shape()[0],
+                                               ", got shape ", output.shape()));
     }
     running_ = lengths_.is_none() ? lengths_ : lengths_ > static_cast<Index>(time());
     value = output;
@@ -41,8 +41,9 @@ void Steps::hold(Tensor& next, const Tensor& before) const {
         return;
     }
     if (next.rank() == 0 || next.shape()[0] != running_.size()) {
-        throw ShapeError(name, text("with lengths, each part of the cell's state starts with the batch axis of ",
-                                    running_.size(), ", but one has shape ", next.shape()));
+        throw ShapeError(recurrence_name,
+                         text("with lengths, each part of the cell's state starts with the batch axis of ",
+                              running_.size(), ", but one has shape ", next.shape()));
     }
     next = where(along_axis(running_, 0, next), next, before.is_none() ? Operand(0) : Operand(before));
 }

@@ -13,7 +13,7 @@ using namespace detail;
 
 namespace {
 
-constexpr std::string_view name = "WeightNorm";
+constexpr std::string_view weight_norm_name = "WeightNorm";
 
 Tensor squared_lengths(const Tensor& v, std::optional<Index> axis) {
     return axis ? sum(square(v), axes_except(v.rank(), *axis), {.keepdims = true}) : sum(square(v));
@@ -102,11 +102,11 @@ WeightNorm::WeightNorm(const Layer& layer, std::string field, const WeightNormOp
         for (const NamedTensor& part : parts) {
             paths += is_parameter(part) ? text(paths.empty() ? ". It has " : ", ", part.path) : "";
         }
-        throw ArgumentError(name, text("the layer has no parameter \"", field_, '"', paths));
+        throw ArgumentError(weight_norm_name, text("the layer has no parameter \"", field_, '"', paths));
     }
     position_ = found - parts.begin();
     if (options.axis) {
-        axis_ = checked_axis(name, *options.axis, found->value.rank());
+        axis_ = checked_axis(weight_norm_name, *options.axis, found->value.rank());
     }
     g_ = ignore_derivatives([&] { return sqrt(squared_lengths(found->value, axis_)); });
 }
@@ -126,7 +126,7 @@ Tensors WeightNorm::apply(const Tensors& inputs) const {
 
 std::string WeightNorm::describe() const {
     const LayerInfo inner = outermost_layer(layer_);
-    Call call(name);
+    Call call(weight_norm_name);
     call.argument(inner.describe != nullptr ? inner.describe(inner.object) : text(inner.type, "{...}"));
     if (field_ != "weight") {
         call.argument(text('"', field_, '"'));
@@ -139,7 +139,7 @@ void WeightNorm::fluxnn_walk(Walker& walker) {
         layer_.fluxnn_walk(walker);
         return;
     }
-    LayerInfo own = layer_info(*this, name);
+    LayerInfo own = layer_info(*this, weight_norm_name);
     if (outermost_layer(layer_).geometry != nullptr) {
         own.geometry = [](const void* object) {
             const LayerInfo inner = outermost_layer(static_cast<const WeightNorm*>(object)->layer_);

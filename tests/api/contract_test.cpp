@@ -4,11 +4,11 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(contract_test)
+
 using namespace fluxnn;
 using namespace test;
 using fluxnn::detail::text;
-
-BOOST_AUTO_TEST_SUITE(contract_test)
 
 namespace {
 

@@ -3,11 +3,11 @@
 
 #include "api/misuse.hpp"
 
+BOOST_AUTO_TEST_SUITE(misuse_options_test)
+
 using namespace fluxnn;
 using namespace test;
 using fluxnn::detail::text;
-
-BOOST_AUTO_TEST_SUITE(misuse_options_test)
 
 namespace {
 

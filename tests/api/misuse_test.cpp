@@ -3,11 +3,11 @@
 
 #include <fluxnn/fluxnn.hpp>
 
+BOOST_AUTO_TEST_SUITE(misuse_test)
+
 using namespace fluxnn;
 using namespace test;
 using fluxnn::detail::text;
-
-BOOST_AUTO_TEST_SUITE(misuse_test)
 
 namespace {
 

@@ -4,11 +4,11 @@
 #include "api/misuse.hpp"
 #include "support/files.hpp"
 
+BOOST_AUTO_TEST_SUITE(misuse_training_test)
+
 using namespace fluxnn;
 using namespace test;
 using fluxnn::detail::text;
-
-BOOST_AUTO_TEST_SUITE(misuse_training_test)
 
 namespace {
 

@@ -10,6 +10,8 @@
 #include "support/random_layers.hpp"
 #include "support/repeatable.hpp"
 
+BOOST_AUTO_TEST_SUITE(random_models_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -176,8 +178,6 @@ Tensors changes_in_training(const Problem& problem, bool whole_steps) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(random_models_test)
 
 BOOST_AUTO_TEST_CASE(every_path_and_layout_gives_the_same_results) {
     const bool on_cpu = device() == Device::cpu();

@@ -5,6 +5,8 @@
 #include "support/plans.hpp"
 #include "support/repeatable.hpp"
 
+BOOST_FIXTURE_TEST_SUITE(random_programs_test, test::Repeatable)
+
 using namespace fluxnn;
 using test::Dice;
 
@@ -217,8 +219,6 @@ void check_programs(int first, int count, bool large) {
 bool on_cpu() { return test::device() == Device::cpu(); }
 
 }  // namespace
-
-BOOST_FIXTURE_TEST_SUITE(random_programs_test, test::Repeatable)
 
 BOOST_AUTO_TEST_CASE(small_tensors) { check_programs(0, on_cpu() ? 3000 : 200, false); }
 

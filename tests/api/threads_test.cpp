@@ -11,10 +11,10 @@
 #include "support/epochs.hpp"
 #include "support/files.hpp"
 
+BOOST_AUTO_TEST_SUITE(threads_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(threads_test)
 
 namespace {
 

@@ -5,6 +5,8 @@
 
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(accuracy_test)
+
 using namespace fluxnn;
 using test::holds;
 using test::on_device;
@@ -71,8 +73,6 @@ struct Function {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(accuracy_test)
 
 // These are the bounds that docs/tensors.md states.
 BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {

@@ -10,6 +10,8 @@
 #include "support/gradients.hpp"
 #include "support/plans.hpp"
 
+BOOST_AUTO_TEST_SUITE(augment_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -40,8 +42,6 @@ Tensor all_of_them(const Tensor& x, const Rng& rng) {
 }  // namespace
 
 #define REFUSES(Kind, call, part) BOOST_TEST(throws<Kind>([&] { call; }, part))
-
-BOOST_AUTO_TEST_SUITE(augment_test)
 
 BOOST_AUTO_TEST_CASE(every_window_is_as_likely) {
     const Tensor x = copies({1, 2, 2}, {1, 2, 3, 4}, DType::uint8);

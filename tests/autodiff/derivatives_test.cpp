@@ -8,11 +8,11 @@
 #include "support/gradients.hpp"
 #include "support/plans.hpp"
 
+BOOST_AUTO_TEST_SUITE(derivatives_test)
+
 using namespace fluxnn;
 using namespace test;
 using In = const Tensor&;
-
-BOOST_AUTO_TEST_SUITE(derivatives_test)
 
 BOOST_AUTO_TEST_CASE(rows_are_outputs_and_columns_are_inputs) {
     const Tensor a = values({3, 2}, {1, 2, 3, 4, 5, 6});

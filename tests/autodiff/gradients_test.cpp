@@ -12,6 +12,8 @@
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
 
+BOOST_AUTO_TEST_SUITE(gradients_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -21,8 +23,6 @@ using namespace test;
     BOOST_TEST(differentiates([&](const Inputs& x) { return expression; }, random_inputs({__VA_ARGS__})))
 
 using Functions = std::initializer_list<TensorFunction>;
-
-BOOST_AUTO_TEST_SUITE(gradients_test)
 
 BOOST_AUTO_TEST_CASE(broadcasting_arithmetic) {
     CHECK_OP(x[0] + x[1], {2, 1, 3}, {4, 1});

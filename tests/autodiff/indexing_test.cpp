@@ -12,6 +12,8 @@
 
 #include "support/gradients.hpp"
 
+BOOST_AUTO_TEST_SUITE(indexing_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -27,8 +29,6 @@ Tensor blank(const Shape& shape) { return zeros(shape, on_device()); }
 }  // namespace
 
 #define REFUSES(Kind, call, part) BOOST_TEST(throws<Kind>([&] { call; }, part))
-
-BOOST_AUTO_TEST_SUITE(indexing_test)
 
 BOOST_AUTO_TEST_CASE(divisions_round_down_or_towards_zero) {
     for (const DType dtype : {DType::int64, DType::float32, DType::float64}) {

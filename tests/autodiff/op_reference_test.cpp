@@ -13,6 +13,8 @@
 #include "support/gradients.hpp"
 #include "support/plans.hpp"
 
+BOOST_AUTO_TEST_SUITE(op_reference_test)
+
 using namespace fluxnn;
 using namespace test;
 using nlohmann::json;
@@ -117,8 +119,6 @@ void for_each_case(const std::function<void(const std::string&, const Function&,
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(op_reference_test)
 
 BOOST_AUTO_TEST_CASE(values_and_gradients_are_pytorchs) {
     for_each_case([](const std::string&, const Function& f, const json& line) {

@@ -13,6 +13,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(ops_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -28,8 +30,6 @@ Tensor slope(const std::function<Tensor(const Tensor&)>& f, const Tensor& x) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(ops_test)
 
 BOOST_AUTO_TEST_CASE(arithmetic_broadcasts_and_keeps_its_type) {
     const Tensor a = values({2, 1}, {10, 20});

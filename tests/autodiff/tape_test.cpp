@@ -9,10 +9,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(tape_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(tape_test)
 
 BOOST_AUTO_TEST_CASE(targets_that_are_unused_or_unknown) {
     const Tensor x = values({2}, {1, 2});

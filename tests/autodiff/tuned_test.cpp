@@ -13,6 +13,8 @@
 #include "support/dice.hpp"
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(tuned_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -46,8 +48,6 @@ Ints lengths_for(const Dice& dice, const Window& window, std::int64_t room) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(tuned_test)
 
 BOOST_AUTO_TEST_CASE(convolution) {
     for_seeds(150, [](const Dice& dice) {

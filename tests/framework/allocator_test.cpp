@@ -4,6 +4,8 @@
 #include "support/check.hpp"
 #include "support/dice.hpp"
 
+BOOST_AUTO_TEST_SUITE(allocator_test)
+
 using namespace fluxnn;
 using detail::Block;
 using detail::CachingAllocator;
@@ -37,8 +39,6 @@ struct Cache {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(allocator_test)
 
 BOOST_AUTO_TEST_CASE(with_changing_shapes_the_cache_stays_near_the_peak) {
     const test::Dice dice(1);

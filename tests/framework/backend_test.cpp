@@ -8,6 +8,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(backend_test)
+
 using namespace fluxnn;
 using namespace fluxnn::detail;
 
@@ -101,8 +103,6 @@ void for_each_convolution(DType dtype, const std::function<void(const ConvCall&,
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(backend_test)
 
 BOOST_AUTO_TEST_CASE(padding_and_cropping_give_every_convolution_even_padding) {
     int copies = 0;

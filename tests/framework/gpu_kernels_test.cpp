@@ -4,6 +4,8 @@
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(gpu_kernels_test)
+
 using namespace fluxnn;
 using test::check_against_general;
 using test::holds;
@@ -15,8 +17,6 @@ namespace {
 Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device()); }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(gpu_kernels_test)
 
 BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_team_and_many_teams) {
     for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 2, 1027},

@@ -4,6 +4,8 @@
 
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(processor_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -24,8 +26,6 @@ double least_normal(DType dtype) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(processor_test)
 
 BOOST_AUTO_TEST_CASE(denormal_inputs_and_results_are_zero, *only_on_the_cpu()) {
     on_every_target([](DType dtype) {

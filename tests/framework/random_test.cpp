@@ -9,6 +9,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(random_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -22,8 +24,6 @@ double moment(const Tensor& x, int power) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(random_test)
 
 // The first known answer of Random123's philox4x32-10: a zero counter and key give 6627e8d5 e169c58d ...
 BOOST_AUTO_TEST_CASE(the_generator_is_philox) {

@@ -16,7 +16,7 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-struct Fixture {
+struct Replaying {
     Planner planner;
 
     Tensors run(const test::Program& program) { return test::planned(planner, program); }
@@ -26,7 +26,7 @@ struct Fixture {
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_SUITE(replay_test, Fixture)
+BOOST_FIXTURE_TEST_SUITE(replay_test, Replaying)
 
 BOOST_AUTO_TEST_CASE(replays_read_new_tensors_and_numbers_and_give_fresh_results) {
     const Tensor total = zeros({2}, test::on_device());

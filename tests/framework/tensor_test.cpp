@@ -6,10 +6,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(tensor_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(tensor_test)
 
 static_assert(std::is_convertible_v<int, Ints> && std::is_convertible_v<std::vector<std::size_t>, Ints>);
 static_assert(!std::is_constructible_v<Ints, double> && !std::is_constructible_v<Ints, bool>);

@@ -3,10 +3,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(xtensor_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(xtensor_test)
 
 BOOST_AUTO_TEST_CASE(expressions_come_in_and_arrays_go_out) {
     const xt::xarray<double, xt::layout_type::column_major> columns{{1, 2, 3}, {4, 5, 6}};

@@ -3,11 +3,11 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(csv_test)
+
 using namespace fluxnn;
 using namespace test;
 using namespace std::string_literals;
-
-BOOST_AUTO_TEST_SUITE(csv_test)
 
 namespace {
 

@@ -7,11 +7,11 @@
 #include "support/check.hpp"
 #include "support/files.hpp"
 
+BOOST_AUTO_TEST_SUITE(files_test)
+
 using namespace fluxnn;
 using namespace test;
 using namespace std::string_literals;
-
-BOOST_AUTO_TEST_SUITE(files_test)
 
 namespace {
 

@@ -6,11 +6,11 @@
 #include "api/misuse.hpp"
 #include "support/files.hpp"
 
+BOOST_AUTO_TEST_SUITE(images_test)
+
 using namespace fluxnn;
 using namespace test;
 using namespace std::string_literals;
-
-BOOST_AUTO_TEST_SUITE(images_test)
 
 namespace {
 

@@ -6,11 +6,11 @@
 #include "support/check.hpp"
 #include "support/files.hpp"
 
+BOOST_AUTO_TEST_SUITE(out_of_memory_test)
+
 using namespace fluxnn;
 using namespace test;
 using namespace std::string_literals;
-
-BOOST_AUTO_TEST_SUITE(out_of_memory_test)
 
 namespace {
 

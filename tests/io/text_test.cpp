@@ -3,10 +3,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(text_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(text_test)
 
 BOOST_AUTO_TEST_CASE(line_ends_and_marks_are_made_plain) {
     const TemporaryFolder folder;

@@ -4,10 +4,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(without_zip_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(without_zip_test)
 
 BOOST_AUTO_TEST_CASE(the_missing_formats_name_the_option) {
     constexpr std::string_view option = "-DFLUXNN_ZIP=ON";

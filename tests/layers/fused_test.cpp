@@ -15,6 +15,8 @@
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(fused_test)
+
 using namespace fluxnn;
 using test::check_against_general;
 using test::close;
@@ -128,8 +130,6 @@ Array recurrent_formula(std::int64_t gates, const Inputs& t) {
 const Shape large{130, 129};
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(fused_test)
 
 BOOST_AUTO_TEST_CASE(a_function_gives_the_bits_of_its_ops) {
     const Tensor weight = randn({large[1]}, on_device());

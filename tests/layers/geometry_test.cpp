@@ -14,6 +14,8 @@
 #include "support/dice.hpp"
 #include "support/repeatable.hpp"
 
+BOOST_AUTO_TEST_SUITE(geometry_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -63,8 +65,6 @@ void for_random_geometry(const std::function<void(const Draw&, const Dice&)>& ch
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(geometry_test)
 
 BOOST_AUTO_TEST_CASE(a_same_padded_conv) {
     for_random_geometry([](const Draw& g, const Dice& dice) {

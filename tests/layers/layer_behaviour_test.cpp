@@ -8,6 +8,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(layer_behaviour_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -79,8 +81,6 @@ struct Outer {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(layer_behaviour_test)
 
 BOOST_AUTO_TEST_CASE(batch_norm_tracks_only_usable_training_batches) {
     const BatchNorm norm = placed(BatchNorm(1, {.eps = 0, .momentum = 0.5}));

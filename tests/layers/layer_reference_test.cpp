@@ -7,6 +7,8 @@
 
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(layer_reference_test)
+
 using namespace fluxnn;
 using namespace test;
 using nlohmann::json;
@@ -295,8 +297,6 @@ struct Slopes {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(layer_reference_test)
 
 BOOST_AUTO_TEST_CASE(values_gradients_and_statistics_in_both_layouts) {
     on_every_target([](DType dtype) {

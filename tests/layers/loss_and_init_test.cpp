@@ -6,6 +6,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(loss_and_init_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -29,8 +31,6 @@ Outcome has_moments(In x, double centre, double deviation) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(loss_and_init_test)
 
 BOOST_AUTO_TEST_CASE(activations_follow_their_asymptotes) {
     struct Case {

@@ -13,6 +13,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(model_test)
+
 using namespace fluxnn;
 using namespace test;
 using fluxnn::detail::text;
@@ -40,8 +42,6 @@ Chain convnet() {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(model_test)
 
 BOOST_AUTO_TEST_CASE(a_chain_is_indexed_sliced_and_named) {
     const Dense first(tensor({1, 2}, {1, 10}), tensor({1}, {100}));

@@ -10,6 +10,8 @@
 #include "support/dice.hpp"
 #include "support/gradients.hpp"
 
+BOOST_AUTO_TEST_SUITE(per_call_padding_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -39,8 +41,6 @@ void check_alike(const Layer& actual, const Layer& expected, const Tensor& x) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(per_call_padding_test)
 
 BOOST_AUTO_TEST_CASE(the_padding_follows_the_length) {
     const Tensor weight = ones({1, 1, 3}, on_device());

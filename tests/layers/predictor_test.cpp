@@ -7,6 +7,8 @@
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(predictor_test)
+
 using namespace fluxnn;
 using test::close;
 using test::Dice;
@@ -89,8 +91,6 @@ struct Counter {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(predictor_test)
 
 BOOST_AUTO_TEST_CASE(random_models_agree_with_their_plain_calls, *test::only_on_the_cpu()) {
     for (std::uint64_t number = 0; number < 120; ++number) {

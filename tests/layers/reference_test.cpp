@@ -17,6 +17,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(reference_test)
+
 using namespace fluxnn;
 using namespace test;
 using nlohmann::json;
@@ -122,8 +124,6 @@ constexpr std::array files{"conv", "conv_transpose", "max_pool", "mean_pool", "a
                            "pad",  "traps"};
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(reference_test)
 
 BOOST_AUTO_TEST_CASE(all_cases_are_there) {
     std::size_t count = 0;

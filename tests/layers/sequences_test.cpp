@@ -11,6 +11,8 @@
 #include "support/check.hpp"
 #include "support/dice.hpp"
 
+BOOST_AUTO_TEST_SUITE(sequences_test)
+
 using namespace fluxnn;
 using namespace test;
 
@@ -77,8 +79,6 @@ struct RecurrenceCount : detail::ShapeListener {
 };
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(sequences_test)
 
 BOOST_AUTO_TEST_CASE(a_padded_batch_gives_what_its_sequences_give_alone) {
     for (int seed = 0; seed < 8; ++seed) {

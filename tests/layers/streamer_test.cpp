@@ -5,6 +5,8 @@
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
+BOOST_AUTO_TEST_SUITE(streamer_test, *test::only_on_the_cpu())
+
 using namespace fluxnn;
 using test::close;
 using test::Dice;
@@ -153,8 +155,6 @@ test::Outcome refuses(const Layer& layer, std::string_view reason, const Shape& 
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(streamer_test, *test::only_on_the_cpu())
 
 BOOST_AUTO_TEST_CASE(a_moving_sum_on_paper) {
     Streamer stream(Conv(ones({1, 1, 3}), Tensor(), identity, {.pad = CausalPad()}), {1, 1, 4});

@@ -9,10 +9,10 @@
 #include "support/files.hpp"
 #include "support/repeatable.hpp"
 
+BOOST_AUTO_TEST_SUITE(checkpoint_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(checkpoint_test)
 
 namespace {
 

@@ -4,10 +4,10 @@
 #include "support/check.hpp"
 #include "support/epochs.hpp"
 
+BOOST_AUTO_TEST_SUITE(data_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(data_test)
 
 namespace {
 

@@ -6,10 +6,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(lbfgs_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(lbfgs_test)
 
 namespace {
 
@@ -106,7 +106,8 @@ BOOST_AUTO_TEST_CASE(a_failure_leaves_the_last_finished_iteration) {
     BOOST_TEST(close(x, finished, 0));
     BOOST_TEST(throws<ArgumentError>([&] { lbfgs([](const Tensor& p) { return sum(log(p - 9)); }, x); }, "not finite"));
     BOOST_TEST(throws<ArgumentError>([&] { lbfgs([&](const Tensor&) { return sum(finished); }, x); }, "no parameter"));
-    BOOST_TEST(throws<ArgumentError>([&] { lbfgs([](const Tensor& p) { return sum(p * rand_like(p)); }, x); }, "testmode"));
+    BOOST_TEST(
+        throws<ArgumentError>([&] { lbfgs([](const Tensor& p) { return sum(p * rand_like(p)); }, x); }, "testmode"));
     BOOST_TEST(throws<ArgumentError>([&] { lbfgs(rosenbrock, x, {.history = 0}); }, "history"));
 }
 

@@ -3,10 +3,10 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(loading_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(loading_test)
 
 namespace {
 

@@ -12,10 +12,10 @@
 #include "support/check.hpp"
 #include "support/epochs.hpp"
 
+BOOST_AUTO_TEST_SUITE(observations_test)
+
 using namespace fluxnn;
 using namespace test;
-
-BOOST_AUTO_TEST_SUITE(observations_test)
 
 namespace {
 

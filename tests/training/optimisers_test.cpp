@@ -9,6 +9,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(optimisers_test)
+
 using namespace fluxnn;
 using detail::text;
 using test::close;
@@ -116,8 +118,6 @@ Tensor snapshot(const OptimiserState& state) {
 }
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(optimisers_test)
 
 BOOST_AUTO_TEST_CASE(rules_follow_pytorch_or_their_papers) {
     const nlohmann::json file = reference();

@@ -9,6 +9,8 @@
 #include "support/repeatable.hpp"
 #include "support/targets.hpp"
 
+BOOST_FIXTURE_TEST_SUITE(plan_test, test::Repeatable)
+
 using namespace fluxnn;
 using test::holds;
 using test::identical;
@@ -65,8 +67,6 @@ struct Residual {
 };
 
 }  // namespace
-
-BOOST_FIXTURE_TEST_SUITE(plan_test, test::Repeatable)
 
 BOOST_AUTO_TEST_CASE(unused_work_is_dropped_unless_it_is_kept_or_can_fail) {
     const Tensor x = randn({4, 4}, on_device());

@@ -4,9 +4,9 @@
 
 #include "support/check.hpp"
 
-using namespace fluxnn;
-
 BOOST_AUTO_TEST_SUITE(recorded_step_test)
+
+using namespace fluxnn;
 
 BOOST_AUTO_TEST_CASE(replays_follow_everything_that_changes_between_steps) {
     const Chain start = f64(Chain{Conv({2, 2}, {1, 4}, relu, {.pad = SamePad()}), BatchNorm(4), MaxPool({2, 2}),

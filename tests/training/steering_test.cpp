@@ -7,11 +7,11 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(steering_test)
+
 using namespace fluxnn;
 using namespace test;
 using detail::text;
-
-BOOST_AUTO_TEST_SUITE(steering_test)
 
 namespace {
 

@@ -4,6 +4,8 @@
 
 #include "support/check.hpp"
 
+BOOST_AUTO_TEST_SUITE(train_test)
+
 using namespace fluxnn;
 using test::close;
 using test::holds;
@@ -45,8 +47,6 @@ Tensor all_of(ModelRef model) {
 const TrainOptions quiet{.progress = {.style = ProgressStyle::none}};
 
 }  // namespace
-
-BOOST_AUTO_TEST_SUITE(train_test)
 
 BOOST_AUTO_TEST_CASE(a_step_equals_withgradient_and_update_whatever_changes_in_between) {
     const Chain start = small_model();

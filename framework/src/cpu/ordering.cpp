@@ -50,7 +50,7 @@ Entry* sort_entries(Entry* entries, Entry* spare, Index count) {
 }
 
 template <class T>
-void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending) {
+void sort_each_line(const Tensor& out, const Tensor& x, Index axis, bool descending) {
     const Index length = x.shape()[axis];
     const Offsets<2> steps{x.strides()[axis], out.strides()[axis]};
     const auto lines = line_loop(axis, x, out);
@@ -79,7 +79,7 @@ void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending)
 }  // namespace
 
 void TunedBackend::argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) {
-    with_type(x.dtype(), [&]<class T>(T) { sort_lines<T>(out, x, axis, descending); });
+    with_type(x.dtype(), [&]<class T>(T) { sort_each_line<T>(out, x, axis, descending); });
 }
 
 void TunedBackend::shuffle(const Tensor& out, const Tensor& uniform) {

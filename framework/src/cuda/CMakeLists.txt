@@ -1,11 +1,12 @@
 # Host code, which any C++ compiler builds.
 file(GLOB host_sources CONFIGURE_DEPENDS *.cpp)
+fluxnn_unite(host_sources .. FOLDER host)
 fluxnn_add_gpu_objects(fluxnn_cuda ${host_sources})
 target_include_directories(fluxnn_cuda SYSTEM PUBLIC
     ${FLUXNN_CUDNN_INCLUDE_DIR} ${FLUXNN_CUBLAS_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 cmake_path(GET FLUXNN_CUDNN_LIBRARY PARENT_PATH cudnn_folder)
-set_source_files_properties(libraries.cpp PROPERTIES COMPILE_DEFINITIONS
-    "FLUXNN_CUBLAS_FOLDER=\"${CUDAToolkit_LIBRARY_DIR}\";FLUXNN_CUDNN_FOLDER=\"${cudnn_folder}\"")
+target_compile_definitions(fluxnn_cuda PRIVATE
+    FLUXNN_CUBLAS_FOLDER="${CUDAToolkit_LIBRARY_DIR}" FLUXNN_CUDNN_FOLDER="${cudnn_folder}")
 
 # The general kernels and the GPU's own. Without fused multiply-adds they round as the CPU's general path does. CMake before 3.25.2 does
 # not know nvcc's flag for C++20.

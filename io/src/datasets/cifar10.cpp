@@ -12,12 +12,12 @@ namespace {
 
 using Path = std::filesystem::path;
 
-constexpr Index side = 32;
-constexpr Index samples = 3 * side * side;
+constexpr Index cifar_side = 32;
+constexpr Index samples = 3 * cifar_side * cifar_side;
 constexpr std::uint64_t record_bytes = 1 + samples;
-constexpr Index classes = 10;
+constexpr Index cifar_classes = 10;
 
-Path find_file(const Path& folder, const std::string& stem) {
+Path find_batch(const Path& folder, const std::string& stem) {
     const std::string name = stem + ".bin";
     for (const Path& candidate : {folder / name, folder / "cifar-10-batches-bin" / name}) {
         if (is_present(candidate)) {
@@ -51,8 +51,8 @@ void read_records(const Input& input, float* images, Index* labels) {
     for (Index i = 0; i < record_count(input); ++i) {
         input.read(i * record_bytes, record.data(), record.size());
         labels[i] = record[0];
-        if (labels[i] >= classes) {
-            input.fail("label ", i, " is ", labels[i], ", but the classes are 0 to ", classes - 1);
+        if (labels[i] >= cifar_classes) {
+            input.fail("label ", i, " is ", labels[i], ", but the classes are 0 to ", cifar_classes - 1);
         }
         std::transform(record.begin() + 1, record.end(), images + i * samples, [](float value) { return value / 255; });
     }
@@ -66,9 +66,9 @@ LabelledImages cifar10(Split split, const DatasetOptions& options) {
     Index count = 0;
     for (int batch = 1; batch <= (split == Split::train ? 5 : 1); ++batch) {
         const std::string stem = split == Split::train ? text("data_batch_", batch) : "test_batch";
-        count += record_count(inputs.emplace_back(find_file(folder, stem)));
+        count += record_count(inputs.emplace_back(find_batch(folder, stem)));
     }
-    LabelledImages data{empty({count, 3, side, side}, DType::float32, Device::cpu()),
+    LabelledImages data{empty({count, 3, cifar_side, cifar_side}, DType::float32, Device::cpu()),
                         empty({count}, DType::int64, Device::cpu())};
     Index first = 0;
     for (const Input& input : inputs) {

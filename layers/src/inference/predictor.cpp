@@ -9,10 +9,10 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* caller = "Predictor";
+constexpr const char* predictor_name = "Predictor";
 
 FrozenPlan frozen(const Layer& model, const Tensors& outlines, int threads) {
-    check_at_least(caller, "threads", threads, 1);
+    check_at_least(predictor_name, "threads", threads, 1);
     const Layer copy = for_inference(model);
     Freezer freezer(threads);
     return freezer.freeze([&] {
@@ -20,14 +20,14 @@ FrozenPlan frozen(const Layer& model, const Tensors& outlines, int threads) {
         for (const Tensor& x : outlines) {
             inputs.push_back(freezer.variable(x.shape(), x.dtype()));
         }
-        return outputs_of(caller, copy, inputs);
+        return outputs_of(predictor_name, copy, inputs);
     });
 }
 
 class OnePlan final : public Engine {
 public:
     OnePlan(const Layer& model, const Tensors& outlines, int threads)
-        : Engine(caller, outlines), plan_(frozen(model, outlines, threads)), arena_(plan_.arena_bytes()) {
+        : Engine(predictor_name, outlines), plan_(frozen(model, outlines, threads)), arena_(plan_.arena_bytes()) {
         outputs = {plan_.results().begin(), plan_.results().end()};
         connect();
     }
@@ -50,8 +50,8 @@ private:
     std::vector<Shape> output_shapes(const Tensors& given) const override {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             if (given[i].shape() != inputs[i].shape) {
-                throw ShapeError(
-                    caller, text("input ", i, " is planned for shape ", inputs[i].shape, ", got ", given[i].shape()));
+                throw ShapeError(predictor_name, text("input ", i, " is planned for shape ", inputs[i].shape, ", got ",
+                                                      given[i].shape()));
             }
         }
         std::vector<Shape> shapes;
@@ -87,6 +87,6 @@ private:
 
 Predictor::Predictor(const Layer& model, const ShapeList& inputs, const PredictorOptions& options)
     : PlannedModel(std::make_unique<OnePlan>(
-          model, outlines_of(caller, model, inputs.shapes, options.dtype, options.dtypes), options.threads)) {}
+          model, outlines_of(predictor_name, model, inputs.shapes, options.dtype, options.dtypes), options.threads)) {}
 
 }  // namespace fluxnn

@@ -159,10 +159,11 @@ private:
             const auto kind = [](DType dtype) { return is_floating(dtype) ? DType::float32 : dtype; };
             if (entry.shape != destination.shape() || !entry.dtype || kind(*entry.dtype) != kind(destination.dtype())) {
                 note(loaded_.misshapen, "misshapen", name,
-                     text(origin, origin.empty() ? " is " : ", is ", entry.type_name, entry.shape, " in the ", source_.kind, ", but ", destination.dtype(),
-                          destination.shape(), " in the model"));
+                     text(origin, origin.empty() ? " is " : ", is ", entry.type_name, entry.shape, " in the ",
+                          source_.kind, ", but ", destination.dtype(), destination.shape(), " in the model"));
             } else if (!matches_.emplace(name, Match{stored_name, destination}).second) {
-                throw ArgumentError("load", text("renaming gives ", quote(matches_.at(name).stored_name, 1000), " and ", quote(stored_name, 1000), " the same name, ", quote(name, 1000)));
+                throw ArgumentError("load", text("renaming gives ", quote(matches_.at(name).stored_name, 1000), " and ",
+                                                 quote(stored_name, 1000), " the same name, ", quote(name, 1000)));
             }
         }
     }

@@ -62,7 +62,8 @@ ConfusionMatrix& ConfusionMatrix::add(const Tensor& predicted, const Tensor& tar
     const Index classes = std::ssize(names_);
     Verdicts verdicts;
     if (is_floating(predicted.dtype())) {
-        if (options.axis >= predicted.rank() || predicted.shape()[checked_axis(caller, options.axis, predicted.rank())] != classes) {
+        if (options.axis >= predicted.rank() ||
+            predicted.shape()[checked_axis(caller, options.axis, predicted.rank())] != classes) {
             throw ShapeError(caller, text("expected scores for ", classes, " classes on axis ", options.axis,
                                           ", got shape ", predicted.shape(), ". For a single logit, pass logits > 0."));
         }

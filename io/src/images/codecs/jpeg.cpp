@@ -38,17 +38,17 @@ void cmyk_to_rgb(Pixels<std::uint8_t>& pixels) {
     pixels.channels = 3;
 }
 
-class Reader {
+class JpegReader {
 public:
-    explicit Reader(const Input& input) : input_(input) {
+    explicit JpegReader(const Input& input) : input_(input) {
         state_.err = jpeg_std_error(&errors_);
         state_.client_data = &landing_;
         errors_.error_exit = on_error;
         errors_.emit_message = on_message;
     }
-    ~Reader() { jpeg_destroy_decompress(&state_); }
-    Reader(const Reader&) = delete;
-    Reader& operator=(const Reader&) = delete;
+    ~JpegReader() { jpeg_destroy_decompress(&state_); }
+    JpegReader(const JpegReader&) = delete;
+    JpegReader& operator=(const JpegReader&) = delete;
 
     DecodedImage decode(std::string_view bytes, bool wants_grey) {
         run([&] {
@@ -121,7 +121,7 @@ private:
 }  // namespace
 
 DecodedImage decode_jpeg(const Input& input, std::string_view bytes, bool wants_grey) {
-    return Reader(input).decode(bytes, wants_grey);
+    return JpegReader(input).decode(bytes, wants_grey);
 }
 
 }  // namespace fluxnn::detail

@@ -74,9 +74,9 @@ private:
     Direction direction_;
 };
 
-class Reader : Session {
+class PngReader : Session {
 public:
-    Reader(const Input& input, std::string_view bytes) : Session(Direction::read), input_(input), rest_(bytes) {}
+    PngReader(const Input& input, std::string_view bytes) : Session(Direction::read), input_(input), rest_(bytes) {}
 
     DecodedImage decode() {
         run([&] {
@@ -144,7 +144,7 @@ private:
 
 }  // namespace
 
-DecodedImage decode_png(const Input& input, std::string_view bytes) { return Reader(input, bytes).decode(); }
+DecodedImage decode_png(const Input& input, std::string_view bytes) { return PngReader(input, bytes).decode(); }
 
 std::string encode_png(std::string_view caller, const Pixels<std::uint8_t>& pixels) {
     static constexpr std::array colour_types{PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
