@@ -41,7 +41,8 @@ Tensor rows_of(const Tensor& x) { return reshaped(x, {x.shape()[0] * x.shape()[1
 constinit thread_local int listeners_that_know_the_op = 0;
 
 /// Each result is a tensor of its own, which a listener can follow.
-Recurred recur_on_shapes(const char* name, const op::Recur& how, const Recurrence& given, const Packing& packing) {
+Recurred recur_on_shapes(const char* name, const op::Recur& how, const RecurrentOperands& given,
+                         const Packing& packing) {
     const auto outline = [&](const Shape& shape, bool wanted) {
         return wanted ? empty(shape, given.inputs.dtype(), Device::shape_only()) : Tensor();
     };
@@ -64,7 +65,7 @@ bool can_recur(const Tensor& inputs) {
     return has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1;
 }
 
-Recurred recur(const Recurrence& given, bool wants_state) {
+Recurred recur(const RecurrentOperands& given, bool wants_state) {
     const op::Recur how{given.cell, given.reverse};
     const char* name = how.cell == CellKind::lstm ? "lstm" : how.cell == CellKind::gru ? "gru" : "rnn";
     const std::array<Tensor, 5> sources{given.inputs, given.weight, given.bias, given.hidden, given.memory};

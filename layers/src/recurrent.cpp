@@ -177,8 +177,8 @@ Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& sta
     const bool all_have_data = has_data(state) && (pass.lengths.is_none() || has_data(pass.lengths));
     if (const auto kind = kind_of(cell);
         kind && (all_have_data || !has_data(inputs)) && fits_the_kernel(cell, *kind, inputs)) {
-        detail::Recurrence given{*kind,         inputs, cell.weight_hh, cell.bias_hh,
-                                 hidden(state), {},     pass.lengths,   pass.reverse};
+        detail::RecurrentOperands given{*kind,         inputs, cell.weight_hh, cell.bias_hh,
+                                        hidden(state), {},     pass.lengths,   pass.reverse};
         if constexpr (std::same_as<Cell, LSTMCell>) {
             given.memory = state.second;
         }

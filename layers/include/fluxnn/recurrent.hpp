@@ -154,13 +154,13 @@ extern template struct Recurrent<GRUCell>;
 extern template struct Recurrent<GRUv3Cell>;
 
 template <class Cell>
-struct CellState {
+struct StateOf {
     using Type = Tensor;
 };
 
 template <class Cell>
     requires requires { typename Cell::State; }
-struct CellState<Cell> {
+struct StateOf<Cell> {
     using Type = Cell::State;
 };
 
@@ -184,8 +184,8 @@ using GRUv3 = detail::Recurrent<GRUv3Cell>;
 ///
 ///     const Recurrence layer(LSTMCell({3, 4}));
 template <class Cell>
-struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::CellState<Cell>::Type> {
-    using State = detail::CellState<Cell>::Type;
+struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::StateOf<Cell>::Type> {
+    using State = detail::StateOf<Cell>::Type;
 
     explicit Recurrence(Cell cell) : cell(std::move(cell)) {}
 

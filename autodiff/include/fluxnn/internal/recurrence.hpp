@@ -6,7 +6,7 @@
 namespace fluxnn::detail {
 
 /// All are of one floating type. A cell has 1, 3 or 4 gates.
-struct Recurrence {
+struct RecurrentOperands {
     CellKind cell;
     Tensor inputs;     ///< (N, T, gates * H): the input's share of each step's gates, with its bias
     Tensor weight;     ///< (gates * H, H)
@@ -37,6 +37,6 @@ public:
 };
 
 /// Leaves out the last state unless it is wanted.
-Recurred recur(const Recurrence& given, bool wants_state);
+Recurred recur(const RecurrentOperands& given, bool wants_state);
 
 }  // namespace fluxnn::detail

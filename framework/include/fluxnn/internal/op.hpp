@@ -214,7 +214,7 @@ struct BatchNormGradient {
     FLUXNN_COMPARABLE(BatchNormGradient)
 };
 
-/// The tensors of a `Recurrence`, dense: inputs, weight, [bias], hidden, [memory], [lengths] -> outputs, [hidden],
+/// The `RecurrentOperands`, dense: inputs, weight, [bias], hidden, [memory], [lengths] -> outputs, [hidden],
 /// [memory], and for the gradient [each step's saved gates] and [hidden state before it].
 struct Recur {
     CellKind cell;

@@ -123,7 +123,7 @@ struct Pass {
     }
 
     const Site& at;
-    Recurrence given;
+    RecurrentOperands given;
     std::span<const Squash> activations;
     Tensors peepholes;
 };
