@@ -50,6 +50,27 @@ BOOST_AUTO_TEST_CASE(folds_hold_out_each_observation_once) {
     BOOST_TEST(throws<ArgumentError>([&] { folds[3]; }, "3 folds"));
 }
 
+BOOST_AUTO_TEST_CASE(a_shuffle_keeps_the_parts_together) {
+    const Tensor x = arange(7, on_device());
+    const auto [first, second] = shuffleobs(std::tuple{x, -x}, {.seed = 1});
+    const Numbers order = first.to_vector<double>();
+    BOOST_TEST((std::ranges::is_permutation(order, x.to_vector<double>()) && !std::ranges::is_sorted(order)));
+    BOOST_TEST(holds(-second, order));
+    BOOST_TEST(epoch_of(DataLoader(shuffleobs(Counting(), {.seed = 1}))) == order);
+}
+
+BOOST_AUTO_TEST_CASE(windows_slide_along_a_series) {
+    const Tensor x = arange(8, on_device());
+    BOOST_TEST(epoch_of(DataLoader(slidingwindow(x, 3, {.stride = 2}), {.batchsize = 2})) ==
+               (Numbers{0, 1, 2, 2, 3, 4, 4, 5, 6}));
+    const auto pairs = slidingwindow(std::tuple{x, -x}, 7);
+    BOOST_TEST(pairs.size() == 2);
+    BOOST_TEST(holds(std::get<1>(pairs[1]), {-1, -2, -3, -4, -5, -6, -7}));
+    BOOST_TEST(throws<ArgumentError>([&] { pairs[2]; }, "none at index 2"));
+    BOOST_TEST(throws<ShapeError>([&] { slidingwindow(x, 9); }, "a window of 9 does not fit in 8 rows"));
+    BOOST_TEST(throws<ArgumentError>([&] { slidingwindow(x, 2, {.stride = 0}); }, "slidingwindow: stride"));
+}
+
 BOOST_AUTO_TEST_CASE(mapobs_is_lazy_and_draws_from_the_loaders_generator) {
     int calls = 0;
     const auto sums = mapobs(
@@ -156,6 +177,10 @@ BOOST_AUTO_TEST_CASE(a_loader_pads_the_parts_that_are_marked) {
 
     const DataLoader misfits(std::vector{Padded{ones({1, 2})}, Padded{ones({4, 3})}}, {.batchsize = 2});
     BOOST_TEST(throws<ShapeError>([&] { misfits.begin(); }, "observation 1, which is float32(4, 3)"));
+    for (const Padded& other : {Padded{ones({2, 2}), -1}, Padded{ones({2, 2}), 0, 1}}) {
+        const DataLoader mixed(std::vector{Padded{ones({2, 2})}, other}, {.batchsize = 2});
+        BOOST_TEST(throws<ArgumentError>([&] { mixed.begin(); }, "different values or axes"));
+    }
     const DataLoader unmarked(std::vector{ones({1}), ones({2})}, {.batchsize = 2});
     BOOST_TEST(throws<ShapeError>([&] { unmarked.begin(); }, "Padded"));
 }

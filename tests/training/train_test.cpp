@@ -321,4 +321,30 @@ BOOST_AUTO_TEST_CASE(early_stopping_counts_calls_without_a_better_score) {
     BOOST_TEST(throws<ArgumentError>([] { EarlyStopping(0); }, "delay"));
 }
 
+BOOST_AUTO_TEST_CASE(patience_and_plateau_count_calls_in_a_row) {
+    const auto answers = [](auto trigger, const std::vector<double>& scores) {
+        std::string all;
+        for (const double score : scores) {
+            all += trigger(score) ? 'y' : '-';
+        }
+        return all;
+    };
+    const auto is_high = [](double score) { return score > 1; };
+    const auto as_tensor = [](double score) { return values({}, {score}); };
+    BOOST_TEST(answers(patience(is_high, 2), {2, 0, 2, 2, 2, 0}) == "---yy-");
+    BOOST_TEST(answers(plateau(as_tensor, 2), {0, 0, 0, 1, NAN, NAN, NAN}) == "--y----");
+    BOOST_TEST(answers(plateau(std::identity(), 2, {.init_score = 3, .min_dist = 1}), {2.5, 3, 4, 4, 3.5}) == "-y--y");
+    BOOST_TEST(throws<ArgumentError>([&] { patience(is_high, 0); }, "patience: the number of calls"));
+    BOOST_TEST(throws<ArgumentError>([&] { plateau(as_tensor, 1, {.min_dist = 0}); }, "plateau: min_dist"));
+}
+
+BOOST_AUTO_TEST_CASE(throttle_drops_the_calls_that_come_too_soon) {
+    int total = 0;
+    const auto add = [&](int amount) { total += amount; };
+    auto once = throttle(add, 1e9);
+    auto always = throttle(add, 0);
+    BOOST_TEST((once(1) && !once(10) && always(100) && always(1000) && total == 1101));
+    BOOST_TEST(throws<ArgumentError>([&] { throttle(add, -1); }, "throttle"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -73,6 +73,7 @@
 #include <fluxnn/text_file.hpp>
 #include <fluxnn/train.hpp>
 #include <fluxnn/train_step.hpp>
+#include <fluxnn/triggers.hpp>
 #include <fluxnn/update.hpp>
 #include <fluxnn/walk.hpp>
 #include <fluxnn/weight_norm.hpp>

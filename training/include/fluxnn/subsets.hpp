@@ -1,9 +1,17 @@
-// Choosing among observations: folds for cross-validation, and balanced classes.
+// Choosing among observations: shuffles, folds for cross-validation, balanced classes, and windows of a series.
 #pragma once
 
 #include <fluxnn/observations.hpp>
 
 namespace fluxnn {
+
+struct ShuffleOptions {
+    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+};
+
+struct SlidingWindowOptions {
+    std::int64_t stride = 1;  ///< between the starts of two windows
+};
 
 struct FoldOptions {
     bool shuffle = false;                 ///< once, before the folds are cut
@@ -20,6 +28,7 @@ namespace detail {
 
 using Indices = std::vector<std::int64_t>;
 
+Indices shuffled_indices(std::int64_t count, const ShuffleOptions& options);
 Indices fold_order(std::int64_t count, std::int64_t folds, const FoldOptions& options);
 /// The observations outside a fold, and those in it.
 std::array<Indices, 2> fold_indices(const Indices& order, std::int64_t folds, std::int64_t fold);
@@ -54,7 +63,50 @@ private:
     std::shared_ptr<const Data> data_;
 };
 
+/// All of SlidingWindows that does not depend on the type of the data.
+class Series {
+public:
+    Series(std::vector<Tensor> parts, std::int64_t length, const SlidingWindowOptions& options);
+
+    /// The number of windows.
+    std::int64_t size() const { return count_; }
+
+protected:
+    std::vector<Tensor> window(std::int64_t index) const;
+
+private:
+    std::vector<Tensor> parts_;
+    std::int64_t length_;
+    std::int64_t stride_;
+    std::int64_t count_ = 0;
+};
+
 }  // namespace detail
+
+/// The observations of tensors or a Dataset in one random order. For a new order in each epoch, use a DataLoader's
+/// `.shuffle`.
+template <class Data>
+auto shuffleobs(Data data, const ShuffleOptions& options = {}) {
+    const detail::Supply<Data> supply("shuffleobs", std::move(data));
+    return supply.take(detail::shuffled_indices(supply.size(), options));
+}
+
+/// The Dataset that `slidingwindow` gives.
+template <InMemoryData Data>
+struct SlidingWindows : detail::Series {
+    using Series::Series;
+
+    auto operator[](std::int64_t index) const { return detail::as_batch<Data>(window(index)); }
+};
+
+/// A Dataset of the runs of `size` consecutive rows of tensors in memory, as views. Rows after the last whole run are
+/// left out.
+///
+///     const DataLoader batches(slidingwindow(series, 24), {.batchsize = 32});  // (T, features) to (32, 24, features)
+template <InMemoryData Data>
+SlidingWindows<Data> slidingwindow(const Data& data, Integer size, const SlidingWindowOptions& options = {}) {
+    return {detail::to_parts(data), size.value, options};
+}
 
 /// The range that `kfolds` gives. Each pair of training and validation data is made when it is asked for.
 template <class Data>

@@ -2,6 +2,8 @@
 
 #include <fluxnn/internal/checks.hpp>
 
+#include <cmath>
+
 namespace fluxnn::detail {
 namespace {
 
@@ -12,6 +14,13 @@ Shape fixed_shape(const ObservedPart& part) {
         shape.erase(checked_axis("Padded", part.padding->axis, shape.size()));
     }
     return shape;
+}
+
+/// For sequences of one rank, whose axes have been checked.
+bool pads_alike(const Padded& a, const Padded& b) {
+    const auto x = a.value.as<double>();
+    const auto y = b.value.as<double>();
+    return (x == y || (std::isnan(x) && std::isnan(y))) && (a.axis - b.axis) % a.sequence.rank() == 0;
 }
 
 }  // namespace
@@ -25,6 +34,10 @@ void Collator::check_fits(const ObservedPart& part, const ObservedPart& first) c
                          text("cannot put observation ", rows_[added_], ", which is ", value.dtype(), value.shape(),
                               ", in a batch with observation ", rows_[0], ", which is ", first.value.dtype(),
                               first.value.shape(), may_be_ragged ? ". To pad sequences, give them as Padded{x}." : ""));
+    }
+    if (part.padding && !pads_alike(*part.padding, *first.padding)) {
+        throw ArgumentError("DataLoader", text("observations ", rows_[0], " and ", rows_[added_],
+                                               " of one batch are Padded with different values or axes"));
     }
     if (first.value.device() != Device::shape_only() && value.size() > 0 && !has_data(value)) {
         throw DeviceError("DataLoader", text("observation ", rows_[added_], " has a shape but no values"));

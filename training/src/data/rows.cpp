@@ -38,13 +38,13 @@ Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
     return result;
 }
 
+}  // namespace
+
 void check_observation(std::string_view caller, Index count, Index index) {
     if (index < 0 || index >= count) {
         throw ArgumentError(caller, text("there are ", count, " observations, so none at index ", index));
     }
 }
-
-}  // namespace
 
 std::vector<Index> observation_order(Index count, RandomUse use, std::optional<std::uint64_t> seed, Index epoch) {
     if (seed) {

@@ -8,6 +8,8 @@
 
 namespace fluxnn::detail {
 
+void check_observation(std::string_view caller, Index count, Index index);
+
 /// 0 to count - 1: in order without a seed, else shuffled as a pure function of the arguments.
 std::vector<Index> observation_order(Index count, RandomUse use, std::optional<std::uint64_t> seed, Index epoch);
 

@@ -9,6 +9,31 @@
 
 namespace fluxnn::detail {
 
+Series::Series(std::vector<Tensor> parts, Index length, const SlidingWindowOptions& options)
+    : parts_(std::move(parts)), length_(length), stride_(options.stride) {
+    check_at_least("slidingwindow", "the size", length_, 1);
+    check_at_least("slidingwindow", "stride", stride_, 1);
+    const Index rows = observation_count("slidingwindow", parts_);
+    if (length_ > rows) {
+        throw ShapeError("slidingwindow", text("a window of ", length_, " does not fit in ", rows, " rows"));
+    }
+    count_ = (rows - length_) / stride_ + 1;
+}
+
+std::vector<Tensor> Series::window(Index index) const {
+    check_observation("slidingwindow", count_, index);
+    std::vector<Tensor> views;
+    views.reserve(parts_.size());
+    for (const Tensor& part : parts_) {
+        views.push_back(sliced_view(part, 0, index * stride_, length_));
+    }
+    return views;
+}
+
+Indices shuffled_indices(Index count, const ShuffleOptions& options) {
+    return observation_order(count, RandomUse::split, seed_if(true, options.seed), 3);
+}
+
 Indices fold_order(Index count, Index folds, const FoldOptions& options) {
     if (folds < 2 || folds > count) {
         throw ArgumentError("kfolds", text("k must be from 2 to the number of observations, ", count, ", got ", folds));
