@@ -1,4 +1,5 @@
 // Runs a copy of a model on tensors that have a shape but no data.
+#include <fluxnn/autosize.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/inspect.hpp>
@@ -61,18 +62,26 @@ Layer without_data(const Layer& model) {
     return copy;
 }
 
-Tensors run_on_shapes(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
-                      const InputOptions& options) {
+/// `usual` is their type unless the options give one.
+Tensors inputs_without_data(std::string_view caller, const std::vector<Shape>& shapes, const InputOptions& options,
+                            DType usual) {
     if (shapes.empty() || (!options.dtypes.empty() && (options.dtypes.size() != shapes.size() || options.dtype))) {
         throw ArgumentError(caller,
                             "expected at least one input, and either one dtype for all or dtypes with one for each");
     }
-    const std::vector<Tensor> parameters = trainables(model);
-    const DType usual = options.dtype.value_or(parameters.empty() ? DType::float32 : parameters.front().dtype());
     Tensors inputs(shapes.size());
     for (std::size_t i = 0; i < shapes.size(); ++i) {
-        inputs[i] = empty(shapes[i], options.dtypes.empty() ? usual : options.dtypes[i], Device::shape_only());
+        const DType dtype = options.dtypes.empty() ? options.dtype.value_or(usual) : options.dtypes[i];
+        inputs[i] = empty(shapes[i], dtype, Device::shape_only());
     }
+    return inputs;
+}
+
+Tensors run_on_shapes(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
+                      const InputOptions& options) {
+    const std::vector<Tensor> parameters = trainables(model);
+    const Tensors inputs =
+        inputs_without_data(caller, shapes, options, parameters.empty() ? DType::float32 : parameters.front().dtype());
     return ignore_derivatives([&] { return model.apply(inputs); });
 }
 
@@ -90,6 +99,19 @@ Shape outputsize(const Layer& model, const InputShapes& inputs, const InputOptio
         throw ArgumentError("outputsize", "the model returned no tensor");
     }
     return outputs.front().shape();
+}
+
+Chain autosize(const InputShapes& inputs, std::initializer_list<LayerMaker> layers, const InputOptions& options) {
+    Tensors values = inputs_without_data("autosize", inputs.shapes, options, DType::float32);
+    std::vector<Layer> made;
+    for (const LayerMaker& maker : layers) {
+        if (values.empty()) {
+            throw ArgumentError("autosize", text("layer ", made.size() - 1, " returned no tensor"));
+        }
+        made.push_back(maker.make(values.front().shape()));
+        values = ignore_derivatives([&] { return without_data(made.back()).apply(values); });
+    }
+    return made;
 }
 
 void summary(std::ostream& out, const Layer& model, const InputShapes& inputs, const InputOptions& options) {

@@ -160,7 +160,15 @@ void add_ops(std::vector<Call>& calls) {
     add(OF_OPERANDS(chunk(a, 2, 1).back()), unchecked, {sequence});
     add(OF_OPERANDS(stack(unstack(a, 1))), unchecked, {sequence});
     add(OF_OPERANDS(gather(a, 1, b)), unchecked, {matrix, {{2, 5}, DType::int64}});
-    add(OF_OPERANDS(scatter_add(a, 1, b, 4)), floating, {matrix, {{2, 3}, DType::int64}});
+    add(OF_OPERANDS(scatter_add(a, 1, b, 4)), unchecked, {matrix, {{2, 3}, DType::int64}});
+    add(OF_OPERANDS(scatter(ScatterOp::mean, a, 1, b, 4)), unchecked, {matrix, {{3}, DType::int64}});
+    add(OF_OPERANDS(index_select(a, 1, b)), unchecked, {matrix, {{5}, DType::int64}});
+    add(OF_OPERANDS(slice_scatter(a, b, 1, 1)), fixed, {matrix, {{2, 2}}});
+    add(OF_OPERANDS(cumsum(a, 1)), unchecked, {sequence});
+    add(OF_OPERANDS(prod(a, 1)), unchecked, {sequence});
+    add(OF_OPERANDS(topk(a, 2).first), unchecked, {sequence});
+    add(OF_OPERANDS(repeat(a, {2, 1})), unchecked, {matrix});
+    add(OF_OPERANDS(triu(a) + tril(a)), unchecked, {sequence});
     for (int mode = 0; mode <= static_cast<int>(PadMode::median); ++mode) {
         const PadOptions options{.mode = static_cast<PadMode>(mode)};
         const auto padded = [=](In a, In, In) { return pad(a, {-1, 4}, options); };
@@ -186,6 +194,9 @@ void add_ops(std::vector<Call>& calls) {
     add(OF_OPERANDS(logitcrossentropy(a, b)), floating, {matrix, classes});
     add(OF_OPERANDS(logitcrossentropy(a, b, {.class_weights = c, .ignore_index = 1, .label_smoothing = 0.1})), fixed,
         {matrix, classes, {{3}, DType::float32, true}});
+
+    add(OF_OPERANDS(ctc_loss(a, b, {.lengths = c})), floating,
+        {sequence, {{2, 1}, DType::int64}, {{2}, DType::int64, true}});
 
     // Given weights, which a layer's constructor checks.
     add(OF_OPERANDS(Dense(b, c)(a)), fixed, {matrix, {{4, 3}}, channels});
@@ -270,6 +281,12 @@ void add_layers(std::vector<Call>& calls) {
     add(RNN({4, 3}), fixed, {sequence, state});
     add(GRU({4, 3}), fixed, {sequence, state});
     add(LSTM({4, 3}), fixed, {sequence});
+    add(GRUv3({4, 3}), fixed, {sequence, state});
+    add(LSTM({4, 3}, {.layers = 2, .bidirectional = true}), fixed, {sequence});
+    add(Recurrence(GRUv3Cell({4, 3})), fixed, {sequence, state});
+    add(EmbeddingBag({3, 2}, {.reduction = BagReduction::max}), fixed, {{{2, 3}, DType::int64}});
+    add(WeightNorm(dense), fixed, {sequence});
+    add(PairwiseFusion(Add(), dense, dense), fixed, {sequence});
     add(MultiHeadAttention(4, {.nheads = 2}), fixed, {sequence, sequence, sequence});
     add(Chain{dense, softmax}, fixed, {sequence});
     add(SkipConnection(dense), fixed, {sequence});
@@ -283,6 +300,17 @@ void add_layers(std::vector<Call>& calls) {
                      fixed,
                      {sequence, {{3, 3}, DType::float32, true}, {{2, 1, 3, 3}, DType::boolean, true}},
                      trainables(attention)});
+    calls.push_back({"attention's key mask",
+                     [=](In a, In b, In) { return attention(a, {.causal = true, .offset = 1, .key_mask = b}).first; },
+                     fixed,
+                     {sequence, {{2, 3}, DType::boolean, true}},
+                     trainables(attention)});
+    const GRU gru = to(GRU({4, 3}, {.bidirectional = true}), device());
+    calls.push_back({"a GRU's lengths",
+                     [=](In a, In b, In) { return gru(a, {.lengths = b}); },
+                     fixed,
+                     {sequence, {{2}, DType::int64, true}},
+                     trainables(gru)});
 }
 
 /// Calls `check` with each call, operands that suit it, and the position of one of them.

@@ -387,6 +387,33 @@ BOOST_AUTO_TEST_CASE(shapes_of_several_inputs) {
     BOOST_TEST(throws<ArgumentError>([&] { outputsize(model, {7, 3}, types); }, "one for each"));
 }
 
+BOOST_AUTO_TEST_CASE(autosize_gives_each_maker_the_shape_that_arrives) {
+    const auto norm = [](const Shape& in) { return BatchNorm(in[1]); };
+    const auto dense = [](const auto& in) { return Dense({in[-1], 10}); };
+    const Conv conv({5, 5}, {1, 8});
+    const Chain model = autosize({1, 1, 28, 28}, {conv, norm, relu, MaxPool({2, 2}), flatten, dense});
+    BOOST_TEST(detail::text(model) ==
+               detail::text(Chain{conv, BatchNorm(8), relu, MaxPool({2, 2}), flatten, Dense({8 * 12 * 12, 10})}));
+    BOOST_TEST(model[0].as<Conv>().weight.id() == conv.weight.id());
+    BOOST_TEST(placed(model)(noise({3, 1, 28, 28})).shape() == (Shape{3, 10}));
+    BOOST_TEST(autosize({{1, 3}, {1, 4}}, {Cat(1), dense})[1].as<Dense>().weight.shape() == (Shape{10, 7}));
+    BOOST_TEST(throws<ShapeError>([&] { autosize({1, 3, 28, 28}, {conv, dense}); }, "Conv({5, 5}, {1, 8}): "));
+    const auto swallow = [](In /*x*/) { return Tensors(); };
+    BOOST_TEST(throws<ArgumentError>([&] { autosize({1, 3}, {swallow, dense}); }, "layer 0 returned no tensor"));
+}
+
+BOOST_AUTO_TEST_CASE(modules_finds_each_layer_of_a_type_once) {
+    const Outer custom;
+    const Chain model{custom, Dropout(0.1), SkipConnection(custom.inner.rest[0]), Dense({3, 7}), Dropout(0.2)};
+    const std::vector<Dense> found = modules<Dense>(model);
+    BOOST_REQUIRE(found.size() == 4);
+    BOOST_TEST(found[0].weight.id() == custom.inner.first.weight.id());
+    BOOST_TEST(found[3].weight.shape() == (Shape{7, 3}));
+    BOOST_TEST(modules<Dropout>(model).at(1).p == 0.2);
+    BOOST_TEST(modules<Inner>(model).size() == 1);
+    BOOST_TEST(modules<Conv>(model).empty());
+}
+
 BOOST_AUTO_TEST_CASE(a_long_chain_finds_its_layers_by_name) {
     std::vector<NamedLayer> layers;
     layers.reserve(301);

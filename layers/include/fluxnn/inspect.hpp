@@ -10,6 +10,10 @@ namespace detail {
 
 std::ostream& print_model(std::ostream& out, ModelRef model);
 
+/// The addresses of a model's layers of this type. Copies that share all their tensors count once.
+std::vector<const void*> layers_of_type(ModelRef model, const std::type_info& type,
+                                        ModelRef (*as_model)(const void* layer));
+
 /// One shape, as `{1, 28}`, or several, as `{{1, 28}, {1, 4}}`, `{x.shape(), y.shape()}` or a vector.
 struct InputShapes {
     InputShapes() : shapes(1) {}
@@ -30,6 +34,21 @@ struct InputShapes {
 template <DeclaredLayer M>
 std::ostream& operator<<(std::ostream& out, const M& model) {
     return detail::print_model(out, model);
+}
+
+/// A model's layers of type L, at any depth, as copies that share their parameters. A tied layer appears once.
+///
+///     for (const Dense& layer : modules<Dense>(model)) {
+///         penalty = penalty + sum(square(layer.weight));
+///     }
+template <DeclaredLayer L>
+std::vector<L> modules(ModelRef model) {
+    const auto as_model = [](const void* layer) { return ModelRef(*static_cast<const L*>(layer)); };
+    std::vector<L> layers;
+    for (const void* layer : detail::layers_of_type(model, typeid(L), as_model)) {
+        layers.push_back(*static_cast<const L*>(layer));
+    }
+    return layers;
 }
 
 struct InputOptions {

@@ -8,6 +8,7 @@
 #include <fluxnn/array_files.hpp>
 #include <fluxnn/attention.hpp>
 #include <fluxnn/augment.hpp>
+#include <fluxnn/autosize.hpp>
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/batchseq.hpp>
 #include <fluxnn/bilinear.hpp>
