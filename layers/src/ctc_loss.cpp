@@ -84,6 +84,11 @@ Tensor ctc_loss(const Tensor& logits, const Tensor& targets, const CtcOptions& o
     common_device(ctc_name, logits.device(), targets);
     const Index batch = logits.shape()[0];
     const Index classes = logits.shape()[2];
+    if (classes < 2) {
+        throw ShapeError(ctc_name, text("expected classes for the blank and at least one label on the last axis, got "
+                                        "logits of shape ",
+                                        logits.shape()));
+    }
     if (options.blank < -classes || options.blank >= classes) {
         throw ArgumentError(ctc_name, text("the blank, ", options.blank, ", is not among the ", classes, " classes"));
     }
