@@ -16,4 +16,5 @@ FLUXNN_BUILD=$build "$venv/bin/python" -m pytest -q -rs -p no:cacheprovider "$ro
 oldest=$venv/oldest-onnxruntime
 [[ -d $oldest/onnxruntime ]] ||
     "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check --no-deps --target "$oldest" 'onnxruntime==1.24.*'
-PYTHONPATH=$oldest FLUXNN_BUILD=$build "$venv/bin/python" -m pytest -q -rs -p no:cacheprovider "$root/tests/interop/test_onnx.py"
+PYTHONPATH=$oldest FLUXNN_BUILD=$build "$venv/bin/python" -m pytest -q -rs -p no:cacheprovider \
+    "$root/tests/interop/test_onnx.py" -k test_onnx_runtime

@@ -1,9 +1,11 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS unit_test_framework)
 set(tests ${PROJECT_SOURCE_DIR}/tests)
 
-fluxnn_add_program(fluxnn_onnx_tests export_test.cpp ${tests}/support/main.cpp ${tests}/support/check.cpp)
+fluxnn_add_program(fluxnn_onnx_tests export_test.cpp import_test.cpp
+    ${tests}/support/main.cpp ${tests}/support/check.cpp)
 target_include_directories(fluxnn_onnx_tests PRIVATE ${tests})
-target_link_libraries(fluxnn_onnx_tests PRIVATE fluxnn::onnx Boost::unit_test_framework)
+target_link_libraries(fluxnn_onnx_tests PRIVATE
+    fluxnn::onnx ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf Boost::unit_test_framework)
 target_compile_options(fluxnn_onnx_tests PRIVATE -O0)
 foreach(device cpu cuda)
     add_test(NAME onnx.${device} COMMAND fluxnn_onnx_tests)

@@ -1,4 +1,4 @@
-// Writes NAME.onnx for many models, and NAME.npz with their weights, and their inputs and outputs at two batch sizes.
+// Writes NAME.onnx for many models, and NAME.npz with their weights, and their inputs and outputs at two sizes.
 #include <fluxnn/fluxnn.hpp>
 #include <fluxnn/onnx.hpp>
 
@@ -9,6 +9,8 @@
 #include "examples/character_model/model.hpp"
 #include "examples/denoising_unet/model.hpp"
 #include "examples/fashion_mnist/model.hpp"
+#include "examples/generate_clothes/model.hpp"
+#include "examples/gpt/model.hpp"
 #include "examples/physics_informed/model.hpp"
 #include "examples/residual_network/model.hpp"
 #include "examples/resnet18/resnet.hpp"
@@ -37,6 +39,9 @@ void write_case(const std::string& name, const Layer& model, const std::vector<O
         for (const OnnxInput& input : inputs) {
             Shape shape = input.shape;
             shape[0] = input.batched ? batch : shape[0];
+            for (const OnnxAxis& axis : input.dynamic) {
+                shape[axis.axis] += (batch == 1 ? -1 : 2 * axis.axis) * axis.multiple;
+            }
             values.push_back(input.dtype ? randint(0, 5, shape, {.dtype = input.dtype}) : randn(shape));
             arrays[std::to_string(batch) + "/" + input.name] = values.back();
         }
@@ -60,7 +65,18 @@ struct Oscillator {
     Chain network = oscillator::make_network();
 };
 
+struct Decoder {
+    Tensor operator()(In codes, In labels) const { return network.decode(codes, labels); }
+    FLUXNN_LAYER(Decoder, network)
+
+    generate_clothes::Autoencoder network;
+};
+
 void write_examples() {
+    write_case("example-generate_clothes", Decoder(),
+               {{.name = "codes", .shape = {1, 16}}, {.name = "labels", .shape = {1}, .dtype = DType::int64}});
+    write_case("example-gpt", gpt::Gpt(5),
+               {{.shape = {1, 9}, .dtype = DType::int64, .dynamic = {{.axis = 1, .name = "time", .longest = 64}}}});
     write("example-character_model", character_model::make_model(5), {1, 40}, DType::int64);
     write("example-denoising_unet", denoising_unet::UNet(), {1, 1, 28, 28});
     write("example-fashion_mnist", convnet::make_model(), {1, 1, 28, 28});
@@ -151,7 +167,7 @@ void write_layers() {
         activations.emplace_back(function);
     }
     write("activations", Chain{[](In x) { return 3 * x; }, Parallel(all, activations)}, image);
-    write("recurrent", Parallel(all, RNN({4, 3}), LSTM({4, 3}), GRU({4, 3})), sequence);
+    write("recurrent", Parallel(all, RNN({4, 3}), LSTM({4, 3}), GRU({4, 3}), GRUv3({4, 3})), sequence);
     write("attention", MultiHeadAttention(4, {.nheads = 2, .bias = true}), sequence);
     const Dense tied({4, 4}, sigmoid);
     write("containers", Chain{tied, SkipConnection(tied), Maxout(Dense({4, 3}), Dense({4, 3})), Scale({3})}, sequence);
@@ -164,12 +180,67 @@ void write_layers() {
 struct MaskedAttention {
     /// The first query may see no key.
     auto operator()(In x) const {
-        return attention(x, {.mask = unsqueeze(arange(x.shape()[1]) > 0, 1), .causal = true});
+        return attention(x, {.mask = unsqueeze(arange(x.shape()[1], {.device = x.device()}) > 0, 1), .causal = true});
     }
     FLUXNN_LAYER(MaskedAttention, attention)
 
     MultiHeadAttention attention = MultiHeadAttention(4, {.nheads = 2});
 };
+
+/// With lengths and a first state, both of which vary over the batch.
+struct Stateful {
+    Tensors operator()(In x, In lengths) const {
+        const Tensor first = selectdim(x, 1, 0);
+        const auto [y, state] = lstm.with_state(x, {first, -first}, {.lengths = lengths});
+        const auto [z, last] = gru.with_state(x, {.lengths = lengths});
+        return {y, state.first, state.second, z, last, rnn(x)};
+    }
+    FLUXNN_LAYER(Stateful, lstm, gru, rnn)
+
+    LSTM lstm{{4, 4}};
+    GRU gru{{4, 3}, {.layers = 2, .bidirectional = true}};
+    RNN rnn{{4, 3}, relu, {.bias = false}};
+};
+
+Tensors by_lengths(In x) {
+    const int64_t batch = x.shape()[0];
+    const int64_t time = x.shape()[1];
+    return {x / batch,
+            mean(x, {0, 1}),
+            var(x, {1}),
+            x + unsqueeze(arange(time, options_of(x)), 1),
+            slice(x, 1, 1, to_end, 2),
+            slice(x, 1, -3, -1),
+            reshape(x, {batch * time, 2, 2}),
+            reshape(matmul(x, transpose(x)), {batch, time * time}),
+            reshape(cat({x, x}, 1), {batch, 2, time, 4}),
+            sort(x, 1)};
+}
+
+void write_dynamic_axes() {
+    const auto all = [](const Tensors& parts) { return parts; };
+    const OnnxInput sequence{.shape = {2, 6, 4}, .dynamic = {{1, "time"}}};
+    write_case("dynamic-lengths", by_lengths, {sequence});
+    write_case("dynamic-attention", MaskedAttention(), {sequence});
+    write_case("dynamic-recurrent", Stateful(), {sequence, {.name = "lengths", .shape = {2}, .dtype = DType::int64}});
+
+    std::vector<Layer> layers{
+        Chain{Conv({3, 2}, {4, 4}, {.stride = 2, .pad = 1}), MaxPool({2, 2}), GroupNorm(4, 2), GlobalMeanPool()},
+        ConvTranspose({3, 3}, {4, 2}, {.stride = 2, .pad = SamePad()}),
+        MeanPool({3, 3}, {.stride = 2, .pad = 1}),
+        Upsample({.scale = 2}),
+        Upsample(UpsampleMode::linear, {.scale = 3}),
+        PixelShuffle(2),
+        InstanceNorm(4)};
+    for (const PadMode mode : {PadMode::constant, PadMode::edge, PadMode::reflect, PadMode::symmetric, PadMode::wrap}) {
+        layers.emplace_back(Pad({2, 1, 0, 19}, {.mode = mode}));
+    }
+    write_case("dynamic-image", Parallel(all, layers), {{.shape = {2, 4, 9, 8}, .dynamic = {{2, "h"}, {3, "w"}}}});
+    write_case("dynamic-multiple",
+               Chain{Conv({3}, {2, 2}, {.stride = 2, .pad = SamePad{.per_call = true}}),
+                     MaxPool({3}, {.stride = 2, .ceil_mode = true})},
+               {{.shape = {2, 2, 12}, .dynamic = {{2, "time", 4}}}});
+}
 
 Tensors maths(In x) {
     const Tensor positive = abs(x) + 0.5;
@@ -299,6 +370,7 @@ int main(int argc, char** argv) {
         write_examples();
         write_geometries();
         write_layers();
+        write_dynamic_axes();
         write("masked-attention", MaskedAttention(), {2, 5, 4});
         write("maths", maths, {2, 5, 4});
         write("tails", tails, {2, 24});

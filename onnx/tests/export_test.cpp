@@ -52,17 +52,40 @@ BOOST_AUTO_TEST_CASE(what_is_not_traced_never_becomes_a_constant) {
     BOOST_TEST(refuses([](In x) { return x + randn({3}); }, "it is random"));
 }
 
-BOOST_AUTO_TEST_CASE(dependence_on_the_batch_size_is_refused) {
-    BOOST_TEST(refuses([](In x) { return x / x.shape()[0]; }, "a constant for divide depends on the batch size"));
-    BOOST_TEST(refuses([](In x) { return x * (x.shape()[0] / 4); }, "depends on the batch size"));
-    BOOST_TEST(refuses([](In x) { return x * tensor({1}, {x.shape()[0]}); }, "depends on the batch size"));
-    BOOST_TEST(refuses([](In x) { return x + unsqueeze(arange(x.shape()[0], options_of(x)), 1); }, "arange depends"));
+BOOST_AUTO_TEST_CASE(dependence_on_the_batch_size_without_a_formula_is_refused) {
+    const auto by_root = [](In x) { return x / std::sqrt(x.shape()[0]); };
+    BOOST_TEST(refuses(by_root, "a constant for divide changes from run to run, or depends on a dynamic axis"));
+    BOOST_TEST(refuses([](In x) { return x * (x.shape()[0] / 4); }, "depends on a dynamic axis"));
+    BOOST_TEST(refuses([](In x) { return x * tensor({1}, {x.shape()[0]}); }, "depends on a dynamic axis"));
     BOOST_TEST(refuses([](In x) { return x.shape()[0] > 2 ? relu(x) : tanh(x); }, "different ops"));
-    BOOST_TEST(refuses([](In x) { return slice(x, 0, 0, to_end, 2); }, "is not a N + b"));
+    BOOST_TEST(refuses([](In x) { return slice(x, 0, x.shape()[0] / 2); }, "slice changes"));
     BOOST_TEST(refuses([](In x) { return reshape(x, {6}); }, "fails at batch size 3"));
 
-    export_onnx(path, [](In x) { return x / x.shape()[0]; }, {.inputs = {{.shape = {2, 3}, .batched = false}}});
+    export_onnx(path, by_root, {.inputs = {{.shape = {2, 3}, .batched = false}}});
     BOOST_TEST(test::mentions(test::contents(path), "Div"));
+}
+
+BOOST_AUTO_TEST_CASE(an_axis_that_cannot_be_dynamic_is_refused) {
+    const auto with = [](const OnnxAxis& axis) {
+        const OnnxInput input{.shape = {2, 3, 8}, .dynamic = {axis}};
+        return OnnxSignature{.inputs = {input}};
+    };
+    const OnnxSignature timed = with({2, "time"});
+    BOOST_TEST(refuses(Conv({3}, {3, 1}, {.stride = 2, .pad = SamePad{.per_call = true}}), "padding", timed));
+    BOOST_TEST(refuses(MaxPool({2}, {.ceil_mode = true}), "a .multiple", timed));
+    BOOST_TEST(refuses(AdaptiveMeanPool({2}), "differs at batch size 2, time 8 and at batch size 3, time 9", timed));
+    BOOST_TEST(refuses(MeanPool({2}, {.stride = 1, .dilation = 2}), "depends on a dynamic axis", timed));
+    BOOST_TEST(refuses(Dense({8, 1}), "fails at batch size 3, time 9", timed));
+    BOOST_TEST(refuses(GRUv3({8, 1}), "different ops", with({1, "time"})));
+
+    BOOST_TEST(refuses(relu, "dynamic twice", with({0, "rows"})));
+    BOOST_TEST(refuses(relu, "needs a name", with({1, ""})));
+    BOOST_TEST(refuses<Error>(relu, "axis 3", with({3, "time"})));
+    BOOST_TEST(refuses<ShapeError>(relu, "multiple of 3", with({2, "time", 3})));
+    BOOST_TEST(refuses<ShapeError>(relu, "multiple of 0", with({2, "time", 0})));
+    BOOST_TEST(refuses<ShapeError>(relu, "at most 4", with({2, "time", 1, 4})));
+    BOOST_TEST(refuses<ShapeError>(relu, "lengths 3 and 8",
+                                   {.inputs = {{.shape = {2, 3, 8}, .dynamic = {{1, "side"}, {2, "side"}}}}}));
 }
 
 BOOST_AUTO_TEST_CASE(bad_signatures_are_refused) {

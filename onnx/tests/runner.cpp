@@ -53,7 +53,7 @@ TensorMap losses_of(const OnnxModel& model, const Tensors& inputs, const Tensor&
 
 void run_job(const std::vector<std::string>& words, Device device) {
     const std::string& task = words.at(0);
-    const OnnxModel model = to(import_onnx(words.at(1), {.outputs = {words.begin() + 4, words.end()}}), device);
+    OnnxModel model = to(import_onnx(words.at(1), {.outputs = {words.begin() + 4, words.end()}}), device);
     TensorMap arrays = read_npz(words.at(2));
     for (auto& [name, value] : arrays) {
         value = to(value, device);
@@ -61,6 +61,9 @@ void run_job(const std::vector<std::string>& words, Device device) {
     Tensors inputs;
     while (arrays.contains("input/" + std::to_string(inputs.size()))) {
         inputs.push_back(arrays["input/" + std::to_string(inputs.size())]);
+    }
+    if (task == "train in float64") {
+        model = f64(model);
     }
     write_npz(words.at(3), task == "run"        ? outputs_of(model, inputs)
                            : task == "gradient" ? gradients_of(model, inputs.at(0), arrays.at("dy"))

@@ -1,4 +1,4 @@
-"""Exported models pass the ONNX checker, and ONNX Runtime gives our outputs."""
+"""Exported models pass the ONNX checker, and both ONNX Runtime and our importer give our outputs."""
 
 from pathlib import Path
 
@@ -6,12 +6,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from imported import Runner, outputs_in
 from programs import run
 
-EXAMPLES = sorted(main.parent.name for main in (Path(__file__).parents[2] / "examples").glob("*/main.cpp"))
+EXAMPLES = sorted(model.parent.name for model in (Path(__file__).parents[2] / "examples").glob("*/model.hpp"))
+EXAMPLES += ["resnet18"]
 LAYERS = ["pads", "pad-then-window", "resizing", "norms", "activations", "recurrent", "attention", "masked-attention"]
 LAYERS += ["containers", "embedding", "two-inputs", "unbatched-input", "maths", "reductions", "shapes", "bytes"]
 LAYERS += ["tails", "wide-integers"]
+LAYERS += [f"dynamic-{name}" for name in ("lengths", "attention", "recurrent", "image", "multiple")]
 CASES = [f"example-{name}" for name in EXAMPLES] + LAYERS + [f"geometry-{i}" for i in range(500)]
 
 
@@ -26,6 +29,24 @@ def test_every_case_is_checked(folder: Path) -> None:
     assert sorted(path.stem for path in folder.glob("*.onnx")) == sorted(CASES)
 
 
+def check_outputs(path: Path, inputs: list[str], run_model) -> None:
+    ours = np.load(path.with_suffix(".npz"))
+    model = path.with_suffix(".txt").read_text()
+    for batch in (1, 5):
+        outputs = run_model({name: ours[f"{batch}/{name}"] for name in inputs})
+        assert f"{batch}/{len(outputs)}" not in ours
+        for i, output in enumerate(outputs):
+            expected = ours[f"{batch}/{i}"]
+            where = f"output {i} of {model}"
+            assert (output.shape, output.dtype) == (expected.shape, expected.dtype), where
+            if path.stem == "tails":
+                np.testing.assert_allclose(output, expected, rtol=2e-5, atol=1e-35, err_msg=where)
+            else:
+                # A sum's error is relative to its terms, for which the largest output stands.
+                largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+                np.testing.assert_allclose(output, expected, rtol=0, atol=min(1e-4, 2e-5 * largest), err_msg=where)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_onnx_runtime_gives_our_outputs(folder: Path, name: str) -> None:
     path = folder / f"{name}.onnx"
@@ -34,21 +55,19 @@ def test_onnx_runtime_gives_our_outputs(folder: Path, name: str) -> None:
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    ours = np.load(path.with_suffix(".npz"))
-    model = path.with_suffix(".txt").read_text()
-    for batch in (1, 5):
-        outputs = session.run(None, {port.name: ours[f"{batch}/{port.name}"] for port in session.get_inputs()})
-        assert f"{batch}/{len(outputs)}" not in ours
-        for i, output in enumerate(outputs):
-            expected = ours[f"{batch}/{i}"]
-            assert (output.shape, output.dtype) == (expected.shape, expected.dtype), f"output {i} of {model}"
-            where = f"output {i} of {model}"
-            if name == "tails":
-                np.testing.assert_allclose(output, expected, rtol=2e-5, atol=1e-35, err_msg=where)
-            else:
-                # A sum's error is relative to its terms, for which the largest output stands.
-                largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
-                np.testing.assert_allclose(output, expected, rtol=0, atol=min(1e-4, 2e-5 * largest), err_msg=where)
+    check_outputs(path, [port.name for port in session.get_inputs()], lambda inputs: session.run(None, inputs))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_import_gives_our_outputs(folder: Path, runner: Runner, name: str) -> None:
+    path = folder / f"{name}.onnx"
+    names = [port.name for port in onnx.load(path).graph.input]
+    check_outputs(path, names, lambda inputs: outputs_in(runner.results("run", path, list(inputs.values()))))
+
+
+def test_recurrent_layers_are_single_nodes(folder: Path) -> None:
+    types = [node.op_type for node in onnx.load(folder / "dynamic-recurrent.onnx").graph.node]
+    assert [types.count(name) for name in ("LSTM", "GRU", "RNN", "Gemm")] == [1, 4, 1, 0]
 
 
 def test_weights_keep_their_paths(folder: Path) -> None:

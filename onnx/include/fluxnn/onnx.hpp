@@ -75,8 +75,9 @@ OnnxModel import_onnx(std::span<const std::byte> bytes, const OnnxImportOptions&
 /// An axis of an exported model's input that takes other lengths than the given one.
 struct OnnxAxis {
     std::int64_t axis;
-    std::string name;           ///< axes with one name have one length
-    std::int64_t multiple = 1;  ///< the model takes only multiples of this, as a U-Net may
+    std::string name;                       ///< axes with one name have one length
+    std::int64_t multiple = 1;              ///< the model takes only multiples of this, as a U-Net may
+    std::optional<std::int64_t> longest{};  ///< for a model with a limit, such as a table of positions
 };
 
 /// One input of an exported model.

@@ -60,7 +60,8 @@ Name sign_of(const Site& at) {
     return binary(at, "Sub", above, at.graph.cast(binary(at, "Less", at.in[0], zero), DType::int64));
 }
 
-// The next three keep their relative accuracy near 0, which the plain formulas and the runtimes' Sigmoid lose.
+// The next three keep their relative accuracy near 0, which the plain formulas and the runtimes' Sigmoid lose. A
+// branch that is not taken gets harmless operands, so that the file has finite gradients when it is imported.
 
 /// Kahan's form: log(u) x / (u - 1) makes up for the rounding of u = 1 + x.
 Name log_of_1_plus(const Site& at) {
@@ -68,8 +69,9 @@ Name log_of_1_plus(const Site& at) {
     const Name unit = one(at);
     const Name u = binary(at, "Add", x, unit);
     const Name kept = binary(at, "Sub", u, unit);
-    const Name ratio = binary(at, "Div", x, kept);
-    const Name factor = choose(at, binary(at, "Equal", kept, x), unit, ratio);
+    const Name is_plain = binary(at, "Or", binary(at, "Equal", kept, x), binary(at, "Equal", u, unit));
+    const Name above = choose(at, is_plain, unit, x);
+    const Name factor = binary(at, "Div", above, choose(at, is_plain, unit, kept));
     const Name y = binary(at, "Mul", at.graph.add("Log", {u}), factor);
     return choose(at, binary(at, "Equal", u, unit), x, y);
 }
@@ -79,8 +81,11 @@ Name exp_minus_1(const Site& at) {
     const Name& x = at.in[0];
     const Name unit = one(at);
     const Name u = at.graph.add("Exp", at.in);
-    const Name ratio = binary(at, "Div", x, at.graph.add("Log", {u}));
-    const Name factor = choose(at, binary(at, "Less", at.graph.add("Abs", at.in), unit), ratio, unit);
+    const Name is_small = binary(at, "Less", at.graph.add("Abs", at.in), unit);
+    const Name needs_it = binary(at, "Xor", is_small, binary(at, "Equal", u, unit));
+    const Name logarithm = at.graph.add("Log", {choose(at, needs_it, u, unit)});
+    const Name above = choose(at, needs_it, x, unit);
+    const Name factor = binary(at, "Div", above, choose(at, needs_it, logarithm, unit));
     const Name y = binary(at, "Mul", binary(at, "Sub", u, unit), factor);
     return choose(at, binary(at, "Equal", u, unit), x, y);
 }
@@ -92,15 +97,16 @@ Name logistic(const Site& at, const Name& x) {
 
 /// ONNX has only Erf, whose complement has no digits left in the tail. Laplace's continued fraction takes over there.
 Name error_complement(const Site& at) {
-    const Name& x = at.in[0];
+    const Name start = at.number(1.5);
+    const Name in_tail = binary(at, "Greater", at.in[0], start);
+    const Name x = choose(at, in_tail, at.in[0], start);
     Name fraction = x;
     for (int depth = 20; depth > 0; --depth) {
         fraction = binary(at, "Add", x, binary(at, "Div", at.number(depth / 2.0), fraction));
     }
     const Name bell = at.graph.add("Exp", {at.graph.add("Neg", {binary(at, "Mul", x, x)})});
     const Name tail = binary(at, "Div", binary(at, "Mul", bell, at.number(std::numbers::inv_sqrtpi)), fraction);
-    return choose(at, binary(at, "Greater", x, at.number(1.5)), tail,
-                  binary(at, "Sub", one(at), at.graph.add("Erf", at.in)));
+    return choose(at, in_tail, tail, binary(at, "Sub", one(at), at.graph.add("Erf", at.in)));
 }
 
 Attribute keepdims(const Site& at) { return {"keepdims", at.self.shape.size() == at.input(0).shape.size() ? 1 : 0}; }
@@ -195,6 +201,7 @@ Name translate(const op::Binary& how, const Site& at) {
         case BinaryOp::maximum: return on_masks ? at.graph.add("Or", at.in) : either(at, "Max", "Greater");
         case BinaryOp::minimum: return on_masks ? at.graph.add("And", at.in) : either(at, "Min", "Less");
         case BinaryOp::divide: return at.graph.add("Div", at.in);
+        case BinaryOp::fmod: return at.graph.add("Mod", at.in, {{"fmod", 1}});
         case BinaryOp::power: return at.graph.add("Pow", at.in);
         default: refuse(at.self.step.name, " has no ONNX mapping");
     }
@@ -234,14 +241,9 @@ Name translate(const op::ArgExtreme& how, const Site& at) {
 
 Name translate(const op::Argsort& how, const Site& at) {
     return widened(at, [&](const Site& wide) {
-        Graph& graph = at.graph;
-        const Name count = graph.lengths({at.self.shape[how.axis]});
-        Name order = graph.fresh_name("TopK");
-        graph.nodes.push_back({"TopK",
-                               {wide.in[0], count},
-                               {graph.fresh_name("sorted"), order},
-                               {{"axis", how.axis}, {"largest", how.descending ? 1 : 0}}});
-        return order;
+        const Name count = at.graph.lengths({at.self.shape[how.axis]});
+        const std::vector<Attribute> attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
+        return at.graph.add(Node{"TopK", {wide.in[0], count}, {}, attributes}, 2)[1];
     });
 }
 

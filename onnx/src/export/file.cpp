@@ -1,4 +1,4 @@
-// The only file that knows protobuf.
+// From a Graph to protobuf's classes.
 #include <onnx/onnx_pb.h>
 #include <fluxnn/internal/output.hpp>
 #include <fluxnn/internal/tensors.hpp>
@@ -29,7 +29,7 @@ void check_size(std::size_t bytes) {
     }
 }
 
-void fill(proto::ValueInfoProto& out, const Port& port) {
+void fill(proto::ValueInfoProto& out, const Port& port, const Trials& trials) {
     out.set_name(port.name);
     auto& type = *out.mutable_type()->mutable_tensor_type();
     type.set_elem_type(type_of(port.dtype));
@@ -37,9 +37,9 @@ void fill(proto::ValueInfoProto& out, const Port& port) {
     for (const Length& length : port.shape) {
         auto& axis = *shape.add_dim();
         if (!length.varies()) {
-            axis.set_dim_value(length.fixed);
-        } else if (length == Length{.per_sample = 1}) {
-            axis.set_dim_param("batch");
+            axis.set_dim_value(length.at(0));
+        } else if (const std::string name = trials.name_of(length); !name.empty()) {
+            axis.set_dim_param(name);
         }
     }
 }
@@ -52,6 +52,11 @@ void fill(proto::AttributeProto& out, const Attribute& attribute) {
     } else if (const auto* word = std::get_if<std::string>(&attribute.value)) {
         out.set_type(proto::AttributeProto::STRING);
         out.set_s(*word);
+    } else if (const auto* words = std::get_if<std::vector<std::string>>(&attribute.value)) {
+        out.set_type(proto::AttributeProto::STRINGS);
+        for (const std::string& entry : *words) {
+            out.add_strings(entry);
+        }
     } else {
         const auto* dtype = std::get_if<DType>(&attribute.value);
         out.set_type(proto::AttributeProto::INT);
@@ -81,10 +86,10 @@ void fill(proto::TensorProto& out, const std::pair<Name, Tensor>& initializer) {
     out.set_raw_data(std::string(HostBytes("export_onnx", values).view()));
 }
 
-template <class Field, class Item>
-void fill_all(Field* field, const std::vector<Item>& items) {
+template <class Field, class Item, class... More>
+void fill_all(Field* field, const std::vector<Item>& items, const More&... more) {
     for (const Item& item : items) {
-        fill(*field->Add(), item);
+        fill(*field->Add(), item, more...);
     }
 }
 
@@ -105,8 +110,8 @@ void write_file(const std::filesystem::path& path, const Graph& graph) {
     model.set_producer_version(FLUXNN_VERSION_TEXT);
     proto::GraphProto& out = *model.mutable_graph();
     out.set_name("model");
-    fill_all(out.mutable_input(), graph.inputs);
-    fill_all(out.mutable_output(), graph.outputs);
+    fill_all(out.mutable_input(), graph.inputs, graph.trials);
+    fill_all(out.mutable_output(), graph.outputs, graph.trials);
     fill_all(out.mutable_initializer(), graph.initializers);
     fill_all(out.mutable_node(), graph.nodes);
     check_size(model.ByteSizeLong());

@@ -13,11 +13,17 @@ Name Graph::fresh_name(std::string_view stem) {
 }
 
 Name Graph::add(const std::string& type, std::vector<Name> operands, std::vector<Attribute> attributes) {
-    while (operands.back().empty()) {
-        operands.pop_back();
+    return add({type, std::move(operands), {}, std::move(attributes)}, 1)[0];
+}
+
+std::vector<Name> Graph::add(Node node, std::size_t results) {
+    while (node.inputs.back().empty()) {
+        node.inputs.pop_back();
     }
-    nodes.push_back({type, std::move(operands), {fresh_name(type)}, std::move(attributes)});
-    return nodes.back().outputs[0];
+    while (node.outputs.size() < results) {
+        node.outputs.push_back(fresh_name(node.type));
+    }
+    return nodes.emplace_back(std::move(node)).outputs;
 }
 
 Name Graph::constant(const Tensor& values) { return initializers.emplace_back(fresh_name("constant"), values).first; }
@@ -32,26 +38,70 @@ Name Graph::integers(const Integers& values) {
     return name;
 }
 
-Name Graph::batch_size() {
-    if (batch_size_.empty()) {
-        const auto batched = std::ranges::find_if(
-            inputs, [](const Port& input) { return !input.shape.empty() && input.shape[0].varies(); });
-        batch_size_ = add("Shape", {batched->name}, {{"end", 1}});
+void Graph::offer_lengths(const Name& x, const Lengths& shape) {
+    for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+        if (shape[axis].varies() && std::ranges::count(offered_, shape[axis]) == 0) {
+            offered_.push_back(shape[axis]);
+            sources_.emplace_back(x, axis);
+        }
     }
-    return batch_size_;
+}
+
+Name Graph::length(const Length& value) {
+    if (!value.varies()) {
+        return integers(value.samples());
+    }
+    Name& y = computed_[value.samples()];
+    if (!y.empty()) {
+        return y;
+    }
+    const std::optional<LengthFormula> formula = formula_for(value, offered_);
+    if (!formula) {
+        refuse_length(*current, trials);
+    }
+    if (const std::size_t first = formula->factors[0]; offered_[first] == value) {
+        const auto& [x, axis] = sources_[first];
+        return y = add("Shape", {x}, {{"start", axis}, {"end", axis + 1}});
+    }
+    for (const std::size_t factor : formula->factors) {
+        y = y.empty() ? length(offered_[factor]) : add("Mul", {y, length(offered_[factor])});
+    }
+    y = formula->scale == 1 ? y : add("Mul", {y, integers({formula->scale})});
+    y = formula->offset == 0 ? y : add("Add", {y, integers({formula->offset})});
+    y = formula->divisor == 1 ? y : add("Div", {y, integers({formula->divisor})});
+    y = formula->sign == 0 ? y : add(formula->sign > 0 ? "Add" : "Sub", {y, length(offered_[formula->term])});
+    return y;
 }
 
 Name Graph::lengths(const Lengths& values) {
-    Integers fixed;
-    Integers per_sample;
-    for (const Length& length : values) {
-        fixed.push_back(length.fixed);
-        per_sample.push_back(length.per_sample);
-    }
     if (std::ranges::none_of(values, &Length::varies)) {
+        Integers fixed(values.size());
+        std::ranges::transform(values, fixed.begin(), [](const Length& value) { return value.at(0); });
         return integers(fixed);
     }
-    return add("Add", {add("Mul", {batch_size(), integers(per_sample)}), integers(fixed)});
+    std::vector<Name> parts;
+    parts.reserve(values.size());
+    for (const Length& value : values) {
+        parts.push_back(length(value));
+    }
+    return parts.size() == 1 ? parts[0] : add("Concat", parts, {{"axis", 0}});
+}
+
+void Graph::prune() {
+    std::set<Name> needed;
+    for (const Port& output : outputs) {
+        needed.insert(output.name);
+    }
+    const auto is_needed = [&](const Node& node) {
+        return std::ranges::any_of(node.outputs, [&](const Name& output) { return needed.contains(output); });
+    };
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+        if (is_needed(*node)) {
+            needed.insert(node->inputs.begin(), node->inputs.end());
+        }
+    }
+    std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });
+    std::erase_if(initializers, [&](const auto& initializer) { return !needed.contains(initializer.first); });
 }
 
 Name Graph::reshape(const Name& x, const Lengths& shape) {
@@ -59,7 +109,7 @@ Name Graph::reshape(const Name& x, const Lengths& shape) {
     if (std::ranges::count(shape, Length{}) == 0 && std::ranges::count_if(shape, &Length::varies) <= 1) {
         Integers list;
         for (const Length& length : shape) {
-            list.push_back(length.varies() ? -1 : length.fixed);
+            list.push_back(length.varies() ? -1 : length.at(0));
         }
         return add("Reshape", {x, integers(list)});
     }

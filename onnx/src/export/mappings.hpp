@@ -13,12 +13,16 @@ struct Site {
     Graph& graph;
     const Program& program;
     const Instruction& self;
+    const std::vector<Name>& names;  ///< of the results of all earlier instructions
     std::vector<Name> in;
 };
 
 inline Integers listed(const Ints& values) { return {values.begin(), values.end()}; }
 
 Name activated(const Site& at, FusedActivation activation, const Name& x);
+
+/// For a convolution or a pool, only what its node would say, which leaves out the lengths. Any other op is unchanged.
+Op without_window_lengths(Op op);
 
 // Each of these adds the op's nodes to the graph, and returns its result. An op that has none here is refused.
 
@@ -50,5 +54,6 @@ Name translate(const op::ScatterAdd& how, const Site& at);
 
 Name translate(const op::Convolve& how, const Site& at);
 Name translate(const op::Pool& how, const Site& at);
+Name translate(const op::Recur& how, const Site& at);
 
 }  // namespace fluxnn::detail::onnx_export

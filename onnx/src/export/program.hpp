@@ -1,25 +1,17 @@
-// Recordings at several batch sizes, merged into one description that holds for all.
+// Recordings at several shapes, merged into one description that holds for all.
 #pragma once
 
-#include "recording.hpp"
+#include "trials.hpp"
 
 namespace fluxnn::detail::onnx_export {
 
-/// A number that may depend on the batch size.
-struct Length {
-    Index fixed = 0;
-    Index per_sample = 0;
-
-    bool varies() const { return per_sample != 0; }
-    friend bool operator==(const Length&, const Length&) = default;
-};
-
-using Lengths = std::vector<Length>;
-
 struct Instruction {
-    Step step;  ///< at the first batch size
+    Step step;  ///< at the given shapes
+    std::string title;
     Lengths shape;
-    Length first;  ///< of a slice
+    /// Where a slice starts, the length that an index map reads, or a fill's value if that varies.
+    Length number{};
+    bool is_reciprocal = false;  ///< the fill's value is 1 over that
 };
 
 struct Program {
@@ -27,8 +19,11 @@ struct Program {
     std::vector<Index> outputs;
 };
 
-/// Refuses steps that no op has made, and recordings that differ in more than lengths of the form a N + b.
-/// The first two are at consecutive batch sizes.
-Program merge(const std::vector<Recording>& recordings);
+/// Records the model in each trial. It refuses steps that no op has made, and recordings that differ in more than
+/// lengths.
+Program traced_program(const Layer& model, const Trials& trials);
+
+/// For a number in the instruction that no formula gives.
+[[noreturn]] void refuse_length(const Instruction& instruction, const Trials& trials);
 
 }  // namespace fluxnn::detail::onnx_export

@@ -2,6 +2,7 @@
 
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/recurrence.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
 #include <map>
@@ -51,6 +52,10 @@ public:
                 add(output, Step::Kind::op, call.name);
                 steps.back().inputs = inputs;
                 steps.back().op = call.op;
+            } else if (!output.is_none() && call.as<op::Recur>() != nullptr) {
+                add(output, Step::Kind::further_result, call.name);
+                steps.back().inputs = {place_of(result)};
+                steps.back().which = &output - &result - 1;
             } else if (!output.is_none()) {
                 add(output, Step::Kind::unmapped, text("a second result of ", call.name));
             }
@@ -79,7 +84,7 @@ Recording without_unused(Recording all) {
             }
         }
     }
-    Recording kept{all.batch};
+    Recording kept;
     std::vector<Index> new_places(all.steps.size());
     const auto renumbered = [&](std::vector<Index> places) {
         for (Index& place : places) {
@@ -101,18 +106,14 @@ Recording without_unused(Recording all) {
 
 }  // namespace
 
-Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs, Index batch) {
+Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs) {
     const Layer outline = to(model, Device::shape_only());
     testmode(outline);
 
     Recorder recorder;
     Tensors values;
     for (const OnnxInput& input : inputs) {
-        Shape shape = input.shape;
-        if (input.batched) {
-            shape[0] = batch;
-        }
-        values.push_back(empty(shape, input.dtype.value_or(DType::float32), Device::shape_only()));
+        values.push_back(empty(input.shape, input.dtype.value_or(DType::float32), Device::shape_only()));
         recorder.add(values.back(), Step::Kind::input, input.name);
     }
     const std::vector<NamedTensor> weights = named_tensors(model);
@@ -122,6 +123,11 @@ Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs,
         recorder.add(stand_ins[i].value, Step::Kind::weight, weights[i].path, weights[i].value);
     }
 
+    // ONNX Runtime's recurrent kernels take only float32, so float64 is written out step by step.
+    std::optional<RecurrenceAsOneOp> single_nodes;
+    if (std::ranges::count(weights, DType::float64, [](const NamedTensor& x) { return x.value.dtype(); }) == 0) {
+        single_nodes.emplace();
+    }
     std::vector<Index> outputs;
     for (const Tensor& output : ignore_derivatives([&] { return outline.apply(values); })) {
         if (output.is_none()) {
@@ -132,7 +138,7 @@ Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs,
     if (outputs.empty()) {
         refuse("the model returned no tensor");
     }
-    return without_unused({batch, std::move(recorder.steps), std::move(outputs)});
+    return without_unused({std::move(recorder.steps), std::move(outputs)});
 }
 
 }  // namespace fluxnn::detail::onnx_export

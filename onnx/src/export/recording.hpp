@@ -11,7 +11,7 @@ namespace fluxnn::detail::onnx_export {
 inline constexpr Index absent = -1;
 
 struct Step {
-    enum class Kind : std::uint8_t { input, weight, constant, op, unmapped };
+    enum class Kind : std::uint8_t { input, weight, constant, op, further_result, unmapped };
 
     Kind kind;
     std::string name;  ///< the input's name, the weight's path, or what messages call the op
@@ -20,6 +20,7 @@ struct Step {
     std::vector<Index> inputs{};  ///< places of earlier steps
     Op op = op::Copy{};
     Tensor values{};  ///< of a weight or a constant
+    Index which = 0;  ///< of the further results of the op that is its one input
 
     template <class Alternative>
     const Alternative* as() const {
@@ -29,13 +30,12 @@ struct Step {
 
 /// The model's inputs come first. After them it holds only the steps that an output depends on.
 struct Recording {
-    Index batch = 0;
     std::vector<Step> steps{};
     std::vector<Index> outputs{};
 };
 
-/// Runs the model in test mode, with `batch` on axis 0 of the batched inputs. Every input has its type set.
-Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs, Index batch);
+/// Runs the model in test mode. Every input has its type set.
+Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs);
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... cause) {

@@ -35,10 +35,38 @@ Name joined_to_zeros(const op::Surround& how, const Site& at) {
     return y;
 }
 
+/// An index map as a list, for a length that is dynamic.
+Name computed_cells(const op::IndexMap& how, const Site& at) {
+    Graph& graph = at.graph;
+    const auto scalar = [&](const Length& value) { return graph.reshape(graph.lengths({value}), {}); };
+    const Length& length = at.self.number;
+    const auto along = std::ranges::find_if(at.self.shape, [](const Length& axis) { return axis != Length(1); });
+    const Length count = along == at.self.shape.end() ? Length(1) : *along;
+    Name places = graph.add("Range", {scalar(-how.before), scalar(count.plus(-how.before)), scalar(1)});
+    if (count == length) {
+        return places;
+    }
+    if (how.mode == PadMode::edge) {
+        return graph.add("Clip", {places, scalar(0), scalar(length.plus(-1))});
+    }
+    if (how.mode == PadMode::wrap) {
+        return graph.add("Mod", {places, scalar(length)});
+    }
+    const bool repeats_the_edge = how.mode == PadMode::symmetric;
+    const Length period = Length(repeats_the_edge ? 0 : -2).plus(length, 2);
+    const Name phase = graph.add("Mod", {places, graph.add("Max", {scalar(period), scalar(1)})});
+    return graph.add("Min", {phase, graph.add("Sub", {scalar(period.plus(repeats_the_edge ? -1 : 0)), phase})});
+}
+
 }  // namespace
 
 Name translate(const op::Fill& how, const Site& at) {
-    return expanded(at.graph, at.number(how.value), {}, at.self.shape);
+    Graph& graph = at.graph;
+    if (!at.self.number.varies()) {
+        return expanded(graph, at.number(how.value), {}, at.self.shape);
+    }
+    const Name whole = graph.cast(graph.reshape(graph.lengths({at.self.number}), {}), at.self.step.dtype);
+    return expanded(graph, at.self.is_reciprocal ? graph.add("Reciprocal", {whole}) : whole, {}, at.self.shape);
 }
 
 Name translate(const op::Broadcast& /*how*/, const Site& at) {
@@ -65,10 +93,12 @@ Name translate(const op::Slice& how, const Site& at) {
         return at.in[0];
     }
     Graph& graph = at.graph;
-    const Length& first = at.self.first;
-    const Length& count = at.self.shape[how.axis];
+    const Length& first = at.self.number;
     const Index step = how.step;
-    const Length end{first.fixed + count.fixed * step, first.per_sample + count.per_sample * step};
+    Length end = first.plus(at.self.shape[how.axis], step);
+    if (end.varies() && std::ranges::min(end.plus(at.input(0).shape[how.axis], -1).samples()) >= 0) {
+        end = std::numeric_limits<Index>::max();
+    }
     return graph.add("Slice", {at.in[0], graph.lengths({first}), graph.lengths({end}), graph.integers({how.axis}),
                                graph.integers({step})});
 }
@@ -101,6 +131,9 @@ Name translate(const op::Surround& how, const Site& at) {
 
 /// The cell that each padded cell copies. ONNX's Pad has only two of the four modes, and limits their widths.
 Name translate(const op::IndexMap& how, const Site& at) {
+    if (at.self.number.varies() || std::ranges::any_of(at.self.shape, &Length::varies)) {
+        return at.graph.reshape(computed_cells(how, at), at.self.shape);
+    }
     const Index after = element_count(at.self.step.shape) - how.before - how.length;
     const Tensor cells = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
     return at.graph.constant(reshape(cells, at.self.step.shape));

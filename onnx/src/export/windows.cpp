@@ -80,6 +80,9 @@ std::optional<Geometry> as_onnx_pool(Geometry geometry, PoolKind kind) {
 Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeometry& pool) {
     const AxisGeometry& windows = pool.window.axes[axis - 2];
     const PoolKind kind = pool.kind;
+    if (at.input(0).shape[axis].varies()) {
+        refuse_length(at.self, at.graph.trials);
+    }
     Index widest = 1;
     for (Index output = 0; output < windows.output; ++output) {
         widest = std::max(widest, windows.cells(output).count);
@@ -112,6 +115,26 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
 }
 
 }  // namespace
+
+Op without_window_lengths(Op op) {
+    const auto blank = [](Geometry& geometry, const auto& remainder) {
+        for (AxisGeometry& axis : std::span(geometry.axes).first(geometry.rank)) {
+            axis.input = remainder(axis);
+            axis.output = 0;
+        }
+    };
+    if (auto* conv = std::get_if<op::Convolve>(&op)) {
+        const bool is_forward = conv->pass == op::Convolve::Pass::forward;
+        blank(conv->geometry.window, [=](const AxisGeometry& axis) { return is_forward ? 0 : overhang(axis); });
+    } else if (auto* pool = std::get_if<op::Pool>(&op)) {
+        Geometry& window = pool->geometry.window;
+        const bool is_global = window.output_cells() == 1;
+        blank(window, [=](const AxisGeometry& axis) {
+            return !axis.adaptive ? std::max<Index>(overhang(axis), 0) : is_global ? 0 : axis.input;
+        });
+    }
+    return op;
+}
 
 Name translate(const op::Convolve& how, const Site& at) {
     if (how.pass == op::Convolve::Pass::filter) {

@@ -118,7 +118,7 @@ void bind_operators(Graph& graph);
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
 /// A part of that: marks each value that the host needs and that no input's elements reach.
 void find_host_needs(Graph& graph);
-/// Puts one node in place of those that spell out a LayerNorm, a GELU or attention.
+/// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid or attention.
 void fuse_patterns(Graph& graph);
 
 }  // namespace fluxnn::detail::onnx_import

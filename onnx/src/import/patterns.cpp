@@ -15,7 +15,8 @@ public:
         if (node.outputs.size() == 1) {
             makers_[node.outputs[0]] = &node;
         }
-        for (const auto pattern : {&Matcher::standardise, &Matcher::affine, &Matcher::gelu, &Matcher::attention}) {
+        for (const auto pattern :
+             {&Matcher::standardise, &Matcher::affine, &Matcher::gelu, &Matcher::sigmoid, &Matcher::attention}) {
             if (std::optional<Fused> fused = (this->*pattern)(node)) {
                 node.op = find_operator(fused->type);
                 node.inputs = std::move(fused->inputs);
@@ -130,6 +131,13 @@ private:
             }
         }
         return {};
+    }
+
+    /// 1 / (exp(-x) + 1), as export writes it. Spelled out, its slope is NaN where the exponential overflows.
+    std::optional<Fused> sigmoid(const Node& node) const {
+        const auto [odds, one] = beside_number(node.op->name == "Reciprocal" ? node.inputs[0] : absent, "Add");
+        const Slot x = operand(operand(odds, "Exp"), "Neg");
+        return x != absent && number(one) == 1 ? std::optional(Fused{"Sigmoid", {x}, {}}) : std::nullopt;
     }
 
     /// For the scores before their softmax: the queries, the keys, and for each a factor, which is absent or may turn

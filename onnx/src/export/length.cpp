@@ -1,0 +1,104 @@
+#include "length.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace fluxnn::detail::onnx_export {
+namespace {
+
+/// A batch of volumes has this many dynamic axes.
+constexpr std::size_t most_factors = 4;
+
+/// The line through the first two different products, if all the others lie on it.
+std::optional<LengthFormula> line_through(const Length& wanted, const Lengths& known,
+                                          const std::vector<std::size_t>& factors) {
+    // Doubles cannot overflow, and are exact for as long as a tensor could have that many elements.
+    const auto product = [&](std::size_t recording) {
+        double all = 1;
+        for (const std::size_t factor : factors) {
+            all *= static_cast<double>(known[factor].at(recording));
+        }
+        return all;
+    };
+    const auto is_exact = [](double x) { return std::abs(x) < 0x1p53; };
+    const std::size_t count = known[factors[0]].samples().size();
+    std::size_t other = 1;
+    while (other < count && product(other) == product(0)) {
+        ++other;
+    }
+    if (other == count || !is_exact(product(0)) || !is_exact(product(other))) {
+        return {};
+    }
+    const auto run = static_cast<Index>(product(other) - product(0));
+    const Index rise = wanted.at(other) - wanted.at(0);
+    const Index common = std::gcd(rise, run) * (run < 0 ? -1 : 1);
+    LengthFormula line{.factors = factors, .scale = rise / common, .divisor = run / common};
+    const auto offset_in = [&](std::size_t recording) {
+        const double scaled = static_cast<double>(line.scale) * product(recording);
+        const double whole = static_cast<double>(line.divisor) * static_cast<double>(wanted.at(recording));
+        return is_exact(scaled) && is_exact(whole) ? whole - scaled : std::nan("");
+    };
+    for (std::size_t recording = 0; recording < count; ++recording) {
+        if (offset_in(recording) != offset_in(0)) {
+            return {};
+        }
+    }
+    line.offset = static_cast<Index>(offset_in(0));
+    return line;
+}
+
+/// Tries each way to add factors to these, in rising order, until there are `count`.
+std::optional<LengthFormula> with_factors(const Length& wanted, const Lengths& known, std::size_t count,
+                                          std::vector<std::size_t> factors = {}) {
+    if (factors.size() == count) {
+        return line_through(wanted, known, factors);
+    }
+    for (factors.push_back(factors.empty() ? 0 : factors.back()); factors.back() < known.size(); ++factors.back()) {
+        if (auto found = with_factors(wanted, known, count, factors)) {
+            return found;
+        }
+    }
+    return {};
+}
+
+}  // namespace
+
+Length Length::sampled(Integers samples) {
+    Length length(samples.front());
+    if (std::ranges::count(samples, samples.front()) < std::ssize(samples)) {
+        length.samples_ = std::move(samples);
+    }
+    return length;
+}
+
+Length Length::plus(const Length& other, Index times) const {
+    Integers sums(std::max(samples_.size(), other.samples_.size()));
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+        sums[i] = at(i) + times * other.at(i);
+    }
+    return sampled(std::move(sums));
+}
+
+std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& known) {
+    if (const auto same = std::ranges::find(known, wanted); same != known.end()) {
+        return LengthFormula{{static_cast<std::size_t>(same - known.begin())}};
+    }
+    for (std::size_t count = 1; count <= most_factors; ++count) {
+        if (auto found = with_factors(wanted, known, count)) {
+            return found;
+        }
+    }
+    for (std::size_t term = 0; term < known.size(); ++term) {
+        for (const Index sign : {1, -1}) {
+            if (auto found = with_factors(wanted.plus(known[term], -sign), known, 1)) {
+                found->sign = sign;
+                found->term = term;
+                return found;
+            }
+        }
+    }
+    return {};
+}
+
+}  // namespace fluxnn::detail::onnx_export

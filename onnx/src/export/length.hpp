@@ -1,0 +1,48 @@
+// Numbers that depend on the lengths of a model's dynamic axes, and formulas for them.
+#pragma once
+
+#include <fluxnn/internal/shared_code.hpp>
+
+#include <optional>
+#include <vector>
+
+namespace fluxnn::detail::onnx_export {
+
+using Integers = std::vector<Index>;
+
+/// What a number was in each recording.
+class Length {
+public:
+    Length(Index fixed = 0) : samples_{fixed} {}
+    static Length sampled(Integers samples);
+
+    bool varies() const { return samples_.size() > 1; }
+    /// One alone, if it does not vary.
+    const Integers& samples() const { return samples_; }
+    Index at(std::size_t recording) const { return samples_[varies() ? recording : 0]; }
+    /// This plus `times` the other.
+    Length plus(const Length& other, Index times = 1) const;
+
+    friend bool operator==(const Length&, const Length&) = default;
+
+private:
+    Integers samples_;
+};
+
+using Lengths = std::vector<Length>;
+
+/// (scale * the product of the factors + offset) / divisor + sign * the term. The factors and the term are places in
+/// a list of known lengths.
+struct LengthFormula {
+    std::vector<std::size_t> factors;
+    Index scale = 1;
+    Index offset = 0;
+    Index divisor = 1;
+    Index sign = 0;
+    std::size_t term = 0;
+};
+
+/// The simplest one that gives `wanted` in every recording. All the lengths vary.
+std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& known);
+
+}  // namespace fluxnn::detail::onnx_export
