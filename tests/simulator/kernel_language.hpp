@@ -151,7 +151,7 @@ template <class Kernel>
 void launch_teams(Device device, Index teams, const Kernel& kernel) {
     static_assert(sizeof(Kernel) <= most_kernel_bytes && std::is_trivially_copyable_v<Kernel>);
     const auto* entry = reinterpret_cast<const void*>(&run_teams<Kernel>);
-    simulator::register_kernel(entry, sizeof(Kernel), run_teams<Kernel>);
+    simulator::register_kernel(entry, sizeof(Kernel), run_teams<Kernel>, true);
     enqueue_teams(device, entry, teams, &kernel);
 }
 

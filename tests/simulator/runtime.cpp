@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -75,7 +76,7 @@ struct Runtime {
     std::recursive_mutex mutex;
     Controls controls;
     std::set<cudaStream_t> streams;
-    std::unordered_map<const void*, std::pair<std::size_t, Runner>> kernels;
+    std::unordered_map<const void*, std::tuple<std::size_t, Runner, bool>> kernels;
 };
 
 Runtime& runtime() {
@@ -152,9 +153,9 @@ bool may_make_unsafe_call() {
     return own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed || !interrupts_capture(own_capture);
 }
 
-void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner) {
+void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner, bool has_teams) {
     const auto held = lock();
-    runtime().kernels[entry] = {kernel_bytes, runner};
+    runtime().kernels[entry] = {kernel_bytes, runner, has_teams};
 }
 
 }  // namespace simulator
@@ -286,7 +287,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
         return stream->device != chosen_device ? cudaErrorInvalidResourceHandle : controls().sticky_error;
     }
     ++controls().kernel_launches;
-    const auto [bytes, runner] = runtime().kernels.at(func);
+    const auto [bytes, runner, has_teams] = runtime().kernels.at(func);
     Addresses words((bytes + sizeof(void*) - 1) / sizeof(void*));
     std::memcpy(static_cast<void*>(words.data()), args[1], bytes);
     const Addresses reached = scan_arguments(words);
@@ -296,7 +297,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
         runner(gridDim.x, blockDim.x, count, static_cast<const void*>(words.data()));
         in_kernel = false;
     };
-    submit(stream, run, {}, 0, std::int64_t{gridDim.x} * blockDim.x < many_threads);
+    submit(stream, run, {}, 0, has_teams && std::int64_t{gridDim.x} * blockDim.x < many_threads);
     return cudaSuccess;
 }
 

@@ -5,6 +5,13 @@
 
 #include "kernels/strided_loop.hpp"
 
+/// Before a loop that seldom has many turns, where nvcc's unrolling would only make the code large and slow to build.
+#ifdef __CUDA_ARCH__
+#define FLUXNN_ROLLED _Pragma("unroll 1")
+#else
+#define FLUXNN_ROLLED
+#endif
+
 namespace fluxnn::detail::cuda {
 
 /// Divides by a 32-bit multiplication and a shift (Granlund and Montgomery, 1994) where both numbers are below 2^31.
@@ -53,6 +60,7 @@ public:
 
     FLUXNN_SHARED Offsets<N> offsets(Index element) const {
         Offsets<N> at{};
+        FLUXNN_ROLLED
         for (int axis = 0; axis < rank_; ++axis) {
             const Index place = axis + 1 < rank_ ? lengths_[axis].peel(element) : element;
             for (std::size_t operand = 0; operand < N; ++operand) {

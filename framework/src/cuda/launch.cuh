@@ -11,6 +11,7 @@ namespace fluxnn::detail::cuda {
 template <class Kernel>
 __global__ void __launch_bounds__(threads_per_block) run_items(Index count, const __grid_constant__ Kernel kernel) {
     const Index threads = Index{gridDim.x} * blockDim.x;
+    FLUXNN_ROLLED
     for (Index item = Index{blockIdx.x} * blockDim.x + threadIdx.x; item < count; item += threads) {
         kernel(item);
     }

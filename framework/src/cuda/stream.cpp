@@ -258,7 +258,9 @@ void enqueue_teams(Device device, const void* entry, Index teams, const void* ke
     if (teams > std::numeric_limits<int>::max()) {
         throw DeviceError("cudaLaunchKernel", text("a grid cannot have ", teams, " blocks"));
     }
-    start(device, entry, teams, threads_per_block, teams, kernel);
+    if (teams > 0) {
+        start(device, entry, teams, threads_per_block, teams, kernel);
+    }
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -14,6 +14,12 @@ constexpr bool has_no_plain_kernel =
               op::Permute, op::Slice, op::Evaluate, op::SumRows, op::Recur, op::RecurGradient, op::Attend,
               op::AttendGradient>;
 
+/// A lambda's body would be instantiated at once, before the specialisations in later files of the same unit.
+template <class Kind>
+void run_specialisation(GeneralBackend& backend, const Kind& how, const OpCall& call) {
+    backend.run(how, call);
+}
+
 }  // namespace
 
 void GeneralBackend::run_plain(const OpCall& call) {
@@ -57,7 +63,7 @@ void GeneralBackend::run_plain(const OpCall& call) {
                        if constexpr (has_no_plain_kernel<Kind>) {
                            throw DeviceError(call.name, "this back end has no kernel for it");
                        } else {
-                           run(how, call);
+                           run_specialisation(*this, how, call);
                        }
                    },
                },

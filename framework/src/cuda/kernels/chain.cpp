@@ -236,6 +236,7 @@ private:
 
     FLUXNN_KERNEL Index offset(const Place& place, Index element) const {
         Index at = 0;
+        FLUXNN_ROLLED
         for (int axis = place.first_axis; axis < place.last_axis; ++axis) {
             at += program_.axes[axis].length.peel(element) * program_.axes[axis].step;
         }
