@@ -71,6 +71,10 @@ Tensor random_rotation(const Tensor& images, double limit, const RandomRotationO
     check_batch("random_rotation", images);
     check_spatial_rank("random_rotation", images.shape(), 2);
     check_not_negative("random_rotation", "the limit", limit);
+    if (limit > 2 * std::numbers::pi) {
+        throw ArgumentError("random_rotation",
+                            text("the limit is in radians, and ", limit, " is more than a whole turn"));
+    }
     const Tensor angles = (2 * one_each(RandomUse::rotation, images, options.rng) - 1) * limit;
     return in_name_of("random_rotation", [&] {
         return imrotate(images, images.dtype() == DType::float64 ? angles : f32(angles),

@@ -13,7 +13,7 @@ constexpr int batchsize = 128;
 constexpr int rows = 6;
 
 struct Settings {
-    int epochs = 6;
+    int epochs = 12;
     std::string output = "clothes.png";
     std::string device = "auto";
     std::string data;

@@ -40,13 +40,12 @@ struct Autoencoder {
     FLUXNN_LAYER(Autoencoder, kind, down1, down2, features, posterior, style, sketch, up2, up1)
 };
 
-/// The negative evidence lower bound, with the codes' divergence from a standard normal counted twice. That costs some
-/// detail, but leaves fewer random codes that the decoder has never met.
+/// The negative evidence lower bound: the cost of the pixels, and the divergence of the codes from a standard normal.
 inline Tensor loss(const Autoencoder& model, const Tensor& images, const Tensor& labels) {
     const auto [centre, log_variance] = model.encode(images, labels);
     const Tensor logits = model.decode(centre + exp(log_variance / 2) * randn_like(centre), labels);
     const Tensor divergence = sum(square(centre) + exp(log_variance) - log_variance - 1, 1) / 2;
-    return 28 * 28 * logitbinarycrossentropy(logits, images) + 2 * mean(divergence);
+    return 28 * 28 * logitbinarycrossentropy(logits, images) + mean(divergence);
 }
 
 }  // namespace generate_clothes

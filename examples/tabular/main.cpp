@@ -67,7 +67,7 @@ Tensor numbers_unless_text(const Flags& flags, const Table& table, std::int64_t 
     }
 }
 
-Tensor rows_of(const Tensor& x, const Tensor& rows) { return gather(x, 0, x.rank() == 1 ? rows : unsqueeze(rows, 1)); }
+Tensor rows_of(const Tensor& x, const Tensor& rows) { return index_select(x, 0, rows); }
 
 /// Shifts and scales a column so that its known values in the training rows have mean 0 and variance 1.
 struct Standardiser {
@@ -101,7 +101,7 @@ Tensors encode(const Flags& flags, const Table& table, std::int64_t column, cons
         std::cout << title << "left out, since its " << distinct << " different texts look like names\n";
         return {};
     }
-    std::cout << title << distinct << " categories\n";
+    std::cout << title << distinct << (distinct == 1 ? " category\n" : " categories\n");
     return {onehotbatch(indices, distinct)};
 }
 
@@ -193,7 +193,11 @@ Target read_target(const Flags& flags, const Table& table, std::int64_t column) 
     if (flags.task.empty() ? holds_classes(table, column, numbers) : flags.task == "classify") {
         return class_target(flags, table, column, numbers);
     }
-    return number_target(finite_numbers(flags, table, column));
+    if (numbers.is_none()) {
+        throw FileError(flags.file, title_of(table, column) +
+                                        " holds text, which is no quantity. Mend it, or pass --task classify.");
+    }
+    return number_target(numbers);
 }
 
 Chain fit(const Flags& flags, const Tensor& x, const Tensor& y, std::int64_t outputs) {

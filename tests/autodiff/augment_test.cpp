@@ -119,6 +119,7 @@ BOOST_AUTO_TEST_CASE(bad_input_is_refused_by_name) {
     REFUSES(ArgumentError, random_flip(x, {.axis = -4}), "axis 0 is the batch");
     REFUSES(ArgumentError, random_flip(x, {.p = 2}), "p must be between 0 and 1");
     REFUSES(ArgumentError, random_rotation(x, -1), "random_rotation: the limit");
+    REFUSES(ArgumentError, random_rotation(x, 30), "in radians");
     REFUSES(ArgumentError, random_rotation(x > 0, 1), "random_rotation: expected float32");
     REFUSES(ArgumentError, mixup(x, arange(2, on_device(DType::int64))), "onehotbatch");
     REFUSES(ShapeError, mixup(x, slice(x, 0, 1)), "as many observations as targets");
