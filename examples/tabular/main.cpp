@@ -8,7 +8,6 @@
 #include <cmath>
 #include <fluxnn/fluxnn.hpp>
 #include <iostream>
-#include <map>
 #include <set>
 
 #include "model.hpp"
@@ -85,6 +84,16 @@ struct Standardiser {
     double spread;
 };
 
+/// A gap is -1. Labels that look alike are kept apart, with a warning.
+Labels categories_of(const Flags& flags, const Table& table, std::int64_t column) {
+    try {
+        return table.labels(column, {.verbatim = flags.verbatim, .missing = -1});
+    } catch (const FileError& error) {
+        std::cout << "  warning: " << error.what() << '\n';
+        return table.labels(column, {.verbatim = true, .missing = -1});
+    }
+}
+
 /// The features that one column gives. It says what it did.
 Tensors encode(const Flags& flags, const Table& table, std::int64_t column, const Tensor& training_rows) {
     const std::string title = "  " + title_of(table, column) + ": ";
@@ -95,14 +104,16 @@ Tensors encode(const Flags& flags, const Table& table, std::int64_t column, cons
                   << (gaps > 0 ? "; " + std::to_string(gaps) + " missing, flagged and set to the mean\n" : "\n");
         return gaps > 0 ? Tensors{scaled, f32(isnan(x))} : Tensors{scaled};
     }
-    const auto [indices, categories] = table.labels(column, {.verbatim = true});
-    const std::int64_t distinct = std::ssize(categories);
+    const std::int64_t distinct = std::ssize(table.labels(column, {.verbatim = true, .missing = -1}).classes);
     if (distinct > std::min<std::int64_t>(100, table.rows() / 2)) {
         std::cout << title << "left out, since its " << distinct << " different texts look like names\n";
         return {};
     }
-    std::cout << title << distinct << (distinct == 1 ? " category\n" : " categories\n");
-    return {onehotbatch(indices, distinct)};
+    const auto [indices, categories] = categories_of(flags, table, column);
+    const auto gaps = sum(indices < 0).item<std::int64_t>();
+    std::cout << title << categories.size() << (categories.size() == 1 ? " category" : " categories")
+              << (gaps > 0 ? "; " + std::to_string(gaps) + " missing, flagged\n" : "\n");
+    return {onehotbatch(indices + 1, std::ssize(categories) + 1)};
 }
 
 Tensor features_of(const Flags& flags, const Table& table, std::int64_t target, const Tensor& training_rows) {
@@ -129,51 +140,15 @@ struct Target {
     std::vector<std::string> classes{};  ///< empty for numbers
 };
 
-Target number_target(const Tensor& numbers) {
-    Target target{numbers};
-    for (std::int64_t row = 0; const double number : numbers.to_vector<double>()) {
-        if (!std::isnan(number)) {
-            target.rows.push_back(row);
+std::vector<std::int64_t> rows_where(const Tensor& mask) {
+    std::vector<std::int64_t> rows;
+    for (std::int64_t row = 0; const int holds : mask.to_vector<int>()) {
+        if (holds != 0) {
+            rows.push_back(row);
         }
         ++row;
     }
-    return target;
-}
-
-std::string lower_case(std::string word) {
-    std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return word;
-}
-
-/// `numbers` is none for a column of text. There, words such as "none" may well be labels, so fewer stand for a gap.
-Target class_target(const Flags& flags, const Table& table, std::int64_t column, const Tensor& numbers) {
-    const std::set<std::string> gaps{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "."};
-    const bool has_blanks = std::ranges::count(table.strings(column), "") > 0;  // which only .verbatim accepts
-    const auto [indices, labels] = table.labels(column, {.verbatim = flags.verbatim || has_blanks});
-    const std::vector<std::int64_t> label_of = indices.to_vector<std::int64_t>();
-
-    Target target = numbers.is_none() ? Target() : number_target(numbers);
-    for (std::int64_t row = 0; numbers.is_none() && row < table.rows(); ++row) {
-        if (flags.verbatim || !gaps.contains(lower_case(labels[label_of[row]]))) {
-            target.rows.push_back(row);
-        }
-    }
-    std::set<std::int64_t> used;
-    std::ranges::transform(target.rows, std::inserter(used, used.end()),
-                           [&](std::int64_t row) { return label_of[row]; });
-    std::vector<std::int64_t> class_of(labels.size());
-    std::map<std::string, std::string> spellings;
-    for (const std::int64_t label : used) {
-        const auto [first, is_new] = spellings.emplace(lower_case(labels[label]), labels[label]);
-        if (!is_new && !flags.verbatim) {
-            throw FileError(flags.file, "the labels " + first->second + " and " + labels[label] +
-                                            " look alike. If they are different classes, pass --verbatim.");
-        }
-        class_of[label] = std::ssize(target.classes);
-        target.classes.push_back(labels[label]);
-    }
-    target.values = rows_of(tensor<std::int64_t>({class_of.size()}, class_of), indices);
-    return target;
+    return rows;
 }
 
 /// Text, or a few whole numbers. A word among many different numbers is more likely a slip than a label.
@@ -191,13 +166,14 @@ bool holds_classes(const Table& table, std::int64_t column, const Tensor& number
 Target read_target(const Flags& flags, const Table& table, std::int64_t column) {
     const Tensor numbers = numbers_unless_text(flags, table, column);
     if (flags.task.empty() ? holds_classes(table, column, numbers) : flags.task == "classify") {
-        return class_target(flags, table, column, numbers);
+        const auto [indices, classes] = table.labels(column, {.verbatim = flags.verbatim, .missing = -1});
+        return {indices, rows_where(indices >= 0), classes};
     }
     if (numbers.is_none()) {
         throw FileError(flags.file, title_of(table, column) +
                                         " holds text, which is no quantity. Mend it, or pass --task classify.");
     }
-    return number_target(numbers);
+    return {numbers, rows_where(!isnan(numbers))};
 }
 
 Chain fit(const Flags& flags, const Tensor& x, const Tensor& y, std::int64_t outputs) {
@@ -271,7 +247,7 @@ int main(int argc, char** argv) {
     reading->add_option("--header", flags.csv.header, "Whether the first row names the columns: yes or no");
     reading->add_option("--skip-lines,--skip_lines", flags.csv.skip_lines, "The number of lines above the table");
     reading->add_option("--encoding", flags.csv.encoding, "Such as SHIFT_JIS");
-    reading->add_flag("--verbatim", flags.verbatim, "Keep target labels apart that look alike");
+    reading->add_flag("--verbatim", flags.verbatim, "Take labels as they are, even those that look alike or say NA");
     CLI11_PARSE(app, argc, argv);
 
     try {

@@ -87,7 +87,8 @@ def test_tabular_copes_with_gaps_in_the_target_and_tickets(tmp_path: Path) -> No
         assert number_after("accuracy", output) == 1
     assert "is not a number" in run("examples/tabular", table, "--target", "ticket", status=1)
     table.write_text("\n".join([*lines, "7,1,s,1"]))
-    assert "S and s look alike" in run("examples/tabular", table, "--target", "port", status=1)
+    assert '"s" looks like "S"' in run("examples/tabular", table, "--target", "port", status=1)
+    assert '"s" looks like "S"' in run("examples/tabular", table, "--target", "deck", "--epochs", "1")
 
 
 def test_fashion_mnist_resumes_and_logs(tmp_path: Path) -> None:

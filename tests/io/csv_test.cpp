@@ -133,4 +133,13 @@ BOOST_AUTO_TEST_CASE(labels_become_classes) {
     BOOST_TEST(throws<FileError>([&] { table.labels("gap"); }, "the label is missing"));
 }
 
+BOOST_AUTO_TEST_CASE(missing_labels_make_no_class) {
+    const Table table = parse("n,region\n10,NA\n-,none\n9,\nNA,EU\n");
+    const Labels numbers = table.labels("n", {.missing = -1});
+    BOOST_TEST((holds(numbers.indices, {1, -1, 0, -1}) && numbers.classes == Strings{"9", "10"}));
+    BOOST_TEST(holds(table.labels("region", {.missing = -1}).indices, {-1, 1, -1, 0}));
+    BOOST_TEST(holds(table.labels("region", {.verbatim = true, .missing = -1}).indices, {1, 2, -1, 0}));
+    BOOST_TEST(holds(table.labels("region", {.classes = {"NA", "EU", "none"}, .missing = 7}).indices, {0, 2, 7, 1}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

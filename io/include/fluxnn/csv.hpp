@@ -38,6 +38,9 @@ struct LabelOptions {
     std::vector<std::string> classes{};
     /// Accepts as classes of their own an empty cell, and labels that look alike, such as cat, Cat and "cat.".
     bool verbatim = false;
+    /// The index, such as -1, for a cell that is empty or says NA, NaN, null or the like. It then makes no class. With
+    /// `verbatim`, only an empty cell counts in a column of text.
+    std::optional<std::int64_t> missing{};
 };
 
 /// Row i has the label `classes[indices[i]]`.

@@ -68,8 +68,7 @@ void check_record(const Input& input, const Record& record, const CsvLayout& lay
 
 std::optional<char> shown_decimal(const std::vector<ColumnKind>& kinds) {
     const auto shown = [&](auto row) {
-        return std::ranges::any_of(kinds,
-                                   [&](const ColumnKind& kind) { return kind.numbers >= kind.words && kind.*row; });
+        return std::ranges::any_of(kinds, [&](const ColumnKind& kind) { return kind.is_numeric() && kind.*row; });
     };
     const bool point = shown(&ColumnKind::point_row);
     return point == shown(&ColumnKind::comma_row) ? std::nullopt : std::optional(point ? '.' : ',');

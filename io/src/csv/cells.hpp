@@ -7,6 +7,8 @@ namespace fluxnn::detail {
 
 /// What the cells of one column are.
 struct ColumnKind {
+    bool is_numeric() const { return numbers >= words; }
+
     std::size_t numbers = 0;
     std::size_t words = 0;
     /// The first rows whose numbers can only have a decimal point, and only a decimal comma.

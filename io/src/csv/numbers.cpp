@@ -77,10 +77,15 @@ std::optional<std::string> plain_number(std::string_view cell, char decimal) {
 
 bool is_number(std::string_view cell) { return plain_number(cell, '.') || plain_number(cell, ','); }
 
+bool is_missing_label(std::string_view cell) {
+    constexpr auto words =
+        std::to_array<std::string_view>({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "?", "."});
+    return cell.size() <= 4 && std::ranges::find(words, lower_case(cell)) != words.end();
+}
+
 bool is_missing(std::string_view cell) {
-    constexpr auto words = std::to_array<std::string_view>(
-        {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "missing", "?", "-", "."});
-    return cell.size() <= 7 && std::ranges::find(words, lower_case(cell)) != words.end();
+    constexpr auto words = std::to_array<std::string_view>({"none", "missing", "-"});
+    return is_missing_label(cell) || (cell.size() <= 7 && std::ranges::find(words, lower_case(cell)) != words.end());
 }
 
 }  // namespace fluxnn::detail

@@ -14,6 +14,8 @@ std::optional<std::string> plain_number(std::string_view cell, char decimal);
 bool is_number(std::string_view cell);
 
 /// Empty, or a word such as NA.
+bool is_missing_label(std::string_view cell);
+/// Among numbers, a word that could be a label stands for a gap too, such as "none".
 bool is_missing(std::string_view cell);
 
 }  // namespace fluxnn::detail

@@ -127,16 +127,26 @@ std::string folded(std::string_view label) {
     return lower_case(result.substr(0, result.find_last_not_of('.') + 1));
 }
 
-std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column, bool verbatim) {
+bool is_gap(std::string_view cell, const ColumnKind& kind, const LabelOptions& options) {
+    if (kind.is_numeric()) {
+        return is_missing(cell);
+    }
+    return options.verbatim ? cell.empty() : is_missing_label(cell);
+}
+
+constexpr const char* no_label = "the label is missing. Set .missing to the index that should stand for it.";
+
+std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column, const LabelOptions& options) {
     std::set<std::string_view> labels;
     std::map<std::string, std::size_t> first_rows;  // by folded label
     for (std::size_t row = 0; row < cells.rows(); ++row) {
         const std::string_view label = label_of(cells.cell(row, column));
-        if (!labels.insert(label).second || verbatim) {
+        if ((options.missing && is_gap(label, cells.kinds[column], options)) || !labels.insert(label).second ||
+            options.verbatim) {
             continue;
         }
         if (label.empty()) {
-            cells.fail(row, column, "the label is missing");
+            cells.fail(row, column, no_label);
         }
         const auto [found, is_new] = first_rows.emplace(folded(label), row);
         if (!is_new) {
@@ -164,7 +174,7 @@ std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column,
 
 Labels labels_of(const CsvCells& cells, std::size_t position, const LabelOptions& options) {
     Labels result{empty({cells.rows()}, DType::int64, Device::cpu()),
-                  options.classes.empty() ? find_classes(cells, position, options.verbatim) : options.classes};
+                  options.classes.empty() ? find_classes(cells, position, options) : options.classes};
     std::map<std::string_view, Index> indices;
     for (const std::string& name : result.classes) {
         if (!indices.emplace(label_of(name), indices.size()).second) {
@@ -174,11 +184,13 @@ Labels labels_of(const CsvCells& cells, std::size_t position, const LabelOptions
     for (std::size_t row = 0; row < cells.rows(); ++row) {
         const std::string_view cell = cells.cell(row, position);
         const auto found = indices.find(label_of(cell));
-        if (found == indices.end()) {
-            cells.fail(row, position,
-                       cell.empty() ? "the label is missing" : quote(cell) + " is not one of the given classes");
+        if (found != indices.end()) {
+            elements<Index>(result.indices)[row] = found->second;
+        } else if (options.missing && is_gap(cell, cells.kinds[position], options)) {
+            elements<Index>(result.indices)[row] = *options.missing;
+        } else {
+            cells.fail(row, position, cell.empty() ? no_label : quote(cell) + " is not one of the given classes");
         }
-        elements<Index>(result.indices)[row] = found->second;
     }
     return result;
 }
@@ -221,10 +233,7 @@ Index Table::find(const Column& column) const {
                                        has_header && count > most_listed ? " and more" : ""));
 }
 
-bool Table::is_numeric(const Column& column) const {
-    const ColumnKind& kind = cells_->kinds[find(column)];
-    return kind.numbers >= kind.words;
-}
+bool Table::is_numeric(const Column& column) const { return cells_->kinds[find(column)].is_numeric(); }
 
 Tensor Table::numbers(const std::vector<Column>& selection, const NumberOptions& options) const {
     std::vector<std::size_t> chosen(selection.empty() ? columns().size() : selection.size());
