@@ -106,7 +106,7 @@ void run(const Settings& settings) {
 
     const Gpt model = to(Gpt(std::ssize(corpus.alphabet)), device);
     // More than about 15 passes over a short text would only memorise it.
-    const std::int64_t usual_steps = std::min<std::int64_t>(15 * size / (batchsize * context), 3000);
+    const std::int64_t usual_steps = std::min<std::int64_t>(15 * size / (batchsize * context), 2500);
     fit(model, corpus, settings.steps > 0 ? settings.steps : usual_steps, device);
 
     extend(text, model, settings, device);
