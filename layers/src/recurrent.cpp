@@ -1,3 +1,4 @@
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/recurrence.hpp>
 #include <fluxnn/internal/tensors.hpp>
@@ -299,7 +300,8 @@ Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceO
             throw ArgumentError("cell", text("two directions need an even number of cells, but there are ", count));
         }
         const Tensor lengths = checked_lengths("cell", "the lengths", options.lengths, x);
-        Tensor values = is_training() ? without_padding(x, lengths) : x;
+        // A NaN in the padding reaches no output, but it would reach the weights' gradients, or raise a false alarm.
+        Tensor values = is_training() || DetectAnomaly::is_enabled() ? without_padding(x, lengths) : x;
         Tensor forwards;
         std::vector<State> states(count);
         for (Index i = 0; i < count; ++i) {

@@ -9,7 +9,7 @@ LINE = "Größe and façade: the cat sat on the mat.\n"
 
 def test_it_learns_a_text_and_goes_on_past_its_context(tmp_path: Path) -> None:
     (tmp_path / "text.txt").write_text(LINE * 100, encoding="utf-8")
-    flags = ("--steps", 60, "--prompt", "Größe", "--length", 4 * len(LINE), "--temperature", 0.05, "--device", "cpu")
+    flags = ("--steps", 120, "--prompt", "Größe", "--length", 4 * len(LINE), "--temperature", 0.05, "--device", "cpu")
     assert LINE * 4 in run("examples/gpt", tmp_path / "text.txt", *flags)
 
 

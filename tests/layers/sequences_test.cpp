@@ -57,7 +57,10 @@ void check_padding_changes_nothing(const Dice& dice) {
         },
         layer);
     BOOST_TEST(close(together.value.second, apart.value.second, 1e-12));
-    BOOST_TEST(close(layer(padded.first, {.lengths = padded.second}), apart.value.second, 1e-12));
+    for (const bool looks_for_nan : {false, true}) {
+        const DetectAnomaly guard(looks_for_nan);
+        BOOST_TEST(close(layer(padded.first, {.lengths = padded.second}), apart.value.second, 1e-12));
+    }
     for (const Tensor& weight : trainables(layer)) {
         BOOST_TEST(close(together.grads[weight], apart.grads[weight], 1e-11));
     }

@@ -125,7 +125,7 @@ private:
 
 /// Runs built-in cells along axis 1: one for each level and direction.
 template <class Cell>
-struct Recurrent : SequenceCalls<Recurrent<Cell>, typename Cell::State> {
+struct Recurrent : SequenceCalls<Recurrent<Cell>, typename Cell::State> {  // NOLINT(readability-redundant-typename)
     using State = Cell::State;
 
     explicit Recurrent(InOut size, const RecurrentOptions& options = {}) : Recurrent(options, size, tanh) {}
