@@ -224,7 +224,7 @@ BOOST_AUTO_TEST_CASE(wrong_arguments_are_refused, *test::only_on_the_cpu()) {
 
     const Embedding embed({5, 3});
     Predictor look_up(embed, {2}, {.dtype = DType::int64});
-    BOOST_TEST(throws<ArgumentError>([&] { look_up(tensor({2}, std::vector<std::int64_t>{1, 5})); }, "5"));
+    BOOST_TEST(throws<ArgumentError>([&] { look_up(tensor<std::int64_t>({2}, {1, 5})); }, "5"));
     BOOST_TEST(close(look_up(arange(2)), slice(embed.weight, 0, 0, 2)));
 }
 

@@ -171,7 +171,12 @@ BOOST_AUTO_TEST_CASE(random_causal_models_equal_their_whole_signal_results) {
         const auto width = dice.pick<Index>({1, 2, 5, 8, 41});
         const Chain model = random_causal_model(dice, width);
         BOOST_TEST_CONTEXT("model " << number << ": " << model) {
-            check_streams(model, {dice.between(1, 2), width, 4 * dice.between(1, 6)}, 2, 2, dice);
+            const Shape block{dice.between(1, 2), width, 4 * dice.between(1, 6)};
+            try {
+                check_streams(model, block, 2, 2, dice);
+            } catch (const Error& error) {
+                BOOST_ERROR("blocks of " << block << ": " << error.what());
+            }
         }
     }
 }

@@ -56,8 +56,8 @@ void Recorder::check_freezable(const OpCall& call) const {
     for (const Tensor& y : call.outputs) {
         if (!y.is_none() && has_data(y) && has_values(*y.data().storage)) {
             throw ArgumentError(call.name,
-                                "a model that writes to a tensor of its own in test mode cannot be planned once. Pass "
-                                "the state in and out as tensors.");
+                                "a model that reads a value, or writes to a tensor of its own, in test mode cannot be "
+                                "planned once. Choose with `where`, and pass a state in and out as tensors.");
         }
     }
 }

@@ -64,7 +64,7 @@ public:
     }
 
 private:
-    static constexpr Index additions_in_a_run = 256;
+    static constexpr Index additions_in_a_run = 64;
 
     Index size_;
     int parts_;

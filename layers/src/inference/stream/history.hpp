@@ -14,13 +14,15 @@ class History {
 public:
     /// `cell` is like the value, but has one cell on the time axis.
     History(const Tensor& cell, Index axis, Layout layout, Index kept, Index most_added)
-        : kept_(kept),
+        : layout_(layout),
+          kept_(kept),
           ring_(kept > most_added ? kept + most_added : 0),
           length_(ring_ > 0 ? 2 * ring_ : kept + most_added),
           cell_bytes_(dense_strides(cell.shape(), layout)[axis] * static_cast<Index>(element_bytes(cell.dtype()))),
           rows_(static_cast<Index>(byte_count(cell)) / cell_bytes_),
           memory_((rows_ * length_ + ring_) * cell_bytes_) {}
 
+    Layout layout() const { return layout_; }
     /// Of the time axis, in the tensor that a plan sees at `start()`.
     Index length() const { return length_; }
     std::byte* start() const { return memory_.data() + start_ * cell_bytes_; }
@@ -50,6 +52,7 @@ private:
         }
     }
 
+    Layout layout_;
     Index kept_;
     Index ring_;  ///< its cells, or 0 if the history slides
     Index length_;

@@ -28,7 +28,7 @@ bool match(const Trace& a, const Loop::Body& first, const Trace& b, const Loop::
 /// Follows each part of a concatenation back to the cells that its turn picks.
 class Roller {
 public:
-    Roller(const Trace& trace, const Step& join)
+    Roller(Trace& trace, const Step& join)
         : trace_(trace), join_(join), makers_(trace.values.size(), -1), places_(trace.values.size()) {
         for (std::size_t i = 0; i < trace.steps.size(); ++i) {
             for (const ValueId output : trace.steps[i].outputs) {
@@ -51,9 +51,7 @@ public:
                 (turn == 0 ? loop.first : loop.later) = std::move(*body);
             }
         }
-        for (const auto& [first, next] : successors_) {
-            loop.carried.push_back({first, value_at(loop.later, next)});
-        }
+        name_carried_values(loop);
         Step step{join_.name, join_.op, {}, join_.outputs, join_.ordinal};
         for (const auto& [source, axis] : sources_) {
             step.inputs.push_back(source);
@@ -64,14 +62,12 @@ public:
     }
 
 private:
+    using Position = std::pair<std::size_t, std::size_t>;  ///< a step of a body, and one of its inputs or outputs
+
     struct Place {
         Index turn = -1;
-        std::pair<std::size_t, std::size_t> in_body{};  ///< which step, and which of its outputs
+        Position in_body{};
     };
-
-    static ValueId value_at(const Loop::Body& body, std::pair<std::size_t, std::size_t> place) {
-        return body.steps[place.first].outputs[place.second];
-    }
 
     bool picks(const Step& step, Index turn) const {
         const auto* slice = step.as<op::Slice>();
@@ -117,7 +113,7 @@ private:
 
     /// Whether each operand comes from the same place as in turn 1: an input, this turn or the one before.
     bool wired_alike(const Loop::Body& body, Index turn, const Loop& loop) {
-        const auto alike = [&](ValueId own, ValueId model) {
+        const auto alike = [&](ValueId own, ValueId model, Position operand) {
             if (own == absent || trace_.is_constant(own) || places_[own].turn < 0 || places_[model].turn < 0) {
                 return own == model || trace_.is_constant(own);
             }
@@ -126,20 +122,39 @@ private:
                 return false;
             }
             return place.in_body == (place.turn == turn ? places_[model].in_body
-                                                        : successors_.try_emplace(model, place.in_body).first->second);
+                                                        : feeds_.try_emplace(operand, place.in_body).first->second);
         };
-        return alike(body.result, loop.later.result) &&
-               std::ranges::equal(body.steps, loop.later.steps, [&](const Step& own, const Step& model) {
-                   return std::ranges::equal(own.inputs, model.inputs, alike);
-               });
+        for (std::size_t step = 0; step < body.steps.size(); ++step) {
+            for (std::size_t i = 0; i < body.steps[step].inputs.size(); ++i) {
+                if (!alike(body.steps[step].inputs[i], loop.later.steps[step].inputs[i], {step, i})) {
+                    return false;
+                }
+            }
+        }
+        return places_[body.result].in_body == places_[loop.later.result].in_body;
     }
 
-    const Trace& trace_;
+    /// One value of the first turn may start several states, so each gets a name of its own.
+    void name_carried_values(Loop& loop) {
+        for (const auto& [operand, maker] : feeds_) {
+            ValueId& read = loop.later.steps[operand.first].inputs[operand.second];
+            const ValueId next = loop.later.steps[maker.first].outputs[maker.second];
+            auto carried = std::ranges::find_if(
+                loop.carried, [&](const Loop::Carried& known) { return known.first == read && known.next == next; });
+            if (carried == loop.carried.end()) {
+                carried = loop.carried.insert(carried, {static_cast<ValueId>(trace_.values.size()), read, next});
+                trace_.values.push_back(trace_.values[next]);
+            }
+            read = carried->state;
+        }
+    }
+
+    Trace& trace_;
     const Step& join_;
     std::vector<Index> makers_;  ///< for each value, its step
     std::vector<Place> places_;
-    std::map<ValueId, Index> sources_;  ///< with their axes
-    std::map<ValueId, std::pair<std::size_t, std::size_t>> successors_;
+    std::map<ValueId, Index> sources_;    ///< with their axes
+    std::map<Position, Position> feeds_;  ///< for an input that the turn before made, which output that is
 };
 
 std::set<std::size_t> part_counts(const Trace& trace) {

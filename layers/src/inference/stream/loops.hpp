@@ -12,8 +12,9 @@ struct Loop {
         ValueId result;
     };
 
-    /// The later body reads `first`, which the first body makes, and makes `next` to take its place.
+    /// The later body reads `state`, which is the first body's `first` at the start, and then its own `next`.
     struct Carried {
+        ValueId state;
         ValueId first;
         ValueId next;
     };

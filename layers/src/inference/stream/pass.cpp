@@ -85,9 +85,11 @@ private:
             histories_.emplace_back(outline(with_length(like.shape(), axis, 1), like.dtype()), axis, layout, kept,
                                     most_added);
         }
-        const Shape shape = with_length(like.shape(), axis, histories_[added.size()].length());
+        // A later pass may have the value in another layout than the first did.
+        const History& history = histories_[added.size()];
+        const Shape shape = with_length(like.shape(), axis, history.length());
         added.push_back(0);
-        return {freezer_.variable(shape, like.dtype(), layout), axis, kept, added.size() - 1};
+        return {freezer_.variable(shape, like.dtype(), history.layout()), axis, kept, added.size() - 1};
     }
 
     void remember(const Slot& slot, const Tensor& x) {
@@ -219,7 +221,7 @@ private:
         for (Index i = 0; i < std::ssize(cells); ++i) {
             cells[i] = std::max<Index>(i - (is_first_ ? motion.before : 0), 0) / motion.stride;
         }
-        const Tensor index = tensor(with_length(Ints::filled(x.rank(), 1), axis, std::ssize(cells)), cells);
+        const Tensor index = tensor<Index>(with_length(Ints::filled(x.rank(), 1), axis, std::ssize(cells)), cells);
         return result.shape() == x.shape() ? x : perform(step.name, op::Gather{axis, true}, {x, index}, {result})[0];
     }
 
@@ -273,20 +275,20 @@ private:
         const Loop& loop = *step.loop;
         std::vector<Slot> slots;
         for (const Loop::Carried& carried : loop.carried) {
-            const Tensor& like = line_.trace.values[carried.first];
+            const Tensor& like = line_.trace.values[carried.state];
             slots.push_back(state_slot(like));
-            values_[carried.first] = state_in(slots.back(), like.shape());
+            values_[carried.state] = state_in(slots.back(), like.shape());
         }
         Tensors results;
         for (Index turn = 0; turn < length_of(sources[0], loop.axes[0]); ++turn) {
             const bool starts = is_first_ && turn == 0;
             results.push_back(take_turn(step, starts ? loop.first : loop.later, sources, turn));
             for (const Loop::Carried& carried : loop.carried) {
-                values_[carried.first] = values_[starts ? carried.first : carried.next];
+                values_[carried.state] = values_[starts ? carried.first : carried.next];
             }
         }
         for (std::size_t i = 0; i < slots.size(); ++i) {
-            leave_state(slots[i], values_[loop.carried[i].first]);
+            leave_state(slots[i], values_[loop.carried[i].state]);
         }
         return cat(results, step.as<op::Concatenate>()->axis);
     }
