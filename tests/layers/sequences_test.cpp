@@ -75,6 +75,17 @@ struct Totals {
     FLUXNN_LAYER(Totals, start)
 };
 
+/// Returns the input of two steps before. Its state is a list that starts empty.
+struct Delay {
+    using State = Tensors;
+
+    std::pair<Tensor, State> operator()(In x, const State& past) const {
+        const State known = past.empty() ? State(2, zeros_like(x)) : past;
+        return {known[0], State{known[1], x}};
+    }
+    FLUXNN_LAYER(Delay)
+};
+
 struct RecurrenceCount : detail::ShapeListener {
     void hear(const detail::OpCall& call) override { count += call.as<detail::op::Recur>() != nullptr ? 1 : 0; }
 
@@ -166,6 +177,10 @@ BOOST_AUTO_TEST_CASE(recurrence_runs_any_cell) {
     BOOST_TEST(holds(layer(slice(x, 1, 0, 1), total), {34, 36}));
     BOOST_TEST(named_tensors(Chain{layer}).at(0).path == "0.cell.start");
     BOOST_TEST(throws<ShapeError>([&] { layer(noise({2, 0, 1})); }, "at least one step"));
+
+    const auto [delayed, past] = Recurrence(Delay()).with_state(x, {.lengths = integers({2}, {3, 1})});
+    BOOST_TEST(holds(delayed, {0, 0, 1, 0, 0, 0}));
+    BOOST_TEST(holds(cat(past, 1), {2, 3, 0, 4}));
 }
 
 BOOST_AUTO_TEST_CASE(bad_lengths_and_options_are_refused) {
