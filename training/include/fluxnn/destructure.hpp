@@ -21,7 +21,7 @@ class Restructure {
                   "a rebuilt model must own its parts: use std::tuple{a, b}, not std::tie");
 
 public:
-    explicit Restructure(const M& model) : model_(model) {}
+    explicit Restructure(M model) : model_(std::move(model)) {}
 
     /// A model whose parameters are copies of the parts of `flat`, which gradients reach. It keeps the original's ties,
     /// and shares its statistics and modes.

@@ -40,8 +40,7 @@ class Supply {
     static_assert(InMemoryData<Data>, "expected a tensor, a tuple of tensors, or a type with size() and operator[]");
 
 public:
-    Supply(std::string_view caller, const Data& data)
-        : parts_(to_parts(data)), size_(observation_count(caller, parts_)) {}
+    Supply(std::string_view caller, Data&& data) : parts_(to_parts(data)), size_(observation_count(caller, parts_)) {}
 
     std::int64_t size() const { return size_; }
     auto take(const Indices& rows) const { return from_parts<Data>(take_parts(parts_, rows)); }
@@ -54,7 +53,7 @@ private:
 template <Dataset Data>
 class Supply<Data> {
 public:
-    Supply(std::string_view /*caller*/, Data data) : data_(std::make_shared<const Data>(std::move(data))) {}
+    Supply(std::string_view /*caller*/, Data&& data) : data_(std::make_shared<const Data>(std::move(data))) {}
 
     std::int64_t size() const { return static_cast<std::int64_t>(data_->size()); }
     Subset<Data> take(Indices rows) const { return {data_, std::move(rows)}; }

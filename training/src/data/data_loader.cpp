@@ -10,8 +10,8 @@
 namespace fluxnn::detail {
 
 struct Loader::State {
-    State(std::vector<Tensor> tensors, ErasedDataset source, Index observations, const DataLoaderOptions& given)
-        : parts(std::move(tensors)), dataset(std::move(source)), count(observations), options(given) {
+    State(std::vector<Tensor> tensors, ErasedDataset source, Index observations, DataLoaderOptions given)
+        : parts(std::move(tensors)), dataset(std::move(source)), count(observations), options(std::move(given)) {
         constexpr int max_workers = 256;
         if (options.batchsize < 1) {
             throw ArgumentError("DataLoader", text("expected a batchsize of at least 1, got ", options.batchsize));
