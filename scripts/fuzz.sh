@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(safetensors npy npz idx csv image)
+((${#targets[@]})) || targets=(safetensors npy npz idx csv image onnx)
 build=build/fuzz
 
 install_dependencies
@@ -16,6 +16,12 @@ cmake --build "$build"
 
 for target in "${targets[@]}"; do
     mkdir -p "$build/corpus/$target"
+    if [[ $target == onnx ]]; then
+        # The seeds are the onnx package's node tests, if scripts/check-interop.sh has installed it.
+        for model in build/interop-venv/lib/*/site-packages/onnx/backend/test/data/node/*/model.onnx; do
+            [[ ! -f $model ]] || cp "$model" "$build/corpus/onnx/$(basename "$(dirname "$model")")"
+        done
+    fi
     FLUXNN_FUZZ_TARGET=$target "$build/fluxnn_fuzz" "$build/corpus/$target" tests/data/files \
         -max_total_time="$seconds" -max_len=4096 -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=64 \
         -artifact_prefix="$build/$target-" -print_final_stats=1

@@ -2,8 +2,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fluxnn/fluxnn.hpp>
+#include <fluxnn/internal/op.hpp>
+#include <fluxnn/onnx.hpp>
 #include <map>
 
 using namespace fluxnn;
@@ -55,6 +58,39 @@ void fuzz_csv(const Path& input) {
     table.strings("label");
 }
 
+struct LargestTensor final : detail::ShapeListener {
+    void hear(const detail::OpCall& call) override {
+        for (const Tensor& y : call.outputs) {
+            size = std::max(size, y.is_none() ? 0 : y.size());
+        }
+    }
+
+    std::int64_t size = 0;
+};
+
+/// A model that imports is also run, on shapes alone unless it is small. That may fail, but only with our errors.
+void fuzz_onnx(const Path& input) {
+    const OnnxModel model = import_onnx(input);
+    try {
+        const auto inputs_on = [&](Device device) {
+            Tensors inputs;
+            for (const OnnxPort& port : model.inputs()) {
+                Shape shape = port.shape.value_or(Shape());
+                std::ranges::replace(shape, -1, 2);
+                inputs.push_back(ones(shape, {port.dtype, device}));
+            }
+            return inputs;
+        };
+        LargestTensor largest;
+        to(model, Device::shape_only()).apply(inputs_on(Device::shape_only()));
+        if (largest.size <= 4096) {
+            model.apply(inputs_on(Device::cpu()));
+        }
+    } catch (const Error&) {
+        return;
+    }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -64,6 +100,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         {"image", [](const Path& input) { read_image(input, {.channels = static_cast<int>(file_size(input) % 5)}); }},
         {"npy", [](const Path& input) { read_npy(input); }},
         {"npz", [](const Path& input) { read_npz(input); }},
+        {"onnx", fuzz_onnx},
         {"safetensors", fuzz_safetensors},
     };
     static const char* const name = std::getenv("FLUXNN_FUZZ_TARGET");

@@ -18,18 +18,23 @@ def check_case(runner: Runner, model: Path, arrays: Path) -> None:
     for key in ("output", "dx"):
         assert_close(ours[key], theirs[key], 2e-5, key)
 
-    # Exporters rename, transpose and reorder weights, so each is known by its sorted values. Those that an exporter
-    # has folded or joined are not found.
-    def by_values(arrays):
-        weights = {key: value.ravel() for key, value in arrays.items() if key.startswith("weight/")}
-        gradients = {key: arrays[key.replace("weight/", "gradient/", 1)].ravel() for key in weights}
-        return {np.sort(w).tobytes(): gradients[key][np.argsort(w)] for key, w in weights.items()}
+    # Exporters rename, transpose, reorder and join weights, so each number is known by its value.
+    def weights_in(arrays):
+        keys = [key for key in arrays if key.startswith("weight/")]
+        return [(arrays[key].ravel(), arrays[key.replace("weight/", "gradient/", 1)].ravel()) for key in keys]
 
-    our_gradients, their_gradients = by_values(ours), by_values(theirs)
-    found = our_gradients.keys() & their_gradients.keys()
-    assert found or "recurrent" in model.name
-    for key in found:
-        assert_close(our_gradients[key], their_gradients[key], 1e-4)
+    found = 0
+    for weight, expected in weights_in(theirs):
+        for values, gradient in weights_in(ours):
+            if np.isin(weight, values).all():
+                distinct, places, counts = np.unique(values, return_index=True, return_counts=True)
+                which = np.searchsorted(distinct, weight)
+                single = counts[which] == 1
+                assert_close(gradient[places[which]][single], expected[single], 1e-4)
+                found += 1
+                break
+    # Those that an exporter folds with a BatchNorm have other values.
+    assert found == len(weights_in(theirs)) or ("mobilenet" in model.name and found >= 5)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -75,7 +80,8 @@ def check_training(runner: Runner, model: Path, inputs: list[np.ndarray], target
         optimiser.step()
         losses.append(value.item())
     assert losses[0] - losses[-1] > 1e-3
-    ours = runner.results("train", model, inputs, target=target)
+    is_wide = inputs[0].dtype == np.float64
+    ours = runner.results("train in float64" if is_wide else "train", model, inputs, target=target)
     np.testing.assert_allclose(ours["losses"], losses, rtol=0, atol=1e-4)
     module.eval()
     assert_close(ours["output"], call(*tensors).detach().numpy(), 1e-3)
