@@ -63,9 +63,10 @@ std::string printed(const Printable& value) {
 }
 
 struct SelfAttention {
-    Tensor operator()(In x) const { return attention(x, {.causal = true}).first; }
-    FLUXNN_LAYER(SelfAttention, attention)
+    Tensor operator()(In x) const { return attention(x + offset, {.causal = true}).first; }
+    FLUXNN_LAYER(SelfAttention, offset, attention)
 
+    Buffer offset = randn({4});
     MultiHeadAttention attention = MultiHeadAttention(4, {.nheads = 2});
 };
 
@@ -111,6 +112,36 @@ BOOST_AUTO_TEST_CASE(the_graph_is_cut_at_named_values) {
     BOOST_TEST(test::throws<ArgumentError>([&] { sketch.imported({.outputs = {"features"}}); }, "\"features\""));
     BOOST_TEST(trainables(dense_sketch().imported({.constants = {"w"}})).size() == 1U);
     BOOST_TEST(test::throws<ArgumentError>([] { dense_sketch().imported({.parameters = {"v"}}); }, "\"v\""));
+}
+
+BOOST_AUTO_TEST_CASE(tables_of_constants_are_not_trained) {
+    Sketch sketch({2, 4});
+    sketch.reals("gain", {4}, {1, 2, 3, 4});
+    sketch.reals("input.mean", {4}, {1, 2, 3, 4});
+    sketch.reals("mask", {4}, {0, 1, 2, -1e9});
+    sketch.reals("positions", {2, 4}, {0, 1, 0, 1, 0.84, 0.54, 0.01, 1});
+    sketch.reals("rates", {4}, {1, 0.1, 0.01, 0.001});
+    sketch.reals("outline", {4}, {1, 2, 3, 4});
+    sketch.reals("scalar", {}, {2});
+    sketch.node("Sin", {"rates"}, "wave");
+    sketch.node("CastLike", {"x", "outline"}, "alike");
+    sketch.node("Sum", {"alike", "gain", "input.mean", "mask", "positions", "wave", "scalar"});
+    const OnnxModel model = sketch.imported();
+    BOOST_TEST_REQUIRE(trainables(model).size() == 1U);
+    BOOST_TEST(trainables(model)[0].id() == model.weight("gain").id());
+    BOOST_TEST(trainables(sketch.imported({.parameters = {"scalar", "rates"}})).size() == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(fresh_parameters_that_an_exporter_merged_are_apart_again) {
+    Sketch sketch;
+    sketch.reals("bias", {2}, {0, 0});
+    sketch.reals("tied", {2}, {1, 2});
+    sketch.node("Sum", {"x", "bias", "tied"}, "first");
+    sketch.node("Sum", {"first", "bias", "tied"});
+    BOOST_TEST(trainables(sketch.imported()).size() == 2U);
+    sketch.model.set_producer_name("tf2onnx");
+    BOOST_TEST(trainables(sketch.imported()).size() == 3U);
+    BOOST_TEST(test::holds(sketch.imported().weight("bias#2"), {0, 0}));
 }
 
 BOOST_AUTO_TEST_CASE(wrong_inputs_are_refused) {
@@ -284,7 +315,9 @@ BOOST_FIXTURE_TEST_CASE(an_exported_model_comes_back_with_its_gradients, RoundTr
     const Gradients expected = gradient(loss, original);
     const Gradients found = gradient(loss, model);
     for (const NamedTensor& weight : named_tensors(original)) {
-        BOOST_TEST(test::close(found[model.weight(weight.path)], expected[weight.value], 1e-4), weight.path);
+        if (weight.trainable) {
+            BOOST_TEST(test::close(found[model.weight(weight.path)], expected[weight.value], 1e-4), weight.path);
+        }
     }
     const OnnxModel again = (*this)(model, {.shape = {2, 5, 3}, .dynamic = {{1, "time"}}});
     BOOST_TEST(test::close(again(x), original(x), 1e-5));

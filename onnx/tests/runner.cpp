@@ -64,6 +64,8 @@ void run_job(const std::vector<std::string>& words, Device device) {
     }
     if (task == "train in float64") {
         model = f64(model);
+    } else if (task == "train in test mode") {
+        testmode(model);
     }
     write_npz(words.at(3), task == "run"        ? outputs_of(model, inputs)
                            : task == "gradient" ? gradients_of(model, inputs.at(0), arrays.at("dy"))

@@ -1,5 +1,6 @@
 """Imported models give their frameworks' outputs, gradients and losses. Each test is skipped without its framework."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -81,10 +82,24 @@ def check_training(runner: Runner, model: Path, inputs: list[np.ndarray], target
         losses.append(value.item())
     assert losses[0] - losses[-1] > 1e-3
     is_wide = inputs[0].dtype == np.float64
-    ours = runner.results("train in float64" if is_wide else "train", model, inputs, target=target)
-    np.testing.assert_allclose(ours["losses"], losses, rtol=0, atol=1e-4)
+    task = "train in float64" if is_wide else "train" if module.training else "train in test mode"
+    ours = runner.results(task, model, inputs, target=target)
+    np.testing.assert_allclose(ours["losses"], losses, rtol=0, atol=1e-8 if is_wide else 1e-4)
     module.eval()
     assert_close(ours["output"], call(*tensors).detach().numpy(), 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("exporter", ["dynamo", "script-14"])
+def test_an_untrained_model_trains_as_in_pytorch(runner: Runner, tmp_path: Path, exporter: str) -> None:
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    import torch_models
+
+    torch.manual_seed(1)
+    module, x, target = torch_models.Fresh().eval(), torch.randn(2, 7, 16), torch.randn(2, 7, 3)
+    torch_models.export(module, x, tmp_path / "fresh.onnx", exporter, [0])
+    check_training(runner, tmp_path / "fresh.onnx", [x.numpy()], 3 * target.numpy(), module, module)
 
 
 def sentences(batch: int, length: int) -> list[np.ndarray]:
@@ -122,4 +137,8 @@ def test_resnet_gives_onnx_runtimes_outputs_and_trains_as_in_pytorch(runner: Run
     for options in ({}, unfolded):
         torch.onnx.export(module, (torch.from_numpy(images),), model, dynamo=dynamo, verbose=False, **options)
         check_against_onnx_runtime(runner, model, [images])
-    check_training(runner, model, [images], np.arange(4), module.train(), module)
+    # With statistics from so small a batch, a relu that rounds the other way soon moves the loss by 1e-2. PyTorch's
+    # own float32 and float64 differ that much, so float32 is compared with the statistics fixed.
+    wide = copy.deepcopy(module).double().train()
+    check_training(runner, model, [images.astype(np.float64)], np.arange(4), wide, wide)
+    check_training(runner, model, [images], np.arange(4), module, module)

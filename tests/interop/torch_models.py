@@ -153,3 +153,17 @@ def write_cases(name: str, exporter: str, folder: Path) -> list[tuple[Path, Path
         cases.append((path, folder / f"{name}-{exporter}-{i}.npz"))
         np.savez(cases[-1][1], **{key: value.detach().numpy() for key, value in arrays.items()})
     return cases
+
+
+class Fresh(nn.Module):
+    """With buffers that look like weights, and norms whose weights are still equal."""
+
+    def __init__(self):
+        super().__init__()
+        angles = torch.arange(7.0)[:, None] * 0.1 ** torch.arange(8.0)
+        self.register_buffer("pe", torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
+        self.register_buffer("std", 1 + torch.rand(16))
+        self.body = nn.Sequential(nn.LayerNorm(16), nn.Linear(16, 16), nn.Tanh(), nn.LayerNorm(16), nn.Linear(16, 3))
+
+    def forward(self, x):
+        return self.body(x / self.std + self.pe)

@@ -59,7 +59,7 @@ private:
 struct OnnxImportOptions {
     /// Any of the graph's named values, in place of its outputs. What they do not need is left out.
     std::vector<std::string> outputs{};
-    /// A file does not say which of its tensors were learned, so import guesses. These two overrule it, by name.
+    /// A file seldom says which of its tensors were learned, so import guesses. These two overrule it, by name.
     std::vector<std::string> parameters{};
     std::vector<std::string> constants{};
 };

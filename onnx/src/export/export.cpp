@@ -34,7 +34,9 @@ Name add_step(Graph& graph, const Program& program, const Instruction& instructi
     const Step& step = instruction.step;
     switch (step.kind) {
         case Step::Kind::input: graph.inputs.push_back({step.name, step.dtype, instruction.shape}); return step.name;
-        case Step::Kind::weight: return graph.initializers.emplace_back(step.name, step.values).first;
+        case Step::Kind::weight:
+            graph.initializers.push_back({step.name, step.values, step.trainable ? "parameter" : "buffer"});
+            return step.name;
         case Step::Kind::constant: return graph.constant(step.values);
         case Step::Kind::further_result: return graph.further_results.at(earlier[step.inputs[0]]).at(step.which);
         default: break;

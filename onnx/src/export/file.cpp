@@ -78,8 +78,11 @@ void fill(proto::NodeProto& out, const Node& node) {
     }
 }
 
-void fill(proto::TensorProto& out, const std::pair<Name, Tensor>& initializer) {
-    const auto& [name, values] = initializer;
+void fill(proto::TensorProto& out, const Initializer& initializer) {
+    const auto& [name, values, kind] = initializer;
+    if (!kind.empty()) {
+        out.set_doc_string(std::string(kind));
+    }
     out.set_name(name);
     out.set_data_type(type_of(values.dtype()));
     out.mutable_dims()->Add(values.shape().begin(), values.shape().end());
@@ -97,8 +100,8 @@ void fill_all(Field* field, const std::vector<Item>& items, const More&... more)
 
 void write_file(const std::filesystem::path& path, const Graph& graph) {
     std::size_t weight_bytes = 0;
-    for (const auto& [name, values] : graph.initializers) {
-        weight_bytes += byte_count(values);
+    for (const Initializer& initializer : graph.initializers) {
+        weight_bytes += byte_count(initializer.values);
     }
     check_size(weight_bytes);
 

@@ -26,7 +26,9 @@ std::vector<Name> Graph::add(Node node, std::size_t results) {
     return nodes.emplace_back(std::move(node)).outputs;
 }
 
-Name Graph::constant(const Tensor& values) { return initializers.emplace_back(fresh_name("constant"), values).first; }
+Name Graph::constant(const Tensor& values) {
+    return initializers.emplace_back(Initializer{fresh_name("constant"), values}).name;
+}
 
 Name Graph::scalar(Scalar value, DType dtype) { return constant(full({}, value, {.dtype = dtype})); }
 
@@ -101,7 +103,7 @@ void Graph::prune() {
         }
     }
     std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });
-    std::erase_if(initializers, [&](const auto& initializer) { return !needed.contains(initializer.first); });
+    std::erase_if(initializers, [&](const Initializer& initializer) { return !needed.contains(initializer.name); });
 }
 
 Name Graph::reshape(const Name& x, const Lengths& shape) {

@@ -27,6 +27,12 @@ struct Node {
     std::vector<Attribute> attributes{};
 };
 
+struct Initializer {
+    Name name;
+    Tensor values;
+    std::string_view kind{};  ///< "parameter" or "buffer", for import
+};
+
 /// An input or output of the graph.
 struct Port {
     Name name;
@@ -64,7 +70,7 @@ public:
     std::map<Name, std::vector<Name>> further_results;  ///< of each op with several, by its first
     std::vector<Port> inputs;
     std::vector<Port> outputs;
-    std::vector<std::pair<Name, Tensor>> initializers;
+    std::vector<Initializer> initializers;
     std::vector<Node> nodes;
 
 private:

@@ -121,6 +121,7 @@ Recording record_model(const Layer& model, const std::vector<OnnxInput>& inputs)
     // Backwards, so that a shared weight goes by its first path.
     for (std::size_t i = weights.size(); i-- > 0;) {
         recorder.add(stand_ins[i].value, Step::Kind::weight, weights[i].path, weights[i].value);
+        recorder.steps.back().trainable = weights[i].trainable;
     }
 
     // ONNX Runtime's recurrent kernels take only float32, so float64 is written out step by step.

@@ -20,6 +20,7 @@ struct Step {
     std::vector<Index> inputs{};  ///< places of earlier steps
     Op op = op::Copy{};
     Tensor values{};  ///< of a weight or a constant
+    bool trainable = false;
     Index which = 0;  ///< of the further results of the op that is its one input
 
     template <class Alternative>

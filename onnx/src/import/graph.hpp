@@ -61,8 +61,10 @@ struct Variable {
     std::function<Tensor()> read{};  ///< of a constant that has not been read yet
     Tensor constant{};               ///< of a constant that has, unless it became a weight
     bool is_initializer = false;
-    bool host_needs = false;  ///< a shape, an axis or the like is worked out from it
+    bool host_needs = false;   ///< a shape, an axis or the like is worked out from it
+    bool sets_a_wave = false;  ///< the angles of a fixed Sin or Cos are, as in a table of positions
     bool is_weight = false;
+    std::optional<bool> declared_learned{};  ///< where the exporter says so
 };
 
 /// A tensor that belongs to the model, and so is moved and saved with it.
@@ -82,6 +84,7 @@ struct Graph {
 
     std::string source;  ///< the file, as errors name it
     bool from_pytorch = false;
+    bool merges_equal_tensors = false;  ///< the exporter does, and leaves no trace of it
     std::vector<Variable> variables;
     Block main;
     std::vector<OnnxPort> inputs;
@@ -116,7 +119,7 @@ void arrange(Graph& graph);
 void bind_operators(Graph& graph);
 /// Reads the constants, and sorts them into parameters, buffers and values for the host. Identity nodes go.
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
-/// A part of that: marks each value that the host needs and that no input's elements reach.
+/// A part of that: of the values that no input's elements reach, marks those that the host needs or that set a wave.
 void find_host_needs(Graph& graph);
 /// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid or attention.
 void fuse_patterns(Graph& graph);

@@ -13,6 +13,9 @@ public:
                     read_by_host.push_back(node.inputs[i]);
                 }
             }
+            if (node.type == "Sin" || node.type == "Cos") {
+                angles.push_back(node.inputs[0]);
+            }
             node.blocks.empty() ? add_node(node) : add_blocks(node);
         });
     }
@@ -20,6 +23,7 @@ public:
     std::vector<std::vector<Slot>> forward;
     std::vector<std::vector<Slot>> backward;
     std::vector<Slot> read_by_host;
+    std::vector<Slot> angles;
 
 private:
     void link(Slot from, Slot to) {
@@ -80,8 +84,10 @@ void find_host_needs(Graph& graph) {
     const Flow flow(graph);
     const std::vector<bool> varying = reached(flow.forward, graph.main.inputs, std::vector<bool>(flow.forward.size()));
     const std::vector<bool> needed = reached(flow.backward, flow.read_by_host, varying);
+    const std::vector<bool> waves = reached(flow.backward, flow.angles, varying);
     for (std::size_t slot = 0; slot < graph.variables.size(); ++slot) {
         graph.variables[slot].host_needs = needed[slot];
+        graph.variables[slot].sets_a_wave = waves[slot];
     }
 }
 

@@ -15,6 +15,7 @@ constexpr std::size_t max_nodes = 250'000;
 constexpr std::size_t max_inlined_bytes = std::size_t{64} << 20;
 
 // The numbers of fields that came after the oldest classes that we build with.
+constexpr int value_metadata = 4;
 constexpr int node_overload = 8;
 constexpr int function_defaults = 11;
 constexpr int function_overload = 13;
@@ -125,6 +126,11 @@ public:
                 }
             }
         }
+        for (const proto::ValueInfoProto& info : source.value_info()) {
+            if (const auto found = scope.names.find(info.name()); found != scope.names.end()) {
+                read_kind(info, graph_.variables[found->second]);
+            }
+        }
         if (cut.empty()) {
             for (const proto::ValueInfoProto& output : source.output()) {
                 graph_.outputs.push_back(checked_port(output));
@@ -159,6 +165,17 @@ private:
         }
     }
 
+    /// PyTorch's newer exporter tells its parameters from its buffers, unless it has folded them.
+    void read_kind(const proto::ValueInfoProto& info, Variable& variable) {
+        for (const std::string& bytes : variable.is_initializer ? field_of(info, value_metadata) : Words()) {
+            proto::StringStringEntryProto entry;
+            if (entry.ParseFromString(bytes) && entry.key() == "pkg.torch.export.graph_signature.InputSpec.kind") {
+                variable.declared_learned = entry.value() == "PARAMETER";
+                graph_.merges_equal_tensors = true;
+            }
+        }
+    }
+
     Slot define(Scope& scope, const std::string& name) {
         const Slot slot = graph_.add({name});
         if (!scope.names.emplace(name, slot).second) {
@@ -190,6 +207,9 @@ private:
             const Slot slot = define(scope, tensor.name());
             set_constant(slot, tensor);
             graph_.variables[slot].is_initializer = true;
+            if (parsed_->model.producer_name() == "fluxnn" && !tensor.doc_string().empty()) {
+                graph_.variables[slot].declared_learned = tensor.doc_string() == "parameter";
+            }
         }
         for (const proto::ValueInfoProto& input : source.input()) {
             // Old files list their weights among the inputs.
@@ -364,6 +384,7 @@ Graph read_graph(const Input& input, const std::filesystem::path& path, const Wo
     Graph graph;
     graph.source = input.name();
     graph.from_pytorch = parsed->model.producer_name() == "pytorch";
+    graph.merges_equal_tensors = parsed->model.producer_name() == "tf2onnx";
     Reader(graph, parsed).read_main(outputs);
     return graph;
 }

@@ -1,4 +1,4 @@
-// A file does not say which of its tensors were learned. This tells it from their uses, values and names.
+// A file seldom says which of its tensors were learned. This tells it from their uses, values and names.
 #include <set>
 
 #include "import/operator.hpp"
@@ -55,8 +55,27 @@ bool has_few_values(const Tensor& x, std::size_t count) {
 /// Masks hide cells with -10000, the lowest float or minus infinity.
 bool is_mask(const Tensor& x) { return x.size() > 0 && min(x).item<double>() <= -1e4; }
 
+/// Sines and cosines of positions. At position 0, half are 0 and half are 1.
+bool is_table_of_waves(const Tensor& x) {
+    if (x.rank() < 2 || x.shape()[-1] < 4 || x.size() <= x.shape()[-1]) {
+        return false;
+    }
+    const Index width = x.shape()[-1];
+    const Reals first = slice(reshape(x, {x.size()}), 0, 0, width).to_vector<double>();
+    return 2 * std::ranges::count(first, 0) == width && 2 * std::ranges::count(first, 1) == width &&
+           max(abs(x)).item<double>() <= 1;
+}
+
 bool has_part(const std::string& name, std::initializer_list<std::string_view> parts) {
     return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+}
+
+/// The usual names of running statistics, of those of the data, and of frequencies.
+bool is_named_as_a_buffer(const std::string& name) {
+    const std::string last = name.substr(name.rfind('.') + 1);
+    return last == "mean" || last == "std" || name.starts_with("constant_") ||
+           has_part(name, {"running_mean", "running_var", "moving_mean", "moving_variance", "pixel_mean", "pixel_std",
+                           "inv_freq", "/normalization/", "/normalization_", "/rescaling"});
 }
 
 /// Whether an exporter chose the name, and not the model's author.
@@ -75,6 +94,10 @@ public:
         count_uses();
         for_each_node(graph_.main, [&](Node& node) { separate_statistics(node); });
         count_uses();
+        if (graph_.merges_equal_tensors) {
+            separate_parameters();
+            count_uses();
+        }
         find_host_needs(graph_);
         // Some exporters write every weight as a Constant node.
         has_initializers_ = std::ranges::any_of(graph_.variables, [](const Variable& variable) {
@@ -99,6 +122,7 @@ public:
 private:
     struct Uses {
         int count = 0;
+        int of_shape = 0;
         bool as_weight = false;
         bool as_statistic = false;
     };
@@ -146,6 +170,7 @@ private:
             for (std::size_t i = 0; i < node.inputs.size(); ++i) {
                 if (const Slot input = node.inputs[i]; input != absent) {
                     ++uses_[input].count;
+                    uses_[input].of_shape += node.op->role(i) == Role::like ? 1 : 0;
                     uses_[input].as_weight |= adds_bias || node.op->role(i) == Role::weight;
                     uses_[input].as_statistic |= node.op->role(i) == Role::statistic;
                 }
@@ -172,11 +197,38 @@ private:
         }
     }
 
+    /// They merge the zeros and ones of fresh parameters too, which training would then keep equal.
+    void separate_parameters() {
+        std::map<Slot, bool> was_merged;
+        for_each_node(graph_.main, [&](Node& node) {
+            for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+                const Slot input = node.inputs[i];
+                if (input == absent || uses_[input].count == 1 || node.op->role(i) == Role::like) {
+                    continue;
+                }
+                Variable own = graph_.variables[input];
+                if (!was_merged.contains(input)) {
+                    was_merged[input] = own.is_initializer && !own.constant.is_none() &&
+                                        is_floating(own.constant.dtype()) && has_few_values(own.constant, 1) &&
+                                        was_learned(input);
+                } else if (was_merged[input]) {
+                    own.constant = copy_for(node, own.constant);
+                    node.inputs[i] = graph_.add(std::move(own));
+                }
+            }
+        });
+    }
+
     bool was_learned(Slot slot) const {
         const Variable& variable = graph_.variables[slot];
         const Uses& uses = uses_[slot];
-        if (variable.constant.rank() == 0 || uses.as_statistic || variable.name.starts_with("constant_") ||
-            has_part(variable.name, {"running_mean", "running_var", "moving_mean", "moving_variance"})) {
+        if (variable.constant.rank() == 0 || uses.as_statistic) {
+            return false;
+        }
+        if (variable.declared_learned) {
+            return *variable.declared_learned;
+        }
+        if (variable.sets_a_wave || is_named_as_a_buffer(variable.name) || is_table_of_waves(variable.constant)) {
             return false;
         }
         if (!variable.is_initializer) {
@@ -190,7 +242,8 @@ private:
         Variable& variable = graph_.variables[slot];
         const Tensor values = variable.constant;
         const bool is_real = is_floating(values.dtype());
-        if (variable.host_needs || (!is_real && values.size() <= longest_list)) {
+        const bool only_shape_counts = uses_[slot].count > 0 && uses_[slot].of_shape == uses_[slot].count;
+        if (variable.host_needs || only_shape_counts || (!is_real && values.size() <= longest_list)) {
             return;
         }
         const bool is_parameter = std::ranges::count(options_.parameters, variable.name) > 0;

@@ -173,6 +173,11 @@ Tensor global_pool(In x) {
                                                           : pool(x, Ints::filled(axes.size(), 1));
 }
 
+/// tf2onnx writes a LayerNorm's means so. As reductions they need no other layout, and join the ops around them.
+Tensor global_mean(In x) {
+    return x.rank() == 3 && x.size() > 0 ? mean(x, {2}, keep) : global_pool<adaptive_meanpool, mean>(x);
+}
+
 Tensor columns_to_image(At at) {
     const Ints size = at.integers(1);
     const Index rank = size.size();
@@ -195,7 +200,7 @@ Operators window_operators() {
          [](At at) { return meanpool(at[0], pool_window_of(at), at.flag("count_include_pad")); }},
         {"LpPool", "data", FLUXNN_POOL "p=2", lp_pool},
         {"GlobalMaxPool", global_pool<adaptive_maxpool, max>},
-        {"GlobalAveragePool", global_pool<adaptive_meanpool, mean>},
+        {"GlobalAveragePool", global_mean},
         {"GlobalLpPool", "data", "p=2",
          [](At at) { return pooled_norm(at, [](In x) { return sum(x, spatial_axes(x), keep); }); }},
         {"MaxUnpool", "data data host?", "kernel_shape:ints! pads:ints strides:ints", max_unpool},
