@@ -77,6 +77,8 @@ void fuzz_onnx(const Path& input) {
             for (const OnnxPort& port : model.inputs()) {
                 Shape shape = port.shape.value_or(Shape());
                 std::ranges::replace(shape, -1, 2);
+                std::ranges::replace_if(
+                    shape, [](std::int64_t length) { return length > 1000; }, 1000);
                 inputs.push_back(ones(shape, {port.dtype, device}));
             }
             return inputs;

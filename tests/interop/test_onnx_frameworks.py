@@ -119,7 +119,8 @@ def test_minilm_gives_onnx_runtimes_outputs(runner: Runner, shape: tuple[int, in
 
 def test_minilm_trains_as_in_pytorch(runner: Runner) -> None:
     pytest.importorskip("torch")
-    module = pytest.importorskip("transformers").AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    transformers = pytest.importorskip("transformers")
+    module = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2", use_kernels=False)
     target = np.random.default_rng(2).standard_normal((3, 12, 384), np.float32)
     check_training(runner, minilm(), sentences(3, 12), target, module.eval(), lambda *given: module(*given)[0])
 
