@@ -347,6 +347,16 @@ Tensors shapes(In x) {
             custom_gradient(x * 2, {x}, [](In dy) { return Tensors{dy}; })};
 }
 
+Tensors scatters(In x) {
+    const Tensor index = tensor<int64_t>({5}, {0, 2, 2, 0, 0});
+    Tensors all{slice_scatter(x, 1, 1, 1, 3), max(x, {1}), fmod(x, 0.3), scatter(ScatterOp::max, x > 1, 1, index, 4)};
+    for (const ScatterOp op :
+         {ScatterOp::add, ScatterOp::mean, ScatterOp::multiply, ScatterOp::max, ScatterOp::min, ScatterOp::replace}) {
+        all.push_back(scatter_into(op, -x, x, 1, index));
+    }
+    return all;
+}
+
 Tensors wide_integers(In x) {
     const Tensor n = cast<int64_t>(round(3 * x)) * 1'500'000'000;
     return {maximum(n, 5), minimum(n, -n), clamp(n, -7, 7), relu(n),      sign(n), abs(n),
@@ -376,6 +386,7 @@ int main(int argc, char** argv) {
         write("tails", tails, {2, 24});
         write("reductions", reductions, {2, 5, 4});
         write("shapes", shapes, {1, 5, 4});
+        write("scatters", scatters, {2, 5, 4});
         write("wide-integers", wide_integers, {2, 5, 40});
         write("bytes", bytes, {2, 5, 4}, DType::uint8);
     } catch (const std::exception& error) {

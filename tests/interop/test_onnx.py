@@ -13,7 +13,7 @@ EXAMPLES = sorted(model.parent.name for model in (Path(__file__).parents[2] / "e
 EXAMPLES += ["resnet18"]
 LAYERS = ["pads", "pad-then-window", "resizing", "norms", "activations", "recurrent", "attention", "masked-attention"]
 LAYERS += ["containers", "embedding", "two-inputs", "unbatched-input", "maths", "reductions", "shapes", "bytes"]
-LAYERS += ["tails", "wide-integers"]
+LAYERS += ["tails", "scatters", "wide-integers"]
 LAYERS += [f"dynamic-{name}" for name in ("lengths", "attention", "recurrent", "image", "multiple")]
 CASES = [f"example-{name}" for name in EXAMPLES] + LAYERS + [f"geometry-{i}" for i in range(500)]
 

@@ -247,6 +247,21 @@ Name translate(const op::Argsort& how, const Site& at) {
     });
 }
 
+Name translate(const op::Scatter& how, const Site& at) {
+    Graph& graph = at.graph;
+    const DType dtype = at.self.step.dtype;
+    const auto wide = [&](const Name& x) { return element_bytes(dtype) > 1 ? x : graph.cast(x, DType::int64); };
+    const Name cells = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.self.shape)});
+    const Name index = graph.add("Expand", {at.in[1], graph.lengths(at.input(0).shape)});
+    const char* reduction = how.combine == BinaryOp::multiply  ? "mul"
+                            : how.combine == BinaryOp::maximum ? "max"
+                                                               : "min";
+    graph.needs_opset_18 = graph.needs_opset_18 || how.combine != BinaryOp::multiply;
+    const Name y =
+        graph.add("ScatterElements", {cells, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
+    return element_bytes(dtype) > 1 ? y : graph.cast(y, dtype);
+}
+
 /// ONNX gives NaN for a line of nothing but -inf, as a mask may leave, where ours gives probabilities of 0.
 Name translate(const op::Softmax& how, const Site& at) {
     Graph& graph = at.graph;

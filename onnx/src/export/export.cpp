@@ -82,6 +82,7 @@ Graph graph_of(const Program& program, const Trials& trials, const std::vector<N
         graph.nodes.push_back({"Identity", {values[program.outputs[i]]}, {outputs[i]}});
         graph.outputs.push_back({outputs[i], result.step.dtype, result.shape});
     }
+    graph.update_nodes();
     graph.prune();
     return graph;
 }

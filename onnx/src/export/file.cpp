@@ -10,7 +10,6 @@ namespace {
 
 namespace proto = ::ONNX_NAMESPACE;
 
-constexpr int opset = 17;
 constexpr int ir_version = 8;
 
 proto::TensorProto::DataType type_of(DType dtype) {
@@ -108,7 +107,7 @@ void write_file(const std::filesystem::path& path, const Graph& graph) {
     os::OutputFile file(path);
     proto::ModelProto model;
     model.set_ir_version(ir_version);
-    model.add_opset_import()->set_version(opset);
+    model.add_opset_import()->set_version(graph.needs_opset_18 ? 18 : 17);
     model.set_producer_name("fluxnn");
     model.set_producer_version(FLUXNN_VERSION_TEXT);
     proto::GraphProto& out = *model.mutable_graph();

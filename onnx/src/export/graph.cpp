@@ -89,6 +89,16 @@ Name Graph::lengths(const Lengths& values) {
     return parts.size() == 1 ? parts[0] : add("Concat", parts, {{"axis", 0}});
 }
 
+void Graph::update_nodes() {
+    for (Node& node : nodes) {
+        const auto axes = std::ranges::find(node.attributes, "axes", &Attribute::name);
+        if (needs_opset_18 && node.type.starts_with("Reduce") && axes != node.attributes.end()) {
+            node.inputs.push_back(integers(std::get<Integers>(axes->value)));
+            node.attributes.erase(axes);
+        }
+    }
+}
+
 void Graph::prune() {
     std::set<Name> needed;
     for (const Port& output : outputs) {

@@ -62,12 +62,15 @@ public:
     Name reshape(const Name& x, const Lengths& shape);
     /// Notes a value from whose shape `lengths` may read.
     void offer_lengths(const Name& x, const Lengths& shape);
+    /// Rewrites the nodes that differ in opset 18, if the graph needs that.
+    void update_nodes();
     /// Drops the nodes and initializers that no output needs.
     void prune();
 
     const Trials& trials;
     const Instruction* current = nullptr;               ///< the one that is being written, for errors
     std::map<Name, std::vector<Name>> further_results;  ///< of each op with several, by its first
+    bool needs_opset_18 = false;  ///< the nodes are first written for 17, which more runtimes read
     std::vector<Port> inputs;
     std::vector<Port> outputs;
     std::vector<Initializer> initializers;
@@ -83,7 +86,7 @@ private:
     std::map<Integers, Name> computed_;
 };
 
-/// Serialises the graph, as opset 17.
+/// Serialises the graph.
 void write_file(const std::filesystem::path& path, const Graph& graph);
 
 }  // namespace fluxnn::detail::onnx_export

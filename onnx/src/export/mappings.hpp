@@ -36,6 +36,7 @@ Name translate(const op::Cumsum& how, const Site& at);
 Name translate(const op::ArgExtreme& how, const Site& at);
 Name translate(const op::Argsort& how, const Site& at);
 Name translate(const op::Softmax& how, const Site& at);
+Name translate(const op::Scatter& how, const Site& at);
 Name translate(const op::Matmul& how, const Site& at);
 Name translate(const op::ScaleChannels& how, const Site& at);
 Name translate(const op::BatchNorm& how, const Site& at);
