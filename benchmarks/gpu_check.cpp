@@ -51,7 +51,8 @@ std::int64_t fallback_calls() {
     return calls;
 }
 
-void time_workload(const std::string& name, double seconds) {
+/// False if the step throws. The other workloads may still be timed.
+bool time_workload(const std::string& name, double seconds) try {
     const bench::Step step = bench::named_step(name, {Device::cuda()});
     const std::int64_t before = fallback_calls();
     step.run();
@@ -59,6 +60,10 @@ void time_workload(const std::string& name, double seconds) {
     const double ms = bench::median_ms(step.run, seconds, Device::cuda());
     std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "fallbacks": )" << fallbacks
               << R"(, "replayed": )" << std::boolalpha << bench::is_replayed(step) << '}' << std::endl;
+    return true;
+} catch (const std::exception& error) {
+    std::cerr << name << ": " << error.what() << '\n';
+    return false;
 }
 
 /// Noisy waves in one of four directions, which is the class.
@@ -100,11 +105,12 @@ bool run(const std::vector<std::string>& words) {
         throw ArgumentError("gpu_check", "expected smoke, time SECONDS [WORKLOAD...], or train STEPS");
     }
     allow_tf32(true);  // as the peers do
+    bool passed = true;
     for (const std::string& name :
          words.size() > 2 ? std::vector(words.begin() + 2, words.end()) : bench::usual_workloads()) {
-        time_workload(name, std::stod(words[1]));
+        passed = time_workload(name, std::stod(words[1])) && passed;
     }
-    return true;
+    return passed;
 }
 
 }  // namespace

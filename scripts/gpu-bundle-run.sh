@@ -79,14 +79,22 @@ step_smoke() {
     gpu_check smoke && echo "the gradients agree with the CPU's, on $(grep -m 1 'compute capability' "$logs/smoke.log")"
 }
 
-step_times() {
-    # shellcheck disable=SC2086
-    gpu_check time "${FLUXNN_TIMING_SECONDS:-1}" ${FLUXNN_WORKLOADS-} | tee "$logs/times.jsonl" || return
+compare_times() {
     if ! "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2> /dev/null; then
         echo "$python has no PyTorch for this GPU to compare with (set PYTHON). Our own times are in logs/times.jsonl"
         return $incomplete
     fi
     "$python" "$here/benchmarks/gpu_compare.py" "$logs/times.jsonl" --within $((deadline - SECONDS - 10))
+}
+
+# The workloads that ran are compared even if another did not.
+step_times() {
+    local own=0 compared=0
+    # shellcheck disable=SC2086
+    gpu_check time "${FLUXNN_TIMING_SECONDS:-1}" ${FLUXNN_WORKLOADS-} | tee "$logs/times.jsonl" || own=$?
+    [[ ! -s $logs/times.jsonl ]] || compare_times || compared=$?
+    ((own == 0)) || echo "not every workload was timed (see logs/times.log). The rest: $(tail -n 1 "$logs/times.log")"
+    return $((own != 0 && compared != 1 ? own : compared))
 }
 
 step_suites() {

@@ -47,6 +47,7 @@ expect() {
 
 expect 0 'smoke: passed*cuDNN 9*| tiny |*| 0 | yes |*times: passed*suites: passed*2 passed*sanitizer: passed*training: passed*'
 PEER_MS=1e-6 expect 1 '*times: FAILED*slower than*: tiny' times
+FLUXNN_WORKLOADS="absent tiny" expect 1 '*| tiny |*times: FAILED*not every workload was timed*' times
 PYTHON=false expect 77 'times: INCOMPLETE*no PyTorch*' times
 FLUXNN_SUITES="tensor_test absent_test" expect 1 'suites: FAILED*1 passed; failed: absent_test' suites
 FLUXNN_SUITES="tensor_test:synccheck tensor_test:racecheck" expect 1 '*1 passed; failed: tensor_test:racecheck' sanitizer

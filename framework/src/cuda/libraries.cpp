@@ -3,6 +3,7 @@
 #include <fluxnn/error.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <optional>
@@ -11,6 +12,23 @@
 #include "os/libraries.hpp"
 
 namespace fluxnn::detail::cuda {
+namespace {
+
+/// driver_types.h says of each of these that the process must be ended.
+bool is_sticky(cudaError_t status) {
+#if CUDART_VERSION >= 12080
+    if (status == cudaErrorContained || status == cudaErrorTensorMemoryLeak) {
+        return true;
+    }
+#endif
+    constexpr std::array sticky{cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
+                                cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
+                                cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure,
+                                cudaErrorMpsClientTerminated, cudaErrorExternalDevice};
+    return std::ranges::count(sticky, status) > 0;
+}
+
+}  // namespace
 
 SharedLibrary::SharedLibrary(const char* product, const std::string& file, const std::string& folder)
     : product_(product), handle_(os::load_library(file)) {
@@ -84,13 +102,7 @@ void check(cudaError_t status, std::string_view call) {
         if (status == cudaErrorMemoryAllocation) {
             throw OutOfMemory(call, "out of memory (cudaErrorMemoryAllocation)");
         }
-        // driver_types.h says of each of these that the process must be ended.
-        constexpr std::array sticky{
-            cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
-            cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
-            cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure,
-            cudaErrorMpsClientTerminated};
-        if (std::ranges::count(sticky, status) > 0) {
+        if (is_sticky(status)) {
             throw StickyError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status),
                                          "). A kernel has crashed, so this process cannot use the GPU again."));
         }
