@@ -1,6 +1,8 @@
 // The sizes at which a GPU's own kernels divide their work in another way, against the CPU's general path.
 #include <fluxnn/fluxnn.hpp>
 
+#include <numeric>
+
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
@@ -19,7 +21,7 @@ Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device(
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_team_and_many_teams) {
-    for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 2, 1027},
+    for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 4, 1027},
                                Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}}) {
         BOOST_TEST_INFO_SCOPE(shape);
         check_against_general(
@@ -33,7 +35,7 @@ BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_team_and_many_teams) {
 }
 
 BOOST_AUTO_TEST_CASE(a_variance_keeps_its_digits_far_from_zero) {
-    const Tensor signs = tensor({2}, {-1, 1}, on_device());
+    const Tensor signs = test::values({2}, {-1, 1});
     const Tensor x = reshape(broadcast_to(unsqueeze(signs, 1), {5000, 2, 4}), {10000, 4}) + 1e6;
     const BatchNormalised result = batch_norm(x, {}, {}, 0, identity);
     BOOST_TEST(holds(result.mean, std::vector(4, 1e6)));
@@ -93,8 +95,27 @@ BOOST_AUTO_TEST_CASE(every_scatter_takes_a_run_that_fills_many_pieces) {
         const auto scattered = [&](const Inputs& t) { return scatter(op, t[0], 0, beside(index, t[0]), 5); };
         check_against_general(scattered, {1 + 0.01 * randn({700, 3})});
         const Tensor integers = 2 * randint(-9, 9, {700, 3}) + 1;
-        BOOST_TEST(
-            all(to(scattered({to(integers, test::device())}), Device::cpu()) == scattered({integers})).item<bool>());
+        BOOST_TEST(scattered({to(integers, test::device())}).to_vector<std::int64_t>() ==
+                   scattered({integers}).to_vector<std::int64_t>());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(norms_of_gradients_that_fill_several_teams_and_tables) {
+    std::vector<std::int64_t> sizes(70, 9);
+    std::ranges::copy(std::array{4096, 1, 10'000, 4225}, sizes.begin() + 58);
+    for (const bool global : {false, true}) {
+        Tensors model;
+        for (const std::int64_t size : sizes) {
+            model.push_back(zeros({size}, on_device()));
+        }
+        // Every element's gradient is 1, so a norm is the root of a count.
+        const Gradients found = gradient([](const Tensors& all) { return sum(cat(all, 0)); }, model);
+        update(setup(ClipNorm(1, {.global = global}), model), model, found);
+        const std::int64_t total = std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0});
+        for (const Tensor& x : model) {
+            const auto count = static_cast<double>(global ? total : x.size());
+            BOOST_TEST(holds(x * std::sqrt(count), std::vector(x.size(), -1.0)));
+        }
     }
 }
 

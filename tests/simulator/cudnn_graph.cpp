@@ -268,10 +268,10 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
         const std::vector<Index>& ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
         const Index address = pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)
                                   .at(std::ranges::find(ids, tensor.value(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin());
-        const Array& array = (i == 3 ? convolution.bias : convolution.arrays[i]) = {
-            as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
-            as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
-            tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_DOUBLE, std::bit_cast<void*>(address)};
+        Array& array = i == 3 ? convolution.bias : convolution.arrays[i];
+        array = {as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
+                 as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
+                 tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_DOUBLE, std::bit_cast<void*>(address)};
         valid = valid && address % tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 &&
                 is_device_memory(array.data, array.bytes());
     }

@@ -3,6 +3,7 @@
 
 #include "cuda/chain_batch.hpp"
 #include "cuda/tuned_kernels.hpp"
+#include "kernels/update_table.hpp"
 #include "lowering.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -87,6 +88,13 @@ std::unique_ptr<Kernel> TunedBackend::prepare_chain(ElementChain chain, std::uni
 
 Tensor TunedBackend::room_for_winners(const Tensor& pooled, const Geometry& geometry) const {
     return has_max_pool(geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
+}
+
+void TunedBackend::update(UpdateRule rule, std::span<const UpdateItem> items) {
+    if (clips_norm(rule)) {
+        measure_gradient_norms(items, rule == UpdateRule::clip_global_norm, fault_record());
+    }
+    update_with_norms(rule, items, fault_record());
 }
 
 void TunedBackend::run_plain(const OpCall& call) {

@@ -29,6 +29,7 @@ public:
                               const ConvGeometry& geometry) override;
     void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) override;
     void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) override;
+    void update(UpdateRule rule, std::span<const UpdateItem> items) override;
 
 private:
     /// The epilogue is for a forward pass only.

@@ -23,6 +23,9 @@ void run_op(const op::RecurGradient& how, const OpCall& call);
 void run_op(const op::Attend& how, const OpCall& call);
 void run_op(const op::AttendGradient& how, const OpCall& call);
 
+/// Leaves ClipNorm's norm in each item's numbers: that of its own gradient, or of all of them.
+void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault);
+
 /// Whether the next two can do a max pool with this window.
 bool has_max_pool(const Geometry& window);
 /// Of channels-last images. `winners` may be none.

@@ -1,75 +1,21 @@
 #include "kernels/general_backend.hpp"
-#include "kernels/update_rules.hpp"
+#include "kernels/update_table.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
-constexpr std::size_t table_capacity = 60;
 /// How many elements one work item adds to a norm.
 constexpr Index norm_chunk = 512;
-
-/// Many arrays as one run of work items, small enough to be a GPU kernel's argument.
-template <class T>
-struct UpdateTable {
-    std::array<UpdateArrays<T>, table_capacity> arrays{};
-    std::array<Index, table_capacity + 1> starts{};
-    Index count = 0;
-
-    explicit UpdateTable(std::span<const UpdateItem> items) {
-        for (const UpdateItem& item : items) {
-            arrays[count] = arrays_of<T>(item);
-            starts[count + 1] = starts[count] + item.parameter.size();
-            ++count;
-        }
-    }
-
-    /// Where an array's chunks start, in a numbering that may skip one after each array.
-    FLUXNN_SHARED Index first_chunk(Index array) const { return starts[array] / norm_chunk + array; }
-
-    FLUXNN_SHARED Index array_of(Index item, bool chunked) const {
-        Index low = 0;
-        for (Index high = count; high - low > 1;) {
-            const Index middle = (low + high) / 2;
-            ((chunked ? first_chunk(middle) : starts[middle]) <= item ? low : high) = middle;
-        }
-        return low;
-    }
-};
-
-/// Calls `body(table)` for each run of items that have one element type and fit in a table.
-template <class Body>
-void for_each_table(std::span<const UpdateItem> items, const Body& body) {
-    while (!items.empty()) {
-        const DType dtype = items.front().parameter.dtype();
-        std::size_t count = 1;
-        while (count < std::min(items.size(), table_capacity) && items[count].parameter.dtype() == dtype) {
-            ++count;
-        }
-        with_floating_type(dtype, [&]<class T>(T) { body(UpdateTable<T>(items.first(count))); });
-        items = items.subspan(count);
-    }
-}
-
-// A p-norm is the root of a join of powers. For p = infinity the join is a maximum, and the other two do nothing.
-FLUXNN_SHARED double power_of(double x, double p) {
-    return p == 2 ? x * x : p == 1 || std::isinf(p) ? std::abs(x) : std::pow(std::abs(x), p);
-}
-FLUXNN_SHARED double join(double a, double b, double p) {
-    return std::isinf(p) ? apply<BinaryOp::maximum>(a, b) : a + b;
-}
-FLUXNN_SHARED double root_of(double x, double p) {
-    return p == 2 ? std::sqrt(x) : std::isinf(p) ? x : std::pow(x, 1 / p);
-}
 
 /// Leaves the join of each gradient's powers in its `norm`, and joins those into `*total` unless that is null.
 template <class T>
 void join_powers(Device device, const UpdateTable<T>& table, double* total) {
-    const Tensor scratch = empty({table.first_chunk(table.count)}, DType::float64, device);
+    const Tensor scratch = empty({table.first_chunk(table.count, norm_chunk)}, DType::float64, device);
     auto* partial = elements<double>(scratch);
     launch(device, scratch.size(), norm_chunk, [=] FLUXNN_KERNEL(Index chunk) {
-        const Index array = table.array_of(chunk, true);
+        const Index array = table.array_of_chunk(chunk, norm_chunk);
         const UpdateArrays<T>& arrays = table.arrays[array];
-        const Index begin = (chunk - table.first_chunk(array)) * norm_chunk;
+        const Index begin = (chunk - table.first_chunk(array, norm_chunk)) * norm_chunk;
         const Index size = is_open(arrays.gate) ? table.starts[array + 1] - table.starts[array] : 0;
         const double p = arrays.numbers->p;
         double joined = 0;
@@ -81,7 +27,8 @@ void join_powers(Device device, const UpdateTable<T>& table, double* total) {
     launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
         UpdateNumbers& numbers = *table.arrays[array].numbers;
         double joined = 0;
-        for (Index chunk = table.first_chunk(array); chunk < table.first_chunk(array + 1); ++chunk) {
+        for (Index chunk = table.first_chunk(array, norm_chunk); chunk < table.first_chunk(array + 1, norm_chunk);
+             ++chunk) {
             joined = join(joined, partial[chunk], numbers.p);
         }
         numbers.norm = joined;
@@ -114,7 +61,7 @@ void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, c
         }
     });
     launch(device, table.starts[table.count], 16, [=] FLUXNN_KERNEL(Index element) {
-        const Index array = table.array_of(element, false);
+        const Index array = table.array_of(element);
         const UpdateArrays<T>& arrays = table.arrays[array];
         if (fault->kind == Fault::none && takes_step(rule, arrays)) {
             const Index i = element - table.starts[array];
@@ -130,6 +77,11 @@ void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, c
 
 }  // namespace
 
+void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const Fault* fault) {
+    const Device device = items.front().parameter.device();
+    for_each_table(items, [&](const auto& table) { update_table(device, rule, table, fault); });
+}
+
 void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool global) {
     const Device device = items.front().parameter.device();
     Tensor scratch;
@@ -144,11 +96,10 @@ void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool globa
 }
 
 void GeneralBackend::update(UpdateRule rule, std::span<const UpdateItem> items) {
-    const Device device = items.front().parameter.device();
     if (clips_norm(rule)) {
         measure_norms(items, rule == UpdateRule::clip_global_norm);
     }
-    for_each_table(items, [&](const auto& table) { update_table(device, rule, table, fault_record()); });
+    update_with_norms(rule, items, fault_record());
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET
