@@ -1,9 +1,11 @@
 #include "anomaly.hpp"
 
+#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <cmath>
+#include <utility>
 
 namespace fluxnn {
 
@@ -18,7 +20,12 @@ bool holds(const Tensor& x, int kind) {
     if (x.is_none() || !has_data(x) || !is_floating(x.dtype())) {
         return false;
     }
-    const Tensor host = x.device() == Device::cpu() ? dense(x, x.layout()) : copy_to_device(x, Device::cpu());
+    Tensor host = dense(x, x.layout());
+    if (x.device() != Device::cpu()) {
+        // Not copy_to_device, which a TrainStep's loss may not call.
+        const Tensor source = std::exchange(host, empty(x.shape(), x.dtype(), Device::cpu(), x.layout()));
+        backend_of(source).download(memory_of(host), source);
+    }
     const auto search = [&](const auto* values) {
         return std::any_of(values, values + host.size(), [&](auto value) { return std::fpclassify(value) == kind; });
     };

@@ -150,6 +150,7 @@ Tensor copy_to_device(const Tensor& x, Device device) {
     }
     const Tensor source = dense(x, x.layout());
     if (device == Device::cpu()) {
+        check_readable("cpu", source);
         backend_of(source).download(memory_of(result), source);
     } else {
         const Tensor on_host = source.device() == Device::cpu() ? source : copy_to_device(source, Device::cpu());

@@ -114,6 +114,16 @@ BOOST_AUTO_TEST_CASE(a_librarys_relu_is_used_only_if_it_keeps_nan) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_relu_does_not_hide_a_wrong_engine_from_its_trial) {
+    // The wrong engine leaves out the first weight. With one result, a trial's relu often makes that zero.
+    for (Index channels = 1; channels <= 12; ++channels) {
+        const Tensor x = ones({1, channels, 1}, test::on_device());
+        const op::Convolve how{op::Convolve::Pass::forward, {{1, {AxisGeometry{1, 1}}}}, FusedActivation::relu};
+        const Tensor y = emitted("conv", how, zeros({1, 1, 1}, test::on_device()), {x, x, values({1}, {1})});
+        BOOST_TEST(holds(y, {static_cast<double>(channels) + 1}));
+    }
+}
+
 BOOST_AUTO_TEST_CASE(chains_share_a_launch_unless_a_large_one_waits_for_another) {
     const Tensor x = randn({300, 200}, test::on_device());
     const Tensor y = randn({7000}, test::on_device());

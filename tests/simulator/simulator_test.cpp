@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
     BOOST_TEST(test::holds(y, {3, 3}));
     BOOST_TEST(cudnn_calls == calls);
     BOOST_TEST(convolves(21));
-    BOOST_TEST(fallbacks("conv of float32 (1, 1, 21) by (1, 1, 2)", "no engine") == 2);
+    BOOST_TEST(fallbacks("conv of float32 (1, 1, 22) by (1, 1, 2)", "no engine") == 2);  // with its padding
     BOOST_TEST(fallbacks("meanpool of float32 (1, 1, 2)", "wrong in a trial") == 1);
 }
 
@@ -98,7 +98,7 @@ BOOST_AUTO_TEST_CASE(running_out_of_memory_releases_the_cache_and_then_throws) {
 BOOST_AUTO_TEST_CASE(cuda_and_the_libraries_get_the_caches_memory_too) {
     const auto fill_the_cache = [] {
         controls().free_bytes = simulator::Controls().free_bytes;
-        empty({64 << 20}, DType::uint8, test::device());
+        empty({512 << 20}, DType::uint8, test::device());  // too large to be taken for a workspace
         controls().free_bytes = 1 << 20;
     };
     controls().own_bytes = 8 << 20;

@@ -33,7 +33,7 @@ private:
     ConvCall call_;
 };
 
-/// One pass on random data, perhaps with a bias and a relu after it, and the answer that our own kernel gives.
+/// One pass on random data, perhaps with a bias and a relu after it, and our own kernel's answer before those.
 class ConvTrial {
 public:
     ConvTrial(Backend& general, const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
@@ -46,7 +46,6 @@ public:
             epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), FusedActivation::relu};
         }
         run_conv(general, reference_);
-        DeviceBackend::apply_epilogue(reference_.y, epilogue_, 1);
         wait_for_crashes();
     }
 
@@ -107,7 +106,10 @@ private:
         const Tensor& result = presented_.call().result();
         const Tensor workspace = plan.make_workspace(device());
         const auto runs = [&](const Tensor& bias) {
-            const bool ran = succeeded(plan.execute(presented_.call(), bias, workspace), "cudnnBackendExecute");
+            return succeeded(plan.execute(presented_.call(), bias, workspace), "cudnnBackendExecute");
+        };
+        const auto runs_with_epilogue = [&] {
+            const bool ran = runs(epilogue_.bias);
             DeviceBackend::apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
             return ran;
         };
@@ -116,12 +118,14 @@ private:
             if (!workspace.is_none()) {
                 poison(workspace);
             }
-            if (!runs(epilogue_.bias) || !agrees(result, reference_.result(), rules_.tf32) ||
-                (plan.engine().fuses && !keeps_nan(result, epilogue_.bias, runs))) {
+            const bool is_right = plan.engine().fuses
+                                      ? fuses_rightly(result, reference_.result(), epilogue_, rules_.tf32, runs)
+                                      : runs({}) && agrees(result, reference_.result(), rules_.tf32);
+            if (!is_right) {
                 wait_for_crashes();
                 return std::nullopt;
             }
-            return timed ? milliseconds_of(device(), [&] { return runs(epilogue_.bias); }) : 0;
+            return timed ? milliseconds_of(device(), runs_with_epilogue) : 0;
         } catch (const StickyError& error) {
             const std::string name = plan.engine().name();
             throw StickyError("cuDNN's engine " + name,

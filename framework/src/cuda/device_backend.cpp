@@ -15,7 +15,6 @@ void DeviceBackend::upload(const Tensor& destination, const void* source) {
 }
 
 void DeviceBackend::download(void* destination, const Tensor& source) {
-    check_readable("cpu", source);
     stream().download(destination, memory_of(source), byte_count(source));
     wait();
 }

@@ -171,10 +171,9 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& o
     const Tensor a = noise(like_a, 1);
     const Tensor b = noise(like_b, 2);
     const Tensor bias = noise(like.bias, 3);
-    const Tensor expected = empty_like(out);
+    const Tensor plain = empty_like(out);
     const Tensor actual = noise(out, 4);
-    general.matmul(expected, a, b, {bias, like.activation});
-    poison(actual);
+    general.matmul(plain, a, b, {});
     const auto with = [&](const Tensor& shift) {
         return FusedProduct(actual, Operand(a), Operand(b), {shift, like.activation});
     };
@@ -182,9 +181,7 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& o
     const auto runs = [&](const Tensor& shift) {
         return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
     };
-    const bool passes = runs(bias) && agrees(actual, expected, tf32_allowed()) &&
-                        (like.activation == FusedActivation::identity || keeps_nan(actual, bias, runs));
-    return passes ? algorithm : std::nullopt;
+    return fuses_rightly(actual, plain, {bias, like.activation}, tf32_allowed(), runs) ? algorithm : std::nullopt;
 }
 
 }  // namespace

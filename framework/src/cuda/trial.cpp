@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends.hpp"
+#include "cuda/device_backend.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -16,6 +17,20 @@ double largest_magnitude(const Tensor& x) {
     double value = 0;
     Stream::of(x.device()).download(&value, memory_of(widened), sizeof(value));
     return value;
+}
+
+bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs) {
+    const Tensor bias = empty_like(like_bias);
+    poison(bias);
+    backend_of(result).fill(result, 0);
+    if (!runs(bias)) {
+        return false;
+    }
+    // Only NaN is unequal to itself.
+    const Tensor numbers =
+        emitted("trial", op::Compare{CompareOp::equal},
+                empty(result.shape(), DType::boolean, result.device(), result.layout()), {result, result});
+    return largest_magnitude(copy_of(numbers, result.dtype(), result.layout())) == 0;
 }
 
 }  // namespace
@@ -37,18 +52,21 @@ bool agrees(const Tensor& actual, const Tensor& expected, bool tf32) {
     return largest_magnitude(difference) <= tolerance * largest_magnitude(expected);
 }
 
-bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs) {
-    const Tensor bias = empty_like(like_bias);
-    poison(bias);
-    backend_of(result).fill(result, 0);
-    if (!runs(bias)) {
-        return false;
+bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, bool tf32,
+                   FunctionRef<bool(const Tensor&)> runs) {
+    const auto agrees_with = [&](const Tensor& bias) {
+        const Tensor expected = empty_like(plain);
+        backend_of(plain).copy(expected, plain);
+        DeviceBackend::apply_epilogue(expected, {bias, epilogue.activation}, 1);
+        poison(result);
+        return runs(bias) && agrees(result, expected, tf32);
+    };
+    if (epilogue.activation == FusedActivation::identity) {
+        return agrees_with(epilogue.bias);
     }
-    // Only NaN is unequal to itself.
-    const Tensor numbers =
-        emitted("trial", op::Compare{CompareOp::equal},
-                empty(result.shape(), DType::boolean, result.device(), result.layout()), {result, result});
-    return largest_magnitude(copy_of(numbers, result.dtype(), result.layout())) == 0;
+    const Tensor lift = empty_like(epilogue.bias);
+    backend_of(lift).fill(lift, 2 * largest_magnitude(plain));
+    return agrees_with(lift) && agrees_with(epilogue.bias) && keeps_nan(result, epilogue.bias, runs);
 }
 
 float milliseconds_of(Device device, FunctionRef<bool()> work) {

@@ -20,8 +20,11 @@ void poison(const Tensor& result);
 /// Whether the largest difference is no more than rounding explains. Waits, but leaves a pending fault where it is.
 bool agrees(const Tensor& actual, const Tensor& expected, bool tf32 = false);
 
-/// Whether a NaN in the bias reaches `result` through a library's relu. `runs(bias)` computes it, or gives false.
-bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs);
+/// Whether `runs(bias)`, which gives false if it fails, leaves in `result` what the epilogue makes of `plain`. A relu
+/// is also tried with a bias that lets every value through, since its zeros would hide errors, and with one that is
+/// NaN.
+bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, bool tf32,
+                   FunctionRef<bool(const Tensor&)> runs);
 
 /// What one run of `work` takes inside a graph, where the host's share of its launches does not count. It gives false
 /// if it fails, and is then slower than any other.
