@@ -48,7 +48,7 @@ def same(x):
 
 IMAGES = [(2, 24, 32, 3), (3, 36, 20, 3)]
 SEQUENCES = [(2, 7, 16), (3, 12, 16)]
-MODELS = {
+MODELS: dict[str, tuple] = {
     "mobilenet": (mobilenet, [(2, 24, 32, 3), (3, 17, 21, 3)]),
     "unet": (unet, IMAGES),
     "transformer": (transformer, SEQUENCES),

@@ -38,7 +38,18 @@ def test_onnx_run_describes_and_runs(tmp_path: Path, model: Path) -> None:
     (expected,) = onnxruntime.InferenceSession(model).run(None, {"x": x})
     np.testing.assert_allclose(np.load(tmp_path / "y.npz")["y"], expected, atol=1e-5)
 
-    run("examples/onnx_run", model, "--axis", "height=4", "--length", 7, "--output", "slopes", "--save", tmp_path / "y.npz")
+    run(
+        "examples/onnx_run",
+        model,
+        "--axis",
+        "height=4",
+        "--length",
+        7,
+        "--output",
+        "slopes",
+        "--save",
+        tmp_path / "y.npz",
+    )
     assert np.load(tmp_path / "y.npz")["slopes"].shape == (1, 2, 4, 7)
     assert "no input has an axis named time" in run("examples/onnx_run", model, "--axis", "time=4", status=1)
     assert "not an ONNX model" in run("examples/onnx_run", tmp_path / "x.npy", status=1)

@@ -127,7 +127,9 @@ def test_minilm_trains_as_in_pytorch(runner: Runner) -> None:
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dynamo", [True, False])
-def test_resnet_gives_onnx_runtimes_outputs_and_trains_as_in_pytorch(runner: Runner, tmp_path: Path, dynamo: bool) -> None:
+def test_resnet_gives_onnx_runtimes_outputs_and_trains_as_in_pytorch(
+    runner: Runner, tmp_path: Path, dynamo: bool
+) -> None:
     torch = pytest.importorskip("torch")
     pytest.importorskip("onnxscript")
     module = pytest.importorskip("timm").create_model("resnet18.a1_in1k", pretrained=True).eval()

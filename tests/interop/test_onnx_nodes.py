@@ -57,7 +57,9 @@ def test_node_tests(runner: Runner, tmp_path: Path, capsys) -> None:
     listing = tmp_path / "refused.txt"
     listing.write_text("".join(f"{name}: {why}\n" for name, why in refused.items()))
     with capsys.disabled():
-        print(f"\nOf the {len(cases)} node tests of onnx {onnx.__version__}, {right} are right, {len(wrong)} are wrong,")
+        print(
+            f"\nOf the {len(cases)} node tests of onnx {onnx.__version__}, {right} are right, {len(wrong)} are wrong,"
+        )
         print(f"and {len(refused)} are refused, as {listing} lists.")
     assert not wrong, "\n".join(f"{name}: {why}" for name, why in wrong.items())
     assert right >= LEAST_RIGHT

@@ -106,7 +106,7 @@ def same():
 IMAGES = [(2, 3, 24, 32), (3, 3, 36, 20)]
 SEQUENCES = [(2, 7, 16), (3, 12, 16)]
 # Each model, its inputs' shapes, and its dynamic axes.
-MODELS = {
+MODELS: dict[str, tuple] = {
     "mobilenet": (mobilenet, IMAGES, [0, 2, 3]),
     "unet": (UNet, IMAGES, [0, 2, 3]),
     "transformer": (Transformer, SEQUENCES, [0, 1]),
@@ -125,7 +125,9 @@ def export(model, x, path, exporter, axes):
     else:
         dynamic_axes = {"x": {axis: f"axis{axis}" for axis in axes}}
         opset = int(exporter.removeprefix("script-"))
-        torch.onnx.export(model, x, path, input_names=["x"], dynamic_axes=dynamic_axes, opset_version=opset, dynamo=False)
+        torch.onnx.export(
+            model, x, path, input_names=["x"], dynamic_axes=dynamic_axes, opset_version=opset, dynamo=False
+        )
 
 
 def write_cases(name: str, exporter: str, folder: Path) -> list[tuple[Path, Path]]:
