@@ -3,7 +3,7 @@
 
 # fluxnn_unite(LIST ROOT [AT_MOST count] [FOLDER name] [EXTENSION cu] [FIRST text])
 # Replaces the files in the variable LIST by generated ones that include them, by their paths below ROOT. ROOT must be on
-# the include path. Each generated file starts with FIRST, and lies in FOLDER.
+# the include path. Each generated file starts with FIRST, and lies in FOLDER. A .txt beside it lists its files for scripts/lint.sh.
 function(fluxnn_unite list root)
     cmake_parse_arguments(PARSE_ARGV 2 unit "" "AT_MOST;FOLDER;EXTENSION;FIRST" "")
     if(NOT FLUXNN_UNITY)
@@ -39,6 +39,8 @@ function(fluxnn_unite list root)
             list(GET files 0 first)
             cmake_path(REPLACE_EXTENSION first ${unit_EXTENSION})
             cmake_path(APPEND CMAKE_CURRENT_BINARY_DIR units ${unit_FOLDER} ${first} OUTPUT_VARIABLE unit)
+            list(JOIN files "\n${root}/" paths)
+            file(CONFIGURE OUTPUT ${unit}.txt CONTENT "${root}/${paths}\n")
             list(TRANSFORM files REPLACE ".+" "#include <\\0>  // NOLINT(bugprone-suspicious-include)\n")
             list(JOIN files "" text)
             file(CONFIGURE OUTPUT ${unit} CONTENT "${unit_FIRST}${text}")

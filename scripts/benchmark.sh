@@ -16,5 +16,5 @@ if ! command -v "$python" >/dev/null; then
 fi
 install_dependencies
 configure release -DFLUXNN_BUILD_TESTS=OFF
-build release bench_step bench_peak bench_padding bench_lengths bench_ops
+build release bench_step bench_peak bench_padding bench_lengths bench_ops bench_streaming
 exec "$python" benchmarks/compare.py "$@"

@@ -14,6 +14,11 @@ git ls-files -z '*.cpp' '*.hpp' '*.cu' '*.cuh' | xargs -0 $tools/clang-format --
 git ls-files -z '*.py' | xargs -0 $tools/ruff check --no-cache
 git ls-files -z '*.py' | xargs -0 $tools/mypy --cache-dir build/lint/cache
 
+# Files that are compiled together are checked together, and the rest one by one.
+mapfile -t units < <(grep -oP '"file": "\K.*/units/(?!float64/).*\.cpp(?=")' "$database/compile_commands.json" | sort -u)
+mapfile -t singles < <(git ls-files '*.cpp' | grep -vxFf <(cat "${units[@]/%/.txt}" | xargs -d '\n' realpath --relative-to=.))
+
 # Boost.Test's macros use __COUNTER__, which Clang calls a C2y extension. clang-tidy comes without omp.h, so it gets g++'s.
-git ls-files -z '*.cpp' | xargs -0 -n 2 -P "$(nproc)" $tools/clang-tidy --quiet -p "$database" \
+printf '%s\0' "${units[@]}" "${singles[@]}" | xargs -0 -n 1 -P "$(nproc)" $tools/clang-tidy --quiet -p "$database" \
+    --extra-arg=-Wno-unknown-warning-option \
     --extra-arg=-Wno-c2y-extensions --extra-arg=-idirafter"$(g++ -print-file-name=include)"

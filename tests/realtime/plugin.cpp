@@ -27,7 +27,7 @@ struct Detector {
         const Tensor tokens = norm(reshape(body(image), {1, 8, 16}));
         const Tensor mixed = softmax(attention(tokens).first, {.axis = -1}) + embed(onecold(tokens, {.axis = -1}));
         const auto [best, places] = topk(matmul(mixed, swapped(mixed)), 3);
-        const Tensor counts = f32(sum(places + 1, {2})) + f32(sum(best > 0, {2}));
+        const Tensor counts = f32(sum(places + 1, {2})) + f32(sum(best > 0, {2})) + f32(sum(image > 0));
         return cat({cumsum(flatten(best), 1), counts, flatten(gather(mixed, 2, places)),
                     flatten(scatter_add(best, 2, places, 8))},
                    1);

@@ -18,8 +18,6 @@ void* allocate_host(Device /*device*/, std::size_t bytes) { return os::allocate(
 
 void free_host(Device /*device*/, void* pointer) { os::release(pointer); }
 
-thread_local Fault thread_fault;
-
 CachingAllocator& host_allocator() {
     static const Lasting<CachingAllocator> instance(Device::cpu(), CachingAllocator::System{allocate_host, free_host});
     static const struct Upkeep {
@@ -49,11 +47,11 @@ void HostBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, co
     apply_epilogue(out, epilogue, out.rank() - 1);
 }
 
-Fault* HostBackend::fault_record() { return &thread_fault; }
+void HostBackend::run_plain(const OpCall& call) { HostBackend().GeneralBackend::run_plain(call); }
 
 void HostBackend::report_fault() {
-    if (thread_fault.kind != Fault::none) {
-        throw_fault(std::exchange(thread_fault, {}));
+    if (fault_.kind != Fault::none) {
+        throw_fault(std::exchange(fault_, {}));
     }
 }
 

@@ -13,11 +13,16 @@ public:
     void download(void* destination, const Tensor& source) override;
     void wait() override {}
 
+    /// Runs on an object of its own, for its fault: a plug-in's first use of a `thread_local` would allocate.
+    void run_plain(const OpCall& call) override;
     void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
 
 protected:
-    Fault* fault_record() override;
+    Fault* fault_record() override { return &fault_; }
     void report_fault() override;
+
+private:
+    Fault fault_{};
 };
 
 }  // namespace fluxnn::detail::cpu

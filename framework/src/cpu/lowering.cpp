@@ -66,13 +66,48 @@ bool copy_borrowed(const OpCall& call, std::size_t first) {
     return true;
 }
 
+/// A convolution that sums nothing, from one cell of one channel, can join a chain as the product that it is.
+bool multiply_instead(const OpCall& call, const op::Convolve& how) {
+    const Tensor& y = call.outputs[0];
+    const auto is_pointwise = [](const AxisGeometry& axis) {
+        return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
+    };
+    if (how.pass != op::Convolve::Pass::forward || call.inputs[0].shape()[1] != 1 || !call.inputs[2].is_none() ||
+        how.activation != FusedActivation::identity || !std::ranges::all_of(how.geometry.window.axes, is_pointwise)) {
+        return false;
+    }
+    Shape factors = Ints::filled(y.rank(), 1);
+    factors[1] = y.shape()[1];
+    emit(call.name, op::Binary{BinaryOp::multiply}, y, {call.inputs[0], reshaped(call.inputs[1], factors)});
+    return true;
+}
+
+/// The plain kernels want a result with the reduced axes kept, and would make that view in every run.
+bool keep_axes(const OpCall& call, AxisSet axes) {
+    const Tensor kept = with_kept_axes(call.outputs[0], call.inputs[0], axes);
+    if (kept.rank() == call.outputs[0].rank()) {
+        return false;
+    }
+    emit(call.name, call.op, kept, call.inputs[0]);
+    return true;
+}
+
 }  // namespace
 
 bool TunedBackend::lower(const OpCall& call) {
     if (const auto* product = call.as<op::Matmul>()) {
         return split_deep_product(call, *product) || copy_borrowed(call, 2);
     }
-    if (call.as<op::Convolve>() || call.as<op::Pool>() || call.as<op::PoolGradient>()) {
+    if (const auto* convolve = call.as<op::Convolve>()) {
+        return multiply_instead(call, *convolve) || copy_borrowed(call, 0);
+    }
+    if (const auto* extreme = call.as<op::ArgExtreme>()) {
+        return keep_axes(call, AxisSet::of({extreme->axis}));
+    }
+    if (const auto* reduce = call.as<op::Reduce>(); reduce != nullptr && !is_floating(call.result().dtype())) {
+        return keep_axes(call, reduce->axes);
+    }
+    if (call.as<op::Pool>() || call.as<op::PoolGradient>()) {
         return copy_borrowed(call, 0);
     }
     return lower_to_chains(call);

@@ -8,6 +8,12 @@ namespace fluxnn::detail {
 namespace cpu {
 
 std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
+    if (const auto* sort = call.as<op::Argsort>()) {
+        return prepare_argsort(*sort, call);
+    }
+    if (call.as<op::Shuffle>() != nullptr) {
+        return prepare_shuffle(call);
+    }
     // On its own, logic is faster on bytes than on a chain's reals.
     const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
     if (std::optional<ElementChain> chain = is_logic ? std::nullopt : as_chain(call)) {

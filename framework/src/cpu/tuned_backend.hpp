@@ -16,12 +16,12 @@ public:
     std::unique_ptr<Kernel> prepare_chain(ElementChain chain, std::unique_ptr<Kernel> head) override;
     Index setting() override;
 
-    void argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) override;
-    void shuffle(const Tensor& out, const Tensor& uniform) override;
-
     Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }
     Tensor room_for_winners(const Tensor& pooled, const Geometry& geometry) const override;
 };
+
+std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);
+std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
 
 // The folder tuned/ is compiled once for each precision. The first function gives null for an op that it leaves alone.
 

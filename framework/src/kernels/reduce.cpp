@@ -46,7 +46,8 @@ void reduce_all(const Tensor& out, const Tensor& x) {
     using R = Result<op, T>;
     R* to = elements<R>(out);
     const Index length = reduced.count;
-    if (length <= values_per_item) {
+    // Integers lose no digits, and on the CPU stages would only allocate.
+    if (length <= values_per_item || (!std::is_floating_point_v<T> && out.device() == Device::cpu())) {
         launch(out.device(), kept.count, length, [=] FLUXNN_KERNEL(Index item) {
             const Offsets<2> at = kept.offsets(item);
             to[at[1]] = reduce_range<op>(from + at[0], reduced, 0, length);

@@ -1,5 +1,6 @@
 // A chain's kernel. For each span it points the machine's slots at the strands, runs the code, and folds what is
 // reduced.
+#include "cpu/tuned/address.hpp"
 #include "cpu/tuned/kernels.hpp"
 #include "cpu/tuned/machine_code.hpp"
 #include "cpu/tuned/reduction.hpp"
@@ -21,9 +22,10 @@ struct Gathered {
 class Port {
 public:
     Port(Kernel& kernel, const Strand& strand, const ChainCut& cut, Index count, int workers, bool needs_whole_spans)
-        : strand_(strand), dtype_(strand.tensor.dtype()) {
+        : strand_(strand), address_(strand.tensor), dtype_(strand.tensor.dtype()) {
         const Walk& walk = strand.walk;
         const bool is_result = strand.reduced.length > 0;
+        is_reduced_ = is_result;
         in_place_ = !is_result && is_real(strand.tensor) && walk.is_dense();
         has_rows_ = is_real(strand.tensor) && walk.steps[0] == 1;
         for (int axis = 0; !is_result && axis < walk.rank && run_ == 0; ++axis) {
@@ -36,7 +38,7 @@ public:
         buffer_ = Scratch<Real>(kernel, in_place_ ? 0 : std::min(cut.span(), count) + simd::max_lanes, workers);
     }
 
-    void begin() { memory_ = memory_of(strand_.tensor); }
+    void begin() { memory_ = address_.memory(); }
     Real* buffer(int worker) const { return buffer_.part(worker); }
 
     simd::Slot read(const Span& span, int worker, Gathered& gathered) const {
@@ -57,12 +59,12 @@ public:
     }
 
     simd::Slot write(const Span& span, int worker) const {
-        Real* place = strand_.reduced.length > 0 ? nullptr : contiguous(span);
+        Real* place = is_reduced_ ? nullptr : contiguous(span);
         return {place != nullptr ? place : buffer(worker), every_place};
     }
 
     void deliver(const Span& span, int worker, const simd::Slot& slot) const {
-        if (!in_place_ && strand_.reduced.length == 0 && slot.values == buffer(worker)) {
+        if (!in_place_ && !is_reduced_ && slot.values == buffer(worker)) {
             simd::scatter(memory_, dtype_, strand_.walk, span.first, span.count, slot.values);
         }
     }
@@ -84,7 +86,9 @@ private:
     }
 
     const Strand& strand_;
+    Address address_;
     DType dtype_;
+    bool is_reduced_;
     bool in_place_;
     bool has_rows_;
     bool steady_;       ///< every span has the same values
@@ -156,7 +160,11 @@ private:
         }
         const bool* done = done_.part();
         const int workers = follows_ ? workers_for(std::count(done, done + cut_.units(), false), unit_cost_) : workers_;
-        run_workers(workers, [&](int worker) { run_units(worker, share_of(cut_.units(), worker, workers)); });
+        if (workers == 1) {
+            run_units(0, {0, cut_.units()});
+        } else {
+            run_workers(workers, [&](int worker) { run_units(worker, share_of(cut_.units(), worker, workers)); });
+        }
         std::ranges::for_each(reductions_, &Reduction::finish);
     }
 

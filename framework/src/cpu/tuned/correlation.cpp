@@ -78,6 +78,9 @@ Bands::Bands(Kernel& kernel, Correlation correlation, Index samples, Index sourc
         extents_[i] = padded_ ? axes_[i].extent(i == 0 ? rows_per_band_ : axes_[i].positions) : axes_[i].source;
     }
     list_rows();
+    if (!padded_ && samples_ == samples_per_band_ && bands_in_a_sample() == 1) {
+        whole_ = start_of(0, 0);
+    }
     buffers_ = Scratch<Real>(kernel, samples_per_band_ * staged_values(), workers_);
     cleared_ = Scratch<bool>(kernel, workers_);
 }
@@ -172,6 +175,15 @@ int Bands::parts(Index own_values) const {
     return parts_for(samples_ * bands_in_a_sample() / samples_per_band_, workers_, own_values);
 }
 
+Bands::Start Bands::start_of(Index sample, Index row) const {
+    const auto& [first, second, third] = axes_;
+    const Index source_row = sample * first.source + first.origin + row * first.step;
+    const Index source_cell = (source_row * second.source + second.origin) * third.source + third.origin;
+    const Index target_row = sample * first.target + first.first_target + row * first.target_step;
+    const Index target_cell = (target_row * second.target + second.first_target) * third.target + third.first_target;
+    return {source_cell * source_channels_, target_cell * target_channels_};
+}
+
 /// The band that starts with this one of the batch's, staged in `buffer` if it needs padding.
 Band Bands::band_at(Index item, Index samples, bool has_next, const Real* source, Real* buffer) const {
     const auto& [first, second, third] = axes_;
@@ -183,10 +195,7 @@ Band Bands::band_at(Index item, Index samples, bool has_next, const Real* source
     for (Index i = 0; padded_ && i < samples; ++i) {
         stage(buffer + i * staged_values(), source + (sample + i) * source_values, row, rows);
     }
-    const Index source_cell =
-        ((first.origin + row * first.step) * second.source + second.origin) * third.source + third.origin;
-    const Index target_row = sample * first.target + first.first_target + row * first.target_step;
-    const Index target_cell = (target_row * second.target + second.first_target) * third.target + third.first_target;
+    const Start start = start_of(sample, row);
     const auto following = [&](Index image_rows, Index step, Index sample_values) {
         const Index row_values = sample_values / image_rows;
         const Index begin =
@@ -194,9 +203,9 @@ Band Bands::band_at(Index item, Index samples, bool has_next, const Real* source
         return IndexRange{begin,
                           begin + (has_next ? samples * std::min(rows_per_band_ * step, image_rows) * row_values : 0)};
     };
-    return {.source = padded_ ? buffer : source + sample * source_values + source_cell * source_channels_,
+    return {.source = padded_ ? buffer : source + start.source,
             .source_rows = std::span(source_rows_).first(samples * rows * second.positions * third.positions),
-            .target = target_cell * target_channels_,
+            .target = start.target,
             .target_rows = target_rows_.data(),
             .next_source = following(first.source, first.step, source_values),
             .next_target = following(first.target, first.target_step, target_values)};

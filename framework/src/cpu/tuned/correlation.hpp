@@ -5,6 +5,7 @@
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/internal/kernel.hpp>
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -74,8 +75,24 @@ public:
     std::vector<Tap> taps(const Geometry& geometry) const;
     /// Calls `body(worker, part, band)` for every band. Parts run in parallel.
     void for_each(const Real* source, int parts, FunctionRef<void(int, int, const Band&)> body) const;
+    /// The same for a body that has no use for parts. A small image takes hardly longer than getting to it would.
+    template <class Body>
+    void for_each(const Real* source, const Body& body) const {
+        if (whole_) {
+            body(0, Band{source + whole_->source, source_rows_, whole_->target, target_rows_.data(), {}, {}});
+        } else {
+            for_each(source, parts(), [&](int worker, int /*part*/, const Band& band) { body(worker, band); });
+        }
+    }
 
 private:
+    /// The offsets of a band's first position.
+    struct Start {
+        Index source;
+        Index target;
+    };
+
+    Start start_of(Index sample, Index row) const;
     Index bands_in_a_sample() const { return ceil_div(axes_[0].positions, rows_per_band_); }
     Index staged_values() const { return padded_ ? extents_[0] * extents_[1] * extents_[2] * source_channels_ : 0; }
     Band band_at(Index item, Index samples, bool has_next, const Real* source, Real* buffer) const;
@@ -92,6 +109,7 @@ private:
     Index rows_per_band_ = 1;
     bool padded_ = false;  ///< some tap falls outside the source, so bands are copied into a buffer with zeros around
     std::array<Index, max_spatial_rank> extents_{};  ///< of what a band reads from: the buffer or the source
+    std::optional<Start> whole_;                     ///< if there is one band, which needs no padding
     std::vector<Index> source_rows_;
     std::vector<Index> target_rows_;
     Scratch<Real> buffers_;  ///< for each worker

@@ -1,4 +1,5 @@
 // Direct convolution on channels-last images: register tiles read the (padded) image through offset tables.
+#include "cpu/tuned/address.hpp"
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/correlation.hpp"
 #include "cpu/tuned/long_sums.hpp"
@@ -61,6 +62,10 @@ class DirectImage final : public LeadingKernel {
 public:
     explicit DirectImage(ImagePass pass)
         : pass_(std::move(pass)),
+          source_(pass_.source),
+          target_(pass_.target),
+          bias_(pass_.bias),
+          activation_(pass_.activation),
           grouping_(pass_.geometry.groups, pass_.source.shape()[1], pass_.target.shape()[1]),
           panel_(std::min(simd::panel_width(), round_up(grouping_.columns, simd::lanes()))),
           panels_(ceil_div(grouping_.columns, panel_)) {
@@ -110,11 +115,11 @@ private:
     }
 
     void correlate(const Phase& phase) const {
-        const Real* bias = elements<Real>(pass_.bias);
-        const Real* source = elements<Real>(pass_.source);
-        Real* results = elements<Real>(pass_.target);
-        const Index channels = pass_.target.shape()[1];
-        phase.bands.for_each(source, phase.bands.parts(), [&](int worker, int /*part*/, const Band& band) {
+        const Real* bias = bias_.reals();
+        const Real* source = source_.reals();
+        Real* results = target_.reals();
+        const Index channels = grouping_.groups * grouping_.columns;
+        phase.bands.for_each(source, [&](int worker, const Band& band) {
             // Several phases interleave their cells, so none finishes a run of them.
             const Index values = phases_.size() == 1 ? std::ssize(band.source_rows) * channels : 0;
             for (Index group = 0; group < grouping_.groups; ++group) {
@@ -128,7 +133,7 @@ private:
                                 .c_rows = band.target_rows,
                                 .columns = grouping_.columns,
                                 .bias = bias != nullptr ? bias + group * grouping_.columns : nullptr,
-                                .activation = pass_.activation,
+                                .activation = activation_,
                                 .upcoming = group == 0 ? band.upcoming(source, results) : Nothing()});
             }
             report(worker, {band.target, band.target + values});
@@ -136,6 +141,10 @@ private:
     }
 
     ImagePass pass_;
+    Address source_;
+    Address target_;
+    Address bias_;
+    FusedActivation activation_;
     Grouping grouping_;
     Index panel_;
     Index panels_;

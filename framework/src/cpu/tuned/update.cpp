@@ -1,4 +1,3 @@
-#include "backends.hpp"
 #include "cpu/flush_denormals.hpp"
 #include "cpu/tuned/kernels.hpp"
 
@@ -70,8 +69,7 @@ public:
 private:
     void execute() override {
         if (clips_norm(rule_)) {
-            static_cast<HostBackend&>(general_cpu_backend())
-                .measure_norms(items_, rule_ == UpdateRule::clip_global_norm);
+            HostBackend().measure_norms(items_, rule_ == UpdateRule::clip_global_norm);
         }
         UpdateArrays<Real>* arrays = arrays_.part();
         for (std::size_t i = 0; i < items_.size(); ++i) {
