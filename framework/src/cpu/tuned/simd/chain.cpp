@@ -4,11 +4,16 @@
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/chain.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/tuned/simd/vectors-inl.hpp"
+#include "cpu/tuned/simd/maths-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
+
+template <class Op>
+constexpr int code_of(Opcode first, Op op) {
+    return static_cast<int>(first) + static_cast<int>(op);
+}
 
 /// The accumulator. With `Count` 1 it is a vector that may be partly filled, for the end of a span.
 template <int Count>
@@ -42,6 +47,29 @@ struct Block {
         }
     }
 
+    /// Applies one of the usual activations' functions in place, if there are registers for it beside the accumulator.
+    HWY_INLINE bool map_in_registers([[maybe_unused]] int code) {
+        if constexpr (Count > 1 && sizeof(Real) == 4 && width == max_lanes) {
+            if (code == code_of(Opcode::unary, UnaryOp::tanh)) {
+                map_with<tanh_of<Vector>>();
+                return true;
+            }
+            if (code == code_of(Opcode::unary, UnaryOp::sigmoid)) {
+                map_with<sigmoid_of<Vector>>();
+                return true;
+            }
+        }
+        return false;
+    }
+
+    template <Vector (*function)(Vector)>
+    HWY_INLINE void map_with() {
+#pragma GCC unroll 8
+        for (int i = 0; i < Count; ++i) {
+            vectors[i] = function(vectors[i]);
+        }
+    }
+
     template <auto op, bool Swapped>
     HWY_INLINE void combine(const Real* values) {
 #pragma GCC unroll 8
@@ -69,12 +97,7 @@ struct Block {
     }
 };
 
-template <class Op>
-constexpr int code_of(Opcode first, Op op) {
-    return static_cast<int>(first) + static_cast<int>(op);
-}
-
-/// The long functions would crowd the accumulator out of its registers, so they work on a copy in memory.
+/// The other long functions would crowd the accumulator out of its registers, so they work on a copy in memory.
 HWY_NOINLINE void call_function(int code, Real* values, const Real* other, Index count) {
     if (code == code_of(Opcode::binary, BinaryOp::power)) {
         raise_array(values, values, other, count);
@@ -133,9 +156,11 @@ HWY_NOINLINE void run_blocks(std::span<const Instruction> code, const Slot* slot
                     FLUXNN_BOTH_WAYS(compare, CompareOp::less);
                     FLUXNN_BOTH_WAYS(compare, CompareOp::less_equal);
                 default:
-                    block.write(copy.data());
-                    call_function(static_cast<int>(step.code), copy.data(), slot(step.a), block.lanes);
-                    block.read(copy.data());
+                    if (!block.map_in_registers(static_cast<int>(step.code))) {
+                        block.write(copy.data());
+                        call_function(static_cast<int>(step.code), copy.data(), slot(step.a), block.lanes);
+                        block.read(copy.data());
+                    }
             }
         }
     }

@@ -53,6 +53,15 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
                           Index count) {
     const auto real = [](From value) { return IsMask ? Real(value != 0) : static_cast<Real>(value); };
     const Index step = walk.steps[0];
+    // One value for each short row, as for the channels of each cell, takes a store and no more.
+    if (const Index length = walk.lengths[0]; step == 0 && walk.rank == 2 && length <= width && first % length == 0) {
+        const Index row_step = walk.steps[1];
+        from += first / length * row_step;
+        for (Index i = 0; i < count; i += length, from += row_step) {
+            store(splat(real(*from)), to + i);
+        }
+        return;
+    }
     Rows rows(walk, first, count);
     do {
         Real* row = to + rows.done;
