@@ -284,7 +284,7 @@ BOOST_FIXTURE_TEST_CASE(a_cut_or_damaged_file_gives_only_our_errors, RoundTrip) 
     for (std::size_t length = 0; length < whole.size(); length += 7) {
         BOOST_TEST(test::throws<FileError>([&] { read(whole.substr(0, length)); }));
     }
-    std::minstd_rand random(1);
+    std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
     int refused = 0;
     for (int turn = 0; turn < 300; ++turn) {
         std::string damaged = whole;

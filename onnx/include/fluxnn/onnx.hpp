@@ -97,7 +97,8 @@ struct OnnxSignature {
 
 /// Writes what the model computes in test mode, for inputs of this shape with any length on axis 0. A model that cannot
 /// be written exactly is an ArgumentError that says why. An old file is replaced only when the new one is whole.
-void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input, InputOptions options = {});
+void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input,
+                 const InputOptions& options = {});
 
 /// The same for several inputs, other names, more dynamic axes, or a fixed batch size.
 void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature);

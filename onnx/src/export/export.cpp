@@ -89,7 +89,8 @@ Graph graph_of(const Program& program, const Trials& trials, const std::vector<N
 
 }  // namespace
 
-void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input, InputOptions options) {
+void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input,
+                 const InputOptions& options) {
     export_onnx(path, model, OnnxSignature{.inputs = {{.shape = input, .dtype = options.dtype}}});
 }
 

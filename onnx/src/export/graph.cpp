@@ -107,9 +107,9 @@ void Graph::prune() {
     const auto is_needed = [&](const Node& node) {
         return std::ranges::any_of(node.outputs, [&](const Name& output) { return needed.contains(output); });
     };
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        if (is_needed(*node)) {
-            needed.insert(node->inputs.begin(), node->inputs.end());
+    for (std::size_t i = nodes.size(); i-- > 0;) {
+        if (is_needed(nodes[i])) {
+            needed.insert(nodes[i].inputs.begin(), nodes[i].inputs.end());
         }
     }
     std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });

@@ -32,7 +32,7 @@ Trials::Trials(std::vector<OnnxInput> inputs) : inputs_(std::move(inputs)) {
             add(i, rule);
         }
     }
-    std::minstd_rand scatter;  // NOLINT(cert-msc51-cpp): the same model must give the same file
+    std::minstd_rand scatter;  // NOLINT(bugprone-random-generator-seed): the same model must give the same file
     for (Axis& axis : axes_) {
         const Index multiple = axis.rule.multiple;
         const Index given = axis.given / multiple;

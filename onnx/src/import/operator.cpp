@@ -69,7 +69,7 @@ void bind_node(Graph& graph, Node& node) {
     require(op.repeats || node.inputs.size() <= op.roles.size(), "it has ", node.inputs.size(),
             " inputs, and takes at most ", op.roles.size());
     for (std::size_t i = 0; i < std::max(op.required, node.inputs.size()); ++i) {
-        const bool is_optional = i >= op.required && !(op.repeats && i + 1 >= op.roles.size());
+        const bool is_optional = i >= op.required && (!op.repeats || i + 1 < op.roles.size());
         require(is_optional || node.input(i) != absent, "input ", i, " is missing");
     }
     std::set<std::string_view> names;

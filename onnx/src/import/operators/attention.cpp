@@ -82,7 +82,7 @@ Tensor spelled_out(At at) {
 
 /// (N, T, heads * features) to (N, heads, T, features). One with four axes is so already.
 Tensor in_heads(At at, std::size_t input, std::string_view attribute) {
-    const Tensor x = at[input];
+    Tensor x = at[input];
     if (x.rank() == 4) {
         return x;
     }

@@ -100,7 +100,7 @@ Tensor scatter_elements(At at) {
 }
 
 Tensor one_hot(At at) {
-    const Index depth = Scalar(std::trunc(at.scalar(1).as<double>())).as<Index>();
+    const auto depth = Scalar(std::trunc(at.scalar(1).as<double>())).as<Index>();
     const Index axis = checked_axis("", at.integer("axis"), at.rank(0) + 1);
     const Tensor positions = unsqueeze(from_front(cast<Index>(at[0]), depth), axis);
     const Tensor classes = along_axis(arange(depth, options_of(positions)), axis, positions);

@@ -45,8 +45,8 @@ std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
     const Words names = at.has("activations") ? at.list<Words>("activations") : Words();
     const std::size_t count = directions * cell.activations.size();
     require(names.empty() || names.size() >= count, "expected ", count, " activations, got ", names.size());
-    const Reals alphas = at.list<Reals>("activation_alpha");
-    const Reals betas = at.list<Reals>("activation_beta");
+    const auto alphas = at.list<Reals>("activation_alpha");
+    const auto betas = at.list<Reals>("activation_beta");
     std::vector<Squash> chosen;
     for (std::size_t i = 0, alpha = 0, beta = 0; i < count; ++i) {
         std::string name = names.empty() ? cell.activations[i % cell.activations.size()] : names[i];

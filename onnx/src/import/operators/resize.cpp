@@ -162,12 +162,13 @@ Tensor resize(At at) {
     if (at.word("mode") != "nearest") {
         check_floating("", x);
     }
-    const std::vector<Axis> axes = axes_of(at);
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-        if (axis->output == 0) {
-            x = slice(x, axis->axis, 0, 0);
-        } else if (axis->scale() != 1 || axis->start != 0 || axis->end != 1) {
-            x = resized_axis(at, x, *axis);
+    std::vector<Axis> axes = axes_of(at);
+    std::ranges::reverse(axes);
+    for (const Axis& axis : axes) {
+        if (axis.output == 0) {
+            x = slice(x, axis.axis, 0, 0);
+        } else if (axis.scale() != 1 || axis.start != 0 || axis.end != 1) {
+            x = resized_axis(at, x, axis);
         }
     }
     return x;
