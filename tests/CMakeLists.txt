@@ -88,12 +88,6 @@ else()
     add_subdirectory(realtime)
 endif()
 
-# scripts/fuzz.sh links these. Compiling them here keeps them in step with the parsers.
-add_library(fluxnn_fuzz_targets OBJECT fuzz/targets.cpp fuzz/exact_allocator.cpp)
-fluxnn_set_options(fluxnn_fuzz_targets)
-target_link_libraries(fluxnn_fuzz_targets PRIVATE fluxnn::fluxnn)
-target_compile_options(fluxnn_fuzz_targets PRIVATE -O0)
-
 option(FLUXNN_SIMULATED_GPU "In a CUDA build, also run the tests against a simulated GPU" OFF)
 if(FLUXNN_SIMULATED_GPU AND TARGET fluxnn_cuda)
     add_subdirectory(simulator)

@@ -28,3 +28,10 @@ fluxnn_add_manual_program(fluxnn_onnx_manual docs/onnx.md c++)
 target_link_libraries(fluxnn_onnx_manual PRIVATE fluxnn::onnx)
 add_test(NAME onnx.manual COMMAND fluxnn_onnx_manual)
 set_tests_properties(onnx.manual PROPERTIES LABELS cpu)
+
+# scripts/fuzz.sh links these. Compiling them here keeps them in step with the parsers.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS ${tests}/fuzz/*.cpp)
+add_library(fluxnn_fuzz_targets OBJECT ${fuzz_sources})
+fluxnn_set_options(fluxnn_fuzz_targets)
+target_link_libraries(fluxnn_fuzz_targets PRIVATE fluxnn::onnx ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf)
+target_compile_options(fluxnn_fuzz_targets PRIVATE -O0)
