@@ -11,7 +11,7 @@ target_compile_options(fluxnn_simulated_kernels PRIVATE -O1 -fsanitize=alignment
 fluxnn_add_gpu_objects(fluxnn_simulator
     cublas.cpp cudnn_graph.cpp cudnn_legacy.cpp loader.cpp math.cpp memory.cpp real_plans.cpp runtime.cpp)
 target_include_directories(fluxnn_simulator PUBLIC ..)
-target_compile_options(fluxnn_simulator PRIVATE -O1)
+target_compile_options(fluxnn_simulator PRIVATE -O2)
 target_link_libraries(fluxnn_simulator PRIVATE fluxnn_cuda)
 
 add_library(fluxnn_simulated STATIC)

@@ -179,15 +179,24 @@ struct Convolution {
     Engine engine;
     Array bias{};  ///< if it has data, a relu follows
 
+    std::vector<double> read(const Array& array) const {
+        std::vector<double> values(array.size());
+        for (Index i = 0; i < array.size(); ++i) {
+            values[i] = engine == tensor_core && !array.wide ? round_to_tf32(static_cast<float>(array[i])) : array[i];
+        }
+        return values;
+    }
+
     void operator()() const {
         const Array& x = arrays[0];
         const Array& w = arrays[1];
         const Array& y = arrays[2];
         const Index group_outputs = y.lengths[1] / (x.lengths[1] / w.lengths[1]);
-        const auto read = [&](int array, Index offset) {
-            const double value = arrays[array][offset];
-            return engine == tensor_core && !x.wide ? round_to_tf32(static_cast<float>(value)) : value;
-        };
+        const int first = written == 0 ? 1 : 0;
+        const int second = written == 2 ? 1 : 2;
+        const std::vector<double> left = read(arrays[first]);
+        const std::vector<double> right = read(arrays[second]);
+        const std::array<Index, 3> steps{x.steps[1], w.steps[1], 0};  // from one input channel to the next
         std::vector<double> totals(arrays[written].size());
         // As with atomic additions, the order of a gradient's terms changes from run to run.
         static std::minstd_rand orders;
@@ -205,13 +214,12 @@ struct Convolution {
                     }
                 }
                 tap[0] = out[1];
-                std::array at{x.offset(in), w.offset(tap), y.offset(out)};
+                const std::array at{x.offset(in), w.offset(tap), y.offset(out)};
                 for (Index c = engine == wrong && at[1] == 0 ? 1 : 0; c < w.lengths[1]; ++c) {
-                    const std::array here{at[0] + c * x.steps[1], at[1] + c * w.steps[1], at[2]};
-                    const int first = written == 0 ? 1 : 0;
-                    const int second = written == 2 ? 1 : 2;
-                    const double total = totals[here[written]] + read(first, here[first]) * read(second, here[second]);
-                    totals[here[written]] = x.wide ? total : static_cast<float>(total);
+                    double& total = totals[at[written] + c * steps[written]];
+                    const double sum =
+                        total + left[at[first] + c * steps[first]] * right[at[second] + c * steps[second]];
+                    total = x.wide ? sum : static_cast<float>(sum);
                 }
             });
         });

@@ -31,7 +31,7 @@ exec "$@"
 END
 chmod +x "$bundle/bin/compute-sanitizer"
 export PATH=$bundle/bin:$PATH PYTHONPATH=$bundle/bin PEER_MS=1e6
-export FLUXNN_SUITES="replay_test tensor_test" FLUXNN_WORKLOADS=tiny FLUXNN_TIMING_SECONDS=0.01
+export FLUXNN_SUITES="replay_test ops_test" FLUXNN_WORKLOADS=tiny FLUXNN_TIMING_SECONDS=0.01
 
 # expect STATUS PATTERN [STEP...]
 expect() {
@@ -49,8 +49,8 @@ expect 0 'smoke: passed*cuDNN 9*| tiny |*| 0 | yes |*times: passed*suites: passe
 PEER_MS=1e-6 expect 1 '*times: FAILED*slower than*: tiny' times
 FLUXNN_WORKLOADS="absent tiny" expect 1 '*| tiny |*times: FAILED*not every workload was timed*' times
 PYTHON=false expect 77 'times: INCOMPLETE*no PyTorch*' times
-FLUXNN_SUITES="tensor_test absent_test" expect 1 'suites: FAILED*1 passed; failed: absent_test' suites
-FLUXNN_SUITES="tensor_test:synccheck tensor_test:racecheck" expect 1 '*1 passed; failed: tensor_test:racecheck' sanitizer
-SANITIZER_SECONDS=60 FLUXNN_SUITE_SECONDS=1 expect 77 'sanitizer: INCOMPLETE*out of time: replay_test tensor_test' sanitizer
+FLUXNN_SUITES="ops_test absent_test" expect 1 'suites: FAILED*1 passed; failed: absent_test' suites
+FLUXNN_SUITES="ops_test:synccheck ops_test:racecheck" expect 1 '*1 passed; failed: ops_test:racecheck' sanitizer
+SANITIZER_SECONDS=60 FLUXNN_SUITE_SECONDS=1 expect 77 'sanitizer: INCOMPLETE*out of time: replay_test ops_test' sanitizer
 FLUXNN_SIMULATE_MISSING=libcublas expect 1 'smoke: FAILED*cuBLAS: missing*' smoke
 expect 2 '*there is no step*' everything
