@@ -29,7 +29,8 @@ Tensor power(At at) {
     const Tensor base = at[0];
     if (!is_floating(base.dtype())) {
         const Tensor y = pow(f64(base), f64(at[1]));
-        return cast(is_floating(at[1].dtype()) ? y : round(y), base.dtype());
+        // The result is cut off, and a GPU's pow may fall just short of a whole number.
+        return cast(where(abs(y - round(y)) <= 1e-14 * abs(y), round(y), y), base.dtype());
     }
     const std::optional<double> exponent = at.number(1);
     return exponent && at.rank(1) <= base.rank() ? raised(base, *exponent) : pow(base, cast(at[1], base.dtype()));
