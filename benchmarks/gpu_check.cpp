@@ -59,7 +59,8 @@ bool time_workload(const std::string& name, double seconds) try {
     const std::int64_t fallbacks = fallback_calls() - before;
     const double ms = bench::median_ms(step.run, seconds, Device::cuda());
     std::cout << R"({"workload": ")" << name << R"(", "best_ms": )" << ms << R"(, "fallbacks": )" << fallbacks
-              << R"(, "replayed": )" << std::boolalpha << bench::is_replayed(step) << '}' << std::endl;
+              << R"(, "replayed": )" << std::boolalpha << bench::is_replayed(step) << "}\n"
+              << std::flush;
     return true;
 } catch (const std::exception& error) {
     std::cerr << name << ": " << error.what() << '\n';

@@ -199,7 +199,7 @@ struct Convolution {
         const std::array<Index, 3> steps{x.steps[1], w.steps[1], 0};  // from one input channel to the next
         std::vector<double> totals(arrays[written].size());
         // As with atomic additions, the order of a gradient's terms changes from run to run.
-        static std::minstd_rand orders;
+        static std::minstd_rand orders;  // NOLINT(bugprone-random-generator-seed): a test has to repeat
         const bool backwards = engine == unrepeatable && orders() % 2 == 0;
         for_each_place(y.lengths, [&](Place out) {
             for (int axis = 0; backwards && axis < 5; ++axis) {

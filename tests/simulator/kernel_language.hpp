@@ -61,13 +61,13 @@ void enqueue_simulated(Device device, const void* entry, Index count, const Kern
 
 }  // namespace fluxnn::detail::cuda
 
-// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
+// NOLINTBEGIN(bugprone-reserved-identifier,modernize-macro-to-enum): these are CUDA's names
 #define __CUDA_ARCH_LIST__ 900
 #define __device__
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(threads)
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier,modernize-macro-to-enum)
 #define enqueue enqueue_simulated
 #define launch launch_on_grid
 #include "cuda/launch.cuh"

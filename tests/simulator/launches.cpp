@@ -36,7 +36,7 @@ std::string count_launches(const std::string& name, bool prints_plan) {
     operations_in_a_step();  // with the capture
     const int count = operations_in_a_step();
     synchronize(device);
-    std::cout << name << ' ' << count << std::endl;
+    std::cout << name << ' ' << count << '\n' << std::flush;
     if (prints_plan) {
         step.print(std::cout);
     }

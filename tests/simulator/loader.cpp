@@ -16,7 +16,7 @@ namespace {
 void* real_cudnn = nullptr;
 
 struct Banner {
-    Banner() { std::cerr << "The GPU in this run is SIMULATED on the host.\n"; }
+    Banner() noexcept { std::cerr << "The GPU in this run is SIMULATED on the host.\n"; }
 } const banner;
 
 }  // namespace

@@ -40,9 +40,9 @@ Memory& memory() {
 /// The one that holds these bytes, or null.
 Allocations::value_type* holder(Allocations& allocations, const void* pointer, std::size_t bytes) {
     const auto* first = static_cast<const char*>(pointer);
-    auto found = allocations.upper_bound(first);
-    return found != allocations.begin() && (--found, first + bytes <= found->first + found->second.bytes) ? &*found
-                                                                                                          : nullptr;
+    const auto after = allocations.upper_bound(first);
+    auto* found = after != allocations.begin() ? &*std::prev(after) : nullptr;
+    return found != nullptr && first + bytes <= found->first + found->second.bytes ? found : nullptr;
 }
 
 std::size_t rounded(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }

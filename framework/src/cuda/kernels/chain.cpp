@@ -97,9 +97,9 @@ public:
         while (number >= program_.passes[pass].teams) {
             number -= program_.passes[pass++].teams;
         }
-        while (pass < program_.pass_count) {
+        while (pass < int{program_.pass_count}) {
             run(team, program_.passes[pass], number);
-            if (pass < program_.side_by_side) {
+            if (pass < int{program_.side_by_side}) {
                 const bool goes_on =
                     program_.side_by_side < program_.pass_count && team.is_last(program_.tickets, program_.teams);
                 pass = goes_on ? program_.side_by_side : program_.pass_count;
@@ -122,7 +122,7 @@ private:
         const unsigned part = number % pass.parts;
         PerThread<Shares> shares;
         team.each([&](int thread) {
-            for (int i = pass.first_reduction; i < pass.end_result; ++i) {
+            for (int i = pass.first_reduction; i < int{pass.end_result}; ++i) {
                 for (Running& share : shares[thread][i - pass.first_reduction]) {
                     share.start(program_.results[i].closing);
                 }
@@ -199,15 +199,15 @@ private:
     /// Nothing is stored until all is loaded, since a result may lie over an input.
     FLUXNN_KERNEL void evaluate(const Pass& pass, Index first, int count, Shares& shares) const {
         std::array<Pack<T>, gpu_chains::most_terms> slots;
-        for (int i = pass.first_instruction; i < pass.end_instruction; ++i) {
+        for (int i = pass.first_instruction; i < int{pass.end_instruction}; ++i) {
             const Formula::Term& term = program_.instructions[i].term;
             slots[program_.instructions[i].slot] =
                 term.kind == Kind::input ? load(program_.places[term.code], first, count) : compute(term, slots.data());
         }
-        for (int i = pass.first_result; i < pass.end_result; ++i) {
+        for (int i = pass.first_result; i < int{pass.end_result}; ++i) {
             const ChainProgram::Result& result = program_.results[i];
             const Pack<T>& pack = slots[result.slot];
-            if (i < pass.first_reduction) {
+            if (i < int{pass.first_reduction}) {
                 store(program_.places[result.place], first, count, pack);
                 continue;
             }
@@ -237,7 +237,7 @@ private:
     FLUXNN_KERNEL Index offset(const Place& place, Index element) const {
         Index at = 0;
         FLUXNN_ROLLED
-        for (int axis = place.first_axis; axis < place.last_axis; ++axis) {
+        for (int axis = place.first_axis; axis < int{place.last_axis}; ++axis) {
             at += program_.axes[axis].length.peel(element) * program_.axes[axis].step;
         }
         return at + element * program_.axes[place.last_axis].step;
