@@ -20,5 +20,4 @@ mapfile -t singles < <(git ls-files '*.cpp' | grep -vxFf <(cat "${units[@]/%/.tx
 
 # Boost.Test's macros use __COUNTER__, which Clang calls a C2y extension. clang-tidy comes without omp.h, so it gets g++'s.
 printf '%s\0' "${units[@]}" "${singles[@]}" | xargs -0 -n 1 -P "$(nproc)" $tools/clang-tidy --quiet -p "$database" \
-    --extra-arg=-Wno-unknown-warning-option \
-    --extra-arg=-Wno-c2y-extensions --extra-arg=-idirafter"$(g++ -print-file-name=include)"
+    --extra-arg=-Wno-{c2y-extensions,unknown-warning-option} --extra-arg=-idirafter"$(g++ -print-file-name=include)"

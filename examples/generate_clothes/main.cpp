@@ -23,7 +23,7 @@ struct Settings {
 /// Rows of garments, with a column for each class.
 void draw(const Autoencoder& model, const Tensor& codes, const std::string& file) {
     const Tensor labels = repeat(arange(classes, {.device = codes.device()}), rows);
-    write_png(file, sigmoid(model.decode(codes, labels)), {.columns = classes});
+    write_png_grid(file, sigmoid(model.decode(codes, labels)), {.columns = classes});
 }
 
 void run(const Settings& settings) {

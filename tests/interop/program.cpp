@@ -18,10 +18,8 @@ void convert(const Path& from, const Path& to, const ImageOptions& options) {
         write_safetensors(to, tensors, {{"note", "café \"au lait\""}});
     } else if (to.extension() == ".npz") {
         write_npz(to, tensors);
-    } else if (to.extension() == ".npy") {
-        write_npy(to, tensors.at("x"));
     } else {
-        write_png(to, tensors.at("x"));
+        (to.extension() == ".npy" ? write_npy : write_png)(to, tensors.at("x"));
     }
 }
 

@@ -71,19 +71,19 @@ BOOST_AUTO_TEST_CASE(a_batch_is_written_as_a_grid) {
     const auto file = folder.path() / "a.png";
     const auto bytes = [&] { return read_image(file, {.channels = 0}) * 255; };
     const Tensor batch = values({3, 1, 1, 2}, {1, 2, 3, 4, 5, 6}, DType::uint8);
-    write_png(file, batch, {.columns = 2, .padding = 1, .pad_value = 9.0 / 255});
+    write_png_grid(file, batch, {.columns = 2, .padding = 1, .pad_value = 9.0 / 255});
     BOOST_TEST(close(bytes(), tensor({1, 5, 7}, {9, 9, 9, 9, 9, 9, 9,  //
                                                  9, 1, 2, 9, 3, 4, 9,  //
                                                  9, 9, 9, 9, 9, 9, 9,  //
                                                  9, 5, 6, 9, 9, 9, 9,  //
                                                  9, 9, 9, 9, 9, 9, 9})));
     const Tensor colour = randint(0, 256, {2, 3, 2, 3}, on_device(DType::uint8));
-    write_png(file, colour, {.padding = 0});
+    write_png_grid(file, colour, {.padding = 0});
     BOOST_TEST(close(bytes(), f32(cat(unstack(colour), -1))));
     BOOST_TEST(throws<ShapeError>([&] { write_png(file, zeros({2, 8, 8, 3})); }, "{0, 3, 1, 2}"));
-    BOOST_TEST(throws<ShapeError>([&] { write_png(file, batch, {.padding = 1 << 19}); }, "too large"));
-    BOOST_TEST(throws<ArgumentError>([&] { write_png(file, batch, {.columns = 0}); }, "at least 1 column"));
-    BOOST_TEST(throws<ArgumentError>([&] { write_png(file, batch, {.pad_value = NAN}); }, "pad_value"));
+    BOOST_TEST(throws<ShapeError>([&] { write_png_grid(file, batch, {.padding = 1 << 19}); }, "too large"));
+    BOOST_TEST(throws<ArgumentError>([&] { write_png_grid(file, batch, {.columns = 0}); }, "at least 1 column"));
+    BOOST_TEST(throws<ArgumentError>([&] { write_png_grid(file, batch, {.pad_value = NAN}); }, "pad_value"));
 }
 
 BOOST_AUTO_TEST_CASE(an_image_folder_ignores_strays) {

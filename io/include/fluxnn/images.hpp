@@ -27,9 +27,12 @@ struct PngOptions {
 
 /// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Reals are clamped to [0, 1], and NaN is 0. A batch
 /// (N, C, H, W) becomes a grid, row by row.
+void write_png(const std::filesystem::path& path, const Tensor& image);
+
+/// The same, with a grid of your choice.
 ///
-///     write_png("samples.png", images, {.columns = 10});
-void write_png(const std::filesystem::path& path, const Tensor& image, const PngOptions& options = {});
+///     write_png_grid("samples.png", images, {.columns = 10});
+void write_png_grid(const std::filesystem::path& path, const Tensor& images, const PngOptions& options);
 
 /// A Dataset of the PNG and JPEG files under a folder that has one sub-folder for each class. A file is read when its
 /// observation is asked for.

@@ -82,10 +82,20 @@ Png detail::png_of(std::string_view caller, const Tensor& image, const PngOption
     });
 }
 
-void write_png(const std::filesystem::path& path, const Tensor& image, const PngOptions& options) {
+namespace {
+
+void write_picture(const char* caller, const std::filesystem::path& path, const Tensor& x, const PngOptions& options) {
     os::OutputFile output(path);
-    output.write(png_of("write_png", image, options).bytes);
+    output.write(png_of(caller, x, options).bytes);
     output.commit();
+}
+
+}  // namespace
+
+void write_png(const std::filesystem::path& path, const Tensor& image) { write_picture("write_png", path, image, {}); }
+
+void write_png_grid(const std::filesystem::path& path, const Tensor& images, const PngOptions& options) {
+    write_picture("write_png_grid", path, images, options);
 }
 
 }  // namespace fluxnn
