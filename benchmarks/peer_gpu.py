@@ -44,7 +44,11 @@ def make_step(name: str, variant: str, device: str) -> Callable[[], object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return lambda keep_alive=step: graph.replay()
+
+    def replay(_keep_alive: object = step) -> None:
+        graph.replay()
+
+    return replay
 
 
 def main() -> None:

@@ -10,24 +10,31 @@ namespace {
 
 template <int Rows>
 HWY_INLINE void dot_some(Real* c, const Real* a, const Real* b, Index b_step, Index depth) {
-    Vector sums[Rows];  // NOLINT(modernize-avoid-c-arrays): as template arguments, vector types lose their alignment
-    for (Vector& sum : sums) {
-        sum = splat(0);
-    }
+    // Each run is summed from zero, since a small term that meets a long sum loses its digits.
+    constexpr Index run = 256 * width;
     const Index whole = depth / width * width;
-    for (Index k = 0; k < whole; k += width) {
+    std::array<Real, Rows> totals{};
+    for (Index first = 0; first < whole; first += run) {
+        Vector sums[Rows];  // NOLINT(modernize-avoid-c-arrays): as template arguments, vector types lose alignment
+        for (Vector& sum : sums) {
+            sum = splat(0);
+        }
+        for (Index k = first, end = std::min(whole, first + run); k < end; k += width) {
+#pragma GCC unroll 8
+            for (int n = 0; n < Rows; ++n) {
+                sums[n] = hn::MulAdd(load(a + k), load(b + n * b_step + k), sums[n]);
+            }
+        }
 #pragma GCC unroll 8
         for (int n = 0; n < Rows; ++n) {
-            sums[n] = hn::MulAdd(load(a + k), load(b + n * b_step + k), sums[n]);
+            totals[n] += hn::GetLane(hn::SumOfLanes(Tag(), sums[n]));
         }
     }
-#pragma GCC unroll 8
     for (int n = 0; n < Rows; ++n) {
-        Real total = hn::GetLane(hn::SumOfLanes(Tag(), sums[n]));
         for (Index k = whole; k < depth; ++k) {
-            total += a[k] * b[n * b_step + k];
+            totals[n] += a[k] * b[n * b_step + k];
         }
-        c[n] = total;
+        c[n] = totals[n];
     }
 }
 
