@@ -87,11 +87,13 @@ void expect(bool valid, const Call& call, const Tensors& operands) {
         Function([]([[maybe_unused]] In a, [[maybe_unused]] In b, [[maybe_unused]] In c) { return __VA_ARGS__; })
 #define NAMED(function) #function, TensorFunction(function)
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): a shape throws only if it has too many axes
 const Parameter matrix{{2, 3}};
 const Parameter image{{2, 4, 3, 3}};
 const Parameter sequence{{2, 3, 4}};
 const Parameter mask{{2, 3}, DType::boolean};
 const Parameter channels{{4}, DType::float32, true};
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 void add_functions(std::vector<Call>& calls) {
     const auto add = [&](Types types, const std::vector<std::pair<const char*, TensorFunction>>& functions) {

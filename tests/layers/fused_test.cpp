@@ -127,7 +127,7 @@ Array recurrent_formula(std::int64_t gates, const Inputs& t) {
 }
 
 /// Large enough that a function runs as a plan of its own.
-const Shape large{130, 129};
+const Shape large{130, 129};  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace
 

@@ -145,7 +145,7 @@ Chain random_causal_model(const Dice& dice, Index width, int depth = 0) {
     if (depth == 0 && dice.flip()) {
         layers.push_back(dice.flip() ? random_halving(dice, width) : random_doubling(dice, width));
     }
-    return Chain(layers);
+    return Chain(layers);  // NOLINT(modernize-return-braced-init-list): braces would mean a chain of one
 }
 
 test::Outcome refuses(const Layer& layer, std::string_view reason, const Shape& block = {1, 2, 8}) {

@@ -40,23 +40,23 @@ std::optional<ChannelSteps> as_channel_steps(const ElementChain& chain, const Te
         const Formula::Term& term = terms[place];
         const auto op = static_cast<BinaryOp>(term.code);
         const bool commutes = op == BinaryOp::add || op == BinaryOp::multiply;
-        const int own = term.kind == Kind::binary && commutes && term.terms[1] == latest ? 1 : 0;
+        const int own = term.kind == Kind::binary && commutes && std::cmp_equal(term.terms[1], latest) ? 1 : 0;
         if (term.kind == Kind::input) {
             latest = latest < 0 && is_x(chain.inputs()[term.code]) ? place : latest;
             continue;
         }
-        if (term.terms[own] != latest || found.rectifies) {
+        if (std::cmp_not_equal(term.terms[own], latest) || found.rectifies) {
             return std::nullopt;
         }
         if (term.kind == Kind::unary && static_cast<UnaryOp>(term.code) == UnaryOp::relu) {
             found.rectifies = true;
-        } else if (term.kind != Kind::binary || !(commutes || op == BinaryOp::subtract || op == BinaryOp::divide) ||
+        } else if (term.kind != Kind::binary || (!commutes && op != BinaryOp::subtract && op != BinaryOp::divide) ||
                    found.steps.emplace_back(op, constant(term.terms[1 - own])).second.is_none()) {
             return std::nullopt;
         }
         latest = place;
     }
-    return chain.formula.results()[0].term == latest ? std::optional(found) : std::nullopt;
+    return std::cmp_equal(chain.formula.results()[0].term, latest) ? std::optional(found) : std::nullopt;
 }
 
 /// Null for an op that cannot take more steps into its weights.

@@ -73,16 +73,16 @@ Program independent_copy(const Program& original) {
 
 }  // namespace
 
-FrozenPlan::FrozenPlan(std::shared_ptr<const FrozenProgram> frozen) : program_(std::move(frozen)) {
-    Program program = independent_copy(program_->program);
+FrozenPlan::FrozenPlan(std::shared_ptr<const FrozenProgram> program) : program_(std::move(program)) {
+    Program own = independent_copy(program_->program);
     for (const std::int32_t buffer : program_->variables) {
-        variables_.push_back(program.buffers[buffer].storage);
+        variables_.push_back(own.buffers[buffer].storage);
     }
     for (const std::int32_t buffer : program_->results) {
-        results_.push_back(buffer >= 0 ? program.buffers[buffer].storage : nullptr);
+        results_.push_back(buffer >= 0 ? own.buffers[buffer].storage : nullptr);
     }
     const WorkerLimit limit(program_->threads);
-    plan_ = std::make_unique<Plan>(std::move(program));
+    plan_ = std::make_unique<Plan>(std::move(own));
 }
 
 FrozenPlan::FrozenPlan(FrozenPlan&&) noexcept = default;

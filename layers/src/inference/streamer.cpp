@@ -136,6 +136,7 @@ private:
             }
         }
         std::vector<Shape> shapes;
+        shapes.reserve(outputs.size());
         for (std::size_t i = 0; i < outputs.size(); ++i) {
             shapes.push_back(shape_for(outputs[i], output_lanes_[i], units));
         }
