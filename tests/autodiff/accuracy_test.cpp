@@ -231,6 +231,14 @@ BOOST_AUTO_TEST_CASE(long_products, *test::only_on_the_cpu()) {
     BOOST_TEST(near(grads[conv.bias], static_cast<double>(n) * tenth, 1e-5));
 }
 
+BOOST_AUTO_TEST_CASE(the_extreme_of_infinities_is_infinite) {
+    constexpr double endless = std::numeric_limits<double>::infinity();
+    on_every_target([&](DType dtype) {
+        BOOST_TEST(max(full({2, 9}, -endless, on_device(dtype))).item<double>() == -endless);
+        BOOST_TEST(min(full({2, 9}, endless, on_device(dtype))).item<double>() == endless);
+    });
+}
+
 BOOST_AUTO_TEST_CASE(long_sums) {
     const std::int64_t n = test::device() == Device::cpu() ? 1 << 22 : 1 << 10;
     const double tenth = 0.1F;

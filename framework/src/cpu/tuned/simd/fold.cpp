@@ -55,6 +55,8 @@ HWY_INLINE Vector join_row(const Real* values, Index count) {
         return hn::SumOfLanes(Tag(), all);
     } else if (!hn::AllTrue(Tag(), hn::Eq(all, all))) {
         return splat(std::numeric_limits<Real>::quiet_NaN());
+    } else if (hn::AllTrue(Tag(), hn::Eq(all, splat(hn::GetLane(all))))) {
+        return all;  // Highway's emulation starts from the furthest finite number, and so loses an infinity
     } else {
         return op == BinaryOp::maximum ? hn::MaxOfLanes(Tag(), all) : hn::MinOfLanes(Tag(), all);
     }
