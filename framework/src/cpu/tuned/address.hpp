@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fluxnn/internal/storage.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
 #include "cpu/tuned/real.hpp"
