@@ -4,6 +4,7 @@
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/inspect.hpp>
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
 #include <iostream>
@@ -62,26 +63,9 @@ Layer without_data(const Layer& model) {
     return copy;
 }
 
-/// `usual` is their type unless the options give one.
-Tensors inputs_without_data(std::string_view caller, const std::vector<Shape>& shapes, const InputOptions& options,
-                            DType usual) {
-    if (shapes.empty() || (!options.dtypes.empty() && (options.dtypes.size() != shapes.size() || options.dtype))) {
-        throw ArgumentError(caller,
-                            "expected at least one input, and either one dtype for all or dtypes with one for each");
-    }
-    Tensors inputs(shapes.size());
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
-        const DType dtype = options.dtypes.empty() ? options.dtype.value_or(usual) : options.dtypes[i];
-        inputs[i] = empty(shapes[i], dtype, Device::shape_only());
-    }
-    return inputs;
-}
-
 Tensors run_on_shapes(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
                       const InputOptions& options) {
-    const std::vector<Tensor> parameters = trainables(model);
-    const Tensors inputs =
-        inputs_without_data(caller, shapes, options, parameters.empty() ? DType::float32 : parameters.front().dtype());
+    const Tensors inputs = inputs_without_data(caller, shapes, options, usual_input_type(model));
     return ignore_derivatives([&] { return model.apply(inputs); });
 }
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <sstream>
 
-#include "support/check.hpp"
+#include "support/placed.hpp"
 
 BOOST_AUTO_TEST_SUITE(layer_behaviour_test)
 
@@ -17,12 +17,6 @@ namespace {
 
 using In = const Tensor&;
 
-template <class M>
-M placed(const M& model) {
-    return to(model, device());
-}
-
-Tensor noise(const Shape& shape) { return randn(shape, on_device()); }
 Tensor indices(const Shape& shape, const std::vector<double>& list) { return values(shape, list, DType::int64); }
 
 /// The layer's output while a tape records.

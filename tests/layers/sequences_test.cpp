@@ -8,8 +8,8 @@
 #include <cmath>
 
 #include "../../examples/gpt/model.hpp"
-#include "support/check.hpp"
 #include "support/dice.hpp"
+#include "support/placed.hpp"
 
 BOOST_AUTO_TEST_SUITE(sequences_test)
 
@@ -20,12 +20,6 @@ namespace {
 
 using In = const Tensor&;
 
-template <class M>
-M placed(const M& model) {
-    return to(model, device());
-}
-
-Tensor noise(const Shape& shape) { return randn(shape, on_device()); }
 Tensor integers(const Shape& shape, const std::vector<double>& list) { return values(shape, list, DType::int64); }
 
 /// A GPU finds a bad integer later, by an index that is out of range.

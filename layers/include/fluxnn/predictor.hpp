@@ -22,17 +22,6 @@ struct Numbers {
     DType dtype;
 };
 
-/// One shape, as `{1, 28}`, or several, as `{{1, 28}, {1, 4}}` or a vector.
-struct ShapeList {
-    ShapeList(std::initializer_list<Integer> shape) : shapes(1, shape) {}
-    ShapeList(std::initializer_list<std::initializer_list<Integer>> all) : shapes(all.begin(), all.end()) {}
-    template <std::same_as<Shape>... More>
-    ShapeList(const Shape& first, const More&... more) : shapes{first, more...} {}
-    ShapeList(std::vector<Shape> all) : shapes(std::move(all)) {}
-
-    std::vector<Shape> shapes;
-};
-
 /// The calls that Predictor and Streamer share.
 class PlannedModel {
 public:
@@ -93,7 +82,7 @@ struct PredictorOptions {
 class Predictor : public detail::PlannedModel {
 public:
     /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`.
-    Predictor(const Layer& model, const detail::ShapeList& inputs, const PredictorOptions& options = {});
+    Predictor(const Layer& model, const detail::InputShapes& inputs, const PredictorOptions& options = {});
 };
 
 }  // namespace fluxnn

@@ -22,7 +22,7 @@ struct StreamerOptions {
 class Streamer : public detail::PlannedModel {
 public:
     /// Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same length on the time axis.
-    Streamer(const Layer& model, const detail::ShapeList& block, const StreamerOptions& options = {});
+    Streamer(const Layer& model, const detail::InputShapes& block, const StreamerOptions& options = {});
 
     /// Starts a new signal. It is as safe in real time as a call on spans.
     void reset();

@@ -3,6 +3,7 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/tape.hpp>
 #include <fluxnn/internal/text.hpp>
@@ -61,19 +62,12 @@ Layer for_inference(const Layer& model) {
 }
 
 Tensors outlines_of(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
-                    std::optional<DType> dtype, const std::vector<DType>& dtypes) {
-    if (shapes.empty() || (!dtypes.empty() && (dtypes.size() != shapes.size() || dtype))) {
-        throw ArgumentError(caller,
-                            "expected at least one input, and either one dtype for all or dtypes with one for each");
-    }
-    const Tensors parameters = trainables(model);
-    const DType usual = dtype.value_or(parameters.empty() ? DType::float32 : parameters.front().dtype());
-    Tensors outlines;
-    for (const Shape& shape : shapes) {
-        if (element_count(shape) == 0) {
-            throw ShapeError(caller, text("an input of shape ", shape, " is empty"));
+                    const InputOptions& types) {
+    Tensors outlines = inputs_without_data(caller, shapes, types, usual_input_type(model));
+    for (const Tensor& x : outlines) {
+        if (x.size() == 0) {
+            throw ShapeError(caller, text("an input of shape ", x.shape(), " is empty"));
         }
-        outlines.push_back(empty(shape, dtypes.empty() ? usual : dtypes[outlines.size()], Device::shape_only()));
     }
     return outlines;
 }

@@ -67,9 +67,9 @@ protected:
 
 /// A copy of the model on the CPU, in test mode.
 Layer for_inference(const Layer& model);
-/// A tensor that is only a shape and a type for each input.
+/// A tensor that is only a shape and a type for each input, none of which may be empty.
 Tensors outlines_of(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
-                    std::optional<DType> dtype, const std::vector<DType>& dtypes);
+                    const InputOptions& types);
 /// The model's outputs, unseen by any tape.
 Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& inputs);
 

@@ -85,8 +85,9 @@ private:
 
 }  // namespace
 
-Predictor::Predictor(const Layer& model, const ShapeList& inputs, const PredictorOptions& options)
+Predictor::Predictor(const Layer& model, const InputShapes& inputs, const PredictorOptions& options)
     : PlannedModel(std::make_unique<OnePlan>(
-          model, outlines_of(predictor_name, model, inputs.shapes, options.dtype, options.dtypes), options.threads)) {}
+          model, outlines_of(predictor_name, model, inputs.shapes, {options.dtype, options.dtypes}), options.threads)) {
+}
 
 }  // namespace fluxnn

@@ -199,9 +199,9 @@ private:
 
 }  // namespace
 
-Streamer::Streamer(const Layer& model, const ShapeList& blocks, const StreamerOptions& options)
+Streamer::Streamer(const Layer& model, const InputShapes& blocks, const StreamerOptions& options)
     : PlannedModel(std::make_unique<Stream>(
-          model, outlines_of(caller, model, blocks.shapes, options.dtype, options.dtypes), options.axis)) {}
+          model, outlines_of(caller, model, blocks.shapes, {options.dtype, options.dtypes}), options.axis)) {}
 
 void Streamer::reset() { static_cast<Stream&>(*engine_).reset(); }
 std::int64_t Streamer::block_multiple() const { return static_cast<const Stream&>(*engine_).unit(); }

@@ -1,4 +1,5 @@
 // Records a model at several shapes, merges the recordings, and maps each step to ONNX.
+#include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
 #include "mappings.hpp"
@@ -11,9 +12,9 @@ using namespace detail::onnx_export;
 namespace {
 
 std::vector<OnnxInput> with_types(std::vector<OnnxInput> inputs, const Layer& model) {
-    const Tensors parameters = trainables(model);
+    const DType usual = usual_input_type(model);
     for (OnnxInput& input : inputs) {
-        input.dtype = input.dtype.value_or(parameters.empty() ? DType::float32 : parameters.front().dtype());
+        input.dtype = input.dtype.value_or(usual);
     }
     return inputs;
 }

@@ -24,11 +24,10 @@ public:
     Port(Kernel& kernel, const Strand& strand, const ChainCut& cut, Index count, int workers, bool needs_whole_spans)
         : strand_(strand), address_(strand.tensor), dtype_(strand.tensor.dtype()) {
         const Walk& walk = strand.walk;
-        const bool is_result = strand.reduced.length > 0;
-        is_reduced_ = is_result;
-        in_place_ = !is_result && is_real(strand.tensor) && walk.is_dense();
+        is_reduced_ = strand.reduced.length > 0;
+        in_place_ = !is_reduced_ && is_real(strand.tensor) && walk.is_dense();
         has_rows_ = is_real(strand.tensor) && walk.steps[0] == 1;
-        for (int axis = 0; !is_result && axis < walk.rank && run_ == 0; ++axis) {
+        for (int axis = 0; !is_reduced_ && axis < walk.rank && run_ == 0; ++axis) {
             walk.steps[axis] == 0 ? run_ = period_ * walk.lengths[axis] : period_ *= walk.lengths[axis];
         }
         steady_ = !in_place_ && run_ == count && period_ <= cut.span() && (period_ == 1 || cut.keeps_phase(period_));
@@ -160,11 +159,7 @@ private:
         }
         const bool* done = done_.part();
         const int workers = follows_ ? workers_for(std::count(done, done + cut_.units(), false), unit_cost_) : workers_;
-        if (workers == 1) {
-            run_units(0, {0, cut_.units()});
-        } else {
-            run_workers(workers, [&](int worker) { run_units(worker, share_of(cut_.units(), worker, workers)); });
-        }
+        run_workers(workers, [&](int worker) { run_units(worker, share_of(cut_.units(), worker, workers)); });
         std::ranges::for_each(reductions_, &Reduction::finish);
     }
 

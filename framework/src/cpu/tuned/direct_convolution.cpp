@@ -65,7 +65,6 @@ public:
           source_(pass_.source),
           target_(pass_.target),
           bias_(pass_.bias),
-          activation_(pass_.activation),
           grouping_(pass_.geometry.groups, pass_.source.shape()[1], pass_.target.shape()[1]),
           panel_(std::min(simd::panel_width(), round_up(grouping_.columns, simd::lanes()))),
           panels_(ceil_div(grouping_.columns, panel_)) {
@@ -133,7 +132,7 @@ private:
                                 .c_rows = band.target_rows,
                                 .columns = grouping_.columns,
                                 .bias = bias != nullptr ? bias + group * grouping_.columns : nullptr,
-                                .activation = activation_,
+                                .activation = pass_.activation,
                                 .upcoming = group == 0 ? band.upcoming(source, results) : Nothing()});
             }
             report(worker, {band.target, band.target + values});
@@ -144,7 +143,6 @@ private:
     Address source_;
     Address target_;
     Address bias_;
-    FusedActivation activation_;
     Grouping grouping_;
     Index panel_;
     Index panels_;

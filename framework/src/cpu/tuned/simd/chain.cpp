@@ -39,11 +39,11 @@ struct Block {
         }
     }
 
-    template <auto op>
+    template <Vector (*function)(Vector)>
     HWY_INLINE void map() {
 #pragma GCC unroll 8
         for (int i = 0; i < Count; ++i) {
-            vectors[i] = apply<op>(vectors[i]);
+            vectors[i] = function(vectors[i]);
         }
     }
 
@@ -51,23 +51,15 @@ struct Block {
     HWY_INLINE bool map_in_registers([[maybe_unused]] int code) {
         if constexpr (Count > 1 && sizeof(Real) == 4 && width == max_lanes) {
             if (code == code_of(Opcode::unary, UnaryOp::tanh)) {
-                map_with<tanh_of<Vector>>();
+                map<tanh_of<Vector>>();
                 return true;
             }
             if (code == code_of(Opcode::unary, UnaryOp::sigmoid)) {
-                map_with<sigmoid_of<Vector>>();
+                map<sigmoid_of<Vector>>();
                 return true;
             }
         }
         return false;
-    }
-
-    template <Vector (*function)(Vector)>
-    HWY_INLINE void map_with() {
-#pragma GCC unroll 8
-        for (int i = 0; i < Count; ++i) {
-            vectors[i] = function(vectors[i]);
-        }
     }
 
     template <auto op, bool Swapped>
@@ -113,7 +105,7 @@ HWY_NOINLINE void call_function(int code, Real* values, const Real* other, Index
 }
 
 #define FLUXNN_UNARY(op) \
-    case code_of(Opcode::unary, UnaryOp::op): block.template map<UnaryOp::op>(); break
+    case code_of(Opcode::unary, UnaryOp::op): block.template map<apply<UnaryOp::op>>(); break
 #define FLUXNN_BOTH_WAYS(kind, op)                                                          \
     case code_of(Opcode::kind, op): block.template combine<op, false>(slot(step.a)); break; \
     case code_of(Opcode::swapped_##kind, op): block.template combine<op, true>(slot(step.a)); break
