@@ -39,6 +39,18 @@ BOOST_AUTO_TEST_CASE(an_op_without_a_mapping_is_named) {
                        "activation gradient has no ONNX mapping"));
 }
 
+BOOST_AUTO_TEST_CASE(the_type_of_the_input_may_be_given_as_a_list) {
+    const Embedding model({5, 2});
+    BOOST_TEST(test::throws<ArgumentError>(
+        [&] {
+            export_onnx(path, model, {3}, {.dtypes = {DType::int64, DType::int64}});
+        },
+        "one for each"));
+    export_onnx(path, model, {3}, {.dtypes = {DType::int64}});
+    const Tensor tokens = arange(3);
+    BOOST_TEST(test::close(import_onnx(path)(tokens), model(tokens)));
+}
+
 BOOST_AUTO_TEST_CASE(what_is_not_traced_never_becomes_a_constant) {
     BOOST_TEST(refuses([](In x) { return x + detail::empty_like(x); }, "a tensor that no op has made"));
     BOOST_TEST(refuses([](In x) { return x * sum(x).item<double>(); }, "no values"));

@@ -92,7 +92,8 @@ Graph graph_of(const Program& program, const Trials& trials, const std::vector<N
 
 void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input,
                  const InputOptions& options) {
-    export_onnx(path, model, OnnxSignature{.inputs = {{.shape = input, .dtype = options.dtype}}});
+    const DType dtype = input_types("export_onnx", 1, options, usual_input_type(model)).front();
+    export_onnx(path, model, OnnxSignature{.inputs = {{.shape = input, .dtype = dtype}}});
 }
 
 void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature) {

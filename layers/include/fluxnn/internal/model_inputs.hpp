@@ -8,7 +8,10 @@ namespace fluxnn::detail {
 /// The type of inputs that are given none: that of the model's parameters, or float32 if it has none.
 DType usual_input_type(const Layer& model);
 
-/// A tensor that is only a shape and a type for each input. `usual` is their type unless the options give one.
+/// The type of each of `count` inputs: `usual`, unless the options give one.
+std::vector<DType> input_types(std::string_view caller, std::size_t count, const InputOptions& options, DType usual);
+
+/// A tensor that is only a shape and such a type for each input.
 Tensors inputs_without_data(std::string_view caller, const std::vector<Shape>& shapes, const InputOptions& options,
                             DType usual);
 
