@@ -119,7 +119,7 @@ HWY_NOINLINE void run_blocks(std::span<const Instruction> code, const Slot* slot
     for (Index at = first; at < end; at += Count * width) {
         block.lanes = std::min(end - at, Count * width);
         const auto slot = [&](int i) { return slots[i].values + (at & slots[i].mask); };
-        for (const Instruction step : code) {
+        for (const Instruction& step : code) {
             switch (static_cast<int>(step.code)) {
                 case static_cast<int>(Opcode::load): block.read(slot(step.a)); break;
                 case static_cast<int>(Opcode::store): block.write(slot(step.a)); break;

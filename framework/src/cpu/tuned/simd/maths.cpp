@@ -79,11 +79,15 @@ constexpr std::array erfc_tail{-2.69006802e-4, -7.75897423e-4, 2.00978233e-3, 2.
 /// erfc(|x|)
 HWY_INLINE Vector tail_of(Vector x) {
     const Vector a = hn::Min(hn::Abs(x), splat(is_single<Vector> ? 11 : 28));
-    // The square of `high` is exact, so `lost` is what rounding took from a^2. The exponential would magnify that.
-    constexpr Real grid = is_single<Vector> ? 0x1p8 : 0x1p20;
-    const Vector high = hn::Mul(hn::Round(hn::Mul(a, splat(grid))), splat(1 / grid));
     const Vector square = hn::Mul(a, a);
+    // What rounding took from a^2, which the exponential would magnify.
+#if HWY_NATIVE_FMA
+    const Vector lost = hn::MulSub(a, a, square);
+#else
+    constexpr Real grid = is_single<Vector> ? 0x1p8 : 0x1p20;  // makes the square of `high` exact
+    const Vector high = hn::Mul(hn::Round(hn::Mul(a, splat(grid))), splat(1 / grid));
     const Vector lost = hn::MulAdd(hn::Sub(a, high), hn::Add(a, high), hn::MulSub(high, high, square));
+#endif
     const Vector ratio = hn::Div(polynomial(hn::Div(hn::Sub(a, splat(3)), hn::Add(a, splat(3))), erfc_tail),
                                  hn::MulAdd(a, splat(2), splat(1)));
     return hn::Mul(exp_of(hn::Neg(square)), hn::NegMulAdd(ratio, lost, ratio));

@@ -28,27 +28,48 @@ HWY_INLINE Words times(Words a, std::uint32_t factor) {
 #endif
 }
 
-/// Both halves of `batch` blocks' bits. Between rounds, the upper half of each lane is left to hold anything.
-void draw_bits(const Rng::State& state, std::uint64_t first_block, std::uint64_t* first, std::uint64_t* second) {
-    const WordTag tag;
-    for (Index i = 0; i < batch; i += static_cast<Index>(hn::Lanes(tag))) {
-        Words a = hn::Iota(tag, first_block + i);
-        Words b = hn::ShiftRight<32>(a);
-        Words c = hn::Set(tag, state.draws);
-        Words d = hn::ShiftRight<32>(c);
+/// A block in each lane. Between rounds, the upper half of each lane is left to hold anything.
+struct Blocks {
+    HWY_INLINE Blocks(const Rng::State& state, std::uint64_t first)
+        : a(hn::Iota(WordTag(), first)),
+          b(hn::ShiftRight<32>(a)),
+          c(hn::Set(WordTag(), state.draws)),
+          d(hn::ShiftRight<32>(c)) {}
+
+    HWY_INLINE void mix(const std::array<std::uint32_t, 2>& key) {
+        const Words by_a = times(a, philox_first_factor);
+        const Words by_c = times(c, philox_second_factor);
+        a = hn::Xor(hn::ShiftRight<32>(by_c), hn::Xor(b, hn::Set(WordTag(), key[0])));
+        c = hn::Xor(hn::ShiftRight<32>(by_a), hn::Xor(d, hn::Set(WordTag(), key[1])));
+        b = by_c;
+        d = by_a;
+    }
+
+    HWY_INLINE void write(std::uint64_t* first, std::uint64_t* second) const {
+        const Words low = hn::Set(WordTag(), 0xFFFFFFFF);
+        hn::StoreU(hn::Or(hn::ShiftLeft<32>(b), hn::And(a, low)), WordTag(), first);
+        hn::StoreU(hn::Or(hn::ShiftLeft<32>(d), hn::And(c, low)), WordTag(), second);
+    }
+
+    Words a;
+    Words b;
+    Words c;
+    Words d;
+};
+
+/// Both halves of `batch` blocks' bits. A round waits for the one before, so two vectors take turns.
+void draw_bits(const Rng::State state, std::uint64_t first_block, std::uint64_t* first, std::uint64_t* second) {
+    constexpr auto lanes = static_cast<Index>(hn::MaxLanes(WordTag()));
+    for (Index i = 0; i < batch; i += 2 * lanes) {
+        Blocks one(state, first_block + i);
+        Blocks other(state, first_block + i + lanes);
 #pragma GCC unroll 10
         for (int round = 0; round < philox_rounds; ++round) {
-            const std::array<std::uint32_t, 2> key = philox_key(state.seed, round);
-            const Words by_a = times(a, philox_first_factor);
-            const Words by_c = times(c, philox_second_factor);
-            a = hn::Xor(hn::Xor(hn::ShiftRight<32>(by_c), b), hn::Set(tag, key[0]));
-            c = hn::Xor(hn::Xor(hn::ShiftRight<32>(by_a), d), hn::Set(tag, key[1]));
-            b = by_c;
-            d = by_a;
+            one.mix(philox_key(state.seed, round));
+            other.mix(philox_key(state.seed, round));
         }
-        const Words low = hn::Set(tag, 0xFFFFFFFF);
-        hn::StoreU(hn::Or(hn::ShiftLeft<32>(b), hn::And(a, low)), tag, first + i);
-        hn::StoreU(hn::Or(hn::ShiftLeft<32>(d), hn::And(c, low)), tag, second + i);
+        one.write(first + i, second + i);
+        other.write(first + i + lanes, second + i + lanes);
     }
 }
 

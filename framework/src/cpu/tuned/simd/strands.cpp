@@ -53,12 +53,16 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
                           Index count) {
     const auto real = [](From value) { return IsMask ? Real(value != 0) : static_cast<Real>(value); };
     const Index step = walk.steps[0];
-    // One value for each short row, as for the channels of each cell, takes a store and no more.
-    if (const Index length = walk.lengths[0]; step == 0 && walk.rank == 2 && length <= width && first % length == 0) {
+    // One value for each row, as for the channels of each cell or a norm's mean, takes the stores and no more.
+    if (const Index length = walk.lengths[0]; step == 0 && walk.rank == 2 && first % length == 0) {
         const Index row_step = walk.steps[1];
         from += first / length * row_step;
         for (Index i = 0; i < count; i += length, from += row_step) {
-            store(splat(real(*from)), to + i);
+            const Vector value = splat(real(*from));
+            store(value, to + i);
+            for (Index j = i + width, end = std::min(i + length, count); j < end; j += width) {
+                store(value, to + j);
+            }
         }
         return;
     }
