@@ -7,6 +7,7 @@
 #include <fluxnn/pooling.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/reductions.hpp>
+#include <fluxnn/resize.hpp>
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
 
@@ -114,6 +115,40 @@ BOOST_AUTO_TEST_CASE(convolution_of_larger_batches) {
                                               Ints::filled(rank, window.stride()[0] - 1), 1);
             },
             {eighths(forward(inputs).shape()), inputs[1], eighths({in})});
+    });
+}
+
+// The data pass spreads several samples in one product where a source is mostly padding, as in a generator's first
+// layer.
+BOOST_AUTO_TEST_CASE(convolution_to_and_from_a_few_cells) {
+    for_seeds(12, [](const Dice& dice) {
+        const Window window{"test", dice.list(2, 4, 5), 1, 0, 1};
+        const std::int64_t in = dice.pick({16, 33, 70});
+        const std::int64_t out = dice.pick({20, 50});
+        const std::int64_t batch = dice.pick({8, 13, 101});
+        const Tensor x = eighths(image_shape(batch, in, lengths_for(dice, window, 1)));
+        const Tensor weight = eighths(image_shape(out, in, window.kernel())) / 4;
+        const Function forward = [&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], relu, window, 1); };
+        const Inputs inputs{x, weight, eighths({out})};
+        check_against_general(forward, inputs);
+        check_against_general(
+            [&](const Inputs& t) {
+                return detail::conv_transpose(t[0], t[1], t[2], relu, window, {0, 0}, 1);
+            },
+            {eighths(forward(inputs).shape()), weight, eighths({in})});
+    });
+}
+
+// The gradient of one part of a `cat` has gaps between its rows, which are closed before the rows are added.
+BOOST_AUTO_TEST_CASE(upsampling_beside_a_skip) {
+    for_seeds(12, [](const Dice& dice) {
+        const Tensor x = eighths({dice.between(1, 3), channel_count(dice), 3, 5});
+        const Tensor skip = eighths({x.shape()[0], channel_count(dice), 6, 10});
+        check_against_general(
+            [](const Inputs& t) {
+                return cat({upsample(t[0], UpsampleMode::nearest, {.scale = 2}), t[1]}, 1);
+            },
+            dice.flip() ? Inputs{x, skip} : Inputs{channels_last(x), channels_last(skip)});
     });
 }
 

@@ -18,6 +18,8 @@ protected:
 /// A kernel that can say which parts of its result are done. It need not report them all.
 class LeadingKernel : public Kernel {
 public:
+    /// How many threads do most of its work.
+    virtual int workers() const = 0;
     void lead(Follower& follower) { follower_ = &follower; }
 
 protected:

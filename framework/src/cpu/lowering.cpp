@@ -82,6 +82,18 @@ bool multiply_instead(const OpCall& call, const op::Convolve& how) {
     return true;
 }
 
+/// Whole rows are added many times as fast as single values, but only if they lie as those of the result do.
+bool line_up_rows(const OpCall& call, const op::ScatterAdd& how) {
+    const Tensor& values = call.inputs[0];
+    const Tensor& index = call.inputs[1];
+    const Layout layout = call.outputs[0].layout();
+    if (!how.checked || index.size() != index.shape()[how.axis] || is_dense(values, layout)) {
+        return false;
+    }
+    emit(call.name, how, call.outputs, {copy_of(values, values.dtype(), layout), index, call.inputs[2]});
+    return true;
+}
+
 /// The plain kernels want a result with the reduced axes kept, and would make that view in every run.
 bool keep_axes(const OpCall& call, AxisSet axes) {
     const Tensor kept = with_kept_axes(call.outputs[0], call.inputs[0], axes);
@@ -100,6 +112,9 @@ bool TunedBackend::lower(const OpCall& call) {
     }
     if (const auto* convolve = call.as<op::Convolve>()) {
         return multiply_instead(call, *convolve) || copy_borrowed(call, 0);
+    }
+    if (const auto* scatter = call.as<op::ScatterAdd>()) {
+        return line_up_rows(call, *scatter);
     }
     if (const auto* extreme = call.as<op::ArgExtreme>()) {
         return keep_axes(call, AxisSet::of({extreme->axis}));

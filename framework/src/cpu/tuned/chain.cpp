@@ -109,7 +109,8 @@ public:
         unit_cost_ = cost * (chain_.count / cut_.units()) / 16;
         workers_ = workers_for(cut_.units(), unit_cost_);
         auto* leader = cut_.is_wide() ? nullptr : dynamic_cast<LeadingKernel*>(head_.get());
-        if (leader != nullptr && cut_.units() > 1) {
+        // A long chain after a short kernel would be held to that kernel's few threads.
+        if (leader != nullptr && cut_.units() > 1 && 2 * leader->workers() > workers_) {
             leader->lead(*this);
             follows_ = true;
             workers_ = thread_count();

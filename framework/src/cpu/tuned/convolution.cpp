@@ -26,8 +26,8 @@ Prepared kernel_for(const op::Convolve& how, const OpCall& call) {
     if (is_depthwise) {
         return depthwise_kernel(pass);
     }
-    if (pass.transposed && suits_narrow_target(x, y, how.geometry)) {
-        return narrow_target_kernel(pass);
+    if (pass.transposed && suits_spreading(x, y, how.geometry)) {
+        return spreading_kernel(pass);
     }
     return suits_winograd(x, y, how.geometry, is_constant(pass.weight)) ? winograd_kernel(pass) : direct_kernel(pass);
 }

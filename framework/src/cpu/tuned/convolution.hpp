@@ -38,10 +38,10 @@ bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv, 
 Prepared winograd_kernel(ImagePass pass);
 Prepared winograd_kernel(FilterPass pass);
 
-/// The data pass for an image with fewer channels than a register tile has columns. One product gives what each
-/// position sends through every tap, which fills the tile, and each cell then sums what reaches it. Whether this wastes
-/// clearly less than the direct pass.
-bool suits_narrow_target(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv);
-Prepared narrow_target_kernel(ImagePass pass);
+/// The data pass as one product, which gives what each position sends through every tap. Each cell then sums what
+/// reaches it. It suits an image with too few channels to fill a register tile, and a source so small that the direct
+/// pass would mostly multiply padding.
+bool suits_spreading(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv);
+Prepared spreading_kernel(ImagePass pass);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -50,6 +50,7 @@ public:
     }
 
     const AxisCorrelation& inner() const { return axes_[2]; }
+    int workers() const { return workers_; }
     int parts(Index own_values = 0) const { return parts_for(ceil_div(count_, 16), workers_, own_values); }
     Index most_in_a_part(int parts) const { return ceil_div(count_, parts); }
 
@@ -153,6 +154,8 @@ public:
             pack_weights();
         }
     }
+
+    int workers() const override { return phases_.front().workers(); }
 
 private:
     void pack_weights() const {

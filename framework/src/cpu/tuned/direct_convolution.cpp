@@ -76,6 +76,8 @@ public:
         }
     }
 
+    int workers() const override { return phases_.front().bands.workers(); }
+
 private:
     void execute() override {
         for (const Phase& phase : phases_) {

@@ -9,6 +9,8 @@ namespace {
 
 constexpr Index max_block_rows = 384;
 constexpr Index max_block_depth = 256;
+/// Starting and storing a register tile takes as long as this much of its depth.
+constexpr Index store_depth = 8;
 
 /// A product's operands. Their memory is looked up for each run.
 struct Factors {
@@ -64,7 +66,8 @@ public:
           lanes_(simd::lanes()),
           panel_(simd::panel_width()),
           panels_(ceil_div(b.columns, panel_)) {
-        workers_ = workers_for(batches * panels_ * ceil_div(a.rows, 8), a.columns * std::min(panel_, b.columns) / 8);
+        workers_ = workers_for(batches * panels_ * ceil_div(a.rows, 8),
+                               (a.columns + store_depth) * std::min(panel_, b.columns) / 8);
         // Each row block packs b again, so there are more of them only where panels cannot keep the workers level.
         row_blocks_ = ceil_div(a.rows, max_block_rows);
         const Index items = batches * panels_ * row_blocks_;
@@ -77,6 +80,8 @@ public:
         }
         parts_ = Scratch<Real>(*this, sums_in_parts() ? a.rows * b.columns : 0, workers_ - 1);
     }
+
+    int workers() const override { return workers_; }
 
 private:
     void execute() override {
@@ -186,6 +191,8 @@ public:
           a_rows_(multiples(ceil_div(a.rows, row_blocks_), a.row_step)),
           c_rows_(multiples(std::ssize(a_rows_), b.columns)),
           depths_(multiples(a.columns, a.column_step)) {}
+
+    int workers() const override { return workers_; }
 
 private:
     static constexpr Index block_rows = 144;

@@ -25,6 +25,8 @@ public:
         taps_ = Scratch<Index>(*this, most_taps_, workers_);
     }
 
+    int workers() const override { return workers_; }
+
 private:
     void list_windows(const PoolGeometry& pool, Index channels) {
         pooling_ = {{}, pool.window, pool.kind, channels, true, true, nullptr};

@@ -5,22 +5,28 @@ namespace {
 
 class Draw final : public LeadingKernel {
 public:
-    Draw(const RandomDraw& draw, const OpCall& call) : draw_(draw), out_(call.outputs[0]), base_(call.inputs[0]) {}
+    Draw(const RandomDraw& draw, const OpCall& call)
+        : draw_(draw),
+          out_(call.outputs[0]),
+          base_(call.inputs[0]),
+          runs_(ceil_div(out_.size(), run_length)),
+          workers_(workers_for(runs_, 4 * run_length)) {}
+
+    int workers() const override { return workers_; }
 
 private:
+    static constexpr Index run_length = 1024;
+
     void execute() override {
         RandomDraw draw = draw_;
         if (const auto* base = elements<std::uint64_t>(base_)) {
             draw.state = {draw.state.seed + base[0], draw.state.draws + base[1]};
         }
         auto* to = elements<Real>(out_);
-        constexpr Index run = 1024;
-        const Index runs = ceil_div(out_.size(), run);
-        const int workers = workers_for(runs, 4 * run);
-        run_workers(workers, [&](int worker) {
-            const IndexRange share = share_of(runs, worker, workers);
-            for (Index first = share.begin * run; first < share.end * run; first += run) {
-                const IndexRange values{first, std::min(first + run, out_.size())};
+        run_workers(workers_, [&](int worker) {
+            const IndexRange share = share_of(runs_, worker, workers_);
+            for (Index first = share.begin * run_length; first < share.end * run_length; first += run_length) {
+                const IndexRange values{first, std::min(first + run_length, out_.size())};
                 simd::draw(draw, to, values);
                 report(worker, values);
             }
@@ -30,6 +36,8 @@ private:
     RandomDraw draw_;
     Tensor out_;
     Tensor base_;
+    Index runs_;
+    int workers_;
 };
 
 }  // namespace

@@ -88,6 +88,8 @@ public:
         }
     }
 
+    int workers() const override { return tiling_.workers(); }
+
 private:
     void transform_filters() const {
         const Geometry& geometry = pass_.geometry.window;
