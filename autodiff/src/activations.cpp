@@ -120,10 +120,12 @@ Tensor swish(const Tensor& x) {
 }
 
 Tensor hardswish(const Tensor& x) {
-    return real_function("hardswish", x, [](In v) {
-        const Tensor raised = where(v <= -3, -3, v);
-        return raised * ((where(raised >= 3, 3, raised) + 3) / 6);
-    });
+    const auto value = [](In v) {
+        const Tensor raised = maximum(v, -3);
+        return raised * ((minimum(raised, 3) + 3) / 6);
+    };
+    return with_own_slope("hardswish", x, value,
+                          [](In v) { return where(v <= -3, 0, where(v >= 3, 1, v * (1.0 / 3) + 0.5)); });
 }
 
 Tensor hardtanh(const Tensor& x) {
