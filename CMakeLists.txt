@@ -1,8 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(fluxnn VERSION 0.2.0 DESCRIPTION "Flux's layer API as a small C++20 framework" LANGUAGES CXX)
+project(fluxnn VERSION 0.3.0 DESCRIPTION "Flux's layer API as a small C++20 framework" LANGUAGES CXX)
 
 option(FLUXNN_LIGHT "Build a small library, without the parts whose options are AUTO" OFF)
-option(FLUXNN_OPENMP "Divide work between threads" ON)
 
 set(with_programs ${PROJECT_IS_TOP_LEVEL})
 if(FLUXNN_LIGHT)

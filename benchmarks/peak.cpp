@@ -13,7 +13,7 @@ namespace bench::HWY_NAMESPACE {
 double multiply_adds(float* result) {
     namespace hn = hwy::HWY_NAMESPACE;
     const hn::ScalableTag<float> tag;
-    constexpr int rounds = 1'000'000;
+    constexpr int rounds = 10'000'000;
     const auto factor = hn::Set(tag, *result);
     auto a = hn::Iota(tag, 1), b = hn::Iota(tag, 2), c = hn::Iota(tag, 3), d = hn::Iota(tag, 4), e = hn::Iota(tag, 5),
          f = hn::Iota(tag, 6);
@@ -31,8 +31,10 @@ double multiply_adds(float* result) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+#include <future>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "timing.hpp"
 
@@ -43,13 +45,18 @@ HWY_EXPORT(multiply_adds);
 double peak_gflops(int threads) {
     double operations = 0;
     const auto work = [&] {
-        double done = 0;
-#pragma omp parallel num_threads(threads) reduction(+ : done)
-        {
+        const auto one_thread = [] {
             float value = 0.5F;
-            done += HWY_DYNAMIC_DISPATCH(multiply_adds)(&value);
+            return HWY_DYNAMIC_DISPATCH(multiply_adds)(&value);
+        };
+        std::vector<std::future<double>> others(threads - 1);
+        for (auto& other : others) {
+            other = std::async(std::launch::async, one_thread);
         }
-        operations = done;
+        operations = one_thread();
+        for (auto& other : others) {
+            operations += other.get();
+        }
     };
     const double ms = median_ms(work, 0.5);
     return operations / ms / 1e6;

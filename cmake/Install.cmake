@@ -11,22 +11,10 @@ install(FILES ${PROJECT_BINARY_DIR}/fluxnn-config.cmake ${PROJECT_BINARY_DIR}/fl
     DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/fluxnn)
 
-# Debian's default libopenblas.so.0 may be the pthread build, so an installed library keeps the folder of the OpenMP one.
-if(FLUXNN_BLAS)
-    cmake_path(GET FLUXNN_OPENBLAS PARENT_PATH openblas_folder)
-    set_property(TARGET fluxnn APPEND PROPERTY INSTALL_RPATH ${openblas_folder})
-endif()
-
 # For pkg-config, whose users link a static library's dependencies themselves.
 set(pc_dependencies "")
 if(FLUXNN_LIBRARY_TYPE STREQUAL "STATIC_LIBRARY")
-    list(APPEND pc_dependencies -L$<TARGET_FILE_DIR:hwy::hwy> -lhwy)
-    if(FLUXNN_OPENMP)
-        list(APPEND pc_dependencies ${OpenMP_CXX_FLAGS})
-    endif()
-    if(FLUXNN_BLAS)
-        list(APPEND pc_dependencies -Wl,-rpath,${openblas_folder})
-    endif()
+    list(APPEND pc_dependencies -L$<TARGET_FILE_DIR:hwy::hwy> -lhwy -pthread)
     if(FLUXNN_ZIP)
         list(APPEND pc_dependencies -L$<TARGET_FILE_DIR:ZLIB::ZLIB> -lz)
     endif()

@@ -17,5 +17,5 @@ if(FLUXNN_BUILD_TESTS)
     # It fails unless it comes within 0.01 of the exact solution.
     enable_testing()
     add_test(NAME physics_informed_example COMMAND example_physics_informed)
-    set_tests_properties(physics_informed_example PROPERTIES LABELS cpu ENVIRONMENT OMP_WAIT_POLICY=passive)
+    set_tests_properties(physics_informed_example PROPERTIES LABELS cpu)
 endif()

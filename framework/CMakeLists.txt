@@ -2,8 +2,6 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/*.cpp src/plan/*.cpp src/os/*.cpp)
 file(GLOB general_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/cpu/*.cpp)
 file(GLOB tuned_sources CONFIGURE_DEPENDS src/cpu/tuned/*.cpp)
 file(GLOB simd_sources CONFIGURE_DEPENDS src/cpu/tuned/simd/*.cpp)
-fluxnn_choose_sources(general_sources FLUXNN_BLAS "/blas\\.cpp$" "/no_blas\\.cpp$")
-fluxnn_choose_sources(general_sources FLUXNN_OPENMP "/openmp\\.cpp$" "/no_openmp\\.cpp$")
 
 # The tuned kernels are compiled a second time, for float64. A SIMD file includes itself for each target, so stays alone.
 set(tuned_float64 ${tuned_sources})
@@ -28,16 +26,8 @@ fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
 fluxnn_add_part(framework SOURCES ${core_sources} ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources})
 # src/cpu provides the launch.hpp that the kernels include.
 target_include_directories(fluxnn_framework PRIVATE src/cpu)
-set(libraries hwy::hwy)
-if(FLUXNN_OPENMP)
-    list(PREPEND libraries OpenMP::OpenMP_CXX)
-endif()
-target_link_libraries(fluxnn_framework PRIVATE ${libraries})
-if(FLUXNN_BLAS)
-    target_include_directories(fluxnn_framework SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR} ${FLUXNN_XTENSOR_BLAS_INCLUDE_DIR})
-    list(APPEND libraries ${FLUXNN_OPENBLAS})
-endif()
-target_link_libraries(fluxnn PRIVATE ${libraries} ${CMAKE_DL_LIBS})
+target_link_libraries(fluxnn_framework PRIVATE hwy::hwy Threads::Threads)
+target_link_libraries(fluxnn PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 # Neither flag changes a result. They let the compiler vectorise square roots and selections.
 target_compile_options(fluxnn_framework PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
 

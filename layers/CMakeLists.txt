@@ -1,7 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-fluxnn_choose_sources(sources FLUXNN_BLAS "/orthonormal/lapack\\.cpp$" "/orthonormal/gram_schmidt\\.cpp$")
 fluxnn_unite(sources src)
 fluxnn_add_part(layers USES autodiff SOURCES ${sources})
-if(FLUXNN_BLAS)
-    target_include_directories(fluxnn_layers SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR} ${FLUXNN_XTENSOR_BLAS_INCLUDE_DIR})
-endif()

@@ -56,7 +56,7 @@ run_suites() {
         [[ $suite != *:* ]] || tool=(--tool "${suite#*:}")
         (
             cd "$here/tests" && ours "$suite_seconds" FLUXNN_TEST_DEVICE=cuda FLUXNN_REQUIRE_GPU=1 OMP_NUM_THREADS=2 \
-                OMP_WAIT_POLICY=passive "${@:2}" "${tool[@]}" ./fluxnn_tests --run_test="${suite%:*}" --report_level=short
+                "${@:2}" "${tool[@]}" ./fluxnn_tests --run_test="${suite%:*}" --report_level=short
             echo $? > "$folder/$suite.status"
         ) > "$folder/$suite.log" 2>&1 &
     done

@@ -56,7 +56,7 @@ foreach(file IN LISTS suites)
         endif()
         add_test(NAME ${suite}.${device} COMMAND fluxnn_tests --run_test=${suite} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
         set_tests_properties(${suite}.${device} PROPERTIES
-            LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device};OMP_WAIT_POLICY=passive")
+            LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device}")
     endforeach()
 endforeach()
 
@@ -73,7 +73,7 @@ foreach(suite backend_test ops_test tuned_test reference_test layer_reference_te
         add_test(NAME ${suite}.${threads}_threads COMMAND fluxnn_tests --run_test=${suite}
             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
         set_tests_properties(${suite}.${threads}_threads PROPERTIES
-            LABELS threads ENVIRONMENT "FLUXNN_TEST_DEVICE=cpu;OMP_NUM_THREADS=${threads};OMP_WAIT_POLICY=passive")
+            LABELS threads ENVIRONMENT "FLUXNN_TEST_DEVICE=cpu;OMP_NUM_THREADS=${threads}")
     endforeach()
 endforeach()
 

@@ -10,9 +10,16 @@ namespace {
 
 std::uint64_t id_of(const Gradients::Entry& entry) { return entry.target.id(); }
 
+struct LayerSeeker : Walker {
+    void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
+    void layer(const LayerInfo& /*info*/) override { found = true; }
+
+    bool found = false;
+};
+
 }  // namespace
 
-Gradients::Gradients(std::vector<Entry> entries) : entries_(std::move(entries)) {
+Gradients::Gradients(std::vector<Entry> entries, std::string unnamed_field) : entries_(std::move(entries)), unnamed_field_(std::move(unnamed_field)) {
     std::ranges::sort(entries_, {}, id_of);
 }
 
@@ -37,14 +44,26 @@ Tensor Gradients::operator[](const Tensor& target) const {
     return gradient.is_none() ? zeros_like(target) : gradient;
 }
 
-void detail::add_targets(std::vector<Tensor>& targets, const Tensor& target) {
+void GradientTargets::add(const Tensor& target) {
     check_floating("gradient", target);
-    targets.push_back(target);
+    tensors.push_back(target);
 }
 
-void detail::add_targets(std::vector<Tensor>& targets, ModelRef model) {
+void GradientTargets::add(ModelRef model) {
     const std::vector<Tensor> parameters = trainables(model);
-    targets.insert(targets.end(), parameters.begin(), parameters.end());
+    tensors.insert(tensors.end(), parameters.begin(), parameters.end());
+    LayerSeeker layers;
+    model.walk(layers);
+    are_trained = are_trained || layers.found;
+}
+
+void detail::check_fields_are_named(std::string_view caller, const Gradients& grads) {
+    if (!grads.unnamed_field().empty()) {
+        throw ArgumentError(caller, text("the model holds and uses a tensor that no FLUXNN_LAYER names, ",
+                                         grads.unnamed_field(),
+                                         ". It would never be trained, moved or saved. Name its field, and make that a "
+                                         "Buffer if it is a constant."));
+    }
 }
 
 Tensor ignore_derivatives(const Tensor& x) { return x.is_none() ? x : alias(x); }
@@ -78,8 +97,16 @@ Tensor custom_gradient(const Tensor& result, const std::vector<Tensor>& inputs, 
 }
 
 bool is_training(const Mode& mode) {
-    const Mode::Setting setting = mode.get();
-    return setting == Mode::Setting::automatic ? is_training() : setting == Mode::Setting::train;
+    if (const Mode::Setting setting = mode.get(); setting != Mode::Setting::automatic) {
+        return setting == Mode::Setting::train;
+    }
+    if (is_training() && !is_training_a_model()) {
+        throw ArgumentError("gradient",
+                            "this layer acts differently in training, and the gradient's targets are bare tensors, so "
+                            "either mode may be meant. Call testmode(model) first, as for a saliency map or a "
+                            "Jacobian, or trainmode(model).");
+    }
+    return is_training();
 }
 
 }  // namespace fluxnn

@@ -4,8 +4,7 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/op.hpp>
-#include <fluxnn/internal/storage.hpp>
+#include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/tape.hpp>
 #include <fluxnn/running_layer.hpp>
 
@@ -13,20 +12,32 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "unnamed_fields.hpp"
+
 namespace fluxnn::detail {
 namespace {
 
 thread_local Tape* innermost = nullptr;
+thread_local int training_tapes = 0;  // paused ones too
 
 constexpr Index untracked = -1;
-/// Stands for a tensor into which `copyto` has put a value that depends on the targets.
+// These two stand for a tensor that depends on the targets in a way that was not recorded.
 constexpr Index copied_into = -2;
+constexpr Index from_another_thread = -3;
 
-[[noreturn]] void throw_copied_into() {
-    throw ArgumentError(
-        "gradient",
-        "the result depends on a tensor that copyto has written, and copyto has no gradient. Build it with "
-        "cat, stack or where; or to keep it a constant, copy from ignore_derivatives(x) or into a Buffer.");
+void check_recorded(Index place) {
+    if (place == copied_into) {
+        throw ArgumentError(
+            "gradient",
+            "the result depends on a tensor that copyto has written, and copyto has no gradient. Build it with "
+            "cat, stack or where; or to keep it a constant, copy from ignore_derivatives(x) or into a Buffer.");
+    }
+    if (place == from_another_thread) {
+        throw ArgumentError("gradient",
+                            "the result depends on a tensor that another thread computed from the targets, and only "
+                            "the calling thread's ops have gradients. Compute it on this thread; or to keep it a "
+                            "constant, use ignore_derivatives(x) on this thread.");
+    }
 }
 
 bool can_add_in_place(const Tensor& gradient) {
@@ -65,13 +76,19 @@ public:
         for (const Tensor& target : targets) {
             if (places_.try_emplace(target.id(), entries_.size()).second) {
                 entries_.push_back({.dtype = target.dtype(), .device = target.device()});
+                other_threads_.mark(target);
             }
         }
         innermost = this;
     }
-    ~Tape() { innermost = outer; }
+    ~Tape() {
+        innermost = outer;
+        training_tapes -= trains_ ? 1 : 0;
+    }
     Tape(const Tape&) = delete;
     Tape& operator=(const Tape&) = delete;
+
+    void begin_training() { training_tapes += std::exchange(trains_, true) ? 0 : 1; }
 
     Index place_of(const Tensor& x) const {
         if (!writes_.empty() && was_copied_into(x)) {
@@ -79,7 +96,7 @@ public:
         }
         const auto found = x.is_none() ? places_.end() : places_.find(x.id());
         if (found == places_.end()) {
-            return untracked;
+            return !x.is_none() && other_threads_.has_seen(x) ? from_another_thread : untracked;
         }
         const Entry& entry = entries_[found->second];
         if (entry.op != nullptr && entry.version != version_of(x)) {
@@ -120,6 +137,7 @@ public:
         entries_.push_back(
             {op, std::move(rule), first, inputs.size(), version_of(result), result.dtype(), result.device()});
         places_[result.id()] = std::ssize(entries_) - 1;
+        other_threads_.mark(result);
         if (DetectAnomaly::is_enabled()) {
             layers_[entries_.size() - 1] = RunningLayer::name();
         }
@@ -133,9 +151,7 @@ public:
         if (start == untracked) {
             return;
         }
-        if (start == copied_into) {
-            throw_copied_into();
-        }
+        check_recorded(start);
         entries_[start].gradient = dy.is_none() ? ones_like(value) : dy;
         for (; entries_.back().op != nullptr; entries_.pop_back()) {
             try {
@@ -188,9 +204,7 @@ private:
         settle(std::ssize(entries_) - 1);
         if (!entry.gradient.is_none()) {
             const std::span<const Index> inputs(&input_places_[entry.first_input], entry.inputs);
-            if (std::ranges::count(inputs, copied_into) > 0) {
-                throw_copied_into();
-            }
+            std::ranges::for_each(inputs, check_recorded);
             Backward backward(*this, std::move(entry.gradient), inputs);
             entry.rule(backward);
         }
@@ -215,6 +229,8 @@ private:
         Tensor gradient{};
     };
 
+    bool trains_ = false;
+    OtherThreadsWatch other_threads_;
     // A small model's whole tape fits here, and asks the system for nothing.
     std::array<std::byte, 8192> first_bytes_;
     std::pmr::monotonic_buffer_resource memory_{first_bytes_.data(), first_bytes_.size()};
@@ -309,15 +325,32 @@ std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const 
 
 void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see) {
     Tape tape(std::vector<Tensor>{});
+    tape.begin_training();
     tape.watcher = &see;
     f();
+}
+
+bool is_training_a_model() { return innermost != nullptr && training_tapes > 0; }
+
+void note_as_parameters(const Tensor& x) {
+    for (Tape* tape = innermost; tape != nullptr; tape = tape->outer) {
+        if (tape->tracks({&x, 1})) {
+            tape->begin_training();
+        }
+    }
 }
 
 PauseRecording::PauseRecording() : paused_(std::exchange(innermost, nullptr)) {}
 PauseRecording::~PauseRecording() { innermost = paused_; }
 
-Gradients differentiate(const std::vector<Tensor>& targets, const std::function<Tensor()>& f) {
-    Tape tape(targets);
+Gradients differentiate(const GradientTargets& targets, const std::function<Tensor()>& f, const CopyableModel* to_vet) {
+    Tape tape(targets.tensors);
+    if (targets.are_trained) {
+        tape.begin_training();
+    }
+    std::string unnamed;
+    const std::function<void(const Tensor&)> watcher = to_vet != nullptr ? unnamed_field_finder(*to_vet, unnamed) : nullptr;
+    tape.watcher = watcher ? &watcher : nullptr;
     const Tensor value = f();
     if (value.size() != 1) {
         throw ShapeError("gradient", text("expected the function to return one number, got shape ", value.shape(),
@@ -326,8 +359,8 @@ Gradients differentiate(const std::vector<Tensor>& targets, const std::function<
     check_floating("gradient", value);
     tape.walk_from(value);
     std::vector<Gradients::Entry> entries;
-    entries.reserve(targets.size());
-    for (const Tensor& target : targets) {
+    entries.reserve(targets.tensors.size());
+    for (const Tensor& target : targets.tensors) {
         // Users may write to a gradient, so each gets memory of its own.
         Tensor& gradient = tape.gradient_of_target(target);
         if (!gradient.is_none() && !can_add_in_place(gradient)) {
@@ -335,7 +368,7 @@ Gradients differentiate(const std::vector<Tensor>& targets, const std::function<
         }
         entries.push_back({target, gradient});
     }
-    return Gradients(std::move(entries));
+    return Gradients(std::move(entries), std::move(unnamed));
 }
 
 }  // namespace fluxnn::detail

@@ -1,6 +1,7 @@
 // The door: every op passes here on its way to an exporter, a recording or a kernel.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/lasting.hpp>
+#include <fluxnn/internal/other_threads.hpp>
 
 #include "anomaly.hpp"
 #include "kernels/fault.hpp"
@@ -93,6 +94,7 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
         }
         return;
     }
+    OtherThreadsWatch::pass_on(call);
     if (DetectAnomaly::is_enabled()) [[unlikely]] {
         emit_and_inspect(call);
         return;

@@ -75,6 +75,8 @@ RunningLayer::~RunningLayer() {
     }
 }
 
+bool RunningLayer::is_any() { return running != nullptr; }
+
 bool RunningLayer::is_inside(std::string_view type) {
     for (const RunningLayer* layer = running; layer != nullptr; layer = layer->outer_) {
         if (Finder(layer->layer_, {}).model_type == type) {

@@ -1,9 +1,12 @@
 // Shapes, strides, and the tensors made by giving memory new ones.
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/text.hpp>
 
 namespace fluxnn::detail {
 namespace {
+
+constinit std::atomic<std::uint64_t> next_id = 1;
 
 /// The axis that is `depth` steps from the innermost in memory.
 Index axis_at_depth(Index depth, Index rank, Layout layout) {
@@ -53,12 +56,15 @@ std::optional<Ints> reshaped_strides(const Tensor& x, const Shape& shape) {
 
 Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& shape, const Ints& strides, DType dtype,
                    Device device, Layout layout) {
-    static std::atomic<std::uint64_t> last_id = 0;
     const Index size = element_count(shape);
     return Tensor(std::make_shared<const TensorData>(size > 0 ? std::move(storage) : nullptr, offset, shape, strides,
-                                                     size, last_id.fetch_add(1, std::memory_order_relaxed) + 1, device,
+                                                     size, next_id.fetch_add(1, std::memory_order_relaxed), OtherThreadsWatch::this_thread(), device,
                                                      dtype, shape.size() < 3 ? Layout::channels_first : layout));
 }
+
+std::uint64_t next_tensor_id() { return next_id.load(std::memory_order_relaxed); }
+
+Tensor uncounted_copy(const Tensor& x) { return Tensor(std::make_shared<const TensorData>(x.data())); }
 
 Index element_count(const Shape& shape) {
     constexpr Index max_elements = Index{1} << 48;

@@ -154,7 +154,7 @@ MultiHeadAttention::Result MultiHeadAttention::operator()(const Tensor& q, const
         check_inputs(size.in, q, k, v);
         check_fraction(attention_name, "dropout_prob", attn_drop.p);
         const std::array projected{project(*this, 0, q), project(*this, 1, k), project(*this, 2, v)};
-        const bool drops = is_training(attn_drop.mode) && attn_drop.p > 0;
+        const bool drops = attn_drop.p > 0 && is_training(attn_drop.mode);
         if (drops && !attn_drop.dims.empty()) {
             const Tensor scores =
                 attn_drop(dot_product_attention(projected[0], projected[1], projected[2], {nheads}, masks).second);

@@ -51,7 +51,7 @@ Tensor dropout(const Tensor& x, double p, const DropoutOptions& options) {
 }
 
 Tensor Dropout::operator()(const Tensor& x) const {
-    return run_layer(*this, [&] { return dropout(x, p, {dims, is_training(mode), rng}); });
+    return run_layer(*this, [&] { return dropout(x, p, {dims, p > 0 && is_training(mode), rng}); });
 }
 
 std::string Dropout::describe() const { return Call("Dropout").argument(p).option("dims", Call::braced(dims), "{}"); }

@@ -65,15 +65,13 @@ std::string first_unnamed(const Trial& trial) {
         named.insert(part.value.id());
     }
     const Snapshot start(trial.layer);
-    const std::uint64_t first_new = zeros({0}).id();
+    const std::uint64_t first_new = next_tensor_id();
     std::string found;
     const auto see = [&](const Tensor& x) {
         // The author of a function has vouched for whatever it holds, and an imported graph converts its own constants.
         if (found.empty() && !x.is_none() && is_floating(x.dtype()) && x.id() < first_new && !named.contains(x.id()) &&
             !RunningLayer::is_inside("<function>") && !RunningLayer::is_inside("OnnxModel")) {
-            const std::string place = RunningLayer::name();
-            found = text(x.dtype(), x.shape(), place.empty() || place.starts_with('(') ? "" : " in",
-                         place.empty() ? "" : " ", place);
+            found = use_of(x);
         }
     };
     watch_inputs([&] { trial.layer.apply(trial.inputs); }, see);
@@ -169,9 +167,10 @@ GradcheckReport gradcheck(const Layer& layer, const Tensors& inputs, const Gradc
     start.restore();
     // A tape without targets gives these calls the same mode.
     const auto evaluate = [&] {
-        const auto value = withgradient(run).value.template item<double>();
+        Tensor value;
+        differentiate({.are_trained = true}, [&] { return value = run(); });
         start.restore();
-        return value;
+        return value.item<double>();
     };
 
     GradcheckReport worst;

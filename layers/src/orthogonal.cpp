@@ -1,13 +1,36 @@
 #include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
 #include <fluxnn/init.hpp>
 #include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/products.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
 
 #include "option_checks.hpp"
-#include "orthonormal/orthonormal.hpp"
 
 namespace fluxnn {
 
 using namespace detail;
+
+namespace {
+
+/// Gram-Schmidt, by halves so that nearly all the work is in large products. It gives the Q of a QR decomposition whose
+/// R has a positive diagonal, which for normal rows is uniform over the orthogonal matrices.
+Tensor orthonormal_rows(const Tensor& rows) {
+    const Index count = rows.shape()[0];
+    if (count == 1) {
+        return rows / sqrt(sum(square(rows)));
+    }
+    const Tensor upper = orthonormal_rows(slice(rows, 0, 0, count / 2));
+    // Twice, since rounding leaves a little of what the first pass takes away.
+    Tensor lower = slice(rows, 0, count / 2, count);
+    for (int pass = 0; pass < 2; ++pass) {
+        lower = lower - matmul(matmul(lower, transpose(upper)), upper);
+    }
+    return cat({upper, orthonormal_rows(lower)}, 0);
+}
+
+}  // namespace
 
 Tensor orthogonal(const Shape& shape, const GainOptions& options) {
     const double gain = options.gain.value_or(1);
@@ -19,14 +42,11 @@ Tensor orthogonal(const Shape& shape, const GainOptions& options) {
     if (count == 0) {
         return zeros(shape);
     }
-    if (count > std::numeric_limits<int>::max()) {
-        throw ShapeError("orthogonal", text("expected fewer than 2^31 elements, got shape ", shape));
-    }
     const Index rows = shape[0];
     const Index columns = count / rows;
     const Tensor tall = randn({std::max(rows, columns), std::min(rows, columns)}, {.rng = options.rng});
-    const Tensor basis = gain * orthonormal_columns(tall);
-    return reshaped(copy_of(rows < columns ? transposed_view(basis) : basis, DType::float32, Layout::channels_first),
+    const Tensor basis = gain * orthonormal_rows(transpose(cast(tall, DType::float64)));
+    return reshaped(copy_of(rows < columns ? basis : transposed_view(basis), DType::float32, Layout::channels_first),
                     shape);
 }
 

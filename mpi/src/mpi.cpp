@@ -1,5 +1,6 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
+#include <fluxnn/internal/os/cores.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <cstdlib>
@@ -16,7 +17,8 @@ namespace {
 
 /// The ranks of one machine share its cores, unless the user has said otherwise.
 int threads_for_each_rank(const World& ranks) {
-    const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+    const auto machine = static_cast<int>(std::thread::hardware_concurrency());
+    const int cores = std::min(machine, os::cpu_quota().value_or(machine));
     return std::getenv("OMP_NUM_THREADS") != nullptr ? thread_count() : std::max(1, cores / ranks.local_size);
 }
 

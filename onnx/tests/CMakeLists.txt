@@ -10,7 +10,7 @@ target_compile_options(fluxnn_onnx_tests PRIVATE -O0)
 foreach(device cpu cuda)
     add_test(NAME onnx.${device} COMMAND fluxnn_onnx_tests)
     set_tests_properties(onnx.${device} PROPERTIES
-        LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device};OMP_WAIT_POLICY=passive")
+        LABELS ${device} SKIP_RETURN_CODE 77 ENVIRONMENT "FLUXNN_TEST_DEVICE=${device}")
 endforeach()
 
 # scripts/check-interop.sh runs this program, and gives what it writes to ONNX Runtime.

@@ -23,7 +23,6 @@ endfunction()
 function(run_in_a_new_folder name)
     file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${name}.files)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/${name}.files)
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
 file(GLOB mains ${SOURCE}/examples/*/main.cpp)

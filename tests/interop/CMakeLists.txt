@@ -4,4 +4,4 @@ target_compile_options(fluxnn_interop PRIVATE -O0)
 
 add_test(NAME resume_in_a_new_process
     COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:fluxnn_interop> -P ${CMAKE_CURRENT_SOURCE_DIR}/resume.cmake)
-set_tests_properties(resume_in_a_new_process PROPERTIES LABELS cpu ENVIRONMENT OMP_WAIT_POLICY=passive)
+set_tests_properties(resume_in_a_new_process PROPERTIES LABELS cpu)

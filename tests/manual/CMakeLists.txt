@@ -21,7 +21,7 @@ foreach(page IN LISTS pages)
         fluxnn_add_manual_program(manual_${name} ${page} cpp)
         add_test(NAME manual.${name}
             COMMAND sh -c "rm -rf $1 && mkdir $1 && cd $1 && exec \"$0\"" $<TARGET_FILE:manual_${name}> ${name}.files)
-        set_tests_properties(manual.${name} PROPERTIES LABELS cpu ENVIRONMENT OMP_WAIT_POLICY=passive)
+        set_tests_properties(manual.${name} PROPERTIES LABELS cpu)
     endif()
 endforeach()
 

@@ -12,7 +12,7 @@ foreach(case fork fork_beside_busy_threads fork_inside_a_loop small_work out_of_
     if(case STREQUAL small_work AND NOT FLUXNN_OPENMP)
         fluxnn_skip_test(process.${case} cpu "built without OpenMP")
     else()
-        add_process_test(${case} "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive" fluxnn_process_tests ${case})
+        add_process_test(${case} "OMP_NUM_THREADS=3" fluxnn_process_tests ${case})
     endif()
 endforeach()
 add_process_test(thread_limit "OMP_NUM_THREADS=4;OMP_THREAD_LIMIT=2" fluxnn_process_tests blas)
@@ -28,5 +28,5 @@ add_executable(fluxnn_test_host host.cpp)
 fluxnn_set_options(fluxnn_test_host)
 target_link_libraries(fluxnn_test_host PRIVATE ${CMAKE_DL_LIBS})
 # Threads that spin are sure to be running when their code goes. The allocator's lists are not freed at unloading.
-add_process_test(unloading "OMP_NUM_THREADS=2;OMP_WAIT_POLICY=active;ASAN_OPTIONS=detect_leaks=0"
+add_process_test(unloading "OMP_NUM_THREADS=2;ASAN_OPTIONS=detect_leaks=0"
     fluxnn_test_host $<TARGET_FILE:fluxnn_test_plugin>)

@@ -12,4 +12,4 @@ set_target_properties(fluxnn_realtime_host PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(fluxnn_realtime_host PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 
 add_test(NAME realtime.plugin COMMAND fluxnn_realtime_host $<TARGET_FILE:fluxnn_realtime_plugin>)
-set_tests_properties(realtime.plugin PROPERTIES LABELS cpu TIMEOUT 300 ENVIRONMENT OMP_WAIT_POLICY=passive)
+set_tests_properties(realtime.plugin PROPERTIES LABELS cpu TIMEOUT 300)

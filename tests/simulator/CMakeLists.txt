@@ -44,7 +44,7 @@ function(fluxnn_add_simulated_test name filter)
     add_test(NAME ${name}.simulated_gpu COMMAND fluxnn_simulated_tests --run_test=${filter}
         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/..)
     set_tests_properties(${name}.simulated_gpu PROPERTIES
-        LABELS simulated_gpu ENVIRONMENT "FLUXNN_TEST_DEVICE=cuda;FLUXNN_REQUIRE_GPU=1;OMP_WAIT_POLICY=passive;${ARGN}")
+        LABELS simulated_gpu ENVIRONMENT "FLUXNN_TEST_DEVICE=cuda;FLUXNN_REQUIRE_GPU=1;${ARGN}")
 endfunction()
 
 foreach(file IN LISTS suites own_suites)
@@ -83,4 +83,4 @@ add_test(NAME launches.simulated_gpu COMMAND fluxnn_gpu_launches --check)
 add_test(NAME bundle_runner.simulated_gpu COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse-bundle.sh
     $<TARGET_FILE:fluxnn_simulated_tests> $<TARGET_FILE:fluxnn_simulated_gpu_check>)
 set_tests_properties(launches.simulated_gpu bundle_runner.simulated_gpu PROPERTIES
-    LABELS simulated_gpu ENVIRONMENT OMP_WAIT_POLICY=passive)
+    LABELS simulated_gpu)

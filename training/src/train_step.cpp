@@ -3,6 +3,8 @@
 #include <fluxnn/internal/updater.hpp>
 #include <fluxnn/train_step.hpp>
 
+#include "original_model.hpp"
+
 namespace fluxnn::detail {
 
 class StepCore::Runner {
@@ -15,25 +17,38 @@ public:
         find_live();
     }
 
-    std::vector<Tensor> run(std::span<const Tensor> inputs, const Loss& loss) {
+    void follow(ModelRef model) {
+        if (Slots slots = updater().slots_of("TrainStep", model); slots != slots_) {
+            slots_ = std::move(slots);
+            is_vetted_ = false;
+            find_live();
+        }
+    }
+
+    std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
+        original.check();
         updater().start_for_update(slots_);
         const Device device = slots_.empty() ? Device::cpu() : updater().slots()[slots_.front()].parameter.device();
         std::vector<Tensor> outputs;
-        planner_->run(device, inputs, [&] { outputs = take_step(inputs, loss); });
+        planner_->run(device, inputs, [&] { outputs = take_step(model, inputs, loss); });
         return outputs;
     }
 
     const Planner& planner() const { return *planner_; }
 
+    OriginalModel original;
+
 private:
-    std::vector<Tensor> take_step(std::span<const Tensor> inputs, const Loss& loss) {
+    std::vector<Tensor> take_step(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
         if (freezes_seen_ != updater().freezes()) {
             find_live();
         }
         const ForbidHostReads pure;
         std::vector<Tensor> outputs;
         const auto value = [&] { return (outputs = loss(inputs)).front(); };
-        const Gradients grads = differentiate(live_parameters_, std::cref(value));
+        const Gradients grads = differentiate(live_, std::cref(value), is_vetted_ ? nullptr : &model);
+        check_fields_are_named("TrainStep", grads);
+        is_vetted_ = true;
         for (Tensor& output : outputs) {
             // It may be an input, or a parameter that the update is about to overwrite.
             if (!output.is_none() && output.is_shared()) {
@@ -42,7 +57,7 @@ private:
         }
         emit("check", op::CheckFinite{}, {}, outputs.front());
         for (std::size_t i = 0; i < live_slots_.size(); ++i) {
-            const Tensor& parameter = live_parameters_[i];
+            const Tensor& parameter = live_.tensors[i];
             gradients_[live_slots_[i]] = grads.used(parameter) ? grads[parameter] : Tensor();
         }
         // Another process's batch may reach what this one's does not.
@@ -61,11 +76,11 @@ private:
 
     void find_live() {
         live_slots_.clear();
-        live_parameters_.clear();
+        live_.tensors.clear();
         for (const std::size_t slot : slots_) {
             if (!updater().slots()[slot].frozen) {
                 live_slots_.push_back(slot);
-                live_parameters_.push_back(updater().slots()[slot].parameter);
+                live_.tensors.push_back(updater().slots()[slot].parameter);
             }
         }
         freezes_seen_ = updater().freezes();
@@ -75,7 +90,8 @@ private:
     Slots slots_;
     std::uint64_t freezes_seen_ = 0;
     Slots live_slots_;  ///< those that are not frozen
-    std::vector<Tensor> live_parameters_;
+    GradientTargets live_{.are_trained = true};
+    bool is_vetted_ = false;
     std::vector<Tensor> gradients_;  ///< all none between steps
     std::shared_ptr<Planner> planner_;
 };
@@ -86,8 +102,11 @@ StepCore::StepCore(StepCore&&) noexcept = default;
 StepCore& StepCore::operator=(StepCore&&) noexcept = default;
 StepCore::~StepCore() = default;
 
-std::vector<Tensor> StepCore::run(std::span<const Tensor> inputs, const Loss& loss) {
-    return runner_->run(inputs, loss);
+void StepCore::watch_original_of(ModelRef copy) { runner_->original = OriginalModel(copy); }
+void StepCore::follow(ModelRef model) { runner_->follow(model); }
+
+std::vector<Tensor> StepCore::run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
+    return runner_->run(model, inputs, loss);
 }
 
 std::ostream& operator<<(std::ostream& out, const StepCore& step) { return out << step.runner_->planner(); }

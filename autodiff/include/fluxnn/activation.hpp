@@ -19,16 +19,17 @@ struct Stateless {
     template <class... Arguments>
         requires std::invocable<const F&, const Arguments&...>
     auto operator()(const Arguments&... arguments) const {
-        return function(arguments...);
+        return (*function)(arguments...);
     }
 
-    F function;
+    /// Shared, so that the tensors which it captures do not pass for a model's unnamed fields.
+    std::shared_ptr<const F> function;
 };
 
 /// Lets a capturing lambda be a layer or an activation. Whatever it holds is never trained, moved or saved.
 template <class F>
 Stateless<F> stateless(F function) {
-    return {std::move(function)};
+    return {std::make_shared<const F>(std::move(function))};
 }
 
 namespace detail {

@@ -28,11 +28,6 @@ namespace detail {
 /// Gives a model its own tensors and modes, keeping its ties. Only floating tensors take `dtype`.
 void make_independent(ModelRef model, std::optional<Device> device, std::optional<DType> dtype);
 
-template <class T>
-inline constexpr bool holds_references = std::is_reference_v<T>;
-template <class... Parts>
-inline constexpr bool holds_references<std::tuple<Parts...>> = (holds_references<Parts> || ...);
-
 template <Model M>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is what gets converted
 M converted(M model, std::optional<Device> device, std::optional<DType> dtype) {

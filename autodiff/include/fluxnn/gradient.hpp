@@ -15,7 +15,7 @@ public:
     };
 
     Gradients() = default;
-    explicit Gradients(std::vector<Entry> entries);
+    explicit Gradients(std::vector<Entry> entries, std::string unnamed_field = "");
 
     /// Zeros if the value does not depend on `target`, and an ArgumentError if that was not among the targets.
     Tensor operator[](const Tensor& target) const;
@@ -23,12 +23,16 @@ public:
     bool used(const Tensor& target) const { return !entry(target).gradient.is_none(); }
     /// Whether `target` was among the targets.
     bool contains(const Tensor& target) const { return find(target) != nullptr; }
+    /// Describes a tensor that the model held and used, but that no FLUXNN_LAYER names. `update` refuses such a model.
+    /// It is looked for until one call of the same function has found none.
+    const std::string& unnamed_field() const { return unnamed_field_; }
 
 private:
     const Entry* find(const Tensor& target) const;
     const Entry& entry(const Tensor& target) const;
 
     std::vector<Entry> entries_;
+    std::string unnamed_field_;
 };
 
 template <class Value>
@@ -41,11 +45,49 @@ namespace detail {
 
 class Tape;
 
-/// Calls `f` under a new tape, and differentiates the number that it returns.
-Gradients differentiate(const std::vector<Tensor>& targets, const std::function<Tensor()>& f);
+struct GradientTargets {
+    std::vector<Tensor> tensors{};
+    bool are_trained = false;  ///< as a layer's parameters are, and a saliency map's input is not
 
-void add_targets(std::vector<Tensor>& targets, const Tensor& target);
-void add_targets(std::vector<Tensor>& targets, ModelRef model);
+    void add(const Tensor& target);
+    void add(ModelRef model);
+};
+
+/// A copy that shares no handle with the model, even if that is a tuple of references.
+template <class M>
+auto owning_copy(const M& model) {
+    if constexpr (holds_references<M>) {
+        return std::apply([](const auto&... parts) { return std::make_tuple(owning_copy(parts)...); }, model);
+    } else if constexpr (std::is_copy_constructible_v<M>) {
+        return model;
+    } else {
+        return nullptr;
+    }
+}
+
+class CopyableModel : public ModelRef {
+public:
+    template <class M>
+    explicit CopyableModel(const M& model)
+        : ModelRef(model), object_(&model), with_copy_([](const void* object, const std::function<void()>& then) {
+              [[maybe_unused]] const auto copy = owning_copy(*static_cast<const M*>(object));
+              then();
+          }) {}
+
+    /// Calls `then` while a copy of the model lives.
+    void with_copy(const std::function<void()>& then) const { with_copy_(object_, then); }
+
+private:
+    const void* object_;
+    void (*with_copy_)(const void*, const std::function<void()>&);
+};
+
+/// Calls `f` under a new tape, and differentiates the number that it returns. With a model `to_vet`, it also looks for
+/// an unnamed field.
+Gradients differentiate(const GradientTargets& targets, const std::function<Tensor()>& f,
+                        const CopyableModel* to_vet = nullptr);
+/// An ArgumentError if the gradient call has found an unnamed field.
+void check_fields_are_named(std::string_view caller, const Gradients& grads);
 
 template <class Value>
 const Tensor& differentiated_part(const Value& value) {
@@ -95,12 +137,19 @@ private:
 template <class F, class... Targets>
 auto withgradient(F&& f, const Targets&... targets) {
     if constexpr (detail::check_arguments_of<F, Targets...>()) {
-        std::vector<Tensor> tensors;
-        (detail::add_targets(tensors, targets), ...);
+        detail::GradientTargets all;
+        (all.add(targets), ...);
         using Value = std::decay_t<decltype(f(targets...))>;
         std::optional<Value> value;
         const auto call = [&] { return detail::differentiated_part(value.emplace(f(targets...))); };
-        Gradients grads = detail::differentiate(tensors, [&] { return detail::run_within(call, targets...); });
+        static std::atomic<bool> is_vetted = false;
+        const auto tied = std::tie(targets...);
+        const detail::CopyableModel model(tied);
+        const bool vets = all.are_trained && !is_vetted;
+        Gradients grads = detail::differentiate(all, [&] { return detail::run_within(call, targets...); }, vets ? &model : nullptr);
+        if (vets && grads.unnamed_field().empty()) {
+            is_vetted = true;
+        }
         return ValueAndGradients<Value>{std::move(*value), std::move(grads)};
     } else {
         return ValueAndGradients<Tensor>{};
@@ -137,7 +186,8 @@ Tensor custom_gradient(const Tensor& result, const std::vector<Tensor>& inputs, 
 
 /// Whether a tape records on this thread.
 bool is_training();
-/// The same, unless `testmode` or `trainmode` has fixed the mode.
+/// The same, unless `testmode` or `trainmode` has fixed the mode. If neither has, and the gradient calls are only for
+/// bare tensors, as for a saliency map, it is an ArgumentError: either mode may be meant.
 bool is_training(const Mode& mode);
 
 }  // namespace fluxnn

@@ -41,6 +41,7 @@ public:
 
     /// The innermost layer's place and constructor call, such as "Chain[2] Dense({4, 8})". It may be empty.
     static std::string name();
+    static bool is_any();
     /// Whether one of the layers that are running on this thread is of this type, as its walk names it.
     static bool is_inside(std::string_view type);
 

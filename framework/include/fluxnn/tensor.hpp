@@ -28,6 +28,7 @@ struct TensorData {
     Ints strides;
     std::int64_t size;
     std::uint64_t id;
+    const void* thread;  // stands for the one that made it
     Device device;
     DType dtype;
     Layout layout;
@@ -94,6 +95,7 @@ public:
         }
         return *data_;
     }
+    const std::shared_ptr<const detail::TensorData>& shared_data() const { return data_; }
     /// Whether any other handle or view can reach this memory.
     bool is_shared() const { return data_.use_count() > 1 || data().storage.use_count() > 1; }
 

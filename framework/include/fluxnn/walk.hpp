@@ -70,6 +70,11 @@ concept Sequence = requires(T& list) { list.begin() != list.end(); } && !std::co
 template <class T>
 concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 
+template <class T>
+inline constexpr bool holds_references = std::is_reference_v<T>;
+template <class... Parts>
+inline constexpr bool holds_references<std::tuple<Parts...>> = (holds_references<Parts> || ...);
+
 /// Types that cannot hold a parameter.
 template <class T>
 concept PlainField = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_empty_v<T> ||
@@ -223,7 +228,7 @@ concept Model = DeclaredLayer<T> || ((detail::TupleLike<T> || detail::Sequence<T
 class ModelRef {
 public:
     template <class T>
-        requires(!std::same_as<T, ModelRef>)
+        requires(!std::is_base_of_v<ModelRef, T>)
     ModelRef(const T& model)
         : model_(const_cast<T*>(&model)),
           walk_([](void* object, Walker& walker) { detail::walk_value(walker, *static_cast<T*>(object)); }) {}

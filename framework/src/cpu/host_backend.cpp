@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "backends.hpp"
-#include "cpu/blas.hpp"
 #include "os/pages.hpp"
 
 namespace fluxnn::detail {
@@ -40,11 +39,6 @@ void HostBackend::upload(const Tensor& destination, const void* source) {
 
 void HostBackend::download(void* destination, const Tensor& source) {
     std::memcpy(destination, memory_of(source), byte_count(source));
-}
-
-void HostBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
-    blas_matmul(out, a, b);
-    apply_epilogue(out, epilogue, out.rank() - 1);
 }
 
 void HostBackend::run_plain(const OpCall& call) { HostBackend().GeneralBackend::run_plain(call); }

@@ -4,7 +4,7 @@
 
 namespace fluxnn::detail::cpu {
 
-/// The CPU's general path: the plain kernels, host memory, and BLAS.
+/// The CPU's general path: the plain kernels, and host memory.
 class HostBackend : public GeneralBackend {
 public:
     std::shared_ptr<CachingAllocator> allocator() override;

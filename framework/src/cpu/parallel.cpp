@@ -2,43 +2,65 @@
 
 #include <fluxnn/device.hpp>
 #include <fluxnn/error.hpp>
+#include <fluxnn/internal/os/cores.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <atomic>
+#include <cstdlib>
 
-#include "cpu/team.hpp"
+#include "cpu/thread_pool.hpp"
 #include "os/thread_number.hpp"
 
 namespace fluxnn {
 namespace {
 
-/// A thread starts its team only once it has met this much work that could be shared: about half a millisecond.
-constexpr double work_before_a_team = 128;
+/// A thread uses the pool only once it has met this much work that could be shared: about half a millisecond.
+constexpr double work_before_the_pool = 128;
 thread_local double shareable_work = 0;
 
 /// 0 where there is none.
 int worker_limit() { return detail::os::thread_number(); }
 
+/// The positive number that an environment variable starts with, if it does.
+std::optional<int> count_in_variable(const char* name) {
+    constexpr long most_threads = 1024;
+    const char* value = std::getenv(name);
+    const long count = value == nullptr ? 0 : std::strtol(value, nullptr, 10);
+    return count > 0 ? std::optional(static_cast<int>(std::min(count, most_threads))) : std::nullopt;
+}
+
+int default_thread_count() {
+    const int cores = detail::os::cores_in_affinity();
+    const int usable = std::min(cores, detail::os::cpu_quota().value_or(cores));
+    const int wanted = count_in_variable("OMP_NUM_THREADS").value_or(usable);
+    return std::min(wanted, count_in_variable("OMP_THREAD_LIMIT").value_or(wanted));
+}
+
 }  // namespace
 
 int thread_count() {
-    const int limit = worker_limit();
-    const int available = limit == 1 ? 1 : detail::team::available();
-    return limit > 0 ? std::min(limit, available) : available;
+    if (const int limit = worker_limit(); limit > 0) {
+        return limit;
+    }
+    static const int count = default_thread_count();
+    return count;
 }
 
-ThreadLimit::ThreadLimit(int threads) : previous_(detail::team::wanted()) {
+ThreadLimit::ThreadLimit(int threads) : previous_(worker_limit()) {
     if (threads < 1) {
         throw ArgumentError("ThreadLimit", detail::text("expected at least 1 thread, got ", threads));
     }
     detail::stop_recording_ops();  // a plan has one thread count
-    detail::team::set_wanted(std::min(threads, previous_));
+    detail::os::set_thread_number(std::min(threads, thread_count()));
 }
 
-ThreadLimit::~ThreadLimit() { detail::team::set_wanted(previous_); }
+ThreadLimit::~ThreadLimit() { detail::os::set_thread_number(previous_); }
 
-detail::WorkerLimit::WorkerLimit(int threads) : previous_(worker_limit()) { os::set_thread_number(threads); }
+detail::WorkerLimit::WorkerLimit(int threads) : previous_(worker_limit()) {
+    os::set_thread_number(std::min(threads, thread_count()));
+}
+
 detail::WorkerLimit::~WorkerLimit() { os::set_thread_number(previous_); }
 
 int detail::workers_for(Index count, Index cost) {
@@ -57,13 +79,9 @@ void detail::run_workers(int workers, FunctionRef<void(int)> body) {
         return;
     }
     shareable_work += workers - 1;  // a prepared kernel asks for its workers only once
-    if (shareable_work >= work_before_a_team) {
-        team::run(workers, body);
-        return;
-    }
-    for (int worker = 0; worker < workers; ++worker) {
-        body(worker);
-    }
+    const int threads = shareable_work >= work_before_the_pool ? thread_count() : 1;
+    const WorkerLimit no_nested_threads(1);
+    run_on_pool(workers, threads, body);
 }
 
 int detail::parts_for(Index count, int workers, Index own_values) {

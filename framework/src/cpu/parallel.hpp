@@ -5,8 +5,8 @@
 
 namespace fluxnn::detail {
 
-/// While one lives, the calling thread's kernels use at most this many threads. Unlike a ThreadLimit, it never
-/// allocates, even on a plug-in's first call from a thread.
+/// While one lives, the calling thread's kernels use at most this many threads. Unlike a ThreadLimit, it leaves
+/// a recording alone, and so never allocates, even on a plug-in's first call from a thread.
 class WorkerLimit {
 public:
     explicit WorkerLimit(int threads);

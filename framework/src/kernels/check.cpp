@@ -25,6 +25,7 @@ struct ArrayTable {
         bool is_double;
     };
 
+    std::array<double, 2> limits;  ///< of float32 and float64
     std::array<Entry, capacity> entries;
     Index count = 0;
 };
@@ -41,8 +42,8 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
         }
         const ArrayTable::Entry& entry = table.entries[low];
         const Index i = entry.end - 1 - item;
-        if (entry.is_double ? !std::isfinite(static_cast<const double*>(entry.values)[i])
-                            : !std::isfinite(static_cast<const float*>(entry.values)[i])) {
+        if (entry.is_double ? !(std::abs(static_cast<const double*>(entry.values)[i]) <= table.limits[1])
+                            : !(std::abs(static_cast<const float*>(entry.values)[i]) <= static_cast<float>(table.limits[0]))) {
             raise_fault(fault, static_cast<Fault::Kind>(fault_for_first.kind), ~fault_for_first.value,
                         fault_for_first.limit + low);
         }
@@ -62,11 +63,12 @@ void GeneralBackend::run(const op::CheckFinite& how, const OpCall& call) {
     const Operands& tensors = call.inputs;
     for (std::size_t first = 0; first < tensors.size(); first += ArrayTable::capacity) {
         ArrayTable table{};
+        table.limits = {how.limit(DType::float32), how.limit(DType::float64)};
         for (Index end = 0; table.count < ArrayTable::capacity && first + table.count < tensors.size(); ++table.count) {
             const Tensor& x = tensors[first + table.count];
             table.entries[table.count] = {memory_of(x), end += x.size(), x.dtype() == DType::float64};
         }
-        check_table(tensors[0].device(), table, non_finite_fault(how.parameters, first), fault_record());
+        check_table(tensors[0].device(), table, non_finite_fault(how.parameters, how.first + first), fault_record());
     }
     report_fault();
 }

@@ -77,6 +77,13 @@ FLUXNN_SHARED void begin_step(UpdateRule rule, const UpdateArrays<T>& arrays) {
     }
 }
 
+/// Never 0, so that a gradient of 0 gives a change of 0 and not NaN.
+template <class T>
+FLUXNN_SHARED T eps_as(const UpdateNumbers& n) {
+    constexpr T least = std::numeric_limits<T>::min();
+    return T(n.eps) < least ? least : T(n.eps);
+}
+
 /// Moves a running mean towards `value`, and returns it.
 template <class T>
 FLUXNN_SHARED T blend(T& mean, double keep, T value) {
@@ -90,7 +97,7 @@ FLUXNN_SHARED T change_of(UpdateRule rule, const UpdateNumbers& n, const UpdateA
     T* const first = arrays.first_moment;
     T* const second = arrays.second_moment;
     const T eta = T(n.eta);
-    const T eps = T(n.eps);
+    const T eps = eps_as<T>(n);
     switch (rule) {
         case UpdateRule::descent: return eta * g;
         case UpdateRule::momentum: return first[i] = T(n.rho) * first[i] + eta * g;

@@ -18,10 +18,4 @@ std::optional<std::filesystem::path> file_of(const void* address) {
     return found.dli_fname;
 }
 
-void keep_loaded(const void* address) {
-    if (Dl_info library{}; ::dladdr(address, &library) != 0) {
-        ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    }
-}
-
 }  // namespace fluxnn::detail::os

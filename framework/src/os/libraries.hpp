@@ -17,7 +17,4 @@ void* find_symbol(void* library, const char* name);
 /// The file that some code was loaded from.
 std::optional<std::filesystem::path> file_of(const void* address);
 
-/// Keeps the shared library that holds this address in memory, whatever `dlclose` is asked.
-void keep_loaded(const void* address);
-
 }  // namespace fluxnn::detail::os

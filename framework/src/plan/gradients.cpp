@@ -132,10 +132,8 @@ void fold_relu_into_pool_gradient(Program& program) {
 
 void check_gradients_where_made(Program& program) {
     constexpr Index least_size = 4 * max_span;  // anything smaller is still in cache at the check
-    static const Formula zero_unless_infinite = Formula::of([](Formula& f) {
-        const Formula::Value x = f.input();
-        f.result(x - x, Formula::Closing::sum);  // NOLINT(misc-redundant-expression)
-    });
+    static const Formula largest_size =
+        Formula::of([](Formula& f) { f.result(apply(UnaryOp::abs, f.input()), Formula::Closing::max); });
     const Uses uses = program.uses();
     std::multimap<std::size_t, Node> tests;  // after which node each goes
     for (Node& node : program.nodes) {
@@ -144,7 +142,7 @@ void check_gradients_where_made(Program& program) {
                 const std::int32_t maker = uses[buffer_of(gradient)].writers.front();
                 const Tensor flat = strided_view(gradient, {gradient.size()}, {1});
                 gradient = program.new_value({}, gradient.dtype());
-                const op::Evaluate test{&zero_unless_infinite, AxisSet::of({0})};
+                const op::Evaluate test{&largest_size, AxisSet::of({0})};
                 tests.emplace(maker, Node{"check", test, {gradient}, {flat}, true});
             }
         }

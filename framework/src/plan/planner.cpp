@@ -89,7 +89,7 @@ struct KnownPlan {
 
 class Planner::State {
 public:
-    State(std::size_t capacity, bool replays) : capacity_(capacity), replays_(replays), allowance_(capacity) {}
+    State(std::size_t capacity, Work work) : capacity_(capacity), is_step_(work == Work::step), allowance_(capacity) {}
 
     void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {
         const Clock::time_point start = Clock::now();
@@ -101,7 +101,7 @@ public:
             work();
             return;
         }
-        recorder_.record(device, work, [&](const Recording& recording, Bindings& bindings) {
+        recorder_.record(device, work, !is_step_, [&](const Recording& recording, Bindings& bindings) {
             return run_recording(device, shapes, recording, bindings);
         });
     }
@@ -149,7 +149,7 @@ private:
 
     void add_plan(const Recording& recording, const Settings& settings, Device device) {
         const Clock::time_point start = Clock::now();
-        plans_.push_front(std::make_shared<KnownPlan>(recording, settings, device, replays_));
+        plans_.push_front(std::make_shared<KnownPlan>(recording, settings, device, is_step_));
         if (plans_.size() > capacity_) {
             plans_.pop_back();
         }
@@ -183,12 +183,12 @@ private:
             gpu_arena_ = {};
             gpu_arena_ = empty({arena_bytes_}, DType::uint8, device);
         }
-        const Tensor arena = replays_ ? gpu_arena_ : std::exchange(gpu_arena_, {});
+        const Tensor arena = is_step_ ? gpu_arena_ : std::exchange(gpu_arena_, {});
         known.replay->run(bindings, elements<std::byte>(arena));
     }
 
     std::size_t capacity_;
-    bool replays_;
+    bool is_step_;
     Recorder recorder_;
     Allowance allowance_;
     std::list<std::shared_ptr<KnownPlan>> plans_;  ///< the one used most recently first
@@ -197,7 +197,7 @@ private:
     Tensor gpu_arena_;
 };
 
-Planner::Planner(std::size_t capacity, bool replays) : state_(std::make_unique<State>(capacity, replays)) {}
+Planner::Planner(std::size_t capacity, Work work) : state_(std::make_unique<State>(capacity, work)) {}
 Planner::~Planner() = default;
 
 void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {

@@ -62,8 +62,9 @@ void Recorder::check_freezable(const OpCall& call) const {
     }
 }
 
-void Recorder::record(Device device, FunctionRef<void()> work, Run run) {
+void Recorder::record(Device device, FunctionRef<void()> work, bool is_pure, Run run) {
     run_ = &run;
+    is_pure_ = is_pure;
     start(device);
     const OnExit end([] { active_ = nullptr; });
     try {
@@ -79,6 +80,7 @@ void Recorder::clear() {
     recording_.operands.clear();
     recording_.calls.clear();
     recording_.buffers.assign(1, {Role::numbers, 0});
+    has_borrowed_ = false;
     sources_.clear();
     sources_.emplace_back();
     bindings_.numbers.assign(1, 0);
@@ -121,6 +123,7 @@ std::int32_t Recorder::outside_buffer(const TensorData& data) {
         number = add_buffer({data.storage->is_borrowed() ? Role::borrowed : Role::outside, family},
                             {.outside = data.storage, .first_byte = first_byte});
         places_.insert(key, number);
+        has_borrowed_ = has_borrowed_ || data.storage->is_borrowed();
     }
     return number;
 }
@@ -202,6 +205,9 @@ void Recorder::add(const OpCall& call) {
         recording_.operands.resize(words_before);
         throw;
     }
+    if (has_borrowed_ && !is_pure_) {
+        flush();
+    }
 }
 
 void Recorder::settle(Storage& storage, bool only_to_read) {
@@ -248,8 +254,9 @@ void Recorder::join_borrowed_views() {
 
 /// So that a later use of one is an error, and reads no garbage.
 void Recorder::take_back_unfilled() {
+    std::ranges::sort(bindings_.completed);
     for (std::int32_t i = 1; i < std::ssize(sources_); ++i) {
-        if (recording_.buffers[i].role == Role::kept && std::ranges::count(bindings_.completed, i) == 0) {
+        if (recording_.buffers[i].role == Role::kept && !std::ranges::binary_search(bindings_.completed, i)) {
             sources_[i].outside->deallocate();
         }
     }

@@ -75,7 +75,8 @@ public:
     static void aside(FunctionRef<void()> work);
 
     /// Records `work`, and hands what there is to `run` at the end, or sooner if the host needs a value.
-    void record(Device device, FunctionRef<void()> work, Run run);
+    /// Unless `work` is pure, it may change borrowed memory at any time, so an op on that runs as soon as it is added.
+    void record(Device device, FunctionRef<void()> work, bool is_pure, Run run);
 
     /// Records `work` on the CPU in one piece, for a frozen plan, and hands it to `take`. New tensors get values only
     /// if that lists them as completed.
@@ -120,6 +121,8 @@ private:
     Backend* backend_ = nullptr;
     const Run* run_ = nullptr;
     bool whole_ = false;
+    bool is_pure_ = true;
+    bool has_borrowed_ = false;
     Recording recording_;
     Bindings bindings_;
     std::vector<Source> sources_;  ///< for each buffer

@@ -4,6 +4,14 @@
 
 namespace fluxnn {
 
+/// Why `lbfgs` stopped.
+enum class LBFGSStop : std::uint8_t {
+    iterations,      ///< it has taken as many as it may, or is still running
+    small_gradient,  ///< it met `gradient_tolerance`
+    small_change,    ///< it met `change_tolerance`
+    stalled,         ///< no step lowers the loss, although neither is met: a kink, a wrong gradient, or too few digits
+};
+
 /// How far `lbfgs` has come.
 struct LBFGSSummary {
     double loss = 0;
@@ -11,18 +19,23 @@ struct LBFGSSummary {
     std::int64_t iterations = 0;
     std::int64_t evaluations = 0;  ///< of the loss and its gradient
     bool converged = false;        ///< whether it met one of the tolerances
+    LBFGSStop stop = LBFGSStop::iterations;
 };
 
+/// One line, which ends with the reason for stopping.
+std::ostream& operator<<(std::ostream& out, const LBFGSSummary& summary);
+
+/// The tolerances are relative, so the units of the loss and of the parameters do not matter.
 struct LBFGSOptions {
     std::int64_t iterations = 100;     ///< the most that it takes
     std::int64_t history = 100;        ///< how many past steps it keeps, each as two copies of the parameters
-    double gradient_tolerance = 1e-7;  ///< it stops once no element of the gradient is larger
-    double change_tolerance = 1e-9;    ///< or once an iteration changes the loss, or every parameter, by less
+    double gradient_tolerance = 1e-7;  ///< it stops once each element of the gradient is this fraction of its largest so far
+    double change_tolerance = 1e-9;    ///< or once no step lowers the loss by more than this fraction
     std::function<void(const LBFGSSummary&)> report{};  ///< called after each iteration
 };
 
 namespace detail {
-LBFGSSummary minimise(ModelRef model, const std::function<Tensor()>& loss, const LBFGSOptions& options);
+LBFGSSummary minimise(const CopyableModel& model, const std::function<Tensor()>& loss, const LBFGSOptions& options);
 }
 
 /// Minimises `loss(model)` in place by L-BFGS, with a line search for the strong Wolfe conditions. The loss must give
@@ -34,7 +47,7 @@ template <class Loss, class M>
 LBFGSSummary lbfgs(Loss&& loss, const M& model, const LBFGSOptions& options = {}) {
     if constexpr (detail::check_loss<Loss, M>()) {
         return detail::minimise(
-            model, [&] { return Tensor(detail::differentiated_part(loss(model))); }, options);
+            detail::CopyableModel(model), [&] { return Tensor(detail::differentiated_part(loss(model))); }, options);
     } else {
         return {};
     }

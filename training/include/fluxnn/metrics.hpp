@@ -8,7 +8,7 @@
 namespace fluxnn {
 
 /// The fraction of the samples whose highest score is at the right class. `target` holds int64 classes, or is one-hot
-/// and shaped like `scores`. A sample with a NaN score is wrong, and no samples give 0. It waits for the device.
+/// and shaped like `scores`. A sample with a NaN score is wrong, and no samples give NaN. It waits for the device.
 double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options = {});
 
 /// Counts how often each class was taken for each other, over any number of batches, for up to 10,000 classes.
@@ -31,7 +31,7 @@ public:
     Tensor recall() const;
     /// For each class, the float64 fraction of the predictions of it that were right. It is NaN if there were none.
     Tensor precision() const;
-    /// The fraction of all samples that were right. No samples give 0.
+    /// The fraction of all samples that were right. No samples give NaN.
     double accuracy() const;
 
     /// Prints the counts as a table, with the recall and the precision at its edges.

@@ -23,7 +23,7 @@ struct ProgressOptions {
 
 /// What a pass over the data came to.
 struct TrainSummary {
-    double loss = 0;  ///< the mean of the steps' losses, weighted by their samples
+    double loss = 0;  ///< the mean of the steps' losses, weighted by their samples; NaN without any
     std::int64_t steps = 0;
     std::int64_t samples = 0;
     double seconds = 0;

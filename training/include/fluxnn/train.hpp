@@ -17,7 +17,7 @@ namespace detail {
 /// All of `train` that does not depend on the types of the loss and the data.
 class TrainPass {
 public:
-    TrainPass(ModelRef model, const OptimiserState& state, std::int64_t batches, const TrainOptions& options);
+    TrainPass(ModelRef model, const OptimiserState& state, std::int64_t batches, bool is_resumed_at_the_end, const TrainOptions& options);
 
     /// Readies the next step.
     StepCore& begin_step();
@@ -32,6 +32,7 @@ private:
     const TrainOptions& options_;
     StepCore core_;
     ProgressBar bar_;
+    bool is_resumed_at_the_end_;
     std::int64_t steps_ = 0;
 };
 
@@ -40,8 +41,6 @@ template <class Data>
 std::int64_t batches_left(Data& data) {
     if constexpr (requires { data.batches_in_next_loop(); }) {
         return data.batches_in_next_loop();
-    } else if constexpr (requires { data.position().batch; }) {
-        return data.size() - data.position().batch;
     } else if constexpr (requires { data.size(); }) {
         return static_cast<std::int64_t>(data.size());
     } else {
@@ -49,15 +48,25 @@ std::int64_t batches_left(Data& data) {
     }
 }
 
+/// A run that was saved after an epoch's last batch goes on with an empty loop, which is no mistake.
+template <class Data>
+bool is_resumed_at_the_end(Data& data) {
+    if constexpr (requires { data.batches_in_next_loop(); }) {
+        return data.batches_in_next_loop() == 0 && data.size() > 0;
+    } else {
+        return false;
+    }
+}
+
 }  // namespace detail
 
 /// One pass over `data`, a DataLoader or any range of tensors or of tuples of them, with a TrainStep of
 /// `loss(model, tensors...)` on each batch and a progress bar. A loss or gradient that is not finite stops it with an
-/// ArgumentError, and leaves the parameters as they were before that batch.
+/// ArgumentError, and leaves the parameters as they were before that batch. Data without a batch is an ArgumentError too.
 template <class Loss, class M, class Data>
 TrainSummary train(Loss&& loss, const M& model, Data&& data, const OptimiserState& state,
                    const TrainOptions& options = {}) {
-    detail::TrainPass pass(model, state, detail::batches_left(data), options);
+    detail::TrainPass pass(model, state, detail::batches_left(data), detail::is_resumed_at_the_end(data), options);
     const auto step = [&](const auto&... batch) {
         const auto value = detail::run_step(pass.begin_step(), loss, model, batch...);
         pass.end_step(detail::differentiated_part(value), {batch...});

@@ -18,7 +18,11 @@ public:
     StepCore& operator=(StepCore&&) noexcept;
     ~StepCore();
 
-    std::vector<Tensor> run(std::span<const Tensor> inputs, const Loss& loss);
+    /// Makes a step an error once a layer has been replaced in the model from which this copy was just made.
+    void watch_original_of(ModelRef copy);
+    /// For a tuple of references, whose layers may have been replaced since the last step.
+    void follow(ModelRef model);
+    std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss);
 
     friend std::ostream& operator<<(std::ostream& out, const StepCore& step);
 
@@ -55,7 +59,10 @@ auto run_checked_step(StepCore& core, Loss& loss, const M& model, const Inputs&.
         }
     };
     const std::array<Tensor, sizeof...(Inputs)> arguments{inputs...};
-    const std::vector<Tensor> outputs = core.run(arguments, flat_loss);
+    if constexpr (holds_references<M>) {
+        core.follow(model);
+    }
+    const std::vector<Tensor> outputs = core.run(CopyableModel(model), arguments, flat_loss);
     if constexpr (TupleLike<Value>) {
         return [&]<std::size_t... I>(std::index_sequence<I...>) {
             return Value{outputs[I]...};
@@ -86,8 +93,14 @@ auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... input
 template <class Loss, class M>
 class TrainStep {
 public:
-    // NOLINTNEXTLINE(performance-unnecessary-value-param): a Layer has no cheaper move than its copy
-    TrainStep(Loss loss, M model, const OptimiserState& state)
+    /// It keeps a copy of the model, so after replacing a layer, make a new step.
+    TrainStep(Loss loss, const M& model, const OptimiserState& state)
+        : loss_(std::move(loss)), model_(model), core_(model_, state, detail::StepCore::Plans::own) {
+        if constexpr (!detail::holds_references<M>) {
+            core_.watch_original_of(model_);
+        }
+    }
+    TrainStep(Loss loss, M&& model, const OptimiserState& state)
         : loss_(std::move(loss)), model_(std::move(model)), core_(model_, state, detail::StepCore::Plans::own) {}
 
     /// Returns the loss, or the tuple of tensors that starts with it, without waiting for the device. A loss or a

@@ -67,7 +67,7 @@ double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options
     for (std::size_t i = 0; i < wanted.size(); ++i) {
         right += chosen[i] == wanted[i] ? 1 : 0;
     }
-    return wanted.empty() ? 0 : right / static_cast<double>(wanted.size());
+    return wanted.empty() ? NAN : right / static_cast<double>(wanted.size());
 }
 
 EarlyStopping::EarlyStopping(Integer delay, const EarlyStoppingOptions& options)

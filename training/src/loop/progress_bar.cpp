@@ -103,7 +103,7 @@ private:
                 summary_.samples += weights[i];
             }
         }
-        summary_.loss = weighted_loss_ / static_cast<double>(std::max<Index>(summary_.samples, 1));
+        summary_.loss = summary_.samples > 0 ? weighted_loss_ / static_cast<double>(summary_.samples) : NAN;
         summary_.seconds = elapsed();
     }
 

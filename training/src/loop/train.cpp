@@ -4,11 +4,12 @@
 
 namespace fluxnn::detail {
 
-TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches, const TrainOptions& options)
+TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches, bool is_resumed_at_the_end, const TrainOptions& options)
     : state_(state),
       options_(options),
       core_(model, state, StepCore::Plans::kept_with_the_state),
-      bar_(batches, options.progress) {}
+      bar_(batches, options.progress),
+      is_resumed_at_the_end_(is_resumed_at_the_end) {}
 
 StepCore& TrainPass::begin_step() {
     if (options_.schedule) {
@@ -24,8 +25,13 @@ void TrainPass::end_step(const Tensor& loss, std::initializer_list<Tensor> batch
 }
 
 TrainSummary TrainPass::finish() {
+    const auto& exchange = state_.rule().recipe().exchange;
+    if (steps_ == 0 && !exchange && !is_resumed_at_the_end_) {
+        throw ArgumentError("train",
+                            "the data has no batches. With .partial = false, a loader needs at least one whole batch.");
+    }
     const TrainSummary summary = bar_.finish();
-    if (const auto& exchange = state_.rule().recipe().exchange) {
+    if (exchange) {
         exchange->finish();
     }
     return summary;

@@ -51,13 +51,18 @@ bool has_unchecked_custom_stage(const std::vector<Stage>& stages) {
                                [](const Stage& stage) { return static_cast<bool>(stage.custom.apply); });
 }
 
-void check_gradients(std::span<const UpdateItem> items, const std::vector<std::string>* paths) {
-    std::vector<Tensor> gradients;
-    gradients.reserve(items.size());
-    std::ranges::transform(items, std::back_inserter(gradients), &UpdateItem::gradient);
-    if (!gradients.empty()) {
-        emit("check", op::CheckFinite{paths}, {}, gradients);
+/// How large a gradient the stages can take, as a power of the type's largest value.
+double tolerated_power(const std::vector<Stage>& stages) {
+    const auto is_linear = [](const Stage& stage) {
+        return stage.rule == UpdateRule::accum_grad || stage.rule == UpdateRule::weight_decay;
+    };
+    const auto first = std::find_if_not(stages.begin() + static_cast<Index>(checked_stage(stages)), stages.end() - 1, is_linear);
+    if (constexpr double harmless_norm = 1e15; clips_norm(first->rule) && first->numbers.omega < harmless_norm) {
+        return 1;
     }
+    // In float32 these are 2^62, where the square of a difference of two is still finite, and 2^50, where a sum of
+    // squares stops growing before it can overflow.
+    return std::ranges::count(stages, UpdateRule::adagrad, &Stage::rule) == 0 ? 62.0 / 128 : 50.0 / 128;
 }
 
 bool can_throw(const Stage& stage) { return stage.custom.apply || stage.numbers.checks != 0; }
@@ -91,6 +96,30 @@ void Updater::add_to_batch(Batch& batch, std::size_t slot, Role role) const {
         if (has_gradient || counts) {
             batch.stages[stage].push_back(std::move(item));
             has_gradient = role != Role::frozen;
+        }
+    }
+}
+
+void Updater::intern_names() {
+    std::vector<std::string> names;
+    std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
+    stage_names_ = &interned(std::move(names));
+    std::vector<std::string> paths;
+    for (const Slot& slot : slots_) {
+        paths.push_back(slot.path.empty() ? text("the parameter of shape ", slot.parameter.shape()) : slot.path);
+    }
+    paths_ = &interned(std::move(paths));
+}
+
+/// One op checks each run of neighbouring slots, and names a parameter by its place in that.
+void Updater::check_gradients(const Batch& batch, std::span<const UpdateItem> items) const {
+    std::vector<Tensor> run;
+    run.reserve(batch.given);
+    for (std::size_t i = 0; i < batch.given; ++i) {
+        run.push_back(items[i].gradient);
+        if (i + 1 == batch.given || batch.slots[i + 1] != batch.slots[i] + 1) {
+            emit("check", op::CheckFinite{paths_, batch.slots[i] + 1 - run.size(), tolerated_power(stages())}, {}, run);
+            run.clear();
         }
     }
 }
@@ -141,17 +170,9 @@ void Updater::check_and_plan(std::vector<Tensor>& gradients) {
             add_to_batch(*batch, i, role);
         }
     }
-    for (Batch& batch : batches) {
-        std::vector<std::string> paths;
-        for (const std::size_t i : std::span(batch.slots).first(batch.given)) {
-            paths.push_back(slots_[i].path.empty() ? text("the parameter of shape ", slots_[i].parameter.shape())
-                                                   : slots_[i].path);
-        }
-        batch.paths = &interned(std::move(paths));
+    if (paths_ == nullptr) {
+        intern_names();
     }
-    std::vector<std::string> names;
-    std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
-    stage_names_ = &interned(std::move(names));
     batches_ = std::move(batches);
     for (std::size_t i = 0; i < slots_.size(); ++i) {
         planned_[i] = role_of(i);
@@ -220,7 +241,7 @@ void Updater::run_stage_of_ops(std::size_t stage) {
         }
     }
     for (std::size_t i = 0; rule.custom.apply && stage == checked_stage(stages()) && i < stores.size(); ++i) {
-        check_gradients(std::span(stores[i]).first(batches_[i].given), batches_[i].paths);
+        check_gradients(batches_[i], stores[i]);
     }
     for (const std::vector<UpdateItem>& items : stores) {
         launch((*stage_names_)[stage].c_str(), UpdateRule::pass, items);
@@ -230,7 +251,7 @@ void Updater::run_stage_of_ops(std::size_t stage) {
 void Updater::run_stage(std::size_t stage) {
     const Stage& rule = stages()[stage];
     for (std::size_t i = 0; !rule.custom.apply && stage == checked_stage(stages()) && i < batches_.size(); ++i) {
-        check_gradients(std::span(batches_[i].stages[stage]).first(batches_[i].given), batches_[i].paths);
+        check_gradients(batches_[i], batches_[i].stages[stage]);
     }
     if (rule.has_kernel()) {
         for (const Batch& batch : batches_) {

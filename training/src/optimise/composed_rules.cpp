@@ -27,21 +27,26 @@ public:
     Tensor exact(double N::*number) const { return number_view(exact_, number); }
     Tensor rounded(const Tensor& number) const { return cast(number, rounded_.dtype()); }
 
+    /// Never 0, so that a gradient of 0 gives a change of 0 and not NaN.
+    Tensor eps() const { return maximum((*this)[&N::eps], least_normal()); }
+
     /// Moves a running mean towards `value`, and returns it.
     Tensor blend(const char* name, double N::*keep, const Tensor& value) const {
         Tensor& mean = moments_.at(name);
         mean = (*this)[keep] * mean + rounded(1 - exact(keep)) * value;
         // Without gradients it would decay into the denormal numbers, which are slow, and stay there.
-        mean = where(abs(mean) < (mean.dtype() == DType::float32 ? FLT_MIN : DBL_MIN), 0, mean);
+        mean = where(abs(mean) < least_normal(), 0, mean);
         return mean;
     }
 
     /// What Adam divides by: the root of a mean square, once its bias is corrected.
     Tensor spread(const Tensor& mean_square) const {
-        return sqrt(mean_square * (*this)[&N::correction]) + (*this)[&N::eps];
+        return sqrt(mean_square * (*this)[&N::correction]) + eps();
     }
 
 private:
+    double least_normal() const { return rounded_.dtype() == DType::float32 ? FLT_MIN : DBL_MIN; }
+
     RuleArrays& moments_;
     Tensor exact_;
     Tensor rounded_;
@@ -64,7 +69,7 @@ Tensor amsgrad(RuleArrays& moments, const UpdateItem& item) {
     const Tensor mean = n.blend("mean", &N::beta1, item.gradient);
     Tensor& largest = moments.at("max_mean_square");
     largest = maximum(largest, n.blend("mean_square", &N::beta2, square(item.gradient)));
-    return n[&N::eta] * mean / (sqrt(largest) + n[&N::eps]);
+    return n[&N::eta] * mean / (sqrt(largest) + n.eps());
 }
 
 /// Daskalakis et al. (2018), algorithm 1.

@@ -1,6 +1,7 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/destructure.hpp>
 #include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/tape.hpp>
 #include <fluxnn/shapes.hpp>
 
 #include <unordered_map>
@@ -58,6 +59,7 @@ void replace_parameters(ModelRef model, const Tensor& flat) {
     }
     check_dtype("Restructure", "the vector", flat, widest_dtype(parameters));
     check_shape("Restructure", "the vector", flat, {length});
+    note_as_parameters(flat);
     const std::vector<Tensor> parts = split_like(flat, parameters);
     Replacer replacer;
     for (std::size_t i = 0; i < parts.size(); ++i) {

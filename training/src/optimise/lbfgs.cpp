@@ -6,6 +6,7 @@
 #include <fluxnn/lbfgs.hpp>
 #include <fluxnn/reductions.hpp>
 
+#include <cfloat>
 #include <cmath>
 #include <deque>
 
@@ -66,23 +67,24 @@ private:
 
 class Minimiser {
 public:
-    Minimiser(ModelRef model, const std::function<Tensor()>& loss, const LBFGSOptions& options)
-        : parameters_(trainables(model)), loss_(loss), options_(options), curvature_(options.history) {
+    Minimiser(const CopyableModel& model, const std::function<Tensor()>& loss, const LBFGSOptions& options)
+        : model_(model), loss_(loss), options_(options), curvature_(options.history) {
+        targets_.add(model);
         try {
-            (void)setup(Descent(), model);  // it refuses parameters that cannot be written, or that overlap
+            (void)setup(Descent(), ModelRef(model));  // it refuses parameters that cannot be written, or that overlap
         } catch (Error& error) {
             error.locate("lbfgs:");
             throw;
         }
-        here_.position = joined("lbfgs", parameters_);
+        here_.position = joined("lbfgs", targets_.tensors);
         if (!has_data(here_.position)) {
             throw ArgumentError("lbfgs", "the model has no parameters with values");
         }
     }
 
     LBFGSSummary run() {
-        here_ = evaluate(here_.position);
-        note_progress();
+        go_to(evaluate(here_.position));
+        first_loss_ = here_.value;
         if (!std::isfinite(summary_.loss) || !std::isfinite(summary_.gradient)) {
             throw ArgumentError("lbfgs", text("the ", std::isfinite(summary_.loss) ? "gradient" : "loss",
                                               " is not finite at the start"));
@@ -93,15 +95,14 @@ public:
                                 "the loss gave another value for the same parameters. If a layer draws random "
                                 "numbers, call testmode(model) first, and draw any random data outside the loss.");
         }
-        while (!summary_.converged && summary_.iterations < options_.iterations) {
-            if (iterate()) {
-                if (options_.report) {
-                    options_.report(summary_);
-                }
-            } else if (curvature_.empty()) {
-                break;
-            } else {
-                curvature_.clear();  // straight downhill may still do
+        if (summary_.gradient == 0) {
+            stop(LBFGSStop::small_gradient);
+        }
+        while (summary_.stop == LBFGSStop::iterations && summary_.iterations < options_.iterations) {
+            const Index before = summary_.iterations;
+            iterate();
+            if (options_.report && summary_.iterations > before) {
+                options_.report(summary_);
             }
         }
         return summary_;
@@ -109,49 +110,57 @@ public:
 
 private:
     void move_to(const Tensor& position) const {
-        const std::vector<Tensor> values = split_like(position, parameters_);
+        const std::vector<Tensor> values = split_like(position, targets_.tensors);
         for (std::size_t i = 0; i < values.size(); ++i) {
-            copyto(parameters_[i], values[i]);
+            copyto(targets_.tensors[i], values[i]);
         }
     }
 
     LinePoint evaluate(const Tensor& position) {
         move_to(position);
         Tensor value;
-        const Gradients grads = differentiate(parameters_, [&] { return value = loss_(); });
+        const Gradients grads = differentiate(targets_, [&] { return value = loss_(); }, summary_.evaluations == 0 ? &model_ : nullptr);
+        check_fields_are_named("lbfgs", grads);
         ++summary_.evaluations;
-        if (std::ranges::none_of(parameters_, [&](const Tensor& x) { return grads.used(x); })) {
+        if (std::ranges::none_of(targets_.tensors, [&](const Tensor& x) { return grads.used(x); })) {
             throw ArgumentError("lbfgs",
                                 "the loss depends on no parameter. Compute it from the model that it is given.");
         }
-        std::vector<Tensor> parts(parameters_.size());
-        std::ranges::transform(parameters_, parts.begin(), [&](const Tensor& x) { return grads[x]; });
+        std::vector<Tensor> parts(targets_.tensors.size());
+        std::ranges::transform(targets_.tensors, parts.begin(), [&](const Tensor& x) { return grads[x]; });
         return {.value = value.item<double>(), .position = position, .gradient = joined("lbfgs", parts)};
     }
 
-    void note_progress() {
+    void go_to(const LinePoint& point) {
+        const Tensor size = abs(f64(point.gradient));
+        steepest_ = steepest_.is_none() ? size : maximum(steepest_, size);
+        farthest_ = std::max(farthest_, largest_size(point.position));
+        here_ = point;
         summary_.loss = here_.value;
         summary_.gradient = largest_size(here_.gradient);
-        summary_.converged = summary_.gradient <= options_.gradient_tolerance;
     }
 
-    /// The point to go to, with the parameters there.
-    LinePoint search(const Tensor& direction) {
-        const auto slope_of = [&](const LinePoint& point) {
-            return dot(f64(point.gradient), f64(direction)).item<double>();
-        };
-        const LinePoint start{0, here_.value, slope_of(here_), here_.position, here_.gradient};
-        // Without a curvature, the gradient's size says nothing of how far to go.
-        const double first_step = curvature_.empty() ? std::min(1.0, 1 / sum(abs(f64(direction))).item<double>()) : 1;
+    void stop(LBFGSStop reason) {
+        summary_.stop = reason;
+        summary_.converged = reason != LBFGSStop::stalled;
+    }
+
+    static double slope_of(const LinePoint& point, const Tensor& direction) {
+        return dot(f64(point.gradient), f64(direction)).item<double>();
+    }
+
+    /// A lower point, or else one with a step of 0. The parameters are left where they were.
+    LinePoint search(const Tensor& direction, double first_step) {
+        const LinePoint start{0, here_.value, slope_of(here_, direction), here_.position, here_.gradient};
         const auto along = [&](double step) {
             LinePoint point = evaluate(start.position + step * direction);
             point.step = step;
-            point.slope = slope_of(point);
+            point.slope = slope_of(point, direction);
             return point;
         };
         try {
             LinePoint found = start.slope < 0 ? search_line(start, first_step, along) : start;
-            move_to(found.position);
+            move_to(start.position);
             return found;
         } catch (...) {
             move_to(start.position);
@@ -159,33 +168,81 @@ private:
         }
     }
 
-    /// False if no step lowered the loss.
-    bool iterate() {
-        const LinePoint next = search(curvature_.direction(here_.gradient));
-        if (next.step == 0) {
-            return false;
-        }
-        const Tensor step = next.position - here_.position;
-        const double change = std::min(here_.value - next.value, largest_size(step));
-        curvature_.add(step, next.gradient - here_.gradient);
-        here_ = next;
-        ++summary_.iterations;
-        note_progress();
-        summary_.converged = summary_.converged || change < options_.change_tolerance;
-        return true;
+    LinePoint quasi_newton_step() {
+        const Tensor direction = curvature_.direction(here_.gradient);
+        // Without a curvature, the gradient's size says nothing of how far to go.
+        return search(direction, curvature_.empty() ? std::min(1.0, 1 / sum(abs(f64(direction))).item<double>()) : 1);
     }
 
-    std::vector<Tensor> parameters_;
+    /// Downhill, with each parameter in units of its own steepest slope. L-BFGS takes one scale for all, so it hardly
+    /// moves the weight of a flag beside that of an income. The first trial would take the loss to 0 on a straight slope.
+    LinePoint rescaled_step() {
+        const Tensor downhill = where(steepest_ > 0, -f64(here_.gradient) / steepest_ / steepest_, 0);
+        const Tensor direction = cast(downhill / largest_size(downhill), here_.position.dtype());
+        return search(direction, here_.value != 0 ? std::abs(here_.value / slope_of(here_, direction)) : 1);
+    }
+
+    /// A steep start makes any later gradient look small, so the next step must be short too.
+    bool has_small_gradient() const {
+        const double tolerance = options_.gradient_tolerance;
+        return max(abs(f64(here_.gradient)) - tolerance * steepest_).item<double>() <= 0 &&
+               largest_size(curvature_.direction(here_.gradient)) <= std::sqrt(tolerance) * farthest_;
+    }
+
+    /// Whether the gradient is well below what it was, or too small to change the loss much over the parameters' own
+    /// size. At a kink it is neither.
+    bool has_levelled_off() const {
+        constexpr double fraction = 0.01;
+        const auto reach = sum(abs(f64(here_.gradient))).item<double>() * largest_size(here_.position);
+        return summary_.gradient <= fraction * largest_size(steepest_) ||
+               (reach > 0 && reach <= fraction * fraction * std::abs(here_.value));
+    }
+
+    void iterate() {
+        // A constant in the loss makes the first of these large, and a steep start the second.
+        const double scale = std::min(std::abs(here_.value), first_loss_ - here_.value);
+        const double small_gain = options_.change_tolerance * scale;
+        const auto gain_of = [&](const LinePoint& point) { return here_.value - point.value; };
+        LinePoint next = quasi_newton_step();
+        if (gain_of(next) <= small_gain) {
+            const double noise = 8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? FLT_EPSILON : DBL_EPSILON);
+            if (LinePoint other = rescaled_step(); gain_of(other) > std::max(small_gain, noise)) {
+                if (next.step == 0) {
+                    curvature_.clear();
+                }
+                next = std::move(other);
+            } else if (options_.change_tolerance > 0 && has_levelled_off()) {
+                stop(LBFGSStop::small_change);
+            } else if (next.step == 0) {
+                curvature_.empty() ? stop(LBFGSStop::stalled) : curvature_.clear();  // straight downhill may still do
+            }
+        }
+        if (next.step != 0) {
+            curvature_.add(next.position - here_.position, next.gradient - here_.gradient);
+            move_to(next.position);
+            go_to(next);
+            ++summary_.iterations;
+            if (has_small_gradient()) {
+                stop(LBFGSStop::small_gradient);
+            }
+        }
+    }
+
+    const CopyableModel& model_;
+    GradientTargets targets_;
     const std::function<Tensor()>& loss_;
     const LBFGSOptions& options_;
     Curvature curvature_;
     LinePoint here_;
+    double first_loss_ = 0;
+    Tensor steepest_;      ///< the largest size that each element of the gradient has had
+    double farthest_ = 0;  ///< the largest size that any parameter has had
     LBFGSSummary summary_;
 };
 
 }  // namespace
 
-LBFGSSummary minimise(ModelRef model, const std::function<Tensor()>& loss, const LBFGSOptions& options) {
+LBFGSSummary minimise(const CopyableModel& model, const std::function<Tensor()>& loss, const LBFGSOptions& options) {
     check_at_least("lbfgs", "iterations", options.iterations, 0);
     check_at_least("lbfgs", "history", options.history, 1);
     check_not_negative("lbfgs", "gradient_tolerance", options.gradient_tolerance);
@@ -195,3 +252,11 @@ LBFGSSummary minimise(ModelRef model, const std::function<Tensor()>& loss, const
 }
 
 }  // namespace fluxnn::detail
+
+std::ostream& fluxnn::operator<<(std::ostream& out, const LBFGSSummary& summary) {
+    constexpr std::array reasons{"not converged within the limit of iterations", "converged, with a small gradient",
+                                 "converged, with a small change", "not converged, but no step lowers the loss"};
+    return out << detail::text("loss ", summary.loss, " after ", summary.iterations,
+                               summary.iterations == 1 ? " iteration: " : " iterations: ",
+                               reasons.at(static_cast<std::size_t>(summary.stop)));
+}

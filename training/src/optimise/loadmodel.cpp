@@ -1,6 +1,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
@@ -38,6 +39,16 @@ void check_match(const NamedTensor& destination, const Tensor& source) {
     check_writable("loadmodel", value);
 }
 
+/// To float32, up or down with the chances that make it right on average. Steps of less than a digit then add up.
+Tensor rounded_at_random(const Tensor& exact) {
+    const Tensor nearest = f64(f32(exact));
+    const Tensor rest = exact - nearest;
+    // Just over half a digit away, which rounds to the next float32 on that side.
+    const Tensor other = f64(f32(nearest + sign(rest) * abs(nearest) * (1.001 * 0x1p-24)));
+    const Tensor chance = rand_for(RandomUse::rounding, exact.shape(), options_of(exact));
+    return f32(where(chance * abs(other - nearest) < abs(rest), other, nearest));
+}
+
 /// In new memory, because the two models may share theirs.
 Tensor mixed(const Tensor& destination, const Tensor& source, double mix) {
     const Tensor alike = cast(to(source, destination.device()), destination.dtype());
@@ -46,8 +57,12 @@ Tensor mixed(const Tensor& destination, const Tensor& source, double mix) {
     }
     // Rounded weights do not add up to 1, so a weighted sum drifts. It serves only where the gap is not finite.
     const Tensor gap = alike - destination;
-    return where(isfinite(gap), mix < 0.5 ? destination + mix * gap : alike - (1 - mix) * gap,
-                 (1 - mix) * destination + mix * alike);
+    // Plain rounding stops a float32 average 6e-8 / mix short of its source, relatively.
+    const bool could_stall = mix < 1e-3 && gap.dtype() == DType::float32;
+    const Tensor moved = could_stall ? rounded_at_random(f64(destination) + mix * f64(gap))
+                         : mix < 0.5 ? destination + mix * gap
+                                     : alike - (1 - mix) * gap;
+    return where(isfinite(gap), moved, (1 - mix) * destination + mix * alike);
 }
 
 }  // namespace
@@ -87,8 +102,10 @@ void loadmodel(ModelRef destination, ModelRef source, const LoadModelOptions& op
     if (options.mix == 0) {
         return;
     }
-    for (auto& [id, write] : writes) {
-        write.value = mixed(write.target->value, write.value, options.mix);
+    for (const NamedTensor& target : targets) {  // in the model's order, since mixing may draw random numbers
+        if (Write& write = writes.at(target.value.id()); write.target == &target) {
+            write.value = mixed(target.value, write.value, options.mix);
+        }
     }
     for (const auto& [id, write] : writes) {
         copyto(write.target->value, write.value);

@@ -22,7 +22,7 @@ private:
     static constexpr std::size_t most_plans = 32;  // a model may call one function with many shapes
 
     std::atomic_flag in_use_;
-    Planner planner_{most_plans, /*replays=*/false};
+    Planner planner_{most_plans, Planner::Work::pure_function};
 };
 
 struct FunctionPlans {

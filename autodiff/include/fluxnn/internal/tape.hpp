@@ -60,6 +60,12 @@ private:
 using Rule = std::function<void(Backward&)>;
 
 inline bool is_recording() { return is_training(); }
+/// Whether a tape records, and it or a gradient call around it is for a model and not only for bare tensors.
+bool is_training_a_model();
+/// Says that `x` holds a model's parameters, so the gradient calls that track it are for that model.
+void note_as_parameters(const Tensor& x);
+/// Describes a tensor that the running layer uses, as in "float32(2, 2) in Net (after Net.first) Dense({2, 2})".
+std::string use_of(const Tensor& x);
 /// How many tapes record on this thread.
 int tape_depth();
 /// Calls `f` under a new tape, and takes `dy`, the gradient of its result, back to each target. A target that the

@@ -251,10 +251,17 @@ struct Require {
     FLUXNN_COMPARABLE(Require)
 };
 
-/// Dense tensors -> nothing. Raises an error, now or at the device's next wait, if one of them is not finite.
+/// Dense tensors -> nothing. Raises an error, now or at the device's next wait, if one of them is not finite, or is too
+/// large for what will be computed from it.
 struct CheckFinite {
-    /// For gradients, each one's parameter; null for a loss. The list is an `interned` one.
+    /// For gradients, an `interned` list of all the optimiser's parameters; null for a loss.
     const std::vector<std::string>* parameters = nullptr;
+    std::size_t first = 0;  ///< the first tensor's place in that list
+    double power = 1;       ///< the limit is the type's largest value to this power
+
+    double limit(DType dtype) const {
+        return std::pow(dtype == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max(), power);
+    }
     FLUXNN_COMPARABLE(CheckFinite)
 };
 

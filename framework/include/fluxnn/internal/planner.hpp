@@ -15,9 +15,13 @@ namespace fluxnn::detail {
 /// their plans, the function simply runs unplanned.
 class Planner {
 public:
-    /// Keeps at most `capacity` plans. The one used least recently makes room. On a GPU, one that `replays` its plans
-    /// as graphs holds their memory between runs.
-    explicit Planner(std::size_t capacity = 8, bool replays = true);
+    enum class Work : std::uint8_t {
+        step,           ///< runs a user's code. A GPU replays its plans as graphs, which hold their memory between runs
+        pure_function,  ///< does nothing but call ops
+    };
+
+    /// Keeps at most `capacity` plans. The one used least recently makes room.
+    explicit Planner(std::size_t capacity = 8, Work work = Work::step);
     ~Planner();
     Planner(const Planner&) = delete;
     Planner& operator=(const Planner&) = delete;

@@ -21,6 +21,7 @@ enum class RandomUse : std::uint8_t {
     flip,
     rotation,
     mixup,
+    rounding,
 };
 
 /// Like `rand`, and one draw from the options' generator.

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "cpu/blas.hpp"
 #include "cpu/tuned/kernels.hpp"
 #include "cpu/tuned/panels.hpp"
 
@@ -285,11 +284,6 @@ Prepared kernel_for(const op::Matmul& how, const OpCall& call) {
     Factors factors(how, call);
     if (is_constant(factors.right) && factors.batches == 1 && factors.b.columns > 1) {
         return std::make_unique<PackedProduct>(std::move(factors));
-    }
-    // BLAS also packs a, which pays only when every side is long.
-    constexpr Index long_side = 2048;
-    if (has_blas() && std::min({factors.a.rows, factors.a.columns, factors.b.columns}) >= long_side) {
-        return nullptr;
     }
     if (DotProducts::suit(factors)) {
         return std::make_unique<DotProducts>(std::move(factors));

@@ -96,7 +96,7 @@ private:
 
 class CheckFinite final : public Kernel {
 public:
-    CheckFinite(const op::CheckFinite& how, Operands tensors) : how_(how), tensors_(tensors.begin(), tensors.end()) {}
+    CheckFinite(const op::CheckFinite& how, Operands tensors) : how_(how), limit_(static_cast<Real>(how.limit(dtype_of<Real>))), tensors_(tensors.begin(), tensors.end()) {}
 
 private:
     void execute() override {
@@ -106,17 +106,18 @@ private:
             constexpr Index run = 16;
             parallel_for(ceil_div(tensors_[i].size(), run), run / 4, [&](IndexRange runs) {
                 const Index first = runs.begin * run;
-                if (!simd::all_finite(values + first, std::min(runs.end * run, tensors_[i].size()) - first)) {
+                if (!simd::all_within(values + first, std::min(runs.end * run, tensors_[i].size()) - first, limit_)) {
                     finite = false;
                 }
             });
             if (!finite) {
-                throw_fault(non_finite_fault(how_.parameters, i));
+                throw_fault(non_finite_fault(how_.parameters, how_.first + i));
             }
         }
     }
 
     op::CheckFinite how_;
+    Real limit_;
     std::vector<Tensor> tensors_;
 };
 

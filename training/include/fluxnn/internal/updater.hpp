@@ -74,7 +74,6 @@ private:
         Slots slots{};
         std::size_t given = 0;
         std::vector<std::vector<UpdateItem>> stages{};
-        const std::vector<std::string>* paths = nullptr;  ///< of those that are given, `interned`
     };
 
     const std::vector<Stage>& stages() const { return rule_.recipe().stages; }
@@ -82,6 +81,8 @@ private:
     void add_stage(const Stage& stage);
     double first_eta(const Slot& slot) const;
     void add_to_batch(Batch& batch, std::size_t slot, Role role) const;
+    void intern_names();
+    void check_gradients(const Batch& batch, std::span<const UpdateItem> items) const;
     void check_and_plan(std::vector<Tensor>& gradients);
     void run_stage(std::size_t stage);
     void count_steps(std::size_t stage) const;
@@ -95,7 +96,9 @@ private:
     std::uint64_t freezes_ = 0;
     std::vector<Role> planned_;  ///< what `batches_` were made for
     std::vector<Batch> batches_;
-    const std::vector<std::string>* stage_names_ = nullptr;  ///< `interned`, since a plan may outlive the rule
+    // These two are `interned`, since a plan or a GPU's report of a fault may outlive the state.
+    const std::vector<std::string>* stage_names_ = nullptr;
+    const std::vector<std::string>* paths_ = nullptr;
     std::shared_ptr<Planner> planner_;
 };
 

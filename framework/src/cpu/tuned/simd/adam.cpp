@@ -16,7 +16,7 @@ void adam_range(const UpdateArrays<Real>& arrays, IndexRange range) {
     const Vector take2 = splat(static_cast<Real>(1 - numbers->beta2));
     const Vector rate = splat(static_cast<Real>(numbers->rate));
     const Vector correction = splat(static_cast<Real>(numbers->correction));
-    const Vector eps = splat(static_cast<Real>(numbers->eps));
+    const Vector eps = splat(eps_as<Real>(*numbers));
     const Vector decay = splat(static_cast<Real>(numbers->decay));
     for (Index i = range.begin; i < range.end; i += width) {
         const Vector x = load(parameter + i, range.end - i);

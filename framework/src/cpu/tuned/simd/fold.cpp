@@ -146,12 +146,12 @@ void fold_span_moments(const Fold& fold, Real* centres, Index step) {
     }
 }
 
-bool is_array_finite(const Real* values, Index count) {
-    auto finite = hn::Eq(splat(0), splat(0));
+bool is_array_within(const Real* values, Index count, Real limit) {
+    auto within = hn::Eq(splat(0), splat(0));
     for (Index i = 0; i < count; i += width) {
-        finite = hn::And(finite, hn::Lt(hn::Abs(load(values + i, count - i)), splat(neutral<BinaryOp::minimum>())));
+        within = hn::And(within, hn::Le(hn::Abs(load(values + i, count - i)), splat(limit)));
     }
-    return hn::AllTrue(Tag(), finite);
+    return hn::AllTrue(Tag(), within);
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
@@ -162,7 +162,7 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
 HWY_EXPORT(fold_span);
 HWY_EXPORT(fold_span_moments);
-HWY_EXPORT(is_array_finite);
+HWY_EXPORT(is_array_within);
 
 void fold(const Fold& fold, Formula::Closing closing, Real* to) { HWY_DYNAMIC_DISPATCH(fold_span)(fold, closing, to); }
 
@@ -170,7 +170,7 @@ void fold_moments(const Fold& fold, Real* centres, Index step) {
     HWY_DYNAMIC_DISPATCH(fold_span_moments)(fold, centres, step);
 }
 
-bool all_finite(const Real* values, Index count) { return HWY_DYNAMIC_DISPATCH(is_array_finite)(values, count); }
+bool all_within(const Real* values, Index count, Real limit) { return HWY_DYNAMIC_DISPATCH(is_array_within)(values, count, limit); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif

@@ -149,7 +149,8 @@ void fold(const Fold& fold, Formula::Closing closing, Real* to);
 /// squares.
 void fold_moments(const Fold& fold, Real* centres, Index step);
 
-bool all_finite(const Real* values, Index count);
+/// Whether none is NaN or larger in size than `limit`.
+bool all_within(const Real* values, Index count, Real limit);
 
 /// Writes these elements of a draw of reals. The range starts at an even one.
 void draw(const RandomDraw& draw, Real* to, IndexRange range);

@@ -1,6 +1,5 @@
-// Takes the place of blas.cpp in a build without OpenBLAS. The tuned kernels then take every product, so this loop is
-// only what they are tested against.
-#include "cpu/blas.hpp"
+// The general path's matrix product. The tuned kernels take every product, so this is what they are tested against.
+#include "cpu/host_backend.hpp"
 #include "cpu/parallel.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/strided_loop.hpp"
@@ -48,10 +47,9 @@ void multiply(const Tensor& out, const Tensor& left, const Tensor& right) {
 
 }  // namespace
 
-bool has_blas() { return false; }
-
-void blas_matmul(const Tensor& out, const Tensor& a, const Tensor& b) {
+void HostBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
     with_floating_type(out.dtype(), [&]<class T>(T) { multiply<T>(out, a, b); });
+    apply_epilogue(out, epilogue, out.rank() - 1);
 }
 
 }  // namespace fluxnn::detail::cpu
