@@ -9,6 +9,15 @@ Index checked_axis(std::string_view caller, Index axis, Index rank) {
     return axis < 0 ? axis + rank : axis;
 }
 
+Index class_axis(std::string_view caller, std::optional<Index> axis, Index rank) {
+    if (!axis && rank == 3) {
+        throw ArgumentError(caller,
+                            "with three axes, say which has the classes: {.axis = -1} for (N, T, classes), or "
+                            "{.axis = 1} for (N, classes, T)");
+    }
+    return checked_axis(caller, axis.value_or(1), rank);
+}
+
 Ints checked_axes(std::string_view caller, const Ints& axes, Index rank) {
     Ints result;
     for (const Index given : axes) {
@@ -26,6 +35,13 @@ void check_dtype(std::string_view caller, std::string_view role, const Tensor& x
         throw ArgumentError(
             caller, text("expected ", role, " to be ", dtype, ", got ", x.dtype(), ". Convert it with cast<T>(x)."));
     }
+}
+
+void check_index_dtype(std::string_view caller, const Tensor& index) {
+    if (index.dtype() == DType::boolean) {
+        throw ArgumentError(caller, "expected an index of int64 positions, got a bool mask. MASKADVICE");
+    }
+    check_dtype(caller, "the index", index, DType::int64);
 }
 
 void check_floating(std::string_view caller, const Tensor& x) {

@@ -7,7 +7,7 @@ using namespace detail;
 namespace {
 
 void check_index(std::string_view caller, const Tensor& x, const Tensor& index) {
-    check_dtype(caller, "the index", index, DType::int64);
+    check_index_dtype(caller, index);
     if (index.rank() != x.rank()) {
         throw ShapeError(caller, text("expected an index with the ", x.rank(), " axes of shape ", x.shape(),
                                       ", got shape ", index.shape()));

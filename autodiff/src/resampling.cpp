@@ -117,14 +117,27 @@ double cells_per_unit(Index length, bool align_corners) {
 }
 
 /// `cosine` and `sine` are (N or 1, 1, 1).
-Tensor rotated(const Tensor& x, const Tensor& cosine, const Tensor& sine, RotateOptions options) {
+Tensor rotated(const Tensor& x, Tensor cosine, Tensor sine, RotateOptions options) {
     const GridSampleOptions sampling{options.method, options.padding_mode, false};
     check_sampling("imrotate", x, cosine, sampling);
+    // A quarter turn can put every place halfway between two cells. Unless they all round the same way, whatever the
+    // rounding of pi, some cells are taken twice and others never.
+    const bool is_nearest = options.method == Interpolation::nearest;
+    if (is_nearest) {
+        constexpr double rounding_of_pi = 1e-6;
+        const Tensor upright = abs(sine) < rounding_of_pi;
+        const Tensor sideways = abs(cosine) < rounding_of_pi;
+        cosine = where(upright | sideways, round(cosine), cosine);
+        sine = where(upright | sideways, round(sine), sine);
+    }
     const Tensor down = from_centre(x.shape(), 2, options_of(cosine));
     const Tensor right = from_centre(x.shape(), 3, options_of(cosine));
-    const Tensor rows = cosine * down + sine * right + cells_per_unit(x.shape()[2], true);
-    const Tensor columns = cosine * right - sine * down + cells_per_unit(x.shape()[3], true);
-    return reshape(sampled(x, {rows, columns}, sampling), x.shape());
+    std::vector places{cosine * down + sine * right + cells_per_unit(x.shape()[2], true),
+                       cosine * right - sine * down + cells_per_unit(x.shape()[3], true)};
+    for (Tensor& place : places) {
+        place = is_nearest ? floor(place + 0.5) : place;
+    }
+    return reshape(sampled(x, places, sampling), x.shape());
 }
 
 }  // namespace

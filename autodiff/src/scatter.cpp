@@ -41,7 +41,7 @@ Route checked_route(ScatterOp op, const Tensor& values, Index axis, const Tensor
         check_numbers("scatter", values);
     }
     axis = checked_axis("scatter", axis, values.rank());
-    check_dtype("scatter", "the index", given, DType::int64);
+    check_index_dtype("scatter", given);
     check_at_least("scatter", "length", length, values.size() > 0 ? 1 : 0);
     common_device("scatter", values.device(), given);
     const Tensor index = given.rank() == 1 ? along_axis(given, axis, values) : given;

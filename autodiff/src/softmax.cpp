@@ -9,9 +9,9 @@ using namespace detail;
 
 namespace {
 
-Tensor normalised(const char* op, const Tensor& x, Index axis, bool logarithm) {
+Tensor normalised(const char* op, const Tensor& x, ClassOptions options, bool logarithm) {
     check_floating(op, x);
-    axis = checked_axis(op, axis, x.rank());
+    const Index axis = class_axis(op, options.axis, x.rank());
     const Tensor y = emitted(op, op::Softmax{axis, logarithm}, empty_like(x), x);
     return record(op, y, {x}, [axis, logarithm, y = Saved(y)](Backward& back) {
         const auto total = [&](const Tensor& t) { return sum(t, {axis}, {.keepdims = true}); };
@@ -31,9 +31,9 @@ Tensor cross_entropy_slope(const Tensor& logits, const Tensor& classes, Index ax
 }  // namespace
 
 Tensor softmax(const Tensor& x) { return softmax(x, {}); }
-Tensor softmax(const Tensor& x, ClassOptions options) { return normalised("softmax", x, options.axis, false); }
+Tensor softmax(const Tensor& x, ClassOptions options) { return normalised("softmax", x, options, false); }
 Tensor logsoftmax(const Tensor& x) { return logsoftmax(x, {}); }
-Tensor logsoftmax(const Tensor& x, ClassOptions options) { return normalised("logsoftmax", x, options.axis, true); }
+Tensor logsoftmax(const Tensor& x, ClassOptions options) { return normalised("logsoftmax", x, options, true); }
 
 Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, std::int64_t axis,
                                    std::optional<std::int64_t> ignored) {

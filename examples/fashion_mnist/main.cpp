@@ -57,7 +57,7 @@ void run(const Settings& settings) {
         if (resumed.metadata != run_facts) {
             throw FileError(settings.resume, "pass --seed " + resumed.metadata["seed"] + ", which ordered its batches");
         }
-        batches.seek(resumed.position.epoch, resumed.position.batch);
+        batches.seek(resumed.position);
         std::cout << "Resuming after epoch " << resumed.position.epoch << '\n';
     }
     std::optional<TensorBoardLogger> logger;

@@ -2,12 +2,17 @@
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/random.hpp>
 
+#include <utility>
+
 #include "kernels/philox.hpp"
 
 namespace fluxnn {
 namespace {
 
 constinit Rng::State default_state;
+constinit thread_local Rng::State* stand_in = nullptr;
+
+Rng::State& in_force(Rng::State& state) { return &state == &default_state && stand_in != nullptr ? *stand_in : state; }
 
 }  // namespace
 
@@ -19,13 +24,14 @@ Rng::State Rng::state() const { return advance(0); }
 
 void Rng::set_state(State state) const {
     const std::lock_guard lock(detail::os::counter_mutex());
-    *state_ = state;
+    in_force(*state_) = state;
 }
 
 Rng::State Rng::advance(std::uint64_t draws) const {
     const std::lock_guard lock(detail::os::counter_mutex());
-    const State before = *state_;
-    state_->draws += draws;
+    State& state = in_force(*state_);
+    const State before = state;
+    state.draws += draws;
     return before;
 }
 
@@ -37,6 +43,11 @@ std::uint64_t Rng::bits() const {
 Rng detail::generator_for(RandomUse use, std::uint64_t seed, std::uint64_t variant) {
     return Rng(philox(seed, variant, first_block(use)).wide(0));
 }
+
+detail::AsDefaultRng::AsDefaultRng(const Rng& rng)
+    : outer_(std::exchange(stand_in, static_cast<Rng::State*>(const_cast<void*>(rng.id())))) {}
+
+detail::AsDefaultRng::~AsDefaultRng() { stand_in = outer_; }
 
 void seed(std::uint64_t value) { Rng().set_state({value, 0}); }
 

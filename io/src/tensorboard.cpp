@@ -1,4 +1,3 @@
-#include <array>
 #include <bit>
 #include <chrono>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include <fluxnn/tensorboard.hpp>
 #include <mutex>
 
+#include "bytes/crc32c.hpp"
 #include "images/codec.hpp"
 #include "text/encoding.hpp"
 
@@ -49,21 +49,7 @@ private:
 
 /// The bytes, followed by their masked CRC-32C.
 std::string with_checksum(std::string bytes) {
-    static constexpr auto table = [] {
-        std::array<std::uint32_t, 256> entries{};
-        for (std::uint32_t byte = 0; byte < entries.size(); ++byte) {
-            entries[byte] = byte;
-            for (int bit = 0; bit < 8; ++bit) {
-                entries[byte] = entries[byte] >> 1 ^ (entries[byte] & 1) * 0x82F63B78;
-            }
-        }
-        return entries;
-    }();
-    std::uint32_t crc = 0xFFFFFFFF;
-    for (const unsigned char byte : bytes) {
-        crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8;
-    }
-    append_little_endian(bytes, std::rotr(~crc, 15) + 0xA282EAD8, 4);
+    append_little_endian(bytes, std::rotr(crc32c(bytes), 15) + 0xA282EAD8, 4);
     return bytes;
 }
 

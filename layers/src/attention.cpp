@@ -75,9 +75,14 @@ Tensor visible_keys(const AttentionMasks& masks, const Shape& scores) {
         check_dtype(function, "the mask", masks.mask, DType::boolean);
         check_mask("mask", masks.mask, scores);
     }
-    check_at_least(function, "offset", masks.offset, 0);
+    check_at_least(function, "offset", masks.offset.value_or(0), 0);
     if (masks.offset > 0 && !masks.causal) {
         throw ArgumentError(function, "an offset moves the causal mask, so it needs .causal = true");
+    }
+    if (masks.causal && !masks.offset && scores[2] < scores[3]) {
+        throw ArgumentError(function, text("a causal mask for ", scores[2], " queries and ", scores[3],
+                                           " keys needs .offset, the number of keys before the first query: ",
+                                           scores[3] - scores[2], " if the earlier keys are cached, or 0"));
     }
     if (masks.key_mask.is_none()) {
         return masks.mask;
@@ -124,7 +129,7 @@ std::pair<Tensor, Tensor> dot_product_attention(const Tensor& q, const Tensor& k
     const Tensor visible = visible_keys(masks, {q.shape()[0], nheads, q.shape()[1], k.shape()[1]});
     const auto [y, scores] =
         attend({split_heads(q, nheads), split_heads(k, nheads), split_heads(v, nheads), masks.bias, visible,
-                masks.causal, std::min(masks.offset, k.shape()[1]), options.dropout_prob, options.rng});
+                masks.causal, std::min(masks.offset.value_or(0), k.shape()[1]), options.dropout_prob, options.rng});
     return {joined_heads(y), scores};
 }
 

@@ -157,13 +157,13 @@ Tensor huber_loss(const Tensor& p, const Tensor& y, HuberOptions options) {
 
 Tensor crossentropy(const Tensor& p, const Tensor& y, const CrossEntropyOptions& options) {
     check_pair("crossentropy", p, y);
-    const Index axis = checked_axis("crossentropy", options.axis, p.rank());
+    const Index axis = class_axis("crossentropy", options.axis, p.rank());
     return aggregate(-sum(xlogy(y, Probability::of(p, epsilon("crossentropy", p, options.eps))), axis), options.agg);
 }
 
 Tensor logitcrossentropy(const Tensor& logits, const Tensor& target, const LogitCrossEntropyOptions& options) {
     constexpr std::string_view name = "logitcrossentropy";
-    const Index axis = checked_axis(name, options.axis, logits.rank());
+    const Index axis = class_axis(name, options.axis, logits.rank());
     check_fraction(name, "label_smoothing", options.label_smoothing);
     check_shape(name, "class_weights", options.class_weights, {logits.shape()[axis]});
     check_alike(name, logits, options.class_weights);
@@ -209,7 +209,7 @@ Tensor logitbinarycrossentropy(const Tensor& logits, const Tensor& y, LossOption
 
 Tensor kldivergence(const Tensor& p, const Tensor& y, const CrossEntropyOptions& options) {
     check_pair("kldivergence", p, y);
-    const Index axis = checked_axis("kldivergence", options.axis, p.rank());
+    const Index axis = class_axis("kldivergence", options.axis, p.rank());
     const double eps = epsilon("kldivergence", p, options.eps);
     return aggregate(sum(log_ratio((p - y) + eps, y, -y, xlogy(y, y) - xlogy(y, p + eps)), axis), options.agg);
 }
@@ -229,7 +229,7 @@ Tensor squared_hinge_loss(const Tensor& p, const Tensor& y, LossOptions options)
 
 Tensor focal_loss(const Tensor& p, const Tensor& y, const FocalOptions& options) {
     check_pair("focal_loss", p, y);
-    const Index axis = checked_axis("focal_loss", options.axis, p.rank());
+    const Index axis = class_axis("focal_loss", options.axis, p.rank());
     const Probability q = Probability::of(p, epsilon("focal_loss", p, options.eps));
     return aggregate(-sum(focus("focal_loss", q, options.gamma) * xlogy(y, q), axis), options.agg);
 }
@@ -264,7 +264,7 @@ Tensor tversky_loss(const Tensor& p, const Tensor& y, TverskyOptions options) {
 Tensor label_smoothing(const Tensor& y, double alpha, ClassOptions options) {
     check_floating("label_smoothing", y);
     check_fraction("label_smoothing", "alpha", alpha);
-    const Index classes = y.shape()[checked_axis("label_smoothing", options.axis, y.rank())];
+    const Index classes = y.shape()[class_axis("label_smoothing", options.axis, y.rank())];
     return y * (1 - alpha) + alpha / static_cast<double>(classes);
 }
 

@@ -25,7 +25,7 @@ void require(const Tensor& condition, Requirement requirement) {
 Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions options) {
     check_dtype("onehotbatch", "the labels", labels, DType::int64);
     check_at_least("onehotbatch", "the number of classes", classes, 1);
-    const Index axis = checked_axis("onehotbatch", options.axis, labels.rank() + 1);
+    const Index axis = class_axis("onehotbatch", options.axis, labels.rank() + 1);
     const Tensor positions = unsqueeze(labels, axis);
     try {
         // Unlike a comparison, scattering reports a label that is out of range.
@@ -38,7 +38,7 @@ Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions opt
 }
 
 Tensor onecold(const Tensor& scores, ClassOptions options) {
-    const Index axis = checked_axis("onecold", options.axis, scores.rank());
+    const Index axis = class_axis("onecold", options.axis, scores.rank());
     Tensor classes = argmax(scores, axis);
     if (is_floating(scores.dtype()) && has_data(scores)) {
         require(!isnan(ignore_derivatives(scores)), Requirement::scores_are_numbers);
@@ -48,7 +48,7 @@ Tensor onecold(const Tensor& scores, ClassOptions options) {
 
 Tensor sample_categorical(const Tensor& logits, const SampleOptions& options) {
     check_floating("sample_categorical", logits);
-    const Index axis = checked_axis("sample_categorical", options.axis, logits.rank());
+    const Index axis = class_axis("sample_categorical", options.axis, logits.rank());
     // The largest logit after adding Gumbel noise. Normalising first keeps huge logits from swallowing the noise.
     const Tensor plain = f64(ignore_derivatives(logits));
     const Tensor uniform =

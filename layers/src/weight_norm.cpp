@@ -19,10 +19,11 @@ Tensor squared_lengths(const Tensor& v, std::optional<Index> axis) {
     return axis ? sum(square(v), axes_except(v.rank(), *axis), {.keepdims = true}) : sum(square(v));
 }
 
-/// A slice of zeros, such as an Embedding's padding, has no direction and stays as it is.
+/// A slice of zeros has no direction. It passes unscaled, so that its gradient gives it one.
 Tensor weight_of(const Tensor& g, const Tensor& v, std::optional<Index> axis) {
     const Tensor squares = squared_lengths(v, axis);
-    return v * (g / sqrt(where(squares == 0, 1, squares)));
+    const Tensor is_zero = squares == 0;
+    return v * where(is_zero, 1, g / sqrt(where(is_zero, 1, squares)));
 }
 
 /// The field that holds the tensor at this position of a layer's `named_tensors`.
@@ -140,7 +141,9 @@ void WeightNorm::fluxnn_walk(Walker& walker) {
         return;
     }
     LayerInfo own = layer_info(*this, weight_norm_name);
-    if (outermost_layer(layer_).geometry != nullptr) {
+    const LayerInfo wrapped = outermost_layer(layer_);
+    own.kind = wrapped.kind;
+    if (wrapped.geometry != nullptr) {
         own.geometry = [](const void* object) {
             const LayerInfo inner = outermost_layer(static_cast<const WeightNorm*>(object)->layer_);
             return inner.geometry(inner.object);

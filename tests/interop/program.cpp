@@ -56,7 +56,7 @@ void train_until(const Path& checkpoint, std::int64_t last) {
     Loaded run;
     if (exists(checkpoint)) {
         run = load(checkpoint, model, state);
-        batches.seek(run.position.epoch, run.position.batch);
+        batches.seek(run.position);
     }
     while (run.step < last) {
         for (const auto& [x, y] : batches) {

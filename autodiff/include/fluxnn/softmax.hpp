@@ -7,7 +7,8 @@
 namespace fluxnn {
 
 struct ClassOptions {
-    std::int64_t axis = 1;  ///< where the classes are; sequences pass -1
+    /// Where the classes are: 1 unless given. With three axes it must be given, as -1 for (N, T, C) or 1 for (N, C, T).
+    std::optional<std::int64_t> axis{};
 };
 
 /// Holds for huge logits and for minus infinity. A line of nothing but minus infinity gives zeros.

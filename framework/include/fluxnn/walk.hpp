@@ -40,6 +40,8 @@ struct LayerInfo {
     std::string (*describe)(const void* object) = nullptr;
     /// The layer's `geometry()`, if it has one: the options that its weights were trained for.
     std::string (*geometry)(const void* object) = nullptr;
+    /// The type of layer that its weights are for: its own or, for a wrapper such as WeightNorm, the wrapped one's.
+    std::string_view kind = type;
 };
 
 /// Visits everything in a model, depth first and in declared order.

@@ -14,7 +14,8 @@ struct CsvOptions {
     std::optional<char> decimal{};             ///< '.' or ','
     std::optional<bool> header{};              ///< whether the first row names the columns
     std::optional<std::int64_t> skip_lines{};  ///< the lines above the table
-    std::string encoding{};                    ///< an iconv name, for a file not in Unicode or Windows-1252
+    std::string encoding{};                    ///< an iconv name. By default, UTF-8 or what a byte-order mark says
+    std::optional<bool> totals{};  ///< whether the last row holds totals, which are then left out
 };
 
 /// A column of a Table: its name, or its position, which counts from 0, or from the end if negative.
@@ -54,6 +55,8 @@ struct CsvCells;
 }
 
 /// The cells of a CSV file. An error in one is reported, with its line and column, when its column is asked for.
+/// Nothing shows whether a table of nothing but text has a header. Without `.header`, its columns can be asked for by
+/// name, which settles that, and all else is a FileError.
 class Table {
 public:
     explicit Table(std::shared_ptr<const detail::CsvCells> cells) : cells_(std::move(cells)) {}

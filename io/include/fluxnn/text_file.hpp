@@ -6,7 +6,7 @@
 namespace fluxnn {
 
 struct TextOptions {
-    /// A name that iconv knows. By default UTF-8, UTF-16 and UTF-32 are recognised, and the rest is Windows-1252.
+    /// A name that iconv knows, such as "windows-1252". By default, UTF-8 or what a byte-order mark says.
     std::string encoding{};
 };
 

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "arrays/checksum.hpp"
 #include "arrays/other_formats.hpp"
+#include "bytes/crc32c.hpp"
 #include "bytes/stream.hpp"
 
 namespace fluxnn {
@@ -158,6 +160,18 @@ void check_tiling(const Input& input, const SafetensorsHeader& header, std::uint
     }
 }
 
+std::string_view type_name(const Tensor& x) {
+    return std::ranges::find(type_names, stored_type(x.dtype()), &TypeName::type)->name;
+}
+
+std::string checksum_of(std::string_view caller, const TensorMap& tensors, const Metadata& metadata) {
+    Checksum checksum(metadata);
+    for (const auto& [name, x] : tensors) {
+        checksum.add_tensor(name, type_name(x), x.shape(), crc32c(HostBytes(caller, x).view()));
+    }
+    return checksum.value();
+}
+
 }  // namespace
 
 SafetensorsHeader read_safetensors_header(const Input& input) {
@@ -191,6 +205,7 @@ using namespace detail;
 Safetensors read_safetensors(const std::filesystem::path& path) {
     return read_file(path, [](const Input& input) {
         SafetensorsHeader header = read_safetensors_header(input);
+        verify_checksum(input, header);
         Safetensors result{{}, std::move(header.metadata)};
         for (const auto& [name, entry] : header.entries) {
             if (!entry.type) {
@@ -214,9 +229,12 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
     });
 
     Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
+    if (metadata.contains(checksum_key)) {
+        header[std::string(metadata_key)][checksum_key] = checksum_of(caller, tensors, metadata);
+    }
     std::uint64_t offset = 0;
     for (const auto& [name, x] : ordered) {
-        header[name] = {{"dtype", std::ranges::find(type_names, stored_type(x.dtype()), &TypeName::type)->name},
+        header[name] = {{"dtype", type_name(x)},
                         {"shape", std::vector(x.shape().begin(), x.shape().end())},
                         {"data_offsets", {offset, offset + byte_count(x)}}};
         offset += byte_count(x);

@@ -1,8 +1,11 @@
 #include "csv/cells.hpp"
 
+#include <utility>
+
 #include "csv/layout.hpp"
 #include "csv/numbers.hpp"
 #include "csv/records.hpp"
+#include "csv/totals.hpp"
 #include "text/encoding.hpp"
 
 namespace fluxnn {
@@ -47,6 +50,7 @@ void add_cell(CsvCells& cells, std::string_view cell, ColumnKind& kind) {
     }
     if (with_point || with_comma) {
         ++kind.numbers;
+        kind.has_signs = kind.has_signs || cell[0] < '0' || cell[0] > '9';
     } else if (!is_missing(cell)) {
         ++kind.words;
     }
@@ -63,6 +67,54 @@ void check_record(const Input& input, const Record& record, const CsvLayout& lay
     if (record.fields.size() < layout.columns) {
         input.fail("line ", record.line, ", column ", record.fields.size() + 1, ": the ", is_header ? "header" : "row",
                    " ends after ", quote(record.fields.back()), ", but the table has ", layout.columns, " columns");
+    }
+}
+
+void read_rows(const Input& input, std::string_view words, const CsvLayout& layout, bool drops_last, CsvCells& cells) {
+    const auto add_row = [&](const Record& record) {
+        for (std::size_t column = 0; column < layout.columns; ++column) {
+            add_cell(cells, record.fields[column], cells.kinds[column]);
+        }
+        cells.lines.push_back(record.line);
+    };
+    // Rows wait here until one with a value follows, because spreadsheets end a table with empty rows and totals.
+    std::optional<Record> latest;
+    std::vector<std::int64_t> empty_lines;
+    Record empty_row{.fields = std::vector<std::string>(layout.columns)};
+
+    RecordReader reader(words, layout.delimiter);
+    reader.skip_lines(layout.first_line - 1);
+    for (Record record; reader.read(record);) {
+        // In a table of one column, "" is a missing value even at the end.
+        if (record.extent() == 0 && record.fault.empty() && (layout.columns > 1 || !record.has_quotes)) {
+            if (record.fields.size() >= layout.columns) {
+                empty_lines.push_back(record.line);
+            }
+            continue;
+        }
+        const bool is_header = layout.has_header && record.line == layout.first_line;
+        check_record(input, record, layout, is_header);
+        if (is_header) {
+            std::copy_n(record.fields.begin(), layout.columns, cells.names.begin());
+            continue;
+        }
+        if (latest) {
+            add_row(*latest);
+        }
+        for (const std::int64_t line : std::exchange(empty_lines, {})) {
+            empty_row.line = line;
+            add_row(empty_row);
+        }
+        std::swap(latest ? *latest : latest.emplace(), record);
+    }
+    if (latest && !drops_last) {
+        add_row(*latest);
+    }
+    // An empty row sets totals apart from the table.
+    while (drops_last && cells.rows() > 0 &&
+           cells.starts.back() == cells.starts[cells.starts.size() - 1 - layout.columns]) {
+        cells.lines.pop_back();
+        cells.starts.resize(cells.starts.size() - layout.columns);
     }
 }
 
@@ -95,28 +147,18 @@ Table read_csv(const Input& input, const CsvOptions& options) {
     cells->given_decimal = options.decimal;
     cells->delimiter = layout.delimiter;
 
-    RecordReader reader(words, layout.delimiter);
-    reader.skip_lines(layout.first_line - 1);
-    for (Record record; reader.read(record);) {
-        // In a table of one column, "" is how a missing value is told from a blank line.
-        if (record.extent() == 0 && record.fault.empty() && (layout.columns > 1 || !record.has_quotes)) {
-            continue;
-        }
-        const bool is_header = layout.has_header && record.line == layout.first_line;
-        check_record(input, record, layout, is_header);
-        if (is_header) {
-            std::copy_n(record.fields.begin(), layout.columns, cells->names.begin());
-            continue;
-        }
-        for (std::size_t column = 0; column < layout.columns; ++column) {
-            add_cell(*cells, record.fields[column], cells->kinds[column]);
-        }
-        cells->lines.push_back(record.line);
+    if (layout.header_is_assumed) {
+        cells->assumed_header = layout.first_line;
     }
+    read_rows(input, words, layout, options.totals == true, *cells);
     if (cells->rows() == 0) {
         input.fail("it has a header on line ", layout.first_line, ", but no rows");
     }
     cells->shown_decimal = shown_decimal(cells->kinds);
+    if (!options.totals && ends_with_totals(*cells)) {
+        input.fail("line ", cells->lines.back(), " could be data, or the totals of the rows above it. Set .totals to ",
+                   "true to leave it out, or to false to keep it.");
+    }
     return Table(cells);
 }
 

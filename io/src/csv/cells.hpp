@@ -11,6 +11,7 @@ struct ColumnKind {
 
     std::size_t numbers = 0;
     std::size_t words = 0;
+    bool has_signs = false;  ///< some number does not start with a digit
     /// The first rows whose numbers can only have a decimal point, and only a decimal comma.
     std::optional<std::size_t> point_row;
     std::optional<std::size_t> comma_row;
@@ -27,6 +28,7 @@ struct CsvCells {
 
     std::string file;
     std::vector<std::string> names;
+    std::optional<std::int64_t> assumed_header;  ///< the line of names that could as well be data
     std::vector<ColumnKind> kinds;
     std::vector<std::int64_t> lines;  ///< where each row starts
     std::string contents;

@@ -43,7 +43,16 @@ Sample take_sample(std::string_view words, char delimiter, std::int64_t skipped_
     return sample;
 }
 
-Sample best_sample(std::string_view words, const CsvOptions& options) {
+/// Whether every comma of the sample lies in a number, as a decimal mark does.
+bool commas_are_in_numbers(const Sample& sample) {
+    return std::ranges::all_of(sample.records, [&](const Record& record) {
+        return record.fields.size() != sample.fields || std::ranges::all_of(record.fields, [](const std::string& field) {
+                   return field.find(',') == std::string::npos || is_number(field);
+               });
+    });
+}
+
+Sample best_sample(const Input& input, std::string_view words, const CsvOptions& options) {
     std::int64_t skipped_lines = options.skip_lines.value_or(0);
     std::optional<char> delimiter = options.delimiter;
     if (const std::string start = lower_case(words.substr(0, 6));
@@ -57,12 +66,22 @@ Sample best_sample(std::string_view words, const CsvOptions& options) {
                (sample.agreeing > 0 && std::ranges::none_of(sample.records, &Record::has_stray_quote) ? 1 : 0);
     };
     Sample best = take_sample(words, delimiter.value_or(','), skipped_lines);
-    // The others win a tie, because a comma in every row may be a decimal mark.
-    for (const char other : std::string_view(delimiter ? "" : "|;\t")) {
-        if (Sample sample = take_sample(words, other, skipped_lines);
-            sample.agreeing > 0 && score(sample) >= score(best)) {
-            best = std::move(sample);
+    std::optional<char> rival;
+    for (const char other : std::string_view(delimiter ? "" : ";\t|")) {
+        Sample sample = take_sample(words, other, skipped_lines);
+        if (sample.agreeing == 0 || score(sample) < score(best)) {
+            continue;
         }
+        if (score(sample) > score(best) || (best.delimiter == ',' && other != '|' && commas_are_in_numbers(sample))) {
+            best = std::move(sample);
+            rival.reset();
+        } else {
+            rival = other;
+        }
+    }
+    if (rival) {
+        input.fail("its fields could be separated by ", quote({&best.delimiter, 1}), " or by ", quote({&*rival, 1}),
+                   ". Set .delimiter.");
     }
     return best;
 }
@@ -79,8 +98,9 @@ bool counts_up(const Record& record, const std::vector<std::size_t>& columns, in
     return next >= low && next <= high && std::ranges::all_of(columns, is_next);
 }
 
-/// A header has words above the columns of numbers. In a table without numbers, its words do not come again.
-bool starts_with_header(const Input& input, std::span<const Record> table, std::size_t columns) {
+/// A header has words above the columns of numbers. In a table without numbers, a first row whose words come again is
+/// data, and of any other nothing can be said.
+std::optional<bool> starts_with_header(const Input& input, std::span<const Record> table, std::size_t columns) {
     const Record& first = table[0];
     std::vector<std::size_t> words_above_numbers;
     std::vector<std::size_t> numbers;
@@ -101,7 +121,7 @@ bool starts_with_header(const Input& input, std::span<const Record> table, std::
         }
     }
     if (numbers.empty()) {
-        return !words_above_numbers.empty() || !repeats;
+        return !words_above_numbers.empty() ? std::optional(true) : repeats ? std::optional(false) : std::nullopt;
     }
     if (!words_above_numbers.empty()) {
         input.fail("line ", first.line, " could be a header or data: column ", words_above_numbers[0] + 1, " has ",
@@ -121,7 +141,7 @@ bool starts_with_header(const Input& input, std::span<const Record> table, std::
 }  // namespace
 
 CsvLayout find_layout(const Input& input, std::string_view words, const CsvOptions& options) {
-    const Sample sample = best_sample(words, options);
+    const Sample sample = best_sample(input, words, options);
     if (sample.records.empty()) {
         input.fail("it has no rows");
     }
@@ -140,7 +160,10 @@ CsvLayout find_layout(const Input& input, std::string_view words, const CsvOptio
     // The record that set the number of columns is no title, so the table is not empty.
     const std::span table(start, sample.records.end());
     layout.first_line = table[0].line;
-    layout.has_header = options.header ? *options.header : starts_with_header(input, table, layout.columns);
+    const std::optional<bool> has_header =
+        options.header ? options.header : starts_with_header(input, table, layout.columns);
+    layout.has_header = has_header.value_or(true);
+    layout.header_is_assumed = !has_header;
     // What looks like a title above bare data may be a header or a row that lacks a field.
     if (start != sample.records.begin() && (!layout.has_header || std::ranges::any_of(start->fields, is_number))) {
         const Record& above = *(start - 1);

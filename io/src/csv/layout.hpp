@@ -11,6 +11,7 @@ struct CsvLayout {
     std::size_t columns = 0;
     std::int64_t first_line = 1;
     bool has_header = false;
+    bool header_is_assumed = false;  ///< the first row could as well be data
 };
 
 /// Works out from the first records what the options leave open.

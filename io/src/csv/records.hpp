@@ -14,7 +14,7 @@ struct Record {
     std::vector<std::string> fields;
     bool has_quotes = false;
     bool has_stray_quote = false;  ///< inside an unquoted field, where it is an ordinary character
-    std::string_view fault;        ///< what is wrong with the last field, if anything
+    std::string_view fault{};      ///< what is wrong with the last field, if anything
 
     /// The number of fields up to the last that is not empty.
     std::size_t extent() const;

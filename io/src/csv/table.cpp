@@ -195,16 +195,31 @@ Labels labels_of(const CsvCells& cells, std::size_t position, const LabelOptions
     return result;
 }
 
+/// For whatever depends on the header, but for a column's name: whoever asks for that knows that there is one.
+void check_header_is_known(const CsvCells& cells) {
+    if (cells.assumed_header) {
+        throw FileError(cells.file, text("line ", *cells.assumed_header,
+                                         " could be a header or data, since the table has only text. Set .header."));
+    }
+}
+
 }  // namespace
 
-Index Table::rows() const { return static_cast<Index>(cells_->rows()); }
+Index Table::rows() const {
+    check_header_is_known(*cells_);
+    return static_cast<Index>(cells_->rows());
+}
 
-const std::vector<std::string>& Table::columns() const { return cells_->names; }
+const std::vector<std::string>& Table::columns() const {
+    check_header_is_known(*cells_);
+    return cells_->names;
+}
 
 Index Table::find(const Column& column) const {
     const std::vector<std::string>& names = cells_->names;
     const Index count = std::ssize(names);
     if (const std::optional<Index> index = column.index) {
+        check_header_is_known(*cells_);
         if (*index < -count || *index >= count) {
             throw FileError(cells_->file, text("it has ", count, " columns, so none at position ", *index));
         }

@@ -16,6 +16,7 @@ constexpr Index cifar_side = 32;
 constexpr Index samples = 3 * cifar_side * cifar_side;
 constexpr std::uint64_t record_bytes = 1 + samples;
 constexpr Index cifar_classes = 10;
+constexpr Index records_in_file = 10'000;
 
 Path find_batch(const Path& folder, const std::string& stem) {
     const std::string name = stem + ".bin";
@@ -34,7 +35,7 @@ Path find_batch(const Path& folder, const std::string& stem) {
                                "and set FLUXNN_DATA to its folder."));
 }
 
-Index record_count(const Input& input) {
+void check_record_count(const Input& input) {
     if (input.size() == 0) {
         input.fail("it is empty");
     }
@@ -43,12 +44,15 @@ Index record_count(const Input& input) {
                    " bytes are not whole records of ", record_bytes, ".",
                    input.size() % (record_bytes + 1) == 0 ? " It may be CIFAR-100's." : "");
     }
-    return static_cast<Index>(input.size() / record_bytes);
+    if (input.size() != records_in_file * record_bytes) {
+        input.fail("it is cut off or altered: it has ", input.size() / record_bytes, " images, and not CIFAR-10's ",
+                   records_in_file);
+    }
 }
 
 void read_records(const Input& input, float* images, Index* labels) {
     std::array<std::uint8_t, record_bytes> record{};
-    for (Index i = 0; i < record_count(input); ++i) {
+    for (Index i = 0; i < records_in_file; ++i) {
         input.read(i * record_bytes, record.data(), record.size());
         labels[i] = record[0];
         if (labels[i] >= cifar_classes) {
@@ -63,17 +67,17 @@ void read_records(const Input& input, float* images, Index* labels) {
 LabelledImages cifar10(Split split, const DatasetOptions& options) {
     const Path folder = dataset_folder(options, "cifar-10");
     std::vector<Input> inputs;
-    Index count = 0;
     for (int batch = 1; batch <= (split == Split::train ? 5 : 1); ++batch) {
         const std::string stem = split == Split::train ? text("data_batch_", batch) : "test_batch";
-        count += record_count(inputs.emplace_back(find_batch(folder, stem)));
+        check_record_count(inputs.emplace_back(find_batch(folder, stem)));
     }
+    const Index count = std::ssize(inputs) * records_in_file;
     LabelledImages data{empty({count, 3, cifar_side, cifar_side}, DType::float32, Device::cpu()),
                         empty({count}, DType::int64, Device::cpu())};
     Index first = 0;
     for (const Input& input : inputs) {
         read_records(input, elements<float>(data.images) + first * samples, elements<Index>(data.labels) + first);
-        first += record_count(input);
+        first += records_in_file;
     }
     return data;
 }

@@ -44,23 +44,12 @@ Decoded decode(std::string_view bytes, const std::string& encoding) {
     return result;
 }
 
-std::string recognise(std::string_view bytes) {
+/// What the byte-order mark says, or else UTF-8.
+std::string marked_encoding(std::string_view bytes) {
     if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
         return "UTF-32";
     }
-    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-        return "UTF-16";
-    }
-    // Without a mark, UTF-16 shows in the zero halves of its separators, digits and line ends.
-    std::array<std::size_t, 2> zeros{};
-    const std::string_view start = bytes.substr(0, 4096);
-    for (std::size_t i = 0; i < start.size(); ++i) {
-        zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-    }
-    if (const auto [few, many] = std::minmax(zeros[0], zeros[1]); many > start.size() / 8 && many > 8 * few) {
-        return zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
-    }
-    return bytes.starts_with("\xEF\xBB\xBF") || is_utf8(bytes) ? "UTF-8" : "WINDOWS-1252";
+    return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") ? "UTF-16" : "UTF-8";
 }
 
 std::size_t line_at_end(std::string_view words) { return std::ranges::count(words, '\n') + 1; }
@@ -74,17 +63,17 @@ bool is_utf8(std::string_view bytes) {
 
 std::string read_text(const Input& input, const std::string& encoding) {
     std::string words = input.read(0, input.size());
-    if (const std::string name = encoding.empty() ? recognise(words) : encoding; name != "UTF-8" || !is_utf8(words)) {
+    if (const std::string name = encoding.empty() ? marked_encoding(words) : encoding; name != "UTF-8" || !is_utf8(words)) {
         Decoded decoded = decode(words, name);
         if (!decoded.is_whole) {
             input.fail("line ", line_at_end(decoded.text), " is not ", name,
-                       " text. Save it as UTF-8, or set .encoding.");
+                       " text. Save it as UTF-8, or name its encoding, as in .encoding = \"windows-1252\".");
         }
         words = std::move(decoded.text);
     }
     if (const std::size_t zero = words.find('\0'); zero != std::string::npos) {
         input.fail("line ", line_at_end(std::string_view(words).substr(0, zero)),
-                   " has a NUL byte, so this is not a text file");
+                   " has a NUL byte, so this is not text, or it needs an encoding such as .encoding = \"UTF-16LE\"");
     }
     std::size_t start = 0;
     while (words.compare(start, 3, "\xEF\xBB\xBF") == 0) {

@@ -27,7 +27,8 @@ struct AttentionMasks {
     Tensor bias{};            ///< added to the logits
     Tensor mask{};            ///< bool: true where a query may attend, as in Flux
     bool causal = false;      ///< query i sees the keys up to i + offset
-    std::int64_t offset = 0;  ///< with cached keys, how many stand before the first query
+    /// With cached keys, how many stand before the first query. A causal mask needs it if there are more keys than queries.
+    std::optional<std::int64_t> offset{};
     Tensor key_mask{};        ///< bool (N, keys): true where a key is present
 };
 

@@ -24,13 +24,13 @@ struct HuberOptions {
 
 struct CrossEntropyOptions {
     Agg agg = Agg::mean;
-    std::int64_t axis = 1;  ///< where the classes are; sequences pass -1
+    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
     std::optional<double> eps{};
 };
 
 struct LogitCrossEntropyOptions {
     Agg agg = Agg::mean;
-    std::int64_t axis = 1;
+    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
     /// One for each class. With int64 targets, the mean divides by the sum of the targets' weights.
     Tensor class_weights{};
     /// An int64 target that counts for nothing.
@@ -41,7 +41,7 @@ struct LogitCrossEntropyOptions {
 
 struct FocalOptions {
     Agg agg = Agg::mean;
-    std::int64_t axis = 1;
+    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
     double gamma = 2;
     std::optional<double> eps{};
 };

@@ -7,12 +7,12 @@
 namespace fluxnn {
 
 struct OneHotOptions {
-    std::int64_t axis = 1;  ///< where the classes go; sequences pass -1
+    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
     DType dtype = DType::float32;
 };
 
 struct SampleOptions {
-    std::int64_t axis = 1;  ///< where the classes are
+    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
     Rng rng{};
 };
 

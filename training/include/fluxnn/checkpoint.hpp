@@ -43,7 +43,7 @@ struct LoadOptions {
     bool partial = false;             ///< load whatever fits, and report the rest instead of refusing
     std::vector<Rename> rename{};     ///< the first that matches a name applies
     std::vector<std::string> skip{};  ///< parts of the model to leave as they are, such as "fc"
-    bool check_geometry = true;       ///< refuse weights that were saved with another stride, padding and so on
+    bool check_geometry = true;       ///< refuse weights that were saved for another kind of layer, stride and so on
     /// The file's names to leave out, as it spells them, by their first parts: "pooler", or "h.*.attn.bias", where *
     /// is any one part.
     std::vector<std::string> ignore{};

@@ -21,12 +21,19 @@ struct DataLoaderOptions {
     bool replacement = true;                ///< whether it may draw one twice
 };
 
-/// The batch that a DataLoader gives next, as `seek` takes it.
+/// Where a DataLoader goes on, as `position` gives it and `seek` takes it.
 struct DataPosition {
     std::int64_t epoch = 0;
     std::int64_t batch = 0;
+    std::optional<std::int64_t> row{};    ///< how many rows of the epoch have been given. Without it, `batch` counts
+    std::optional<std::int64_t> rows{};   ///< in a whole epoch
+    std::optional<std::uint64_t> seed{};  ///< the loader's, if it draws anything
+    bool drawn = false;                   ///< whether the rows are shuffled or sampled
 
-    friend bool operator==(const DataPosition&, const DataPosition&) = default;
+    /// The same batch of the same epoch.
+    friend bool operator==(const DataPosition& a, const DataPosition& b) {
+        return a.epoch == b.epoch && a.batch == b.batch;
+    }
 };
 
 namespace detail {
@@ -44,7 +51,6 @@ struct ErasedDataset {
     std::shared_ptr<const void> object;
     std::vector<ObservedPart> (*observe)(const void* object, std::int64_t index, const Rng& rng) = nullptr;
     std::int64_t size = 0;
-    bool is_random = false;
 };
 
 class EpochPass;
@@ -62,7 +68,9 @@ public:
     DataPosition position() const;
     /// Fewer than `size()` after a `seek` into an epoch.
     std::int64_t batches_in_next_loop() const;
-    /// Makes the next loop start at this batch of this epoch.
+    /// Makes the next loop go on from a position: in its order, and from its row, whatever the batch size.
+    void seek(const DataPosition& position) const;
+    /// Makes the next loop start at this batch of this epoch. A loader that shuffles or samples needs a `.seed` for it.
     void seek(std::int64_t epoch, std::int64_t batch = 0) const;
 
     struct State;
@@ -136,8 +144,7 @@ private:
                 return std::apply([](const auto&... parts) { return std::vector<detail::ObservedPart>{parts...}; },
                                   detail::as_tuple(observation));
             };
-            return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count,
-                                         detail::RandomDataset<Data>};
+            return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count};
         } else {
             return detail::to_parts(data);
         }

@@ -7,6 +7,14 @@
 namespace fluxnn::detail {
 namespace {
 
+/// The layers whose kind is recorded. A user's own struct may be renamed, or stand in for one of these or a Chain.
+constexpr auto built_in_kinds = std::to_array<std::string_view>({
+    "AdaptiveMaxPool", "AdaptiveMeanPool", "Add", "AlphaDropout", "BatchNorm", "Bilinear", "Cat", "Conv", "ConvTranspose",
+    "Dense", "Dropout", "Embedding", "EmbeddingBag", "GRU", "GRUCell", "GRUv3", "GRUv3Cell", "GlobalMaxPool",
+    "GlobalMeanPool", "GroupNorm", "InstanceNorm", "LPPool", "LSTM", "LSTMCell", "LayerNorm", "MaxPool", "Maxout",
+    "MeanPool", "MultiHeadAttention", "Pad", "PairwiseFusion", "Parallel", "PixelShuffle", "RNN", "RNNCell", "Scale",
+    "SkipConnection", "Upsample"});
+
 /// Finds what `named_tensors` leaves out.
 class LayerFacts : public Walker {
 public:
@@ -20,6 +28,11 @@ public:
         if (info.geometry != nullptr) {
             geometry[paths_.back()] = info.geometry(info.object);
         }
+        // These two compute what a Conv of the same geometry does.
+        const std::string_view kind = info.kind == "CrossCor" || info.kind == "DepthwiseConv" ? "Conv" : info.kind;
+        if (std::ranges::count(built_in_kinds, kind) > 0) {
+            kinds[paths_.back()] = kind;
+        }
     }
     void generator(Rng& rng) override {
         if (rng != Rng()) {
@@ -28,6 +41,7 @@ public:
     }
 
     Metadata geometry;
+    Metadata kinds;
     std::map<std::string, Rng> generators{{checkpoint_names::generator, Rng()}};
 
 private:
@@ -96,6 +110,7 @@ void CheckpointContents::collect(ModelRef model, States states, const HasName* h
     LayerFacts facts;
     model.walk(facts);
     geometry_ = std::move(facts.geometry);
+    kinds_ = std::move(facts.kinds);
     if (states.empty()) {
         return;
     }

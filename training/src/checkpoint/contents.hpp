@@ -7,17 +7,22 @@ namespace fluxnn::detail {
 
 /// The format's own names. A change to them, or to what they hold, needs a new version that still reads this one.
 namespace checkpoint_names {
-inline constexpr std::int64_t current_version = 2;
+inline constexpr std::int64_t current_version = 3;
 inline constexpr const char* reserved = "__fluxnn__.";
 inline constexpr const char* optimiser = "__fluxnn__.optimiser";
 inline constexpr const char* no_moments = "no_moments";
 inline constexpr const char* proportion = "proportion";
 inline constexpr const char* generator = "__fluxnn__.generator";
 inline constexpr const char* geometry = "__fluxnn__.geometry.";
+inline constexpr const char* kind = "__fluxnn__.kind.";
 inline constexpr const char* version = "__fluxnn__.version";
 inline constexpr const char* step = "__fluxnn__.step";
 inline constexpr const char* epoch = "__fluxnn__.epoch";
 inline constexpr const char* batch = "__fluxnn__.batch";
+inline constexpr const char* row = "__fluxnn__.row";
+inline constexpr const char* rows = "__fluxnn__.rows";
+inline constexpr const char* seed = "__fluxnn__.seed";
+inline constexpr const char* drawn = "__fluxnn__.drawn";
 }  // namespace checkpoint_names
 
 /// All that a checkpoint of a model, and perhaps of its training, holds. Saving reads the tensors. Loading overwrites
@@ -35,6 +40,8 @@ public:
     const TensorMap& tensors() const { return tensors_; }
     /// By the layer's path.
     const Metadata& geometry() const { return geometry_; }
+    /// Of the built-in layers, by path.
+    const Metadata& kinds() const { return kinds_; }
     /// Passes on the tensors that stand in for generators and flags.
     void restore() const;
 
@@ -55,6 +62,7 @@ private:
     std::string_view caller_;
     TensorMap tensors_;
     Metadata geometry_;
+    Metadata kinds_;
     std::vector<std::pair<Rng, Tensor>> generators_;
     std::vector<SlotFlags> slots_;
 };

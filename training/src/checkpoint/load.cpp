@@ -33,6 +33,7 @@ public:
         match_entries();
         find_missing();
         if (options.check_geometry && version_ > 0) {
+            compare_kinds();
             compare_geometry();
         }
     }
@@ -78,7 +79,8 @@ private:
     bool model_has(const std::string& part) const {
         const auto is_in_part = [&](const auto& item) { return is_under(item.first, part); };
         return std::ranges::any_of(contents_.tensors(), is_in_part) ||
-               std::ranges::any_of(contents_.geometry(), is_in_part);
+               std::ranges::any_of(contents_.geometry(), is_in_part) ||
+               std::ranges::any_of(contents_.kinds(), is_in_part);
     }
 
     void check_options() {
@@ -93,11 +95,14 @@ private:
         }
     }
 
-    /// 0 if it is absent.
-    std::int64_t number(const std::string& key) const {
+    template <class T = std::int64_t>
+    std::optional<T> number(const std::string& key) const {
         const auto found = source_.metadata.find(key);
-        const std::string_view digits = found == source_.metadata.end() ? "0" : std::string_view(found->second);
-        std::int64_t value = 0;
+        if (found == source_.metadata.end()) {
+            return std::nullopt;
+        }
+        const std::string_view digits = found->second;
+        T value = 0;
         const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
         if (error != std::errc() || end != digits.data() + digits.size()) {
             source_.fail("its metadata is damaged: ", key, " is ", quote(digits));
@@ -107,11 +112,12 @@ private:
 
     /// 0 for a file of another program.
     std::int64_t checked_version() const {
-        const std::int64_t version = number(names::version);
+        const std::int64_t version = number(names::version).value_or(0);
         if (version > names::current_version) {
             source_.fail("it has format version ", version, ", but this fluxnn reads up to ", names::current_version,
                          ". Upgrade fluxnn.");
         }
+        source_.verify();
         if (!states_.empty() && !source_.entries.contains(names::generator)) {
             source_.fail("it holds no optimiser state. Leave out the state to load the weights alone.");
         }
@@ -119,8 +125,9 @@ private:
     }
 
     void read_metadata() {
-        loaded_.step = number(names::step);
-        loaded_.position = {number(names::epoch), number(names::batch)};
+        loaded_.step = number(names::step).value_or(0);
+        loaded_.position = {number(names::epoch).value_or(0), number(names::batch).value_or(0), number(names::row),
+                            number(names::rows), number<std::uint64_t>(names::seed), number(names::drawn) == 1};
         for (const auto& [key, value] : source_.metadata) {
             if (!key.starts_with(names::reserved)) {
                 loaded_.metadata.emplace(key, value);
@@ -178,13 +185,38 @@ private:
         }
     }
 
-    void compare_geometry() {
-        const std::string_view prefix = names::geometry;
-        std::map<std::string, std::array<std::string, 2>> layers;
-        for (const auto& [key, geometry] : source_.metadata) {
+    /// What the metadata says of layers under a prefix, by their paths in the model.
+    std::multimap<std::string, std::string> saved_facts(std::string_view prefix) const {
+        std::multimap<std::string, std::string> facts;
+        for (const auto& [key, fact] : source_.metadata) {
             if (key.starts_with(prefix) && !is_ignored(key.substr(prefix.size()), options_)) {
-                layers[current(renamed_layer(key.substr(prefix.size()), options_))][0] = geometry;
+                facts.emplace(current(renamed_layer(key.substr(prefix.size()), options_)), fact);
             }
+        }
+        return facts;
+    }
+
+    void compare_kinds() {
+        const auto saved = saved_facts(names::kind);
+        for (const auto& [layer, kind] : contents_.kinds()) {
+            // Renaming may bring several of the file's layers to one path, as when it drops a container's name.
+            const auto [first, last] = saved.equal_range(layer);
+            if (first == last || is_skipped(layer) ||
+                std::any_of(first, last, [&now = kind](const auto& fact) { return fact.second == now; })) {
+                continue;
+            }
+            const auto is_inside = [&path = layer](const auto& match) { return is_under(match.first, path); };
+            if (!options_.partial || std::ranges::any_of(matches_, is_inside)) {
+                refusals_ += text("\n  kind: layer ", quote(layer, 1000), " is ", quote(first->second),
+                                  " in the file, but ", quote(kind), " in the model");
+            }
+        }
+    }
+
+    void compare_geometry() {
+        std::map<std::string, std::array<std::string, 2>> layers;
+        for (const auto& [layer, geometry] : saved_facts(names::geometry)) {
+            layers[layer][0] = geometry;
         }
         for (const auto& [layer, geometry] : contents_.geometry()) {
             layers[layer][1] = geometry;

@@ -1,3 +1,5 @@
+#include <fluxnn/internal/safetensors.hpp>
+
 #include "checkpoint/contents.hpp"
 
 namespace fluxnn {
@@ -14,10 +16,25 @@ void save_contents(const std::filesystem::path& path, const detail::CheckpointCo
     Metadata metadata = options.metadata;
     metadata[names::version] = std::to_string(names::current_version);
     metadata[names::step] = std::to_string(options.step);
-    metadata[names::epoch] = std::to_string(options.position.epoch);
-    metadata[names::batch] = std::to_string(options.position.batch);
+    metadata[detail::checksum_key] = "";  // which write_safetensors fills in
+    const DataPosition& position = options.position;
+    metadata[names::epoch] = std::to_string(position.epoch);
+    metadata[names::batch] = std::to_string(position.batch);
+    if (position.row) {
+        metadata[names::row] = std::to_string(*position.row);
+        metadata[names::drawn] = position.drawn ? "1" : "0";
+    }
+    if (position.rows) {
+        metadata[names::rows] = std::to_string(*position.rows);
+    }
+    if (position.seed) {
+        metadata[names::seed] = std::to_string(*position.seed);
+    }
     for (const auto& [layer, geometry] : contents.geometry()) {
         metadata[names::geometry + layer] = geometry;
+    }
+    for (const auto& [layer, kind] : contents.kinds()) {
+        metadata[names::kind + layer] = kind;
     }
     try {
         write_safetensors(path, contents.tensors(), metadata);

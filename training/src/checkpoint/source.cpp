@@ -5,17 +5,16 @@
 namespace fluxnn::detail {
 
 void FileSource::read_header() {
-    SafetensorsHeader header = read_safetensors_header(input_);
-    metadata = std::move(header.metadata);
-    stored_ = std::move(header.entries);
-    for (const auto& [name, entry] : stored_) {
+    header_ = read_safetensors_header(input_);
+    metadata = header_.metadata;
+    for (const auto& [name, entry] : header_.entries) {
         entries.emplace(name, entry.type ? Entry{entry.shape, natural_dtype(*entry.type), entry.dtype}
                                          : Entry{entry.shape, std::nullopt, quote(entry.dtype)});
     }
 }
 
 Tensor FileSource::read(const std::string& name) const {
-    return read_entry(input_, stored_.at(name), *entries.at(name).dtype);
+    return read_entry(input_, header_.entries.at(name), *entries.at(name).dtype);
 }
 
 MapSource::MapSource(const TensorMap& tensors) : Source("map"), tensors_(tensors) {

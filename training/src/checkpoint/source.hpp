@@ -19,6 +19,9 @@ public:
     /// An entry that has a `dtype`, in new row-major memory on the host.
     virtual Tensor read(const std::string& name) const = 0;
 
+    /// Fails if it is damaged.
+    virtual void verify() const {}
+
     template <class... Parts>
     void fail(const Parts&... cause) const {
         throw_error(text(cause...));
@@ -41,13 +44,14 @@ public:
     }
 
     Tensor read(const std::string& name) const override;
+    void verify() const override { verify_checksum(input_, header_); }
 
 private:
     void read_header();
     void throw_error(const std::string& cause) const override { input_.fail(cause); }
 
     Input input_;
-    std::map<std::string, SafetensorsEntry> stored_;
+    SafetensorsHeader header_;
 };
 
 class MapSource final : public Source {

@@ -1,5 +1,6 @@
 #include <fluxnn/data_loader.hpp>
 #include <fluxnn/internal/os/fork.hpp>
+#include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include "data/collator.hpp"
@@ -27,12 +28,18 @@ struct Loader::State {
         } else if (options.samples) {
             throw ArgumentError("DataLoader", ".samples needs .weights to draw by");
         }
-        options.seed = seed_if(options.shuffle || dataset.is_random || sampler, options.seed);
+        // Any dataset may draw, if only from the default generator.
+        position = {.row = 0, .rows = count, .drawn = options.shuffle || sampler};
+        position.seed = seed_if(position.drawn || parts.empty(), options.seed);
+        if (position.seed && !options.seed) {
+            after_seed_draw = Rng().state();
+        }
     }
 
-    Index batches() const {
-        return count / options.batchsize + (options.partial && count % options.batchsize != 0 ? 1 : 0);
+    Index batches_from(Index row) const {
+        return (count - row) / options.batchsize + (options.partial && (count - row) % options.batchsize != 0 ? 1 : 0);
     }
+    Index batches() const { return batches_from(0); }
 
     std::vector<Tensor> parts;  // empty when there is a dataset
     ErasedDataset dataset;
@@ -42,9 +49,26 @@ struct Loader::State {
 
     /// A pass that was left early was an epoch all the same.
     void end_pass() {
-        position = {position.epoch + 1, 0};
+        move_to(position.epoch + 1, 0);
+    }
+
+    /// After another batch size, `row` may lie inside a batch. The batches that are left then decide its number.
+    void move_to(Index epoch, Index row) {
+        position.epoch = epoch;
+        position.batch = batches() - batches_from(row);
+        position.row = row;
         owner = nullptr;
     }
+
+    /// A loader that is made after `load` draws a seed which the first run did not draw there. Once that seed is
+    /// replaced, the draw goes back, and the run goes on as if it had never stopped.
+    void give_back_seed_draw() {
+        if (const auto after = std::exchange(after_seed_draw, std::nullopt); after == Rng().state()) {
+            Rng().set_state({after->seed, after->draws - 1});
+        }
+    }
+
+    std::optional<Rng::State> after_seed_draw;  // of the default generator, if the seed came from it
 
     // These two are under os::counter_mutex().
     DataPosition position;
@@ -60,7 +84,7 @@ public:
             state_->end_pass();
         }
         state_->owner = this;
-        next_ = state_->position;
+        start_ = next_ = state_->position;
     }
     ~EpochPass() {
         forget_dead_threads();
@@ -71,9 +95,9 @@ public:
 
     void prepare() {
         const DataLoaderOptions& options = state_->options;
-        order_ = state_->sampler ? state_->sampler->order(*options.seed, next_.epoch)
+        order_ = state_->sampler ? state_->sampler->order(*start_.seed, start_.epoch)
                                  : observation_order(state_->count, RandomUse::batch_order,
-                                                     options.shuffle ? options.seed : std::nullopt, next_.epoch);
+                                                     options.shuffle ? start_.seed : std::nullopt, start_.epoch);
         if (state_->parts.empty() && options.workers > 0) {
             prefetcher_ = std::make_unique<Prefetcher>([this](Index batch) { return make(batch); }, next_.batch,
                                                        state_->batches(), options.workers);
@@ -87,6 +111,7 @@ public:
         }
         forget_dead_threads();
         const Index batch = next_.batch++;
+        next_.row = *next_.row + std::ssize(rows_of(batch));
         std::vector<Tensor> parts = prefetcher_ ? prefetcher_->take() : make(batch);
         for (Tensor& part : parts) {
             if (const Device device = state_->options.device.value_or(part.device()); device != part.device()) {
@@ -115,9 +140,13 @@ private:
         }
     }
 
+    std::span<const Index> rows_of(Index batch) const {
+        const Index first = *start_.row + (batch - start_.batch) * state_->options.batchsize;
+        return std::span(order_).subspan(first, std::min(state_->options.batchsize, state_->count - first));
+    }
+
     std::vector<Tensor> make(Index batch) const {
-        const Index first = batch * state_->options.batchsize;
-        const auto rows = std::span(order_).subspan(first, std::min(state_->options.batchsize, state_->count - first));
+        const std::span<const Index> rows = rows_of(batch);
         if (!state_->parts.empty()) {
             return take_parts(state_->parts, rows);
         }
@@ -125,7 +154,8 @@ private:
         Collator collator(rows);
         for (Index i = 0; i < std::ssize(rows); ++i) {
             // A sampler may draw a row twice, and its place in the epoch tells the two apart.
-            const Rng rng = generator_of(state_->sampler ? first + i : rows[i]);
+            const Rng rng = generator_of(state_->sampler ? &rows[i] - order_.data() : rows[i]);
+            const AsDefaultRng own_draws(rng);
             collator.add(dataset.observe(dataset.object.get(), rows[i], rng));
         }
         return collator.finish();
@@ -133,12 +163,13 @@ private:
 
     /// Depends on the seed, the epoch and the observation alone, so not on threads or on where a run resumed.
     Rng generator_of(Index observation) const {
-        const Rng source = generator_for(RandomUse::observation, state_->options.seed.value_or(0));
-        source.advance(static_cast<std::uint64_t>(next_.epoch) * state_->count + observation);
+        const Rng source = generator_for(RandomUse::observation, *start_.seed);
+        source.advance(static_cast<std::uint64_t>(start_.epoch) * state_->count + observation);
         return Rng(source.bits());
     }
 
     std::shared_ptr<Loader::State> state_;
+    DataPosition start_;
     DataPosition next_;
     std::vector<Index> order_;
     std::uint64_t forks_ = os::fork_count();
@@ -182,14 +213,46 @@ DataPosition Loader::position() const {
     return state_->position;
 }
 
+void Loader::seek(const DataPosition& position) const {
+    const DataPosition own = this->position();
+    const Index epoch = position.epoch;
+    if (!position.row) {
+        // A checkpoint that was given no position holds the very start, which no seed can get wrong.
+        return position == DataPosition{} ? seek({.row = 0}) : seek(epoch, position.batch);
+    }
+    const Index row = *position.row;
+    if (row > 0 && (position.rows != own.rows || position.drawn != own.drawn)) {
+        const auto order = [](const DataPosition& at) {
+            return text(at.rows.value_or(0), at.drawn ? " rows in a random order" : " rows in their own order");
+        };
+        throw ArgumentError("DataLoader", text("the position lies inside an epoch of ", order(position),
+                                               ", but this loader gives ", order(own)));
+    }
+    if (epoch < 0 || epoch == std::numeric_limits<Index>::max() || row < 0 || row > state_->count) {
+        throw ArgumentError("DataLoader", text("cannot seek to row ", row, " of epoch ", epoch, ": an epoch has ",
+                                               state_->count, " rows, and both count from 0"));
+    }
+    const bool takes_seed = own.seed && position.seed && own.seed != position.seed;
+    if (takes_seed) {
+        state_->give_back_seed_draw();
+    }
+    const std::lock_guard lock(os::counter_mutex());
+    state_->position.seed = takes_seed ? position.seed : own.seed;
+    state_->move_to(epoch, row);
+}
+
 void Loader::seek(Index epoch, Index batch) const {
     if (epoch < 0 || epoch == std::numeric_limits<Index>::max() || batch < 0 || batch > size()) {
         throw ArgumentError("DataLoader", text("cannot seek to batch ", batch, " of epoch ", epoch, ": an epoch has ",
                                                size(), " batches, and both count from 0"));
     }
     const std::lock_guard lock(os::counter_mutex());
-    state_->position = {epoch, batch};
-    state_->owner = nullptr;
+    if (state_->position.drawn && !state_->options.seed) {
+        throw ArgumentError("DataLoader",
+                            "an epoch and a batch do not tell the order of a loader that was given no .seed. Call "
+                            "seek(position) with a position that carries its seed, or give the loader a .seed.");
+    }
+    state_->move_to(epoch, batch < size() ? batch * state_->options.batchsize : state_->count);
 }
 
 }  // namespace fluxnn::detail

@@ -62,12 +62,12 @@ ConfusionMatrix& ConfusionMatrix::add(const Tensor& predicted, const Tensor& tar
     const Index classes = std::ssize(names_);
     Verdicts verdicts;
     if (is_floating(predicted.dtype())) {
-        if (options.axis >= predicted.rank() ||
-            predicted.shape()[checked_axis(caller, options.axis, predicted.rank())] != classes) {
-            throw ShapeError(caller, text("expected scores for ", classes, " classes on axis ", options.axis,
+        const Index axis = options.axis.value_or(1);
+        if (axis >= predicted.rank() || predicted.shape()[class_axis(caller, options.axis, predicted.rank())] != classes) {
+            throw ShapeError(caller, text("expected scores for ", classes, " classes on axis ", axis,
                                           ", got shape ", predicted.shape(), ". For a single logit, pass logits > 0."));
         }
-        verdicts = judge(caller, predicted, target, options.axis);
+        verdicts = judge(caller, predicted, target, options);
     } else {
         check_shape(caller, "the target", target, predicted.shape());
         verdicts = {read_classes(caller, target, classes), read_classes(caller, predicted, classes)};
@@ -92,7 +92,7 @@ double ConfusionMatrix::accuracy() const {
         right += i % (names_.size() + 1) == 0 ? counts_[i] : 0;
         total += counts_[i];
     }
-    return total > 0 ? right / total : 0;
+    return total > 0 ? right / total : NAN;
 }
 
 std::ostream& operator<<(std::ostream& out, const ConfusionMatrix& matrix) {

@@ -26,10 +26,10 @@ std::vector<Index> detail::read_classes(std::string_view caller, const Tensor& x
     return found;
 }
 
-Verdicts detail::judge(std::string_view caller, const Tensor& scores, const Tensor& target, Index axis) {
+Verdicts detail::judge(std::string_view caller, const Tensor& scores, const Tensor& target, ClassOptions options) {
     const PauseRecording pause;
     check_readable(caller, scores);
-    axis = checked_axis(caller, axis, scores.rank());
+    const Index axis = class_axis(caller, options.axis, scores.rank());
     Shape samples = scores.shape();
     samples.erase(axis);
     const bool one_hot = target.shape() == scores.shape();
@@ -62,7 +62,7 @@ Verdicts detail::judge(std::string_view caller, const Tensor& scores, const Tens
 }
 
 double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options) {
-    const auto [wanted, chosen] = judge("accuracy", scores, target, options.axis);
+    const auto [wanted, chosen] = judge("accuracy", scores, target, options);
     double right = 0;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
         right += chosen[i] == wanted[i] ? 1 : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/softmax.hpp>
 
 namespace fluxnn::detail {
 
@@ -16,6 +17,6 @@ struct Verdicts {
 std::vector<Index> read_classes(std::string_view caller, const Tensor& x, Index classes);
 
 /// `target` holds int64 classes, or is one-hot and shaped like `scores`.
-Verdicts judge(std::string_view caller, const Tensor& scores, const Tensor& target, Index axis);
+Verdicts judge(std::string_view caller, const Tensor& scores, const Tensor& target, ClassOptions options);
 
 }  // namespace fluxnn::detail

@@ -5,14 +5,20 @@
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/tensor.hpp>
 
+#include <optional>
+
 namespace fluxnn::detail {
 
 /// The axis counted from the front.
 Index checked_axis(std::string_view caller, Index axis, Index rank);
+/// The same for the axis of the classes, which is 1 unless given. Three axes have no default: sequences come both ways.
+Index class_axis(std::string_view caller, std::optional<Index> axis, Index rank);
 /// The same for a list, in which none may come twice.
 Ints checked_axes(std::string_view caller, const Ints& axes, Index rank);
 
 void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype);
+/// An index is int64. A mask is refused without the advice to cast it, which would pick rows 0 and 1.
+void check_index_dtype(std::string_view caller, const Tensor& index);
 void check_floating(std::string_view caller, const Tensor& x);
 /// Refuses bool.
 void check_numbers(std::string_view caller, const Tensor& x);

@@ -9,6 +9,8 @@
 
 #include <optional>
 #include <span>
+#include <cmath>
+#include <limits>
 #include <variant>
 
 namespace fluxnn::detail {

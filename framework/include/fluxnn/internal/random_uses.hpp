@@ -30,6 +30,18 @@ Tensor rand_for(RandomUse use, const Shape& shape, const TensorOptions& options)
 /// A generator that is independent of Rng(seed), and of that for any other use or `variant`.
 Rng generator_for(RandomUse use, std::uint64_t seed, std::uint64_t variant = 0);
 
+/// While one lives, the calling thread's draws from the default generator come from `rng`, which must outlive it.
+class AsDefaultRng {
+public:
+    explicit AsDefaultRng(const Rng& rng);
+    ~AsDefaultRng();
+    AsDefaultRng(const AsDefaultRng&) = delete;
+    AsDefaultRng& operator=(const AsDefaultRng&) = delete;
+
+private:
+    Rng::State* outer_;
+};
+
 /// Where a use's blocks start in the counter of a draw. No tensor has this many elements.
 constexpr std::uint64_t first_block(RandomUse use) { return static_cast<std::uint64_t>(use) << 56; }
 

@@ -21,7 +21,12 @@ struct SafetensorsHeader {
     Metadata metadata;
 };
 
+/// The metadata key of a file's checksum. Where it is present, writing fills in its value, and reading checks that.
+inline constexpr const char* checksum_key = "__fluxnn__.checksum";
+
 SafetensorsHeader read_safetensors_header(const Input& input);
+/// Reads the whole file, if it has a checksum, and fails unless that is right.
+void verify_checksum(const Input& input, const SafetensorsHeader& header);
 /// The entry must have a `type`.
 Tensor read_entry(const Input& input, const SafetensorsEntry& entry, DType dtype);
 

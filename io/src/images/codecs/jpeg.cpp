@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdio>  // jpeglib.h needs it first
 
@@ -18,9 +19,10 @@ constexpr int exif_marker = JPEG_APP0 + 1;
     std::longjmp(*static_cast<std::jmp_buf*>(state->client_data), 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
 }
 
-/// Cameras write many harmless oddities. After these two warnings, though, libjpeg would make up pixels.
+/// Cameras write many harmless oddities. After these warnings, though, libjpeg would make up pixels.
 void on_message(j_common_ptr state, int /*level*/) {
-    if (state->err->msg_code == JWRN_JPEG_EOF || state->err->msg_code == JWRN_HUFF_BAD_CODE) {
+    if (const int code = state->err->msg_code; code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                                               code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) {
         on_error(state);
     }
 }
@@ -79,7 +81,8 @@ private:
         }
         std::array<char, JMSG_LENGTH_MAX> message{};
         errors_.format_message(reinterpret_cast<j_common_ptr>(&state_), message.data());
-        input_.fail(errors_.msg_code == JWRN_JPEG_EOF ? "it is cut off: " : "cannot decode it: ", message.data());
+        const bool is_short = errors_.msg_code == JWRN_JPEG_EOF || errors_.msg_code == JWRN_HIT_MARKER;
+        input_.fail(is_short ? "it is cut off: " : "cannot decode it: ", message.data());
     }
 
     /// Later segments continue the first.
@@ -93,8 +96,20 @@ private:
         return tiff;
     }
 
+    /// libjpeg does not warn of a file that ends between two scans.
+    void check_scans_are_all_there() const {
+        for (int channel = 0; channel < state_.num_components; ++channel) {
+            const auto lacks_bits = [](int missing) { return missing != 0; };
+            if (state_.comp_info[channel].quant_table == nullptr ||
+                (state_.coef_bits != nullptr && std::ranges::any_of(state_.coef_bits[channel], lacks_bits))) {
+                input_.fail("it is cut off: its last scans are missing");
+            }
+        }
+    }
+
     Pixels<std::uint8_t> read_pixels() {
         run([&] { jpeg_start_decompress(&state_); });
+        check_scans_are_all_there();
         Pixels<std::uint8_t> pixels{static_cast<int>(state_.output_height), static_cast<int>(state_.output_width),
                                     state_.output_components};
         const std::size_t row_length = std::size_t{state_.output_width} * pixels.channels;

@@ -79,8 +79,9 @@ Tensors top(At at) {
 }
 
 Tensor hardmax(In x, ClassOptions options) {
-    const Tensor places = along_axis(arange(x.shape()[options.axis], {.device = x.device()}), options.axis, x);
-    return cast(places == argmax(x, options.axis, keep), x.dtype());
+    const Index axis = class_axis("", options.axis, x.rank());
+    const Tensor places = along_axis(arange(x.shape()[axis], {.device = x.device()}), axis, x);
+    return cast(places == argmax(x, axis, keep), x.dtype());
 }
 
 /// From log-probabilities (N, C, ...), with the classes and their weights as inputs 1 and 2.
@@ -96,7 +97,7 @@ Tensor negative_log_likelihood(At at, In logs) {
 }
 
 Tensors cross_entropy(At at) {
-    const Tensor logs = logsoftmax(at[0]);
+    const Tensor logs = logsoftmax(at[0], {.axis = 1});
     return {negative_log_likelihood(at, logs), logs};
 }
 
