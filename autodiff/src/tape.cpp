@@ -146,7 +146,7 @@ public:
     /// Only outer tapes record the rules' ops. Each entry frees what it saved as soon as it has run.
     void walk_from(const Tensor& value, const Tensor& dy = {}) {
         innermost = outer;
-        const BackwardPass backward_pass;
+        const InPhase backward_pass(Phase::backward);
         const Index start = place_of(value);
         if (start == untracked) {
             return;

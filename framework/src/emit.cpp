@@ -13,7 +13,7 @@ namespace fluxnn::detail {
 namespace {
 
 constinit thread_local ShapeListener* listener = nullptr;
-constinit thread_local int backward_passes = 0;
+constinit thread_local Phase current_phase = Phase::forward;
 
 void concatenate(const OpCall& call, Index axis) {
     Index first = 0;
@@ -116,7 +116,7 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
         kernels.run_plain(call);
     }
     if (timed) {
-        timed.report(name, result.shape(), BackwardPass::is_under_way(), call.flops());
+        timed.report(name, result.shape(), InPhase::current(), call.flops());
     }
 }
 
@@ -216,8 +216,12 @@ const std::vector<std::string>& interned(std::vector<std::string> texts) {
 ShapeListener::ShapeListener() : outer_(std::exchange(listener, this)) {}
 ShapeListener::~ShapeListener() { listener = outer_; }
 
-BackwardPass::BackwardPass() { ++backward_passes; }
-BackwardPass::~BackwardPass() { --backward_passes; }
-bool BackwardPass::is_under_way() { return backward_passes > 0; }
+const char* name_of(Phase phase) {
+    return phase == Phase::forward ? "forward" : phase == Phase::backward ? "backward" : "update";
+}
+
+InPhase::InPhase(Phase phase) : outer_(std::exchange(current_phase, phase)) {}
+InPhase::~InPhase() { current_phase = outer_; }
+Phase InPhase::current() { return current_phase; }
 
 }  // namespace fluxnn::detail

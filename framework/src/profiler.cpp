@@ -22,7 +22,7 @@ Profiler::~Profiler() { active = outer_; }
 
 void Profiler::add(const Row& call) {
     const auto row = std::ranges::find_if(rows_, [&](const Row& other) {
-        return other.op == call.op && other.shape == call.shape && other.backward == call.backward;
+        return other.op == call.op && other.shape == call.shape && other.backward == call.backward && other.update == call.update;
     });
     if (row == rows_.end()) {
         rows_.push_back(call);
@@ -54,7 +54,7 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     for (const Profiler::Row& row : rows) {
         constexpr std::size_t longest = 23;
         out << (row.op.size() > longest ? row.op + '\n' : "");
-        line(row.op.size() > longest ? "" : row.op, row.backward ? "backward" : "forward", detail::text(row.shape),
+        line(row.op.size() > longest ? "" : row.op, row.backward ? "backward" : row.update ? "update" : "forward", detail::text(row.shape),
              row.calls, row.seconds * 1e3, 100 * row.seconds / total,
              row.flops > 0 ? detail::text(std::fixed, std::setprecision(1), row.flops / row.seconds / 1e9) : "");
     }
@@ -69,10 +69,10 @@ detail::Timed::Timed(Device device) : device_(device), on_(active != nullptr) {
     }
 }
 
-void detail::Timed::report(std::string_view op, const Shape& shape, bool backward, double flops) const {
+void detail::Timed::report(std::string_view op, const Shape& shape, Phase phase, double flops) const {
     synchronize(device_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    active->add({std::string(op), shape, backward, 1, elapsed.count(), flops});
+    active->add({std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
 }
 
 }  // namespace fluxnn

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <fluxnn/device.hpp>
-#include <fluxnn/ints.hpp>
+#include <fluxnn/internal/op.hpp>
 
 #include <chrono>
 #include <string_view>
@@ -15,7 +15,7 @@ public:
 
     explicit operator bool() const { return on_; }
     /// Call after the kernel. A kernel that throws is not reported.
-    void report(std::string_view op, const Shape& shape, bool backward, double flops) const;
+    void report(std::string_view op, const Shape& shape, Phase phase, double flops) const;
 
 private:
     Device device_;

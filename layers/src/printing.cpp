@@ -79,31 +79,74 @@ std::string memory_text(Index bytes) {
     return text(std::fixed, std::setprecision(3), amount, ' ', units.at(unit));
 }
 
+/// A line of code, and the parts of the comment beside it.
+struct Line {
+    std::string code;
+    std::string shapes{};
+    const Node* counted = nullptr;  ///< whose parameters it counts
+    std::size_t indent = 0;
+};
+
 class Printer {
 public:
-    Printer(std::ostream& out, const Annotate& annotate)
-        : out_(out), annotate_(annotate), coloured_(os::is_terminal(&out)) {}
+    Printer(std::ostream& out, const Node& model, const Annotate& annotate)
+        : out_(out), model_(model), annotate_(annotate), coloured_(os::is_terminal(&out)) {
+        add_lines(model, 0);
+    }
 
-    void print(const Node& node, std::size_t indent) {
-        const std::string start = std::string(indent, ' ') + (node.name.empty() ? "" : node.name + " = ");
-        const char* comma = indent > 0 ? "," : "";
-        if (node.is_leaf()) {
-            line(start + leaf_text(node) + comma, indent > 0 ? 40 : 20, joined(annotation(node), count_text(node)));
-            out_ << flags(node);
-            return;
+    /// Each comment says what its numbers are.
+    void print_plainly() {
+        for (const Line& line : lines_) {
+            out_ << (&line == lines_.data() ? "" : "\n");
+            const bool is_last = &line == &lines_.back() && !model_.is_leaf();
+            print(line.code, line.indent > 0 ? 40 : 20,
+                  line.counted != nullptr                ? count_text(*line.counted)
+                  : is_last && model_.trained.size() > 2 ? footer(model_, 20)
+                                                         : "");
+            out_ << (line.counted != nullptr ? flags(*line.counted) : "");
         }
-        out_ << start << (node.layer ? node.layer->type : "") << "{\n";
-        for (const Node& child : node.children) {
-            print(child, indent + 2);
+    }
+
+    /// The comments are columns under headings.
+    void print_table() {
+        const std::string layer = "layer";
+        const std::string output = "output shape";
+        std::size_t code_width = layer.size();
+        std::size_t shapes_width = output.size();
+        for (const Line& line : lines_) {
+            code_width = std::max(code_width, line.code.size());
+            shapes_width = std::max(shapes_width, line.shapes.size());
+        }
+        const auto row = [&](const std::string& code, const std::string& shapes, const std::string& trained,
+                             const std::string& untrained) {
+            std::string comment = text(std::left, std::setw(static_cast<int>(shapes_width)), shapes, std::right,
+                                       std::setw(15), trained, std::setw(15), untrained);
+            comment.erase(comment.find_last_not_of(' ') + 1);
+            print(code, code_width + 2, comment);
             out_ << '\n';
+        };
+        row(layer, output, "parameters", model_.untrained.empty() ? "" : "non-trainable");
+        for (const Line& line : lines_) {
+            const Node& counted = line.counted != nullptr ? *line.counted : Node();
+            row(line.code, line.shapes, counted.trained.empty() ? "" : values_in(counted.trained),
+                counted.untrained.empty() ? "" : values_in(counted.untrained));
         }
-        line(std::string(indent, ' ') + '}' + comma, indent > 0 ? 40 : 20,
-             indent > 0 ? annotation(node) : footer(node));
+        print("", code_width + 2, footer(model_, code_width + 2));
     }
 
 private:
-    static std::string joined(const std::string& a, const std::string& b) {
-        return a.empty() || b.empty() ? a + b : a + ", " + b;
+    void add_lines(const Node& node, std::size_t indent) {
+        const std::string start = std::string(indent, ' ') + (node.name.empty() ? "" : node.name + " = ");
+        const char* comma = indent > 0 ? "," : "";
+        if (node.is_leaf()) {
+            lines_.push_back({start + leaf_text(node) + comma, annotation(node), &node, indent});
+            return;
+        }
+        lines_.push_back({text(start, node.layer ? node.layer->type : "", '{')});
+        for (const Node& child : node.children) {
+            add_lines(child, indent + 2);
+        }
+        lines_.push_back({std::string(indent, ' ') + '}' + comma, annotation(node), nullptr, indent});
     }
 
     static std::string leaf_text(const Node& node) {
@@ -125,17 +168,14 @@ private:
 
     std::string annotation(const Node& node) const { return annotate_ && node.layer ? annotate_(*node.layer) : ""; }
 
-    std::string footer(const Node& node) const {
-        if (node.trained.size() <= 2 && !annotate_) {
-            return "";
-        }
+    static std::string footer(const Node& node, std::size_t column) {
         const std::string memory = memory_text(total(node.trained, byte_count) + total(node.untrained, byte_count));
         if (node.untrained.empty()) {
             return text("Total: ", node.trained.size(), " arrays, ", values_in(node.trained), " parameters, ", memory,
                         '.');
         }
         return text("Total: ", node.trained.size(), " trainable arrays, ", values_in(node.trained), " parameters,\n",
-                    std::string(20, ' '), "# plus ", node.untrained.size(), " non-trainable, ",
+                    std::string(column, ' '), "# plus ", node.untrained.size(), " non-trainable, ",
                     values_in(node.untrained), " parameters, ", memory, '.');
     }
 
@@ -159,7 +199,7 @@ private:
                                : "";
     }
 
-    void line(const std::string& code, std::size_t column, const std::string& comment) {
+    void print(const std::string& code, std::size_t column, const std::string& comment) {
         out_ << code;
         if (!comment.empty()) {
             out_ << std::string(std::max(column, code.size() + 2) - code.size(), ' ') << painted("# " + comment, grey);
@@ -174,8 +214,10 @@ private:
     static constexpr int cyan = 36;
     static constexpr int grey = 90;
     std::ostream& out_;
+    const Node& model_;
     const Annotate& annotate_;
     bool coloured_;
+    std::vector<Line> lines_;
 };
 
 }  // namespace
@@ -183,7 +225,8 @@ private:
 void print_annotated(std::ostream& out, ModelRef model, const Annotate& annotate) {
     TreeBuilder builder;
     model.walk(builder);
-    Printer(out, annotate).print(builder.path.front(), 0);
+    Printer printer(out, builder.path.front(), annotate);
+    annotate ? printer.print_table() : printer.print_plainly();
 }
 
 std::ostream& print_model(std::ostream& out, ModelRef model) {

@@ -7,7 +7,7 @@
 
 namespace fluxnn::detail {
 
-/// Text for the comment beside a layer, ahead of its parameter count.
+/// The shapes of a layer's outputs.
 using Annotate = std::function<std::string(const LayerInfo&)>;
 
 void print_annotated(std::ostream& out, ModelRef model, const Annotate& annotate);

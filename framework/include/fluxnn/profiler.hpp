@@ -20,6 +20,7 @@ public:
         std::int64_t calls = 0;
         double seconds = 0;
         double flops = 0;  ///< of products and convolutions; 0 for the rest
+        bool update = false;  ///< it is an optimiser's, and so neither forward nor backward
     };
 
     Profiler();

@@ -34,6 +34,8 @@ inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::s
             case Requirement::logits_are_a_distribution:
                 throw ArgumentError("sample_categorical",
                                     "the logits give no probabilities: one is NaN or +infinity, or all are -infinity");
+            case Requirement::fits_int64:
+                throw ArgumentError("OnnxModel", "a uint64 reached 2^63, which no tensor can hold");
             case Requirement::divisor_is_not_zero: throw ArgumentError("divide", "an integer was divided by 0");
             case Requirement::function_repeats:
                 throw ArgumentError("jacobian",

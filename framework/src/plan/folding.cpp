@@ -1,5 +1,6 @@
 #include "plan/folding.hpp"
 
+#include <cmath>
 #include <map>
 
 #include "kernels/strided_loop.hpp"
@@ -72,6 +73,20 @@ FusedActivation* open_epilogue(Node& node) {
     return activation != nullptr && *activation == FusedActivation::identity ? activation : nullptr;
 }
 
+/// Whether every element that is not 0 has a size between these. `x` is dense, or has one axis.
+bool has_sizes_within(const Tensor& x, double least, double most) {
+    const Index step = x.rank() == 1 ? x.strides()[0] : 1;
+    const auto check = [&]<class T>(const T* values) {
+        for (Index i = 0; i < x.size(); ++i) {
+            if (const double size = std::abs(values[i * step]); size != 0 && !(size >= least && size <= most)) {
+                return false;
+            }
+        }
+        return true;
+    };
+    return x.dtype() == DType::float64 ? check(elements<double>(x)) : check(elements<float>(x));
+}
+
 }  // namespace
 
 Folder::Folder(Program& program, std::span<const std::int32_t> variables)
@@ -122,7 +137,7 @@ void Folder::evaluate(const Node& node) {
 
 Tensor Folder::computed(BinaryOp op, const Tensor& a, const Tensor& b) {
     const Tensor y = program_.new_value(a.shape(), a.dtype());
-    evaluate({"fold", op::Binary{op}, {y}, {a, b}, false});
+    evaluate({"fold", op::Binary{op}, {y}, {a, b}, Phase::forward});
     return y;
 }
 
@@ -138,20 +153,28 @@ bool Folder::fold(Node& head, const Node& follower) {
     if (!found || y.tensor.dtype() != x.dtype() || !y.walk.is_dense() || !program_.is_inner_value(y.tensor)) {
         return false;
     }
-    head.inputs.resize(3);
-    Tensor& weight = head.inputs[1];
-    Tensor& bias = head.inputs[2];
+    // Beyond this, a sum's terms could overflow where the sum does not, or be flushed to 0.
+    constexpr double moderate = 0x1p40;
+    Tensor weight = head.inputs[1];
+    Tensor bias = head.inputs.size() > 2 ? head.inputs[2] : Tensor();
     const auto* product = head.as<op::Matmul>();
     for (const auto& [op, values] : found->steps) {
         const bool scales = op == BinaryOp::multiply || op == BinaryOp::divide;
         if (scales) {
             weight = computed(op, weight, along(values, weight, product != nullptr && !product->b_is_weight ? 1 : 0));
+            if (!has_sizes_within(values, 1 / moderate, moderate) || !has_sizes_within(weight, 0, moderate)) {
+                return false;
+            }
         } else if (bias.is_none()) {
             bias = program_.new_value({channels}, x.dtype());
-            evaluate({"fold", op::Fill{0}, {bias}, {}, false});
+            evaluate({"fold", op::Fill{0}, {bias}, {}, Phase::forward});
         }
         bias = bias.is_none() ? bias : computed(op, bias, values);
+        if (!bias.is_none() && !has_sizes_within(bias, 0, moderate)) {
+            return false;
+        }
     }
+    head.inputs = {head.inputs[0], weight, bias};
     *open_epilogue(head) = found->rectifies ? FusedActivation::relu : FusedActivation::identity;
     head.outputs[0] = moved_to(x, program_.buffer(y.tensor));
     return true;

@@ -85,12 +85,12 @@ private:
     std::vector<Known> known_;
 };
 
-FusedOps stage_of(const Node& node) { return {node, {}, {node.name}, node.call().result().shape(), node.backward}; }
+FusedOps stage_of(const Node& node) { return {node, {}, {node.name}, node.call().result().shape(), node.phase}; }
 
 FusedOps stage_of(const Group& group, const Program& program, const NodeChains& chains, const std::vector<bool>& read) {
     const Node& first = program.nodes[group.head >= 0 ? group.head : group.members.front()];
     FusedOps stage =
-        group.head >= 0 ? stage_of(first) : FusedOps{{}, {}, {}, first.call().result().shape(), first.backward};
+        group.head >= 0 ? stage_of(first) : FusedOps{{}, {}, {}, first.call().result().shape(), first.phase};
     std::vector<std::int32_t> nodes;
     std::ranges::merge(group.repeated, group.members, std::back_inserter(nodes));
     Splicer splicer;

@@ -86,7 +86,7 @@ void update_touched_rows(Program& program) {
         }
         const Tensor sums = program.new_value(node.inputs[0].shape(), table.dtype());
         const Tensor rows = program.new_value({sums.shape()[0] + 1}, DType::int64);
-        node = {"sum of touched rows", op::SumRows{}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.backward};
+        node = {"sum of touched rows", op::SumRows{}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.phase};
         for (const std::int32_t i : others) {
             Node& reader = program.nodes[i];
             for (std::size_t input = 0; input < reader.inputs.size(); ++input) {
@@ -123,9 +123,9 @@ void fold_relu_into_pool_gradient(Program& program) {
         gradient->outputs = {dz};
         if (node.outputs.size() == 2) {
             const op::Reduce sum{ReduceOp::sum, node.as<op::Evaluate>()->axes};
-            node = {"bias", sum, {node.outputs[1]}, {dz}, node.backward};
+            node = {"bias", sum, {node.outputs[1]}, {dz}, node.phase};
         } else {
-            node = {node.name, op::Copy{}, {before}, {dz}, node.backward};  // which nothing reads
+            node = {node.name, op::Copy{}, {before}, {dz}, node.phase};  // which nothing reads
         }
     }
 }

@@ -87,7 +87,7 @@ Plan::Plan(Program program) : device_(program.device), recorded_ops_(program.nod
     const std::vector<FusedOps> stages = rewritten(program, kernels);
     std::vector<Index> scratch_bytes;
     for (const FusedOps& stage : stages) {
-        steps_.push_back({kernel_for(kernels, stage), joined(stage.names), stage.shape, stage.backward,
+        steps_.push_back({kernel_for(kernels, stage), joined(stage.names), stage.shape, stage.phase,
                           stage.head ? stage.head->call().flops() : 0});
         scratch_bytes.push_back(static_cast<Index>(steps_.back().kernel->scratch_bytes()));
     }
@@ -158,7 +158,7 @@ void Plan::run(std::byte* arena) {
         const auto work = [&] { step.kernel->run(arena + step.scratch); };
         step.branches ? run_on_branch(device_, work) : work();
         if (timed) {
-            timed.report(step.name, step.shape, step.backward, step.flops);
+            timed.report(step.name, step.shape, step.phase, step.flops);
         }
     }
 }
@@ -177,10 +177,10 @@ std::vector<std::int32_t> Plan::completed() const {
 }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) {
-    out << text(plan.recorded_ops_, " ops as ", plan.steps_.size(), " kernels on ", plan.device_, ", in an arena of ",
+    out << text(plan.recorded_ops_, plan.recorded_ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(), plan.steps_.size() == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
                 plan.arena_bytes_, " bytes");
     for (const Plan::Step& step : plan.steps_) {
-        out << text("\n  ", std::left, std::setw(10), step.backward ? "backward" : "forward", std::setw(21),
+        out << text("\n  ", std::left, std::setw(10), name_of(step.phase), std::setw(21),
                     text(step.shape), ' ', step.name, step.branches ? ", on a branch" : "");
     }
     return out;

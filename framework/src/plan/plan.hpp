@@ -41,7 +41,7 @@ private:
         std::unique_ptr<Kernel> kernel;
         std::string name;
         Shape shape;
-        bool backward;
+        Phase phase;
         double flops;
         Index scratch = 0;
         std::vector<std::int32_t> kept{};  ///< the bindings of those that it writes

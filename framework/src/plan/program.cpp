@@ -76,7 +76,7 @@ Program::Program(const Recording& recording, Device device) : device(device) {
     nodes.reserve(recording.calls.size());
     for (const Recording::Call& call : recording.calls) {
         Node& node = nodes.emplace_back(
-            Node{call.name, call.op, reader.read(call.outputs), reader.read(call.inputs), call.backward});
+            Node{call.name, call.op, reader.read(call.outputs), reader.read(call.inputs), call.phase});
         for_each_present(node.outputs, [&](Tensor& y) {
             const std::int32_t old = buffer_of(y);
             const std::int32_t recorded = buffers[old].binding;

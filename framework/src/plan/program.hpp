@@ -12,7 +12,7 @@ struct Node {
     Op op;
     std::vector<Tensor> outputs;
     std::vector<Tensor> inputs;
-    bool backward;
+    Phase phase;
 
     OpCall call() const { return {name, op, outputs, inputs}; }
     template <class Kind>

@@ -22,7 +22,7 @@ FlatIndex::Key family_key(const Storage& storage) {
 }  // namespace
 
 void throw_no_values() {
-    throw ArgumentError("Tensor",
+    throw NoValuesError("Tensor",
                         "this tensor was made inside a TrainStep that has not run yet, or that failed, so it has no "
                         "values. To share one with another thread during the step, call allow_planning(false).");
 }
@@ -179,7 +179,7 @@ void Recorder::add(const OpCall& call) {
     const std::size_t words_before = recording_.operands.size();
     const auto add_call = [&](const Op& op, std::size_t inputs) {
         recording_.calls.push_back({call.name, op, static_cast<std::uint32_t>(call.outputs.size()),
-                                    static_cast<std::uint32_t>(inputs), BackwardPass::is_under_way()});
+                                    static_cast<std::uint32_t>(inputs), InPhase::current()});
     };
     try {
         for (const Tensor& y : call.outputs) {

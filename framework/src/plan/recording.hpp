@@ -33,7 +33,7 @@ struct Recording {
         Op op;
         std::uint32_t outputs;
         std::uint32_t inputs;
-        bool backward;
+        Phase phase;
 
         friend bool operator==(const Call&, const Call&) = default;
     };

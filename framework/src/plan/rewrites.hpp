@@ -23,7 +23,7 @@ struct FusedOps {
     std::optional<ElementChain> chain;
     std::vector<const char*> names;  ///< of all its ops
     Shape shape;                     ///< of the first one's result
-    bool backward;
+    Phase phase;
     /// If not 0, it runs on a parallel branch, which is joined just before the stage that is this much later.
     std::size_t branch_length = 0;
 };

@@ -3,6 +3,7 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/aside.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/tape.hpp>
@@ -78,6 +79,45 @@ Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& i
         throw ArgumentError(caller, "the model returned no tensor, or a \"none\" one");
     }
     return outputs;
+}
+
+void check_keeps_no_state(std::string_view caller, const Layer& model, const Tensors& outlines) {
+    const auto same_bits = [](const Tensor& a, const Tensor& b) {
+        const auto bytes = [](const Tensor& x) {
+            return std::string_view(static_cast<const char*>(memory_to_read(x)), byte_count(x));
+        };
+        return a.shape() == b.shape() && a.dtype() == b.dtype() && bytes(a) == bytes(b);
+    };
+    bool repeats = true;
+    run_aside([&] {
+        const ThreadLimit alone(1);
+        const Rng rng(0);
+        Tensors inputs;
+        for (const Tensor& x : outlines) {
+            // Integers may be indices, of which 0 is the safest.
+            inputs.push_back(is_floating(x.dtype()) ? rand(x.shape(), {.dtype = x.dtype(), .rng = rng})
+                                                    : zeros(x.shape(), {.dtype = x.dtype()}));
+        }
+        const auto run = [&] {
+            Tensors outputs = outputs_of(caller, model, inputs);
+            for (Tensor& y : outputs) {
+                y = copy_of(y, y.dtype(), Layout::channels_first);
+            }
+            return outputs;
+        };
+        try {
+            const Tensors first = run();
+            repeats = std::ranges::equal(first, run(), same_bits);
+        } catch (const NoValuesError&) {
+            repeats = false;  // it kept a tensor from the call that was recorded
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
+        }
+    });
+    if (!repeats) {
+        throw ArgumentError(caller,
+                            "a model that remembers something from one call to the next, as in a mutable field, "
+                            "cannot be planned once. Pass its state in and out as tensors.");
+    }
 }
 
 PlannedModel::PlannedModel(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}

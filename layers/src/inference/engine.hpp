@@ -72,5 +72,7 @@ Tensors outlines_of(std::string_view caller, const Layer& model, const std::vect
                     const InputOptions& types);
 /// The model's outputs, unseen by any tape.
 Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& inputs);
+/// Refuses a model that remembers earlier calls, as in a `mutable` field, which a plan would freeze. It runs the model.
+void check_keeps_no_state(std::string_view caller, const Layer& model, const Tensors& outlines);
 
 }  // namespace fluxnn::detail

@@ -15,13 +15,15 @@ FrozenPlan frozen(const Layer& model, const Tensors& outlines, int threads) {
     check_at_least(predictor_name, "threads", threads, 1);
     const Layer copy = for_inference(model);
     Freezer freezer(threads);
-    return freezer.freeze([&] {
+    FrozenPlan plan = freezer.freeze([&] {
         Tensors inputs;
         for (const Tensor& x : outlines) {
             inputs.push_back(freezer.variable(x.shape(), x.dtype()));
         }
         return outputs_of(predictor_name, copy, inputs);
     });
+    check_keeps_no_state(predictor_name, copy, outlines);
+    return plan;
 }
 
 class OnePlan final : public Engine {

@@ -53,10 +53,12 @@ public:
             }
         }
         const Timeline timeline = find_timeline(for_inference(model), blocks, axes);
+        check_keeps_no_state(caller, for_inference(model), blocks);
         unit_ = timeline.unit;
         most_units_ = timeline.block / unit_;
         plan_passes(timeline);
         outputs = {main_plan().results().begin(), main_plan().results().end()};
+        staged_ = std::vector(outputs);
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             input_lanes_.emplace_back(inputs[i], axes[static_cast<Index>(i)], most_units_);
         }
@@ -166,24 +168,56 @@ private:
         const Index units = units_in(given[0].count);
         check_lengths("input", given, inputs, input_lanes_, units);
         check_lengths("output", wanted, outputs, output_lanes_, units);
-        for (Index done = 0; done < units;) {
-            Pass& pass = next_pass(units - done);
-            const Index count = pass.length / unit_;
-            for (std::size_t i = 0; i < inputs.size(); ++i) {
-                const auto* from = static_cast<const std::byte*>(given[i].data) + done * input_lanes_[i].bytes_per_unit;
-                input_lanes_[i].copy(inputs[i].memory.data(), count, from, units, count);
+        if (units == 0) {
+            return;
+        }
+        const bool is_one_pass = next_pass(units).length == units * unit_;
+        if (is_one_pass) {
+            run_pass(given, 0, units, profiled);
+        } else {
+            run_passes(given, units, profiled);
+        }
+        // Only now, since an output may lie over an input.
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            std::copy_n((is_one_pass ? outputs : staged_)[i].memory.data(),
+                        wanted[i].count * element_bytes(outputs[i].dtype), static_cast<std::byte*>(wanted[i].data));
+        }
+    }
+
+    /// Takes as many as it can of a block's `units`, from `done` on, and returns how many. If it throws, it took none.
+    Index run_pass(Inputs given, Index done, Index units, bool profiled) {
+        Pass& pass = next_pass(units - done);
+        const Index count = pass.length / unit_;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            const auto* from = static_cast<const std::byte*>(given[i].data) + done * input_lanes_[i].bytes_per_unit;
+            input_lanes_[i].copy(inputs[i].memory.data(), count, from, units, count);
+        }
+        place_histories(pass, histories_);
+        pass.plan.run(arena_.data(), profiled);
+        for (std::size_t i = 0; i < histories_.size(); ++i) {
+            histories_[i].advance(pass.added[i]);
+        }
+        has_begun_ = true;
+        return count;
+    }
+
+    /// Takes the whole block or none of it.
+    void run_passes(Inputs given, Index units, bool profiled) {
+        const bool had_begun = has_begun_;
+        std::ranges::for_each(histories_, &History::mark);
+        try {
+            for (Index done = 0; done < units;) {
+                const Index count = run_pass(given, done, units, profiled);
+                for (std::size_t i = 0; i < outputs.size(); ++i) {
+                    output_lanes_[i].copy(staged_[i].memory.data() + done * output_lanes_[i].bytes_per_unit, units,
+                                          outputs[i].memory.data(), count, count);
+                }
+                done += count;
             }
-            place_histories(pass, histories_);
-            pass.plan.run(arena_.data(), profiled);
-            for (std::size_t i = 0; i < histories_.size(); ++i) {
-                histories_[i].advance(pass.added[i]);
-            }
-            for (std::size_t i = 0; i < outputs.size(); ++i) {
-                auto* to = static_cast<std::byte*>(wanted[i].data) + done * output_lanes_[i].bytes_per_unit;
-                output_lanes_[i].copy(to, units, outputs[i].memory.data(), count, count);
-            }
-            has_begun_ = true;
-            done += count;
+        } catch (...) {
+            std::ranges::for_each(histories_, &History::return_to_mark);
+            has_begun_ = had_begun;
+            throw;
         }
     }
 
@@ -191,6 +225,7 @@ private:
     Index most_units_ = 1;
     std::vector<Lanes> input_lanes_;
     std::vector<Lanes> output_lanes_;
+    std::vector<Port> staged_;  ///< the outputs of a block that takes several passes
     std::vector<Pass> passes_;  ///< the first block's, and then by rising length
     std::vector<History> histories_;
     Memory arena_;

@@ -43,6 +43,13 @@ Name either(const Site& site, const char* type, const char* comparison) {
     });
 }
 
+/// ONNX Runtime 1.24 takes the fmod of integers in float64, which rounds beyond 2^53.
+Name left_over(const Site& at) {
+    return is_floating(at.self.step.dtype)
+               ? at.graph.add("Mod", at.in, {{"fmod", 1}})
+               : binary(at, "Sub", at.in[0], binary(at, "Mul", at.graph.add("Div", at.in), at.in[1]));
+}
+
 Name rectify(const Site& at) {
     if (is_floating(at.self.step.dtype)) {
         return at.graph.add("Relu", at.in);
@@ -201,7 +208,7 @@ Name translate(const op::Binary& how, const Site& at) {
         case BinaryOp::maximum: return on_masks ? at.graph.add("Or", at.in) : either(at, "Max", "Greater");
         case BinaryOp::minimum: return on_masks ? at.graph.add("And", at.in) : either(at, "Min", "Less");
         case BinaryOp::divide: return at.graph.add("Div", at.in);
-        case BinaryOp::fmod: return at.graph.add("Mod", at.in, {{"fmod", 1}});
+        case BinaryOp::fmod: return widened(at, left_over);
         case BinaryOp::power: return at.graph.add("Pow", at.in);
         default: refuse(at.self.step.name, " has no ONNX mapping");
     }

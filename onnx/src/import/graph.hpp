@@ -34,6 +34,7 @@ struct Block {
     std::vector<Slot> inputs;
     std::vector<Slot> outputs;
     std::vector<Node> nodes;
+    std::vector<Integers> output_shapes{};  ///< as the file declares them, with 0 for a length that it leaves open
 };
 
 struct Node {
@@ -117,6 +118,8 @@ Graph read_graph(const Input& input, const std::filesystem::path& path, const Wo
 void arrange(Graph& graph);
 /// Gives each node its operator and its attributes' defaults, or refuses it.
 void bind_operators(Graph& graph);
+/// Gives each value its type, and puts a Cast after arithmetic on narrow integers, so that they wrap around.
+void infer_types(Graph& graph);
 /// Reads the constants, and sorts them into parameters, buffers and values for the host. Identity nodes go.
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
 /// A part of that: of the values that no input's elements reach, marks those that the host needs or that set a wave.

@@ -15,6 +15,7 @@ OnnxModel imported(const Input& input, const std::filesystem::path& path, const 
         Graph graph = read_graph(input, path, options.outputs);
         arrange(graph);
         bind_operators(graph);
+        infer_types(graph);
         choose_weights(graph, options);
         fuse_patterns(graph);
         arrange(graph);
@@ -116,7 +117,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
 
     const std::unique_lock lock(memory_->in_use, std::try_to_lock);
     Memory own;
-    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, is_training(mode_), rng_, is_stretched});
+    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, mode_, rng_, is_stretched});
     Tensors outputs;
     for (const Value& output : allocating("OnnxModel", [&] { return run.run(graph.main, inputs); })) {
         // What is known belongs to the graph or is remembered, so the caller gets a copy.

@@ -12,15 +12,32 @@
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/softmax.hpp>
 
+#include <deque>
+
 #include "import/graph.hpp"
 
 namespace fluxnn::detail::onnx_import {
+
+/// A stretch of a list that only grows, at either end. Sequences share the list, so that a loop builds one in linear time.
+struct TensorSequence {
+    struct List {
+        std::deque<Tensor> parts;
+        Index origin = 0;  ///< the place of the first part, which falls as others are put before it
+    };
+
+    Index size() const { return end - begin; }
+    const Tensor& operator[](Index i) const { return list->parts[begin + i - list->origin]; }
+
+    std::shared_ptr<List> list;
+    Index begin;
+    Index end;
+};
 
 /// What a variable holds during a call.
 struct Value {
     Tensor tensor{};
     bool known = false;  ///< it depends only on constants and shapes, and lies on the host, outside any recording
-    std::shared_ptr<const Tensors> sequence{};  ///< in place of a tensor
+    std::optional<TensorSequence> sequence{};  ///< in place of a tensor
 };
 
 using Values = std::vector<Value>;
@@ -41,7 +58,7 @@ public:
     const Value& value(std::size_t i) const;
     const Shape& shape(std::size_t i) const { return value(i).tensor.shape(); }
     Index rank(std::size_t i) const { return shape(i).size(); }
-    /// The type that the file gives an input of the graph, a constant or a cast.
+    /// The type that it has in the file, which may be narrower than its tensor's.
     ElementType declared_type(std::size_t i) const;
     /// These read it, which for one that is not known waits for the device. One that is left out is empty.
     Integers integers(std::size_t i) const;
@@ -77,6 +94,8 @@ public:
     Tensor table(const Shape& shape, const Reals& values, DType dtype) const;
 
     bool is_training() const;
+    /// Whether a node that says it always trains does so: until `testmode` or `trainmode` is called.
+    bool file_decides_mode() const;
     const Rng& rng() const;
     const Graph& graph() const;
 

@@ -220,7 +220,8 @@ Tensor Site::table(const Shape& shape, const Reals& values, DType dtype) const {
     return made_aside([&] { return to(cast(tensor<double>(shape, values), dtype), device); });
 }
 
-bool Site::is_training() const { return run.setting.training; }
+bool Site::is_training() const { return fluxnn::is_training(run.setting.mode); }
+bool Site::file_decides_mode() const { return run.setting.mode.get() == Mode::Setting::automatic; }
 const Rng& Site::rng() const { return run.setting.rng; }
 const Graph& Site::graph() const { return run.graph; }
 

@@ -24,7 +24,7 @@ public:
     struct Setting {
         Device device;
         std::optional<DType> precision;  ///< of all reals, if the model has been converted
-        bool training;
+        Mode mode;
         Rng rng;
         bool is_stretched;  ///< an input has another length than the file declares
     };

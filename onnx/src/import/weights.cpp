@@ -231,8 +231,9 @@ private:
         if (variable.sets_a_wave || is_named_as_a_buffer(variable.name) || is_table_of_waves(variable.constant)) {
             return false;
         }
-        if (!variable.is_initializer) {
-            return uses.as_weight && !has_initializers_;
+        // Beside initializers, an unnamed Constant is a literal of the model's code.
+        if (!variable.is_initializer && has_initializers_ && is_made_up(variable.name)) {
+            return false;
         }
         return uses.as_weight ||
                !(is_mask(variable.constant) || (is_made_up(variable.name) && has_few_values(variable.constant, 2)));

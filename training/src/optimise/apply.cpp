@@ -273,6 +273,7 @@ const std::shared_ptr<Planner>& Updater::planner() {
 }
 
 void Updater::apply(std::vector<Tensor>& gradients) {
+    const InPhase updating(Phase::update);
     const OnExit release([&] {
         std::ranges::fill(gradients, Tensor());
         for (Batch& batch : batches_) {

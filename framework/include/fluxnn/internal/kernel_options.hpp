@@ -173,6 +173,7 @@ enum class Requirement : std::uint8_t {
     logits_are_a_distribution,
     divisor_is_not_zero,
     function_repeats,
+    fits_int64,
 };
 
 /// One stage of an optimiser. Each turns a gradient into a change, which is the next stage's gradient.

@@ -424,15 +424,22 @@ private:
     ShapeListener* outer_;
 };
 
-/// While one lives, the calling thread's ops count as part of a backward pass.
-class BackwardPass {
-public:
-    BackwardPass();
-    ~BackwardPass();
-    BackwardPass(const BackwardPass&) = delete;
-    BackwardPass& operator=(const BackwardPass&) = delete;
+/// The part of a training step that an op belongs to, as plans and profiles label it.
+enum class Phase : std::uint8_t { forward, backward, update };
+const char* name_of(Phase phase);
 
-    static bool is_under_way();
+/// While one lives, the calling thread's ops belong to this phase.
+class InPhase {
+public:
+    explicit InPhase(Phase phase);
+    ~InPhase();
+    InPhase(const InPhase&) = delete;
+    InPhase& operator=(const InPhase&) = delete;
+
+    static Phase current();
+
+private:
+    Phase outer_;
 };
 
 /// Lets `std::visit` take one lambda for each kind of op.

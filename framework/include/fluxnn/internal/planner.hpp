@@ -8,6 +8,11 @@
 
 namespace fluxnn::detail {
 
+/// The use of a tensor whose op was recorded and has not run.
+struct NoValuesError : ArgumentError {
+    using ArgumentError::ArgumentError;
+};
+
 /// Runs functions through plans, which it keeps.
 ///
 /// The function is called every time, with its ops recorded and not run. If the recording has been seen before, its

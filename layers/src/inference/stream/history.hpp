@@ -20,7 +20,8 @@ public:
           length_(ring_ > 0 ? 2 * ring_ : kept + most_added),
           cell_bytes_(dense_strides(cell.shape(), layout)[axis] * static_cast<Index>(element_bytes(cell.dtype()))),
           rows_(static_cast<Index>(byte_count(cell)) / cell_bytes_),
-          memory_((rows_ * length_ + ring_) * cell_bytes_) {}
+          memory_((rows_ * length_ + ring_) * cell_bytes_),
+          marked_cells_(ring_ > 0 ? 0 : rows_ * length_ * cell_bytes_) {}
 
     Layout layout() const { return layout_; }
     /// Of the time axis, in the tensor that a plan sees at `start()`.
@@ -44,7 +45,24 @@ public:
         start_ += start_ + added < ring_ ? added : added - ring_;
     }
 
+    /// Notes how things stand before a block. A ring has room for a whole block beside its kept cells.
+    void mark() {
+        marked_start_ = start_;
+        copy_kept_cells(marked_cells_, memory_);
+    }
+    void return_to_mark() {
+        start_ = marked_start_;
+        copy_kept_cells(memory_, marked_cells_);
+    }
+
 private:
+    void copy_kept_cells(const Memory& to, const Memory& from) const {
+        for (Index row = 0; ring_ == 0 && row < rows_; ++row) {
+            const Index first = row * length_ * cell_bytes_;
+            std::memcpy(to.data() + first, from.data() + first, kept_ * cell_bytes_);
+        }
+    }
+
     void copy_cells(Index to, Index from, Index count) const {
         for (Index row = 0; count > 0 && row < rows_; ++row) {
             std::byte* first = memory_.data() + row * length_ * cell_bytes_;
@@ -59,7 +77,9 @@ private:
     Index cell_bytes_;
     Index rows_;
     Index start_ = 0;
+    Index marked_start_ = 0;
     Memory memory_;
+    Memory marked_cells_;
 };
 
 }  // namespace fluxnn::detail::stream

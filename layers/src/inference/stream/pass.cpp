@@ -1,6 +1,7 @@
 #include "inference/stream/pass.hpp"
 
 #include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/axes.hpp>
 
@@ -227,11 +228,14 @@ private:
 
     Tensor running_sum(const Step& step, const Tensors& inputs, const Tensor& result) {
         const Index axis = step.as<op::Cumsum>()->axis;
-        Tensor y = perform(step.name, step.op, inputs, {result})[0];
+        // In float64, as the op itself sums.
+        const Tensor x = is_floating(result.dtype()) ? f64(inputs[0]) : inputs[0];
+        const DType wide = is_floating(result.dtype()) ? DType::float64 : result.dtype();
+        Tensor y = perform(step.name, step.op, {x}, {outline(result.shape(), wide)})[0];
         const Slot total = state_slot(last_cells(y, axis, 1));
         y = is_first_ ? y : y + state_in(total, with_length(y.shape(), axis, 1));
         leave_state(total, last_cells(y, axis, 1));
-        return y;
+        return cast(y, result.dtype());
     }
 
     Tensor recurrence(const Step& step, Tensors inputs, const Tensor& result) {

@@ -124,25 +124,41 @@ Tensors attention(At at) {
         (is_mask ? mask : bias) = given;
     }
     const auto restrict_to = [&](In visible) { mask = mask.is_none() ? visible : mask & visible; };
+    const auto positions = [&](Index count) { return arange(count, at.options(DType::int64)); };
+    const Tensor filled = at.has(6) ? reshape(at[6], {queries.shape()[0], 1, 1, 1}) : Tensor();
     if (at.has(6)) {
-        restrict_to(arange(length, at.options(DType::int64)) < reshape(at[6], {queries.shape()[0], 1, 1, 1}));
+        restrict_to(positions(length) < filled);
+    }
+    // The queries follow the past keys, or are the last of those that fill a static cache.
+    const Index past = at.has(4) ? at.shape(4)[2] : 0;
+    const auto keys_ahead = [&] {
+        const Index count = queries.shape()[2];
+        const Tensor ahead = positions(length) - unsqueeze(positions(count), 1);
+        return at.has(6) && !at.has(4) ? ahead - (filled - count) : ahead - past;
+    };
+    if (const Index window = at.integer("left_window_size"); window >= 0) {
+        restrict_to(keys_ahead() >= -window);
+    }
+    if (const Index window = at.integer("right_window_size"); window >= 0) {
+        restrict_to(keys_ahead() <= window);
     }
     const double scale = at.has("scale") ? at.real("scale") : 1 / std::sqrt(queries.shape()[3]);
     const double cap = at.real("softcap");
-    const Index past = at.has(4) ? at.shape(4)[2] : 0;
-    if (cap <= 0 && !at.wants(3)) {
-        const Tensor y = by_kernel(queries, keys, values, scale, bias, mask, at.flag("is_causal"), past);
+    const bool uses_kernel = cap <= 0 && !at.wants(3);
+    const bool kernel_is_causal = at.flag("is_causal") && uses_kernel && !at.has(6);
+    if (at.flag("is_causal") && !kernel_is_causal) {
+        restrict_to(keys_ahead() <= 0);
+    }
+    if (uses_kernel) {
+        const Tensor y = by_kernel(queries, keys, values, scale, bias, mask, kernel_is_causal, past);
         require<ShapeError>(!y.is_none(), "queries ", queries.shape(), ", keys ", keys.shape(), " and values ",
                             values.shape(), " do not fit each other or the mask");
         return {like_first_input(at, y), all_keys, all_values};
     }
-    if (at.flag("is_causal")) {
-        restrict_to(causal_mask(queries.shape()[2], length, past, at.device));
-    }
     Tensors stages{matmul(queries, transpose(keys)) * scale};
-    const Tensor biased = bias.is_none() ? stages[0] : stages[0] + bias;
+    stages.push_back(cap > 0 ? tanh(stages[0] / cap) * cap : stages[0]);
+    const Tensor biased = bias.is_none() ? stages[1] : stages[1] + bias;
     stages.push_back(mask.is_none() ? biased : where(mask, biased, -infinity));
-    stages.push_back(cap > 0 ? tanh(stages[1] / cap) * cap : stages[1]);
     stages.push_back(softmax(stages[2], {.axis = -1}));
     return {like_first_input(at, matmul(stages[3], values)), all_keys, all_values,
             stages[at.integer("qk_matmul_output_mode")]};
@@ -168,7 +184,7 @@ Operators attention_operators() {
     return {
         {"Attention", "data data data data? data? data? data?",
          "is_causal=0|1 kv_num_heads=0 q_num_heads=0 qk_matmul_output_mode=0|1|2|3 scale:real softcap=0.0 "
-         "softmax_precision:int",
+         "softmax_precision:int left_window_size=-1 right_window_size=-1",
          attention},
         {" Attend", "data data data data? data? data? data?", "", spelled_out},
         {"RotaryEmbedding", "data statistic statistic data?", "interleaved=0|1 num_heads=0 rotary_embedding_dim=0",

@@ -1,4 +1,6 @@
 // Changes of element type. A value is held in a wide type, but a cast leaves only what the narrow one would hold.
+#include <fluxnn/internal/op.hpp>
+
 #include <cmath>
 #include <numbers>
 
@@ -35,8 +37,11 @@ Tensor converted(At at, ElementType target) {
     if (type.kind == Kind::boolean) {
         return x.dtype() == dtype ? x : x != 0;
     }
+    if (target == ElementType::uint64 && x.dtype() != DType::boolean) {
+        emit("check", op::Require{Requirement::fits_int64}, {}, is_floating(x.dtype()) ? (x > -1) & (x < 0x1p63) : x >= 0);
+    }
     if (x.dtype() == DType::boolean || type.bytes == 8 || target == ElementType::float32 ||
-        target == at.declared_type(0)) {
+        (target == ElementType::uint8 && x.dtype() == dtype)) {
         return cast(x, dtype);
     }
     if (is_floating(dtype)) {
@@ -66,12 +71,7 @@ Tensor spread(At at, const Tensor& given) {
 }
 
 Tensor quantise(At at) {
-    const auto asked = static_cast<ElementType>(at.integer("output_dtype"));
-    const bool is_byte = !at.has(2) || at[2].dtype() == DType::uint8;
-    const ElementType target = asked != ElementType::unknown ? asked
-                               : is_byte                     ? ElementType::uint8
-                                                             : at.declared_type(2);
-    const StoredType type = stored_as(target);
+    const StoredType type = stored_as(at.graph().variables[at.node.outputs[0]].type);
     require(type.bytes <= 2 && !is_floating(natural_dtype(type)), "expected a result of 8 or 16 bits");
     const Tensor scale = spread(at, at[1]);
     const Tensor steps = round(cast(at[0], scale.dtype()) / scale);

@@ -39,9 +39,10 @@ public:
     Values results(const Integers& axes) const {
         Values all = carried_;
         for (std::size_t i = 0; i < collected.size(); ++i) {
-            const bool is_wanted = at_.wants(all.size());
-            require(!is_wanted || !collected[i].empty(), "it ran no step, so the shape of an output is unknown");
-            all.push_back({is_wanted ? stack(collected[i], i < axes.size() ? axes[i] : 0) : Tensor()});
+            const Index axis = i < axes.size() ? axes[i] : 0;
+            all.push_back({!at_.wants(all.size()) ? Tensor()
+                           : collected[i].empty() ? stack_of_none(lead_ + all.size(), axis)
+                                                  : stack(collected[i], axis)});
         }
         return all;
     }
@@ -49,6 +50,14 @@ public:
     std::vector<Tensors> collected;
 
 private:
+    /// Without a step, only the body's declaration tells the shape of an output.
+    Tensor stack_of_none(std::size_t output, Index axis) const {
+        const Block& body = at_.node.blocks[0];
+        Shape shape = body.output_shapes[output];
+        shape.insert(checked_axis("", axis, shape.size() + 1), 0);
+        return zeros(shape, at_.options(widened(at_.graph().variables[body.outputs[output]].type)));
+    }
+
     const Site& at_;
     Values carried_;
     std::size_t lead_;
@@ -97,11 +106,23 @@ Values scan(At at) {
     return iteration.results(at.list("scan_output_axes"));
 }
 
-Values as_sequence(Tensors parts) { return {{{}, false, std::make_shared<const Tensors>(std::move(parts))}}; }
+Values as_sequence(const Tensors& parts) {
+    const auto list = std::make_shared<TensorSequence::List>();
+    list->parts.assign(parts.begin(), parts.end());
+    return {{.sequence = TensorSequence{list, 0, std::ssize(parts)}}};
+}
 
-const Tensors& sequence_in(At at) {
-    require(at.value(0).sequence != nullptr, "expected a sequence, got a tensor");
-    return *at.value(0).sequence;
+const TensorSequence& sequence_in(At at) {
+    const std::optional<TensorSequence>& sequence = at.value(0).sequence;
+    if (!sequence) {
+        throw ArgumentError("", "expected a sequence, got a tensor");
+    }
+    return *sequence;
+}
+
+Tensors parts_in(const TensorSequence& sequence) {
+    const auto first = sequence.list->parts.begin() + (sequence.begin - sequence.list->origin);
+    return {first, first + sequence.size()};
 }
 
 Values split_to_sequence(At at) {
@@ -122,11 +143,22 @@ Values split_to_sequence(At at) {
 }
 
 Values insert_in_sequence(At at) {
-    Tensors parts = sequence_in(at);
-    const Index size = std::ssize(parts);
-    const Index place = at.integer(2, size);
-    parts.insert(parts.begin() + (place == size ? size : checked_axis("", place, size)), at[1]);
-    return as_sequence(std::move(parts));
+    TensorSequence sequence = sequence_in(at);
+    TensorSequence::List& list = *sequence.list;
+    const Index size = sequence.size();
+    const Index place = at.integer(2, size) == size ? size : checked_axis("", at.integer(2), size);
+    if (place == size && sequence.end == list.origin + std::ssize(list.parts)) {
+        list.parts.push_back(at[1]);
+        ++sequence.end;
+    } else if (place == 0 && sequence.begin == list.origin) {
+        list.parts.push_front(at[1]);
+        sequence.begin = --list.origin;
+    } else {
+        Tensors parts = parts_in(sequence);
+        parts.insert(parts.begin() + place, at[1]);
+        return as_sequence(parts);
+    }
+    return {{.sequence = sequence}};
 }
 
 }  // namespace
@@ -146,11 +178,11 @@ Operators control_operators() {
         {"SplitToSequence", "data host?", "axis=0 keepdims=1|0", split_to_sequence, always},
         {"SequenceInsert", "data data host?", "", insert_in_sequence, always},
         {"SequenceAt", "data host", "",
-         [](At at) { return sequence_in(at)[checked_axis("", at.integer(1), std::ssize(sequence_in(at)))]; }, always},
+         [](At at) { return sequence_in(at)[checked_axis("", at.integer(1), sequence_in(at).size())]; }, always},
         {"SequenceLength", "data", "", [](At at) { return Values{known_value(sequence_in(at).size(), DType::int64)}; },
          always},
         {"ConcatFromSequence", "data", "axis:int! new_axis=0|1",
-         [](At at) { return (at.flag("new_axis") ? stack : cat)(sequence_in(at), at.integer("axis")); }, always},
+         [](At at) { return (at.flag("new_axis") ? stack : cat)(parts_in(sequence_in(at)), at.integer("axis")); }, always},
     };
 }
 

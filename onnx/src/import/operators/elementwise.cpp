@@ -41,14 +41,20 @@ Tensor clip(At at) {
     const auto limit = [&](std::size_t i, std::string_view name, double otherwise) -> std::optional<double> {
         return at.has(i) ? at.number(i) : at.has(name) ? at.real(name) : otherwise;
     };
-    const auto low = limit(1, "min", -infinity);
-    const auto high = limit(2, "max", infinity);
+    // A bound that is left out is the largest finite number of the type.
+    const ElementType type = at.node.opset < 11 ? ElementType::float32 : at.declared_type(0);
+    const double largest = type == ElementType::float16   ? 65504
+                           : type == ElementType::float64 ? std::numeric_limits<double>::max()
+                                                          : std::numeric_limits<float>::max();
+    const auto low = limit(1, "min", -largest);
+    const auto high = limit(2, "max", largest);
     if (is_floating(x.dtype()) && low && high && *low <= *high) {
         return *low == 0 && *high == 6 ? relu6(x) : clamp(x, *low, *high);
     }
     require(!at.has("min") && !at.has("max"), "expected reals, and a min that is at most the max");
-    x = at.has(1) ? where(x < at[1], at[1], x) : x;
-    return at.has(2) ? where(x > at[2], at[2], x) : x;
+    const bool is_real = is_floating(x.dtype());
+    x = at.has(1) ? where(x < at[1], at[1], x) : is_real ? maximum(x, -largest) : x;
+    return at.has(2) ? where(x > at[2], at[2], x) : is_real ? minimum(x, largest) : x;
 }
 
 Tensor is_infinite(At at) {

@@ -10,16 +10,37 @@ using At = const Site&;
 
 Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 
+/// `matmul`, which has no kernel for integers: theirs is a sum of products, a stretch of the inner axis at a time.
+Tensor any_product(const Tensor& a, const Tensor& b) {
+    if (is_floating(a.dtype()) || a.rank() == 0 || b.rank() == 0) {
+        return matmul(a, b);
+    }
+    if (a.rank() == 1 || b.rank() == 1) {
+        return b.rank() == 1 ? squeeze(any_product(a, unsqueeze(b, 1)), -1) : squeeze(any_product(unsqueeze(a, 0), b), -2);
+    }
+    const Index depth = a.shape()[-1];
+    require<ShapeError>(depth == b.shape()[-2], "shapes ", a.shape(), " and ", b.shape(), " do not fit");
+    const auto part = [&](Index first, Index last) {
+        return sum(unsqueeze(slice(a, -1, first, last), -1) * unsqueeze(slice(b, -2, first, last), -3), -2);
+    };
+    Tensor total = part(0, 0);
+    const Index stretch = std::max<Index>((1 << 22) / std::max<Index>(total.size(), 1), 1);
+    for (Index first = 0; first < depth; first += stretch) {
+        total = total + part(first, std::min(first + stretch, depth));
+    }
+    return total;
+}
+
 Tensor general_product(At at) {
     require<ShapeError>(at.rank(0) == 2 && at.rank(1) == 2, "expected matrices, got shapes ", at.shape(0), " and ",
                         at.shape(1));
     const Tensor a = at.flag("transA") ? transpose(at[0]) : at[0];
     const Tensor weight = at.flag("transB") ? at[1] : transpose(at[1]);
     const Tensor bias = at.has(2) && at.real("beta") != 0 ? times(at[2], at.real("beta")) : Tensor();
-    if (at.real("alpha") == 1 && weight.size() > 0 && (bias.is_none() || bias.shape() == Shape{weight.shape()[0]})) {
+    if (is_floating(a.dtype()) && at.real("alpha") == 1 && weight.size() > 0 && (bias.is_none() || bias.shape() == Shape{weight.shape()[0]})) {
         return linear(a, weight, bias);
     }
-    const Tensor y = times(matmul(a, transpose(weight)), at.real("alpha"));
+    const Tensor y = times(any_product(a, transpose(weight)), at.real("alpha"));
     return bias.is_none() ? y : y + broadcast_to(bias, y.shape());
 }
 
@@ -77,7 +98,7 @@ Term contracted(Term a, Term b, const std::string& staying) {
         const Tensor full = broadcast_to(term.ordered(batch + own + depth), joined(term.lengths(batch + own), depths));
         return reshape(full, joined(term.lengths(batch), {element_count(term.lengths(own)), element_count(depths)}));
     };
-    const Tensor y = matmul(matrices(a, rows), transpose(matrices(b, columns)));
+    const Tensor y = any_product(matrices(a, rows), transpose(matrices(b, columns)));
     const Shape shape = joined(joined(part_of(y.shape(), 0, y.rank() - 2), a.lengths(rows)), b.lengths(columns));
     return {reshape(y, shape), batch + rows + columns};
 }
@@ -133,7 +154,7 @@ Tensor einsum(At at) {
 
 Operators product_operators() {
     return {
-        {"MatMul", "weight weight", "", [](At at) { return matmul(at[0], at[1]); }},
+        {"MatMul", "weight weight", "", [](At at) { return any_product(at[0], at[1]); }},
         {"Gemm", "weight weight weight?", "alpha=1.0 beta=1.0 transA=0|1 transB=0|1", general_product},
         {"Einsum", "weight...", "equation:word!", einsum},
     };

@@ -37,8 +37,8 @@ std::string_view transformation(At at) {
 double source_of(At at, const Axis& axis, double i) {
     const std::string_view mode = transformation(at);
     const auto last = static_cast<double>(axis.input - 1);
-    // ONNX takes the length before it is rounded down here, and PyTorch means the one after.
-    const double length = at.graph().from_pytorch ? axis.output : axis.input * axis.resized / axis.original;
+    const auto length = static_cast<double>(axis.output);
+    const double unrounded = axis.input * axis.resized / axis.original;
     const double centre = (i + 0.5) * axis.original / axis.resized;
     if (mode == "align_corners" || mode == "tf_crop_and_resize") {
         const double span = (axis.end - axis.start) * last;
@@ -47,7 +47,7 @@ double source_of(At at, const Axis& axis, double i) {
     return mode == "asymmetric"                               ? i * axis.original / axis.resized
            : mode == "tf_half_pixel_for_nn"                   ? centre
            : mode == "pytorch_half_pixel" && axis.output == 1 ? 0
-           : mode == "half_pixel_symmetric" ? centre - 0.5 + axis.input / 2.0 * (1 - axis.output / length)
+           : mode == "half_pixel_symmetric" ? centre - 0.5 + axis.input / 2.0 * (1 - length / unrounded)
                                             : centre - 0.5;
 }
 

@@ -35,13 +35,25 @@ Tensor constant_of_shape(At at) {
     return broadcast_to(value, at.integers(0));
 }
 
+/// How many numbers a Range of integers has. Their differences need not fit int64, nor they a double.
+double whole_steps(Index start, Index limit, Index delta) {
+    if (delta == 0 || (delta > 0 ? limit <= start : limit >= start)) {
+        return 0;
+    }
+    const auto distance = static_cast<std::uint64_t>(std::max(start, limit)) - static_cast<std::uint64_t>(std::min(start, limit));
+    const std::uint64_t step = delta > 0 ? delta : 0 - static_cast<std::uint64_t>(delta);
+    const std::uint64_t count = (distance - 1) / step + 1;
+    return static_cast<double>(count);
+}
+
 Tensor range(At at) {
     const auto real = [&](std::size_t i) { return at.scalar(i).as<double>(); };
-    const TensorOptions options = at.options(at.value(0).tensor.dtype());
-    double steps = (real(1) - real(0)) / real(2);
-    steps = at.value(0).tensor.dtype() == DType::float32 ? static_cast<float>(steps) : steps;
-    require(steps < 0x1p48 && real(2) != 0, "it would make ", steps, " numbers");
-    const Tensor places = arange(static_cast<Index>(std::max(std::ceil(steps), 0.0)), options);
+    const DType dtype = at.value(0).tensor.dtype();
+    double steps = is_floating(dtype) ? (real(1) - real(0)) / real(2) : whole_steps(at.integer(0), at.integer(1), at.integer(2));
+    steps = dtype == DType::float32 ? static_cast<float>(steps) : steps;
+    require(real(2) != 0, "its delta is 0");
+    require(steps < 0x1p48, "it would make ", steps, " numbers");
+    const Tensor places = arange(static_cast<Index>(std::max(std::ceil(steps), 0.0)), at.options(dtype));
     return real(0) == 0 && real(2) == 1 ? places : places * at[2] + at[0];
 }
 
@@ -145,6 +157,15 @@ Tensor padded(At at) {
     const std::string& mode = at.word("mode");
     if (mode == "constant") {
         const bool has_value = at.has(2) && at.value(2).tensor.size() > 0;
+        // A negative pad may cut past the data, into the padding of the other side.
+        for (Index axis = 0; axis < at.rank(0); ++axis) {
+            for (const Index side : {2 * axis, 2 * axis + 1}) {
+                if (const Index length = at.shape(0)[axis]; widths[side] < -length && widths[side ^ 1] > 0) {
+                    widths[side ^ 1] += widths[side] + length;
+                    widths[side] = -length;
+                }
+            }
+        }
         return pad(at[0], widths, {.value = {has_value ? at.scalar(2) : Scalar(at.real("value"))}});
     }
     return pad(at[0], widths,
