@@ -8,8 +8,6 @@ dependencies:
   - cmake>=3.25
   - ninja
   - xtensor=0.27
-  - xtensor-blas
-  - openblas=*=openmp*
   - libhwy
   - zlib
   - libzip

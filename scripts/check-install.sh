@@ -11,7 +11,7 @@ check_prefix() {
     echo "$1: find_package"
     build_with_package "$2"
     quietly "$work/build/app"
-    [[ $(ldd "$work/build/app") == */openblas-openmp/* ]] || fail "the program does not load OpenBLAS's OpenMP build"
+    [[ $(ldd "$work/build/app") != *@(blas|omp)* ]] || fail "the program loads a BLAS or OpenMP"
 
     echo "$1: pkg-config"
     build_with_pkg_config "$2"
@@ -91,7 +91,7 @@ check_missing_packages() {
         fail "it was configured all the same"
     fi
     (($(grep -c '^CMake Error' "$work/errors") == 1)) || fail "expected one error: $(cat "$work/errors")"
-    for package in lib{hwy,zip,xtensor,xtensor-blas,openblas-openmp,png,onnx}-dev zlib1g-dev nlohmann-json3-dev; do
+    for package in lib{hwy,zip,png,onnx}-dev zlib1g-dev nlohmann-json3-dev; do
         grep -q -- "$package" "$work/errors" || fail "$package is not named: $(cat "$work/errors")"
     done
 }

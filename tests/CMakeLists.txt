@@ -66,7 +66,7 @@ set_tests_properties(scripts.toolchain PROPERTIES LABELS cpu SKIP_RETURN_CODE 77
 # Work is divided by the count of threads, and odd counts leave ragged shares that a machine's own may never show.
 foreach(suite backend_test ops_test tuned_test reference_test layer_reference_test optimisers_test random_models_test
     random_test threads_test plan_test random_programs_test accuracy_test fused_test)
-    if(NOT FLUXNN_OPENMP OR NOT suite MATCHES "${FLUXNN_TEST_SUITES}")
+    if(NOT suite MATCHES "${FLUXNN_TEST_SUITES}")
         continue()
     endif()
     foreach(threads 3 7)

@@ -54,7 +54,8 @@ Tensor rrelu(const Tensor& x) { return rrelu(x, 1.0 / 8, 1.0 / 3); }
 Tensor rrelu(const Tensor& x, double low, double high) {
     check_not_negative("rrelu", "high - low", high - low);
     check_floating("rrelu", x);
-    // It has no mode for testmode to fix. So in a layer it is random only while that is trained, not for a saliency map.
+    // It has no mode for testmode to fix. So in a layer it is random only while that is trained, not for a saliency
+    // map.
     const bool is_random = RunningLayer::is_any() ? is_training_a_model() : is_training();
     if (!is_random || (low == 0 && high == 0)) {
         return leakyrelu(x, (low + high) / 2);

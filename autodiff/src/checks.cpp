@@ -39,7 +39,9 @@ void check_dtype(std::string_view caller, std::string_view role, const Tensor& x
 
 void check_index_dtype(std::string_view caller, const Tensor& index) {
     if (index.dtype() == DType::boolean) {
-        throw ArgumentError(caller, "expected an index of int64 positions, got a bool mask. To choose by a mask, use where(mask, a, b), or list the positions at which it is true.");
+        throw ArgumentError(caller,
+                            "expected an index of int64 positions, got a bool mask. To choose by a mask, use "
+                            "where(mask, a, b), or list the positions at which it is true.");
     }
     check_dtype(caller, "the index", index, DType::int64);
 }

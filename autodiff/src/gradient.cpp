@@ -19,7 +19,8 @@ struct LayerSeeker : Walker {
 
 }  // namespace
 
-Gradients::Gradients(std::vector<Entry> entries, std::string unnamed_field) : entries_(std::move(entries)), unnamed_field_(std::move(unnamed_field)) {
+Gradients::Gradients(std::vector<Entry> entries, std::string unnamed_field)
+    : entries_(std::move(entries)), unnamed_field_(std::move(unnamed_field)) {
     std::ranges::sort(entries_, {}, id_of);
 }
 
@@ -59,10 +60,10 @@ void GradientTargets::add(ModelRef model) {
 
 void detail::check_fields_are_named(std::string_view caller, const Gradients& grads) {
     if (!grads.unnamed_field().empty()) {
-        throw ArgumentError(caller, text("the model holds and uses a tensor that no FLUXNN_LAYER names, ",
-                                         grads.unnamed_field(),
-                                         ". It would never be trained, moved or saved. Name its field, and make that a "
-                                         "Buffer if it is a constant."));
+        throw ArgumentError(
+            caller, text("the model holds and uses a tensor that no FLUXNN_LAYER names, ", grads.unnamed_field(),
+                         ". It would never be trained, moved or saved. Name its field, and make that a "
+                         "Buffer if it is a constant."));
     }
 }
 

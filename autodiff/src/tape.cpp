@@ -349,7 +349,8 @@ Gradients differentiate(const GradientTargets& targets, const std::function<Tens
         tape.begin_training();
     }
     std::string unnamed;
-    const std::function<void(const Tensor&)> watcher = to_vet != nullptr ? unnamed_field_finder(*to_vet, unnamed) : nullptr;
+    const std::function<void(const Tensor&)> watcher =
+        to_vet != nullptr ? unnamed_field_finder(*to_vet, unnamed) : nullptr;
     tape.watcher = watcher ? &watcher : nullptr;
     const Tensor value = f();
     if (value.size() != 1) {

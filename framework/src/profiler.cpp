@@ -22,7 +22,8 @@ Profiler::~Profiler() { active = outer_; }
 
 void Profiler::add(const Row& call) {
     const auto row = std::ranges::find_if(rows_, [&](const Row& other) {
-        return other.op == call.op && other.shape == call.shape && other.backward == call.backward && other.update == call.update;
+        return other.op == call.op && other.shape == call.shape && other.backward == call.backward &&
+               other.update == call.update;
     });
     if (row == rows_.end()) {
         rows_.push_back(call);
@@ -54,8 +55,11 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     for (const Profiler::Row& row : rows) {
         constexpr std::size_t longest = 23;
         out << (row.op.size() > longest ? row.op + '\n' : "");
-        line(row.op.size() > longest ? "" : row.op, row.backward ? "backward" : row.update ? "update" : "forward", detail::text(row.shape),
-             row.calls, row.seconds * 1e3, 100 * row.seconds / total,
+        line(row.op.size() > longest ? "" : row.op,
+             row.backward ? "backward"
+             : row.update ? "update"
+                          : "forward",
+             detail::text(row.shape), row.calls, row.seconds * 1e3, 100 * row.seconds / total,
              row.flops > 0 ? detail::text(std::fixed, std::setprecision(1), row.flops / row.seconds / 1e9) : "");
     }
     line("total", "", "", "", total * 1e3);

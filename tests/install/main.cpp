@@ -11,6 +11,5 @@ int main() {
     for (int i = 0; i < 200; ++i) {
         step(inputs);
     }
-    // In float64, the products go through OpenBLAS.
     return mse(f64(model)(f64(inputs)), mean(f64(inputs), {2})).item<float>() < first / 20 ? 0 : 1;
 }

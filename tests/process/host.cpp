@@ -1,7 +1,8 @@
-// Loads a plug-in, calls it and unloads it, several times. This program knows nothing of fluxnn or OpenMP.
+// Loads a plug-in, calls it and unloads it, several times. This program knows nothing of fluxnn.
 #include <dlfcn.h>
 
 #include <chrono>
+#include <filesystem>
 #include <iostream>
 #include <thread>
 
@@ -16,5 +17,10 @@ int main(int argc, char** argv) {
             return 1;
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        const bool is_unloaded = dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD) == nullptr;
+        if (is_unloaded && std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}) > 1) {
+            std::cerr << "a thread outlived the plug-in\n";
+            return 1;
+        }
     }
 }

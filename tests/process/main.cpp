@@ -1,10 +1,13 @@
 // What only a whole process can show: its start and end, forks, its threads and its limits. Usage: program CASE
 #include <fluxnn/fluxnn.hpp>
 
+#include <sched.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <fstream>
 #include <iostream>
 #include <sstream>
 #include <thread>
@@ -119,12 +122,50 @@ bool small_work() {
     return none_started && threads() == before + 2;
 }
 
-/// Under settings that give OpenMP's teams fewer threads than they ask for.
-bool blas() {
+bool large_products_are_right() {
     const Tensor a = f64(ones({3, 300, 200}));
     const Tensor q = f64(orthogonal({300, 300}));
     return min(matmul(a, transpose(a))).item<double>() == 200 &&
            std::abs(sum(matmul(q, transpose(q))).item<double>() - 300) < 1e-3;
+}
+
+bool thread_limit() { return thread_count() == 2 && large_products_are_right(); }
+
+void keep_to_one_core() {
+    cpu_set_t cores{};
+    CPU_SET(sched_getcpu(), &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
+bool affinity() {
+    keep_to_one_core();
+    return thread_count() == 1;
+}
+
+/// Most threads get no turn, so the caller does their shares.
+bool many_threads_on_one_core() {
+    keep_to_one_core();
+    return thread_count() == 64 && large_products_are_right() && everything_works();
+}
+
+void skip_if_sanitized() {
+#ifdef FLUXNN_SANITIZED
+    std::cout << "skipped: a sanitizer ends the process when memory runs out\n";
+    constexpr int skipped = 77;
+    std::exit(skipped);
+#endif
+}
+
+/// As under `ulimit -v`, with too little left for a thread's stack.
+bool no_room_for_threads() {
+    skip_if_sanitized();
+    const Tensor x = (ThreadLimit(1), ones({1 << 20}));
+    std::size_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t bytes = pages * getpagesize() + (200 << 10);
+    const rlimit limit{bytes, bytes};
+    const std::ptrdiff_t before = threads();
+    return setrlimit(RLIMIT_AS, &limit) == 0 && sum(x).item<double>() == 1 << 20 && threads() == before;
 }
 
 bool runs_out(const std::function<void()>& call) {
@@ -137,11 +178,7 @@ bool runs_out(const std::function<void()>& call) {
 }
 
 bool out_of_memory() {
-#ifdef FLUXNN_SANITIZED
-    std::cout << "skipped: a sanitizer ends the process where operator new would throw\n";
-    constexpr int skipped = 77;
-    std::exit(skipped);
-#endif
+    skip_if_sanitized();
     const Tensor huge = broadcast_to(zeros({1}), {std::int64_t{1} << 47});
     return runs_out([&] { huge.to_vector<float>(); }) && runs_out([&] { huge.to_vector<int>(); }) &&
            runs_out([&] { DataLoader(huge).begin(); }) && runs_out([&] { splitobs(huge, {.shuffle = true}); }) &&
@@ -158,7 +195,10 @@ int main(int argc, char** argv) {
                                                   {"fork_beside_busy_threads", fork_beside_busy_threads},
                                                   {"fork_inside_a_loop", fork_inside_a_loop},
                                                   {"small_work", small_work},
-                                                  {"blas", blas},
+                                                  {"thread_limit", thread_limit},
+                                                  {"affinity", affinity},
+                                                  {"many_threads_on_one_core", many_threads_on_one_core},
+                                                  {"no_room_for_threads", no_room_for_threads},
                                                   {"out_of_memory", out_of_memory}};
     try {
         return argc == 2 && cases.at(argv[1])() ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -146,7 +146,8 @@ auto withgradient(F&& f, const Targets&... targets) {
         const auto tied = std::tie(targets...);
         const detail::CopyableModel model(tied);
         const bool vets = all.are_trained && !is_vetted;
-        Gradients grads = detail::differentiate(all, [&] { return detail::run_within(call, targets...); }, vets ? &model : nullptr);
+        Gradients grads = detail::differentiate(
+            all, [&] { return detail::run_within(call, targets...); }, vets ? &model : nullptr);
         if (vets && grads.unnamed_field().empty()) {
             is_vetted = true;
         }

@@ -19,7 +19,7 @@ public:
         bool backward = false;
         std::int64_t calls = 0;
         double seconds = 0;
-        double flops = 0;  ///< of products and convolutions; 0 for the rest
+        double flops = 0;     ///< of products and convolutions; 0 for the rest
         bool update = false;  ///< it is an optimiser's, and so neither forward nor backward
     };
 

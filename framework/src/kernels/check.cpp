@@ -42,8 +42,9 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
         }
         const ArrayTable::Entry& entry = table.entries[low];
         const Index i = entry.end - 1 - item;
-        if (entry.is_double ? !(std::abs(static_cast<const double*>(entry.values)[i]) <= table.limits[1])
-                            : !(std::abs(static_cast<const float*>(entry.values)[i]) <= static_cast<float>(table.limits[0]))) {
+        if (entry.is_double
+                ? !(std::abs(static_cast<const double*>(entry.values)[i]) <= table.limits[1])
+                : !(std::abs(static_cast<const float*>(entry.values)[i]) <= static_cast<float>(table.limits[0]))) {
             raise_fault(fault, static_cast<Fault::Kind>(fault_for_first.kind), ~fault_for_first.value,
                         fault_for_first.limit + low);
         }

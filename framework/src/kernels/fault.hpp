@@ -49,7 +49,8 @@ inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::s
     }
     if (fault.kind == Fault::non_finite_gradient) {
         const auto* parameters = std::bit_cast<const std::vector<std::string>*>(fault.value);
-        throw ArgumentError("update", text("a gradient is not finite, or so large that its square would overflow", parameters != nullptr ? ", that of " : "",
+        throw ArgumentError("update", text("a gradient is not finite, or so large that its square would overflow",
+                                           parameters != nullptr ? ", that of " : "",
                                            parameters != nullptr ? parameters->at(fault.limit) : "",
                                            ", so the parameters were left as they were. Look for the square root or "
                                            "logarithm of 0, lower the learning rate, or clip the gradients."));

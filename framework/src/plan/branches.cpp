@@ -5,7 +5,8 @@ namespace fluxnn::detail {
 namespace {
 
 bool is_weight_gradient(const Program& program, const std::vector<Program::Uses>& uses, const FusedOps& stage) {
-    if (!stage.backward || !stage.head || !(stage.head->as<op::Matmul>() || stage.head->as<op::Convolve>())) {
+    if (stage.phase != Phase::backward || !stage.head ||
+        !(stage.head->as<op::Matmul>() || stage.head->as<op::Convolve>())) {
         return false;
     }
     return std::ranges::all_of(uses[buffer_of(stage.head->outputs[0])].readers, [&](std::int32_t reader) {

@@ -143,7 +143,7 @@ void check_gradients_where_made(Program& program) {
                 const Tensor flat = strided_view(gradient, {gradient.size()}, {1});
                 gradient = program.new_value({}, gradient.dtype());
                 const op::Evaluate test{&largest_size, AxisSet::of({0})};
-                tests.emplace(maker, Node{"check", test, {gradient}, {flat}, true});
+                tests.emplace(maker, Node{"check", test, {gradient}, {flat}, Phase::backward});
             }
         }
     }

@@ -177,11 +177,12 @@ std::vector<std::int32_t> Plan::completed() const {
 }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) {
-    out << text(plan.recorded_ops_, plan.recorded_ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(), plan.steps_.size() == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
+    out << text(plan.recorded_ops_, plan.recorded_ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(),
+                plan.steps_.size() == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
                 plan.arena_bytes_, " bytes");
     for (const Plan::Step& step : plan.steps_) {
-        out << text("\n  ", std::left, std::setw(10), name_of(step.phase), std::setw(21),
-                    text(step.shape), ' ', step.name, step.branches ? ", on a branch" : "");
+        out << text("\n  ", std::left, std::setw(10), name_of(step.phase), std::setw(21), text(step.shape), ' ',
+                    step.name, step.branches ? ", on a branch" : "");
     }
     return out;
 }

@@ -45,8 +45,10 @@ void verify_checksum(const Input& input, const SafetensorsHeader& header) {
         checksum.add_tensor(name, entry.dtype, entry.shape, crc);
     }
     if (checksum.value() != stated->second) {
-        input.fail("it is damaged: its checksum does not match its contents. If another program changed it on purpose, "
-                   "have that program leave ", checksum_key, " out of the metadata.");
+        input.fail(
+            "it is damaged: its checksum does not match its contents. If another program changed it on purpose, "
+            "have that program leave ",
+            checksum_key, " out of the metadata.");
     }
 }
 

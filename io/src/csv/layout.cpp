@@ -46,7 +46,8 @@ Sample take_sample(std::string_view words, char delimiter, std::int64_t skipped_
 /// Whether every comma of the sample lies in a number, as a decimal mark does.
 bool commas_are_in_numbers(const Sample& sample) {
     return std::ranges::all_of(sample.records, [&](const Record& record) {
-        return record.fields.size() != sample.fields || std::ranges::all_of(record.fields, [](const std::string& field) {
+        return record.fields.size() != sample.fields ||
+               std::ranges::all_of(record.fields, [](const std::string& field) {
                    return field.find(',') == std::string::npos || is_number(field);
                });
     });

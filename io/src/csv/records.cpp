@@ -34,7 +34,9 @@ void RecordReader::skip_lines(std::int64_t count) {
     for (; count > 0 && !rest_.empty(); --count, ++line_) {
         rest_.remove_prefix(std::ranges::find_if(rest_, is_line_end) - rest_.begin());
         // Python's csv module ends its lines with CR CR LF in a file that Windows opened as text.
-        rest_.remove_prefix(rest_.starts_with("\r\r\n") ? 3 : rest_.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest_.size(), 1));
+        rest_.remove_prefix(rest_.starts_with("\r\r\n") ? 3
+                            : rest_.starts_with("\r\n") ? 2
+                                                        : std::min<std::size_t>(rest_.size(), 1));
     }
 }
 

@@ -10,7 +10,8 @@ namespace fluxnn::detail {
 namespace {
 
 std::optional<double> cell_value(const CsvCells& cells, std::size_t row, std::size_t column) {
-    const auto plain = plain_number(cells.cell(row, column), cells.given_decimal.value_or(cells.shown_decimal.value_or('.')));
+    const auto plain =
+        plain_number(cells.cell(row, column), cells.given_decimal.value_or(cells.shown_decimal.value_or('.')));
     double value = 0;
     if (!plain || std::from_chars(plain->data(), plain->data() + plain->size(), value).ec != std::errc()) {
         return std::nullopt;

@@ -63,7 +63,8 @@ bool is_utf8(std::string_view bytes) {
 
 std::string read_text(const Input& input, const std::string& encoding) {
     std::string words = input.read(0, input.size());
-    if (const std::string name = encoding.empty() ? marked_encoding(words) : encoding; name != "UTF-8" || !is_utf8(words)) {
+    if (const std::string name = encoding.empty() ? marked_encoding(words) : encoding;
+        name != "UTF-8" || !is_utf8(words)) {
         Decoded decoded = decode(words, name);
         if (!decoded.is_whole) {
             input.fail("line ", line_at_end(decoded.text), " is not ", name,

@@ -24,12 +24,13 @@ struct AttentionOptions {
 
 /// What each query may see. The tensors are (queries, keys) or (N, heads, queries, keys), where any length may be 1.
 struct AttentionMasks {
-    Tensor bias{};            ///< added to the logits
-    Tensor mask{};            ///< bool: true where a query may attend, as in Flux
-    bool causal = false;      ///< query i sees the keys up to i + offset
-    /// With cached keys, how many stand before the first query. A causal mask needs it if there are more keys than queries.
+    Tensor bias{};        ///< added to the logits
+    Tensor mask{};        ///< bool: true where a query may attend, as in Flux
+    bool causal = false;  ///< query i sees the keys up to i + offset
+    /// With cached keys, how many stand before the first query. A causal mask needs it if there are more keys than
+    /// queries.
     std::optional<std::int64_t> offset{};
-    Tensor key_mask{};        ///< bool (N, keys): true where a key is present
+    Tensor key_mask{};  ///< bool (N, keys): true where a key is present
 };
 
 struct DotProductOptions {

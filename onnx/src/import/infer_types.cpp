@@ -10,9 +10,9 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) 
 
 /// Whether a result can lie outside the range of its operands' type.
 bool can_overflow(const Node& node) {
-    return is_one_of(node, {"Abs", "Add", "CumSum", "Div", "Einsum", "Gemm", "MatMul", "Mul", "Neg", "Pow", "PRelu",
-                            "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements", "ScatterND",
-                            "Sub", "Sum"});
+    return is_one_of(
+        node, {"Abs", "Add", "CumSum", "Div", "Einsum", "Gemm", "MatMul", "Mul", "Neg", "Pow", "PRelu", "ReduceL1",
+               "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements", "ScatterND", "Sub", "Sum"});
 }
 
 bool is_held_wider(ElementType type) {
@@ -53,8 +53,8 @@ private:
     }
 
     ElementType first_output_type(const Node& node) const {
-        if (is_one_of(node, {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual", "Not",
-                             "Or", "Xor"})) {
+        if (is_one_of(node, {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual",
+                             "Not", "Or", "Xor"})) {
             return ElementType::boolean;
         }
         if (is_one_of(node, {"ArgMax", "ArgMin", "NonZero", "SequenceLength", "Shape", "Size"})) {
@@ -66,7 +66,8 @@ private:
                    : node.input(2) != absent     ? type_of(node.input(2))
                                                  : ElementType::uint8;
         }
-        const bool second = is_one_of(node, {"CastLike", "ConstantOfShape", "DequantizeLinear", "SequenceInsert", "Where"});
+        const bool second =
+            is_one_of(node, {"CastLike", "ConstantOfShape", "DequantizeLinear", "SequenceInsert", "Where"});
         return type_of(node.input(node.type == "OneHot" ? 2 : second ? 1 : 0));
     }
 
@@ -95,7 +96,8 @@ private:
     Node wrap_result_of(Node& node) {
         const Slot result = node.outputs[0];
         node.outputs[0] = graph_.add({graph_.variables[result].name});
-        Node cast{"Cast", node.name, node.opset, {node.outputs[0]}, {result}, {{"to", static_cast<Index>(type_of(result))}}};
+        Node cast{
+            "Cast", node.name, node.opset, {node.outputs[0]}, {result}, {{"to", static_cast<Index>(type_of(result))}}};
         cast.op = find_operator(cast.type);
         return cast;
     }

@@ -18,7 +18,8 @@
 
 namespace fluxnn::detail::onnx_import {
 
-/// A stretch of a list that only grows, at either end. Sequences share the list, so that a loop builds one in linear time.
+/// A stretch of a list that only grows, at either end. Sequences share the list, so that a loop builds one in linear
+/// time.
 struct TensorSequence {
     struct List {
         std::deque<Tensor> parts;

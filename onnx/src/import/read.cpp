@@ -221,9 +221,11 @@ private:
         read_nodes(source.node(), scope, block);
         for (const proto::ValueInfoProto& output : source.output()) {
             block.outputs.push_back(look_up(scope, output.name(), "an output"));
-            if (const Slot slot = block.outputs.back(); slot != absent && output.type().tensor_type().elem_type() != 0) {
+            if (const Slot slot = block.outputs.back();
+                slot != absent && output.type().tensor_type().elem_type() != 0) {
                 ElementType& type = graph_.variables[slot].type;
-                type = type == ElementType::unknown ? static_cast<ElementType>(output.type().tensor_type().elem_type()) : type;
+                type = type == ElementType::unknown ? static_cast<ElementType>(output.type().tensor_type().elem_type())
+                                                    : type;
             }
             Integers& lengths = block.output_shapes.emplace_back();
             for (const auto& axis : output.type().tensor_type().shape().dim()) {
@@ -341,7 +343,8 @@ private:
                               : name == "value_ints"   ? tensor<Index>({value.ints_size()}, value.ints())
                               : name == "value_floats" ? tensor({value.floats_size()}, value.floats())
                                                        : Tensor();
-        graph_.variables[node.outputs[0]].type = name.starts_with("value_int") ? ElementType::int64 : ElementType::float32;
+        graph_.variables[node.outputs[0]].type =
+            name.starts_with("value_int") ? ElementType::int64 : ElementType::float32;
         graph_.variables[node.outputs[0]].read = [values, name = name] {
             return values.is_none() ? throw ArgumentError("Constant", text(quote(name), " is not supported")) : values;
         };

@@ -27,10 +27,11 @@ std::ostream& operator<<(std::ostream& out, const LBFGSSummary& summary);
 
 /// The tolerances are relative, so the units of the loss and of the parameters do not matter.
 struct LBFGSOptions {
-    std::int64_t iterations = 100;     ///< the most that it takes
-    std::int64_t history = 100;        ///< how many past steps it keeps, each as two copies of the parameters
-    double gradient_tolerance = 1e-7;  ///< it stops once each element of the gradient is this fraction of its largest so far
-    double change_tolerance = 1e-9;    ///< or once no step lowers the loss by more than this fraction
+    std::int64_t iterations = 100;  ///< the most that it takes
+    std::int64_t history = 100;     ///< how many past steps it keeps, each as two copies of the parameters
+    double gradient_tolerance =
+        1e-7;  ///< it stops once each element of the gradient is this fraction of its largest so far
+    double change_tolerance = 1e-9;                     ///< or once no step lowers the loss by more than this fraction
     std::function<void(const LBFGSSummary&)> report{};  ///< called after each iteration
 };
 

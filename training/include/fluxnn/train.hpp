@@ -17,7 +17,8 @@ namespace detail {
 /// All of `train` that does not depend on the types of the loss and the data.
 class TrainPass {
 public:
-    TrainPass(ModelRef model, const OptimiserState& state, std::int64_t batches, bool is_resumed_at_the_end, const TrainOptions& options);
+    TrainPass(ModelRef model, const OptimiserState& state, std::int64_t batches, bool is_resumed_at_the_end,
+              const TrainOptions& options);
 
     /// Readies the next step.
     StepCore& begin_step();
@@ -62,7 +63,8 @@ bool is_resumed_at_the_end(Data& data) {
 
 /// One pass over `data`, a DataLoader or any range of tensors or of tuples of them, with a TrainStep of
 /// `loss(model, tensors...)` on each batch and a progress bar. A loss or gradient that is not finite stops it with an
-/// ArgumentError, and leaves the parameters as they were before that batch. Data without a batch is an ArgumentError too.
+/// ArgumentError, and leaves the parameters as they were before that batch. Data without a batch is an ArgumentError
+/// too.
 template <class Loss, class M, class Data>
 TrainSummary train(Loss&& loss, const M& model, Data&& data, const OptimiserState& state,
                    const TrainOptions& options = {}) {

@@ -8,12 +8,44 @@ namespace fluxnn::detail {
 namespace {
 
 /// The layers whose kind is recorded. A user's own struct may be renamed, or stand in for one of these or a Chain.
-constexpr auto built_in_kinds = std::to_array<std::string_view>({
-    "AdaptiveMaxPool", "AdaptiveMeanPool", "Add", "AlphaDropout", "BatchNorm", "Bilinear", "Cat", "Conv", "ConvTranspose",
-    "Dense", "Dropout", "Embedding", "EmbeddingBag", "GRU", "GRUCell", "GRUv3", "GRUv3Cell", "GlobalMaxPool",
-    "GlobalMeanPool", "GroupNorm", "InstanceNorm", "LPPool", "LSTM", "LSTMCell", "LayerNorm", "MaxPool", "Maxout",
-    "MeanPool", "MultiHeadAttention", "Pad", "PairwiseFusion", "Parallel", "PixelShuffle", "RNN", "RNNCell", "Scale",
-    "SkipConnection", "Upsample"});
+constexpr auto built_in_kinds = std::to_array<std::string_view>({"AdaptiveMaxPool",
+                                                                 "AdaptiveMeanPool",
+                                                                 "Add",
+                                                                 "AlphaDropout",
+                                                                 "BatchNorm",
+                                                                 "Bilinear",
+                                                                 "Cat",
+                                                                 "Conv",
+                                                                 "ConvTranspose",
+                                                                 "Dense",
+                                                                 "Dropout",
+                                                                 "Embedding",
+                                                                 "EmbeddingBag",
+                                                                 "GRU",
+                                                                 "GRUCell",
+                                                                 "GRUv3",
+                                                                 "GRUv3Cell",
+                                                                 "GlobalMaxPool",
+                                                                 "GlobalMeanPool",
+                                                                 "GroupNorm",
+                                                                 "InstanceNorm",
+                                                                 "LPPool",
+                                                                 "LSTM",
+                                                                 "LSTMCell",
+                                                                 "LayerNorm",
+                                                                 "MaxPool",
+                                                                 "Maxout",
+                                                                 "MeanPool",
+                                                                 "MultiHeadAttention",
+                                                                 "Pad",
+                                                                 "PairwiseFusion",
+                                                                 "Parallel",
+                                                                 "PixelShuffle",
+                                                                 "RNN",
+                                                                 "RNNCell",
+                                                                 "Scale",
+                                                                 "SkipConnection",
+                                                                 "Upsample"});
 
 /// Finds what `named_tensors` leaves out.
 class LayerFacts : public Walker {

@@ -126,8 +126,12 @@ private:
 
     void read_metadata() {
         loaded_.step = number(names::step).value_or(0);
-        loaded_.position = {number(names::epoch).value_or(0), number(names::batch).value_or(0), number(names::row),
-                            number(names::rows), number<std::uint64_t>(names::seed), number(names::drawn) == 1};
+        loaded_.position = {number(names::epoch).value_or(0),
+                            number(names::batch).value_or(0),
+                            number(names::row),
+                            number(names::rows),
+                            number<std::uint64_t>(names::seed),
+                            number(names::drawn) == 1};
         for (const auto& [key, value] : source_.metadata) {
             if (!key.starts_with(names::reserved)) {
                 loaded_.metadata.emplace(key, value);

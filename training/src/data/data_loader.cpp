@@ -48,9 +48,7 @@ struct Loader::State {
     std::optional<WeightedSampler> sampler;
 
     /// A pass that was left early was an epoch all the same.
-    void end_pass() {
-        move_to(position.epoch + 1, 0);
-    }
+    void end_pass() { move_to(position.epoch + 1, 0); }
 
     /// After another batch size, `row` may lie inside a batch. The batches that are left then decide its number.
     void move_to(Index epoch, Index row) {

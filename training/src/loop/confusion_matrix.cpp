@@ -63,9 +63,10 @@ ConfusionMatrix& ConfusionMatrix::add(const Tensor& predicted, const Tensor& tar
     Verdicts verdicts;
     if (is_floating(predicted.dtype())) {
         const Index axis = options.axis.value_or(1);
-        if (axis >= predicted.rank() || predicted.shape()[class_axis(caller, options.axis, predicted.rank())] != classes) {
-            throw ShapeError(caller, text("expected scores for ", classes, " classes on axis ", axis,
-                                          ", got shape ", predicted.shape(), ". For a single logit, pass logits > 0."));
+        if (axis >= predicted.rank() ||
+            predicted.shape()[class_axis(caller, options.axis, predicted.rank())] != classes) {
+            throw ShapeError(caller, text("expected scores for ", classes, " classes on axis ", axis, ", got shape ",
+                                          predicted.shape(), ". For a single logit, pass logits > 0."));
         }
         verdicts = judge(caller, predicted, target, options);
     } else {

@@ -4,7 +4,8 @@
 
 namespace fluxnn::detail {
 
-TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches, bool is_resumed_at_the_end, const TrainOptions& options)
+TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches, bool is_resumed_at_the_end,
+                     const TrainOptions& options)
     : state_(state),
       options_(options),
       core_(model, state, StepCore::Plans::kept_with_the_state),

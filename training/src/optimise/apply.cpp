@@ -56,7 +56,8 @@ double tolerated_power(const std::vector<Stage>& stages) {
     const auto is_linear = [](const Stage& stage) {
         return stage.rule == UpdateRule::accum_grad || stage.rule == UpdateRule::weight_decay;
     };
-    const auto first = std::find_if_not(stages.begin() + static_cast<Index>(checked_stage(stages)), stages.end() - 1, is_linear);
+    const auto first =
+        std::find_if_not(stages.begin() + static_cast<Index>(checked_stage(stages)), stages.end() - 1, is_linear);
     if (constexpr double harmless_norm = 1e15; clips_norm(first->rule) && first->numbers.omega < harmless_norm) {
         return 1;
     }

@@ -40,9 +40,7 @@ public:
     }
 
     /// What Adam divides by: the root of a mean square, once its bias is corrected.
-    Tensor spread(const Tensor& mean_square) const {
-        return sqrt(mean_square * (*this)[&N::correction]) + eps();
-    }
+    Tensor spread(const Tensor& mean_square) const { return sqrt(mean_square * (*this)[&N::correction]) + eps(); }
 
 private:
     double least_normal() const { return rounded_.dtype() == DType::float32 ? FLT_MIN : DBL_MIN; }

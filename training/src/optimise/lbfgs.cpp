@@ -119,7 +119,8 @@ private:
     LinePoint evaluate(const Tensor& position) {
         move_to(position);
         Tensor value;
-        const Gradients grads = differentiate(targets_, [&] { return value = loss_(); }, summary_.evaluations == 0 ? &model_ : nullptr);
+        const Gradients grads = differentiate(
+            targets_, [&] { return value = loss_(); }, summary_.evaluations == 0 ? &model_ : nullptr);
         check_fields_are_named("lbfgs", grads);
         ++summary_.evaluations;
         if (std::ranges::none_of(targets_.tensors, [&](const Tensor& x) { return grads.used(x); })) {
@@ -175,7 +176,8 @@ private:
     }
 
     /// Downhill, with each parameter in units of its own steepest slope. L-BFGS takes one scale for all, so it hardly
-    /// moves the weight of a flag beside that of an income. The first trial would take the loss to 0 on a straight slope.
+    /// moves the weight of a flag beside that of an income. The first trial would take the loss to 0 on a straight
+    /// slope.
     LinePoint rescaled_step() {
         const Tensor downhill = where(steepest_ > 0, -f64(here_.gradient) / steepest_ / steepest_, 0);
         const Tensor direction = cast(downhill / largest_size(downhill), here_.position.dtype());
@@ -205,7 +207,8 @@ private:
         const auto gain_of = [&](const LinePoint& point) { return here_.value - point.value; };
         LinePoint next = quasi_newton_step();
         if (gain_of(next) <= small_gain) {
-            const double noise = 8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? FLT_EPSILON : DBL_EPSILON);
+            const double noise =
+                8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? FLT_EPSILON : DBL_EPSILON);
             if (LinePoint other = rescaled_step(); gain_of(other) > std::max(small_gain, noise)) {
                 if (next.step == 0) {
                     curvature_.clear();

@@ -7,10 +7,10 @@
 #include <fluxnn/internal/kernel_options.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
-#include <optional>
-#include <span>
 #include <cmath>
 #include <limits>
+#include <optional>
+#include <span>
 #include <variant>
 
 namespace fluxnn::detail {
@@ -262,7 +262,8 @@ struct CheckFinite {
     double power = 1;       ///< the limit is the type's largest value to this power
 
     double limit(DType dtype) const {
-        return std::pow(dtype == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max(), power);
+        return std::pow(
+            dtype == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max(), power);
     }
     FLUXNN_COMPARABLE(CheckFinite)
 };

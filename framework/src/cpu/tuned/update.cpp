@@ -96,7 +96,8 @@ private:
 
 class CheckFinite final : public Kernel {
 public:
-    CheckFinite(const op::CheckFinite& how, Operands tensors) : how_(how), limit_(static_cast<Real>(how.limit(dtype_of<Real>))), tensors_(tensors.begin(), tensors.end()) {}
+    CheckFinite(const op::CheckFinite& how, Operands tensors)
+        : how_(how), limit_(static_cast<Real>(how.limit(dtype_of<Real>))), tensors_(tensors.begin(), tensors.end()) {}
 
 private:
     void execute() override {

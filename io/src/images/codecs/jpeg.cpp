@@ -21,8 +21,8 @@ constexpr int exif_marker = JPEG_APP0 + 1;
 
 /// Cameras write many harmless oddities. After these warnings, though, libjpeg would make up pixels.
 void on_message(j_common_ptr state, int /*level*/) {
-    if (const int code = state->err->msg_code; code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
-                                               code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) {
+    if (const int code = state->err->msg_code;
+        code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) {
         on_error(state);
     }
 }

@@ -38,7 +38,8 @@ Tensor converted(At at, ElementType target) {
         return x.dtype() == dtype ? x : x != 0;
     }
     if (target == ElementType::uint64 && x.dtype() != DType::boolean) {
-        emit("check", op::Require{Requirement::fits_int64}, {}, is_floating(x.dtype()) ? (x > -1) & (x < 0x1p63) : x >= 0);
+        emit("check", op::Require{Requirement::fits_int64}, {},
+             is_floating(x.dtype()) ? (x > -1) & (x < 0x1p63) : x >= 0);
     }
     if (x.dtype() == DType::boolean || type.bytes == 8 || target == ElementType::float32 ||
         (target == ElementType::uint8 && x.dtype() == dtype)) {

@@ -182,7 +182,8 @@ Operators control_operators() {
         {"SequenceLength", "data", "", [](At at) { return Values{known_value(sequence_in(at).size(), DType::int64)}; },
          always},
         {"ConcatFromSequence", "data", "axis:int! new_axis=0|1",
-         [](At at) { return (at.flag("new_axis") ? stack : cat)(parts_in(sequence_in(at)), at.integer("axis")); }, always},
+         [](At at) { return (at.flag("new_axis") ? stack : cat)(parts_in(sequence_in(at)), at.integer("axis")); },
+         always},
     };
 }
 

@@ -34,7 +34,8 @@ Tensors batch_normalisation(At at) {
     const auto is_own = [&](std::size_t i) { return at.graph().variables[at.node.inputs[i]].is_weight; };
     const bool trains = at.is_training() && is_own(3) && is_own(4);
     // Before opset 14, a node said that it trains by having further outputs.
-    if (!trains && at.file_decides_mode() && (at.node.opset < 14 ? at.node.outputs.size() > 1 : at.flag("training_mode"))) {
+    if (!trains && at.file_decides_mode() &&
+        (at.node.opset < 14 ? at.node.outputs.size() > 1 : at.flag("training_mode"))) {
         return {batch_norm(x, at[1], at[2], at.real("epsilon")).output};
     }
     static_cast<Tensor&>(layer.running_mean) = at[3];
@@ -106,7 +107,8 @@ Tensor local_response_normalisation(At at) {
 Tensors drop_out(At at) {
     const Tensor x = at[0];
     const bool is_told = at.has(2) && !at.value(2).known;
-    const bool is_active = is_told ? at.integer(2) != 0 : (at.file_decides_mode() && at.integer(2) != 0) || at.is_training();
+    const bool is_active =
+        is_told ? at.integer(2) != 0 : (at.file_decides_mode() && at.integer(2) != 0) || at.is_training();
     const double ratio = !is_active ? 0 : at.has(1) ? at.scalar(1).as<double>() : at.real("ratio");
     require(ratio == 0 || !is_told || !at.has("seed"), "the draws that follow from its seed cannot be reproduced");
     const DropoutOptions options{.rng = at.rng()};

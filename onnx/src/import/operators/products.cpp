@@ -16,7 +16,8 @@ Tensor any_product(const Tensor& a, const Tensor& b) {
         return matmul(a, b);
     }
     if (a.rank() == 1 || b.rank() == 1) {
-        return b.rank() == 1 ? squeeze(any_product(a, unsqueeze(b, 1)), -1) : squeeze(any_product(unsqueeze(a, 0), b), -2);
+        return b.rank() == 1 ? squeeze(any_product(a, unsqueeze(b, 1)), -1)
+                             : squeeze(any_product(unsqueeze(a, 0), b), -2);
     }
     const Index depth = a.shape()[-1];
     require<ShapeError>(depth == b.shape()[-2], "shapes ", a.shape(), " and ", b.shape(), " do not fit");
@@ -37,7 +38,8 @@ Tensor general_product(At at) {
     const Tensor a = at.flag("transA") ? transpose(at[0]) : at[0];
     const Tensor weight = at.flag("transB") ? at[1] : transpose(at[1]);
     const Tensor bias = at.has(2) && at.real("beta") != 0 ? times(at[2], at.real("beta")) : Tensor();
-    if (is_floating(a.dtype()) && at.real("alpha") == 1 && weight.size() > 0 && (bias.is_none() || bias.shape() == Shape{weight.shape()[0]})) {
+    if (is_floating(a.dtype()) && at.real("alpha") == 1 && weight.size() > 0 &&
+        (bias.is_none() || bias.shape() == Shape{weight.shape()[0]})) {
         return linear(a, weight, bias);
     }
     const Tensor y = times(any_product(a, transpose(weight)), at.real("alpha"));

@@ -40,7 +40,8 @@ double whole_steps(Index start, Index limit, Index delta) {
     if (delta == 0 || (delta > 0 ? limit <= start : limit >= start)) {
         return 0;
     }
-    const auto distance = static_cast<std::uint64_t>(std::max(start, limit)) - static_cast<std::uint64_t>(std::min(start, limit));
+    const auto distance =
+        static_cast<std::uint64_t>(std::max(start, limit)) - static_cast<std::uint64_t>(std::min(start, limit));
     const std::uint64_t step = delta > 0 ? delta : 0 - static_cast<std::uint64_t>(delta);
     const std::uint64_t count = (distance - 1) / step + 1;
     return static_cast<double>(count);
@@ -49,7 +50,8 @@ double whole_steps(Index start, Index limit, Index delta) {
 Tensor range(At at) {
     const auto real = [&](std::size_t i) { return at.scalar(i).as<double>(); };
     const DType dtype = at.value(0).tensor.dtype();
-    double steps = is_floating(dtype) ? (real(1) - real(0)) / real(2) : whole_steps(at.integer(0), at.integer(1), at.integer(2));
+    double steps =
+        is_floating(dtype) ? (real(1) - real(0)) / real(2) : whole_steps(at.integer(0), at.integer(1), at.integer(2));
     steps = dtype == DType::float32 ? static_cast<float>(steps) : steps;
     require(real(2) != 0, "its delta is 0");
     require(steps < 0x1p48, "it would make ", steps, " numbers");

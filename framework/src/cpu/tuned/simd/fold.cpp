@@ -170,7 +170,9 @@ void fold_moments(const Fold& fold, Real* centres, Index step) {
     HWY_DYNAMIC_DISPATCH(fold_span_moments)(fold, centres, step);
 }
 
-bool all_within(const Real* values, Index count, Real limit) { return HWY_DYNAMIC_DISPATCH(is_array_within)(values, count, limit); }
+bool all_within(const Real* values, Index count, Real limit) {
+    return HWY_DYNAMIC_DISPATCH(is_array_within)(values, count, limit);
+}
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif
