@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 install_dependencies "${test_packages[@]}" git
 
-releases=(0.1.0=db775b87403c4abd23277bed9223f16889806c23)
+releases=(0.1.0=db775b87403c4abd23277bed9223f16889806c23 0.2.0=847832b581e5ceb0a3c650088da07881edb97228)
 work=$PWD/build/compatibility
 
 configure ci

@@ -2,15 +2,14 @@
 # Checks that Python's libraries read what fluxnn writes, and the reverse, and runs the examples that take users' files.
 # Exported models go through the ONNX checker and ONNX Runtime, so the build needs fluxnn::onnx.
 # Usage: scripts/check-interop.sh [BUILD_DIR [PYTEST_ARGUMENT...]], after building. It installs its Python packages in
-# build/interop-venv, and downloads timm/resnet18.a1_in1k (47 MB) and Xenova/all-MiniLM-L6-v2 (90 MB). More checks run
+# ~/.cache/fluxnn, and downloads timm/resnet18.a1_in1k (47 MB) and Xenova/all-MiniLM-L6-v2 (90 MB). More checks run
 # if you install torch, onnxscript, timm, transformers, tensorflow-cpu and tf2onnx there.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=$(realpath "${1:-$root/build/release}")
-venv=$root/build/interop-venv
+source "$root/scripts/setup.sh"
 
-[[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check -r "$root/tests/interop/requirements.txt"
+use_python interop tests/interop/requirements.txt
 FLUXNN_BUILD=$build "$venv/bin/python" -m pytest -q -rs -p no:cacheprovider "$root/tests/interop" "${@:2}"
 
 # The oldest ONNX Runtime that exports are held to. Its folder comes before the newest one on the path.

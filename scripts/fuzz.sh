@@ -9,7 +9,7 @@ targets=("${@:2}")
 ((${#targets[@]})) || targets=(safetensors npy npz idx csv image onnx)
 build=build/fuzz
 
-install_dependencies
+install_dependencies "${test_packages[@]}"
 use_clang
 cmake -S tests/fuzz -B "$build" -G Ninja "${toolchain_options[@]}"
 cmake --build "$build"
@@ -17,10 +17,8 @@ cmake --build "$build"
 for target in "${targets[@]}"; do
     mkdir -p "$build/corpus/$target"
     if [[ $target == onnx ]]; then
-        # The seeds are the onnx package's node tests, if scripts/check-interop.sh has installed it.
-        for model in build/interop-venv/lib/*/site-packages/onnx/backend/test/data/node/*/model.onnx; do
-            [[ ! -f $model ]] || cp "$model" "$build/corpus/onnx/$(basename "$(dirname "$model")")"
-        done
+        use_python interop tests/interop/requirements.txt
+        "$venv/bin/python" tests/interop/node_cases.py "$build/corpus/onnx"
     fi
     FLUXNN_FUZZ_TARGET=$target "$build/fluxnn_fuzz" "$build/corpus/$target" tests/data/files \
         -max_total_time="$seconds" -max_len=4096 -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=64 \

@@ -11,20 +11,46 @@ test_packages=(libboost-test-dev libopenmpi-dev openmpi-bin libonnx-dev libproto
 # What every `configure` passes to CMake.
 toolchain_options=()
 
-# Makes the environment of environment.yml in build/conda, unless it is there, and builds with it from here on.
-# The argument says why.
+# Environments outlive a checkout. Each is named by what it was made from, so a changed lock file makes a new one.
+cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/fluxnn
+
+# cached_folder NAME prints the folder for an environment whose recipe is on the standard input.
+cached_folder() { echo "$cache/$1-$(sha256sum | cut -c 1-12)"; }
+
+# use_python NAME LOCK_FILE sets `venv` to a Python environment that has the file's packages.
+use_python() {
+    install_packages python3-venv
+    venv=$(cat "$2" <(python3 --version) | cached_folder "$1")
+    if [[ ! -e $venv/complete ]]; then
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+        touch "$venv/complete"
+    fi
+}
+
+# stage NAME COMMAND... runs a command. When the script ends, it prints how long each stage took.
+stage() {
+    local start=$SECONDS
+    trap 'printf "\n%s%5d s  in all\n" "${stage_times:-}" "$SECONDS"' EXIT
+    echo "=== $1"
+    "${@:2}"
+    stage_times+=$(printf '%5d s  %s' $((SECONDS - start)) "$1")$'\n'
+}
+
+# Makes the environment of environment.yml, unless it is there, and builds with it from here on. The argument says why.
 use_conda() {
-    local conda prefix=$PWD/build/conda
-    if ! cmp -s environment.yml "$prefix/environment.yml"; then
+    local conda prefix
+    prefix=$(cached_folder conda <environment.yml)
+    if [[ ! -e $prefix/complete ]]; then
         conda=$(command -v micromamba mamba conda | head -n 1) || true
         if [[ -z $conda ]]; then
             echo "$1, so the build needs micromamba, mamba or conda. Install one of them, and run this again." >&2
             return 1
         fi
-        echo "$1, so the compiler and libraries come from conda-forge, into build/conda."
+        echo "$1, so the compiler and libraries come from conda-forge, into $prefix."
         rm -rf "$prefix"
         CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create -q -p "$prefix" -f environment.yml >/dev/null
-        cp environment.yml "$prefix"
+        touch "$prefix/complete"
     fi
     export PATH=$prefix/bin:$PATH CXX=$prefix/bin/g++ CMAKE_PREFIX_PATH=$prefix
     [[ -n ${FLUXNN_DATA:-} || -d /usr/share/datasets/fashion-mnist ]] || scripts/download-fashion-mnist.sh
@@ -61,11 +87,13 @@ use_clang() {
     toolchain_options=(-DCMAKE_CXX_COMPILER="$clang")
 }
 
-# Provides Debian's cross compiler for aarch64, qemu, and in build/arm64-packages what the light build and its tests need.
+# Provides Debian's cross compiler for aarch64, qemu, and the libraries that the light build and its tests need there.
 install_arm_dependencies() {
+    local packages=(libhwy-dev nlohmann-json3-dev libboost-test-dev libxtensor-dev) folder
+    folder=$(cat /etc/debian_version <(echo "${packages[*]}") | cached_folder arm64)
     install_packages cmake ninja-build g++-aarch64-linux-gnu qemu-user
-    unpack_foreign_packages arm64 "$PWD/build/arm64-packages" 'libhwy|nlohmann|libboost|libxtensor|xtl' \
-        libhwy-dev nlohmann-json3-dev libboost-test-dev libxtensor-dev
+    unpack_foreign_packages arm64 "$folder" 'libhwy|nlohmann|libboost|libxtensor|xtl' "${packages[@]}"
+    toolchain_options=(-DCMAKE_FIND_ROOT_PATH="$folder")
 }
 
 # configure PRESET [CMAKE OPTIONS...]

@@ -36,7 +36,7 @@ void check_recorded(Index place) {
         throw ArgumentError("gradient",
                             "the result depends on a tensor that another thread computed from the targets, and only "
                             "the calling thread's ops have gradients. Compute it on this thread; or to keep it a "
-                            "constant, use ignore_derivatives(x) on this thread.");
+                            "constant, pass it through ignore_derivatives on this thread.");
     }
 }
 

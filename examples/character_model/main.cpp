@@ -48,7 +48,7 @@ Tensor rows_at(const Characters& text, const std::vector<std::int64_t>& starts, 
 
 /// Each character's target is the one after it.
 Tensor loss(const Chain& model, const Tensor& rows) {
-    return logitcrossentropy(model(slice(rows, 1, 0, -1)), slice(rows, 1, 1));
+    return logitcrossentropy(model(slice(rows, 1, 0, -1)), slice(rows, 1, 1), {.axis = 1});
 }
 
 void fit(const Chain& model, const Characters& text, std::int64_t steps, Device device) {

@@ -315,7 +315,8 @@ Tensors reductions(In x) {
             sort(x, 0),
             argsort(tied, 1),
             argsort(tied, 2, {.descending = true}),
-            onehotbatch(argmax(x, 2), 4)};
+            remainder(argmax(x, 2) + (std::int64_t{1} << 60), -7),
+            onehotbatch(argmax(x, 2), 4, {.axis = 1})};
 }
 
 Tensors shapes(In x) {

@@ -343,4 +343,32 @@ BOOST_FIXTURE_TEST_CASE(an_imported_model_streams, RoundTrip) {
     BOOST_TEST(test::close(cat({first, stream(slice(x, 2, 4))}, 2), original(x), 1e-5));
 }
 
+BOOST_AUTO_TEST_CASE(a_dropout_that_is_always_on_is_so_until_a_mode_is_set) {
+    Sketch sketch;
+    sketch.reals("ratio", {}, {0.5});
+    sketch.initializer("on", {}, test::proto::TensorProto::BOOL).add_int32_data(1);
+    sketch.node("Dropout", {"x", "ratio", "on"});
+    const OnnxModel model = sketch.imported();
+    const Tensor x = ones({5000, 2});
+    BOOST_TEST(test::holds(mean(f32(model(x) == 0)), {0.5}, 0.02));
+    testmode(model);
+    BOOST_TEST(test::close(model(x), x));
+}
+
+BOOST_AUTO_TEST_CASE(weights_in_constant_nodes_are_told_as_initializers_are) {
+    Sketch sketch = dense_sketch();
+    sketch.graph().mutable_output(0)->set_name("z");
+    for (const char* name : {"head.weight", "/Constant_output_0"}) {
+        auto& value =
+            *sketch.node("Constant", {}, name).attribute("value", test::proto::AttributeProto::TENSOR).mutable_t();
+        value = sketch.graph().initializer(0);
+    }
+    sketch.node("Transpose", {"head.weight"}, "turned");
+    sketch.node("MatMul", {"y", "turned"}, "head");
+    sketch.node("MatMul", {"head", "/Constant_output_0"}, "z");
+    const OnnxModel model = sketch.imported();
+    BOOST_TEST(trainables(model).size() == 3U);
+    BOOST_TEST(trainables(model).back().id() == model.weight("head.weight").id());
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -225,7 +225,9 @@ BOOST_AUTO_TEST_CASE(a_gpu_is_there_or_an_error_says_why_not) {
 BOOST_AUTO_TEST_CASE(training_mode_lasts_while_a_tape_records) {
     const Dropout drops_all(1);
     const Tensor x = values({}, {1});
-    const auto under_a_tape = [&](const Layer& layer) { return withgradient(layer, x).value; };
+    const auto under_a_tape = [&](const Layer& layer) {
+        return withgradient([](const Layer& m, const Tensor& t) { return m(t); }, layer, x).value;
+    };
     BOOST_TEST(holds(drops_all(x), {1}));
     BOOST_TEST(holds(under_a_tape(drops_all), {0}));
     const auto teacher = [&](const Tensor& t) { return ignore_derivatives([&] { return drops_all(t); }); };

@@ -100,9 +100,9 @@ BOOST_AUTO_TEST_CASE(positions) {
     whole(1, highest, OF_N(slice(x(), 2, 0, 4, n)));
     whole(0, 3, OF_N(gather(x(), 2, integers({1, 1, 1}, n))));
     whole(0, 3, OF_N(scatter_add(x(), 2, integers({1, 1, 1}, n), 4)));
-    whole(0, 2, OF_N(logitcrossentropy(x(), integers({2, 4}, n))));
-    whole(lowest, highest, OF_N(logitcrossentropy(x(), integers({2, 4}, n), {.ignore_index = n})));
-    whole(0, 2, OF_N(accuracy(x(), integers({2, 4}, n))));
+    whole(0, 2, OF_N(logitcrossentropy(x(), integers({2, 4}, n), {.axis = 1})));
+    whole(lowest, highest, OF_N(logitcrossentropy(x(), integers({2, 4}, n), {.axis = 1, .ignore_index = n})));
+    whole(0, 2, OF_N(accuracy(x(), integers({2, 4}, n), {.axis = 1})));
     whole(0, 2, OF_N(onehotbatch(integers({2}, n), 3)));
     whole(0, 2, OF_N(Embedding(ones({3, 2}, on_device()))(integers({2}, n))));
     whole(0, 2, OF_N(Embedding({3, 2}, {.padding_idx = n})));
@@ -242,17 +242,17 @@ BOOST_AUTO_TEST_CASE(reals_of_ops_and_layers) {
 
 BOOST_AUTO_TEST_CASE(reals_of_losses_and_initialisers) {
     real(0, finite, OF_R(msle(x(), x(), {.eps = r})));
-    real(0, finite, OF_R(crossentropy(x(), x(), {.eps = r})));
+    real(0, finite, OF_R(crossentropy(x(), x(), {.axis = 1, .eps = r})));
     real(0, finite, OF_R(binarycrossentropy(x(), x(), {.eps = r})));
-    real(0, finite, OF_R(kldivergence(x(), x(), {.eps = r})));
+    real(0, finite, OF_R(kldivergence(x(), x(), {.axis = 1, .eps = r})));
     real(0, finite, OF_R(huber_loss(x(), x(), {.delta = r})));
-    real(0, finite, OF_R(focal_loss(x(), x(), {.gamma = r})));
+    real(0, finite, OF_R(focal_loss(x(), x(), {.axis = 1, .gamma = r})));
     real(0, finite, OF_R(binary_focal_loss(x(), x(), {.gamma = r})));
     real(0, finite, OF_R(siamese_contrastive_loss(x(), x(), {.margin = r})));
     real(0, finite, OF_R(dice_coeff_loss(x(), x(), {.smooth = r})));
     real(0, 1, OF_R(tversky_loss(x(), x(), {.beta = r})));
-    real(0, 1, OF_R(logitcrossentropy(x(), x(), {.label_smoothing = r})));
-    real(0, 1, OF_R(label_smoothing(x(), r)));
+    real(0, 1, OF_R(logitcrossentropy(x(), x(), {.axis = 1, .label_smoothing = r})));
+    real(0, 1, OF_R(label_smoothing(x(), r, {.axis = 1})));
     real(-finite, finite, OF_R(glorot_uniform({2, 2}, {.gain = r})));
     real(-finite, finite, OF_R(glorot_normal({2, 2}, {.gain = r})));
     real(-finite, finite, OF_R(kaiming_uniform({2, 2}, {.gain = r})));

@@ -108,7 +108,7 @@ void add_functions(std::vector<Call>& calls) {
          {NAMED(round)}, {NAMED(leakyrelu)}, {NAMED(rrelu)}, {NAMED(elu)}, {NAMED(celu)}, {NAMED(selu)},
          {NAMED(softplus)}, {NAMED(mish)}, {NAMED(logcosh)}, {NAMED(logsigmoid)}, {NAMED(hardsigmoid)}, {NAMED(swish)},
          {NAMED(hardswish)}, {NAMED(hardtanh)}, {NAMED(tanhshrink)}, {NAMED(lisht)}, {NAMED(softsign)},
-         {NAMED(softshrink)}, {NAMED(gelu)}, {NAMED(gelu_erf)}, {NAMED(softmax)}, {NAMED(logsoftmax)}, {NAMED(mean)},
+         {NAMED(softshrink)}, {NAMED(gelu)}, {NAMED(gelu_erf)}, {NAMED(mean)},
          {NAMED(var)}, {NAMED(logsumexp)}, {NAMED(rand_like)}, {NAMED(randn_like)}});
     add(Types::unchecked,
         {{NAMED(operator-)}, {NAMED(abs)}, {NAMED(sign)}, {NAMED(square)}, {NAMED(relu)}, {NAMED(relu6)},
@@ -190,6 +190,8 @@ void add_ops(std::vector<Call>& calls) {
 
     const Parameter classes{{2}, DType::int64};
     add(OF_OPERANDS(onehotbatch(a, 3)), fixed, {classes});
+    add(OF_OPERANDS(softmax(a, {.axis = 1})), floating, {sequence});
+    add(OF_OPERANDS(logsoftmax(a, {.axis = 1})), floating, {sequence});
     add(OF_OPERANDS(onecold(a)), unchecked, {matrix});
     add(OF_OPERANDS(sample_categorical(a)), floating, {matrix});
     add(OF_OPERANDS(label_smoothing(a, 0.1)), floating, {matrix});
@@ -267,13 +269,17 @@ void add_layers(std::vector<Call>& calls) {
     add(Upsample({.scale = 2}), unchecked, {image});
     add(Upsample(UpsampleMode::linear, {.size = {4, 2}}), floating, {image});
     add(PixelShuffle(2), unchecked, {image});
-    add(Dropout(0.5, {.dims = {0, 1}}), floating, {image});
-    add(AlphaDropout(0.5), floating, {image});
-    add(BatchNorm(4, relu), fixed, {image});
+    add(Dropout(0.5, {.dims = {0, 1}, .active = true}), floating, {image});
+    add(AlphaDropout(0.5, {.active = true}), floating, {image});
+    const auto training = [](const auto& layer) {
+        trainmode(layer);
+        return layer;
+    };
+    add(training(BatchNorm(4, relu)), fixed, {image});
     const BatchNorm running(4);
     testmode(running);
     add(running, fixed, {image});
-    add(InstanceNorm(4, {.affine = true, .track_stats = true}), fixed, {image});
+    add(training(InstanceNorm(4, {.affine = true, .track_stats = true})), fixed, {image});
     add(InstanceNorm(4), floating, {image});
     add(GroupNorm(4, 2), fixed, {image});
     add(LayerNorm({3, 4}), fixed, {sequence});
@@ -290,7 +296,7 @@ void add_layers(std::vector<Call>& calls) {
     add(WeightNorm(dense), fixed, {sequence});
     add(PairwiseFusion(Add(), dense, dense), fixed, {sequence});
     add(MultiHeadAttention(4, {.nheads = 2}), fixed, {sequence, sequence, sequence});
-    add(Chain{dense, softmax}, fixed, {sequence});
+    add(Chain{dense, flatten, softmax}, fixed, {sequence});
     add(SkipConnection(dense), fixed, {sequence});
     add(Parallel(Cat(-1), dense, dense), fixed, {sequence, sequence});
     add(Maxout(dense, dense), fixed, {sequence});

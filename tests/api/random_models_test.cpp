@@ -104,8 +104,9 @@ Tensors results_of(const Problem& problem) {
         targets.push_back(problem.x);
     }
     Tensors results(1);
-    const Gradients grads = gradient(
-        [&](const Tensors&) { return sum((results[0] = problem.model(problem.x)) * problem.weights); }, targets);
+    const Gradients grads =
+        gradient([&](const Chain& m, const Tensors&) { return sum((results[0] = m(problem.x)) * problem.weights); },
+                 problem.model, targets);
     for (const Tensor& target : targets) {
         results.push_back(grads[target]);
     }

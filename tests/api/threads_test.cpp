@@ -147,7 +147,7 @@ BOOST_AUTO_TEST_CASE(threads_inspect_copy_and_save_one_model) {
         save(folder.path() / "model", model);
     });
     for (int i = 0; i < team; ++i) {
-        BOOST_TEST(mentions(summaries[i].str(), "# (" + std::to_string(100 + i) + ", 3), 51 parameters"));
+        BOOST_TEST(mentions(summaries[i].str(), "# (" + std::to_string(100 + i) + ", 3) "));
         BOOST_TEST(close(all_of(copies[i]), all_of(model), 0));
     }
     const Chain loaded = network();
@@ -194,11 +194,12 @@ BOOST_AUTO_TEST_CASE(a_tape_its_mode_and_a_profiler_do_not_reach_other_threads) 
     const Dropout drops_all(1);
     const Profiler profiler;
     Tensor elsewhere;
-    const auto f = [&](const Tensor& t) {
-        on_threads(1, [&](int) { elsewhere = drops_all(abs(t)); });
-        return t * elsewhere + drops_all(t);
+    const Tensor three = values({}, {3});
+    const auto f = [&](const Dropout& layer, const Tensor& t) {
+        on_threads(1, [&](int) { elsewhere = layer(abs(three)); });
+        return t * elsewhere + layer(t);
     };
-    const auto [value, grads] = withgradient(f, w);
+    const auto [value, grads] = withgradient(f, drops_all, w);
     BOOST_TEST(holds(value, {9}));
     BOOST_TEST(holds(grads[w], {3}));
     BOOST_TEST(std::ranges::count(profiler.rows(), "abs", &Profiler::Row::op) == 0);
@@ -361,6 +362,22 @@ BOOST_AUTO_TEST_CASE(random_datasets_repeat_whatever_the_threads) {
     const DataLoader threaded(Noise(), {.batchsize = 2, .seed = 5, .workers = 4});
     threaded.seek(1, 1);
     BOOST_TEST(epoch_of(threaded) == Numbers(second.begin() + 2, second.end()));
+}
+
+BOOST_AUTO_TEST_CASE(a_branch_on_another_thread_is_refused_where_its_gradient_would_be_lost) {
+    const Tensor w = values({}, {3});
+    const auto with_branch = [&](bool is_used, bool is_detached) {
+        return gradient(
+            [&](const Tensor& t) {
+                Tensor branch;
+                on_threads(1, [&](int) { branch = 2 * t; });
+                return is_used ? t * t + (is_detached ? ignore_derivatives(branch) : branch) : t * t;
+            },
+            w)[w];
+    };
+    BOOST_TEST(throws<ArgumentError>([&] { with_branch(true, false); }, "thread"));
+    BOOST_TEST(holds(with_branch(false, false), {6}));
+    BOOST_TEST(holds(with_branch(true, true), {6}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

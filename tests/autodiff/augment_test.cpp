@@ -126,4 +126,13 @@ BOOST_AUTO_TEST_CASE(bad_input_is_refused_by_name) {
     REFUSES(ArgumentError, mixup(x, x, {.alpha = 0}), "mixup: alpha");
 }
 
+BOOST_AUTO_TEST_CASE(a_nearest_quarter_turn_takes_no_cell_twice) {
+    // As Pillow's Image.rotate(90, NEAREST) gives.
+    const Tensor x = values({1, 1, 3, 4}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
+    const std::vector<double> expected{4, 8, 12, 0, 3, 7, 11, 0, 2, 6, 10, 0};
+    const RotateOptions nearest{.method = Interpolation::nearest};
+    BOOST_TEST(holds(imrotate(x, std::numbers::pi / 2, nearest), expected));
+    BOOST_TEST(holds(imrotate(x, values({1}, {std::numbers::pi / 2}), nearest), expected));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

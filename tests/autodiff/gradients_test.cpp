@@ -54,7 +54,7 @@ BOOST_AUTO_TEST_CASE(reductions_and_ordering) {
     CHECK_OP(max(x[0], {0, 2}) + min(x[0]), {2, 3, 2});
     CHECK_OP(median(x[0], 0) + sum(median(x[0], 1)), {4, 3});
     CHECK_OP(sort(x[0], 0, {.descending = true}), {4, 2});
-    CHECK_OP(softmax(x[0]), {2, 3, 2});
+    CHECK_OP(softmax(x[0], {.axis = 1}), {2, 3, 2});
     CHECK_OP(logsoftmax(x[0], {.axis = -1}), {2, 3});
     const Tensor classes = values({3}, {2, 0, 1}, DType::int64);
     CHECK_OP(detail::class_cross_entropy(x[0], classes, 1, 0), {3, 4});

@@ -166,4 +166,9 @@ BOOST_AUTO_TEST_CASE(bad_input_is_refused_by_name) {
     REFUSES(ArgumentError, imrotate(cast<std::uint8_t>(image), 1), "imrotate: expected float32");
 }
 
+BOOST_AUTO_TEST_CASE(a_mask_is_no_index) {
+    const Tensor x = values({2}, {1, 2});
+    BOOST_TEST(throws<ArgumentError>([&] { index_select(x, 0, x > 1); }, "where(mask, a, b)"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -230,7 +230,9 @@ BOOST_AUTO_TEST_CASE(normalisation_and_element_wise_ops) {
         check_against_general([](const Inputs& t) { return scale_channels(t[0], t[1], t[2], relu); },
                               {eighths(x.shape()), eighths({channels}), eighths({channels})});
         check_against_general(
-            [](const Inputs& t) { return relu(t[0] + t[1]) * exp(tanh(t[0])) + softmax(t[1]) - mean(t[0], 0); },
+            [](const Inputs& t) {
+                return relu(t[0] + t[1]) * exp(tanh(t[0])) + softmax(t[1], {.axis = 1}) - mean(t[0], 0);
+            },
             {channels_last(eighths(x.shape())), channels_last(eighths(x.shape()))});
     });
 }

@@ -54,6 +54,9 @@ def write_images() -> None:
     pixels[:, :8] = 255
     Image.fromarray(pixels).save(FOLDER / "white-top.jpg", exif=exif, quality=100)
     Image.fromarray(pixels).save(FOLDER / "white-top.png", exif=exif)
+    y, x = np.mgrid[:16, :16]
+    slopes = np.stack([16 * x, 16 * y, x * y], axis=-1).astype(np.uint8)
+    Image.fromarray(slopes).save(FOLDER / "progressive.jpg", progressive=True, quality=60)
 
 
 def write_tables() -> None:

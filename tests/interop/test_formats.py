@@ -14,6 +14,7 @@ from programs import interop
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import crc32c
 from tensorboard.util.tensor_util import make_ndarray
 
 TYPES = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
@@ -161,3 +162,15 @@ def test_a_state_dict_goes_both_ways(tmp_path: Path, dtype: str) -> None:
     for zipped in (True, False):
         torch.save(model.state_dict(), tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
         assert "contiguous().clone()" in interop("predict", tmp_path / "model.pt", *paths, status=1)
+
+
+def test_a_checkpoints_checksum_is_as_the_manual_describes(tmp_path: Path) -> None:
+    interop("train", tmp_path / "run.safetensors", 3)
+    with safe_open(tmp_path / "run.safetensors", "np") as file:
+        metadata = file.metadata()
+        stated = metadata.pop("__fluxnn__.checksum")
+        fields = [field for pair in sorted(metadata.items()) for field in pair]
+        for name in sorted(file.keys()):
+            values = file.get_tensor(name)
+            fields += [name, file.get_slice(name).get_dtype(), *values.shape, crc32c(values.tobytes())]
+    assert crc32c("".join(f"{field}\0" for field in fields).encode()) == int(stated)

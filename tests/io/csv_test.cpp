@@ -36,7 +36,8 @@ BOOST_AUTO_TEST_CASE(a_file_as_people_save_it_reads_like_the_clean_one) {
              "a,b,label\n1.5,2000.25,tea\n-2,10,café\n"s,
              "\xEF\xBB\xBF"
              "a,b,label\r\n1.5,2000.25,tea\r\n-2,10,café"s,
-             "a,b,label\r1.5,2000.25,tea\r-2,10,caf\xE9\r"s,
+             "a,b,label\r1.5,2000.25,tea\r-2,10,café\r"s,
+             "a,b,label\r\r\n1.5,2000.25,tea\r\r\n-2,10,café\r\r\n"s,
              "a;b;label\n1,5;2.000,25;tea\n−2;10;café\n"s,
              "a;b;label\n1,5;2\u00A0000,25;tea\n-2,0;10;café\n"s,
              "a\tb\tlabel\n15e-1\t2,000.25\ttea\n-2\t+10\tcafé\n"s,
@@ -46,7 +47,7 @@ BOOST_AUTO_TEST_CASE(a_file_as_people_save_it_reads_like_the_clean_one) {
              "sep=:\na:b:label\n1.5:2000.25:tea\n-2:10:café\n"s,
              ",label,b,a,note\n0,tea,2000.25,1.5,\"one;\n\"\"two\"\"\"\n1,café,10,-2,5\" cup\n"s,
              utf16(u"\uFEFFa\tb\tlabel\r\n1,5\t2000,25\ttea\r\n-2\t10\tcafé\r\n", false),
-             utf16(u"a,b,label\n1.5,2000.25,tea\n-2,10,café\n", true),
+             utf16(u"\uFEFFa,b,label\n1.5,2000.25,tea\n-2,10,café\n", true),
          }) {
         BOOST_TEST_CONTEXT(bytes) {
             const Table table = parse(bytes);
@@ -57,7 +58,7 @@ BOOST_AUTO_TEST_CASE(a_file_as_people_save_it_reads_like_the_clean_one) {
         }
     }
     BOOST_TEST(read_csv(data_file("files/european.csv")).strings(-1) == (Strings{"café \"A\"", "tea"}));
-    BOOST_TEST(parse("a\n\x93\xFA\n", {.encoding = "SHIFT_JIS"}).strings(0) == Strings{"日"});
+    BOOST_TEST(parse("a\n\x93\xFA\n", {.encoding = "SHIFT_JIS"}).strings("a") == Strings{"日"});
 }
 
 BOOST_AUTO_TEST_CASE(a_table_without_a_header_loses_no_row) {
@@ -124,9 +125,9 @@ BOOST_AUTO_TEST_CASE(labels_become_classes) {
     BOOST_TEST(table.labels("n").classes == (Strings{"9", "10"}));
     BOOST_TEST(throws<FileError>([&] { table.labels("pet"); }, "\"Cat\" looks like \"cat\" on line 2"));
     for (const char* twins : {"a\nÉté\ne\u0301te\u0301\n", "a\nCat.\nＣａｔ\n"}) {
-        BOOST_TEST(throws<FileError>([&] { parse(twins).labels(0); }, "looks like"));
+        BOOST_TEST(throws<FileError>([&] { parse(twins).labels("a"); }, "looks like"));
     }
-    BOOST_TEST(parse("a\npère\npére\npere\n").labels(0).classes.size() == 3U);
+    BOOST_TEST(parse("a\npère\npére\npere\n").labels("a").classes.size() == 3U);
     BOOST_TEST(holds(table.labels("pet", {.verbatim = true}).indices, {1, 2, 0}));
     BOOST_TEST(holds(table.labels("pet", {.classes = {"dog", "fox", "cat", "Cat"}}).indices, {2, 0, 3}));
     BOOST_TEST(throws<FileError>([&] { table.labels("pet", {.classes = {"cat"}}); }, "line 3, column 2"));
@@ -140,6 +141,37 @@ BOOST_AUTO_TEST_CASE(missing_labels_make_no_class) {
     BOOST_TEST(holds(table.labels("region", {.missing = -1}).indices, {-1, 1, -1, 0}));
     BOOST_TEST(holds(table.labels("region", {.verbatim = true, .missing = -1}).indices, {1, 2, -1, 0}));
     BOOST_TEST(holds(table.labels("region", {.classes = {"NA", "EU", "none"}, .missing = 7}).indices, {0, 2, 7, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(two_delimiters_that_both_fit_are_ambiguous) {
+    for (const char* bytes :
+         {"1,Heat,Action|Crime\n2,Up,Comedy|Family\n", "1,red;green\n2,blue;red\n", "1;2|3\n4;5|6\n"}) {
+        BOOST_TEST(refused(bytes, "Set .delimiter"));
+    }
+    BOOST_TEST(parse("id,genres\n1,Action|Crime\n2,Comedy|Family\n").strings(1).at(0) == "Action|Crime");
+}
+
+BOOST_AUTO_TEST_CASE(a_row_of_missing_values_inside_the_table_stays) {
+    BOOST_TEST(holds(parse("a,b\n1,2\n,\n\n3,4\n,\n").numbers({}, {.missing = -1}), {1, 2, -1, -1, 3, 4}));
+    BOOST_TEST(holds(parse("a\n1\n\n3\n\n").numbers({}, {.missing = -1}), {1, -1, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(a_last_row_of_totals_is_not_taken_for_data) {
+    for (const char* bytes :
+         {"item,a\nx,1\ny,3\nz,5\nSumme,9\n", "item;a\nx;1,0\ny;3\nz;5\n;\nTOTAL:;9,1\n", "a\n1\n3\n5\n9\n"}) {
+        BOOST_TEST(refused(bytes, "Set .totals"));
+        BOOST_TEST(holds(parse(bytes, {.totals = true}).numbers({"a"}), {1, 3, 5}));
+    }
+    BOOST_TEST(parse("a\n1\n3\n5\n9\n", {.totals = false}).rows() == 4);
+    BOOST_TEST(parse("id,a\n1,1\n2,1\n3,1\n4,3\n").rows() == 4);
+}
+
+BOOST_AUTO_TEST_CASE(a_table_of_text_has_a_header_only_if_one_is_asked_for) {
+    const char* bytes = "cat,animal\noak,tree\n";
+    BOOST_TEST(throws<FileError>([&] { parse(bytes).rows(); }, "Set .header"));
+    BOOST_TEST(throws<FileError>([&] { parse(bytes).strings(0); }, "Set .header"));
+    BOOST_TEST(parse(bytes).strings("cat") == Strings{"oak"});
+    BOOST_TEST(parse(bytes, {.header = false}).strings(0) == (Strings{"cat", "oak"}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include <fluxnn/datasets.hpp>
+#include <fluxnn/shapes.hpp>
 
 #include "support/check.hpp"
 #include "support/files.hpp"
@@ -81,17 +82,17 @@ BOOST_AUTO_TEST_CASE(cifar10_joins_its_batches) {
     for (char batch = 1; batch <= 5; ++batch) {
         std::string record = batch + std::string(3072, 0);
         record[1 + 2 * 1024 + 32 + batch] = 51;  // blue, in row 1
-        folder.write("cifar-10-batches-bin/data_batch_" + std::to_string(batch) + ".bin",
-                     batch == 2 ? record + record : record);
+        const std::string name = "cifar-10-batches-bin/data_batch_" + std::to_string(batch) + ".bin";
+        resize_file(folder.write(name, record), 10'000 * record.size());
     }
     const auto [images, labels] = cifar10(Split::train, {.folder = folder.path()});
-    BOOST_TEST(images.shape() == (Shape{6, 3, 32, 32}));
-    BOOST_TEST(holds(labels, {1, 2, 2, 3, 4, 5}));
-    std::vector<double> expected(images.size());
-    for (std::size_t n = 0; const std::size_t column : {1, 2, 2, 3, 4, 5}) {
-        expected[((n++ * 3 + 2) * 32 + 1) * 32 + column] = 0.2;
+    BOOST_TEST(images.shape() == (Shape{50'000, 3, 32, 32}));
+    BOOST_TEST(holds(slice(labels, 0, 0, 50'000, 10'000), {1, 2, 3, 4, 5}));
+    std::vector<double> expected(5 * 3072);
+    for (std::size_t n = 0; n < 5; ++n) {
+        expected[((n * 3 + 2) * 32 + 1) * 32 + n + 1] = 0.2;
     }
-    BOOST_TEST(holds(images, expected));
+    BOOST_TEST(holds(slice(images, 0, 0, 50'000, 10'000), expected));
 }
 
 BOOST_AUTO_TEST_CASE(cifar10_names_what_is_wrong_with_its_files) {
@@ -107,13 +108,14 @@ BOOST_AUTO_TEST_CASE(cifar10_names_what_is_wrong_with_its_files) {
     BOOST_TEST(refused("test_batch.bin", "", "it is empty"));
     BOOST_TEST(refused("test_batch.bin", record + record.substr(1), "test_batch.bin: it is cut off"));
     BOOST_TEST(refused("test_batch.bin", record + '\0', "CIFAR-100"));
-    BOOST_TEST(refused("test_batch.bin", record + std::string(3073, '\xC8'), "label 1 is 200"));
+    BOOST_TEST(refused("test_batch.bin", record + record, "it has 2 images"));
+    BOOST_TEST(refused("test_batch.bin", record + std::string(9'999 * record.size(), '\xC8'), "label 1 is 200"));
 }
 
 BOOST_AUTO_TEST_CASE(gzip_may_be_padded_but_not_cut_off) {
     const TemporaryFolder folder;
-    // One fits in zlib's buffer, and the other does not.
-    for (const std::int64_t length : {3, 1 << 20}) {
+    // With its header of 8 bytes, the second exactly fills a buffer.
+    for (const std::int64_t length : {3, (1 << 17) - 8, 1 << 20}) {
         std::string whole = contents(write_gzip(folder.path() / "a.gz", idx(8, {length}, std::string(length, 7))));
         for (const std::size_t padding : {1, 512}) {
             const Tensor read = read_idx(folder.write("a.gz", whole + std::string(padding, '\0')));

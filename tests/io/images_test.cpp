@@ -185,4 +185,17 @@ BOOST_AUTO_TEST_CASE(what_is_no_image_is_not_written) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_jpeg_that_is_cut_before_an_end_marker_is_refused) {
+    const TemporaryFolder folder;
+    for (const char* name : {"white-top.jpg", "progressive.jpg"}) {
+        const std::string whole = contents(sample(name));
+        const Tensor image = read_image(sample(name));
+        for (std::size_t kept = whole.find("\xFF\xDA"); kept < whole.size() - 2; ++kept) {
+            const auto file = folder.write("cut.jpg", whole.substr(0, kept) + "\xFF\xD9");
+            BOOST_TEST((throws<FileError>([&] { read_image(file); }) || close(read_image(file), image, 0)),
+                       name << " at " << kept);
+        }
+    }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

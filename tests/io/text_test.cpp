@@ -11,7 +11,9 @@ using namespace test;
 BOOST_AUTO_TEST_CASE(line_ends_and_marks_are_made_plain) {
     const TemporaryFolder folder;
     BOOST_TEST(read_text(folder.write("a", "\xEF\xBB\xBFone\r\ntwo\rcafé\r")) == "one\ntwo\ncafé\n");
-    BOOST_TEST(read_text(folder.write("a", "caf\xE9")) == "café");
+    BOOST_TEST(read_text(folder.write("a", "caf\xE9"), {.encoding = "windows-1252"}) == "café");
+    BOOST_TEST(throws<FileError>([&] { read_text(folder.write("a", "Köln\nMalm\xF6\n")); }, "line 2 is not UTF-8"));
+    BOOST_TEST(throws<FileError>([&] { read_text(folder.write("a", "\xE3\xEE")); }, ".encoding = \"windows-1252\""));
     BOOST_TEST(read_text(folder.write("a", ""), {.encoding = "WINDOWS-1255"}).empty());
 }
 

@@ -22,7 +22,7 @@ Tensor indices(const Shape& shape, const std::vector<double>& list) { return val
 /// The layer's output while a tape records.
 Tensor in_training(const Layer& layer, In x) {
     Tensor y;
-    gradient([&](In input) { return sum(y = layer(input)); }, x);
+    gradient([&](const Layer& m, In input) { return sum(y = m(input)); }, layer, x);
     return y;
 }
 
@@ -172,10 +172,10 @@ BOOST_AUTO_TEST_CASE(attention_masks) {
     BOOST_TEST(close(sum(attention(x).second, -1), ones({2, 2, 2})));
 
     const Tensor nothing = zeros({1, 1}, on_device(DType::boolean));
+    trainmode(attention);
     const auto [total, grads] = withgradient([&](In in) { return sum(attention(in, {.mask = nothing}).first); }, x);
     BOOST_TEST(holds(total, {0}));
     BOOST_TEST(close(grads[x], zeros_like(x)));
-    trainmode(attention);
     BOOST_TEST(holds(mean(f32(attention(noise({4, 20, 3})).second == 0)), {0.5}, 0.03));
     BOOST_TEST(throws<ShapeError>([&] { attention(x, {.mask = noise({2, 2, 2}) > 0}); }, "(2, 2) or (2, 2, 2, 2)"));
     BOOST_TEST(throws<ArgumentError>([&] { attention(x, {.mask = noise({2, 2})}); }, "the mask"));
@@ -377,7 +377,7 @@ BOOST_AUTO_TEST_CASE(shapes_of_several_inputs) {
     BOOST_TEST(outputsize(relu, {}) == Shape{});
     std::ostringstream out;
     summary(out, model, {{7, 3}, {7}});
-    BOOST_TEST(mentions(out.str(), "# (7, 5), 45 parameters"));
+    BOOST_TEST(mentions(out.str(), "# (7, 5)                   45\n"));
     BOOST_TEST(throws<ArgumentError>([&] { outputsize(model, {7, 3}, types); }, "one for each"));
 }
 
@@ -421,6 +421,43 @@ BOOST_AUTO_TEST_CASE(a_long_chain_finds_its_layers_by_name) {
     BOOST_TEST(throws<ArgumentError>([&] { tail["axis99"]; }, "no layer is named"));
     layers.push_back(layers[17]);
     BOOST_TEST(throws<ArgumentError>([&] { Chain{layers}; }, "two layers are named \"axis17\""));
+}
+
+BOOST_AUTO_TEST_CASE(a_gradient_of_bare_tensors_needs_a_layers_mode_to_be_set) {
+    const Chain model = placed(Chain{BatchNorm(1, {.eps = 0}), Dropout(0.5)});
+    const Tensor x = values({2, 1}, {1, 5});
+    const auto saliency = [&] { return gradient([&](In in) { return sum(model(in)); }, x)[x]; };
+    BOOST_TEST(throws<ArgumentError>(saliency, "testmode(model)"));
+    BOOST_TEST(throws<ArgumentError>([&] { jacobian(model, x); }, "trainmode(model)"));
+    BOOST_TEST(holds(model[0].as<BatchNorm>().running_mean, {0}));
+
+    // Inside a model's own gradient, as in a gradient penalty, it trains.
+    gradient([&](const Chain&) { return sum(square(saliency())); }, model);
+    BOOST_TEST(holds(model[0].as<BatchNorm>().running_mean, {0.3}));
+
+    const BatchNorm fresh = placed(BatchNorm(1, {.eps = 0}));
+    testmode(fresh);
+    BOOST_TEST(holds(gradient([&](In in) { return sum(fresh(in)); }, x)[x], {1, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(a_causal_mask_on_cached_keys_needs_its_offset) {
+    const Tensor keys = zeros({1, 3, 1}, on_device());
+    const Tensor query = slice(keys, 1, 2);
+    const Tensor v = values({1, 3, 1}, {1, 10, 100});
+    BOOST_TEST(throws<ArgumentError>([&] { dot_product_attention(query, keys, v, {}, {.causal = true}); }, ".offset"));
+    BOOST_TEST(holds(dot_product_attention(query, keys, v, {}, {.causal = true, .offset = 2}).first, {37}));
+    BOOST_TEST(holds(dot_product_attention(query, keys, v, {}, {.causal = true, .offset = 0}).first, {1}));
+}
+
+BOOST_AUTO_TEST_CASE(a_normalised_weight_of_zeros_learns) {
+    const Chain model = placed(Chain{WeightNorm(Dense({2, 1}, {.bias = false, .init = zeros32}))});
+    const Tensor x = values({2, 2}, {1, 0, 0, 1});
+    const Tensor y = values({2, 1}, {3, -1});
+    TrainStep step([&](const Chain& m) { return mse(m(x), y); }, model, setup(Descent(0.1), model));
+    for (int i = 0; i < 300; ++i) {
+        step();
+    }
+    BOOST_TEST(close(model(x), y, 1e-3));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -140,7 +140,7 @@ Table losses() {
     static constexpr auto weights = [](In p) { return values({4}, {0.5, 2, 0, 1}, p.dtype()); };
     static constexpr auto all_options = [](In p, Agg agg) {
         return LogitCrossEntropyOptions{
-            .agg = agg, .class_weights = weights(p), .ignore_index = 1, .label_smoothing = 0.2};
+            .agg = agg, .axis = 1, .class_weights = weights(p), .ignore_index = 1, .label_smoothing = 0.2};
     };
     const std::map<std::string, Tensor (*)(In, In)> functions{
         {"mae", [](In p, In y) { return mae(p, y); }},
@@ -151,28 +151,31 @@ Table losses() {
         {"hinge_loss", [](In p, In y) { return hinge_loss(p, y); }},
         {"squared_hinge_loss", [](In p, In y) { return squared_hinge_loss(p, y); }},
         {"msle", [](In p, In y) { return msle(p, y, {.eps = eps}); }},
-        {"crossentropy", [](In p, In y) { return crossentropy(p, y, {.eps = eps}); }},
-        {"logitcrossentropy", [](In p, In y) { return logitcrossentropy(p, y); }},
+        {"crossentropy", [](In p, In y) { return crossentropy(p, y, {.axis = 1, .eps = eps}); }},
+        {"logitcrossentropy", [](In p, In y) { return logitcrossentropy(p, y, {.axis = 1}); }},
         {"logitcrossentropy soft options",
-         [](In p, In y) { return logitcrossentropy(p, y, {.class_weights = weights(p), .label_smoothing = 0.1}); }},
+         [](In p, In y) {
+             return logitcrossentropy(p, y, {.axis = 1, .class_weights = weights(p), .label_smoothing = 0.1});
+         }},
         {"binarycrossentropy", [](In p, In y) { return binarycrossentropy(p, y); }},
         {"logitbinarycrossentropy", [](In p, In y) { return logitbinarycrossentropy(p, y); }},
-        {"kldivergence", [](In p, In y) { return kldivergence(p, y, {.eps = eps}); }},
+        {"kldivergence", [](In p, In y) { return kldivergence(p, y, {.axis = 1, .eps = eps}); }},
         {"poisson_loss", [](In p, In y) { return poisson_loss(p, y); }},
-        {"focal_loss", [](In p, In y) { return focal_loss(p, y, {.eps = eps}); }},
+        {"focal_loss", [](In p, In y) { return focal_loss(p, y, {.axis = 1, .eps = eps}); }},
         {"binary_focal_loss", [](In p, In y) { return binary_focal_loss(p, y, {.gamma = 1.5, .eps = eps}); }},
         {"siamese_contrastive_loss", [](In p, In y) { return siamese_contrastive_loss(p, y, {.margin = 0.6}); }},
         {"dice_coeff_loss", [](In p, In y) { return dice_coeff_loss(p, y); }},
         {"tversky_loss", [](In p, In y) { return tversky_loss(p, y); }},
-        {"classes weighted", [](In p, In y) { return logitcrossentropy(p, y, {.class_weights = weights(p)}); }},
-        {"classes ignored", [](In p, In y) { return logitcrossentropy(p, y, {.ignore_index = 1}); }},
-        {"classes smoothed", [](In p, In y) { return logitcrossentropy(p, y, {.label_smoothing = 0.2}); }},
+        {"classes weighted",
+         [](In p, In y) { return logitcrossentropy(p, y, {.axis = 1, .class_weights = weights(p)}); }},
+        {"classes ignored", [](In p, In y) { return logitcrossentropy(p, y, {.axis = 1, .ignore_index = 1}); }},
+        {"classes smoothed", [](In p, In y) { return logitcrossentropy(p, y, {.axis = 1, .label_smoothing = 0.2}); }},
         {"classes all options", [](In p, In y) { return logitcrossentropy(p, y, all_options(p, Agg::mean)); }},
         {"classes none", [](In p, In y) { return logitcrossentropy(p, y, all_options(p, Agg::none)); }},
         {"classes last axis", [](In p, In y) { return logitcrossentropy(p, y, {.agg = Agg::sum, .axis = -1}); }},
     };
     Table table(functions.begin(), functions.end());
-    table.emplace("label_smoothing", unary([](In y) { return label_smoothing(y, 0.2); }));
+    table.emplace("label_smoothing", unary([](In y) { return label_smoothing(y, 0.2, {.axis = 1}); }));
     return table;
 }
 

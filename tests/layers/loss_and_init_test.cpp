@@ -154,12 +154,12 @@ BOOST_AUTO_TEST_CASE(losses_refuse_bad_input) {
 
 BOOST_AUTO_TEST_CASE(one_hot_and_back) {
     const Tensor labels = values({1, 2}, {2, 0}, DType::int64);
-    BOOST_TEST(close(onehotbatch(labels, 3), values({1, 3, 2}, {0, 1, 0, 0, 1, 0})));
+    BOOST_TEST(close(onehotbatch(labels, 3, {.axis = 1}), values({1, 3, 2}, {0, 1, 0, 0, 1, 0})));
     const Tensor last = onehotbatch(labels, 3, {.axis = -1, .dtype = DType::boolean});
     BOOST_TEST(last.dtype() == DType::boolean);
     BOOST_TEST(close(last, values({1, 2, 3}, {0, 0, 1, 1, 0, 0})));
     BOOST_TEST(close(onecold(last, {.axis = -1}), labels));
-    BOOST_TEST(throws<ArgumentError>([&] { onehotbatch(labels, 2); }, "index 2 is out of range"));
+    BOOST_TEST(throws<ArgumentError>([&] { onehotbatch(labels, 2, {.axis = 1}); }, "index 2 is out of range"));
     BOOST_TEST(throws<ArgumentError>([&] { onehotbatch(f32(labels), 3); }, "int64"));
 }
 

@@ -128,8 +128,10 @@ BOOST_AUTO_TEST_CASE(shapes_are_worked_out_without_memory) {
     BOOST_TEST(memory_stats().system_allocations == before.system_allocations);
     std::ostringstream out;
     summary(out, Chain{Dense({5, 2}), Gated()}, {7, 5});
-    BOOST_TEST(mentions(out.str(), "Dense({5, 2}),                        # (7, 2), 12 parameters"));
-    BOOST_TEST(mentions(out.str(), "gate = Dense({2, 2}, sigmoid),      # (7, 2), 6 parameters"));
+    BOOST_TEST(
+        mentions(out.str(), "layer                               # output shape      parameters  non-trainable\n"));
+    BOOST_TEST(mentions(out.str(), "  Dense({5, 2}),                    # (7, 2)                    12\n"));
+    BOOST_TEST(mentions(out.str(), "    gate = Dense({2, 2}, sigmoid),  # (7, 2)                     6\n"));
     BOOST_TEST(mentions(out.str(), "# (7, 3) (7, 2)\n"));
 }
 

@@ -228,4 +228,24 @@ BOOST_AUTO_TEST_CASE(wrong_arguments_are_refused, *test::only_on_the_cpu()) {
     BOOST_TEST(close(look_up(arange(2)), slice(embed.weight, 0, 0, 2)));
 }
 
+BOOST_AUTO_TEST_CASE(a_layer_that_remembers_earlier_calls_is_refused) {
+    const auto sums =
+        stateless([total = std::make_shared<Tensor>(zeros({1, 2}))](const Tensor& x) { return *total = *total + x; });
+    BOOST_TEST(throws<ArgumentError>([&] { Predictor(sums, {1, 2}); }, "remembers"));
+    const auto counts = stateless([calls = std::make_shared<int>()](const Tensor& x) { return x * ++*calls; });
+    BOOST_TEST(throws<ArgumentError>([&] { Predictor(counts, {1, 2}); }, "remembers"));
+    // Keeping an output to look at later changes no result.
+    const auto shows = stateless([last = std::make_shared<Tensor>()](const Tensor& x) { return *last = 2 * x; });
+    BOOST_TEST(test::holds(Predictor(shows, {1, 2})(ones({1, 2})), {2, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(an_extreme_scale_is_not_folded_into_the_weights) {
+    const Dense layer(tensor({2, 2}, {1, 2, 2, -1}), Tensor());
+    for (const double spread : {0.0, 2e-38}) {
+        const Layer model =
+            stateless([layer, by = tensor({2}, {1.0, spread})](const Tensor& x) { return tanh(layer(x) / by); });
+        BOOST_TEST(test::holds(Predictor(model, {1, 2})(full({1, 2}, 10)), {1, 1}));
+    }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

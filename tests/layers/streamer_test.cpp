@@ -271,4 +271,35 @@ BOOST_AUTO_TEST_CASE(wrong_blocks_are_refused_and_change_nothing) {
     BOOST_TEST(throws<Error>([&] { Streamer(conv, {1, 1, 8}, {.axis = 3}); }, "axis"));
 }
 
+BOOST_AUTO_TEST_CASE(a_running_sum_does_not_drift) {
+    Streamer stream([](const Tensor& x) { return cumsum(x, 2); }, {1, 1, 1});
+    const std::array in{0.1F};
+    std::array out{0.0F};
+    for (int i = 0; i < 100'000; ++i) {
+        stream(in, out);
+    }
+    BOOST_TEST(out[0] == 10'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_wider_output_may_lie_over_the_input) {
+    Streamer stream(Upsample({.scale = 2}), {1, 1, 8});
+    std::vector<float> audio{1, 2, 3, 0, 0, 0};
+    stream(std::span(audio).first(3), std::span(audio));
+    BOOST_TEST(audio == (std::vector<float>{1, 1, 2, 2, 3, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_block_leaves_no_trace) {
+    const auto channels_first = [](const Tensor& x) { return transpose(x); };
+    const Chain model{Embedding({5, 2}), LSTM({2, 2}), channels_first, Conv({3}, {2, 2}, {.pad = CausalPad()}),
+                      Conv({2}, {2, 1}, {.pad = CausalPad(), .dilation = 20})};
+    const Tensor signal = randint(0, 5, {1, 70});
+    Streamer stream(model, {1, 8}, {.axis = 1, .dtype = DType::int64});
+    Tensors outputs;
+    for (const Tensor& block : chunk(signal, 10, 1)) {
+        BOOST_TEST(throws<ArgumentError>([&] { stream(tensor<std::int64_t>({1, 7}, {4, 3, 2, 1, 0, 1, 9})); }, "9"));
+        outputs.push_back(stream(block));
+    }
+    BOOST_TEST(close(cat(outputs, 2), model(signal), 1e-5));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -157,7 +157,10 @@ const std::vector<LayerMaker>& layer_makers() {
         {"Parallel", [](D d, S s) -> Layer { return Parallel{connection(d), std::vector{branch(d, s), branch(d, s)}}; }},
         {"Maxout", [](D d, S s) -> Layer { return Maxout([&] { return Layer(Dense({s[-1], 3})); }, d.between(2, 3)); }},
         {"tied weights", tied},
-        {"a function", [](D d, S) -> Layer { return d.pick<TensorFunction>({flatten, softmax, logsoftmax, transpose, relu}); }},
+        {"a function", [](D d, S) -> Layer {
+             return d.pick<TensorFunction>({flatten, [](const Tensor& x) { return softmax(x, {.axis = 1}); },
+                                            [](const Tensor& x) { return logsoftmax(x, {.axis = 1}); }, transpose, relu});
+         }},
     };
     // clang-format on
     return makers;

@@ -139,9 +139,9 @@ BOOST_FIXTURE_TEST_CASE(a_misfit_is_listed_in_full_and_changes_nothing, Files) {
     BOOST_TEST(same(model[3], before[3]));
     BOOST_TEST(throws<FileError>([&] { load(file, Dense({2, 2}), {.partial = true}); }, "no name and shape match"));
 
-    metadata["__fluxnn__.version"] = "3";
+    metadata["__fluxnn__.version"] = "4";
     write_safetensors(file, tensors, metadata);
-    BOOST_TEST(throws<FileError>([&] { load(file, model); }, "format version 3"));
+    BOOST_TEST(throws<FileError>([&] { load(file, model); }, "format version 4"));
 }
 
 BOOST_FIXTURE_TEST_CASE(geometry_is_compared_once_resolved, Files) {
@@ -232,11 +232,12 @@ BOOST_AUTO_TEST_CASE(format_version_1_still_loads) {
     BOOST_TEST(holds(conv.bias, {2}));
 }
 
-// Release 0.1.0 wrote the first file, and 0.2.0 the second. They must keep loading: never write them again. Each holds
+// Releases 0.1.0, 0.2.0 and 0.3.0 each wrote one file. They must keep loading: never write them again. Each holds
 // an Agent whose trunk started at 1, its actor at 2 and its critic at 3, with a frozen filter of 7 and a generator at
 // seed 9. With gradients of 1, two updates reached the trunk and both heads, and a third the trunk and the actor.
 BOOST_AUTO_TEST_CASE(maps_and_half_accumulated_gradients_load_from_every_version) {
-    for (const char* name : {"files/version-1-maps.safetensors", "files/version-2.safetensors"}) {
+    for (const char* name :
+         {"files/version-1-maps.safetensors", "files/version-2.safetensors", "files/version-3.safetensors"}) {
         BOOST_TEST_INFO_SCOPE(name);
         const Agent agent = to(Agent(), device());
         const auto state = setup(OptimiserChain{AccumGrad(2), Adam(0.5)}, agent);
@@ -330,6 +331,41 @@ BOOST_FIXTURE_TEST_CASE(a_value_too_large_for_the_model_is_refused_by_name, File
     save(file, source(3.4e38));
     load(file, model);
     BOOST_TEST(holds(cat(model, 0), {1, INFINITY, 3.4e38, 0}));
+}
+
+BOOST_FIXTURE_TEST_CASE(no_damaged_byte_loads_as_other_values, Files) {
+    const Dense model({3, 2});
+    save(file, model, {.step = 7, .metadata = {{"note", "first"}}});
+    const std::string whole = contents(file);
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+        std::string damaged = whole;
+        damaged[at] ^= static_cast<char>(1 << at % 8);
+        const Dense other({3, 2});
+        Loaded loaded;
+        if (!throws<FileError>([&] { loaded = load(std::as_bytes(std::span(damaged)), other); })) {
+            BOOST_TEST((same(other, model) && loaded.step == 7 && loaded.metadata.at("note") == "first"),
+                       "byte " << at);
+        }
+    }
+    folder.write("model.safetensors", whole.substr(0, whole.size() - 4) + std::string(4, '\0'));
+    BOOST_TEST(throws<FileError>([&] { load(file, model); }, "checksum"));
+    BOOST_TEST(throws<FileError>([&] { read_safetensors(file); }, "checksum"));
+}
+
+BOOST_FIXTURE_TEST_CASE(weights_do_not_load_into_another_kind_of_layer, Files) {
+    const auto loads = [&](const Layer& from, const Layer& into, const LoadOptions& options = {}) {
+        save(file, from);
+        return !throws<FileError>([&] { load(file, into, options); }, "kind: layer");
+    };
+    const Dense head({2, 2});
+    BOOST_TEST(!loads(GRUv3({2, 3}), GRU({2, 3})));
+    BOOST_TEST(!loads(Recurrence(GRUv3Cell({2, 3})), Recurrence(GRUCell({2, 3}))));
+    BOOST_TEST(!loads(WeightNorm(GRUv3Cell({2, 3}), "weight_hh"), WeightNorm(GRUCell({2, 3}), "weight_hh")));
+    BOOST_TEST(!loads(Chain{GlobalMaxPool(), head}, Chain{GlobalMeanPool(), head}));
+    BOOST_TEST(!loads(Chain{MaxPool({2}), head}, Chain{MeanPool({2}), head}));
+    BOOST_TEST(loads(Chain{GlobalMaxPool(), head}, Chain{GlobalMeanPool(), head}, {.skip = {"0"}}));
+    BOOST_TEST(loads(GRUv3({2, 3}), GRU({2, 3}), {.check_geometry = false}));
+    BOOST_TEST(loads(Chain{Dropout(0.5), head}, Chain{identity, head}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -105,9 +105,9 @@ BOOST_AUTO_TEST_CASE(element_wise_ops_and_a_reduction_are_one_pass) {
     const Tensor row = randn({300}, on_device());
     const Tensor column = randn({50, 1}, on_device());
     const auto chain = [&] { return where(x > column, exp(x * row), 0.5) - column; };
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{chain()}; }), "as 1 kernels"));
+    BOOST_TEST(mentions(plan_of([&] { return Tensors{chain()}; }), "as 1 kernel on"));
     const std::string reduced = plan_of([&] { return Tensors{sum(chain(), {0})}; });
-    BOOST_TEST(mentions(reduced, "as 1 kernels"));
+    BOOST_TEST(mentions(reduced, "as 1 kernel on"));
     BOOST_TEST(mentions(reduced, "where + subtract + sum"));
     // These need all of an earlier result, or meet it in another order.
     BOOST_TEST(mentions(plan_of([&] { return Tensors{x - sum(chain())}; }), "as 2 kernels"));

@@ -179,7 +179,7 @@ BOOST_AUTO_TEST_CASE(train_makes_one_pass_under_a_schedule) {
     data.seek(1, 2);
     train(loss, w, data, state, {.progress = {.out = &out}});
     BOOST_TEST(mentions(out.str(), "\n1/1  loss -12.00  "));
-    BOOST_TEST(train(loss, w, Tensors(), state, quiet).loss == 0);
+    BOOST_TEST(throws<ArgumentError>([&] { train(loss, w, Tensors(), state, quiet); }, "no batches"));
 }
 
 BOOST_AUTO_TEST_CASE(train_leaves_the_last_finite_parameters) {
@@ -296,7 +296,7 @@ BOOST_AUTO_TEST_CASE(accuracy_takes_classes_or_one_hot_targets) {
     BOOST_TEST(accuracy(scores, classes({0, 1, 0, 0})) == 0.5);
     BOOST_TEST(accuracy(scores, values({4, 2}, {1, 0, 0, 1, 0, 1, 1, 0})) == 0.75);
     BOOST_TEST(accuracy(unsqueeze(scores, 0), unsqueeze(classes({0, 0, 0, 0}), 0), {.axis = -1}) == 0.25);
-    BOOST_TEST(accuracy(values({0, 2}, {}), classes({})) == 0);
+    BOOST_TEST(std::isnan(accuracy(values({0, 2}, {}), classes({}))));
     BOOST_TEST(throws<ArgumentError>([&] { accuracy(scores, classes({0, 1, 2, 0})); }, "class 2 is out of range"));
     BOOST_TEST(throws<ArgumentError>([&] { accuracy(scores, f32(classes({0, 1, 0, 0}))); }, "int64"));
     BOOST_TEST(throws<ShapeError>([&] { accuracy(scores, classes({0})); }, "classes of shape (4)"));

@@ -73,8 +73,9 @@ std::string read_text(const Input& input, const std::string& encoding) {
         words = std::move(decoded.text);
     }
     if (const std::size_t zero = words.find('\0'); zero != std::string::npos) {
-        input.fail("line ", line_at_end(std::string_view(words).substr(0, zero)),
-                   " has a NUL byte, so this is not text, or it needs an encoding such as .encoding = \"UTF-16LE\"");
+        input.fail(
+            "line ", line_at_end(std::string_view(words).substr(0, zero)),
+            " has a NUL byte, so this is not a text file, or it needs an encoding such as .encoding = \"UTF-16LE\"");
     }
     std::size_t start = 0;
     while (words.compare(start, 3, "\xEF\xBB\xBF") == 0) {

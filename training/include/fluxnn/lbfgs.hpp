@@ -25,12 +25,12 @@ struct LBFGSSummary {
 /// One line, which ends with the reason for stopping.
 std::ostream& operator<<(std::ostream& out, const LBFGSSummary& summary);
 
-/// The tolerances are relative, so the units of the loss and of the parameters do not matter.
+/// The tolerances follow the scale of the loss and of the parameters, so small units do not pass for convergence.
 struct LBFGSOptions {
     std::int64_t iterations = 100;  ///< the most that it takes
     std::int64_t history = 100;     ///< how many past steps it keeps, each as two copies of the parameters
-    double gradient_tolerance =
-        1e-7;  ///< it stops once each element of the gradient is this fraction of its largest so far
+    /// It stops once each element of the gradient is this fraction of its largest so far, or of 1 if that is less.
+    double gradient_tolerance = 1e-7;
     double change_tolerance = 1e-9;                     ///< or once no step lowers the loss by more than this fraction
     std::function<void(const LBFGSSummary&)> report{};  ///< called after each iteration
 };

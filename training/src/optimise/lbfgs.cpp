@@ -184,10 +184,11 @@ private:
         return search(direction, here_.value != 0 ? std::abs(here_.value / slope_of(here_, direction)) : 1);
     }
 
-    /// A steep start makes any later gradient look small, so the next step must be short too.
+    /// A steep start makes any later gradient look small, so slopes above 1 count as 1, and the next step must be short
+    /// too.
     bool has_small_gradient() const {
         const double tolerance = options_.gradient_tolerance;
-        return max(abs(f64(here_.gradient)) - tolerance * steepest_).item<double>() <= 0 &&
+        return max(abs(f64(here_.gradient)) - tolerance * minimum(steepest_, 1)).item<double>() <= 0 &&
                largest_size(curvature_.direction(here_.gradient)) <= std::sqrt(tolerance) * farthest_;
     }
 
