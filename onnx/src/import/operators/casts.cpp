@@ -42,7 +42,7 @@ Tensor converted(At at, ElementType target) {
              is_floating(x.dtype()) ? (x > -1) & (x < 0x1p63) : x >= 0);
     }
     if (x.dtype() == DType::boolean || type.bytes == 8 || target == ElementType::float32 ||
-        (target == ElementType::uint8 && x.dtype() == dtype)) {
+        target == at.declared_type(0) || (target == ElementType::uint8 && x.dtype() == dtype)) {
         return cast(x, dtype);
     }
     if (is_floating(dtype)) {

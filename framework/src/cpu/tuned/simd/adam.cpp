@@ -24,7 +24,7 @@ void adam_range(const UpdateArrays<Real>& arrays, IndexRange range) {
         const Vector mean = hn::MulAdd(keep1, load(first_moment + i, range.end - i), hn::Mul(take1, g));
         const Vector square = hn::MulAdd(keep2, load(second_moment + i, range.end - i), hn::Mul(hn::Mul(take2, g), g));
         const Vector spread = hn::Add(hn::Sqrt(hn::Mul(square, correction)), eps);
-        const Vector step = hn::MulAdd(decay, x, hn::Div(hn::Mul(rate, mean), spread));
+        const Vector step = hn::MulAdd(decay, x, divide(hn::Mul(rate, mean), spread));
         store(mean, first_moment + i, range.end - i);
         store(square, second_moment + i, range.end - i);
         if (change != nullptr) {

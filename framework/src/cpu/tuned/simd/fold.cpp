@@ -134,7 +134,7 @@ void fold_span_moments(const Fold& fold, Real* centres, Index step) {
             Real* to = centres + column;
             Vector centre = fold.width == 1 ? splat(*to) : load(to, lanes);
             if (!fold.adds) {
-                store(centre = hn::Div(centre, splat(static_cast<Real>(fold.rows))), to, lanes);
+                store(centre = divide(centre, splat(static_cast<Real>(fold.rows))), to, lanes);
             }
             const Deviations found = fold.width == 1 ? row_deviations(values, centre, fold.rows)
                                      : lanes >= width

@@ -113,7 +113,7 @@ HWY_INLINE V tanh_of(V x) {
         const Exponential<V> e(hn::Add(size, size), 127);
         const V power = e.power(e.bits());
         const V grown = hn::MulAdd(e.excess, power, hn::Sub(power, like(x, 1)));
-        return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, like(x, 2))), x);
+        return hn::CopySignToAbs(divide(grown, hn::Add(grown, like(x, 2))), x);
     } else {
         return unless_nan(x, hn::Tanh(hn::DFromV<V>(), within(x, -20, 20)));
     }
@@ -124,9 +124,9 @@ HWY_INLINE V sigmoid_of(V x) {
     const V one = like(x, 1);
     if constexpr (is_single<V>) {
         const Exponential<V> e(at_least(at_most(hn::Neg(x), 89), -20), 127);
-        return hn::Div(one, hn::MulAdd(hn::Add(e.excess, one), e.power(e.bits()), one));
+        return divide(one, hn::MulAdd(hn::Add(e.excess, one), e.power(e.bits()), one));
     } else {
-        return hn::Div(one, hn::Add(one, exp_of(hn::Neg(x))));
+        return divide(one, hn::Add(one, exp_of(hn::Neg(x))));
     }
 }
 

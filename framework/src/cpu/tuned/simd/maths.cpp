@@ -27,7 +27,7 @@ HWY_INLINE Vector expm1_of(Vector x) {
 HWY_INLINE Vector log1p_of(Vector x) {
     const Vector sum = hn::Add(x, splat(1));
     const auto is_its_own = hn::Or(hn::Eq(sum, splat(1)), hn::Eq(x, like(x, infinity)));
-    return hn::IfThenElse(is_its_own, x, hn::Mul(log_of(sum), hn::Div(x, hn::Sub(sum, splat(1)))));
+    return hn::IfThenElse(is_its_own, x, hn::Mul(log_of(sum), divide(x, hn::Sub(sum, splat(1)))));
 }
 
 /// Highway's reduction of the argument loses digits far from 0.
@@ -37,7 +37,7 @@ HWY_INLINE Vector circular(Vector x) {
     const Vector angle = hn::IfThenElseZero(is_near, x);  // Highway converts it to an integer, which NaN is not
     const Vector near = op == UnaryOp::sin   ? hn::Sin(Tag(), angle)
                         : op == UnaryOp::cos ? hn::Cos(Tag(), angle)
-                                             : hn::Div(hn::Sin(Tag(), angle), hn::Cos(Tag(), angle));
+                                             : divide(hn::Sin(Tag(), angle), hn::Cos(Tag(), angle));
     return hn::AllTrue(Tag(), is_near)
                ? near
                : hn::IfThenElse(is_near, near, lane_by_lane(x, [](Real v) { return detail::apply<op>(v); }));
@@ -88,8 +88,8 @@ HWY_INLINE Vector tail_of(Vector x) {
     const Vector high = hn::Mul(hn::Round(hn::Mul(a, splat(grid))), splat(1 / grid));
     const Vector lost = hn::MulAdd(hn::Sub(a, high), hn::Add(a, high), hn::MulSub(high, high, square));
 #endif
-    const Vector ratio = hn::Div(polynomial(hn::Div(hn::Sub(a, splat(3)), hn::Add(a, splat(3))), erfc_tail),
-                                 hn::MulAdd(a, splat(2), splat(1)));
+    const Vector ratio = divide(polynomial(divide(hn::Sub(a, splat(3)), hn::Add(a, splat(3))), erfc_tail),
+                                hn::MulAdd(a, splat(2), splat(1)));
     return hn::Mul(exp_of(hn::Neg(square)), hn::NegMulAdd(ratio, lost, ratio));
 }
 

@@ -176,7 +176,7 @@ struct MeanForward {
                 lost = hn::IfThenElseZero(hn::Eq(lost, lost), lost);  // an infinite sum stays that
                 total = sum;
             }
-            store(hn::Div(total, splat<D>(window.divisor)), arrays.to + window.output + c, channels - c);
+            store(divide(total, splat<D>(window.divisor)), arrays.to + window.output + c, channels - c);
         }
     }
 };
@@ -229,7 +229,7 @@ struct MeanBackward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, const PoolArrays& arrays) {
         for (Index c = 0; c < channels; c += width_of<D>) {
-            const auto share = hn::Div(load<D>(arrays.from + window.output + c), splat<D>(window.divisor));
+            const auto share = divide(load<D>(arrays.from + window.output + c), splat<D>(window.divisor));
             for (const Index tap : window.taps) {
                 give<D, Adds>(share, arrays.to + window.input + c + tap, channels - c);
             }

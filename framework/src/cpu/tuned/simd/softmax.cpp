@@ -50,7 +50,7 @@ void normalise_block(Lines& lines) {
         }
         const Vector total = hn::Add(sums.excess(), splat(1));
         for (Index i = 0; i < end; i += line_block) {
-            store(hn::Div(load(values + i), total), values + i);
+            store(divide(load(values + i), total), values + i);
         }
         store(largest, &lines.largest[j]);
         store(sums.excess(), &lines.excess[j]);
@@ -71,7 +71,7 @@ Normaliser<Real> normalise_one(Real* to, const Real* logits, Index length) {
     sums.rest = hn::SumOfLanes(Tag(), sums.rest);
     const Vector total = hn::Add(sums.excess(), splat(1));
     for (Index i = 0; i < length; i += width) {
-        store(hn::Div(load(to + i, length - i), total), to + i, length - i);
+        store(divide(load(to + i, length - i), total), to + i, length - i);
     }
     return {hn::GetLane(largest), hn::GetLane(sums.excess())};
 }

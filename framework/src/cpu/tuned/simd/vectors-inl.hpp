@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "cpu/flush_denormals.hpp"
 #include "cpu/tuned/simd/simd.hpp"
@@ -90,6 +91,18 @@ HWY_INLINE void store(V values, Real* to, Index count) {
     }
 }
 
+/// Highway's emulated target takes a division by 0 for 0.
+template <class V>
+HWY_INLINE V divide(V a, V b) {
+#if HWY_TARGET == HWY_EMU128
+    using D = hn::DFromV<V>;
+    const V infinity = hn::CopySign(splat<D>(std::numeric_limits<Real>::infinity()), b);
+    return hn::IfThenElse(hn::Eq(b, splat<D>(0)), hn::Mul(a, infinity), hn::Div(a, b));
+#else
+    return hn::Div(a, b);
+#endif
+}
+
 /// Keeps NaN, which a plain maximum may not.
 template <class V>
 HWY_INLINE V relu(V x) {
@@ -125,7 +138,7 @@ HWY_INLINE Vector apply(Vector a, Vector b) {
     } else if constexpr (op == BinaryOp::maximum || op == BinaryOp::minimum) {
         return hn::IfThenElse(hn::AndNot(op == BinaryOp::maximum ? hn::Gt(a, b) : hn::Lt(a, b), hn::Eq(a, a)), b, a);
     } else if constexpr (op == BinaryOp::divide) {
-        return hn::Div(a, b);
+        return divide(a, b);
     } else if constexpr (op == BinaryOp::relu_gradient) {
         return hn::IfThenZeroElse(hn::Le(b, splat(0)), a);
     } else if constexpr (op == BinaryOp::tanh_gradient) {
