@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the examples and the manual's programs of each earlier release against today's installed package, and runs
-# those that need no files. It needs the history of a full clone.
+# Builds the examples and the manual's programs of each earlier release against today's installed package, after
+# their upgrade steps, and runs those that need no files. It needs the history of a full clone.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 install_dependencies "${test_packages[@]}" git
@@ -18,6 +18,7 @@ for release in "${releases[@]}"; do
     echo "The programs of $version"
     mkdir -p "$work/$version/source"
     git archive "${release#*=}" README.md docs examples mpi/example | tar -x -C "$work/$version/source"
+    find "$work/$version/source" \( -name '*.?pp' -o -name '*.md' \) -exec sed -i -f tests/compatibility/upgrade.sed {} +
     cmake -S tests/compatibility -B "$work/$version/build" -G Ninja --log-level=NOTICE \
         -Dfluxnn_ROOT="$work/prefix" -DRELEASE="$version" -DSOURCE="$work/$version/source" >/dev/null
     cmake --build "$work/$version/build" --parallel "$(nproc)"

@@ -182,7 +182,7 @@ Tensors changes_in_training(const Problem& problem, bool whole_steps) {
 
 BOOST_AUTO_TEST_CASE(every_path_and_layout_gives_the_same_results) {
     const bool on_cpu = device() == Device::cpu();
-    const int models = on_cpu ? 1000 : 200;
+    const int models = test::cases(on_cpu ? 1000 : 200);
     std::map<std::string, int> uses;
     int on_a_kink = 0;
     for (int number = 0; number < models; ++number) {

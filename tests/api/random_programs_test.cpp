@@ -197,7 +197,7 @@ Tensors run_program(int number, const Tensors& inputs, const Buffer& state) {
 }
 
 void check_programs(int first, int count, bool large) {
-    for (int number = first; number < first + count; ++number) {
+    for (int number = first; number < first + test::cases(count); ++number) {
         const ThreadLimit threads(number % 3 == 0 ? 1 : number % 3 == 1 ? 2 : 7);
         detail::Planner planner;
         for (int round = 0; round < 2; ++round) {  // the second finds the first one's plan, and new values

@@ -30,7 +30,7 @@ Activation smooth_activation(const Dice& dice) { return dice.pick<TensorFunction
 Tensor eighths(const Shape& shape) { return f32(randint(-8, 9, shape)) / 8; }
 
 void for_seeds(int count, const std::function<void(const Dice&)>& check) {
-    for (int seed = 0; seed < count; ++seed) {
+    for (int seed = 0; seed < test::cases(count); ++seed) {
         const Dice dice(seed);
         const ThreadLimit threads(dice.flip() ? 1 : thread_count());
         BOOST_TEST_CONTEXT("seed " << seed) { check(dice); }

@@ -3,7 +3,12 @@
 #include <fluxnn/ints.hpp>
 #include <fluxnn/random.hpp>
 
+#include <cstdlib>
+
 namespace test {
+
+/// How many random cases to try. Under FLUXNN_TEST_FEWER_CASES, as with the sanitizers, it is a tenth.
+inline int cases(int usual) { return std::getenv("FLUXNN_TEST_FEWER_CASES") != nullptr ? (usual + 9) / 10 : usual; }
 
 /// Seeded choices for property tests, the same with every standard library.
 class Dice {

@@ -78,7 +78,8 @@ struct PredictorOptions {
 ///     Predictor predict(model, {1, 1, 28, 28});
 ///     predict(std::span(pixels), std::span(scores));
 ///
-/// A model that reads a value, draws random numbers, writes to its own tensors or remembers earlier calls in test mode is an ArgumentError.
+/// A model that reads a value, draws random numbers, writes to its own tensors or remembers earlier calls in test mode
+/// is an ArgumentError.
 class Predictor : public detail::PlannedModel {
 public:
     /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`.
