@@ -21,7 +21,7 @@ inside() {
 }
 
 inside scripts/test.sh
-output=$(inside scripts/run.sh | tee /dev/stderr)
+output=$(inside scripts/run.sh | tee -a /dev/stderr)
 percent=$(grep -oP 'test accuracy \K[0-9]+' <<<"$output" | tail -n 1)
 ((percent >= 89)) || {
     echo "FAILED: the last test accuracy is below 89%" >&2

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import onnx
 from onnx.backend.test.case.node import collect_testcases
-from onnx.backend.test.case.test_case import TestCase
-
-Case = TestCase
+from onnx.backend.test.case.test_case import TestCase as Case
 
 
 def node_cases() -> list[Case]:

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import onnxruntime
 from imported import Runner, outputs_in
-from node_cases import Case, node_cases
+from node_cases import node_cases
+from onnx.backend.test.case.test_case import TestCase as Case
 
 LEAST_RIGHT = 1690
 # Its expected values count cells beyond the padding, which ONNX Runtime does not either.
