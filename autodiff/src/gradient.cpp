@@ -19,7 +19,7 @@ struct LayerSeeker : Walker {
 
 }  // namespace
 
-Gradients::Gradients(std::vector<Entry> entries, std::string unnamed_field)
+Gradients::Gradients(std::vector<Entry> entries, UnnamedField unnamed_field)
     : entries_(std::move(entries)), unnamed_field_(std::move(unnamed_field)) {
     std::ranges::sort(entries_, {}, id_of);
 }
@@ -53,17 +53,19 @@ void GradientTargets::add(const Tensor& target) {
 void GradientTargets::add(ModelRef model) {
     const std::vector<Tensor> parameters = trainables(model);
     tensors.insert(tensors.end(), parameters.begin(), parameters.end());
+    for (const Tensor& parameter : parameters) {
+        models += parameter.id();
+    }
     LayerSeeker layers;
     model.walk(layers);
     are_trained = are_trained || layers.found;
 }
 
-void detail::check_fields_are_named(std::string_view caller, const Gradients& grads) {
-    if (!grads.unnamed_field().empty()) {
-        throw ArgumentError(
-            caller, text("the model holds and uses a tensor that no FLUXNN_LAYER names, ", grads.unnamed_field(),
-                         ". It would never be trained, moved or saved. Name its field, and make that a "
-                         "Buffer if it is a constant."));
+void detail::check_fields_are_named(std::string_view caller, const Gradients& grads, std::uint64_t first_later_id) {
+    if (const auto& [id, use] = grads.unnamed_field(); id != 0 && id < first_later_id) {
+        throw ArgumentError(caller, text("the model holds and uses a tensor that no FLUXNN_LAYER names, ", use,
+                                         ". It would never be trained, moved or saved. Name its field, and make that a "
+                                         "Buffer if it is a constant."));
     }
 }
 

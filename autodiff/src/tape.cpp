@@ -348,7 +348,7 @@ Gradients differentiate(const GradientTargets& targets, const std::function<Tens
     if (targets.are_trained) {
         tape.begin_training();
     }
-    std::string unnamed;
+    UnnamedField unnamed;
     const std::function<void(const Tensor&)> watcher =
         to_vet != nullptr ? unnamed_field_finder(*to_vet, unnamed) : nullptr;
     tape.watcher = watcher ? &watcher : nullptr;

@@ -36,13 +36,13 @@ std::string use_of(const Tensor& x) {
                 place);
 }
 
-std::function<void(const Tensor&)> unnamed_field_finder(const CopyableModel& model, std::string& found) {
+std::function<void(const Tensor&)> unnamed_field_finder(const CopyableModel& model, UnnamedField& found) {
     IdCollector named;
     model.walk(named);
     return [&model, &found, known = std::move(named.ids), first_new = next_tensor_id()](const Tensor& x) mutable {
-        if (found.empty() && !x.is_none() && x.id() < first_new && is_floating(x.dtype()) &&
+        if (!x.is_none() && x.id() < (found.id != 0 ? found.id : first_new) && is_floating(x.dtype()) &&
             known.insert(x.id()).second && holds(model, x)) {
-            found = use_of(x);
+            found = {x.id(), use_of(x)};
         }
     };
 }

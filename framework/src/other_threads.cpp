@@ -19,6 +19,9 @@ void OtherThreadsWatch::mark_results(const OpCall& call) {
     }
     for (const Tensor& y : call.outputs) {
         if (!y.is_none() && is_floating(y.dtype())) {
+            if (has_data(y) && mark_of(y) < latest) {
+                y.data().storage->marked_by.store(this_thread(), std::memory_order_relaxed);
+            }
             raise_mark(y, latest);
         }
     }

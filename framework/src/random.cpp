@@ -10,6 +10,7 @@ namespace fluxnn {
 namespace {
 
 constinit Rng::State default_state;
+constinit std::uint64_t seeds_without_draw = 0;  // since the default generator was last set
 constinit thread_local Rng::State* stand_in = nullptr;
 
 Rng::State& in_force(Rng::State& state) { return &state == &default_state && stand_in != nullptr ? *stand_in : state; }
@@ -25,6 +26,7 @@ Rng::State Rng::state() const { return advance(0); }
 void Rng::set_state(State state) const {
     const std::lock_guard lock(detail::os::counter_mutex());
     in_force(*state_) = state;
+    seeds_without_draw = &in_force(*state_) == &default_state ? 0 : seeds_without_draw;
 }
 
 Rng::State Rng::advance(std::uint64_t draws) const {
@@ -42,6 +44,12 @@ std::uint64_t Rng::bits() const {
 
 Rng detail::generator_for(RandomUse use, std::uint64_t seed, std::uint64_t variant) {
     return Rng(philox(seed, variant, first_block(use)).wide(0));
+}
+
+std::uint64_t detail::seed_without_draw() {
+    const std::lock_guard lock(os::counter_mutex());
+    const Rng::State now = in_force(default_state);
+    return philox(now.seed, now.draws, first_block(RandomUse::observation) + ++seeds_without_draw).wide(0);
 }
 
 detail::AsDefaultRng::AsDefaultRng(const Rng& rng)

@@ -65,8 +65,6 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& 
 
 std::uint64_t next_tensor_id() { return next_id.load(std::memory_order_relaxed); }
 
-Tensor uncounted_copy(const Tensor& x) { return Tensor(std::make_shared<const TensorData>(x.data())); }
-
 Index element_count(const Shape& shape) {
     constexpr Index max_elements = Index{1} << 48;
     if (shape.size() > max_rank) {

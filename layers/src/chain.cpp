@@ -97,6 +97,7 @@ std::size_t Chain::position(std::string_view name) const {
 }
 
 void Chain::fluxnn_walk(Walker& walker) {
+    walker.holder(replaceable_);
     walker.layer(layer_info(*this, "Chain"));
     for (std::size_t index = 0; index < layers_.size(); ++index) {
         walk_child(walker, {names_.empty() ? std::string_view() : names_[index], index}, layers_[index]);

@@ -32,6 +32,7 @@ Layer::Layer(TensorFunction function) : held_(std::make_unique<Holder<TensorFunc
 Layer& Layer::operator=(const Layer& other) {
     if (this != &other) {
         held_ = other.held_->clone();
+        replaceable_ = other.replaceable_;
     }
     return *this;
 }

@@ -377,6 +377,12 @@ BOOST_AUTO_TEST_CASE(a_branch_on_another_thread_is_refused_where_its_gradient_wo
     };
     BOOST_TEST(throws<ArgumentError>([&] { with_branch(true, false); }, "thread"));
     BOOST_TEST(holds(with_branch(false, false), {6}));
+    const Tensor box = values({}, {0});
+    const auto through_a_box = [&](const Tensor& t) {
+        on_threads(1, [&](int) { copyto(box, 2 * t); });
+        return t + box;
+    };
+    BOOST_TEST(throws<ArgumentError>([&] { gradient(through_a_box, w); }, "thread"));
     BOOST_TEST(holds(with_branch(true, true), {6}));
 }
 

@@ -148,6 +148,7 @@ BOOST_AUTO_TEST_CASE(two_delimiters_that_both_fit_are_ambiguous) {
          {"1,Heat,Action|Crime\n2,Up,Comedy|Family\n", "1,red;green\n2,blue;red\n", "1;2|3\n4;5|6\n"}) {
         BOOST_TEST(refused(bytes, "Set .delimiter"));
     }
+    BOOST_TEST(refused("tags\na|b\nc|d\n", ".delimiter", {.header = true}));
     BOOST_TEST(parse("id,genres\n1,Action|Crime\n2,Comedy|Family\n").strings(1).at(0) == "Action|Crime");
 }
 
@@ -157,8 +158,9 @@ BOOST_AUTO_TEST_CASE(a_row_of_missing_values_inside_the_table_stays) {
 }
 
 BOOST_AUTO_TEST_CASE(a_last_row_of_totals_is_not_taken_for_data) {
-    for (const char* bytes :
-         {"item,a\nx,1\ny,3\nz,5\nSumme,9\n", "item;a\nx;1,0\ny;3\nz;5\n;\nTOTAL:;9,1\n", "a\n1\n3\n5\n9\n"}) {
+    for (const char* bytes : {"item,a\nx,1\ny,3\nz,5\nSumme,9\n", "item;a\nx;1,0\ny;3\nz;5\n;\nTOTAL:;9,1\n",
+                              "a\n1\n3\n5\n9\n", "n,a,b\nx,1,2\ny,3,4\nz,5,9\nAll,9,5\n",
+                              "n,a\nx,1\ny,3\nz,5\nTotal sales,9\nMean,3\n", "n,a\nx,1.00\ny,3.00\nz,5.00\n,9.01\n"}) {
         BOOST_TEST(refused(bytes, "Set .totals"));
         BOOST_TEST(holds(parse(bytes, {.totals = true}).numbers({"a"}), {1, 3, 5}));
     }

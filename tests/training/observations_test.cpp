@@ -87,7 +87,6 @@ BOOST_AUTO_TEST_CASE(mapobs_is_lazy_and_draws_from_the_loaders_generator) {
     const auto pairs = mapobs([](std::int64_t i) { return std::pair{i, 2 * i}; }, Counting());
     BOOST_TEST(mapobs([](const auto& pair) { return pair.second; }, pairs)[3] == 6);
 
-    seed(0);
     const auto noise = mapobs([](std::int64_t, const Rng& rng) { return rand({}, {.rng = rng}); }, Counting());
     const auto negated = mapobs([](const Tensor& x) { return -x; }, noise);
     const Numbers drawn = epoch_of(DataLoader(noise, {.seed = 1}));

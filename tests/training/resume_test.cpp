@@ -90,6 +90,10 @@ BOOST_AUTO_TEST_CASE(a_dataset_that_draws_from_the_default_generator_repeats) {
     BOOST_TEST(std::set(drawn.begin(), drawn.end()).size() == 128U);
     BOOST_TEST(run(1) == drawn);
     BOOST_TEST(run(3) == drawn);
+
+    const Rng::State before = Rng().state();
+    BOOST_TEST(epoch_of(DataLoader(Noise())) != epoch_of(DataLoader(Noise())));
+    BOOST_TEST((Rng().state() == before));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -26,6 +26,18 @@ struct Named {
     FLUXNN_LAYER(Named, body, head)
 };
 
+struct Caching {
+    Dense layer{{2, 2}};
+    mutable Tensor table;
+    mutable Tensor last_input;
+    Tensor operator()(In x) const {
+        last_input = x;
+        table = table.is_none() ? sin(f32(arange(2))) : table;
+        return layer(x) + table;
+    }
+    FLUXNN_LAYER(Caching, layer)
+};
+
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(a_field_that_is_not_named_is_refused_before_any_update) {
@@ -45,6 +57,35 @@ BOOST_AUTO_TEST_CASE(a_step_notices_that_a_layer_was_replaced) {
     step();
     model.head = Dense({2, 2});
     BOOST_TEST(throws<ArgumentError>([&] { step(); }, "head"));
+
+    const auto loss = [](const Chain& m) { return sum(m(ones({1, 2}))); };
+    const Dense kept({2, 2});
+    Chain chain{kept, relu};
+    TrainStep of_chain(loss, chain, setup(Adam(), chain));
+    chain[0] = Dense({2, 2});
+    BOOST_TEST(throws<ArgumentError>([&] { of_chain(); }, "part 0 was replaced"));
+
+    // A model may go before its step, and a copy of it may change.
+    std::optional<Chain> gone = Chain{kept, Dense({2, 2})};
+    TrainStep survivor(loss, *gone, setup(Adam(), *gone));
+    Chain copy = *gone;
+    gone.reset();
+    copy[1] = relu;
+    BOOST_CHECK_NO_THROW(survivor());
+}
+
+BOOST_AUTO_TEST_CASE(a_cache_is_no_unnamed_field) {
+    const Caching model;
+    const Tensors batches{ones({1, 2})};
+    const OptimiserState state = setup(Adam(), model);
+    const auto loss = [](const Caching& m, In x) { return sum(m(x)); };
+    for (int epoch = 0; epoch < 2; ++epoch) {
+        BOOST_TEST(train(loss, model, batches, state, {.progress = {.style = ProgressStyle::none}}).steps == 1);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(loadmodel_refuses_the_weights_of_another_kind_of_layer) {
+    BOOST_TEST(throws<ArgumentError>([] { loadmodel(GRU({2, 2}), GRUv3({2, 2})); }, "GRUv3 in the source"));
 }
 
 BOOST_AUTO_TEST_CASE(three_axes_need_the_class_axis_named) {

@@ -1,9 +1,11 @@
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/planner.hpp>
+#include <fluxnn/internal/replacement_watch.hpp>
+#include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
 #include <fluxnn/train_step.hpp>
 
-#include "original_model.hpp"
+#include <bit>
 
 namespace fluxnn::detail {
 
@@ -20,13 +22,17 @@ public:
     void follow(ModelRef model) {
         if (Slots slots = updater().slots_of("TrainStep", model); slots != slots_) {
             slots_ = std::move(slots);
-            is_vetted_ = false;
+            steps_ = 0;
             find_live();
         }
     }
 
     std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
-        original.check();
+        if (const std::string* path = original ? original->replaced() : nullptr) {
+            throw ArgumentError("TrainStep", text("the model", path->empty() ? "" : "'s part ", *path,
+                                                  " was replaced after this step had copied the model, so the new one "
+                                                  "would never be trained. Call setup again, and make a new step."));
+        }
         updater().start_for_update(slots_);
         const Device device = slots_.empty() ? Device::cpu() : updater().slots()[slots_.front()].parameter.device();
         std::vector<Tensor> outputs;
@@ -36,7 +42,7 @@ public:
 
     const Planner& planner() const { return *planner_; }
 
-    OriginalModel original;
+    std::optional<ReplacementWatch> original;
 
 private:
     std::vector<Tensor> take_step(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
@@ -46,9 +52,14 @@ private:
         const ForbidHostReads pure;
         std::vector<Tensor> outputs;
         const auto value = [&] { return (outputs = loss(inputs)).front(); };
-        const Gradients grads = differentiate(live_, std::cref(value), is_vetted_ ? nullptr : &model);
-        check_fields_are_named("TrainStep", grads);
-        is_vetted_ = true;
+        // Ever more rarely, for the sake of a field that only some steps use.
+        const bool vets = std::has_single_bit(steps_ + 1);
+        const Gradients grads = differentiate(live_, std::cref(value), vets ? &model : nullptr);
+        if (vets && std::ranges::none_of(
+                        inputs, [&](const Tensor& x) { return !x.is_none() && x.id() == grads.unnamed_field().id; })) {
+            check_fields_are_named("TrainStep", grads, updater().first_later_id());
+        }
+        ++steps_;
         for (Tensor& output : outputs) {
             // It may be an input, or a parameter that the update is about to overwrite.
             if (!output.is_none() && output.is_shared()) {
@@ -91,7 +102,7 @@ private:
     std::uint64_t freezes_seen_ = 0;
     Slots live_slots_;  ///< those that are not frozen
     GradientTargets live_{.are_trained = true};
-    bool is_vetted_ = false;
+    std::uint64_t steps_ = 0;
     std::vector<Tensor> gradients_;  ///< all none between steps
     std::shared_ptr<Planner> planner_;
 };
@@ -102,7 +113,7 @@ StepCore::StepCore(StepCore&&) noexcept = default;
 StepCore& StepCore::operator=(StepCore&&) noexcept = default;
 StepCore::~StepCore() = default;
 
-void StepCore::watch_original_of(ModelRef copy) { runner_->original = OriginalModel(copy); }
+void StepCore::watch(ModelRef original) { runner_->original.emplace(original); }
 void StepCore::follow(ModelRef model) { runner_->follow(model); }
 
 std::vector<Tensor> StepCore::run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {

@@ -6,6 +6,16 @@
 
 namespace fluxnn {
 
+namespace detail {
+
+/// The oldest tensor that a model held and used, but that no FLUXNN_LAYER names.
+struct UnnamedField {
+    std::uint64_t id = 0;  ///< 0 if there is none
+    std::string use{};
+};
+
+}  // namespace detail
+
 /// The gradient of one value with respect to each target.
 class Gradients {
 public:
@@ -15,7 +25,7 @@ public:
     };
 
     Gradients() = default;
-    explicit Gradients(std::vector<Entry> entries, std::string unnamed_field = "");
+    explicit Gradients(std::vector<Entry> entries, detail::UnnamedField unnamed_field = {});
 
     /// Zeros if the value does not depend on `target`, and an ArgumentError if that was not among the targets.
     Tensor operator[](const Tensor& target) const;
@@ -23,16 +33,15 @@ public:
     bool used(const Tensor& target) const { return !entry(target).gradient.is_none(); }
     /// Whether `target` was among the targets.
     bool contains(const Tensor& target) const { return find(target) != nullptr; }
-    /// Describes a tensor that the model held and used, but that no FLUXNN_LAYER names. `update` refuses such a model.
-    /// It is looked for until one call of the same function has found none.
-    const std::string& unnamed_field() const { return unnamed_field_; }
+    /// For `update`, which refuses such a model.
+    const detail::UnnamedField& unnamed_field() const { return unnamed_field_; }
 
 private:
     const Entry* find(const Tensor& target) const;
     const Entry& entry(const Tensor& target) const;
 
     std::vector<Entry> entries_;
-    std::string unnamed_field_;
+    detail::UnnamedField unnamed_field_;
 };
 
 template <class Value>
@@ -48,6 +57,7 @@ class Tape;
 struct GradientTargets {
     std::vector<Tensor> tensors{};
     bool are_trained = false;  ///< as a layer's parameters are, and a saliency map's input is not
+    std::uint64_t models = 0;  ///< the sum of the ids of the models' parameters, which tells one model from the next
 
     void add(const Tensor& target);
     void add(ModelRef model);
@@ -86,8 +96,9 @@ private:
 /// an unnamed field.
 Gradients differentiate(const GradientTargets& targets, const std::function<Tensor()>& f,
                         const CopyableModel* to_vet = nullptr);
-/// An ArgumentError if the gradient call has found an unnamed field.
-void check_fields_are_named(std::string_view caller, const Gradients& grads);
+/// An ArgumentError if the gradient call has found an unnamed field. A tensor from `first_later_id` on was made after
+/// the model, so it is a cache and no parameter.
+void check_fields_are_named(std::string_view caller, const Gradients& grads, std::uint64_t first_later_id);
 
 template <class Value>
 const Tensor& differentiated_part(const Value& value) {
@@ -142,14 +153,14 @@ auto withgradient(F&& f, const Targets&... targets) {
         using Value = std::decay_t<decltype(f(targets...))>;
         std::optional<Value> value;
         const auto call = [&] { return detail::differentiated_part(value.emplace(f(targets...))); };
-        static std::atomic<bool> is_vetted = false;
+        static std::atomic<std::uint64_t> vetted = 0;  // the last models in which this function found no fault
         const auto tied = std::tie(targets...);
         const detail::CopyableModel model(tied);
-        const bool vets = all.are_trained && !is_vetted;
+        const bool vets = all.are_trained && all.models != vetted;
         Gradients grads = detail::differentiate(
             all, [&] { return detail::run_within(call, targets...); }, vets ? &model : nullptr);
-        if (vets && grads.unnamed_field().empty()) {
-            is_vetted = true;
+        if (vets && grads.unnamed_field().id == 0) {
+            vetted = all.models;
         }
         return ValueAndGradients<Value>{std::move(*value), std::move(grads)};
     } else {

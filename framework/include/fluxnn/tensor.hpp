@@ -19,7 +19,28 @@ std::ostream& operator<<(std::ostream& out, Layout layout);
 
 namespace detail {
 
+class ReplacementWatch;
 class Storage;
+
+/// A member through which a `ReplacementWatch` hears that its object is assigned to. A copy is not watched.
+class Replaceable {
+public:
+    Replaceable() = default;
+    Replaceable(const Replaceable& /*other*/) noexcept {}
+    Replaceable& operator=(const Replaceable& other) noexcept {
+        if (ticket_ != 0 && this != &other) [[unlikely]] {
+            report();
+        }
+        return *this;
+    }
+    ~Replaceable() = default;
+
+private:
+    friend class ReplacementWatch;
+    void report() const noexcept;
+
+    std::uint64_t ticket_ = 0;
+};
 
 struct TensorData {
     std::shared_ptr<Storage> storage;  // null when there are no elements, or only a shape
@@ -103,7 +124,10 @@ private:
     void read(void* destination, std::size_t count, DType dtype, const char* caller) const;
     [[noreturn]] static void throw_none();
 
+    friend class detail::ReplacementWatch;
+
     std::shared_ptr<const detail::TensorData> data_;
+    detail::Replaceable replaceable_;
 };
 
 namespace detail {

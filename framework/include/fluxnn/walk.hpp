@@ -51,6 +51,8 @@ public:
     virtual void tensor(Tensor& value, bool trainable) = 0;
     virtual void mode(Mode& /*mode*/) {}
     virtual void generator(Rng& /*rng*/) {}
+    /// Called for a place that holds layers of any type.
+    virtual void holder(detail::Replaceable& /*place*/) {}
     virtual void enter(FieldKey /*key*/) {}
     virtual void leave() {}
     /// Called before the fields of each layer.

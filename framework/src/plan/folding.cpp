@@ -78,7 +78,8 @@ bool has_sizes_within(const Tensor& x, double least, double most) {
     const Index step = x.rank() == 1 ? x.strides()[0] : 1;
     const auto check = [&]<class T>(const T* values) {
         for (Index i = 0; i < x.size(); ++i) {
-            if (const double size = std::abs(values[i * step]); size != 0 && !(size >= least && size <= most)) {
+            if (const double size = std::abs(values[i * step]);
+                size != 0 && (size < least || size > most || std::isnan(size))) {
                 return false;
             }
         }

@@ -15,7 +15,7 @@ struct CsvOptions {
     std::optional<bool> header{};              ///< whether the first row names the columns
     std::optional<std::int64_t> skip_lines{};  ///< the lines above the table
     std::string encoding{};                    ///< an iconv name. By default, UTF-8 or what a byte-order mark says
-    std::optional<bool> totals{};              ///< whether the last row holds totals, which are then left out
+    std::optional<bool> totals{};              ///< whether the table ends with totals, which are then left out
 };
 
 /// A column of a Table: its name, or its position, which counts from 0, or from the end if negative.

@@ -26,7 +26,7 @@ void Checksum::add_tensor(std::string_view name, std::string_view dtype, const S
 
 std::string Checksum::value() const { return std::to_string(crc_); }
 
-void Checksum::add(std::string_view field) { crc_ = crc32c({"", 1}, crc32c(field, crc_)); }
+void Checksum::add(std::string_view field) { crc_ = crc32c(std::string(field) + '\0', crc_); }
 
 void verify_checksum(const Input& input, const SafetensorsHeader& header) {
     const auto stated = header.metadata.find(checksum_key);

@@ -70,15 +70,14 @@ void check_record(const Input& input, const Record& record, const CsvLayout& lay
     }
 }
 
-void read_rows(const Input& input, std::string_view words, const CsvLayout& layout, bool drops_last, CsvCells& cells) {
+void read_rows(const Input& input, std::string_view words, const CsvLayout& layout, CsvCells& cells) {
     const auto add_row = [&](const Record& record) {
         for (std::size_t column = 0; column < layout.columns; ++column) {
             add_cell(cells, record.fields[column], cells.kinds[column]);
         }
         cells.lines.push_back(record.line);
     };
-    // Rows wait here until one with a value follows, because spreadsheets end a table with empty rows and totals.
-    std::optional<Record> latest;
+    // Empty rows wait here until one with a value follows, because spreadsheets end a table with many.
     std::vector<std::int64_t> empty_lines;
     Record empty_row{.fields = std::vector<std::string>(layout.columns)};
 
@@ -98,24 +97,22 @@ void read_rows(const Input& input, std::string_view words, const CsvLayout& layo
             std::copy_n(record.fields.begin(), layout.columns, cells.names.begin());
             continue;
         }
-        if (latest) {
-            add_row(*latest);
-        }
         for (const std::int64_t line : std::exchange(empty_lines, {})) {
             empty_row.line = line;
             add_row(empty_row);
         }
-        std::swap(latest ? *latest : latest.emplace(), record);
+        add_row(record);
     }
-    if (latest && !drops_last) {
-        add_row(*latest);
+}
+
+/// Also drops the empty rows that set the totals apart.
+void drop_totals(CsvCells& cells, std::size_t first) {
+    const std::size_t columns = cells.names.size();
+    while (first > 0 && cells.starts[first * columns] == cells.starts[(first - 1) * columns]) {
+        --first;
     }
-    // An empty row sets totals apart from the table.
-    while (drops_last && cells.rows() > 0 &&
-           cells.starts.back() == cells.starts[cells.starts.size() - 1 - layout.columns]) {
-        cells.lines.pop_back();
-        cells.starts.resize(cells.starts.size() - layout.columns);
-    }
+    cells.lines.resize(first);
+    cells.starts.resize(first * columns + 1);
 }
 
 std::optional<char> shown_decimal(const std::vector<ColumnKind>& kinds) {
@@ -150,14 +147,20 @@ Table read_csv(const Input& input, const CsvOptions& options) {
     if (layout.header_is_assumed) {
         cells->assumed_header = layout.first_line;
     }
-    read_rows(input, words, layout, options.totals == true, *cells);
+    read_rows(input, words, layout, *cells);
+    cells->shown_decimal = shown_decimal(cells->kinds);
+    if (cells->rows() > 0 && options.totals.value_or(true)) {
+        const std::optional<std::size_t> totals = find_totals(*cells);
+        if (options.totals) {
+            drop_totals(*cells, totals.value_or(cells->rows() - 1));
+        } else if (totals) {
+            input.fail("line ", cells->lines[*totals],
+                       " could be data, or the totals of the rows above it. Set .totals ",
+                       "to true to end the table before it, or to false to keep it.");
+        }
+    }
     if (cells->rows() == 0) {
         input.fail("it has a header on line ", layout.first_line, ", but no rows");
-    }
-    cells->shown_decimal = shown_decimal(cells->kinds);
-    if (!options.totals && ends_with_totals(*cells)) {
-        input.fail("line ", cells->lines.back(), " could be data, or the totals of the rows above it. Set .totals to ",
-                   "true to leave it out, or to false to keep it.");
     }
     return Table(cells);
 }

@@ -166,7 +166,12 @@ CsvLayout find_layout(const Input& input, std::string_view words, const CsvOptio
     layout.has_header = has_header.value_or(true);
     layout.header_is_assumed = !has_header;
     // What looks like a title above bare data may be a header or a row that lacks a field.
-    if (start != sample.records.begin() && (!layout.has_header || std::ranges::any_of(start->fields, is_number))) {
+    // Above nothing but text, it may be the header of one column whose cells have the delimiter in them.
+    const bool is_text =
+        start != sample.records.begin() && !options.delimiter &&
+        std::ranges::none_of(table, [](const Record& row) { return std::ranges::any_of(row.fields, is_number); });
+    if (start != sample.records.begin() &&
+        (is_text || !layout.has_header || std::ranges::any_of(start->fields, is_number))) {
         const Record& above = *(start - 1);
         input.fail("line ", above.line, " fills ", above.extent(), " columns, but the rows from line ", start->line,
                    " have ", layout.columns,

@@ -4,7 +4,7 @@
 
 namespace fluxnn::detail {
 
-/// Whether the last row is labelled as a total, or most of its numbers are the sums of those above them.
-bool ends_with_totals(const CsvCells& cells);
+/// The first of the last few rows that is labelled as a total, or has the sums of the numbers above it.
+std::optional<std::size_t> find_totals(const CsvCells& cells);
 
 }  // namespace fluxnn::detail

@@ -59,6 +59,7 @@ private:
     std::vector<Layer> layers_;
     std::vector<std::string> names_;    ///< one for each layer, or none
     std::vector<std::size_t> by_name_;  ///< the positions, in the order of their names
+    detail::Replaceable replaceable_;
 };
 
 }  // namespace fluxnn

@@ -123,7 +123,10 @@ public:
         return const_cast<T&>(std::as_const(*this).template as<T>());
     }
 
-    void fluxnn_walk(Walker& walker) { held_->walk(walker); }
+    void fluxnn_walk(Walker& walker) {
+        walker.holder(replaceable_);
+        held_->walk(walker);
+    }
 
 private:
     struct Held {
@@ -169,6 +172,7 @@ private:
     [[noreturn]] void throw_wrong_type() const;
 
     std::unique_ptr<Held> held_;
+    detail::Replaceable replaceable_;
 };
 
 }  // namespace fluxnn

@@ -11,8 +11,10 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) 
 /// Whether a result can lie outside the range of its operands' type.
 bool can_overflow(const Node& node) {
     return is_one_of(
-        node, {"Abs", "Add", "CumSum", "Div", "Einsum", "Gemm", "MatMul", "Mul", "Neg", "Pow", "PRelu", "ReduceL1",
-               "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements", "ScatterND", "Sub", "Sum"});
+        node,
+        {"Abs",       "Add",    "CumSum", "Div",      "Einsum",     "Gemm",      "MatMul",          "Mul",
+         "Neg",       "Pow",    "PRelu",  "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements",
+         "ScatterND", "Shrink", "Sub",    "Sum"});
 }
 
 bool is_held_wider(ElementType type) {

@@ -51,6 +51,7 @@ struct ErasedDataset {
     std::shared_ptr<const void> object;
     std::vector<ObservedPart> (*observe)(const void* object, std::int64_t index, const Rng& rng) = nullptr;
     std::int64_t size = 0;
+    bool is_random = false;
 };
 
 class EpochPass;
@@ -144,7 +145,8 @@ private:
                 return std::apply([](const auto&... parts) { return std::vector<detail::ObservedPart>{parts...}; },
                                   detail::as_tuple(observation));
             };
-            return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count};
+            return detail::ErasedDataset{std::make_shared<const Data>(std::move(data)), observe, count,
+                                         detail::RandomDataset<Data>};
         } else {
             return detail::to_parts(data);
         }

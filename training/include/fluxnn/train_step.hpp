@@ -18,8 +18,8 @@ public:
     StepCore& operator=(StepCore&&) noexcept;
     ~StepCore();
 
-    /// Makes a step an error once a layer has been replaced in the model from which this copy was just made.
-    void watch_original_of(ModelRef copy);
+    /// Makes a step an error once a layer has been replaced in the model that it was copied from.
+    void watch(ModelRef original);
     /// For a tuple of references, whose layers may have been replaced since the last step.
     void follow(ModelRef model);
     std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss);
@@ -97,7 +97,7 @@ public:
     TrainStep(Loss loss, const M& model, const OptimiserState& state)
         : loss_(std::move(loss)), model_(model), core_(model_, state, detail::StepCore::Plans::own) {
         if constexpr (!detail::holds_references<M>) {
-            core_.watch_original_of(model_);
+            core_.watch(model);
         }
     }
     TrainStep(Loss loss, M&& model, const OptimiserState& state)

@@ -28,11 +28,13 @@ struct Loader::State {
         } else if (options.samples) {
             throw ArgumentError("DataLoader", ".samples needs .weights to draw by");
         }
-        // Any dataset may draw, if only from the default generator.
         position = {.row = 0, .rows = count, .drawn = options.shuffle || sampler};
-        position.seed = seed_if(position.drawn || parts.empty(), options.seed);
+        position.seed = seed_if(position.drawn || dataset.is_random, options.seed);
         if (position.seed && !options.seed) {
             after_seed_draw = Rng().state();
+        } else if (!position.seed && parts.empty()) {
+            // Any dataset may draw from the default generator. Most do not, and should not shift the run's numbers.
+            position.seed = options.seed ? *options.seed : seed_without_draw();
         }
     }
 

@@ -106,6 +106,7 @@ void Updater::intern_names() {
     std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
     stage_names_ = &interned(std::move(names));
     std::vector<std::string> paths;
+    paths.reserve(slots_.size());
     for (const Slot& slot : slots_) {
         paths.push_back(slot.path.empty() ? text("the parameter of shape ", slot.parameter.shape()) : slot.path);
     }

@@ -121,7 +121,7 @@ private:
         Tensor value;
         const Gradients grads = differentiate(
             targets_, [&] { return value = loss_(); }, summary_.evaluations == 0 ? &model_ : nullptr);
-        check_fields_are_named("lbfgs", grads);
+        check_fields_are_named("lbfgs", grads, next_tensor_id());
         ++summary_.evaluations;
         if (std::ranges::none_of(targets_.tensors, [&](const Tensor& x) { return grads.used(x); })) {
             throw ArgumentError("lbfgs",

@@ -9,6 +9,8 @@
 
 #include <unordered_map>
 
+#include "checkpoint/contents.hpp"
+#include "checkpoint/renaming.hpp"
 #include "narrowing.hpp"
 
 namespace fluxnn {
@@ -37,6 +39,19 @@ void check_match(const NamedTensor& destination, const Tensor& source) {
                                               " in the source, which is too large for ", value.dtype()));
     }
     check_writable("loadmodel", value);
+}
+
+void check_kinds(ModelRef destination, ModelRef source) {
+    const CheckpointContents here(destination, {});
+    const CheckpointContents there(source, {});
+    for (const auto& [path, kind] : here.kinds()) {
+        const auto other = there.kinds().find(path);
+        const auto is_inside = [&layer = path](const auto& entry) { return is_under(entry.first, layer); };
+        if (other != there.kinds().end() && other->second != kind && std::ranges::any_of(here.tensors(), is_inside)) {
+            throw ArgumentError("loadmodel", text(path.empty() ? "the layer" : path, " is ", kind,
+                                                  " in the destination, but ", other->second, " in the source"));
+        }
+    }
 }
 
 /// To float32, up or down with the chances that make it right on average. Steps of less than a digit then add up.
@@ -99,6 +114,7 @@ void loadmodel(ModelRef destination, ModelRef source, const LoadModelOptions& op
             throw ArgumentError("loadmodel", text("the source has ", entry.path, ", but the destination does not"));
         }
     }
+    check_kinds(destination, source);
     if (options.mix == 0) {
         return;
     }

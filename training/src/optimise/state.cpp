@@ -82,7 +82,7 @@ Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
         }
         check_writable(path.empty() ? "setup" : "setup, for " + path, value);
         storages_.push_back(value.data().storage.get());
-        slots_.push_back({uncounted_copy(value), std::move(path)});  // for the sake of OriginalModel
+        slots_.push_back({value, std::move(path)});
     }
     check_apart(slots_);
     std::ranges::sort(storages_);

@@ -88,8 +88,8 @@ OptimiserState setup(const Optimiser& rule, AnyModel model) {
 }
 
 void update(const OptimiserState& state, ModelRef model, const Gradients& grads) {
-    check_fields_are_named("update", grads);
     Updater& updater = state.updater();
+    check_fields_are_named("update", grads, updater.first_later_id());
     std::vector<Tensor> gradients(updater.slots().size());
     for (const std::size_t i : updater.slots_of("update", model)) {
         const Updater::Slot& slot = updater.slots()[i];

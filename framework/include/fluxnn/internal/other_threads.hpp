@@ -14,11 +14,20 @@ public:
     OtherThreadsWatch(const OtherThreadsWatch&) = delete;
     OtherThreadsWatch& operator=(const OtherThreadsWatch&) = delete;
 
-    void mark(const Tensor& x) const { raise_mark(x, start_); }
-    /// Whether another thread has made `x` from marked memory since this watch began.
+    void mark(const Tensor& x) const {
+        if (mark_of(x) < start_ && has_data(x)) {
+            x.data().storage->marked_by.store(nullptr, std::memory_order_relaxed);
+        }
+        raise_mark(x, start_);
+    }
+    /// Whether another thread has made or written `x` from marked memory since this watch began.
     bool has_seen(const Tensor& x) const {
         const TensorData& data = x.data();
-        return data.id >= start_ && data.thread != this_thread() && mark_of(x) >= start_;
+        if (mark_of(x) < start_ || data.storage->is_state) {
+            return false;
+        }
+        const void* writer = data.id >= start_ ? data.thread : data.storage->marked_by.load(std::memory_order_relaxed);
+        return writer != nullptr && writer != this_thread();
     }
 
     /// Called for every op.

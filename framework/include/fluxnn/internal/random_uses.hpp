@@ -30,6 +30,9 @@ Tensor rand_for(RandomUse use, const Shape& shape, const TensorOptions& options)
 /// A generator that is independent of Rng(seed), and of that for any other use or `variant`.
 Rng generator_for(RandomUse use, std::uint64_t seed, std::uint64_t variant = 0);
 
+/// A new seed that follows from the default generator, and leaves that as it is.
+std::uint64_t seed_without_draw();
+
 /// While one lives, the calling thread's draws from the default generator come from `rng`, which must outlive it.
 class AsDefaultRng {
 public:

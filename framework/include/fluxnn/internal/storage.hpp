@@ -63,8 +63,9 @@ public:
     Block block;
     /// Counts overwrites, so that a tape can tell that a value it saved is gone.
     std::atomic<std::uint64_t> version = 0;
-    std::atomic<std::uint64_t> mark = 0;  ///< see `OtherThreadsWatch`
-    std::atomic<bool> is_state = false;   ///< see `mark_as_state`
+    std::atomic<std::uint64_t> mark = 0;           ///< see `OtherThreadsWatch`
+    std::atomic<const void*> marked_by = nullptr;  ///< the thread whose op passed the mark on
+    std::atomic<bool> is_state = false;            ///< see `mark_as_state`
     const std::int32_t buffer = -1;
     const bool in_program = false;   ///< only a plan's kernels use it, and the plan says where it lies
     Constants* constants = nullptr;  ///< for a frozen plan's constant, which never changes

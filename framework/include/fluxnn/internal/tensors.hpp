@@ -23,8 +23,6 @@ Tensor wrap_storage(std::shared_ptr<Storage> storage, const Shape& shape, DType 
 
 /// Every tensor made so far has a lower id.
 std::uint64_t next_tensor_id();
-/// The same tensor, id and all, through a handle that is not counted among the copies of this one.
-Tensor uncounted_copy(const Tensor& x);
 
 /// False for an empty or shape-only tensor, on which no kernel may be called.
 inline bool has_data(const Tensor& x) { return x.data().storage != nullptr; }

@@ -2,6 +2,7 @@
 
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/update.hpp>
 
 #include <unordered_map>
@@ -48,6 +49,8 @@ public:
     void share_counts();
 
     void set_frozen(const Slots& slots, bool frozen);
+    /// Tensors from this id on were made after `setup`.
+    std::uint64_t first_later_id() const { return first_later_id_; }
     /// Goes up whenever the frozen set may have changed.
     std::uint64_t freezes() const { return freezes_; }
     bool has_number(std::string_view name) const;
@@ -94,6 +97,7 @@ private:
     std::unordered_map<std::uint64_t, std::size_t> positions_;
     std::vector<const Storage*> storages_;  ///< of the parameters, sorted
     std::uint64_t freezes_ = 0;
+    std::uint64_t first_later_id_ = next_tensor_id();
     std::vector<Role> planned_;  ///< what `batches_` were made for
     std::vector<Batch> batches_;
     // These two are `interned`, since a plan or a GPU's report of a fault may outlive the state.
