@@ -1,12 +1,11 @@
 """Times each workload's training step alone, beside a second training, and beside a busy process.
 
 Usage: shared_machine.py STEP [--baseline OLDER_STEP] [WORKLOAD...], where STEP is the program benchmarks/step.
-Each figure is the median over rounds in which the cases take turns, so that a machine's drift reaches them alike.
+The cases take turns, and each one's best round counts. The last columns are ratios of times.
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -34,15 +33,14 @@ def beside(command: list[str]) -> Iterator[None]:
 
 
 def one_round(step: list[str], baseline: list[str] | None, seconds: float) -> dict[str, float]:
-    alone = step_ms(step, seconds)
-    ratios = {"alone, ms": alone}
+    times = {"alone": step_ms(step, seconds)}
     if baseline:
-        ratios["/ baseline"] = alone / step_ms(baseline, seconds)
+        times["baseline"] = step_ms(baseline, seconds)
     with beside([*step, "--seconds", "1000"]):
-        ratios["two trainings"] = step_ms(step, seconds) / alone
+        times["two trainings"] = step_ms(step, seconds)
     with beside([sys.executable, "-c", "while True: pass"]):
-        ratios["busy process"] = step_ms(step, seconds) / alone
-    return ratios
+        times["busy process"] = step_ms(step, seconds)
+    return times
 
 
 def main() -> int:
@@ -60,12 +58,17 @@ def main() -> int:
         arguments = [workload, "--threads", options.threads]
         baseline = [options.baseline, *arguments] if options.baseline else None
         rounds = [one_round([options.step, *arguments], baseline, options.seconds) for _ in range(options.rounds)]
-        medians = {case: statistics.median(ratios[case] for ratios in rounds) for case in rounds[0]}
+        best = {case: min(times[case] for times in rounds) for case in rounds[0]}
+        row = {"alone, ms": best["alone"]} | {
+            case: best[case] / best["alone"] for case in ("two trainings", "busy process")
+        }
+        if baseline:
+            row["over baseline"] = best["alone"] / best["baseline"]
         if workload == options.workloads[0]:
-            print(f"{'workload':12}" + "".join(f"{case:>15}" for case in medians))
-        print(f"{workload:12}" + "".join(f"{value:15.3f}" for value in medians.values()), flush=True)
-        is_within_limits &= max(medians["two trainings"], medians["busy process"]) <= MOST_SLOWDOWN_WHEN_SHARED
-        is_within_limits &= medians.get("/ baseline", 1) <= MOST_SLOWDOWN_AGAINST_BASELINE
+            print(f"{'workload':12}" + "".join(f"{case:>15}" for case in row))
+        print(f"{workload:12}" + "".join(f"{value:15.3f}" for value in row.values()), flush=True)
+        is_within_limits &= max(row["two trainings"], row["busy process"]) <= MOST_SLOWDOWN_WHEN_SHARED
+        is_within_limits &= row.get("over baseline", 1) <= MOST_SLOWDOWN_AGAINST_BASELINE
     return 0 if is_within_limits else 1
 
 
