@@ -18,11 +18,7 @@ public:
     /// The key must be absent.
     void insert(Key key, std::int32_t value) {
         if (2 * ++count_ > entries_.size()) {
-            for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
-                if (entry.value != absent) {
-                    entries_[place_of(entry.key)] = entry;
-                }
-            }
+            grow();
         }
         entries_[place_of(key)] = {key, value};
     }
@@ -39,6 +35,15 @@ private:
         Key key;
         std::int32_t value = absent;
     };
+
+    /// Kept out of `insert`, so that the compiler inlines that.
+    [[gnu::noinline]] void grow() {
+        for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
+            if (entry.value != absent) {
+                entries_[place_of(entry.key)] = entry;
+            }
+        }
+    }
 
     std::size_t place_of(Key key) const {
         constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
