@@ -19,7 +19,8 @@ public:
           together_(std::clamp<Index>(std::min(least_rows, values_in_cache / columns_) / positions_, 1,
                                       ceil_div(samples_, workers_))),
           filters_(*this, depth_ * columns_),
-          sent_(*this, together_ * positions_ * columns_, workers_),
+          sent_(*this, together_ * positions_ * columns_ + simd::max_lanes,
+                workers_),  // a vector load reads past the last cell
           source_rows_(multiples(together_ * positions_, depth_)),
           sent_rows_(multiples(together_ * positions_, columns_)),
           depths_(multiples(depth_, 1)) {
