@@ -39,7 +39,8 @@ stage() {
 
 # Makes the environment of environment.yml, unless it is there, and builds with it from here on. The argument says why.
 use_conda() {
-    local conda prefix
+    local conda prefix cache=$cache
+    ((EUID != 0)) || cache=/var/cache/fluxnn # MPI's tests run as an ordinary user, who cannot enter root's home
     prefix=$(cached_folder conda <environment.yml)
     if [[ ! -e $prefix/complete ]]; then
         conda=$(command -v micromamba mamba conda | head -n 1) || true

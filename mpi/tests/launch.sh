@@ -13,8 +13,8 @@ export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 as_user=
 if [ "$(id -u)" = 0 ]; then
     as_user="setpriv --reuid=65534 --regid=65534 --clear-groups env HOME=/nonexistent"
-    if ! $as_user test -x "$1"; then
-        echo "skipped: MPI does not run as root, and an ordinary user cannot reach $1"
+    if ! $as_user test -x "$1" -a -x "$mpiexec"; then
+        echo "skipped: MPI does not run as root, and an ordinary user cannot reach $1 or $mpiexec"
         exit 77
     fi
 fi
