@@ -67,8 +67,11 @@ Values loop(At at) {
     Iteration iteration(at, inputs_in(at, 2, at.node.inputs.size()), 1);
     Value goes_on = at.has(1) ? at.value(1) : known_value(true, DType::boolean);
     const Index count = at.integer(0, std::numeric_limits<Index>::max());
+    // A body that passes its condition on never stops early, so a count past the limit is refused at once.
+    const Block& body = at.node.blocks[0];
+    const bool runs_all = !at.has(1) || (body.inputs.size() > 1 && body.outputs[0] == body.inputs[1]);
     for (Index i = 0; i < count && (!at.has(1) || scalar_in(goes_on).as<Index>() != 0); ++i) {
-        at.run.count_iterations(1);
+        at.run.count_iterations(!runs_all ? 1 : i == 0 ? count : 0);
         goes_on = iteration.step({known_value(i, DType::int64), goes_on}, {});
     }
     return iteration.results({});
