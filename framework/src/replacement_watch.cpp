@@ -1,4 +1,5 @@
 #include <fluxnn/internal/os/fork.hpp>
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/replacement_watch.hpp>
 
 #include <utility>
@@ -13,24 +14,18 @@ constinit std::uint64_t last_ticket = 0;
 }  // namespace
 
 ReplacementWatch::ReplacementWatch(ModelRef model) {
-    struct Ticketing : Walker {
-        void enter(FieldKey key) override {
-            const std::string name = key.name.empty() ? std::to_string(key.index) : std::string(key.name);
-            paths.push_back(paths.back().empty() ? name : paths.back() + '.' + name);
-        }
-        void leave() override { paths.pop_back(); }
+    struct Ticketing : PathWalker {
         void tensor(Tensor& value, bool trainable) override {
             if (trainable) {
                 holder(value.replaceable_);
             }
         }
         void holder(Replaceable& place) override {
-            Place& watched = places.emplace_back(Place{0, paths.back()});
+            Place& watched = places.emplace_back(Place{0, path()});
             const std::lock_guard lock(os::counter_mutex());
             watched.ticket = place.ticket_ = place.ticket_ != 0 ? place.ticket_ : ++last_ticket;
         }
 
-        std::vector<std::string> paths{""};
         std::vector<Place> places;
     } ticketing;
     model.walk(ticketing);

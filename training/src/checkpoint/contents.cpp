@@ -1,5 +1,6 @@
 #include "checkpoint/contents.hpp"
 
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
 #include <set>
@@ -48,36 +49,28 @@ constexpr auto built_in_kinds = std::to_array<std::string_view>({"AdaptiveMaxPoo
                                                                  "Upsample"});
 
 /// Finds what `named_tensors` leaves out.
-class LayerFacts : public Walker {
+class LayerFacts : public PathWalker {
 public:
-    void enter(FieldKey key) override {
-        const std::string name = key.name.empty() ? std::to_string(key.index) : std::string(key.name);
-        paths_.push_back(paths_.back().empty() ? name : paths_.back() + '.' + name);
-    }
-    void leave() override { paths_.pop_back(); }
     void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
     void layer(const LayerInfo& info) override {
         if (info.geometry != nullptr) {
-            geometry[paths_.back()] = info.geometry(info.object);
+            geometry[path()] = info.geometry(info.object);
         }
         // These two compute what a Conv of the same geometry does.
         const std::string_view kind = info.kind == "CrossCor" || info.kind == "DepthwiseConv" ? "Conv" : info.kind;
         if (std::ranges::count(built_in_kinds, kind) > 0) {
-            kinds[paths_.back()] = kind;
+            kinds[path()] = kind;
         }
     }
     void generator(Rng& rng) override {
         if (rng != Rng()) {
-            generators.emplace(text(checkpoint_names::generator, '.', paths_.back()), rng);
+            generators.emplace(text(checkpoint_names::generator, '.', path()), rng);
         }
     }
 
     Metadata geometry;
     Metadata kinds;
     std::map<std::string, Rng> generators{{checkpoint_names::generator, Rng()}};
-
-private:
-    std::vector<std::string> paths_{""};
 };
 
 }  // namespace
