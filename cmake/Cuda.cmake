@@ -1,4 +1,4 @@
-# Decides whether the CUDA back end is built. Sets FLUXNN_GPU_FOLDER to cuda or no_cuda.
+# Decides whether the CUDA back end is built. Sets FLUXNN_GPU_FOLDER to cuda or cuda/absent.
 set(FLUXNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if CUDA and cuDNN are installed), ON or OFF")
 fluxnn_check_choice(FLUXNN_CUDA)
 
@@ -30,24 +30,24 @@ function(fluxnn_find_cuda result)
     endif()
 endfunction()
 
-# An object library that sees the framework's private headers.
+# An object library that sees the back ends' headers.
 function(fluxnn_add_gpu_objects target)
     add_library(${target} OBJECT ${ARGN})
     fluxnn_set_options(${target})
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-    target_include_directories(${target} PRIVATE
-        ${fluxnn_SOURCE_DIR}/framework/include ${fluxnn_SOURCE_DIR}/framework/src ${fluxnn_SOURCE_DIR}/framework/src/cuda)
+    target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:fluxnn_framework,INTERFACE_INCLUDE_DIRECTORIES>
+        ${fluxnn_SOURCE_DIR}/backends ${fluxnn_SOURCE_DIR}/backends/cuda)
 endfunction()
 
 # Sets `result` to generated sources that compile the kernels in `folder` after the header `launcher`.
 function(fluxnn_wrap_kernels result folder launcher extension)
-    set(root ${fluxnn_SOURCE_DIR}/framework/src)
+    set(root ${fluxnn_SOURCE_DIR}/backends)
     file(GLOB kernels CONFIGURE_DEPENDS ${root}/${folder}/*.cpp)
     fluxnn_unite(kernels ${root} EXTENSION ${extension} FIRST "#include <${launcher}>\n")
     set(${result} ${kernels} PARENT_SCOPE)
 endfunction()
 
-set(FLUXNN_GPU_FOLDER no_cuda)
+set(FLUXNN_GPU_FOLDER cuda/absent)
 if(NOT FLUXNN_CUDA)
     return()
 endif()

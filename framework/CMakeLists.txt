@@ -1,43 +1,6 @@
-file(GLOB core_sources CONFIGURE_DEPENDS src/*.cpp src/plan/*.cpp src/os/*.cpp)
-file(GLOB general_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/cpu/*.cpp)
-file(GLOB tuned_sources CONFIGURE_DEPENDS src/cpu/tuned/*.cpp)
-file(GLOB simd_sources CONFIGURE_DEPENDS src/cpu/tuned/simd/*.cpp)
-
-# The tuned kernels are compiled a second time, for float64. A SIMD file includes itself for each target, so stays alone.
-set(tuned_float64 ${tuned_sources})
-set(simd_float64 ${simd_sources})
-fluxnn_unite(tuned_float64 src FOLDER float64 FIRST "#define FLUXNN_FLOAT64\n")
-fluxnn_unite(simd_float64 src FOLDER float64 FIRST "#define FLUXNN_FLOAT64\n" AT_MOST 1)
-fluxnn_unite(core_sources src)
-fluxnn_unite(general_sources src)
-fluxnn_unite(tuned_sources src)
-list(APPEND simd_sources ${simd_float64})
-
-# These checks make the unrolled loops six times as slow to compile. Every access to memory is still checked.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
-    set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
-        "-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr;-fno-sanitize-address-use-after-scope")
-endif()
-
-# The light build gives up no speed in the SIMD loops or in the code that feeds them float32.
-fluxnn_optimise_light(-O2 ${general_sources} ${tuned_float64})
-fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
-
-fluxnn_add_part(framework SOURCES ${core_sources} ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources})
-# src/cpu provides the launch.hpp that the kernels include.
-target_include_directories(fluxnn_framework PRIVATE src/cpu)
-target_link_libraries(fluxnn_framework PRIVATE hwy::hwy Threads::Threads)
-target_link_libraries(fluxnn PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-# Neither flag changes a result. They let the compiler vectorise square roots and selections.
-target_compile_options(fluxnn_framework PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
-
-# Highway's targets are bits, each processor's best first, so ranges also cover those of later releases. Left out are
-# the x86 ones above AVX-512 or below SSE4, which add only size, and the ARM ones above NEON and RISC-V's, since register
-# tiles need a vector width that is known when compiling.
-target_compile_definitions(fluxnn_framework PRIVATE "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|(HWY_NEON-HWY_SSSE3)|HWY_RVV)")
-if(FLUXNN_ARM64)
-    # Every such processor has NEON, and Highway's variants of it differ only in instructions that we do not use.
-    target_compile_definitions(fluxnn_framework PRIVATE HWY_COMPILE_ONLY_STATIC)
-endif()
-
-add_subdirectory(src/${FLUXNN_GPU_FOLDER})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS tensor/src/*.cpp graph/src/*.cpp system/src/*.cpp)
+fluxnn_unite(sources .)
+fluxnn_add_part(framework FOLDERS tensor graph system SOURCES ${sources})
+target_include_directories(fluxnn_framework PRIVATE .)
+target_link_libraries(fluxnn_framework PRIVATE Threads::Threads)
+target_link_libraries(fluxnn PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

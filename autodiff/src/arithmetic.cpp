@@ -38,7 +38,7 @@ struct Pair {
     }
 
     Tensor apply(BinaryOp kind) const {
-        if (takes_only_reals(kind)) {
+        if (takes_only_floats(kind)) {
             check_floating(op, a);
         } else if (a.dtype() == DType::boolean && kind != BinaryOp::maximum && kind != BinaryOp::minimum) {
             throw ArgumentError(op, "cannot do arithmetic on bool. Use &, | and !, or convert it with cast<T>(x).");

@@ -18,7 +18,7 @@ Tensor as_its_ops(const char* name, std::span<const Tensor> inputs, const Compos
     return composed(own);
 }
 
-bool runs_as_its_ops() { return is_recording_ops() || tape_depth() > 1; }
+bool runs_as_its_ops() { return is_capturing() || tape_depth() > 1; }
 
 /// The rule that differentiates `composed`. `plans` may be null.
 Tensor with_composed_rule(const char* name, Tensor y, std::span<const Tensor> inputs, Composed composed,

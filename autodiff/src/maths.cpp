@@ -13,7 +13,7 @@ using Slope = Tensor (*)(const Tensor& dy, const Tensor& value);
 using In = const Tensor&;
 
 Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
-    if (takes_only_reals(kind)) {
+    if (takes_only_floats(kind)) {
         check_floating(op, x);
     } else {
         check_numbers(op, x);

@@ -24,7 +24,7 @@ Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, Tens
     if (adjoint) {
         emit(op, op::PoolGradient{geometry}, y, {values, winners.is_none() ? x : winners});
     } else if (!x.is_none() && x.id() == values.id() && has_data(y) && is_tracked({&x, 1})) {
-        winners = backend_of(y).room_for_winners(y, geometry.window);
+        winners = backend_of(y).room_for_argmax(y, geometry.window);
         emit(op, op::Pool{geometry}, {y, winners}, {values, x});
     } else {
         emit(op, op::Pool{geometry}, y, {values, x});

@@ -22,7 +22,7 @@ Tensor take(const Tensor& x, const Run& run);
 /// The adjoint of `take`: zeros of `shape`, with `part` in the run's cells.
 Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
     const Tensor y = empty(shape, part.dtype(), part.device(), part.layout());
-    emit("place", op::Place{{run.axis, run.first, run.step}}, y, part);
+    emit("place", op::SliceGradient{{run.axis, run.first, run.step}}, y, part);
     return record("place", y, {part}, [run](Backward& back) { back.give(0, [&] { return take(back.dy, run); }); });
 }
 
@@ -167,7 +167,8 @@ Tensor detail::surround(const Tensor& x, const Ints& widths, Scalar value) {
             runs.push_back({axis, widths[2 * axis], x.shape()[axis]});
         }
     }
-    const Tensor y = emitted("pad", op::Surround{widths, {value}}, empty(shape, x.dtype(), x.device(), x.layout()), x);
+    const Tensor y =
+        emitted("pad", op::PadConstant{widths, {value}}, empty(shape, x.dtype(), x.device(), x.layout()), x);
     return record("pad", y, {x}, [runs](Backward& back) {
         Tensor middle = back.dy;
         for (const Run& run : runs) {

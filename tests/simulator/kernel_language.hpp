@@ -1,4 +1,5 @@
-// Enough of CUDA C++ for the host compiler to build launch.cuh and the kernels, and a Team in place of team.cuh's.
+// Enough of CUDA C++ for the host compiler to build launch.cuh and the kernels, and a ThreadBlock in place of thread
+// block.cuh's.
 #pragma once
 
 #include <algorithm>
@@ -87,14 +88,14 @@ template <class T>
 using PerThread = std::array<T, threads_per_block>;
 
 /// Each phase is a loop over the threads, so what would be a race gives results that change.
-class Team {
+class ThreadBlock {
 public:
-    explicit Team(Index number) : number_(number) {}
+    explicit ThreadBlock(Index number) : number_(number) {}
 
     Index number() const { return number_; }
     Index most_elements() const { return std::ranges::max(elements_); }
 
-    /// It holds what an earlier team left there.
+    /// It holds what an earlier thread block left there.
     template <class T, int tag = 0>
     T* shared() const {
         static PerThread<T> values;
@@ -122,7 +123,7 @@ public:
         }
     }
 
-    static bool is_last(unsigned* ticket, unsigned teams) { return (*ticket = (*ticket + 1) % teams) == 0; }
+    static bool is_last(unsigned* ticket, unsigned blocks) { return (*ticket = (*ticket + 1) % blocks) == 0; }
 
     template <class Body>
     void stride(Index first, Index end, Index step, const Body& body, int width = 1) const {
@@ -139,20 +140,20 @@ private:
 };
 
 template <class Kernel>
-void run_teams(unsigned blocks, unsigned threads, Index /*teams*/, const void* kernel) {
+void run_blocks(unsigned blocks, unsigned threads, Index /*blocks*/, const void* kernel) {
     simulator::in_any_order(blocks, [&](unsigned number) {
-        const Team team(number);
-        (*static_cast<const Kernel*>(kernel))(team);
-        simulator::note_serial_work(Index{blocks} * threads, team.most_elements());
+        const ThreadBlock block(number);
+        (*static_cast<const Kernel*>(kernel))(block);
+        simulator::note_serial_work(Index{blocks} * threads, block.most_elements());
     });
 }
 
 template <class Kernel>
-void launch_teams(Device device, Index teams, const Kernel& kernel) {
+void launch_blocks(Device device, Index blocks, const Kernel& kernel) {
     static_assert(sizeof(Kernel) <= most_kernel_bytes && std::is_trivially_copyable_v<Kernel>);
-    const auto* entry = reinterpret_cast<const void*>(&run_teams<Kernel>);
-    simulator::register_kernel(entry, sizeof(Kernel), run_teams<Kernel>, true);
-    enqueue_teams(device, entry, teams, &kernel);
+    const auto* entry = reinterpret_cast<const void*>(&run_blocks<Kernel>);
+    simulator::register_kernel(entry, sizeof(Kernel), run_blocks<Kernel>, true);
+    enqueue_blocks(device, entry, blocks, &kernel);
 }
 
 }  // namespace fluxnn::detail::cuda

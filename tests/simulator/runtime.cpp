@@ -154,9 +154,9 @@ bool may_make_unsafe_call() {
     return own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed || !interrupts_capture(own_capture);
 }
 
-void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner, bool has_teams) {
+void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner, bool has_blocks) {
     const auto held = lock();
-    runtime().kernels[entry] = {kernel_bytes, runner, has_teams};
+    runtime().kernels[entry] = {kernel_bytes, runner, has_blocks};
 }
 
 }  // namespace simulator
@@ -291,7 +291,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
         return stream->device != chosen_device ? cudaErrorInvalidResourceHandle : controls().sticky_error;
     }
     ++controls().kernel_launches;
-    const auto [bytes, runner, has_teams] = runtime().kernels.at(func);
+    const auto [bytes, runner, has_blocks] = runtime().kernels.at(func);
     Addresses words((bytes + sizeof(void*) - 1) / sizeof(void*));
     std::memcpy(static_cast<void*>(words.data()), args[1], bytes);
     const Addresses reached = scan_arguments(words);
@@ -301,7 +301,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
         runner(gridDim.x, blockDim.x, count, static_cast<const void*>(words.data()));
         in_kernel = false;
     };
-    submit(stream, run, {}, 0, has_teams && std::int64_t{gridDim.x} * blockDim.x < many_threads);
+    submit(stream, run, {}, 0, has_blocks && std::int64_t{gridDim.x} * blockDim.x < many_threads);
     return cudaSuccess;
 }
 

@@ -32,7 +32,8 @@ struct Controls {
     cudaError_t sticky_error = cudaSuccess;  ///< which every wait and launch gives, once a kernel has crashed
     bool fused_relu_drops_nan = false;
     Engine uncapturable_engine = engine_count;
-    /// Only a few teams run, and the host reads zeros. Large models can then be counted, and every trial passes.
+    /// Only a few thread blocks run, and the host reads zeros. Large models can then be counted, and every trial
+    /// passes.
     bool only_counts = false;
     bool has_engines = true;
     bool pooling_is_wrong = false;

@@ -83,7 +83,7 @@ BOOST_AUTO_TEST_CASE(serial_work_in_a_small_kernel_is_measured) {
     controls().serial_elements = 0;
     emit("softmax", op::Softmax{1, false}, empty_like(x), x);
     synchronize(test::device());
-    BOOST_TEST(controls().serial_elements == 3 * ceil_div(100'000, 256));  // one team makes three passes
+    BOOST_TEST(controls().serial_elements == 3 * ceil_div(100'000, 256));  // one thread block makes three passes
 }
 
 BOOST_AUTO_TEST_CASE(two_cards_work_side_by_side) {

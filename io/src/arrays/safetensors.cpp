@@ -1,7 +1,7 @@
-#include <fluxnn/internal/safetensors.hpp>
-
 #include <fluxnn/internal/output.hpp>
+#include <fluxnn/internal/safetensors.hpp>
 #include <fluxnn/internal/tensors.hpp>
+
 #include <nlohmann/json.hpp>
 #include <set>
 

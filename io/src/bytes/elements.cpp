@@ -1,5 +1,4 @@
 #include <fluxnn/internal/elements.hpp>
-
 #include <fluxnn/internal/tensors.hpp>
 
 #include <bit>

@@ -1,5 +1,4 @@
 #include <fluxnn/internal/output.hpp>
-
 #include <fluxnn/internal/tensors.hpp>
 
 namespace fluxnn::detail {

@@ -49,7 +49,7 @@ Name translate(const op::Permute& how, const Site& at);
 Name translate(const op::Slice& how, const Site& at);
 Name translate(const op::Reverse& how, const Site& at);
 Name translate(const op::Concatenate& how, const Site& at);
-Name translate(const op::Surround& how, const Site& at);
+Name translate(const op::PadConstant& how, const Site& at);
 Name translate(const op::Gather& how, const Site& at);
 Name translate(const op::ScatterAdd& how, const Site& at);
 

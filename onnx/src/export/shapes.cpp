@@ -15,7 +15,7 @@ Name expanded(Graph& graph, const Name& x, const Lengths& from, const Lengths& t
 }
 
 /// ONNX Runtime before 1.32 folds a Pad of zeros into the padding of a pool after it, where they no longer count.
-Name joined_to_zeros(const op::Surround& how, const Site& at) {
+Name joined_to_zeros(const op::PadConstant& how, const Site& at) {
     Graph& graph = at.graph;
     Name y = at.in[0];
     Lengths shape = at.input(0).shape;
@@ -113,7 +113,7 @@ Name translate(const op::Reverse& how, const Site& at) {
     return at.graph.add("Slice", {at.in[0], minus_one, past_the_start, at.graph.integers(axes), minus_one});
 }
 
-Name translate(const op::Surround& how, const Site& at) {
+Name translate(const op::PadConstant& how, const Site& at) {
     const Integers widths = listed(how.widths);
     if (std::ranges::all_of(widths, [](Index width) { return width == 0; })) {
         return at.in[0];

@@ -285,12 +285,12 @@ void Updater::apply(std::vector<Tensor>& gradients) {
         }
     });
     if (const auto& exchange = rule_.recipe().exchange) {
-        stop_recording_ops();  // the host takes part from here on
+        stop_capturing();  // the host takes part from here on
         exchange->combine(OptimiserState(shared_from_this()), gradients);
     }
     check_and_plan(gradients);
     if (batches_.size() > 1) {
-        stop_recording_ops();  // no device may update before another has checked the loss
+        stop_capturing();  // no device may update before another has checked the loss
     }
     for (Batch& batch : batches_) {
         for (std::size_t i = 0; i < batch.slots.size(); ++i) {
@@ -305,14 +305,14 @@ void Updater::apply(std::vector<Tensor>& gradients) {
     }
     const std::vector<std::pair<Tensor, Tensor>> copies = back_up();
     if (!copies.empty()) {
-        run_recorded_ops();  // the copies must exist before anything can call for them
+        run_captured_ops();  // the copies must exist before anything can call for them
     }
     try {
         for (std::size_t stage = 0; stage < stages().size(); ++stage) {
             run_stage(stage);
         }
         if (!copies.empty()) {
-            run_recorded_ops();  // so that their errors come here
+            run_captured_ops();  // so that their errors come here
             // A user's rule has stored its arrays before the check, which a GPU reports only when it is waited for.
             for (std::size_t i = 0; has_unchecked_custom_stage(stages()) && i < batches_.size(); ++i) {
                 synchronize(batches_[i].device);

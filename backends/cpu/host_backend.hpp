@@ -1,0 +1,28 @@
+#pragma once
+
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::cpu {
+
+/// The CPU's general path: the plain kernels, and host memory.
+class HostBackend : public GeneralBackend {
+public:
+    std::shared_ptr<CachingAllocator> allocator() override;
+    void claim(const std::shared_ptr<Storage>& /*storage*/) override {}
+    void upload(const Tensor& destination, const void* source) override;
+    void download(void* destination, const Tensor& source) override;
+    void wait() override {}
+
+    /// Runs on an object of its own, for its fault: a plug-in's first use of a `thread_local` would allocate.
+    void run_plain(const OpCall& call) override;
+    void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
+
+protected:
+    Fault* fault_record() override { return &fault_; }
+    void report_fault() override;
+
+private:
+    Fault fault_{};
+};
+
+}  // namespace fluxnn::detail::cpu

@@ -1,0 +1,73 @@
+// How the CPU runs the kernels of the kernels/ folder.
+#pragma once
+
+#include <atomic>
+
+#include <fluxnn/internal/fault.hpp>
+#include <fluxnn/internal/parallel.hpp>
+#include <fluxnn/internal/strided_loop.hpp>
+
+#define FLUXNN_TARGET cpu
+#define FLUXNN_KERNEL
+
+namespace fluxnn::detail::cpu {
+
+/// Calls `kernel(item)` for every item, in any order.
+template <class Kernel>
+void launch(Device /*device*/, Index count, Index cost, const Kernel& kernel) {
+    parallel_for(count, cost, [&](IndexRange range) {
+        for (Index item = range.begin; item < range.end; ++item) {
+            kernel(item);
+        }
+    });
+}
+
+template <std::size_t N>
+constexpr Offsets<N> unit_steps(Index last) {
+    Offsets<N> steps{};
+    steps.fill(1);
+    steps.back() = last;
+    return steps;
+}
+
+/// The kernel comes by value, so that the compiler knows that its stores leave its captures alone.
+template <std::size_t N, class Kernel>
+FLUXNN_SHARED void run_row(Kernel kernel, Offsets<N> start, Offsets<N> step, Index count) {
+    for (Index i = 0; i < count; ++i) {
+        Offsets<N> at;
+        for (std::size_t operand = 0; operand < N; ++operand) {
+            at[operand] = start[operand] + i * step[operand];
+        }
+        kernel(at);
+    }
+}
+
+/// Calls `kernel(offsets)` for every element. Constant steps in the common cases let the compiler vectorise it.
+template <std::size_t N, class Kernel>
+void launch_elements(Device /*device*/, const StridedLoop<N>& loop, const Kernel& kernel) {
+    parallel_for(loop.count, 1, [&](IndexRange range) {
+        for (Index element = range.begin; element < range.end;) {
+            const Index count = std::min(range.end - element, loop.lengths[0] - element % loop.lengths[0]);
+            const Offsets<N> start = loop.offsets(element);
+            if (loop.steps[0] == unit_steps<N>(1)) {
+                run_row(kernel, start, unit_steps<N>(1), count);
+            } else if (N > 2 && loop.steps[0] == unit_steps<N>(0)) {
+                run_row(kernel, start, unit_steps<N>(0), count);
+            } else {
+                run_row(kernel, start, loop.steps[0], count);
+            }
+            element += count;
+        }
+    });
+}
+
+/// The first fault stays.
+inline void raise_fault(Fault* fault, Fault::Kind kind, Index value, Index limit) {
+    int expected = Fault::none;
+    if (std::atomic_ref(fault->kind).compare_exchange_strong(expected, kind)) {
+        fault->value = value;
+        fault->limit = limit;
+    }
+}
+
+}  // namespace fluxnn::detail::cpu

@@ -1,0 +1,280 @@
+// Attention takes a block of queries at a time, so it holds their scores only, and its memory is linear in the length.
+// The gradient works them out again. Under a causal mask, the keys past a block's last query are left out.
+#include <fluxnn/internal/flush_denormals.hpp>
+
+#include <cmath>
+
+#include "cpu/tuned/kernels.hpp"
+#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/simd/sequences.hpp"
+
+namespace fluxnn::detail::cpu::FLUXNN_REAL {
+namespace {
+
+constexpr Index most_queries = 48;
+
+/// One of the tensors (N, heads, rows, features), or one that broadcasts to the scores.
+template <class T>
+class Heads {
+public:
+    Heads(Tensor x, const Shape& shape) : tensor_(std::move(x)), heads_(shape[1]) {
+        if (!tensor_.is_none()) {
+            std::ranges::copy(broadcast_strides(tensor_, shape), steps_.begin());
+        }
+    }
+    explicit Heads(const Tensor& x) : Heads(x, x.shape()) { rows = multiples(x.shape()[2], steps_[2]); }
+
+    explicit operator bool() const { return !tensor_.is_none(); }
+    Index row_step() const { return steps_[2]; }
+    Index column_step() const { return steps_[3]; }
+    /// `head` counts over all samples.
+    T* at(Index head, Index row = 0) const {
+        return elements<T>(tensor_) + head / heads_ * steps_[0] + head % heads_ * steps_[1] + row * steps_[2];
+    }
+
+    std::vector<Index> rows;  ///< where each starts
+
+private:
+    Tensor tensor_;
+    Index heads_;
+    std::array<Index, 4> steps_{};
+};
+
+/// Some queries of one head, and the keys that any of them sees.
+struct Block {
+    int worker;
+    Index head;
+    Index first;
+    Index count;
+    Index keys;
+};
+
+class AttentionKernel : public Kernel {
+protected:
+    AttentionKernel(const op::Attend& how, const OpCall& call, bool divides_heads)
+        : how_(how),
+          shape_{call.inputs[0].shape()[0], call.inputs[0].shape()[1], call.inputs[0].shape()[2],
+                 call.inputs[1].shape()[2]},
+          features_(call.inputs[0].shape()[3]),
+          value_features_(call.inputs[2].shape()[3]),
+          scale_(static_cast<Real>(1 / std::sqrt(features_))),
+          queries_(call.inputs[0]),
+          keys_(call.inputs[1]),
+          values_(call.inputs[2]),
+          bias_(call.inputs[3], shape_),
+          mask_(call.inputs[4], shape_),
+          draw_(call.inputs[5]),
+          blocks_(ceil_div(shape_[2], how.causal && shape_[2] <= 4 * most_queries ? most_queries / 2 : most_queries)),
+          unit_(divides_heads ? 1 : blocks_),
+          workers_(workers_for(shape_[0] * shape_[1] * blocks_ / unit_,
+                               unit_ * shape_[2] / blocks_ * shape_[3] * (features_ + 16) / 16)),
+          row_step_(round_up(shape_[3], simd::max_lanes) | simd::max_lanes),
+          turned_keys_(*this, features_, shape_[3], workers_),
+          scores_(*this, ceil_div(shape_[2], blocks_) * row_step_, workers_),
+          uniforms_(*this, how.dropout > 0 ? shape_[3] + 1 : 0, workers_),
+          score_rows_(multiples(most_queries, row_step_)),
+          counting_(multiples(std::max({shape_[3], features_, value_features_}), 1)) {}
+
+    /// Calls `body(block, starts_a_head)` in parallel, with the block's probabilities before dropout in `scores_`.
+    template <class Body>
+    void for_each_block(const Body& body) const {
+        run_workers(workers_, [&](int worker) {
+            const FlushDenormals flush;
+            const IndexRange share = share_of(shape_[0] * shape_[1] * blocks_ / unit_, worker, workers_);
+            for (Index item = share.begin * unit_; item < share.end * unit_; ++item) {
+                const IndexRange own = share_of(shape_[2], static_cast<int>(item % blocks_), static_cast<int>(blocks_));
+                const Block block{worker, item / blocks_, own.begin, own.end - own.begin, keys_seen_by(own.end - 1)};
+                const bool starts = item == share.begin * unit_ || item % blocks_ == 0;
+                if (starts) {
+                    turned_keys_.fill({keys_.at(block.head), features_, shape_[3], 1, keys_.row_step()}, worker);
+                }
+                by_turned(turned_keys_, queries_, features_, block, scores_.part(worker));
+                for (Index i = 0; i < block.count; ++i) {
+                    normalise(block, block.first + i, scores_.part(worker) + i * row_step_);
+                }
+                body(block, starts);
+            }
+        });
+    }
+
+    /// to (queries, keys) = rows (queries, depth) x turned (depth, keys)
+    void by_turned(const Panels& turned, const Heads<Real>& rows, Index depth, const Block& block, Real* to) const {
+        simd::Product product{};
+        product.a = rows.at(block.head, block.first);
+        product.a_rows = std::span(rows.rows).first(block.count);
+        product.a_depths = std::span(counting_).first(depth);
+        product.c = to;
+        product.c_rows = score_rows_.data();
+        product.columns = block.keys;
+        turned.multiply(product, block.worker);
+    }
+
+    /// to (queries, columns) = weights (queries, keys) x rows (keys, columns)
+    void mix_keys(const Real* weights, const Heads<Real>& rows, Index columns, const Block& block,
+                  const Heads<Real>& to) const {
+        simd::multiply({weights, std::span(score_rows_).first(block.count), std::span(counting_).first(block.keys),
+                        rows.at(block.head), rows.row_step(), simd::panel_width(), to.at(block.head, block.first),
+                        to.rows.data(), columns});
+    }
+
+    /// The uniform numbers of one query's scores, which are those that `Dropout` would draw.
+    const float* uniforms_for(const Block& block, Index query) const {
+        const auto* state = elements<std::uint64_t>(draw_);
+        RandomDraw draw = how_.draw;
+        const Index first = (block.head * shape_[2] + query) * shape_[3];
+        draw.state = {state[0], state[1]};
+        draw.first_block += first / 2;
+        float32::draw(draw, uniforms_.part(block.worker), first % 2 + block.keys);
+        return uniforms_.part(block.worker) + first % 2;
+    }
+
+    void drop(Real* row, const float* uniforms, Index count) const {
+        const auto share = static_cast<float>(how_.dropout);
+        const auto gain = static_cast<Real>(how_.dropout < 1 ? 1 / (1 - how_.dropout) : 1);
+        std::transform(row, row + count, uniforms, row,
+                       [=](Real value, float u) { return u >= share ? value * gain : 0; });
+    }
+
+    op::Attend how_;
+    Shape shape_;  ///< of the scores
+    Index features_;
+    Index value_features_;
+    Real scale_;
+    Heads<Real> queries_;
+    Heads<Real> keys_;
+    Heads<Real> values_;
+    Heads<Real> bias_;
+    Heads<std::uint8_t> mask_;
+    Tensor draw_;
+    Index blocks_;  ///< in a head
+    Index unit_;    ///< the blocks that stay with one thread
+    int workers_;
+    Index row_step_;  ///< an odd number of cache lines, which keeps rows out of each other's sets
+    Panels turned_keys_;
+    Scratch<Real> scores_;
+    Scratch<float> uniforms_;
+    std::vector<Index> score_rows_;
+    std::vector<Index> counting_;
+
+private:
+    Index keys_seen_by(Index query) const {
+        return how_.causal ? std::clamp<Index>(query + how_.offset + 1, 0, shape_[3]) : shape_[3];
+    }
+
+    void normalise(const Block& block, Index query, Real* row) const {
+        const Index seen = keys_seen_by(query);
+        std::transform(row, row + seen, row, [scale = scale_](Real logit) { return logit * scale; });
+        if (bias_) {
+            const Real* bias = bias_.at(block.head, query);
+            for (Index key = 0, step = bias_.column_step(); key < seen; ++key) {
+                row[key] += bias[key * step];
+            }
+        }
+        if (mask_) {
+            const std::uint8_t* visible = mask_.at(block.head, query);
+            for (Index key = 0, step = mask_.column_step(); key < seen; ++key) {
+                row[key] = visible[key * step] != 0 ? row[key] : -std::numeric_limits<Real>::infinity();
+            }
+        }
+        simd::normalise_row(row, row, seen);
+        std::fill(row + seen, row + block.keys, Real{0});
+    }
+};
+
+class Attend final : public AttentionKernel {
+public:
+    Attend(const op::Attend& how, const OpCall& call) : AttentionKernel(how, call, true), result_(call.outputs[0]) {}
+
+private:
+    void execute() override {
+        for_each_block([&](const Block& block, bool /*starts*/) {
+            Real* scores = scores_.part(block.worker);
+            for (Index i = 0; how_.dropout > 0 && i < block.count; ++i) {
+                drop(scores + i * row_step_, uniforms_for(block, block.first + i), block.keys);
+            }
+            mix_keys(scores, values_, value_features_, block, result_);
+        });
+    }
+
+    Heads<Real> result_;
+};
+
+/// The keys' and values' gradients sum over a head's blocks, so a head stays with one thread.
+class AttendGradient final : public AttentionKernel {
+public:
+    AttendGradient(const op::Attend& how, const OpCall& call)
+        : AttentionKernel(how, call, false),
+          d_result_(call.inputs[6]),
+          d_queries_(call.outputs[0]),
+          d_keys_(call.outputs[1]),
+          d_values_(call.outputs[2]),
+          turned_values_(*this, value_features_, shape_[3], workers_),
+          d_scores_(*this, scores_.step(), workers_) {}
+
+private:
+    void execute() override {
+        for_each_block([&](const Block& block, bool starts) {
+            if (starts) {
+                start_head(block);
+            }
+            Real* scores = scores_.part(block.worker);
+            Real* d_scores = d_scores_.part(block.worker);
+            by_turned(turned_values_, d_result_, value_features_, block, d_scores);
+            for (Index i = 0; i < block.count; ++i) {
+                const float* uniforms = how_.dropout > 0 ? uniforms_for(block, block.first + i) : nullptr;
+                if (uniforms != nullptr) {
+                    drop(d_scores + i * row_step_, uniforms, block.keys);
+                }
+                simd::softmax_row_back(d_scores + i * row_step_, scores + i * row_step_, block.keys, scale_);
+                if (uniforms != nullptr) {
+                    drop(scores + i * row_step_, uniforms, block.keys);
+                }
+            }
+            add_from_queries(scores, d_result_, value_features_, block, d_values_);
+            add_from_queries(d_scores, queries_, features_, block, d_keys_);
+            mix_keys(d_scores, keys_, features_, block, d_queries_);
+        });
+    }
+
+    void start_head(const Block& block) const {
+        turned_values_.fill({values_.at(block.head), value_features_, shape_[3], 1, values_.row_step()}, block.worker);
+        Real* d_keys = d_keys_.at(block.head);
+        Real* d_values = d_values_.at(block.head);
+        for (Index key = 0; key < shape_[3]; ++key) {
+            std::fill_n(d_keys + d_keys_.rows[key], features_, Real{0});
+            std::fill_n(d_values + d_values_.rows[key], value_features_, Real{0});
+        }
+    }
+
+    /// to (keys, columns) += the transpose of weights (queries, keys) x rows (queries, columns)
+    void add_from_queries(const Real* weights, const Heads<Real>& rows, Index columns, const Block& block,
+                          const Heads<Real>& to) const {
+        simd::multiply({.a = weights,
+                        .a_rows = std::span(counting_).first(block.keys),
+                        .a_depths = std::span(score_rows_).first(block.count),
+                        .b = rows.at(block.head, block.first),
+                        .b_step = rows.row_step(),
+                        .b_panel_step = simd::panel_width(),
+                        .c = to.at(block.head),
+                        .c_rows = to.rows.data(),
+                        .columns = columns,
+                        .accumulate = true});
+    }
+
+    Heads<Real> d_result_;
+    Heads<Real> d_queries_;
+    Heads<Real> d_keys_;
+    Heads<Real> d_values_;
+    Panels turned_values_;
+    Scratch<Real> d_scores_;
+};
+
+}  // namespace
+
+Prepared kernel_for(const op::Attend& how, const OpCall& call) { return std::make_unique<Attend>(how, call); }
+
+Prepared kernel_for(const op::AttendGradient& how, const OpCall& call) {
+    return std::make_unique<AttendGradient>(how.forward, call);
+}
+
+}  // namespace fluxnn::detail::cpu::FLUXNN_REAL

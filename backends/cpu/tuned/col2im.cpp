@@ -1,0 +1,148 @@
+#include "cpu/tuned/convolution.hpp"
+#include "cpu/tuned/pack.hpp"
+
+namespace fluxnn::detail::cpu::FLUXNN_REAL {
+namespace {
+
+constexpr Index values_in_cache = 1 << 17;
+
+class Col2Im final : public LeadingKernel {
+public:
+    explicit Col2Im(ImagePass pass)
+        : pass_(std::move(pass)),
+          samples_(pass_.target.shape()[0]),
+          channels_(pass_.target.shape()[1]),
+          depth_(pass_.source.shape()[1]),
+          positions_(pass_.geometry.window.output_cells()),
+          columns_(round_up(pass_.geometry.window.taps() * channels_, simd::lanes())),
+          workers_(workers_for(samples_, positions_ * columns_ * depth_ / 16)),
+          together_(std::clamp<Index>(std::min(least_rows, values_in_cache / columns_) / positions_, 1,
+                                      ceil_div(samples_, workers_))),
+          filters_(*this, depth_ * columns_),
+          sent_(*this, together_ * positions_ * columns_ + simd::max_lanes,
+                workers_),  // a vector load reads past the last cell
+          source_rows_(multiples(together_ * positions_, depth_)),
+          sent_rows_(multiples(together_ * positions_, columns_)),
+          depths_(multiples(depth_, 1)) {
+        list_all_terms(pass_.geometry.window);
+    }
+
+    int workers() const override { return workers_; }
+
+private:
+    static constexpr Index least_rows = 48;  ///< of a product, where one sample has fewer
+
+    void list_all_terms(const Geometry& geometry) {
+        // For each axis and input cell, the (position, tap) pairs that reach it, as parts of an offset into what is
+        // sent.
+        std::array<std::vector<std::vector<Index>>, max_spatial_rank> reaching;
+        Index position_step = columns_;
+        Index tap_step = channels_;
+        for (int i = max_spatial_rank - 1; i >= 0; --i) {
+            const AxisGeometry& axis = geometry.axes[i];
+            reaching[i].resize(axis.input);
+            for (Index output = 0; output < axis.output; ++output) {
+                const Cells cells = axis.cells(output);
+                for (Index j = 0; j < cells.count; ++j) {
+                    reaching[i][cells.first + j * cells.step].push_back(output * position_step +
+                                                                        (cells.first_tap + j) * tap_step);
+                }
+            }
+            position_step *= axis.output;
+            tap_step *= axis.kernel;
+        }
+        const auto list_terms = [&](const auto& first, const auto& second, const auto& third) {
+            for (const Index i : first) {
+                for (const Index j : second) {
+                    std::ranges::transform(third, std::back_inserter(terms_), [&](Index k) { return i + j + k; });
+                }
+            }
+            ends_.push_back(std::ssize(terms_));
+        };
+        for (const auto& first : reaching[0]) {
+            for (const auto& second : reaching[1]) {
+                for (const auto& third : reaching[2]) {
+                    list_terms(first, second, third);
+                }
+            }
+        }
+    }
+
+    void execute() override {
+        const Index taps = pass_.geometry.window.taps();
+        parallel_for(depth_, columns_ / 2, [&](IndexRange rows) {
+            for (Index k = rows.begin; k < rows.end; ++k) {
+                Real* row = filters_.part() + k * columns_;
+                simd::transpose(row, channels_, elements<Real>(pass_.weight) + k * channels_ * taps, taps, channels_,
+                                taps);
+                std::fill(row + channels_ * taps, row + columns_, Real{0});
+            }
+        });
+        const int parts = parts_for(samples_ / together_, workers_);
+        run_parts(workers_, parts, [&](int worker, int part) {
+            const IndexRange share = share_of(samples_, part, parts);
+            for (Index first = share.begin; first < share.end; first += together_) {
+                spread(worker, first, std::min(together_, share.end - first));
+            }
+        });
+    }
+
+    void spread(int worker, Index first_sample, Index samples) const {
+        simd::multiply({.a = elements<Real>(pass_.source) + first_sample * positions_ * depth_,
+                        .a_rows = std::span(source_rows_).first(samples * positions_),
+                        .a_depths = depths_,
+                        .b = filters_.part(),
+                        .b_step = columns_,
+                        .b_panel_step = simd::panel_width(),
+                        .c = sent_.part(worker),
+                        .c_rows = sent_rows_.data(),
+                        .columns = columns_});
+        const Index sample_values = pass_.geometry.window.input_cells() * channels_;
+        for (Index i = 0; i < samples; ++i) {
+            const Index start = (first_sample + i) * sample_values;
+            Real* result = elements<Real>(pass_.target) + start;
+            simd::sum_terms(result, sent_.part(worker) + i * positions_ * columns_, terms_.data(), ends_, channels_,
+                            elements<Real>(pass_.bias));
+            simd::activate(result, sample_values, pass_.activation);
+            report(worker, {start, start + sample_values});
+        }
+    }
+
+    ImagePass pass_;
+    Index samples_;
+    Index channels_;
+    Index depth_;
+    Index positions_;
+    Index columns_;
+    int workers_;
+    Index together_;  ///< samples in one product
+    Scratch<Real> filters_;
+    Scratch<Real> sent_;
+    std::vector<Index> source_rows_;
+    std::vector<Index> sent_rows_;
+    std::vector<Index> depths_;
+    std::vector<Index> terms_;  ///< as `sum_terms` takes them
+    std::vector<Index> ends_;
+};
+
+}  // namespace
+
+bool suits_col2im(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv) {
+    constexpr Index least_samples = 8;  // to repay the table of terms
+    const Geometry& window = conv.window;
+    const Index channels = dx.shape()[1];
+    const auto sent = static_cast<double>(window.output_cells()) * static_cast<double>(window.taps());
+    if (conv.groups > 1 || dx.shape()[0] < least_samples || sent * static_cast<double>(channels) > values_in_cache) {
+        return false;
+    }
+    const auto strides = static_cast<double>(window.axes[0].stride * window.axes[1].stride * window.axes[2].stride);
+    const auto lanes = static_cast<double>(round_up(channels, simd::lanes()));
+    const auto depth = static_cast<double>(dy.shape()[1]);
+    const double direct = static_cast<double>(window.input_cells() * window.taps()) / strides * depth * lanes;
+    const double margin = channels < simd::panel_width() ? 1.2 : 2.25;  // Winograd's method may save that much
+    return margin * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
+}
+
+Prepared col2im_kernel(ImagePass pass) { return std::make_unique<Col2Im>(std::move(pass)); }
+
+}  // namespace fluxnn::detail::cpu::FLUXNN_REAL

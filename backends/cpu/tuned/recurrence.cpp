@@ -1,0 +1,213 @@
+// Each thread takes some samples through the whole sequence, so no step waits at a barrier.
+#include <fluxnn/internal/flush_denormals.hpp>
+
+#include "cpu/tuned/kernels.hpp"
+#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/simd/sequences.hpp"
+
+namespace fluxnn::detail::cpu::FLUXNN_REAL {
+namespace {
+
+/// What both directions share.
+class SequenceKernel : public Kernel {
+protected:
+    /// The samples whose state and gates stay in the nearest caches.
+    static constexpr Index most_together = 48;
+
+    SequenceKernel(const op::Recur& how, const OpCall& call, Tensor lengths)
+        : how_(how),
+          outputs_(call.outputs.begin(), call.outputs.end()),
+          inputs_(call.inputs.begin(), call.inputs.end()),
+          lengths_(std::move(lengths)),
+          samples_(inputs_[0].shape()[0]),
+          steps_(inputs_[0].shape()[1]),
+          gates_(inputs_[1].shape()[0]),
+          width_(inputs_[1].shape()[1]),
+          saved_width_(saved_gates(how.cell) * width_),
+          workers_(workers_for(samples_, steps_ * gates_ * (width_ + 32) / 16)),
+          together_(std::min(most_together, ceil_div(samples_, workers_))),
+          hidden_(*this, together_ * width_, workers_),
+          memory_(*this, together_ * width_, workers_),
+          state_rows_(multiples(together_, width_)) {}
+
+    /// Some samples, and their state or its gradient.
+    struct Batch {
+        int worker;
+        Index first;
+        Index count;
+        Real* hidden;
+        Real* memory;
+    };
+
+    /// Calls `body(batch)` in parallel. The state starts as `before` and ends in `after`, any of which may be none.
+    template <class Body>
+    void for_each_batch(Operands before, Operands after, const Body& body) const {
+        run_workers(workers_, [&](int worker) {
+            const FlushDenormals flush;
+            const IndexRange share = share_of(samples_, worker, workers_);
+            const Index batches = ceil_div(share.end - share.begin, together_);
+            for (int i = 0; i < batches; ++i) {
+                const IndexRange own = share_of(share.end - share.begin, i, static_cast<int>(batches));
+                const Batch batch{worker, share.begin + own.begin, own.end - own.begin, hidden_.part(worker),
+                                  memory_.part(worker)};
+                const std::array state{batch.hidden, batch.memory};
+                const Index size = batch.count * width_;
+                for (std::size_t part = 0; part < state.size(); ++part) {
+                    const Real* from = elements<Real>(before[part]);
+                    from != nullptr ? std::copy_n(from + batch.first * width_, size, state[part])
+                                    : std::fill_n(state[part], size, Real{0});
+                }
+                body(batch);
+                for (std::size_t part = 0; part < state.size(); ++part) {
+                    if (Real* to = elements<Real>(after[part])) {
+                        std::copy_n(state[part], size, to + batch.first * width_);
+                    }
+                }
+            }
+        });
+    }
+
+    /// The time of the step that comes at this turn in the forward pass.
+    Index time_of(Index turn) const { return how_.reverse ? steps_ - 1 - turn : turn; }
+    static bool has_ended(const Index* lengths, Index sample, Index time) {
+        return lengths != nullptr && time >= lengths[sample];
+    }
+    static Real* row_of(Real* array, Index row, Index width) {
+        return array != nullptr ? array + row * width : nullptr;
+    }
+
+    op::Recur how_;
+    std::vector<Tensor> outputs_;
+    std::vector<Tensor> inputs_;
+    Tensor lengths_;
+    Index samples_;
+    Index steps_;
+    Index gates_;  ///< values in all of a step's gates
+    Index width_;
+    Index saved_width_;
+    int workers_;
+    Index together_;
+    Scratch<Real> hidden_;
+    Scratch<Real> memory_;
+    std::vector<Index> state_rows_;
+};
+
+class Recur final : public SequenceKernel {
+public:
+    Recur(const op::Recur& how, const OpCall& call)
+        : SequenceKernel(how, call, call.inputs[5]),
+          weight_(*this, inputs_[1], {nullptr, width_, gates_, 1, width_}),
+          bias_(*this, gates_ + simd::max_lanes),
+          recurrent_(*this, together_ * gates_, workers_),
+          gate_rows_(multiples(together_, gates_)),
+          depths_(multiples(width_, 1)) {}
+
+private:
+    void execute() override {
+        weight_.refresh();
+        std::fill_n(bias_.part(), bias_.step(), Real{0});
+        if (const Real* bias = elements<Real>(inputs_[2])) {
+            std::copy_n(bias, gates_, bias_.part());
+        }
+        for_each_batch({&inputs_[3], 2}, {&outputs_[1], 2}, [&](const Batch& batch) { run_steps(batch); });
+    }
+
+    void run_steps(const Batch& batch) const {
+        const Real* inputs = elements<Real>(inputs_[0]);
+        const Index* lengths = elements<Index>(lengths_);
+        Real* outputs = elements<Real>(outputs_[0]);
+        Real* saved = elements<Real>(outputs_[3]);
+        Real* previous = elements<Real>(outputs_[4]);
+        Real* recurrent = recurrent_.part(batch.worker);
+        simd::Product product{};
+        product.a = batch.hidden;
+        product.a_rows = std::span(state_rows_).first(batch.count);
+        product.a_depths = depths_;
+        product.c = recurrent;
+        product.c_rows = gate_rows_.data();
+        product.columns = gates_;
+        product.bias = bias_.part();
+        for (Index turn = 0; turn < steps_; ++turn) {
+            weight_.multiply(product);
+            for (Index i = 0; i < batch.count; ++i) {
+                const Index row = (batch.first + i) * steps_ + time_of(turn);
+                Real* hidden = batch.hidden + i * width_;
+                if (previous != nullptr) {
+                    std::copy_n(hidden, width_, previous + row * width_);
+                }
+                if (has_ended(lengths, batch.first + i, time_of(turn))) {
+                    std::fill_n(outputs + row * width_, width_, Real{0});
+                    continue;
+                }
+                simd::step_cell({how_.cell, width_, inputs + row * gates_, recurrent + i * gates_, hidden,
+                                 batch.memory + i * width_, outputs + row * width_, row_of(saved, row, saved_width_)});
+            }
+        }
+    }
+
+    Panels weight_;
+    Scratch<Real> bias_;
+    Scratch<Real> recurrent_;  ///< the state's share of a step's gates
+    std::vector<Index> gate_rows_;
+    std::vector<Index> depths_;
+};
+
+class RecurGradient final : public SequenceKernel {
+public:
+    RecurGradient(const op::Recur& how, const OpCall& call)
+        : SequenceKernel(how, call, call.inputs[6]),
+          weight_(*this, inputs_[1], {nullptr, gates_, width_, width_, 1}),
+          sample_rows_(multiples(together_, steps_ * gates_)),
+          depths_(multiples(gates_, 1)) {}
+
+private:
+    void execute() override {
+        weight_.refresh();
+        for_each_batch({&inputs_[2], 2}, {&outputs_[2], 2}, [&](const Batch& batch) { run_steps(batch); });
+    }
+
+    void run_steps(const Batch& batch) const {
+        const Real* d_outputs = elements<Real>(inputs_[0]);
+        const Real* saved = elements<Real>(inputs_[4]);
+        const Real* previous = elements<Real>(inputs_[5]);
+        const Index* lengths = elements<Index>(lengths_);
+        Real* d_inputs = elements<Real>(outputs_[0]);
+        Real* d_recurrent = outputs_[1].is_none() ? d_inputs : elements<Real>(outputs_[1]);
+        simd::Product product{};
+        product.a_rows = std::span(sample_rows_).first(batch.count);
+        product.a_depths = depths_;
+        product.c = batch.hidden;
+        product.c_rows = state_rows_.data();
+        product.columns = width_;
+        product.accumulate = true;
+        for (Index turn = steps_ - 1; turn >= 0; --turn) {
+            for (Index i = 0; i < batch.count; ++i) {
+                const Index row = (batch.first + i) * steps_ + time_of(turn);
+                if (has_ended(lengths, batch.first + i, time_of(turn))) {
+                    std::fill_n(d_inputs + row * gates_, gates_, Real{0});
+                    std::fill_n(d_recurrent + row * gates_, gates_, Real{0});
+                    continue;
+                }
+                simd::step_cell_back({how_.cell, width_, saved + row * saved_width_, previous + row * width_,
+                                      d_outputs + row * width_, batch.hidden + i * width_, batch.memory + i * width_,
+                                      d_inputs + row * gates_, d_recurrent + row * gates_});
+            }
+            product.a = d_recurrent + (batch.first * steps_ + time_of(turn)) * gates_;
+            weight_.multiply(product);
+        }
+    }
+
+    Panels weight_;
+    std::vector<Index> sample_rows_;
+    std::vector<Index> depths_;
+};
+
+}  // namespace
+
+Prepared kernel_for(const op::Recur& how, const OpCall& call) { return std::make_unique<Recur>(how, call); }
+
+Prepared kernel_for(const op::RecurGradient& how, const OpCall& call) {
+    return std::make_unique<RecurGradient>(how.forward, call);
+}
+
+}  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -1,0 +1,202 @@
+// The inner loops. Highway compiles each for several instruction sets and picks one at run time.
+// They may read up to a vector past the end of an array, which the allocator's slack allows.
+#pragma once
+
+#include <fluxnn/internal/formula.hpp>
+#include <fluxnn/internal/strides.hpp>
+
+#include <span>
+
+#include "cpu/tuned/real.hpp"
+#include "general/arithmetic.hpp"
+#include "general/update_rules.hpp"
+
+namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
+
+/// Values in a vector.
+Index lanes();
+inline constexpr Index max_lanes = 64 / sizeof(Real);
+/// Tells apart the instruction sets.
+Index target();
+/// The columns of the widest register tile.
+Index panel_width();
+inline constexpr Index max_panel_width = 4 * max_lanes;
+
+/// Values that will be needed soon. They may run past an array's end, and are never read.
+struct Upcoming {
+    const Real* array = nullptr;
+    Index first = 0;
+    Index count = 0;
+};
+
+/// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
+/// Because rows and depths are tables, this one loop is a matrix product and all three passes of a convolution.
+struct Product {
+    const Real* a;
+    std::span<const Index> a_rows;
+    std::span<const Index> a_depths;
+    /// b(k, n) is b[n / panel_width() * b_panel_step + k * b_step + n % panel_width()].
+    const Real* b;
+    Index b_step;
+    Index b_panel_step;
+    Real* c;
+    const Index* c_rows;
+    Index columns;
+    const Real* bias = nullptr;
+    FusedActivation activation = FusedActivation::identity;
+    bool accumulate = false;  ///< add to c, and leave out the bias
+    /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
+    std::array<Upcoming, 2> upcoming{};
+};
+
+void multiply(const Product& product);
+
+/// How many products there are, and how far apart their operands lie.
+struct Repeats {
+    Index count;
+    Index a;
+    Index b;
+    Index c;
+};
+
+/// Several products of one shape, without an activation.
+void multiply_each(const Product& first, const Repeats& repeats);
+
+/// c[n] = the dot product of `a` with row n of `b`. It reads nothing past their ends.
+void dot_rows(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count);
+
+/// Cell i of `to` gets the bias (unless null) and the cells of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
+void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
+               const Real* bias);
+
+/// A square of cells in a channels-last image.
+struct Tile {
+    Index offset;   ///< of its first cell, which may lie outside the image
+    unsigned real;  ///< bit 4 * row + column is set for each cell inside it
+};
+
+/// Tiles of an image, and how their 4 or 16 transformed values lie: by plane, tile and channel.
+struct TileBatch {
+    std::span<const Tile> tiles;
+    int rank;  ///< 1 or 2. On one axis, a tile has only its first column
+    Index channels;
+    Index row_step;  ///< in the image, between the cells of a tile
+    Index column_step;
+    Index tile_step;
+    Index plane_step;
+};
+
+void winograd_input(const TileBatch& batch, Real* planes, const Real* image);
+void winograd_output(const TileBatch& batch, Real* image, const Real* planes, const Real* bias, bool relu);
+/// The adjoint of `winograd_output`.
+void winograd_gradient(const TileBatch& batch, Real* planes, const Real* image);
+
+/// to[j * to_step + i] = from[i * from_step + j], for `rows` values of i and `columns` of j.
+void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns);
+
+void activate(Real* values, Index count, FusedActivation activation);
+
+/// The most values that the machine of a fused formula holds in its accumulator.
+inline constexpr Index accumulator_length = 128;
+
+enum class Opcode : std::uint8_t {
+    load,
+    store,
+    square,
+    choose,       ///< accumulator ? a : b
+    keep_if,      ///< a ? accumulator : b
+    keep_unless,  ///< a ? b : accumulator
+    // Each of the rest starts a run, with one code for each op. A swapped one has the accumulator on the right.
+    unary,
+    binary = unary + static_cast<int>(UnaryOp::count),
+    swapped_binary = binary + static_cast<int>(BinaryOp::count),
+    compare = swapped_binary + static_cast<int>(BinaryOp::count),
+    swapped_compare = compare + static_cast<int>(CompareOp::count),
+};
+
+struct Instruction {
+    Opcode code;
+    std::uint8_t a;  ///< slots
+    std::uint8_t b;
+};
+
+/// The block that starts at element i of a span lies at values + (i & mask).
+struct Slot {
+    Real* values;
+    Index mask;
+};
+
+/// Runs the code on each block of `count` elements. It touches nothing past them.
+void run_code(std::span<const Instruction> code, const Slot* slots, Index count);
+
+/// Copies `count` elements of a walk, from `first` on, as reals. It may write up to a vector more.
+void gather(Real* to, const void* from, DType dtype, const Strides& strides, Index first, Index count);
+/// The reverse, for reals or bool.
+void scatter(void* to, DType dtype, const Strides& strides, Index first, Index count, const Real* from);
+
+/// Dense values as (slabs, rows, width), of which the rows are reduced.
+struct Fold {
+    const Real* values;
+    Index slabs;
+    Index rows;
+    Index width;
+    bool adds;  ///< to what earlier rows have left
+};
+
+/// For a sum, a maximum or a minimum.
+void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to);
+/// Leaves three arrays, `step` apart: the mean of the first rows, and the sums of the deviations from that and of their
+/// squares.
+void fold_moments(const Fold& fold, Real* centres, Index step);
+
+/// Whether none is NaN or larger in size than `limit`.
+bool all_within(const Real* values, Index count, Real limit);
+
+/// Writes these elements of a draw of reals. The range starts at an even one.
+void draw(const RandomDraw& draw, Real* to, IndexRange range);
+
+/// How many lines `normalise_lines` takes at once.
+inline constexpr Index line_block = 16;
+
+/// Lines of logits, side by side: value i of line j is values[i * line_block + j].
+struct Lines {
+    Real* values;
+    Index length;
+    std::array<Real, line_block> largest{};  ///< these two are each line's Normaliser
+    std::array<Real, line_block> excess{};
+};
+
+/// Turns logits into probabilities. As in the general path, a line of nothing but -inf gets zeros.
+void normalise_lines(Lines& lines);
+/// The same for one contiguous line.
+Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length);
+
+/// Pooling over channels-last images.
+struct Pooling {
+    std::array<std::span<const Cells>, max_spatial_rank> windows;  ///< for each output along each axis
+    Geometry geometry;
+    PoolKind kind;
+    Index channels;
+    bool partitions;  ///< every input cell is in exactly one window
+    bool whole;       ///< every window has all its taps, and they are evenly spaced
+    Index* taps;      ///< room for the largest window
+};
+
+/// One sample's part in pooling or its gradient.
+struct PoolArrays {
+    Real* to;
+    const Real* from;
+    const Real* x = nullptr;         ///< for a maximum's gradient, unless there are argmax
+    std::uint8_t* argmax = nullptr;  ///< by window and channel
+    const Real* pooled = nullptr;    ///< if given, windows at which it is not positive pass no gradient
+    Index argmax_step = 0;           ///< between windows
+};
+
+/// Both take the outputs in `rows` of the first spatial axis.
+void pool_forward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
+/// Unless the windows partition the input, adds to what is there.
+void pool_backward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
+
+void adam(const UpdateArrays<Real>& arrays, IndexRange range);
+
+}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd

@@ -1,0 +1,171 @@
+// What the SIMD files share. Highway includes it once for each target, hence the toggling guard.
+#if defined(FLUXNN_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FLUXNN_VECTORS_INL
+#undef FLUXNN_VECTORS_INL
+#else
+#define FLUXNN_VECTORS_INL
+#endif
+
+#include <fluxnn/internal/flush_denormals.hpp>
+
+#include <hwy/highway.h>
+#include <algorithm>
+#include <limits>
+
+#include "cpu/tuned/simd/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<Real>;
+using Vector = hn::Vec<Tag>;
+inline constexpr Index width = hn::MaxLanes(Tag());
+
+/// For few channels. Some cores do twice as many of these as of 64-byte vectors, and none does fewer.
+using NarrowTag = hn::CappedTag<Real, 32 / sizeof(Real)>;
+// From version 13, g++ cannot instantiate MaxLanes for this target later, inside a variable template.
+static_assert(hn::MaxLanes(NarrowTag()) <= width);
+
+template <class D>
+inline constexpr Index width_of = hn::MaxLanes(D());
+
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> load(const Real* from) {
+    return hn::LoadU(D(), from);
+}
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> splat(Real value) {
+    return hn::Set(D(), value);
+}
+template <class V>
+HWY_INLINE void store(V values, Real* to) {
+    hn::StoreU(values, hn::DFromV<V>(), to);
+}
+
+/// Loads at most `count` lanes, for where another thread may be writing what follows them.
+template <class D = Tag>
+HWY_INLINE hn::Vec<D> load(const Real* from, Index count) {
+    if (HWY_LIKELY(count >= width_of<D>)) {
+        return load<D>(from);
+    }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    return hn::MaskedLoad(hn::FirstN(D(), count), D(), from);
+#else
+    std::array<Real, width_of<D>> part{};
+    std::copy_n(from, count, part.begin());
+    return load<D>(part.data());
+#endif
+}
+
+/// Stores fewer than all lanes, by halves.
+template <class D>
+HWY_INLINE void store_part(D /*tag*/, [[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] Real* to,
+                           [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr Index half = hn::MaxLanes(D()) / 2;
+    if constexpr (half > 0) {
+        const hn::Half<D> half_tag;
+        auto rest = hn::LowerHalf(half_tag, values);
+        if ((count & half) != 0) {
+            hn::StoreU(rest, half_tag, to);
+            rest = hn::UpperHalf(half_tag, values);
+            to += half;
+        }
+        store_part(half_tag, rest, to, count);
+    }
+#endif
+}
+
+/// Stores at most `count` lanes, and touches no other memory. AVX2's masked store is too slow on AMD cores.
+template <class V>
+HWY_INLINE void store(V values, Real* to, Index count) {
+    using D = hn::DFromV<V>;
+    if (HWY_LIKELY(count >= width_of<D>)) {
+        store(values, to);
+    } else if constexpr (width == max_lanes) {
+        hn::BlendedStore(values, hn::FirstN(D(), count), D(), to);
+    } else {
+        store_part(D(), values, to, count);
+    }
+}
+
+/// Highway's emulated target takes a division by 0 for 0.
+template <class V>
+HWY_INLINE V divide(V a, V b) {
+#if HWY_TARGET == HWY_EMU128
+    using D = hn::DFromV<V>;
+    const V infinity = hn::CopySign(splat<D>(std::numeric_limits<Real>::infinity()), b);
+    return hn::IfThenElse(hn::Eq(b, splat<D>(0)), hn::Mul(a, infinity), hn::Div(a, b));
+#else
+    return hn::Div(a, b);
+#endif
+}
+
+/// Keeps NaN, which a plain maximum may not.
+template <class V>
+HWY_INLINE V relu(V x) {
+    return hn::IfThenZeroElse(hn::Le(x, splat<hn::DFromV<V>>(0)), x);
+}
+
+// What kernels/arithmetic.hpp has for one value, for the ops that take a few instructions.
+
+template <UnaryOp op>
+HWY_INLINE Vector apply(Vector x) {
+    if constexpr (op == UnaryOp::negate) {
+        return hn::Neg(x);
+    } else if constexpr (op == UnaryOp::abs) {
+        return hn::Abs(x);
+    } else if constexpr (op == UnaryOp::sign) {
+        return hn::IfThenElse(hn::Gt(hn::Abs(x), splat(0)), hn::CopySign(splat(1), x), x);
+    } else if constexpr (op == UnaryOp::relu) {
+        return relu(x);
+    } else {
+        static_assert(op == UnaryOp::sqrt);
+        return hn::Sqrt(x);
+    }
+}
+
+template <BinaryOp op>
+HWY_INLINE Vector apply(Vector a, Vector b) {
+    if constexpr (op == BinaryOp::add) {
+        return hn::Add(a, b);
+    } else if constexpr (op == BinaryOp::subtract) {
+        return hn::Sub(a, b);
+    } else if constexpr (op == BinaryOp::multiply) {
+        return hn::Mul(a, b);
+    } else if constexpr (op == BinaryOp::maximum || op == BinaryOp::minimum) {
+        return hn::IfThenElse(hn::AndNot(op == BinaryOp::maximum ? hn::Gt(a, b) : hn::Lt(a, b), hn::Eq(a, a)), b, a);
+    } else if constexpr (op == BinaryOp::divide) {
+        return divide(a, b);
+    } else if constexpr (op == BinaryOp::relu_gradient) {
+        return hn::IfThenZeroElse(hn::Le(b, splat(0)), a);
+    } else if constexpr (op == BinaryOp::tanh_gradient) {
+        return hn::Mul(a, hn::NegMulAdd(b, b, splat(1)));
+    } else {
+        static_assert(op == BinaryOp::sigmoid_gradient);
+        return hn::Mul(hn::Mul(a, b), hn::Sub(splat(1), b));
+    }
+}
+
+template <CompareOp op>
+HWY_INLINE Vector apply(Vector a, Vector b) {
+    if constexpr (op == CompareOp::not_equal) {
+        return hn::IfThenZeroElse(hn::Eq(a, b), splat(1));
+    } else {
+        return hn::IfThenElseZero(op == CompareOp::equal  ? hn::Eq(a, b)
+                                  : op == CompareOp::less ? hn::Lt(a, b)
+                                                          : hn::Le(a, b),
+                                  splat(1));
+    }
+}
+
+/// The other ops, from maths.cpp. The arrays may be the same.
+void map_array(UnaryOp op, Real* to, const Real* from, Index count);
+void raise_array(Real* to, const Real* bases, const Real* exponents, Index count);
+
+}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,51 @@
+#include "cpu/tuned_backend.hpp"
+
+#include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/lasting.hpp>
+
+namespace fluxnn::detail {
+namespace cpu {
+
+std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
+    if (const auto* sort = call.as<op::Argsort>()) {
+        return prepare_argsort(*sort, call);
+    }
+    if (call.as<op::Shuffle>() != nullptr) {
+        return prepare_shuffle(call);
+    }
+    // On its own, logic is faster on bytes than on a fused formula's reals.
+    const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
+    if (std::optional<FusedFormula> fused = is_logic ? std::nullopt : as_fused_formula(call)) {
+        return prepare_formula(std::move(*fused), nullptr);
+    }
+    const DType dtype = call.result().dtype();
+    return dtype == DType::float32   ? float32::prepare(call)
+           : dtype == DType::float64 ? float64::prepare(call)
+                                     : nullptr;
+}
+
+std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) {
+    const auto prepare = fused.dtype == DType::float64 ? float64::prepare_formula : float32::prepare_formula;
+    return prepare(std::move(fused), std::move(head));
+}
+
+Index TunedBackend::setting() { return float32::simd_target(); }
+
+Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {
+    Index cells = 1;
+    for (const AxisGeometry& axis : geometry.axes) {
+        cells *= std::min<Index>(axis.adaptive ? ceil_div(axis.input, axis.output) + 1 : axis.kernel, 257);
+    }
+    // Each window gets whole vectors of channels.
+    const Shape shape{pooled.shape()[0] * geometry.output_cells(), round_up(pooled.shape()[1], argmax_lanes)};
+    return cells <= 256 ? empty(shape, DType::uint8, pooled.device()) : Tensor();
+}
+
+}  // namespace cpu
+
+Backend& tuned_cpu_backend() {
+    static const Lasting<cpu::TunedBackend> instance;
+    return *instance;
+}
+
+}  // namespace fluxnn::detail

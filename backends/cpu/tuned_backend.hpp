@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cpu/host_backend.hpp"
+
+namespace fluxnn::detail::cpu {
+
+/// A pool keeps the argmax of this many channels together.
+inline constexpr Index argmax_lanes = 16;
+
+/// SIMD kernels for reals. They are chosen by fixed rules, never by timing, and leave the rest to the general path.
+class TunedBackend : public HostBackend {
+public:
+    bool lower(const OpCall& call) override;
+    std::unique_ptr<Kernel> prepare(const OpCall& call) override;
+    bool fuses() const override { return true; }
+    std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) override;
+    Index setting() override;
+
+    Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }
+    Tensor room_for_argmax(const Tensor& pooled, const Geometry& geometry) const override;
+};
+
+std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);
+std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
+
+// The folder tuned/ is compiled once for each precision. The first function gives null for an op that it leaves alone.
+
+namespace float32 {
+std::unique_ptr<Kernel> prepare(const OpCall& call);
+std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
+Index simd_target();
+void draw(const RandomDraw& draw, float* to, Index count);
+}  // namespace float32
+
+namespace float64 {
+std::unique_ptr<Kernel> prepare(const OpCall& call);
+std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
+Index simd_target();
+void draw(const RandomDraw& draw, double* to, Index count);
+}  // namespace float64
+
+}  // namespace fluxnn::detail::cpu

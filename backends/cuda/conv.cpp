@@ -1,0 +1,230 @@
+// Convolution through the fastest of cuDNN's engines that gives the right answer.
+#include <fluxnn/gpu.hpp>
+#include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/cudnn_calls.hpp>
+
+#include "cuda/tuned_backend.hpp"
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+using PlanPointer = std::shared_ptr<const ConvPlan>;
+
+/// A call's tensors as cuDNN can take them. It wants the weight in the images' layout too.
+class PresentedCall {
+public:
+    PresentedCall(const ConvCall& call, Layout layout)
+        : x_(call.x, layout, call.pass == ConvPass::backward_data),
+          weight_(call.weight, layout, call.pass == ConvPass::backward_filter),
+          y_(call.y, layout, call.pass == ConvPass::forward),
+          call_{call.pass, x_.tensor(), weight_.tensor(), y_.tensor(), call.geometry} {}
+
+    const ConvCall& call() const { return call_; }
+    void deliver() const {
+        x_.deliver();
+        weight_.deliver();
+        y_.deliver();
+    }
+
+private:
+    Presented x_;
+    Presented weight_;
+    Presented y_;
+    ConvCall call_;
+};
+
+/// One pass on random data, perhaps with a bias and a relu after it, and our own kernel's answer before those.
+class ConvCheck {
+public:
+    ConvCheck(Backend& general, const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
+        : reference_{like.pass, noise_like(like.x, 1), noise_like(like.weight, 2), noise_like(like.y, 3),
+                     like.geometry},
+          presented_(with_own_result(reference_), layout),
+          layout_(layout),
+          rules_(rules) {
+        if (has_bias_and_relu) {
+            epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), FusedActivation::relu};
+        }
+        run_conv(general, reference_);
+        wait_for_crashes();
+    }
+
+    /// The engine's first plan, if that passes.
+    PlanPointer confirm(const ConvEngine& engine) const {
+        PlanPointer found;
+        ConvPlan::search(presented_.call(), layout_, rules_, engine.fuses, engine.number, [&](const PlanPointer& plan) {
+            found = score(*plan, false) ? plan : nullptr;
+            return true;
+        });
+        return found;
+    }
+
+    /// Null if no engine passes. Timing would make the choice, and so the bits, differ between runs.
+    PlanPointer choose() const {
+        PlanPointer best;
+        float best_time = 0;
+        std::exception_ptr shortage;
+        const auto consider = [&](const PlanPointer& plan) {
+            try {
+                if (const auto time = score(*plan, !rules_.deterministic); time && (!best || *time < best_time)) {
+                    best = plan;
+                    best_time = *time;
+                }
+            } catch (const OutOfMemory&) {
+                if (rules_.deterministic) {
+                    throw;
+                }
+                shortage = std::current_exception();
+            }
+            return best && rules_.deterministic;
+        };
+        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_.call(), layout_, rules_, true, {}, consider)) {
+            ConvPlan::search(presented_.call(), layout_, rules_, false, {}, consider);
+        }
+        if (!best && shortage) {
+            std::rethrow_exception(shortage);  // or a passing shortage would leave these shapes slow for good
+        }
+        return best;
+    }
+
+private:
+    static ConvCall with_own_result(ConvCall call) {
+        Tensor& result = call.pass == ConvPass::forward         ? call.y
+                         : call.pass == ConvPass::backward_data ? call.x
+                                                                : call.weight;
+        result = noise_like(result, 4);
+        return call;
+    }
+
+    Device device() const { return reference_.x.device(); }
+
+    /// A crash shows only at a later call, which must not be another engine's.
+    void wait_for_crashes() const { FLUXNN_CUDA(cudaStreamSynchronize, Stream::of(device()).handle()); }
+
+    /// Nothing if the plan is wrong. Otherwise its milliseconds, or 0 if it is not `timed`.
+    std::optional<float> score(const ConvPlan& plan, bool timed) const {
+        const Tensor& result = presented_.call().result();
+        const Tensor workspace = plan.make_workspace(device());
+        const auto runs = [&](const Tensor& bias) {
+            return succeeded(plan.execute(presented_.call(), bias, workspace), "cudnnBackendExecute");
+        };
+        const auto runs_with_epilogue = [&] {
+            const bool ran = runs(epilogue_.bias);
+            DeviceBackend::apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
+            return ran;
+        };
+        try {
+            poison(result);
+            if (!workspace.is_none()) {
+                poison(workspace);
+            }
+            const bool is_right = plan.engine().fuses
+                                      ? fuses_rightly(result, reference_.result(), epilogue_, rules_.tf32, runs)
+                                      : runs({}) && agrees(result, reference_.result(), rules_.tf32);
+            if (!is_right) {
+                wait_for_crashes();
+                return std::nullopt;
+            }
+            return timed ? milliseconds_of(device(), runs_with_epilogue) : 0;
+        } catch (const StickyError& error) {
+            const std::string name = plan.engine().name();
+            throw StickyError("cuDNN's engine " + name,
+                              text(error.what(), " To leave the engine out, set FLUXNN_EXCLUDE_ENGINES=", name, '.'));
+        }
+    }
+
+    ConvCall reference_;
+    PresentedCall presented_;
+    Layout layout_;
+    EngineRules rules_;
+    Epilogue epilogue_;
+};
+
+/// The key of all the calls that differ only in their batch and lengths, and have about as many cells.
+CheckKey family_key(const ConvCall& call, Layout layout, std::initializer_list<Index> others) {
+    Geometry window = call.geometry.window;
+    for (AxisGeometry& axis : window.axes) {
+        axis.input = axis.output = 0;
+    }
+    const auto factors_of_four = static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(call.x.size())) / 2);
+    return check_key(call.x.dtype(), {factors_of_four, call.x.shape()[1]}, layout, window, others);
+}
+
+void note_own_kernel(const ConvCall& call, const char* cause) {
+    constexpr std::array passes{"conv", "conv's input gradient", "conv's weight gradient"};
+    note_fallback(text(passes.at(static_cast<std::size_t>(call.pass)), " of ", call.x.dtype(), ' ', call.x.shape(),
+                       " by ", call.weight.shape()),
+                  cause);
+}
+
+}  // namespace
+
+PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has_bias_and_relu) {
+    const EngineRules rules{tf32_allowed() && call.x.dtype() == DType::float32, determinism_required()};
+    const std::initializer_list<Index> others{static_cast<Index>(call.pass), call.y.shape()[1],
+                                              call.geometry.groups,          rules.tf32,
+                                              rules.deterministic,           has_bias_and_relu};
+    return plans_.outcome(
+        stream(), check_key(call.x.dtype(), call.x.shape(), layout, call.geometry.window, others), [&] {
+            const ConvCheck trial(general_, call, layout, rules, has_bias_and_relu);
+            // A repeatable choice cannot depend on what came before.
+            const CheckKey family = family_key(call, layout, others);
+            const std::optional<ConvEngine> winner = rules.deterministic ? std::nullopt : winners_.find(family);
+            PlanPointer plan = winner ? trial.confirm(*winner) : nullptr;
+            if (!plan) {
+                plan = trial.choose();
+            }
+            if (plan) {
+                winners_.keep(family, plan->engine());
+            }
+            return plan;
+        });
+}
+
+void TunedBackend::convolve(const ConvCall& call, const Epilogue& epilogue) {
+    bool has_fused = false;
+    const auto run = [&](const ConvCall& even) {
+        const Layout layout = even.layout();
+        const PlanPointer plan =
+            plan_for(even, layout, !epilogue.bias.is_none() && epilogue.activation == FusedActivation::relu);
+        if (!plan) {
+            note_own_kernel(call, "cuDNN has no engine that gives the right result");
+            run_conv(general_, even);
+            return;
+        }
+        if (StreamCapture* capture = stream().capture()) {
+            capture->plans.push_back(plan);
+        }
+        has_fused = plan->engine().fuses;
+        const PresentedCall presented(even, layout);
+        const Tensor bias = has_fused ? Presented(epilogue.bias, Layout::channels_first).tensor() : Tensor();
+        check(plan->execute(presented.call(), bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");
+        presented.deliver();
+        ++cudnn_calls;
+    };
+    if (within_reach(call.geometry.window)) {
+        with_even_padding(call, run);
+    } else {
+        note_own_kernel(call, "a padded channel has more cells than cuDNN can count");
+        run_conv(general_, call);
+    }
+    apply_epilogue(call.y, has_fused ? Epilogue() : epilogue, 1);
+}
+
+void TunedBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
+                                const Epilogue& epilogue) {
+    convolve({ConvPass::forward, x, weight, y, geometry}, epilogue);
+}
+
+void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
+                                      const ConvGeometry& geometry, const Epilogue& epilogue) {
+    convolve({ConvPass::backward_data, dx, weight, dy, geometry});
+    apply_epilogue(dx, epilogue, 1);
+}
+
+void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
+                                        const ConvGeometry& geometry) {
+    convolve({ConvPass::backward_filter, x, dweight, dy, geometry});
+}
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,294 @@
+// A recurrent cell's steps. Each is a product and one kernel for the gates. If the weight is small enough to stay in
+// the nearest cache, a thread block takes each sample through all its steps instead, in one launch.
+#include <fluxnn/internal/dispatch.hpp>
+
+#include "cuda/kernels/rows.hpp"
+#include "cuda/tuned_kernels.hpp"
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+/// What both directions share. A turn counts the steps in the order of the forward pass.
+struct Sequences {
+    Sequences(const op::Recur& how, const OpCall& call, const Tensor& given_lengths)
+        : cell(how.cell),
+          reverse(how.reverse),
+          samples(call.inputs[0].shape()[0]),
+          steps(call.inputs[0].shape()[1]),
+          gates(call.inputs[1].shape()[0]),
+          width(call.inputs[1].shape()[1]),
+          saved_width(saved_gates(cell) * width),
+          lengths(elements<Index>(given_lengths)) {}
+
+    FLUXNN_SHARED Index time_of(Index turn) const { return reverse ? steps - 1 - turn : turn; }
+    FLUXNN_SHARED Index row_of(Index sample, Index turn) const { return sample * steps + time_of(turn); }
+    FLUXNN_SHARED bool has_ended(Index sample, Index turn) const {
+        return lengths != nullptr && time_of(turn) >= lengths[sample];
+    }
+    bool suit_blocks() const { return gates <= threads_per_block && gates * width <= 16384; }
+
+    CellKind cell;
+    bool reverse;
+    Index samples;
+    Index steps;
+    Index gates;  ///< values in all of a step's gates
+    Index width;
+    Index saved_width;
+    const Index* lengths;
+};
+
+/// One unit's value in each gate of a row, which may be null.
+template <class T>
+class Gates {
+public:
+    FLUXNN_SHARED Gates(T* rows, Index start, Index width)
+        : first_(rows != nullptr ? rows + start : nullptr), width_(width) {}
+
+    FLUXNN_SHARED T operator[](int gate) const { return first_ != nullptr ? first_[gate * width_] : T(0); }
+
+    template <class... Values>
+    FLUXNN_SHARED void put(Values... values) const {
+        Index gate = 0;
+        if (first_ != nullptr) {
+            ((first_[width_ * gate++] = values), ...);
+        }
+    }
+
+private:
+    T* first_;
+    Index width_;
+};
+
+template <class T>
+struct Forward : Sequences {
+    T* inputs;
+    T* bias;
+    T* first_hidden;
+    T* first_memory;
+    T* outputs;
+    T* hidden;
+    T* memory;
+    T* saved;
+    T* previous;
+    T* products;  ///< of the state and the weight
+
+    /// The rows that are multiplied by the weight before a stage. Here the stages are the turns.
+    FLUXNN_SHARED const T* factors(Index sample, Index turn) const {
+        return (turn == 0 ? first_hidden : hidden) + sample * width;
+    }
+
+    FLUXNN_SHARED void step(Index sample, Index unit, Index turn) const {
+        const Index row = row_of(sample, turn);
+        const Index own = sample * width + unit;
+        T h = factors(sample, turn)[unit];
+        T c = Gates<T>(turn == 0 ? first_memory : memory, own, 0)[0];
+        Gates<T>(previous, row * width + unit, 0).put(h);
+        const bool goes_on = !has_ended(sample, turn);
+        if (goes_on) {
+            advance({inputs, row * gates + unit, width}, {products, sample * gates + unit, width}, {bias, unit, width},
+                    {saved, row * saved_width + unit, width}, h, c);
+        }
+        outputs[row * width + unit] = goes_on ? h : T(0);
+        hidden[own] = h;
+        Gates<T>(memory, own, 0).put(c);
+    }
+
+    FLUXNN_SHARED void advance(Gates<T> x, Gates<T> product, Gates<T> shift, Gates<T> kept, T& h, T& c) const {
+        const auto total = [&](int gate) { return x[gate] + (product[gate] + shift[gate]); };
+        const auto sigmoid = [&](int gate) { return apply<UnaryOp::sigmoid>(total(gate)); };
+        if (cell == CellKind::lstm) {
+            const T input = sigmoid(0);
+            const T forget = sigmoid(1);
+            const T candidate = std::tanh(total(2));
+            const T output = sigmoid(3);
+            const T before = c;
+            c = forget * before + input * candidate;
+            const T squashed = std::tanh(c);
+            h = output * squashed;
+            kept.put(input, forget, candidate, output, before, squashed);
+        } else if (cell == CellKind::gru) {
+            const T reset = sigmoid(0);
+            const T update = sigmoid(1);
+            const T recalled = product[2] + shift[2];
+            const T candidate = std::tanh(x[2] + reset * recalled);
+            h = candidate + update * (h - candidate);
+            kept.put(reset, update, candidate, recalled);
+        } else {
+            h = cell == CellKind::tanh ? std::tanh(total(0)) : apply<UnaryOp::relu>(total(0));
+            kept.put(h);
+        }
+    }
+};
+
+/// Its stages are the turns from last to first, and one more that only adds the last product to `d_hidden`.
+template <class T>
+struct Backward : Sequences {
+    T* d_outputs;
+    T* d_last_hidden;
+    T* d_last_memory;
+    T* saved;
+    T* previous;
+    T* d_inputs;
+    T* d_recurrent;  ///< `d_inputs`, but for a GRU
+    T* d_hidden;     ///< between stages, the part that does not pass through the weight
+    T* d_memory;
+    T* products;
+
+    FLUXNN_SHARED const T* factors(Index sample, Index stage) const {
+        return stage == 0 ? nullptr : d_recurrent + row_of(sample, steps - stage) * gates;
+    }
+
+    FLUXNN_SHARED void step(Index sample, Index unit, Index stage) const {
+        const Index own = sample * width + unit;
+        T dh = stage == 0 ? Gates<T>(d_last_hidden, own, 0)[0] : d_hidden[own] + products[own];
+        T dc = Gates<T>(stage == 0 ? d_last_memory : d_memory, own, 0)[0];
+        if (const Index turn = steps - 1 - stage; turn >= 0 && has_ended(sample, turn)) {
+            for (Index at = row_of(sample, turn) * gates + unit, end = at + gates; at < end; at += width) {
+                d_inputs[at] = d_recurrent[at] = 0;
+            }
+        } else if (turn >= 0) {
+            go_back(row_of(sample, turn), unit, dh, dc);
+        }
+        d_hidden[own] = dh;
+        Gates<T>(d_memory, own, 0).put(dc);
+    }
+
+    FLUXNN_SHARED void go_back(Index row, Index unit, T& dh, T& dc) const {
+        const auto before_sigmoid = [](T d, T y) { return apply<BinaryOp::sigmoid_gradient>(d, y); };
+        const auto before_tanh = [](T d, T y) { return apply<BinaryOp::tanh_gradient>(d, y); };
+        const Gates<T> kept(saved, row * saved_width + unit, width);
+        const Gates<T> dx(d_inputs, row * gates + unit, width);
+        const T dy = dh + d_outputs[row * width + unit];
+        dh = 0;
+        if (cell == CellKind::lstm) {
+            const T input = kept[0];
+            const T forget = kept[1];
+            const T candidate = kept[2];
+            const T output = kept[3];
+            const T squashed = kept[5];
+            dc += before_tanh(dy * output, squashed);
+            dx.put(before_sigmoid(dc * candidate, input), before_sigmoid(dc * kept[4], forget),
+                   before_tanh(dc * input, candidate), before_sigmoid(dy * squashed, output));
+            dc *= forget;
+        } else if (cell == CellKind::gru) {
+            const T reset = kept[0];
+            const T update = kept[1];
+            const T candidate = kept[2];
+            const T d_candidate = before_tanh(dy * (1 - update), candidate);
+            const T d_reset = before_sigmoid(d_candidate * kept[3], reset);
+            const T d_update = before_sigmoid(dy * (previous[row * width + unit] - candidate), update);
+            dx.put(d_reset, d_update, d_candidate);
+            Gates<T>(d_recurrent, row * gates + unit, width).put(d_reset, d_update, d_candidate * reset);
+            dh = dy * update;
+        } else {
+            dx.put(cell == CellKind::tanh ? before_tanh(dy, kept[0]) : apply<BinaryOp::relu_gradient>(dy, kept[0]));
+        }
+    }
+};
+
+template <class Pass>
+struct OneStage {
+    Pass pass;
+    Divisor width;
+    Index stage;
+
+    FLUXNN_KERNEL void operator()(Index sample) const {
+        const Index unit = width.peel(sample);
+        pass.step(sample, unit, stage);
+    }
+};
+
+template <class T, class Pass>
+struct AllStages {
+    Pass pass;
+    Index stages;
+    const T* matrix;  ///< row-major (depth, columns)
+    Index depth;
+    Index columns;
+    Lanes lanes;  ///< with a group for each column
+
+    FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
+        const Index sample = block.number();
+        for (Index stage = 0; stage < stages; ++stage) {
+            const T* factors = pass.factors(sample, stage);
+            const auto share = [&](int thread) {
+                const int column = lanes.group_of(thread);
+                T total = 0;
+                block.stride(lanes.lane_of(thread), factors != nullptr && column < columns ? depth : 0, lanes.count(),
+                             [&](Index i) { total += factors[i] * matrix[i * columns + column]; });
+                return total;
+            };
+            add_up(block, lanes, share, [&](int column, T total) {
+                if (column < columns) {
+                    pass.products[sample * columns + column] = total;
+                }
+            });
+            block.each([&](int unit) {
+                if (unit < pass.width) {
+                    pass.step(sample, unit, stage);
+                }
+            });
+        }
+    }
+};
+
+/// Before each stage, `products` becomes `factors(stage)` times `matrix`, unless those are none.
+template <class T, class Pass>
+void run_stages(const Pass& pass, Index stages, const Tensor& products, const Tensor& matrix,
+                const std::function<Tensor(Index)>& factors) {
+    const Device device = matrix.device();
+    if (pass.suit_blocks()) {
+        const Tensor rows = dense(matrix);
+        const Index columns = matrix.shape()[1];
+        const Lanes lanes(threads_per_block / std::bit_ceil(static_cast<unsigned>(columns)), false);
+        launch_blocks(device, pass.samples,
+                      AllStages<T, Pass>{pass, stages, elements<T>(rows), matrix.shape()[0], columns, lanes});
+        return;
+    }
+    for (Index stage = 0; stage < stages; ++stage) {
+        if (const Tensor left = factors(stage); !left.is_none()) {
+            backend(device).matmul(products, left, matrix, {});
+        }
+        launch(device, pass.samples * pass.width, 1, OneStage<Pass>{pass, Divisor(pass.width), stage});
+    }
+}
+
+}  // namespace
+
+void run_op(const op::Recur& how, const OpCall& call) {
+    const Operands& in = call.inputs;
+    const Operands& out = call.outputs;
+    const Sequences sequences(how, call, in[5]);
+    const Tensor hidden = out[1].is_none() ? empty_like(in[3]) : out[1];
+    const Tensor memory = out[2].is_none() && !in[4].is_none() ? empty_like(in[4]) : out[2];
+    const Tensor products = empty({sequences.samples, sequences.gates}, hidden.dtype(), hidden.device());
+    with_floating_type(hidden.dtype(), [&]<class T>(T) {
+        const auto at = elements<T>;
+        const Forward<T> pass{sequences,  at(in[0]),  at(in[2]),  at(in[3]),  at(in[4]),   at(out[0]),
+                              at(hidden), at(memory), at(out[3]), at(out[4]), at(products)};
+        run_stages<T>(pass, pass.steps, products, transposed_view(in[1]),
+                      [&](Index turn) { return turn == 0 ? in[3] : hidden; });
+    });
+}
+
+void run_op(const op::RecurGradient& how, const OpCall& call) {
+    const Operands& in = call.inputs;
+    const Operands& out = call.outputs;
+    const Sequences sequences(how.forward, call, in[6]);
+    const Tensor& d_recurrent = out[1].is_none() ? out[0] : out[1];
+    const Tensor products = empty_like(out[2]);
+    const auto factors = [&](Index stage) {
+        const Index gates = sequences.gates;
+        return stage == 0 ? Tensor()
+                          : strided_view(d_recurrent, {sequences.samples, gates}, {sequences.steps * gates, 1},
+                                         sequences.time_of(sequences.steps - stage) * gates);
+    };
+    with_floating_type(products.dtype(), [&]<class T>(T) {
+        const auto at = elements<T>;
+        const Backward<T> pass{sequences,  at(in[0]),       at(in[2]),  at(in[3]),  at(in[4]),   at(in[5]),
+                               at(out[0]), at(d_recurrent), at(out[2]), at(out[3]), at(products)};
+        run_stages<T>(pass, pass.steps + 1, products, in[1], factors);
+    });
+}
+
+}  // namespace fluxnn::detail::cuda

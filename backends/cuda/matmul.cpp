@@ -1,0 +1,229 @@
+// Products through cuBLAS, and those with a bias through cuBLASLt, which adds that and applies a relu as it writes.
+#include <fluxnn/gpu.hpp>
+
+#include "cuda/tuned_backend.hpp"
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+constexpr Index max_length = std::numeric_limits<int>::max();
+
+/// How far apart the rows are, if each is packed and cuBLAS can step from one to the next.
+std::optional<int> row_step(const Tensor& x) {
+    const Index columns = x.shape()[-1];
+    const Index step = x.shape()[-2] == 1 ? columns : x.strides()[-2];
+    const bool usable = (columns == 1 || x.strides()[-1] == 1) && step >= columns && step <= max_length &&
+                        (x.rank() == 2 || x.strides()[0] >= 0);
+    return usable ? std::optional(static_cast<int>(step)) : std::nullopt;
+}
+
+/// A matrix, or a batch of them, as cuBLAS reads its transpose.
+struct Operand {
+    Tensor stored;
+    cublasOperation_t operation = CUBLAS_OP_N;
+
+    explicit Operand(const Tensor& x) : stored(x) {
+        if (!row_step(x)) {
+            operation = row_step(transposed_view(x)) ? CUBLAS_OP_T : CUBLAS_OP_N;
+            stored = operation == CUBLAS_OP_T ? transposed_view(x) : copy_of(x, x.dtype(), Layout::channels_first);
+        }
+    }
+
+    Index batch_step() const { return stored.rank() == 3 ? stored.strides()[0] : 0; }
+};
+
+/// As large as NVIDIA recommends for the card. With one of ours, cuBLAS allocates nothing inside a graph, and repeats
+/// its results on any stream.
+Tensor make_workspace(Device device) {
+    constexpr int hopper = 9;
+    int generation = 0;
+    FLUXNN_CUDA(cudaDeviceGetAttribute, &generation, cudaDevAttrComputeCapabilityMajor, device.index());
+    return empty({Index{generation >= hopper ? 32 : 4} << 20}, DType::uint8, device);
+}
+
+/// cuBLAS is column-major, so it is asked for the transpose of the result: b' a'.
+template <class T, class Gemm>
+cublasStatus_t multiply(Gemm gemm, cublasHandle_t handle, const Tensor& out, const Operand& a, const Operand& b,
+                        Index depth) {
+    const T one = 1;
+    const T zero = 0;
+    const auto rows = static_cast<int>(out.shape()[-2]);
+    const auto columns = static_cast<int>(out.shape()[-1]);
+    return gemm(handle, b.operation, a.operation, columns, rows, static_cast<int>(depth), &one, elements<T>(b.stored),
+                *row_step(b.stored), b.batch_step(), elements<T>(a.stored), *row_step(a.stored), a.batch_step(), &zero,
+                elements<T>(out), columns, Index{rows} * columns,
+                out.rank() == 3 ? static_cast<int>(out.shape()[0]) : 1);
+}
+
+template <class Handle>
+using LtOwned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
+
+/// A product of matrices with its epilogue, in cuBLASLt's terms.
+class FusedProduct {
+public:
+    FusedProduct(const Tensor& out, const Operand& a, const Operand& b, const Epilogue& epilogue)
+        : stream_(Stream::of(out.device())),
+          matrices_{b.stored, a.stored, out},
+          workspace_(make_workspace(out.device())) {
+        const bool single = out.dtype() == DType::float32;
+        const cudaDataType type = single ? CUDA_R_32F : CUDA_R_64F;
+        const cublasComputeType_t precision = !single          ? CUBLAS_COMPUTE_64F
+                                              : tf32_allowed() ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                               : CUBLAS_COMPUTE_32F;
+        cublasLtMatmulDesc_t product = nullptr;
+        FLUXNN_CUBLAS_LT(cublasLtMatmulDescCreate, &product, precision, type);
+        product_.reset(product);
+        set(CUBLASLT_MATMUL_DESC_TRANSA, b.operation);
+        set(CUBLASLT_MATMUL_DESC_TRANSB, a.operation);
+        set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+            epilogue.activation == FusedActivation::relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+        set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, memory_of(epilogue.bias));
+        for (const Tensor& x : matrices_) {
+            cublasLtMatrixLayout_t layout = nullptr;
+            FLUXNN_CUBLAS_LT(cublasLtMatrixLayoutCreate, &layout, type, x.shape()[1], x.shape()[0], *row_step(x));
+            layouts_.emplace_back(layout, cublas_lt().cublasLtMatrixLayoutDestroy);
+        }
+    }
+
+    /// cuBLASLt's first choice for operands that are aligned to `alignment`, if it has any.
+    std::optional<cublasLtMatmulAlgo_t> suggestion(std::uint32_t alignment) const {
+        cublasLtMatmulPreference_t raw = nullptr;
+        FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceCreate, &raw);
+        const LtOwned<cublasLtMatmulPreference_t> preference(raw, cublas_lt().cublasLtMatmulPreferenceDestroy);
+        const std::uint64_t bytes = byte_count(workspace_);
+        FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceSetAttribute, raw, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes,
+                         sizeof(bytes));
+        for (const auto name :
+             {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+            FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceSetAttribute, raw, name, &alignment, sizeof(alignment));
+        }
+        cublasLtMatmulHeuristicResult_t best{};
+        int found = 0;
+        const cublasStatus_t status =
+            cublas_lt().cublasLtMatmulAlgoGetHeuristic(handle(), product_.get(), layouts_[0].get(), layouts_[1].get(),
+                                                       layouts_[2].get(), layouts_[2].get(), raw, 1, &best, &found);
+        return took_it(status) && found > 0 && best.state == CUBLAS_STATUS_SUCCESS ? std::optional(best.algo)
+                                                                                   : std::nullopt;
+    }
+
+    cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) const {
+        const DType dtype = matrices_[2].dtype();
+        void* out = memory_of(matrices_[2]);
+        return stream_.with_room([&] {
+            return cublas_lt().cublasLtMatmul(handle(), product_.get(), one(dtype), memory_of(matrices_[0]),
+                                              layouts_[0].get(), memory_of(matrices_[1]), layouts_[1].get(),
+                                              zero(dtype), out, layouts_[2].get(), out, layouts_[2].get(), &algorithm,
+                                              memory_of(workspace_), byte_count(workspace_), stream_.handle());
+        });
+    }
+
+    /// False for a refusal. A shortage of memory throws, so that it is not cached.
+    static bool took_it(cublasStatus_t status) {
+        if (lacks_memory(status)) {
+            check(status, "cuBLASLt");
+        }
+        return status == CUBLAS_STATUS_SUCCESS;
+    }
+
+private:
+    template <class T>
+    void set(cublasLtMatmulDescAttributes_t name, const T& value) {
+        FLUXNN_CUBLAS_LT(cublasLtMatmulDescSetAttribute, product_.get(), name, static_cast<const void*>(&value),
+                         sizeof(T));
+    }
+
+    /// A cuBLAS handle holds one of cuBLASLt's, and may stand for it.
+    cublasLtHandle_t handle() const { return reinterpret_cast<cublasLtHandle_t>(stream_.cublas_handle()); }
+
+    Stream& stream_;
+    std::array<Tensor, 3> matrices_;
+    Tensor workspace_;
+    LtOwned<cublasLtMatmulDesc_t> product_{nullptr, cublas_lt().cublasLtMatmulDescDestroy};
+    std::vector<LtOwned<cublasLtMatrixLayout_t>> layouts_;
+};
+
+/// What the fused product asks of every operand's address, so that its choice of kernel depends on none.
+constexpr std::uint32_t fused_alignment = 16;
+
+bool can_fuse(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+    const auto is_aligned = [](const Tensor& x) {
+        return x.data().offset * element_bytes(x.dtype()) % fused_alignment == 0;
+    };
+    const auto is_plain = [&](const Tensor& x) {
+        return (is_dense(x) || is_dense(transposed_view(x))) && is_aligned(x) &&
+               std::ranges::max(x.shape()) <= max_length;
+    };
+    return !epilogue.bias.is_none() && is_aligned(epilogue.bias) && out.rank() == 2 &&
+           (epilogue.activation == FusedActivation::identity || epilogue.activation == FusedActivation::relu) &&
+           is_plain(out) && is_plain(a) && is_plain(b);
+}
+
+/// cuBLASLt's algorithm for such a product, if it matches the plain product and our own epilogue.
+std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& out, const Tensor& like_a,
+                                               const Tensor& like_b, const Epilogue& like) {
+    // No better aligned than a real operand has to be. The suggestion goes by the address of the bias.
+    const auto noise = [](const Tensor& x, std::uint64_t seed) {
+        const auto skipped = static_cast<Index>(fused_alignment / element_bytes(x.dtype()));
+        return strided_view(noise_like(empty({skipped + x.size()}, x.dtype(), x.device()), seed), x.shape(),
+                            x.strides(), skipped);
+    };
+    const Tensor a = noise(like_a, 1);
+    const Tensor b = noise(like_b, 2);
+    const Tensor bias = noise(like.bias, 3);
+    const Tensor plain = empty_like(out);
+    const Tensor actual = noise(out, 4);
+    general.matmul(plain, a, b, {});
+    const auto with = [&](const Tensor& shift) {
+        return FusedProduct(actual, Operand(a), Operand(b), {shift, like.activation});
+    };
+    const std::optional<cublasLtMatmulAlgo_t> algorithm = with(bias).suggestion(fused_alignment);
+    const auto runs = [&](const Tensor& shift) {
+        return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
+    };
+    return fuses_rightly(actual, plain, {bias, like.activation}, tf32_allowed(), runs) ? algorithm : std::nullopt;
+}
+
+}  // namespace
+
+void TunedBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+    if (can_fuse(out, a, b, epilogue)) {
+        const CheckKey key{static_cast<Index>(out.dtype()),
+                           static_cast<Index>(epilogue.activation),
+                           tf32_allowed(),
+                           a.shape()[0],
+                           a.shape()[1],
+                           b.shape()[1],
+                           is_dense(a),
+                           is_dense(b)};
+        if (const auto algorithm =
+                products_.outcome(stream(), key, [&] { return try_fusing(general_, out, a, b, epilogue); })) {
+            check(FusedProduct(out, Operand(a), Operand(b), epilogue).run(*algorithm), "cublasLtMatmul");
+            return;
+        }
+    }
+    DeviceBackend::matmul(out, a, b, epilogue);
+}
+
+void DeviceBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+    if (std::max(std::ranges::max(a.shape()), std::ranges::max(b.shape())) > max_length) {
+        throw ShapeError("matmul", text("cuBLAS takes axes shorter than 2^31, got ", a.shape(), " and ", b.shape()));
+    }
+    const Operand left(a);
+    const Operand right(b);
+    const bool single = out.dtype() == DType::float32;
+    const Tensor workspace = make_workspace(device_);
+    cublasHandle_t handle = stream().cublas_handle();
+    FLUXNN_CUBLAS(cublasSetWorkspace_v2, handle, memory_of(workspace), byte_count(workspace));
+    FLUXNN_CUBLAS(cublasSetMathMode, handle,
+                  single && tf32_allowed() ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+    const Index depth = a.shape()[-1];
+    const cublasStatus_t status = stream().with_room([&] {
+        return single ? multiply<float>(cublas().cublasSgemmStridedBatched, handle, out, left, right, depth)
+                      : multiply<double>(cublas().cublasDgemmStridedBatched, handle, out, left, right, depth);
+    });
+    check(status, single ? "cublasSgemmStridedBatched" : "cublasDgemmStridedBatched");
+    apply_epilogue(out, epilogue, out.rank() - 1);
+}
+
+}  // namespace fluxnn::detail::cuda

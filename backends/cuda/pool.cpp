@@ -1,0 +1,138 @@
+// Mean pooling through cuDNN. Max pooling stays with our own kernel, since cuDNN's turns -inf into a finite number.
+#include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/cudnn_calls.hpp>
+
+#include "cuda/tuned_backend.hpp"
+
+namespace fluxnn::detail::cuda {
+namespace {
+
+/// A descriptor of cuDNN's older API, which counts in int.
+template <class Handle>
+using Legacy = std::unique_ptr<std::remove_pointer_t<Handle>, cudnnStatus_t (*)(Handle)>;
+
+std::vector<int> narrowed(const Ints& values) { return {values.begin(), values.end()}; }
+
+Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
+    cudnnTensorDescriptor_t raw = nullptr;
+    FLUXNN_CUDNN(cudnnCreateTensorDescriptor, &raw);
+    Legacy<cudnnTensorDescriptor_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
+    const Shape lengths = lifted(shape);
+    FLUXNN_CUDNN(cudnnSetTensorNdDescriptor, raw, cudnn_type(dtype), static_cast<int>(lengths.size()),
+                 narrowed(lengths).data(), narrowed(dense_strides(lengths, layout)).data());
+    return descriptor;
+}
+
+/// The pooling as a plain sliding window, if cuDNN's definition of it is ours.
+std::optional<PoolGeometry> as_cudnn_pools(PoolGeometry pool) {
+    for (AxisGeometry& axis : pool.window.axes) {
+        if (axis.adaptive && axis.input % axis.output == 0) {
+            const Index bin = axis.input / axis.output;
+            axis = {.input = axis.input, .output = axis.output, .kernel = bin, .stride = bin};
+        }
+        // cuDNN knows only the leading padding, and counts that much on both sides.
+        const Index overhang = (axis.output - 1) * axis.stride + axis.kernel - axis.before - axis.input;
+        const bool miscounts = pool.kind == PoolKind::mean_with_padding &&
+                               std::min(overhang, axis.after) != std::min(overhang, axis.before);
+        // It also refuses a window that is longer than the input as it pads it.
+        if (axis.adaptive || axis.dilation != 1 || miscounts || axis.kernel > axis.input + 2 * axis.before) {
+            return std::nullopt;
+        }
+    }
+    return pool;
+}
+
+Legacy<cudnnPoolingDescriptor_t> describe(const PoolGeometry& pool) {
+    cudnnPoolingDescriptor_t raw = nullptr;
+    check(cudnn_pooling()->cudnnCreatePoolingDescriptor(&raw), "cudnnCreatePoolingDescriptor");
+    Legacy<cudnnPoolingDescriptor_t> descriptor(raw, cudnn_pooling()->cudnnDestroyPoolingDescriptor);
+    const std::vector<int> kernel = narrowed(lifted(pool.window, &AxisGeometry::kernel));
+    check(cudnn_pooling()->cudnnSetPoolingNdDescriptor(
+              raw,
+              pool.kind == PoolKind::mean_with_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+                                                       : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
+              CUDNN_PROPAGATE_NAN, static_cast<int>(kernel.size()), kernel.data(),
+              narrowed(lifted(pool.window, &AxisGeometry::before)).data(),
+              narrowed(lifted(pool.window, &AxisGeometry::stride)).data()),
+          "cudnnSetPoolingNdDescriptor");
+    return descriptor;
+}
+
+/// The output's length comes from `y`, so windows may overhang the end as in ceil mode.
+cudnnStatus_t run_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& pool, Layout layout, bool backward) {
+    const DType dtype = x.dtype();
+    const auto window = describe(pool);
+    const auto x_form = legacy_tensor(x.shape(), dtype, layout);
+    const auto y_form = legacy_tensor(y.shape(), dtype, layout);
+    const Presented in(x, layout, backward);
+    const Presented out(y, layout, !backward);
+    Stream& stream = Stream::of(x.device());
+    // A mean's gradient does not depend on the forward values, so the gradients stand in for them.
+    const cudnnStatus_t status = stream.with_room([&] {
+        return backward
+                   ? cudnn_pooling()->cudnnPoolingBackward(
+                         stream.cudnn_handle(), window.get(), one(dtype), y_form.get(), out.memory(), y_form.get(),
+                         out.memory(), x_form.get(), in.memory(), zero(dtype), x_form.get(), in.memory())
+                   : cudnn_pooling()->cudnnPoolingForward(stream.cudnn_handle(), window.get(), one(dtype), x_form.get(),
+                                                          in.memory(), zero(dtype), y_form.get(), out.memory());
+    });
+    in.deliver();
+    out.deliver();
+    return status;
+}
+
+}  // namespace
+
+bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward) {
+    if (geometry.kind == PoolKind::max) {
+        return false;
+    }
+    const auto refuse = [&](const char* cause) {
+        note_fallback(text(backward ? "meanpool's gradient" : "meanpool", " of ", x.dtype(), ' ', x.shape()), cause);
+        return false;
+    };
+    const std::optional<PoolGeometry> pool = as_cudnn_pools(geometry);
+    if (!pool) {
+        return refuse("cuDNN cannot describe these windows");
+    }
+    if (!within_reach(pool->window) || std::max(x.size(), y.size()) > std::numeric_limits<int>::max()) {
+        return refuse("it has more cells than cuDNN can count");
+    }
+    if (cudnn_pooling() == nullptr) {
+        return refuse("this cuDNN no longer has the pooling functions");
+    }
+    const Layout layout = is_dense(x) && is_dense(y) ? Layout::channels_first : Layout::channels_last;
+    const auto trial = [&] {
+        const Tensor source = noise_like(backward ? y : x, 1);
+        const Tensor expected = empty((backward ? x : y).shape(), x.dtype(), x.device(), layout);
+        const Tensor actual = empty_like(expected);
+        backward ? general_.pool_backward(expected, source, {}, *pool)
+                 : general_.pool_forward(expected, source, {}, *pool);
+        poison(actual);
+        return succeeded(run_pooling(backward ? actual : source, backward ? source : actual, *pool, layout, backward),
+                         "cuDNN's pooling") &&
+               agrees(actual, expected);
+    };
+    const CheckKey key =
+        check_key(x.dtype(), x.shape(), layout, pool->window, {static_cast<Index>(pool->kind), backward});
+    if (!poolings_.outcome(stream(), key, trial)) {
+        return refuse("cuDNN's result was wrong in a trial");
+    }
+    check(run_pooling(x, y, *pool, layout, backward), backward ? "cudnnPoolingBackward" : "cudnnPoolingForward");
+    ++cudnn_calls;
+    return true;
+}
+
+void TunedBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) {
+    if (!try_pooling(values, y, geometry, false)) {
+        general_.pool_forward(y, values, x, geometry);
+    }
+}
+
+void TunedBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
+    if (!try_pooling(dx, dy, geometry, true)) {
+        general_.pool_backward(dx, dy, x, geometry);
+    }
+}
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,41 @@
+// The kernels in cuda/kernels/, which are written for a GPU alone.
+#pragma once
+
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/fault.hpp>
+
+namespace fluxnn::detail::cuda {
+
+struct FormulaProgram;
+
+/// `dtype` is float32 or float64.
+void run_program(Device device, DType dtype, const FormulaProgram& program);
+
+void run_op(const op::Softmax& how, const OpCall& call);
+void run_op(const op::ArgExtreme& how, const OpCall& call);
+void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault);
+void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault);
+void run_op(const op::Scatter& how, const OpCall& call, Fault* fault);
+void run_op(const op::PadConstant& how, const OpCall& call);
+void run_op(const op::Recur& how, const OpCall& call);
+void run_op(const op::RecurGradient& how, const OpCall& call);
+void run_op(const op::Attend& how, const OpCall& call);
+void run_op(const op::AttendGradient& how, const OpCall& call);
+
+/// Leaves ClipNorm's norm in each item's numbers: that of its own gradient, or of all of them.
+void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault);
+
+/// Whether the next two can do a max pool with this window.
+bool has_max_pool(const Geometry& window);
+/// Of channels-last images. `argmax` may be none.
+void max_pool(const Tensor& y, const Tensor& argmax, const Tensor& x, const Geometry& window);
+/// With a `y`, the windows at which that is not positive pass nothing back.
+void max_pool_gradient(const Tensor& dx, const Tensor& dy, const Tensor& argmax, const Tensor& y,
+                       const Geometry& window);
+
+/// The compute capabilities that the kernels were compiled for, as 90 for 9.0.
+std::vector<int> compiled_architectures();
+/// One of the kernels, about which CUDA can be asked.
+const void* sample_kernel();
+
+}  // namespace fluxnn::detail::cuda

@@ -1,0 +1,41 @@
+#include "general/arithmetic.hpp"
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+template <class T>
+void fill_with(const Tensor& out, T value) {
+    T* to = elements<T>(out);
+    launch_elements(out.device(), element_loop(out), [=] FLUXNN_KERNEL(Offsets<1> at) { to[at[0]] = value; });
+}
+
+template <class To, class From>
+void copy_as(const Tensor& out, const Tensor& x) {
+    To* to = elements<To>(out);
+    const From* from = elements<From>(x);
+    launch_elements(out.device(), element_loop(out, x),
+                    [=] FLUXNN_KERNEL(Offsets<2> at) { to[at[0]] = convert<To>(from[at[1]]); });
+}
+
+}  // namespace
+
+void GeneralBackend::fill(const Tensor& out, Scalar value) {
+    if (out.dtype() == DType::boolean) {
+        fill_with<std::uint8_t>(out, value.as<bool>() ? 1 : 0);
+    } else {
+        with_type(out.dtype(), [&]<class T>(T) { fill_with(out, value.as<T>()); });
+    }
+}
+
+void GeneralBackend::copy(const Tensor& out, const Tensor& x) {
+    with_type(x.dtype(), [&]<class From>(From) {
+        if (out.dtype() == DType::boolean) {
+            copy_as<bool, From>(out, x);
+        } else {
+            with_type(out.dtype(), [&]<class To>(To) { copy_as<To, From>(out, x); });
+        }
+    });
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

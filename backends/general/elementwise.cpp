@@ -1,0 +1,78 @@
+#include "general/arithmetic.hpp"
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+template <UnaryOp op, class T>
+void map_unary(const Tensor& out, const Tensor& x) {
+    T* to = elements<T>(out);
+    const T* from = elements<T>(x);
+    launch_elements(out.device(), element_loop(out, x),
+                    [=] FLUXNN_KERNEL(Offsets<2> at) { to[at[0]] = apply<op>(from[at[1]]); });
+}
+
+template <class Op, Op op, class Result, class T>
+void map_binary(const Tensor& out, const Tensor& a, const Tensor& b) {
+    auto* to = elements<Result>(out);
+    const T* left = elements<T>(a);
+    const T* right = elements<T>(b);
+    launch_elements(out.device(), element_loop(out, a, b),
+                    [=] FLUXNN_KERNEL(Offsets<3> at) { to[at[0]] = apply<op>(left[at[1]], right[at[2]]); });
+}
+
+template <class T>
+void map_select(const Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) {
+    T* to = elements<T>(out);
+    const auto* holds = elements<std::uint8_t>(condition);
+    const T* left = elements<T>(a);
+    const T* right = elements<T>(b);
+    launch_elements(out.device(), element_loop(out, condition, a, b), [=] FLUXNN_KERNEL(Offsets<4> at) {
+        const T if_true = left[at[2]];  // both are loaded, so that the choice needs no branch
+        const T if_false = right[at[3]];
+        to[at[0]] = holds[at[1]] != 0 ? if_true : if_false;
+    });
+}
+
+}  // namespace
+
+template <>
+void GeneralBackend::run(const op::Unary& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& x = call.inputs[0];
+    with_type(x.dtype(), [&]<class T>(T) {
+        with_constant(how.kind, [&]<class Op>(Op) {
+            if constexpr (std::is_floating_point_v<T> || !takes_only_floats(Op::value)) {
+                map_unary<Op::value, T>(out, x);
+            }
+        });
+    });
+}
+
+void GeneralBackend::binary(const Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) {
+    with_type(a.dtype(), [&]<class T>(T) {
+        with_constant(op, [&]<class Op>(Op) {
+            if constexpr (std::is_floating_point_v<T> || !takes_only_floats(Op::value)) {
+                map_binary<BinaryOp, Op::value, T, T>(out, a, b);
+            }
+        });
+    });
+}
+
+template <>
+void GeneralBackend::run(const op::Compare& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& a = call.inputs[0];
+    const Tensor& b = call.inputs[1];
+    with_type(a.dtype(), [&]<class T>(T) {
+        with_constant(how.kind, [&]<class Op>(Op) { map_binary<CompareOp, Op::value, bool, T>(out, a, b); });
+    });
+}
+
+template <>
+void GeneralBackend::run(const op::Select& /*how*/, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    with_type(out.dtype(), [&]<class T>(T) { map_select<T>(out, call.inputs[0], call.inputs[1], call.inputs[2]); });
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,0 +1,115 @@
+#include "general/arithmetic.hpp"
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+/// The cell of an axis that a position, perhaps outside it, copies.
+FLUXNN_SHARED Index mapped_cell(Index position, Index length, PadMode mode) {
+    if (position >= 0 && position < length) {
+        return position;
+    }
+    if (mode == PadMode::wrap) {
+        return floor_mod(position, length);
+    }
+    if (mode == PadMode::edge || length == 1) {
+        return position < 0 ? 0 : length - 1;
+    }
+    const Index repeated_edge = mode == PadMode::symmetric ? 1 : 0;
+    const Index period = 2 * (length - 1 + repeated_edge);
+    const Index phase = floor_mod(position, period);
+    return phase < length ? phase : period - repeated_edge - phase;
+}
+
+void write_index_map(const Tensor& out, Index length, Index before, PadMode mode) {
+    auto* to = elements<Index>(out);
+    launch(out.device(), out.size(), 4, [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_cell(i - before, length, mode); });
+}
+
+template <class T>
+void gather_as(const Tensor& out, const Tensor& x, Index axis, const Tensor& index, Fault* fault) {
+    T* to = elements<T>(out);
+    const T* from = elements<T>(x);
+    const auto* positions = elements<Index>(index);
+    const Index length = x.shape()[axis];
+    const Index step = x.strides()[axis];
+    Ints line_strides = broadcast_strides(x, out.shape());
+    line_strides[axis] = 0;
+    const StridedLoop<3> loop(out.shape(), {out.strides(), line_strides, broadcast_strides(index, out.shape())});
+    launch_elements(out.device(), loop, [=] FLUXNN_KERNEL(Offsets<3> at) {
+        const Index position = positions[at[2]];
+        if (position >= 0 && position < length) {
+            to[at[0]] = from[at[1] + position * step];
+        } else {
+            to[at[0]] = 0;
+            raise_fault(fault, Fault::bad_index, position, length);
+        }
+    });
+}
+
+template <class T>
+FLUXNN_SHARED T combined(BinaryOp op, T cell, T value) {
+    return op == BinaryOp::add        ? apply<BinaryOp::add>(cell, value)
+           : op == BinaryOp::multiply ? apply<BinaryOp::multiply>(cell, value)
+           : op == BinaryOp::maximum  ? apply<BinaryOp::maximum>(cell, value)
+                                      : apply<BinaryOp::minimum>(cell, value);
+}
+
+template <class T>
+void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis, const Tensor& index, Fault* fault) {
+    T* to = elements<T>(out);
+    const T* from = elements<T>(values);
+    const auto* positions = elements<Index>(index);
+    const Index length = out.shape()[axis];
+    const Index count = values.shape()[axis];
+    const Offsets<3> step{out.strides()[axis], values.strides()[axis], broadcast_strides(index, values.shape())[axis]};
+    const auto lines = line_loop(axis, out, values, index);
+    launch(out.device(), lines.count, 2 * count, [=] FLUXNN_KERNEL(Index item) {
+        const Offsets<3> at = lines.offsets(item);
+        for (Index i = 0; i < count; ++i) {
+            const Index position = positions[at[2] + i * step[2]];
+            if (position >= 0 && position < length) {
+                T& cell = to[at[0] + position * step[0]];
+                cell = combined(op, cell, from[at[1] + i * step[1]]);
+            } else {
+                raise_fault(fault, Fault::bad_index, position, length);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+template <>
+void GeneralBackend::run(const op::IndexMap& how, const OpCall& call) {
+    write_index_map(call.outputs[0], how.length, how.before, how.mode);
+}
+
+template <>
+void GeneralBackend::run(const op::Gather& how, const OpCall& call) {
+    const Tensor& x = call.inputs[0];
+    with_type(x.dtype(),
+              [&]<class T>(T) { gather_as<T>(call.outputs[0], x, how.axis, call.inputs[1], fault_record()); });
+    report_fault();
+}
+
+template <>
+void GeneralBackend::run(const op::ScatterAdd& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    with_type(out.dtype(), [&]<class T>(T) {
+        scatter_as<T>(BinaryOp::add, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
+    });
+    report_fault();
+}
+
+template <>
+void GeneralBackend::run(const op::Scatter& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    fill(out, how.start.value);
+    with_type(out.dtype(), [&]<class T>(T) {
+        scatter_as<T>(how.combine, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
+    });
+    report_fault();
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,0 +1,89 @@
+#include "general/arithmetic.hpp"
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+template <class T>
+void find_extreme(const Tensor& out, const Tensor& x, Index axis, bool largest) {
+    auto* to = elements<Index>(out);
+    const T* from = elements<T>(x);
+    const Index length = x.shape()[axis];
+    const Index step = x.strides()[axis];
+    const auto lines = line_loop(axis, x, out);
+    launch(out.device(), lines.count, length, [=] FLUXNN_KERNEL(Index item) {
+        const Offsets<2> at = lines.offsets(item);
+        const T* line = from + at[0];
+        Index best = 0;
+        for (Index i = 1; i < length && !is_nan(line[best * step]); ++i) {
+            const T value = line[i * step];
+            if (is_nan(value) || (largest ? value > line[best * step] : value < line[best * step])) {
+                best = i;
+            }
+        }
+        to[at[1]] = best;
+    });
+}
+
+/// Whether position `a` of a line sorts before position `b`. Ties keep their order, so the order is total.
+template <class T>
+FLUXNN_SHARED bool sorts_before(const T* line, Index step, bool descending, Index a, Index b) {
+    if (beats(line[a * step], line[b * step])) {
+        return descending;
+    }
+    return beats(line[b * step], line[a * step]) ? !descending : a < b;
+}
+
+/// A merge sort in which every element finds its own place in the next longer run, so one long line is parallel too.
+template <class T>
+void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending) {
+    const T* from = elements<T>(x);
+    const Index length = x.shape()[axis];
+    const Index step = x.strides()[axis];
+    const auto lines = line_loop(axis, x, out);
+    const Tensor scratch = empty({2, x.size()}, DType::int64, x.device());
+    auto* order = elements<Index>(scratch);
+    Index* merged = order + x.size();
+    launch(x.device(), x.size(), 2, [=] FLUXNN_KERNEL(Index item) { order[item] = item % length; });
+    for (Index run = 1; run < length; run *= 2) {
+        launch(x.device(), x.size(), 32, [=] FLUXNN_KERNEL(Index item) {
+            const T* line = from + lines.offsets(item / length)[0];
+            const Index place = item % length;
+            const Index line_start = item - place;
+            const Index other_run = std::min(((place / run) ^ 1) * run, length);
+            Index low = other_run;
+            Index high = std::min(other_run + run, length);
+            while (low < high) {
+                const Index middle = (low + high) / 2;
+                if (sorts_before(line, step, descending, order[line_start + middle], order[item])) {
+                    low = middle + 1;
+                } else {
+                    high = middle;
+                }
+            }
+            merged[line_start + place - place % (2 * run) + place % run + low - other_run] = order[item];
+        });
+        std::swap(order, merged);
+    }
+    auto* to = elements<Index>(out);
+    const Index out_step = out.strides()[axis];
+    launch(x.device(), x.size(), 4, [=] FLUXNN_KERNEL(Index item) {
+        to[lines.offsets(item / length)[1] + item % length * out_step] = order[item];
+    });
+}
+
+}  // namespace
+
+template <>
+void GeneralBackend::run(const op::ArgExtreme& how, const OpCall& call) {
+    const Tensor& x = call.inputs[0];
+    with_type(x.dtype(), [&]<class T>(T) {
+        find_extreme<T>(with_kept_axes(call.outputs[0], x, AxisSet::of({how.axis})), x, how.axis, how.largest);
+    });
+}
+
+void GeneralBackend::argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) {
+    with_type(x.dtype(), [&]<class T>(T) { sort_lines<T>(out, x, axis, descending); });
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

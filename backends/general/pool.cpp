@@ -1,0 +1,113 @@
+#include "general/arithmetic.hpp"
+#include "general/general_backend.hpp"
+#include "general/image.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+template <class T>
+FLUXNN_SHARED Point first_maximum(const Image<T>& in, const ImagePosition& at, const WindowCells& window) {
+    Point winner{window.axes[0].first, window.axes[1].first, window.axes[2].first};
+    T best = in(at.sample, at.channel, winner);
+    window.for_each([&](const Point& cell, const Point& /*tap*/) {
+        const T value = in(at.sample, at.channel, cell);
+        if (beats(value, best)) {
+            best = value;
+            winner = cell;
+        }
+    });
+    return winner;
+}
+
+FLUXNN_SHARED double divisor(const WindowCells& window, PoolKind kind) {
+    double cells = 1;
+    for (const Cells& axis : window.axes) {
+        cells *= static_cast<double>(counted_cells(axis, kind));
+    }
+    return cells;
+}
+
+Index cost_per_window(const Geometry& geometry) {
+    return 32 + std::max(std::min(geometry.taps(), geometry.input_cells()),
+                         geometry.input_cells() / geometry.output_cells());
+}
+
+template <class T>
+void forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& pool) {
+    const Image<T> out(y);
+    const Image<T> source(values);
+    const Image<T> in(pool.kind == PoolKind::max ? x : values);
+    launch(y.device(), y.size(), cost_per_window(pool.window), [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = out.position(element);
+        const WindowCells window(pool.window, at.point);
+        if (pool.kind == PoolKind::max) {
+            out[element] = source(at.sample, at.channel, first_maximum(in, at, window));
+            return;
+        }
+        double total = 0;
+        window.for_each([&](const Point& cell, const Point& /*tap*/) { total += source(at.sample, at.channel, cell); });
+        out[element] = static_cast<T>(total / divisor(window, pool.kind));
+    });
+}
+
+/// Each output's winning cell, as a row-major position in its channel.
+template <class T>
+Tensor find_argmax(const Tensor& y, const Tensor& x, const Geometry& geometry) {
+    Tensor argmax = empty(y.shape(), DType::int64, y.device(), y.layout());
+    const Image<Index> out(argmax);
+    const Image<T> in(x);
+    launch(y.device(), y.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = out.position(element);
+        out[element] = input_position(geometry, first_maximum(in, at, WindowCells(geometry, at.point)));
+    });
+    return argmax;
+}
+
+template <class T>
+void max_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Geometry& geometry) {
+    const Tensor winning_cells = find_argmax<T>(dy, x, geometry);
+    const Image<Index> argmax(winning_cells);
+    const Image<T> in(dx);
+    const Image<T> out(dy);
+    launch(dx.device(), dx.size(), 64, [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = in.position(element);
+        const Index position = input_position(geometry, at.point);
+        double total = 0;
+        for_each_window_on(geometry, at.point, [&](const Point& output, const Point& /*tap*/) {
+            if (argmax(at.sample, at.channel, output) == position) {
+                total += out(at.sample, at.channel, output);
+            }
+        });
+        in[element] = static_cast<T>(total);
+    });
+}
+
+template <class T>
+void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool) {
+    const Image<T> in(dx);
+    const Image<T> out(dy);
+    launch(dx.device(), dx.size(), 64, [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = in.position(element);
+        double total = 0;
+        for_each_window_on(pool.window, at.point, [&](const Point& output, const Point& /*tap*/) {
+            total += out(at.sample, at.channel, output) / divisor(WindowCells(pool.window, output), pool.kind);
+        });
+        in[element] = static_cast<T>(total);
+    });
+}
+
+}  // namespace
+
+void GeneralBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x,
+                                  const PoolGeometry& geometry) {
+    with_floating_type(y.dtype(), [&]<class T>(T) { forward<T>(y, values, x, geometry); });
+}
+
+void GeneralBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
+    with_floating_type(dx.dtype(), [&]<class T>(T) {
+        geometry.kind == PoolKind::max ? max_backward<T>(dx, dy, x, geometry.window)
+                                       : mean_backward<T>(dx, dy, geometry);
+    });
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

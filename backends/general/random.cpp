@@ -1,0 +1,61 @@
+#include <fluxnn/internal/philox.hpp>
+
+#include <cmath>
+#include <numbers>
+
+#include "general/general_backend.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+/// Each block of random bits gives two values, which float32 gets to fewer digits than float64.
+template <class T>
+FLUXNN_SHARED std::array<T, 2> sample(const RandomBits& bits, Distribution distribution, Index low, Index high) {
+    if constexpr (std::is_integral_v<T>) {
+        const std::uint64_t range = static_cast<std::uint64_t>(high) - low;
+        return {static_cast<T>(low + bits.wide(0) % range), static_cast<T>(low + bits.wide(1) % range)};
+    } else {
+        if (distribution == Distribution::normal) {
+            const double radius = std::sqrt(-2 * std::log(1 - unit_interval(bits.wide(0))));
+            const double angle = 2 * std::numbers::pi * unit_interval(bits.wide(1));
+            return {static_cast<T>(radius * std::cos(angle)), static_cast<T>(radius * std::sin(angle))};
+        }
+        // Dropping the digits, not rounding them, keeps the value below 1.
+        constexpr std::uint64_t digits = ~std::uint64_t{0} << (64 - std::numeric_limits<T>::digits);
+        return {static_cast<T>(unit_interval(bits.wide(0) & digits)),
+                static_cast<T>(unit_interval(bits.wide(1) & digits))};
+    }
+}
+
+template <class T>
+void draw_as(const Tensor& out, const RandomDraw& draw, const Tensor& base_state) {
+    T* to = elements<T>(out);
+    const auto* base = elements<std::uint64_t>(base_state);
+    const Index count = out.size();
+    const Rng::State state = draw.state;
+    const Distribution distribution = draw.distribution;
+    const std::uint64_t first = draw.first_block;
+    const Index low = draw.low;
+    const Index high = draw.high;
+    launch(out.device(), ceil_div(count, 2), 64, [=] FLUXNN_KERNEL(Index block) {
+        const RandomBits bits = philox(state.seed + (base != nullptr ? base[0] : 0),
+                                       state.draws + (base != nullptr ? base[1] : 0), first + block);
+        const std::array<T, 2> values = sample<T>(bits, distribution, low, high);
+        to[2 * block] = values[0];
+        if (2 * block + 1 < count) {
+            to[2 * block + 1] = values[1];
+        }
+    });
+}
+
+}  // namespace
+
+void GeneralBackend::random(const Tensor& out, const RandomDraw& draw, const Tensor& base) {
+    if (draw.distribution == Distribution::integer) {
+        draw_as<Index>(out, draw, base);
+    } else {
+        with_floating_type(out.dtype(), [&]<class T>(T) { draw_as<T>(out, draw, base); });
+    }
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

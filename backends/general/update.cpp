@@ -1,0 +1,105 @@
+#include "general/general_backend.hpp"
+#include "general/update_table.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+namespace {
+
+/// How many elements one work item adds to a norm.
+constexpr Index norm_chunk = 512;
+
+/// Leaves the join of each gradient's powers in its `norm`, and joins those into `*total` unless that is null.
+template <class T>
+void join_powers(Device device, const UpdateTable<T>& table, double* total) {
+    const Tensor scratch = empty({table.first_chunk(table.count, norm_chunk)}, DType::float64, device);
+    auto* partial = elements<double>(scratch);
+    launch(device, scratch.size(), norm_chunk, [=] FLUXNN_KERNEL(Index chunk) {
+        const Index array = table.array_of_chunk(chunk, norm_chunk);
+        const UpdateArrays<T>& arrays = table.arrays[array];
+        const Index begin = (chunk - table.first_chunk(array, norm_chunk)) * norm_chunk;
+        const Index size = is_open(arrays.gate) ? table.starts[array + 1] - table.starts[array] : 0;
+        const double p = arrays.numbers->p;
+        double joined = 0;
+        for (Index i = begin; i < size && i < begin + norm_chunk; ++i) {
+            joined = join(joined, power_of(arrays.gradient[i], p), p);
+        }
+        partial[chunk] = joined;
+    });
+    launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
+        UpdateNumbers& numbers = *table.arrays[array].numbers;
+        double joined = 0;
+        for (Index chunk = table.first_chunk(array, norm_chunk); chunk < table.first_chunk(array + 1, norm_chunk);
+             ++chunk) {
+            joined = join(joined, partial[chunk], numbers.p);
+        }
+        numbers.norm = joined;
+    });
+    if (total != nullptr) {
+        launch(device, 1, 1, [=] FLUXNN_KERNEL(Index /*item*/) {
+            for (Index array = 0; array < table.count; ++array) {
+                *total = join(*total, table.arrays[array].numbers->norm, table.arrays[array].numbers->p);
+            }
+        });
+    }
+}
+
+template <class T>
+void take_roots(Device device, const UpdateTable<T>& table, const double* total, Fault* fault) {
+    launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
+        UpdateNumbers& numbers = *table.arrays[array].numbers;
+        numbers.norm = root_of(total != nullptr ? *total : numbers.norm, numbers.p);
+        if (numbers.checks != 0 && !std::isfinite(numbers.norm)) {
+            raise_fault(fault, Fault::non_finite_gradient, 0, 0);
+        }
+    });
+}
+
+template <class T>
+void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, const Fault* fault) {
+    launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
+        if (fault->kind == Fault::none) {
+            begin_step(rule, table.arrays[array]);
+        }
+    });
+    launch(device, table.starts[table.count], 16, [=] FLUXNN_KERNEL(Index element) {
+        const Index array = table.array_of(element);
+        const UpdateArrays<T>& arrays = table.arrays[array];
+        if (fault->kind == Fault::none && takes_step(rule, arrays)) {
+            const Index i = element - table.starts[array];
+            const T change = change_of(rule, *arrays.numbers, arrays, i);
+            if (arrays.change != nullptr) {
+                arrays.change[i] = change;
+            } else {
+                arrays.parameter[i] -= change;
+            }
+        }
+    });
+}
+
+}  // namespace
+
+void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const Fault* fault) {
+    const Device device = items.front().parameter.device();
+    for_each_table(items, [&](const auto& table) { update_table(device, rule, table, fault); });
+}
+
+void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool global) {
+    const Device device = items.front().parameter.device();
+    Tensor scratch;
+    if (global) {
+        scratch = empty({}, DType::float64, device);
+        fill(scratch, 0);
+    }
+    auto* total = elements<double>(scratch);
+    for_each_table(items, [&](const auto& table) { join_powers(device, table, total); });
+    for_each_table(items, [&](const auto& table) { take_roots(device, table, total, fault_record()); });
+    report_fault();
+}
+
+void GeneralBackend::update(UpdateRule rule, std::span<const UpdateItem> items) {
+    if (clips_norm(rule)) {
+        measure_norms(items, rule == UpdateRule::clip_global_norm);
+    }
+    update_with_norms(rule, items, fault_record());
+}
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

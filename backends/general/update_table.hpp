@@ -1,0 +1,79 @@
+// What the kernels of an update share, on any device.
+#pragma once
+
+#include <fluxnn/internal/dispatch.hpp>
+#include <fluxnn/internal/fault.hpp>
+
+#include "general/update_rules.hpp"
+#include "launch.hpp"
+
+namespace fluxnn::detail::FLUXNN_TARGET {
+
+inline constexpr std::size_t table_capacity = 60;
+
+/// Many arrays as one run of work items, small enough to be a GPU kernel's argument.
+template <class T>
+struct UpdateTable {
+    std::array<UpdateArrays<T>, table_capacity> arrays{};
+    std::array<Index, table_capacity + 1> starts{};
+    Index count = 0;
+
+    explicit UpdateTable(std::span<const UpdateItem> items) {
+        for (const UpdateItem& item : items) {
+            arrays[count] = arrays_of<T>(item);
+            starts[count + 1] = starts[count] + item.parameter.size();
+            ++count;
+        }
+    }
+
+    /// Where an array's chunks of `size` elements start, in a numbering that may skip one after each array.
+    FLUXNN_SHARED Index first_chunk(Index array, Index size) const { return starts[array] / size + array; }
+
+    FLUXNN_SHARED Index array_of(Index element) const {
+        return last_array([&](Index array) { return starts[array] <= element; });
+    }
+    FLUXNN_SHARED Index array_of_chunk(Index chunk, Index size) const {
+        return last_array([&](Index array) { return first_chunk(array, size) <= chunk; });
+    }
+
+private:
+    template <class HasStarted>
+    FLUXNN_SHARED Index last_array(const HasStarted& has_started) const {
+        Index low = 0;
+        for (Index high = count; high - low > 1;) {
+            const Index middle = (low + high) / 2;
+            (has_started(middle) ? low : high) = middle;
+        }
+        return low;
+    }
+};
+
+/// Calls `body(table)` for each run of items that have one element type and fit in a table.
+template <class Body>
+void for_each_table(std::span<const UpdateItem> items, const Body& body) {
+    while (!items.empty()) {
+        const DType dtype = items.front().parameter.dtype();
+        std::size_t count = 1;
+        while (count < std::min(items.size(), table_capacity) && items[count].parameter.dtype() == dtype) {
+            ++count;
+        }
+        with_floating_type(dtype, [&]<class T>(T) { body(UpdateTable<T>(items.first(count))); });
+        items = items.subspan(count);
+    }
+}
+
+// A p-norm is the root of a join of powers. For p = infinity the join is a maximum, and the other two do nothing.
+FLUXNN_SHARED double power_of(double x, double p) {
+    return p == 2 ? x * x : p == 1 || std::isinf(p) ? std::abs(x) : std::pow(std::abs(x), p);
+}
+FLUXNN_SHARED double join(double a, double b, double p) {
+    return std::isinf(p) ? apply<BinaryOp::maximum>(a, b) : a + b;
+}
+FLUXNN_SHARED double root_of(double x, double p) {
+    return p == 2 ? std::sqrt(x) : std::isinf(p) ? x : std::pow(x, 1 / p);
+}
+
+/// One stage of an optimiser, after any norms that it needs have been left in the items' numbers.
+void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const Fault* fault);
+
+}  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,0 +1,244 @@
+// The plain values that select and steer a kernel.
+#pragma once
+
+#include <fluxnn/internal/geometry.hpp>
+#include <fluxnn/random.hpp>
+#include <fluxnn/tensor.hpp>
+
+#include <bit>
+
+namespace fluxnn::detail {
+
+/// Some of a tensor's axes.
+class AxisSet {
+public:
+    AxisSet() = default;
+    static AxisSet of(const Ints& axes) {
+        AxisSet set;
+        std::ranges::for_each(axes, [&](Index axis) { set = set.with(axis); });
+        return set;
+    }
+    static AxisSet below(Index rank) { return AxisSet((1U << rank) - 1); }
+
+    AxisSet with(Index axis) const { return AxisSet(bits_ | 1U << axis); }
+    AxisSet without(Index axis) const { return AxisSet(bits_ & ~(1U << axis)); }
+    bool empty() const { return bits_ == 0; }
+    bool contains(Index axis) const { return (bits_ >> axis & 1) != 0; }
+    Index count_before(Index axis) const { return std::popcount(bits_ & below(axis).bits_); }
+    Ints list() const {
+        Ints axes;
+        for (unsigned rest = bits_; rest != 0; rest &= rest - 1) {
+            axes.push_back(std::countr_zero(rest));
+        }
+        return axes;
+    }
+
+    friend bool operator==(AxisSet, AxisSet) = default;
+
+private:
+    explicit AxisSet(unsigned bits) : bits_(bits) {}
+
+    unsigned bits_ = 0;
+};
+
+enum class UnaryOp : std::uint8_t {
+    negate,
+    abs,
+    sign,
+    relu,
+    sqrt,
+    exp,
+    expm1,
+    log,
+    log1p,
+    sin,
+    cos,
+    tan,
+    atan,
+    erf,
+    erfc,
+    tanh,
+    sigmoid,
+    floor,
+    ceil,
+    round,
+    count,
+};
+
+constexpr bool takes_only_floats(UnaryOp op) { return op >= UnaryOp::sqrt; }
+constexpr bool is_transcendental(UnaryOp op) { return op >= UnaryOp::exp && op <= UnaryOp::sigmoid; }
+
+enum class BinaryOp : std::uint8_t {
+    add,
+    subtract,
+    multiply,
+    maximum,
+    minimum,
+    divide,  // these two are C++'s / and % for integers, but give 0 for a divisor of 0
+    fmod,
+    power,
+    relu_gradient,  // these three take dy and the activation's result
+    tanh_gradient,
+    sigmoid_gradient,
+    count,
+};
+
+constexpr bool takes_only_floats(BinaryOp op) { return op >= BinaryOp::power; }
+
+enum class CompareOp : std::uint8_t { equal, not_equal, less, less_equal, count };
+
+enum class ReduceOp : std::uint8_t { sum, max, min, count };
+
+/// The activations that kernels apply as they write. Each one's slope follows from its result.
+enum class FusedActivation : std::uint8_t { identity, relu, tanh, sigmoid };
+
+/// This and the next are for any activation but the identity.
+constexpr UnaryOp unary_op(FusedActivation activation) {
+    return activation == FusedActivation::relu   ? UnaryOp::relu
+           : activation == FusedActivation::tanh ? UnaryOp::tanh
+                                                 : UnaryOp::sigmoid;
+}
+
+constexpr BinaryOp gradient_op(FusedActivation activation) {
+    return activation == FusedActivation::relu   ? BinaryOp::relu_gradient
+           : activation == FusedActivation::tanh ? BinaryOp::tanh_gradient
+                                                 : BinaryOp::sigmoid_gradient;
+}
+
+/// What a product or convolution does to each value before storing it.
+struct Epilogue {
+    Tensor bias{};  ///< dense, one value for each channel or column; or none
+    FusedActivation activation = FusedActivation::identity;
+};
+
+struct ConvGeometry {
+    Geometry window;
+    Index groups = 1;
+
+    friend bool operator==(const ConvGeometry&, const ConvGeometry&) = default;
+};
+
+enum class PoolKind : std::uint8_t { max, mean_with_padding, mean_without_padding };
+
+/// One axis's factor of a mean's divisor.
+FLUXNN_SHARED Index counted_cells(const Cells& cells, PoolKind kind) {
+    return kind == PoolKind::mean_with_padding ? cells.with_padding : cells.count;
+}
+
+struct PoolGeometry {
+    Geometry window;
+    PoolKind kind = PoolKind::max;
+
+    friend bool operator==(const PoolGeometry&, const PoolGeometry&) = default;
+};
+
+/// activation((x - mean) / sqrt(variance + eps) * weight + bias). Each tensor is dense with one value for each channel,
+/// or none, which leaves its step out.
+struct Normalisation {
+    Tensor mean{};
+    Tensor variance{};
+    Tensor weight{};
+    Tensor bias{};
+    double eps = 0;
+    FusedActivation activation = FusedActivation::identity;
+};
+
+struct NormGradients {
+    Tensor dx;
+    Tensor dweight;
+    Tensor dbias;
+};
+
+/// The first two are a plain recurrent cell with that activation.
+enum class CellKind : std::uint8_t { tanh, relu, lstm, gru };
+
+/// How many arrays of the state's size a step leaves for its gradient.
+constexpr Index saved_gates(CellKind cell) { return cell == CellKind::lstm ? 6 : cell == CellKind::gru ? 4 : 1; }
+
+enum class Distribution : std::uint8_t { uniform, normal, integer };
+
+struct RandomDraw {
+    Distribution distribution;
+    Rng::State state;
+    Index low = 0;
+    Index high = 0;
+    std::uint64_t first_block = 0;  ///< of the stream
+
+    friend bool operator==(const RandomDraw&, const RandomDraw&) = default;
+};
+
+/// What `Backend::require` can ask of values, each with its own message.
+enum class Requirement : std::uint8_t {
+    scores_are_numbers,
+    logits_are_a_distribution,
+    divisor_is_not_zero,
+    function_repeats,
+    fits_int64,
+};
+
+/// One stage of an optimiser. Each turns a gradient into a change, which is the next stage's gradient.
+enum class UpdateRule : std::uint8_t {
+    descent,
+    momentum,
+    nesterov,
+    rmsprop,
+    centred_rmsprop,
+    adam,  // AdamW too
+    radam,
+    adamax,
+    adagrad,
+    adadelta,
+    lion,
+    weight_decay,
+    clip_grad,
+    clip_norm,
+    clip_global_norm,
+    accum_grad,
+    pass,  // the change is the gradient
+    count,
+};
+
+FLUXNN_SHARED bool clips_norm(UpdateRule rule) {
+    return rule == UpdateRule::clip_norm || rule == UpdateRule::clip_global_norm;
+}
+
+/// A stage's numbers for one array. They live on its device, as float64, so that a step can be replayed.
+struct UpdateNumbers {
+    double steps = 0;
+    double used = 0;  ///< 1 if AccumGrad holds a gradient
+    double eta = 0;
+    double rho = 0;
+    double beta1 = 0;
+    double beta2 = 0;
+    double eps = 0;
+    double lambda = 0;
+    double delta = 0;
+    double omega = 0;
+    // Fixed when the rule is made.
+    double period = 0;   ///< AccumGrad's n
+    double p = 0;        ///< of ClipNorm's norm
+    double checks = 0;   ///< 1 if a norm that is not finite is a fault
+    double coupled = 0;  ///< 1 if AdamW's decay is multiplied by eta
+    // Derived by the kernel, once a step.
+    double rate = 0;        ///< what multiplies the change
+    double correction = 0;  ///< of the mean square's bias; 0 while RAdam leaves the mean square out
+    double decay = 0;
+    double norm = 0;
+    double closes = 0;  ///< 1 if this is the last of AccumGrad's n updates
+    double open = 0;    ///< 1 if AccumGrad lets the later stages run
+};
+
+/// One array's part in a stage. The first five are row-major and alike; a rule's unused moments are none.
+/// AccumGrad counts for every array, so its gradient may be none, and a frozen array comes with an empty parameter.
+struct UpdateItem {
+    Tensor parameter{};
+    Tensor gradient{};
+    Tensor change{};  ///< where the change goes, which may be `gradient`; if none, it is subtracted from the parameter
+    Tensor first_moment{};
+    Tensor second_moment{};
+    Tensor numbers{};
+    Tensor gate{};  ///< the numbers of the latest AccumGrad before this stage, or none
+    Tensor rows{};  ///< if not none, these and the gradient are the outputs of `op::SumRows`
+};
+
+}  // namespace fluxnn::detail

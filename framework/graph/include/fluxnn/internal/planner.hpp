@@ -1,0 +1,51 @@
+// Recording a function's ops, and running them as a plan.
+#pragma once
+
+#include <fluxnn/internal/function_ref.hpp>
+#include <fluxnn/tensor.hpp>
+
+#include <iosfwd>
+
+namespace fluxnn::detail {
+
+/// The use of a tensor whose op was recorded and has not run.
+struct NoValuesError : ArgumentError {
+    using ArgumentError::ArgumentError;
+};
+
+/// Runs functions through plans, which it keeps.
+///
+/// The function is called every time, with its ops recorded and not run. If the recording has been seen before, its
+/// plan runs. A plan gives the very bits that the ops give one by one, so when recordings change too often to repay
+/// their plans, the function simply runs unplanned.
+class Planner {
+public:
+    enum class Work : std::uint8_t {
+        step,           ///< runs a user's code. A GPU replays its plans as graphs, which hold their memory between runs
+        pure_function,  ///< does nothing but call ops
+    };
+
+    /// Keeps at most `capacity` plans. The one used least recently makes room.
+    explicit Planner(std::size_t capacity = 8, Work work = Work::step);
+    ~Planner();
+    Planner(const Planner&) = delete;
+    Planner& operator=(const Planner&) = delete;
+
+    /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its recording.
+    void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work);
+
+    /// The latest run's plans: each kernel, what was fused into it, and the arena's size.
+    friend std::ostream& operator<<(std::ostream& out, const Planner& planner);
+
+private:
+    class State;
+    std::unique_ptr<State> state_;
+};
+
+bool is_capturing();
+/// Runs what the calling thread has recorded so far, if anything, so that its errors are thrown here.
+void run_captured_ops();
+/// Runs what the calling thread has recorded so far, and leaves the rest of the function unplanned.
+void stop_capturing();
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,310 @@
+#include <fluxnn/anomaly.hpp>
+#include <fluxnn/internal/capture.hpp>
+#include <fluxnn/internal/dispatch.hpp>
+#include <fluxnn/internal/on_exit.hpp>
+#include <fluxnn/internal/planner.hpp>
+
+#include <bit>
+#include <cstring>
+
+namespace fluxnn::detail {
+namespace {
+
+FlatIndex::Key number_key(std::uint64_t bits) { return {0, bits}; }
+
+/// Nothing is known of where borrowed memory lies, so all of it is one family.
+FlatIndex::Key family_key(const Storage& storage) {
+    return {storage.is_borrowed() ? 1 : reinterpret_cast<std::uintptr_t>(&storage), ~std::uint64_t{0}};
+}
+
+}  // namespace
+
+void throw_no_values() {
+    throw NoValuesError("Tensor",
+                        "this tensor was made inside a TrainStep that has not run yet, or that failed, so it has no "
+                        "values. To share one with another thread during the step, call allow_planning(false).");
+}
+
+void Capture::start(Device device) {
+    device_ = device;
+    backend_ = &detail::backend(device);
+    clear();
+    active_ = this;
+}
+
+void Capture::record_whole(FunctionRef<void()> work, Run take) {
+    const DetectAnomaly no_values_to_look_at(false);
+    whole_ = true;
+    start(Device::cpu());
+    const OnExit end([&] {
+        active_ = nullptr;
+        take_back_unfilled();
+    });
+    work();
+    active_ = nullptr;
+    bind();
+    take(packed_, bindings_);
+}
+
+void Capture::check_freezable(const OpCall& call) const {
+    const auto* attend = call.as<op::Attend>();
+    if (call.as<op::Random>() != nullptr || (attend != nullptr && attend->dropout > 0)) {
+        throw ArgumentError(call.name, "a model that draws random numbers in test mode cannot be planned once");
+    }
+    for (const Tensor& y : call.outputs) {
+        if (!y.is_none() && has_data(y) && has_values(*y.data().storage)) {
+            throw ArgumentError(call.name,
+                                "a model that reads a value, or writes to a tensor of its own, in test mode cannot be "
+                                "planned once. Choose with `where`, and pass a state in and out as tensors.");
+        }
+    }
+}
+
+void Capture::record(Device device, FunctionRef<void()> work, bool is_pure, Run run) {
+    run_ = &run;
+    is_pure_ = is_pure;
+    start(device);
+    const OnExit end([] { active_ = nullptr; });
+    try {
+        work();
+    } catch (...) {
+        run_captured_ops();  // whatever came before the error has its effects, and its own errors
+        throw;
+    }
+    run_captured_ops();
+}
+
+void Capture::clear() {
+    packed_.operands.clear();
+    packed_.calls.clear();
+    packed_.buffers.assign(1, {Role::numbers, 0});
+    has_borrowed_ = false;
+    sources_.clear();
+    sources_.emplace_back();
+    bindings_.numbers.assign(1, 0);
+    places_.clear();
+    places_.insert(number_key(0), zero_number);
+}
+
+std::int32_t Capture::add_buffer(PackedGraph::Buffer buffer, Source source) {
+    packed_.buffers.push_back(buffer);
+    sources_.push_back(std::move(source));
+    return static_cast<std::int32_t>(sources_.size() - 1);
+}
+
+std::shared_ptr<Storage> Capture::new_storage(Index bytes) {
+    const auto number = static_cast<std::int32_t>(sources_.size());
+    auto storage = std::make_shared<Storage>(Storage::Buffer{number});
+    add_buffer({Role::inner, number, bytes}, {storage.get(), storage});
+    return storage;
+}
+
+std::int32_t Capture::own_buffer(const Storage& storage) const {
+    if (storage.buffer >= std::ssize(sources_) || sources_[storage.buffer].address != &storage) {
+        throw_no_values();
+    }
+    return storage.buffer;
+}
+
+std::int32_t Capture::outside_buffer(const TensorData& data) {
+    // cuDNN asks a view's offset whether it is aligned.
+    const Index alignment = device_ == Device::cpu() ? 1 : 16;
+    const Index first_byte = data.offset * static_cast<Index>(element_bytes(data.dtype)) & -alignment;
+    const FlatIndex::Key key{reinterpret_cast<std::uintptr_t>(data.storage.get()), first_byte};
+    std::int32_t number = places_.find(key);
+    if (number == FlatIndex::absent) {
+        std::int32_t family = places_.find(family_key(*data.storage));
+        if (family == FlatIndex::absent) {
+            family = static_cast<std::int32_t>(sources_.size());
+            places_.insert(family_key(*data.storage), family);
+        }
+        number = add_buffer({data.storage->is_borrowed() ? Role::borrowed : Role::outside, family},
+                            {.outside = data.storage, .first_byte = first_byte});
+        places_.insert(key, number);
+        has_borrowed_ = has_borrowed_ || data.storage->is_borrowed();
+    }
+    return number;
+}
+
+void Capture::add_operand(const Tensor& x, bool written) {
+    std::vector<Index>& words = packed_.operands;
+    if (x.is_none() || !has_data(x)) {
+        words.push_back(std::bit_cast<Index>(PackedGraph::Header{-1, 0, {}, {}}));
+        return;
+    }
+    const TensorData& data = x.data();
+    const std::int32_t buffer = has_values(*data.storage) ? outside_buffer(data) : own_buffer(*data.storage);
+    sources_[buffer].used = true;
+    sources_[packed_.buffers[buffer].family].written |= written;
+    const auto rank = static_cast<std::uint16_t>(data.shape.size());
+    words.push_back(std::bit_cast<Index>(PackedGraph::Header{buffer, rank, data.dtype, data.layout}));
+    words.push_back(data.offset - (sources_[buffer].first_byte >> std::countr_zero(element_bytes(data.dtype))));
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+        words.push_back(data.shape.begin()[axis]);
+        words.push_back(data.strides.begin()[axis]);
+    }
+}
+
+/// Equal numbers share a place, so that a plan may take them for equal.
+Index Capture::place_of(Scalar number, DType dtype) {
+    std::uint64_t bits = 0;
+    with_type(dtype, [&]<class T>(T) {
+        const T value = dtype == DType::boolean ? number.as<bool>() : number.as<T>();
+        std::memcpy(&bits, &value, sizeof value);
+    });
+    std::int32_t place = places_.find(number_key(bits));
+    if (place == FlatIndex::absent) {
+        place = static_cast<std::int32_t>(bindings_.numbers.size());
+        bindings_.numbers.push_back(bits);
+        places_.insert(number_key(bits), place);
+    }
+    return place;
+}
+
+void Capture::add_numbers(Index place, DType dtype, Index count) {
+    const auto rank = static_cast<std::uint16_t>(count > 1 ? 1 : 0);
+    packed_.operands.push_back(std::bit_cast<Index>(PackedGraph::Header{0, rank, dtype, Layout::channels_first}));
+    packed_.operands.push_back(place * static_cast<Index>(sizeof(std::uint64_t) / element_bytes(dtype)));
+    if (rank > 0) {
+        packed_.operands.insert(packed_.operands.end(), {count, 1});
+    }
+}
+
+void Capture::add(const OpCall& call) {
+    if (whole_) {
+        check_freezable(call);
+    }
+    const std::size_t words_before = packed_.operands.size();
+    const auto add_call = [&](const Op& op, std::size_t inputs) {
+        packed_.calls.push_back({call.name, op, static_cast<std::uint32_t>(call.outputs.size()),
+                                 static_cast<std::uint32_t>(inputs), InPhase::current()});
+    };
+    try {
+        for (const Tensor& y : call.outputs) {
+            add_operand(y, true);
+        }
+        // What changes from step to step goes into the numbers buffer, where the op reads it like any tensor.
+        if (const auto* fill = call.as<op::Fill>()) {
+            add_numbers(place_of(fill->value, call.result().dtype()), call.result().dtype(), 1);
+            add_call(op::Copy{}, 1);
+        } else if (const auto* random = call.as<op::Random>(); random != nullptr && call.inputs.size() == 0) {
+            RandomDraw draw = random->draw;
+            add_numbers(std::ssize(bindings_.numbers), DType::int64, 2);
+            bindings_.numbers.insert(bindings_.numbers.end(), {draw.state.seed, draw.state.draws});
+            draw.state = {};
+            add_call(op::Random{draw}, 1);
+        } else {
+            for (const Tensor& x : call.inputs) {
+                add_operand(x, false);
+            }
+            add_call(call.op, call.inputs.size());
+        }
+    } catch (...) {
+        packed_.operands.resize(words_before);
+        throw;
+    }
+    if (has_borrowed_ && !is_pure_) {
+        flush();
+    }
+}
+
+void Capture::settle(Storage& storage, bool only_to_read) {
+    if (has_values(storage)) {
+        const std::int32_t family = places_.find(family_key(storage));
+        if (family != FlatIndex::absent && (!only_to_read || sources_[family].written)) {
+            flush();
+        }
+    } else if (const std::int32_t buffer = own_buffer(storage); sources_[buffer].used) {
+        flush();
+    } else {
+        storage.allocate(backend_->allocator(), packed_.buffers[buffer].bytes);
+        sources_[buffer].inner.reset();
+    }
+}
+
+void Capture::bind() {
+    bindings_.addresses.assign(sources_.size(), nullptr);
+    for (std::size_t i = 1; i < sources_.size(); ++i) {
+        Source& source = sources_[i];
+        if (std::shared_ptr<Storage> kept = source.inner.lock()) {
+            source.outside = std::move(kept);
+            packed_.buffers[i].role = Role::kept;
+            source.outside->allocate(backend_->allocator(), packed_.buffers[i].bytes);
+        }
+        if (source.outside) {
+            backend_->claim(source.outside);
+            bindings_.addresses[i] = static_cast<std::byte*>(source.outside->block.pointer) + source.first_byte;
+        }
+    }
+}
+
+/// Borrowed memory may be that of another tensor.
+void Capture::join_borrowed_views() {
+    std::vector<PackedGraph::Buffer>& buffers = packed_.buffers;
+    for (std::size_t view = 1; view < buffers.size(); ++view) {
+        for (std::size_t i = 1; buffers[view].role == Role::borrowed && i < buffers.size(); ++i) {
+            if (buffers[i].role == Role::outside && sources_[i].outside->holds(bindings_.addresses[view])) {
+                buffers[i].family = buffers[view].family;
+            }
+        }
+    }
+}
+
+/// So that a later use of one is an error, and reads no garbage.
+void Capture::take_back_unfilled() {
+    std::ranges::sort(bindings_.completed);
+    for (std::int32_t i = 1; i < std::ssize(sources_); ++i) {
+        if (packed_.buffers[i].role == Role::kept && !std::ranges::binary_search(bindings_.completed, i)) {
+            sources_[i].outside->deallocate();
+        }
+    }
+    bindings_.completed.clear();
+}
+
+void Capture::flush() {
+    if (whole_) {
+        throw ArgumentError("Tensor",
+                            "a model that reads a value, borrows memory or limits threads as it runs cannot be planned "
+                            "once. Choose between results with where().");
+    }
+    bool goes_on = false;
+    active_ = nullptr;
+    const OnExit resume([&] {
+        clear();
+        active_ = goes_on ? this : nullptr;
+    });
+    try {
+        bind();
+        join_borrowed_views();
+        goes_on = packed_.calls.empty() || (*run_)(packed_, bindings_);
+    } catch (...) {
+        take_back_unfilled();
+        throw;
+    }
+}
+
+void Capture::stop() {
+    flush();
+    active_ = nullptr;
+}
+
+void Capture::aside(FunctionRef<void()> work) {
+    const OnExit resume([paused = std::exchange(active_, nullptr)] { active_ = paused; });
+    work();
+}
+
+bool is_capturing() { return Capture::active() != nullptr; }
+
+void run_captured_ops() {
+    if (Capture* capture = Capture::active()) {
+        capture->flush();
+    }
+}
+
+void stop_capturing() {
+    if (Capture* capture = Capture::active()) {
+        capture->stop();
+    }
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,255 @@
+#include <fluxnn/internal/folding.hpp>
+#include <fluxnn/internal/strided_loop.hpp>
+
+#include <cmath>
+#include <map>
+
+namespace fluxnn::detail {
+namespace {
+
+/// x, then each of these steps with a constant for every channel, and perhaps a relu.
+struct ChannelSteps {
+    std::vector<std::pair<BinaryOp, Tensor>> steps;
+    bool rectifies = false;
+};
+
+/// The operand as one value for each channel, which is the innermost axis; or none.
+Tensor per_channel(const StridedOperand& operand, Index channels) {
+    const Strides& strides = operand.strides;
+    const Index places = strides.distinct_places();
+    const bool fits = places == 1 || (places == channels && strides.lengths[0] == channels && strides.steps[0] != 0);
+    return fits ? strided_view(operand.tensor, {channels}, {places == 1 ? 0 : strides.steps[0]}) : Tensor();
+}
+
+std::optional<ChannelSteps> as_channel_steps(const FusedFormula& fused, const Tensor& x, Index channels,
+                                             const Folder& folder) {
+    using Kind = Formula::Term::Kind;
+    const auto terms = fused.formula.terms();
+    const auto is_x = [&](const StridedOperand& operand) {
+        return buffer_of(operand.tensor) == buffer_of(x) && operand.tensor.data().offset == 0 &&
+               operand.strides.is_dense();
+    };
+    const auto constant = [&](int term) {
+        const StridedOperand* input = terms[term].kind == Kind::input ? &fused.inputs()[terms[term].code] : nullptr;
+        return input != nullptr && input->tensor.dtype() == x.dtype() && folder.is_constant(buffer_of(input->tensor))
+                   ? per_channel(*input, channels)
+                   : Tensor();
+    };
+    ChannelSteps found;
+    int latest = -1;
+    for (int place = 0; place < std::ssize(terms); ++place) {
+        const Formula::Term& term = terms[place];
+        const auto op = static_cast<BinaryOp>(term.code);
+        const bool commutes = op == BinaryOp::add || op == BinaryOp::multiply;
+        const int own = term.kind == Kind::binary && commutes && std::cmp_equal(term.terms[1], latest) ? 1 : 0;
+        if (term.kind == Kind::input) {
+            latest = latest < 0 && is_x(fused.inputs()[term.code]) ? place : latest;
+            continue;
+        }
+        if (std::cmp_not_equal(term.terms[own], latest) || found.rectifies) {
+            return std::nullopt;
+        }
+        if (term.kind == Kind::unary && static_cast<UnaryOp>(term.code) == UnaryOp::relu) {
+            found.rectifies = true;
+        } else if (term.kind != Kind::binary || (!commutes && op != BinaryOp::subtract && op != BinaryOp::divide) ||
+                   found.steps.emplace_back(op, constant(term.terms[1 - own])).second.is_none()) {
+            return std::nullopt;
+        }
+        latest = place;
+    }
+    return std::cmp_equal(fused.formula.results()[0].term, latest) ? std::optional(found) : std::nullopt;
+}
+
+/// Null for an op that cannot take more steps into its weights.
+FusedActivation* open_epilogue(Node& node) {
+    auto* product = std::get_if<op::Matmul>(&node.op);
+    auto* convolve = std::get_if<op::Convolve>(&node.op);
+    FusedActivation* activation = nullptr;
+    if (product != nullptr && node.inputs[1].rank() == 2) {
+        activation = &product->activation;
+    } else if (convolve != nullptr && convolve->pass == op::Convolve::Pass::forward) {
+        activation = &convolve->activation;
+    }
+    return activation != nullptr && *activation == FusedActivation::identity ? activation : nullptr;
+}
+
+/// Whether every element that is not 0 has a size between these. `x` is dense, or has one axis.
+bool has_sizes_within(const Tensor& x, double least, double most) {
+    const Index step = x.rank() == 1 ? x.strides()[0] : 1;
+    const auto check = [&]<class T>(const T* values) {
+        for (Index i = 0; i < x.size(); ++i) {
+            if (const double size = std::abs(values[i * step]);
+                size != 0 && (size < least || size > most || std::isnan(size))) {
+                return false;
+            }
+        }
+        return true;
+    };
+    return x.dtype() == DType::float64 ? check(elements<double>(x)) : check(elements<float>(x));
+}
+
+}  // namespace
+
+Folder::Folder(Graph& graph, std::span<const std::int32_t> variables) : graph_(graph), varies_(graph.buffers.size()) {
+    for (const std::int32_t buffer : variables) {
+        varies_[buffer] = true;
+    }
+    find_what_varies();
+    std::vector<Node> left;
+    for (Node& node : graph.nodes) {
+        const Tensor& any = node.call().result();
+        is_constant(buffer_of(any)) ? evaluate(node) : left.push_back(std::move(node));
+    }
+    graph.nodes = std::move(left);
+}
+
+/// A buffer varies if a node that touches a varying one writes it, or reads it before it is complete.
+void Folder::find_what_varies() {
+    const std::vector<Graph::Uses> uses = graph_.uses();
+    for (bool changed = true; std::exchange(changed, false);) {
+        for (std::int32_t i = 0; i < std::ssize(graph_.nodes); ++i) {
+            const Node& node = graph_.nodes[i];
+            bool varies = false;
+            const auto notice = [&](const Tensor& x) { varies = varies || varies_[buffer_of(x)]; };
+            const auto mark = [&](const Tensor& x) {
+                const std::vector<std::int32_t>& writers = uses[buffer_of(x)].writers;
+                if (varies && !varies_[buffer_of(x)] && !writers.empty() && writers.back() >= i) {
+                    varies_[buffer_of(x)] = changed = true;
+                }
+            };
+            for_each_present(node.inputs, notice);
+            for_each_present(node.outputs, notice);
+            for_each_present(node.inputs, mark);
+            for_each_present(node.outputs, mark);
+        }
+    }
+}
+
+void Folder::evaluate(const Node& node) {
+    for_each_present(node.outputs, [&](const Tensor& y) {
+        if (Block& block = y.data().storage->block; block.pointer == nullptr) {
+            const auto bytes = static_cast<std::size_t>(graph_.buffer(y).bytes);
+            block.pointer = memory_.emplace_back(backend(Device::cpu()).allocator(), bytes).block.pointer;
+        }
+    });
+    emit(node.name, node.op, node.outputs, node.inputs);
+}
+
+Tensor Folder::computed(BinaryOp op, const Tensor& a, const Tensor& b) {
+    const Tensor y = graph_.new_value(a.shape(), a.dtype());
+    evaluate({"fold", op::Binary{op}, {y}, {a, b}, Phase::forward});
+    return y;
+}
+
+bool Folder::fold(Node& head, const Node& follower) {
+    const Tensor x = head.outputs[0];
+    const Index channels = x.shape()[1];
+    const std::optional<FusedFormula> fused = as_fused_formula(follower.call());
+    if (!fused || fused->outputs().size() != 1 || fused->formula.reduces() || fused->count != x.size()) {
+        return false;
+    }
+    const StridedOperand& y = fused->outputs()[0];
+    const std::optional<ChannelSteps> found = as_channel_steps(*fused, x, channels, *this);
+    if (!found || y.tensor.dtype() != x.dtype() || !y.strides.is_dense() || !graph_.is_inner_value(y.tensor)) {
+        return false;
+    }
+    // Beyond this, a sum's terms could overflow where the sum does not, or be flushed to 0.
+    constexpr double moderate = 0x1p40;
+    Tensor weight = head.inputs[1];
+    Tensor bias = head.inputs.size() > 2 ? head.inputs[2] : Tensor();
+    const auto* product = head.as<op::Matmul>();
+    for (const auto& [op, values] : found->steps) {
+        const bool scales = op == BinaryOp::multiply || op == BinaryOp::divide;
+        if (scales) {
+            weight = computed(op, weight, along(values, weight, product != nullptr && !product->b_is_weight ? 1 : 0));
+            if (!has_sizes_within(values, 1 / moderate, moderate) || !has_sizes_within(weight, 0, moderate)) {
+                return false;
+            }
+        } else if (bias.is_none()) {
+            bias = graph_.new_value({channels}, x.dtype());
+            evaluate({"fold", op::Fill{0}, {bias}, {}, Phase::forward});
+        }
+        bias = bias.is_none() ? bias : computed(op, bias, values);
+        if (!bias.is_none() && !has_sizes_within(bias, 0, moderate)) {
+            return false;
+        }
+    }
+    head.inputs = {head.inputs[0], weight, bias};
+    *open_epilogue(head) = found->rectifies ? FusedActivation::relu : FusedActivation::identity;
+    head.outputs[0] = moved_to(x, graph_.buffer(y.tensor));
+    return true;
+}
+
+void Folder::fold_into_weights() {
+    const std::vector<Graph::Uses> uses = graph_.uses();
+    std::vector<bool> folded(graph_.nodes.size());
+    for (Node& head : graph_.nodes) {
+        while (open_epilogue(head) != nullptr && graph_.is_inner_value(head.outputs[0]) &&
+               std::all_of(head.inputs.begin() + 1, head.inputs.end(),
+                           [&](const Tensor& x) { return x.is_none() || is_constant(buffer_of(x)); })) {
+            const std::vector<std::int32_t>& readers = uses[buffer_of(head.outputs[0])].readers;
+            if (readers.size() != 1 || !fold(head, graph_.nodes[readers[0]])) {
+                break;
+            }
+            folded[readers[0]] = true;
+        }
+    }
+    erase_marked(graph_.nodes, folded);
+}
+
+void Folder::keep_constants(Constants& constants) {
+    std::map<std::int32_t, IndexRange> read;
+    for (const Node& node : graph_.nodes) {
+        for_each_present(node.inputs, [&](const Tensor& x) {
+            if (is_constant(buffer_of(x))) {
+                const IndexRange bytes = byte_range(x);
+                IndexRange& all = read.try_emplace(buffer_of(x), bytes).first->second;
+                all = {std::min(all.begin, bytes.begin), std::max(all.end, bytes.end)};
+            }
+        });
+    }
+    for (const auto& [number, bytes] : read) {
+        GraphBuffer& buffer = graph_.buffers[number];
+        void*& memory = buffer.storage->block.pointer;
+        const auto* first = static_cast<const std::byte*>(memory);
+        memory = constants.keep({first + bytes.begin, first + bytes.end}) - bytes.begin;
+        buffer.storage->constants = &constants;
+        buffer.role = buffer.role == Role::numbers ? Role::numbers : Role::outside;
+        buffer.is_value = false;
+    }
+}
+
+void compute_in_place(Graph& graph) {
+    const std::vector<Graph::Uses> uses = graph.uses();
+    std::vector<bool> needless(graph.nodes.size());
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+        const Node& copy = graph.nodes[i];
+        if (!copy.as<op::Copy>() || graph.buffer(copy.outputs[0]).role == Role::inner) {
+            continue;
+        }
+        const Tensor from = copy.inputs[0];
+        const Tensor to = copy.outputs[0];
+        const StridedLoop<2> loop = element_loop(to, from);
+        const bool lie_alike = loop.count == 1 || (loop.rank == 1 && loop.steps[0] == Offsets<2>{1, 1});
+        if (!lie_alike || from.dtype() != to.dtype() || !graph.is_inner_value(from) || !graph.covers_its_buffer(from) ||
+            uses[buffer_of(to)].writers.size() > 1) {
+            continue;
+        }
+        const auto move = [&](Tensor& x) {
+            if (buffer_of(x) == buffer_of(from)) {
+                x = make_tensor(to.data().storage, to.data().offset + x.data().offset, x.shape(), x.strides(),
+                                x.dtype(), x.device(), x.layout());
+            }
+        };
+        for (const auto* users : {&uses[buffer_of(from)].writers, &uses[buffer_of(from)].readers}) {
+            for (const std::int32_t user : *users) {
+                for_each_present(graph.nodes[user].inputs, move);
+                for_each_present(graph.nodes[user].outputs, move);
+            }
+        }
+        needless[i] = true;
+    }
+    erase_marked(graph.nodes, needless);
+}
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,189 @@
+#include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/plan.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <iomanip>
+
+#include "passes/arena.hpp"
+#include "timed.hpp"
+
+namespace fluxnn::detail {
+namespace {
+
+/// An op for which the back end has nothing to prepare.
+class PlainKernel final : public Kernel {
+public:
+    PlainKernel(Backend& backend, Node node) : backend_(backend), node_(std::move(node)) {}
+
+private:
+    void execute() override { backend_.run_plain(node_.call()); }
+
+    Backend& backend_;
+    Node node_;
+};
+
+std::unique_ptr<Kernel> kernel_for(Backend& backend, const FusedOps& stage) {
+    std::unique_ptr<Kernel> head = stage.head ? backend.prepare(stage.head->call()) : nullptr;
+    if (stage.head && !head) {
+        head = std::make_unique<PlainKernel>(backend, *stage.head);
+    }
+    return stage.fused ? backend.prepare_formula(*stage.fused, std::move(head)) : std::move(head);
+}
+
+std::vector<FusedOps> rewritten(Graph& graph, const Backend& backend) {
+    eliminate_common_subexpressions(graph);
+    eliminate_dead_code(graph);
+    if (!backend.fuses()) {
+        return unfused(graph);
+    }
+    if (graph.device != Device::cpu()) {
+        fold_relu_into_pool_gradient(graph);
+        eliminate_dead_code(graph);
+        std::vector<FusedOps> stages = fuse(graph);
+        branch_weight_gradients(graph, stages);
+        return stages;
+    }
+    update_touched_rows(graph);
+    fold_relu_into_pool_gradient(graph);
+    check_gradients_where_made(graph);
+    eliminate_dead_code(graph);
+    return fuse(graph);
+}
+
+std::vector<std::int32_t> kept_results(const Graph& graph, const FusedOps& stage) {
+    std::vector<std::int32_t> bindings;
+    const auto note = [&](const Tensor& y) {
+        if (graph.buffer(y).role == Role::kept) {
+            bindings.push_back(graph.buffer(y).binding);
+        }
+    };
+    if (stage.head) {
+        for_each_present(stage.head->outputs, note);
+    }
+    for (const StridedOperand& output : stage.fused ? stage.fused->outputs() : std::span<const StridedOperand>()) {
+        note(output.tensor);
+    }
+    return bindings;
+}
+
+/// As in "conv + add + multiply x3", with each name where it first comes.
+std::string joined(const std::vector<const char*>& names) {
+    std::string all;
+    for (auto name = names.begin(); name != names.end(); ++name) {
+        const auto is_same = [&](std::string_view other) { return other == *name; };
+        if (std::none_of(names.begin(), name, is_same)) {
+            const auto count = std::count_if(name, names.end(), is_same);
+            all.append(all.empty() ? "" : " + ").append(*name).append(count > 1 ? " x" + std::to_string(count) : "");
+        }
+    }
+    return all;
+}
+
+}  // namespace
+
+Plan::Plan(Graph graph) : device_(graph.device), recorded_ops_(graph.nodes.size()) {
+    Backend& kernels = backend(device_);
+    const std::vector<FusedOps> stages = rewritten(graph, kernels);
+    std::vector<Index> scratch_bytes;
+    for (const FusedOps& stage : stages) {
+        steps_.push_back({kernel_for(kernels, stage), joined(stage.names), stage.shape, stage.phase,
+                          stage.head ? stage.head->call().flops() : 0});
+        scratch_bytes.push_back(static_cast<Index>(steps_.back().kernel->scratch_bytes()));
+    }
+    const ArenaLayout layout = lay_out(graph, stages, scratch_bytes);
+    arena_bytes_ = layout.bytes;
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+        steps_[i].scratch = layout.scratch[i];
+        steps_[i].kept = kept_results(graph, stages[i]);
+        steps_[i].branches = stages[i].branch_length > 0;
+        if (const std::size_t end = i + stages[i].branch_length; i < end && end < steps_.size()) {
+            steps_[end].joins = true;
+        }
+    }
+    for (std::size_t i = 0; i < graph.buffers.size(); ++i) {
+        if (layout.buffers[i] >= 0) {
+            inner_.emplace_back(graph.buffers[i].storage, layout.buffers[i]);
+        }
+    }
+    list_ports(graph);
+}
+
+void Plan::list_ports(const Graph& graph) {
+    std::vector<std::optional<std::size_t>> places(graph.buffers.size());
+    const auto note = [&](const Tensor& x, bool written) {
+        const GraphBuffer& buffer = graph.buffer(x);
+        if (buffer.role == Role::inner) {
+            return;
+        }
+        const IndexRange bytes = byte_range(x);
+        std::optional<std::size_t>& place = places[buffer_of(x)];
+        if (!place) {
+            place = ports_.size();
+            ports_.push_back({buffer.storage, buffer.binding, buffer.family, buffer.role, x.dtype(), bytes});
+        }
+        Port& port = ports_[*place];
+        port.bytes = {std::min(port.bytes.begin, bytes.begin), std::max(port.bytes.end, bytes.end)};
+        port.written = port.written || written;
+    };
+    for (const Node& node : graph.nodes) {
+        for_each_present(node.inputs, [&](const Tensor& x) { note(x, false); });
+        for_each_present(node.outputs, [&](const Tensor& y) { note(y, true); });
+    }
+}
+
+void Plan::place_in(std::byte* arena) {
+    if (std::exchange(arena_, arena) != arena) {
+        for (const auto& [storage, start] : inner_) {
+            storage->block.pointer = arena + start;
+        }
+    }
+}
+
+void Plan::run_unwatched(std::byte* arena) {
+    place_in(arena);
+    for (const Step& step : steps_) {
+        step.kernel->run(arena + step.scratch);
+    }
+}
+
+void Plan::run(std::byte* arena) {
+    place_in(arena);
+    for (steps_done_ = 0; steps_done_ < steps_.size(); ++steps_done_) {
+        const Step& step = steps_[steps_done_];
+        const Timed timed(device_);
+        if (step.joins) {
+            join_branch(device_);
+        }
+        const auto work = [&] { step.kernel->run(arena + step.scratch); };
+        step.branches ? run_on_branch(device_, work) : work();
+        if (timed) {
+            timed.report(step.name, step.shape, step.phase, step.flops);
+        }
+    }
+}
+
+std::vector<std::int32_t> Plan::completed() const {
+    std::vector<std::int32_t> bindings;
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+        for (const std::int32_t binding : steps_[i].kept) {
+            std::erase(bindings, binding);
+            if (i < steps_done_) {
+                bindings.push_back(binding);
+            }
+        }
+    }
+    return bindings;
+}
+
+std::ostream& operator<<(std::ostream& out, const Plan& plan) {
+    out << text(plan.recorded_ops_, plan.recorded_ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(),
+                plan.steps_.size() == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
+                plan.arena_bytes_, " bytes");
+    for (const Plan::Step& step : plan.steps_) {
+        out << text("\n  ", std::left, std::setw(10), name_of(step.phase), std::setw(21), text(step.shape), ' ',
+                    step.name, step.branches ? ", on a branch" : "");
+    }
+    return out;
+}
+
+}  // namespace fluxnn::detail

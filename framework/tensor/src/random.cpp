@@ -1,0 +1,61 @@
+#include <fluxnn/internal/os/fork.hpp>
+#include <fluxnn/internal/philox.hpp>
+#include <fluxnn/internal/random_uses.hpp>
+#include <fluxnn/random.hpp>
+
+#include <utility>
+
+namespace fluxnn {
+namespace {
+
+constinit Rng::State default_state;
+constinit std::uint64_t seeds_without_draw = 0;  // since the default generator was last set
+constinit thread_local Rng::State* stand_in = nullptr;
+
+Rng::State& in_force(Rng::State& state) { return &state == &default_state && stand_in != nullptr ? *stand_in : state; }
+
+}  // namespace
+
+Rng::Rng() : state_(std::shared_ptr<void>(), &default_state) {}
+
+Rng::Rng(std::uint64_t seed) : state_(std::make_shared<State>()) { set_state({seed, 0}); }
+
+Rng::State Rng::state() const { return advance(0); }
+
+void Rng::set_state(State state) const {
+    const std::lock_guard lock(detail::os::counter_mutex());
+    in_force(*state_) = state;
+    seeds_without_draw = &in_force(*state_) == &default_state ? 0 : seeds_without_draw;
+}
+
+Rng::State Rng::advance(std::uint64_t draws) const {
+    const std::lock_guard lock(detail::os::counter_mutex());
+    State& state = in_force(*state_);
+    const State before = state;
+    state.draws += draws;
+    return before;
+}
+
+std::uint64_t Rng::bits() const {
+    const State before = advance();
+    return detail::philox(before.seed, before.draws, 0).wide(0);
+}
+
+Rng detail::generator_for(RandomUse use, std::uint64_t seed, std::uint64_t variant) {
+    return Rng(philox(seed, variant, first_block(use)).wide(0));
+}
+
+std::uint64_t detail::seed_without_draw() {
+    const std::lock_guard lock(os::counter_mutex());
+    const Rng::State now = in_force(default_state);
+    return philox(now.seed, now.draws, first_block(RandomUse::observation) + ++seeds_without_draw).wide(0);
+}
+
+detail::AsDefaultRng::AsDefaultRng(const Rng& rng)
+    : outer_(std::exchange(stand_in, static_cast<Rng::State*>(const_cast<void*>(rng.id())))) {}
+
+detail::AsDefaultRng::~AsDefaultRng() { stand_in = outer_; }
+
+void seed(std::uint64_t value) { Rng().set_state({value, 0}); }
+
+}  // namespace fluxnn

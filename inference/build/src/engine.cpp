@@ -1,0 +1,169 @@
+#include "engine.hpp"
+
+#include <fluxnn/convert.hpp>
+#include <fluxnn/creation.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/aside.hpp>
+#include <fluxnn/internal/model_inputs.hpp>
+#include <fluxnn/internal/planner.hpp>
+#include <fluxnn/internal/tape.hpp>
+#include <fluxnn/internal/text.hpp>
+
+namespace fluxnn::detail {
+namespace {
+
+template <class Data>
+void check_types(const char* caller, std::string_view kind, std::span<const Numbers<Data>> given,
+                 const std::vector<Port>& ports) {
+    if (given.size() != ports.size()) {
+        throw ArgumentError(
+            caller, text("expected ", ports.size(), ' ', kind, ports.size() == 1 ? "" : "s", ", got ", given.size()));
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+        if (given[i].dtype != ports[i].dtype) {
+            throw ArgumentError(caller,
+                                text(kind, ' ', i, " is planned as ", ports[i].dtype, ", got ", given[i].dtype));
+        }
+    }
+}
+
+const Port& output_port(const Engine& engine, std::size_t index) {
+    if (index >= engine.outputs.size()) {
+        throw ArgumentError(engine.name,
+                            text("there is no output ", index, " among the model's ", engine.outputs.size()));
+    }
+    return engine.outputs[index];
+}
+
+}  // namespace
+
+Memory::Memory(Index bytes)
+    : bytes_(empty({std::max<Index>(bytes, 1)}, DType::uint8, Device::cpu())), data_(elements<std::byte>(bytes_)) {
+    std::fill_n(data_, bytes_.size(), std::byte{0});
+}
+
+Memory::Memory(const Memory& other) : Memory(other.bytes_.size()) { std::copy_n(other.data_, bytes_.size(), data_); }
+
+void Engine::warm_up(FrozenPlan& plan, const Memory& arena) {
+    try {
+        plan.run(arena.data(), false);
+    } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): a model may refuse an input of zeros
+    }
+}
+
+void Engine::throw_wrong_length(std::string_view kind, std::size_t index, Index count, const Shape& wanted) const {
+    throw ShapeError(name, text(kind, ' ', index, " has shape ", wanted, ", which is ", element_count(wanted),
+                                " numbers; got ", count));
+}
+
+Layer for_inference(const Layer& model) {
+    Layer copy = cpu(model);
+    testmode(copy);
+    return copy;
+}
+
+Tensors outlines_of(std::string_view caller, const Layer& model, const std::vector<Shape>& shapes,
+                    const InputOptions& types) {
+    Tensors outlines = inputs_without_data(caller, shapes, types, usual_input_type(model));
+    for (const Tensor& x : outlines) {
+        if (x.size() == 0) {
+            throw ShapeError(caller, text("an input of shape ", x.shape(), " is empty"));
+        }
+    }
+    return outlines;
+}
+
+Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& inputs) {
+    Tensors outputs = ignore_derivatives([&] { return model.apply(inputs); });
+    if (outputs.empty() || std::ranges::any_of(outputs, &Tensor::is_none)) {
+        throw ArgumentError(caller, "the model returned no tensor, or a \"none\" one");
+    }
+    return outputs;
+}
+
+void check_keeps_no_state(std::string_view caller, const Layer& model, const Tensors& outlines) {
+    const auto same_bits = [](const Tensor& a, const Tensor& b) {
+        const auto bytes = [](const Tensor& x) {
+            return std::string_view(static_cast<const char*>(memory_to_read(x)), byte_count(x));
+        };
+        return a.shape() == b.shape() && a.dtype() == b.dtype() && bytes(a) == bytes(b);
+    };
+    bool repeats = true;
+    run_aside([&] {
+        const ThreadLimit alone(1);
+        const Rng rng(0);
+        Tensors inputs;
+        for (const Tensor& x : outlines) {
+            // Integers may be indices, of which 0 is the safest.
+            inputs.push_back(is_floating(x.dtype()) ? rand(x.shape(), {.dtype = x.dtype(), .rng = rng})
+                                                    : zeros(x.shape(), {.dtype = x.dtype()}));
+        }
+        const auto run = [&] {
+            Tensors outputs = outputs_of(caller, model, inputs);
+            for (Tensor& y : outputs) {
+                y = copy_of(y, y.dtype(), Layout::channels_first);
+            }
+            return outputs;
+        };
+        try {
+            const Tensors first = run();
+            repeats = std::ranges::equal(first, run(), same_bits);
+        } catch (const NoValuesError&) {
+            repeats = false;      // it kept a tensor from the call that was recorded
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
+        }
+    });
+    if (!repeats) {
+        throw ArgumentError(caller,
+                            "a model that remembers something from one call to the next, as in a mutable field, "
+                            "cannot be planned once. Pass its state in and out as tensors.");
+    }
+}
+
+PlannedModel::PlannedModel(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
+PlannedModel::PlannedModel(const PlannedModel& other) : engine_(other.engine_->clone()) {}
+PlannedModel::~PlannedModel() = default;
+
+PlannedModel& PlannedModel::operator=(const PlannedModel& other) {
+    if (this != &other) {
+        engine_ = other.engine_->clone();
+    }
+    return *this;
+}
+
+Tensors PlannedModel::apply(const Tensors& inputs) {
+    if (is_tracked(inputs)) {
+        throw ArgumentError(engine_->name,
+                            "it has no gradient. Call the model, or wrap the input in ignore_derivatives.");
+    }
+    Tensors held;
+    std::vector<Input> given;
+    for (const Tensor& x : inputs) {
+        check_readable(engine_->name, x);
+        held.push_back(dense(cpu(x)));
+        given.emplace_back(memory_to_read(held.back()), x.size(), x.dtype());
+    }
+    check_types(engine_->name, "input", Inputs(given), engine_->inputs);
+    Tensors outputs;
+    std::vector<Output> wanted;
+    for (const Shape& shape : engine_->output_shapes(inputs)) {
+        const Tensor& y = outputs.emplace_back(empty(shape, output_dtype(outputs.size()), Device::cpu()));
+        wanted.emplace_back(memory_of(y), y.size(), y.dtype());
+    }
+    engine_->run(given, wanted, true);
+    return outputs;
+}
+
+void PlannedModel::operator()(Inputs inputs, Outputs outputs) {
+    check_types(engine_->name, "input", inputs, engine_->inputs);
+    check_types(engine_->name, "output", outputs, engine_->outputs);
+    engine_->run(inputs, outputs, false);
+}
+
+std::size_t PlannedModel::output_count() const { return engine_->outputs.size(); }
+const Shape& PlannedModel::output_shape(std::size_t index) const { return output_port(*engine_, index).shape; }
+DType PlannedModel::output_dtype(std::size_t index) const { return output_port(*engine_, index).dtype; }
+
+std::ostream& operator<<(std::ostream& out, const PlannedModel& model) { return out << model.engine_->main_plan(); }
+
+}  // namespace fluxnn::detail

@@ -1,0 +1,61 @@
+// A function recorded once and for all, with every tensor but its variables taken as a constant.
+#pragma once
+
+#include <fluxnn/internal/function_ref.hpp>
+#include <fluxnn/tensor.hpp>
+
+#include <iosfwd>
+
+namespace fluxnn::detail {
+
+class Constants;
+class Plan;
+struct FrozenProgram;
+
+/// Prepared kernels on the CPU. A copy has kernels of its own, and shares the constants and the packed weights.
+class FrozenPlan {
+public:
+    explicit FrozenPlan(std::shared_ptr<const FrozenProgram> graph);
+    FrozenPlan(const FrozenPlan& other) : FrozenPlan(other.graph_) {}
+    FrozenPlan(FrozenPlan&&) noexcept;
+    FrozenPlan& operator=(const FrozenPlan&) = delete;
+    ~FrozenPlan();
+
+    /// Each is only a shape and a type. Results are row-major.
+    const std::vector<Tensor>& results() const;
+    std::int64_t arena_bytes() const;
+
+    /// Both take memory that has the allocator's slack after it.
+    void place_variable(std::size_t index, void* memory);
+    void place_result(std::size_t index, void* memory);
+
+    /// With one thread and not `profiled`, it allocates nothing, takes no lock and uses no thread-local variable.
+    void run(std::byte* arena, bool profiled);
+
+    friend std::ostream& operator<<(std::ostream& out, const FrozenPlan& plan);
+
+private:
+    std::shared_ptr<const FrozenProgram> graph_;
+    std::vector<std::shared_ptr<Storage>> variables_;
+    std::vector<std::shared_ptr<Storage>> results_;
+    std::unique_ptr<Plan> plan_;
+};
+
+/// Makes frozen plans, which keep equal constants once between them.
+class Freezer {
+public:
+    explicit Freezer(int threads);
+
+    /// Records `work`, which returns the results. It is an ArgumentError if that reads a value which it has computed,
+    /// draws random numbers, or writes to a tensor that is older than the recording.
+    FrozenPlan freeze(FunctionRef<std::vector<Tensor>()> work);
+    /// For `work` to call: the next of the dense tensors whose values may change from run to run.
+    Tensor variable(const Shape& shape, DType dtype, Layout layout = Layout::channels_first);
+
+private:
+    int threads_;
+    std::shared_ptr<Constants> constants_;
+    std::vector<Tensor> variables_;
+};
+
+}  // namespace fluxnn::detail
