@@ -64,7 +64,7 @@ check_fetch_content() {
     local clone=$work/fetch/_deps/fluxnn-src
     local build=$clone/build/app
     mkdir -p "$build/_deps/fluxnn-build"
-    for part in framework/{tensor,graph,system} autodiff layers inference/build io training; do
+    for part in framework backends autodiff layers inference io training; do
         mkdir "$build/$part"
         ln -s "../../$part" "$build/_deps/fluxnn-build/$part"
     done

@@ -32,7 +32,7 @@ Shape with_free_length(const Tensor& x, Shape shape) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
     const Shape resolved = with_free_length(x, shape);
-    Tensor y = resolved == x.shape() ? alias(x) : viewed("reshape", op::Reshape{}, reshaped(x, resolved), x);
+    Tensor y = resolved == x.shape() && has_data(x) ? alias(x) : reshaped(x, resolved);
     return record("reshape", std::move(y), {x},
                   [shape = x.shape()](Backward& back) { back.give(0, [&] { return reshape(back.dy, shape); }); });
 }
@@ -50,7 +50,7 @@ Tensor permutedims(const Tensor& x, const Ints& order) {
             "permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
     }
     const Ints axes = checked_axes("permutedims", order, x.rank());
-    return record("permutedims", viewed("permutedims", op::Permute{axes}, permuted_view(x, axes), x), {x},
+    return record("permutedims", permuted_view(x, axes), {x},
                   [axes](Backward& back) {
                       Ints inverse = axes;
                       for (Index i = 0; i < axes.size(); ++i) {
@@ -64,9 +64,7 @@ Tensor transpose(const Tensor& x) {
     if (x.rank() < 2) {
         throw ShapeError("transpose", text("expected at least 2 axes, got shape ", x.shape()));
     }
-    op::Permute swap{axes_from(0, x.rank())};
-    std::swap(swap.order[-1], swap.order[-2]);
-    return record("transpose", viewed("transpose", swap, transposed_view(x), x), {x},
+    return record("transpose", transposed_view(x), {x},
                   [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
 }
 
@@ -91,7 +89,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
         throw ShapeError("broadcast_to", text("cannot stretch shape ", x.shape(), " to ", shape));
     }
     return record("broadcast_to",
-                  viewed("broadcast_to", op::Broadcast{}, strided_view(x, shape, broadcast_strides(x, shape)), x), {x},
+                  broadcast_view(x, shape), {x},
                   [shape = x.shape()](Backward& back) { back.give(0, [&] { return sum_to(back.dy, shape); }); });
 }
 

@@ -27,8 +27,7 @@ Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
 }
 
 Tensor take(const Tensor& x, const Run& run) {
-    Tensor y = viewed("slice", op::Slice{run.axis, run.first, run.step}, run.view(x), x);
-    return record("slice", std::move(y), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
+    return record("slice", run.view(x), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
         // In place, so that taking an axis apart costs its length and not the square of it.
         const auto add_to = [run](const Tensor& whole, const Tensor& part) {
             const Tensor cells = run.view(whole);

@@ -17,9 +17,6 @@
 namespace fluxnn::detail {
 namespace {
 
-thread_local Tape* innermost = nullptr;
-thread_local int training_tapes = 0;  // paused ones too
-
 constexpr Index untracked = -1;
 // These two stand for a tensor that depends on the targets in a way that was not recorded.
 constexpr Index copied_into = -2;
@@ -71,7 +68,7 @@ Tensor sum_of(Patchwork work) {
 
 class Tape {
 public:
-    explicit Tape(const std::vector<Tensor>& targets) : outer(innermost) {
+    explicit Tape(const std::vector<Tensor>& targets) : outer(context.tape) {
         entries_.reserve(targets.size() + 16);
         for (const Tensor& target : targets) {
             if (places_.try_emplace(target.id(), entries_.size()).second) {
@@ -79,16 +76,16 @@ public:
                 other_threads_.mark(target);
             }
         }
-        innermost = this;
+        context.tape = this;
     }
     ~Tape() {
-        innermost = outer;
-        training_tapes -= trains_ ? 1 : 0;
+        context.tape = outer;
+        context.training_tapes -= trains_ ? 1 : 0;
     }
     Tape(const Tape&) = delete;
     Tape& operator=(const Tape&) = delete;
 
-    void begin_training() { training_tapes += std::exchange(trains_, true) ? 0 : 1; }
+    void begin_training() { context.training_tapes += std::exchange(trains_, true) ? 0 : 1; }
 
     Index place_of(const Tensor& x) const {
         if (!writes_.empty() && was_copied_into(x)) {
@@ -129,24 +126,74 @@ public:
         return std::ranges::any_of(inputs, [&](const Tensor& x) { return place_of(x) != untracked; });
     }
 
-    void add(const char* op, const Tensor& result, std::span<const Tensor> inputs, Rule rule) {
+    /// Each result has an entry. The last has the rule, which therefore runs before the others' gradients are gone.
+    void add(const char* op, std::span<const Tensor> results, std::span<const Tensor> inputs, Rule rule) {
         const std::size_t first = input_places_.size();
         for (const Tensor& input : inputs) {
             input_places_.push_back(place_of(input));
         }
-        entries_.push_back(
-            {op, std::move(rule), first, inputs.size(), version_of(result), result.dtype(), result.device()});
-        places_[result.id()] = std::ssize(entries_) - 1;
-        other_threads_.mark(result);
+        for (const Tensor& result : results) {
+            entries_.push_back({op, {}, first, inputs.size(), version_of(result), result.dtype(), result.device()});
+            places_[result.id()] = std::ssize(entries_) - 1;
+            other_threads_.mark(result);
+        }
+        entries_.back().rule = std::move(rule);
+        entries_.back().results = static_cast<std::int32_t>(results.size());
         if (DetectAnomaly::is_enabled()) {
             layers_[entries_.size() - 1] = RunningLayer::name();
         }
     }
 
+    Index size() const { return std::ssize(entries_); }
+    bool has_op(IndexRange span, std::string_view op) const {
+        return std::any_of(entries_.begin() + span.begin, entries_.begin() + span.end,
+                           [&](const Entry& entry) { return entry.op == op; });
+    }
+
+    Backward::Repeated repeat(IndexRange span, std::span<const Tensor> results, std::span<const Tensor> dys,
+                              std::span<const Tensor> inputs) {
+        // Every gradient that the rules touch is put aside, but for the sums that they can add to in place.
+        std::map<Index, Tensor> aside;
+        const auto put_aside = [&](Index place) { aside.try_emplace(place, std::exchange(gradient(place), {})); };
+        std::vector<Index> wanted;
+        for (const Tensor& x : inputs) {
+            if (wanted.push_back(place_of(x)); wanted.back() >= 0) {
+                put_aside(wanted.back());
+            }
+        }
+        for (Index place = span.begin; place < span.end; ++place) {
+            put_aside(place);
+            for (const Index input : inputs_of(entries_[place])) {
+                if (input >= 0 && !aside.contains(input) &&
+                    (gradient(input).is_none() || !can_add_in_place(gradient(input)))) {
+                    put_aside(input);
+                }
+            }
+        }
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            if (const Index place = place_of(results[i]); place >= 0) {
+                gradient(place) = dys[i];
+            }
+        }
+        for (Index place = span.end - 1; place >= span.begin; --place) {
+            run_rule(place);
+        }
+        Backward::Repeated found;
+        for (const Index place : wanted) {
+            found.gradients.push_back(place >= 0 ? std::exchange(gradient(place), {}) : Tensor());
+        }
+        for (auto& [place, own] : aside) {
+            if (const Tensor made = std::exchange(gradient(place), std::move(own)); place < span.begin && !made.is_none()) {
+                found.lacking.push_back({place, made.shape(), made.layout()});
+            }
+        }
+        return found;
+    }
+
     /// Only outer tapes record the rules' ops. Each entry frees what it saved as soon as it has run.
     void walk_from(const Tensor& value, const Tensor& dy = {}) {
-        innermost = outer;
-        const InPhase backward_pass(Phase::backward);
+        context.tape = outer;
+        const Scoped backward_pass(context.phase, Phase::backward);
         const Index start = place_of(value);
         if (start == untracked) {
             return;
@@ -155,7 +202,7 @@ public:
         entries_[start].gradient = dy.is_none() ? ones_like(value) : dy;
         for (; entries_.back().op != nullptr; entries_.pop_back()) {
             try {
-                run_last_rule();
+                run_rule(size() - 1);
             } catch (Error& error) {
                 if (const auto layer = layers_.find(entries_.size() - 1); layer != layers_.end()) {
                     error.blame(text("the gradient of ", entries_.back().op));
@@ -199,13 +246,23 @@ private:
         });
     }
 
-    void run_last_rule() {
-        Entry& entry = entries_.back();
-        settle(std::ssize(entries_) - 1);
-        if (!entry.gradient.is_none()) {
-            const std::span<const Index> inputs(&input_places_[entry.first_input], entry.inputs);
-            std::ranges::for_each(inputs, check_recorded);
-            Backward backward(*this, std::move(entry.gradient), inputs);
+    struct Entry;
+    std::span<const Index> inputs_of(const Entry& entry) const {
+        return std::span(input_places_).subspan(entry.first_input, entry.inputs);
+    }
+
+    void run_rule(Index place) {
+        Entry& entry = entries_[place];
+        settle(place);
+        std::vector<Tensor> dys;
+        for (Index other = place + 1 - entry.results; entry.results > 1 && other <= place; ++other) {
+            settle(other);
+            dys.push_back(std::exchange(gradient(other), {}));
+        }
+        if (!entry.gradient.is_none() || !std::ranges::all_of(dys, &Tensor::is_none)) {
+            std::ranges::for_each(inputs_of(entry), check_recorded);
+            Backward backward(*this, std::exchange(entry.gradient, {}), inputs_of(entry));
+            backward.dys = std::move(dys);
             entry.rule(backward);
         }
     }
@@ -226,6 +283,7 @@ private:
         std::uint64_t version = 0;
         DType dtype;
         Device device;
+        std::int32_t results = 1;
         Tensor gradient{};
     };
 
@@ -266,10 +324,19 @@ void Backward::add(std::size_t input, Tensor gradient) {
     }
 }
 
+Backward::Repeated Backward::repeat(IndexRange span, std::span<const Tensor> results, std::span<const Tensor> given,
+                                    std::span<const Tensor> inputs) {
+    return tape_.repeat(span, results, given, inputs);
+}
+
 Tensor Backward::accumulator(std::size_t input, const Shape& shape, Layout layout) {
-    Tensor& total = tape_.gradient(inputs_[input]);
+    return accumulator({inputs_[input], shape, layout});
+}
+
+Tensor Backward::accumulator(const Sum& sum) {
+    Tensor& total = tape_.gradient(sum.place);
     if (total.is_none()) {
-        total = emitted("fill", op::Fill{0}, tape_.new_gradient(inputs_[input], shape, layout));
+        total = emitted("fill", op::Fill{0}, tape_.new_gradient(sum.place, sum.shape, sum.layout));
     } else if (!can_add_in_place(total)) {
         total = deepcopy(total);
     }
@@ -283,7 +350,7 @@ void Backward::give_patch(std::size_t input, const Shape& shape, Layout layout, 
 bool Backward::owns_dy() const { return can_add_in_place(dy); }
 
 bool is_tracked(std::span<const Tensor> inputs) {
-    for (const Tape* tape = innermost; tape != nullptr; tape = tape->outer) {
+    for (const Tape* tape = context.tape; tape != nullptr; tape = tape->outer) {
         if (tape->tracks(inputs)) {
             return true;
         }
@@ -291,21 +358,24 @@ bool is_tracked(std::span<const Tensor> inputs) {
     return false;
 }
 
-void add_rule(const char* op, const Tensor& result, std::span<const Tensor> inputs, Rule rule) {
-    Tape* tape = innermost;
+Index tape_length() { return context.tape != nullptr ? context.tape->size() : 0; }
+bool has_custom_rule(IndexRange span) { return context.tape != nullptr && context.tape->has_op(span, "custom_gradient"); }
+
+void add_rule(const char* op, std::span<const Tensor> results, std::span<const Tensor> inputs, Rule rule) {
+    Tape* tape = context.tape;
     for (; tape->outer != nullptr; tape = tape->outer) {
         if (tape->tracks(inputs)) {
-            tape->add(op, result, inputs, rule);
+            tape->add(op, results, inputs, rule);
         }
     }
-    if (tape == innermost || tape->tracks(inputs)) {
-        tape->add(op, result, inputs, std::move(rule));
+    if (tape == context.tape || tape->tracks(inputs)) {
+        tape->add(op, results, inputs, std::move(rule));
     }
 }
 
 int tape_depth() {
     int depth = 0;
-    for (const Tape* tape = innermost; tape != nullptr; tape = tape->outer) {
+    for (const Tape* tape = context.tape; tape != nullptr; tape = tape->outer) {
         ++depth;
     }
     return depth;
@@ -330,18 +400,18 @@ void watch_inputs(const std::function<void()>& f, const std::function<void(const
     f();
 }
 
-bool is_training_a_model() { return innermost != nullptr && training_tapes > 0; }
+bool is_training_a_model() { return context.tape != nullptr && context.training_tapes > 0; }
 
 void note_as_parameters(const Tensor& x) {
-    for (Tape* tape = innermost; tape != nullptr; tape = tape->outer) {
+    for (Tape* tape = context.tape; tape != nullptr; tape = tape->outer) {
         if (tape->tracks({&x, 1})) {
             tape->begin_training();
         }
     }
 }
 
-PauseRecording::PauseRecording() : paused_(std::exchange(innermost, nullptr)) {}
-PauseRecording::~PauseRecording() { innermost = paused_; }
+PauseRecording::PauseRecording() : paused_(std::exchange(context.tape, nullptr)) {}
+PauseRecording::~PauseRecording() { context.tape = paused_; }
 
 Gradients differentiate(const GradientTargets& targets, const std::function<Tensor()>& f, const CopyableModel* to_vet) {
     Tape tape(targets.tensors);
@@ -378,7 +448,7 @@ void fluxnn::copyto(const Tensor& destination, const Tensor& source) {
     using namespace detail;
     // Asked first, since the source may be a view of the destination.
     std::vector<std::pair<Tape*, bool>> tracked;
-    for (Tape* tape = innermost; tape != nullptr; tape = tape->outer) {
+    for (Tape* tape = context.tape; tape != nullptr; tape = tape->outer) {
         tracked.emplace_back(tape, tape->tracks({&source, 1}));
     }
     write_over(destination, source);
@@ -389,4 +459,4 @@ void fluxnn::copyto(const Tensor& destination, const Tensor& source) {
     }
 }
 
-bool fluxnn::is_training() { return detail::innermost != nullptr; }
+bool fluxnn::is_training() { return detail::context.tape != nullptr; }

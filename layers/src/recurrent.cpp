@@ -26,8 +26,14 @@ constexpr std::string_view layer_name = std::same_as<Cell, RNNCell>    ? "RNN"
 Index input_size(const Gates& cell) { return cell.weight_ih.shape()[1]; }
 Index output_size(const Gates& cell) { return cell.weight_hh.shape()[1]; }
 
-const Tensor& hidden(const Tensor& state) { return state; }
-const Tensor& hidden(const HiddenAndCell& state) { return state.first; }
+/// The memory is none, but for an LSTM.
+HiddenAndCell parts_of(const Tensor& state) { return {state, {}}; }
+HiddenAndCell parts_of(const HiddenAndCell& state) { return state; }
+
+template <class Cell>
+Cell::State state_from(const Tensor& hidden, const Tensor& memory) {
+    return Flat(std::pair{hidden, memory}).as<typename Cell::State>();
+}
 
 void check_input(const Gates& cell, const Tensor& x, Index rank) {
     if (x.rank() != rank || x.shape()[-1] != input_size(cell)) {
@@ -96,52 +102,9 @@ HiddenAndCell stacked(const std::vector<HiddenAndCell>& states) {
     return {stack(hiddens), stack(memories)};
 }
 
-using detail::has_data;
-bool has_data(const HiddenAndCell& state) { return has_data(state.first) && has_data(state.second); }
-
 Tensor from_input(const Gates& cell, const Tensor& x) { return linear(x, cell.weight_ih, cell.bias_ih); }
-Tensor from_hidden(const Gates& cell, const Tensor& h) { return linear(h, cell.weight_hh, cell.bias_hh); }
 
-// The next state, from the input's share of the gates.
-
-Tensor advance(const RNNCell& cell, const Tensor& input, const Tensor& h) {
-    return cell.activation(input + from_hidden(cell, h));
-}
-
-HiddenAndCell advance(const LSTMCell& cell, const Tensor& input, const HiddenAndCell& state) {
-    const Tensors gates = chunk(input + from_hidden(cell, state.first), 4, 1);
-    const Tensor c = sigmoid(gates[1]) * state.second + sigmoid(gates[0]) * tanh(gates[2]);
-    return {sigmoid(gates[3]) * tanh(c), c};
-}
-
-Tensor advance(const GRUCell& cell, const Tensor& input, const Tensor& h) {
-    const Tensors outer = chunk(input, 3, 1);
-    const Tensors inner = chunk(from_hidden(cell, h), 3, 1);
-    const Tensor candidate = tanh(outer[2] + sigmoid(outer[0] + inner[0]) * inner[2]);
-    return candidate + sigmoid(outer[1] + inner[1]) * (h - candidate);
-}
-
-Tensor advance(const GRUv3Cell& cell, const Tensor& input, const Tensor& h) {
-    const Index width = output_size(cell);
-    const auto share = [&](const Tensor& state, Index begin, Index end) {
-        const Tensor bias = cell.bias_hh.is_none() ? Tensor() : slice(cell.bias_hh, 0, begin, end);
-        return slice(input, 1, begin, end) + linear(state, slice(cell.weight_hh, 0, begin, end), bias);
-    };
-    const Tensors gates = chunk(sigmoid(share(h, 0, 2 * width)), 2, 1);
-    const Tensor candidate = tanh(share(gates[0] * h, 2 * width, to_end));
-    return candidate + gates[1] * (h - candidate);
-}
-
-template <class Cell>
-std::pair<Tensor, typename Cell::State> one_step(const Cell& cell, const Tensor& x, const typename Cell::State& state) {
-    return run_layer(cell, [&] {
-        check_input(cell, x, 2);
-        const auto next = advance(cell, from_input(cell, x), full_state(cell, x, state));
-        return std::pair{hidden(next), next};
-    });
-}
-
-/// None for an activation that no kernel knows.
+/// None for a cell that no kernel knows.
 std::optional<CellKind> kind_of(const RNNCell& cell) {
     return cell.activation.is(tanh)   ? CellKind::tanh
            : cell.activation.is(relu) ? std::optional(CellKind::relu)
@@ -151,19 +114,42 @@ std::optional<CellKind> kind_of(const LSTMCell& /*cell*/) { return CellKind::lst
 std::optional<CellKind> kind_of(const GRUCell& /*cell*/) { return CellKind::gru; }
 std::optional<CellKind> kind_of(const GRUv3Cell& /*cell*/) { return std::nullopt; }
 
-/// A cell's public members may have been replaced. If they do not fit, the composed steps say how.
-bool fits_the_kernel(const Gates& cell, CellKind kind, const Tensor& inputs) {
-    const Index gates = (kind == CellKind::lstm ? 4 : kind == CellKind::gru ? 3 : 1) * output_size(cell);
-    const auto is = [&](const Tensor& x, const Shape& shape) {
-        return x.shape() == shape && x.dtype() == inputs.dtype() &&
-               (x.device() == inputs.device() || !has_data(inputs));
+template <class Cell>
+CellStep step_of(const Cell& cell) {
+    return usual_step(kind_of(cell).value_or(CellKind::tanh), cell.weight_hh, cell.bias_hh);
+}
+
+CellStep step_of(const RNNCell& cell) {
+    return [&cell](const Tensor& input, Tensor& h, Tensor& /*memory*/) {
+        h = cell.activation(input + linear(h, cell.weight_hh, cell.bias_hh));
     };
-    return can_recur(inputs) && inputs.shape()[2] == gates && is(cell.weight_hh, {gates, output_size(cell)}) &&
-           (cell.bias_hh.is_none() || is(cell.bias_hh, {gates}));
+}
+
+CellStep step_of(const GRUv3Cell& cell) {
+    return [&cell](const Tensor& input, Tensor& h, Tensor& /*memory*/) {
+        const Index width = output_size(cell);
+        const auto share = [&](const Tensor& state, Index begin, Index end) {
+            const Tensor bias = cell.bias_hh.is_none() ? Tensor() : slice(cell.bias_hh, 0, begin, end);
+            return slice(input, 1, begin, end) + linear(state, slice(cell.weight_hh, 0, begin, end), bias);
+        };
+        const Tensors gates = chunk(sigmoid(share(h, 0, 2 * width)), 2, 1);
+        const Tensor candidate = tanh(share(gates[0] * h, 2 * width, to_end));
+        h = candidate + gates[1] * (h - candidate);
+    };
+}
+
+template <class Cell>
+std::pair<Tensor, typename Cell::State> one_step(const Cell& cell, const Tensor& x, const typename Cell::State& state) {
+    return run_layer(cell, [&] {
+        check_input(cell, x, 2);
+        auto [h, c] = parts_of(full_state(cell, x, state));
+        step_of(cell)(from_input(cell, x), h, c);
+        return std::pair{h, state_from<Cell>(h, c)};
+    });
 }
 
 /// One cell's way through a batch.
-struct Pass {
+struct Direction {
     Tensor lengths;
     bool reverse;
     bool wants_state;
@@ -171,34 +157,15 @@ struct Pass {
 
 /// Every step's output. `state` becomes the last one, if that is wanted.
 template <class Cell>
-Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Pass& pass) {
-    using State = Cell::State;
-    state = full_state(cell, x, state);
-    const Tensor inputs = from_input(cell, x);  // one product serves all steps
-    const bool all_have_data = has_data(state) && (pass.lengths.is_none() || has_data(pass.lengths));
-    if (const auto kind = kind_of(cell);
-        kind && (all_have_data || !has_data(inputs)) && fits_the_kernel(cell, *kind, inputs)) {
-        detail::RecurrentOperands given{*kind,         inputs, cell.weight_hh, cell.bias_hh,
-                                        hidden(state), {},     pass.lengths,   pass.reverse};
-        if constexpr (std::same_as<Cell, LSTMCell>) {
-            given.memory = state.second;
-        }
-        const Recurred result = recur(given, pass.wants_state);
-        if constexpr (std::same_as<Cell, LSTMCell>) {
-            state = {result.hidden, result.memory};
-        } else {
-            state = result.hidden;
-        }
-        return result.outputs;
-    }
-    if (x.shape()[1] == 0) {
-        return zeros({x.shape()[0], 0, output_size(cell)}, options_of(x));
-    }
-    const auto step = [&](const Tensor& input, const State& before) {
-        const State next = advance(cell, input, before);
-        return std::pair{hidden(next), next};
-    };
-    return Steps(inputs, pass.lengths, pass.reverse).run(step, state);
+Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Direction& direction) {
+    const auto [hidden, memory] = parts_of(full_state(cell, x, state));
+    const std::optional<CellKind> kind = kind_of(cell);
+    // One product gives the input's share of the gates for all steps.
+    const RecurrentOperands given{kind.value_or(CellKind::tanh), from_input(cell, x), cell.weight_hh, cell.bias_hh, hidden, memory,
+                                  direction.lengths, direction.reverse};
+    const Recurred result = kind ? recur(given, direction.wants_state) : recur_in_steps(given, step_of(cell));
+    state = state_from<Cell>(result.hidden, result.memory);
+    return result.outputs;
 }
 
 /// The call up to its options.
@@ -240,6 +207,20 @@ Cell cell_of_layer(InOut size, const Activation& activation, const RecurrentOpti
 }
 
 }  // namespace
+
+std::pair<Tensor, Flat> detail::run_cell(const ScanStep& cell, const Tensor& x, const Tensor& given_lengths, Flat state,
+                                         const std::function<Flat(const Tensor&)>& initial_state) {
+    constexpr std::string_view name = "Recurrence";
+    if (x.rank() < 2 || x.shape()[1] == 0) {
+        throw ShapeError(name, text("expected (N, T, ...) with at least one step, got shape ", x.shape()));
+    }
+    const Tensor lengths = checked_lengths(name, "the lengths", given_lengths, x);
+    const Tensor values = without_padding(x, lengths);
+    if (initial_state && std::ranges::all_of(state.tensors, &Tensor::is_none)) {
+        state = initial_state(selectdim(values, 1, 0));
+    }
+    return scan_within_lengths(cell, values, lengths, std::move(state), false);
+}
 
 Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOptions& options) {
     check_sizes(name, {size.in, size.out});

@@ -140,7 +140,7 @@ private:
 };
 
 template <class Kernel>
-void run_blocks(unsigned blocks, unsigned threads, Index /*blocks*/, const void* kernel) {
+void run_blocks(unsigned blocks, unsigned threads, Index /*count*/, const void* kernel) {
     simulator::in_any_order(blocks, [&](unsigned number) {
         const ThreadBlock block(number);
         (*static_cast<const Kernel*>(kernel))(block);

@@ -25,28 +25,55 @@ void throw_no_values() {
                         "values. To share one with another thread during the step, call allow_planning(false).");
 }
 
-void Capture::start(Device device) {
-    device_ = device;
-    backend_ = &detail::backend(device);
-    clear();
-    active_ = this;
+void Recorder::clear() {
+    packed_.operands.clear();
+    packed_.calls.clear();
+    packed_.buffers.assign(1, {Role::numbers, 0});
+    sources_.clear();
+    sources_.emplace_back();
+    places_.clear();
 }
 
-void Capture::record_whole(FunctionRef<void()> work, Run take) {
+std::int32_t Recorder::add_buffer(PackedGraph::Buffer buffer, Source source) {
+    packed_.buffers.push_back(buffer);
+    sources_.push_back(std::move(source));
+    return static_cast<std::int32_t>(sources_.size() - 1);
+}
+
+void Recorder::add_operand(const Tensor& x, std::int32_t buffer) {
+    std::vector<Index>& words = packed_.operands;
+    const TensorData& data = x.data();
+    const auto rank = static_cast<std::uint16_t>(data.shape.size());
+    words.push_back(std::bit_cast<Index>(PackedGraph::Header{buffer, rank, data.dtype, data.layout}));
+    words.push_back(data.offset - (sources_[buffer].first_byte >> std::countr_zero(element_bytes(data.dtype))));
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+        words.push_back(data.shape.begin()[axis]);
+        words.push_back(data.strides.begin()[axis]);
+    }
+}
+
+void DeferredCapture::start(Device device) {
+    device_ = device;
+    backend_ = &detail::backend(device);
+    restart();
+    context.deferred = this;
+}
+
+void DeferredCapture::capture_whole(FunctionRef<void()> work, Run take) {
     const DetectAnomaly no_values_to_look_at(false);
     whole_ = true;
     start(Device::cpu());
     const OnExit end([&] {
-        active_ = nullptr;
+        context.deferred = nullptr;
         take_back_unfilled();
     });
     work();
-    active_ = nullptr;
+    context.deferred = nullptr;
     bind();
     take(packed_, bindings_);
 }
 
-void Capture::check_freezable(const OpCall& call) const {
+void DeferredCapture::check_freezable(const OpCall& call) const {
     const auto* attend = call.as<op::Attend>();
     if (call.as<op::Random>() != nullptr || (attend != nullptr && attend->dropout > 0)) {
         throw ArgumentError(call.name, "a model that draws random numbers in test mode cannot be planned once");
@@ -60,11 +87,11 @@ void Capture::check_freezable(const OpCall& call) const {
     }
 }
 
-void Capture::record(Device device, FunctionRef<void()> work, bool is_pure, Run run) {
+void DeferredCapture::capture(Device device, FunctionRef<void()> work, bool is_pure, Run run) {
     run_ = &run;
     is_pure_ = is_pure;
     start(device);
-    const OnExit end([] { active_ = nullptr; });
+    const OnExit end([] { context.deferred = nullptr; });
     try {
         work();
     } catch (...) {
@@ -74,39 +101,28 @@ void Capture::record(Device device, FunctionRef<void()> work, bool is_pure, Run 
     run_captured_ops();
 }
 
-void Capture::clear() {
-    packed_.operands.clear();
-    packed_.calls.clear();
-    packed_.buffers.assign(1, {Role::numbers, 0});
+void DeferredCapture::restart() {
+    clear();
     has_borrowed_ = false;
-    sources_.clear();
-    sources_.emplace_back();
     bindings_.numbers.assign(1, 0);
-    places_.clear();
     places_.insert(number_key(0), zero_number);
 }
 
-std::int32_t Capture::add_buffer(PackedGraph::Buffer buffer, Source source) {
-    packed_.buffers.push_back(buffer);
-    sources_.push_back(std::move(source));
-    return static_cast<std::int32_t>(sources_.size() - 1);
-}
-
-std::shared_ptr<Storage> Capture::new_storage(Index bytes) {
+std::shared_ptr<Storage> DeferredCapture::new_storage(Index bytes) {
     const auto number = static_cast<std::int32_t>(sources_.size());
     auto storage = std::make_shared<Storage>(Storage::Buffer{number});
     add_buffer({Role::inner, number, bytes}, {storage.get(), storage});
     return storage;
 }
 
-std::int32_t Capture::own_buffer(const Storage& storage) const {
+std::int32_t DeferredCapture::own_buffer(const Storage& storage) const {
     if (storage.buffer >= std::ssize(sources_) || sources_[storage.buffer].address != &storage) {
         throw_no_values();
     }
     return storage.buffer;
 }
 
-std::int32_t Capture::outside_buffer(const TensorData& data) {
+std::int32_t DeferredCapture::outside_buffer(const TensorData& data) {
     // cuDNN asks a view's offset whether it is aligned.
     const Index alignment = device_ == Device::cpu() ? 1 : 16;
     const Index first_byte = data.offset * static_cast<Index>(element_bytes(data.dtype)) & -alignment;
@@ -119,34 +135,27 @@ std::int32_t Capture::outside_buffer(const TensorData& data) {
             places_.insert(family_key(*data.storage), family);
         }
         number = add_buffer({data.storage->is_borrowed() ? Role::borrowed : Role::outside, family},
-                            {.outside = data.storage, .first_byte = first_byte});
+                            {.held = data.storage, .first_byte = first_byte});
         places_.insert(key, number);
         has_borrowed_ = has_borrowed_ || data.storage->is_borrowed();
     }
     return number;
 }
 
-void Capture::add_operand(const Tensor& x, bool written) {
-    std::vector<Index>& words = packed_.operands;
+void DeferredCapture::add_tensor(const Tensor& x, bool written) {
     if (x.is_none() || !has_data(x)) {
-        words.push_back(std::bit_cast<Index>(PackedGraph::Header{-1, 0, {}, {}}));
+        add_none();
         return;
     }
     const TensorData& data = x.data();
     const std::int32_t buffer = has_values(*data.storage) ? outside_buffer(data) : own_buffer(*data.storage);
     sources_[buffer].used = true;
     sources_[packed_.buffers[buffer].family].written |= written;
-    const auto rank = static_cast<std::uint16_t>(data.shape.size());
-    words.push_back(std::bit_cast<Index>(PackedGraph::Header{buffer, rank, data.dtype, data.layout}));
-    words.push_back(data.offset - (sources_[buffer].first_byte >> std::countr_zero(element_bytes(data.dtype))));
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-        words.push_back(data.shape.begin()[axis]);
-        words.push_back(data.strides.begin()[axis]);
-    }
+    add_operand(x, buffer);
 }
 
 /// Equal numbers share a place, so that a plan may take them for equal.
-Index Capture::place_of(Scalar number, DType dtype) {
+Index DeferredCapture::place_of(Scalar number, DType dtype) {
     std::uint64_t bits = 0;
     with_type(dtype, [&]<class T>(T) {
         const T value = dtype == DType::boolean ? number.as<bool>() : number.as<T>();
@@ -161,7 +170,7 @@ Index Capture::place_of(Scalar number, DType dtype) {
     return place;
 }
 
-void Capture::add_numbers(Index place, DType dtype, Index count) {
+void DeferredCapture::add_numbers(Index place, DType dtype, Index count) {
     const auto rank = static_cast<std::uint16_t>(count > 1 ? 1 : 0);
     packed_.operands.push_back(std::bit_cast<Index>(PackedGraph::Header{0, rank, dtype, Layout::channels_first}));
     packed_.operands.push_back(place * static_cast<Index>(sizeof(std::uint64_t) / element_bytes(dtype)));
@@ -170,34 +179,30 @@ void Capture::add_numbers(Index place, DType dtype, Index count) {
     }
 }
 
-void Capture::add(const OpCall& call) {
+void DeferredCapture::add(const OpCall& call) {
     if (whole_) {
         check_freezable(call);
     }
     const std::size_t words_before = packed_.operands.size();
-    const auto add_call = [&](const Op& op, std::size_t inputs) {
-        packed_.calls.push_back({call.name, op, static_cast<std::uint32_t>(call.outputs.size()),
-                                 static_cast<std::uint32_t>(inputs), InPhase::current()});
-    };
     try {
         for (const Tensor& y : call.outputs) {
-            add_operand(y, true);
+            add_tensor(y, true);
         }
         // What changes from step to step goes into the numbers buffer, where the op reads it like any tensor.
         if (const auto* fill = call.as<op::Fill>()) {
             add_numbers(place_of(fill->value, call.result().dtype()), call.result().dtype(), 1);
-            add_call(op::Copy{}, 1);
+            add_op(call, op::Copy{}, 1);
         } else if (const auto* random = call.as<op::Random>(); random != nullptr && call.inputs.size() == 0) {
             RandomDraw draw = random->draw;
             add_numbers(std::ssize(bindings_.numbers), DType::int64, 2);
             bindings_.numbers.insert(bindings_.numbers.end(), {draw.state.seed, draw.state.draws});
             draw.state = {};
-            add_call(op::Random{draw}, 1);
+            add_op(call, op::Random{draw}, 1);
         } else {
             for (const Tensor& x : call.inputs) {
-                add_operand(x, false);
+                add_tensor(x, false);
             }
-            add_call(call.op, call.inputs.size());
+            add_op(call, call.op, call.inputs.size());
         }
     } catch (...) {
         packed_.operands.resize(words_before);
@@ -208,7 +213,7 @@ void Capture::add(const OpCall& call) {
     }
 }
 
-void Capture::settle(Storage& storage, bool only_to_read) {
+void DeferredCapture::settle(Storage& storage, bool only_to_read) {
     if (has_values(storage)) {
         const std::int32_t family = places_.find(family_key(storage));
         if (family != FlatIndex::absent && (!only_to_read || sources_[family].written)) {
@@ -218,32 +223,32 @@ void Capture::settle(Storage& storage, bool only_to_read) {
         flush();
     } else {
         storage.allocate(backend_->allocator(), packed_.buffers[buffer].bytes);
-        sources_[buffer].inner.reset();
+        sources_[buffer].weak.reset();
     }
 }
 
-void Capture::bind() {
+void DeferredCapture::bind() {
     bindings_.addresses.assign(sources_.size(), nullptr);
     for (std::size_t i = 1; i < sources_.size(); ++i) {
         Source& source = sources_[i];
-        if (std::shared_ptr<Storage> kept = source.inner.lock()) {
-            source.outside = std::move(kept);
+        if (std::shared_ptr<Storage> kept = source.weak.lock()) {
+            source.held = std::move(kept);
             packed_.buffers[i].role = Role::kept;
-            source.outside->allocate(backend_->allocator(), packed_.buffers[i].bytes);
+            source.held->allocate(backend_->allocator(), packed_.buffers[i].bytes);
         }
-        if (source.outside) {
-            backend_->claim(source.outside);
-            bindings_.addresses[i] = static_cast<std::byte*>(source.outside->block.pointer) + source.first_byte;
+        if (source.held) {
+            backend_->claim(source.held);
+            bindings_.addresses[i] = static_cast<std::byte*>(source.held->block.pointer) + source.first_byte;
         }
     }
 }
 
 /// Borrowed memory may be that of another tensor.
-void Capture::join_borrowed_views() {
+void DeferredCapture::join_borrowed_views() {
     std::vector<PackedGraph::Buffer>& buffers = packed_.buffers;
     for (std::size_t view = 1; view < buffers.size(); ++view) {
         for (std::size_t i = 1; buffers[view].role == Role::borrowed && i < buffers.size(); ++i) {
-            if (buffers[i].role == Role::outside && sources_[i].outside->holds(bindings_.addresses[view])) {
+            if (buffers[i].role == Role::outside && sources_[i].held->holds(bindings_.addresses[view])) {
                 buffers[i].family = buffers[view].family;
             }
         }
@@ -251,27 +256,28 @@ void Capture::join_borrowed_views() {
 }
 
 /// So that a later use of one is an error, and reads no garbage.
-void Capture::take_back_unfilled() {
+void DeferredCapture::take_back_unfilled() {
     std::ranges::sort(bindings_.completed);
     for (std::int32_t i = 1; i < std::ssize(sources_); ++i) {
         if (packed_.buffers[i].role == Role::kept && !std::ranges::binary_search(bindings_.completed, i)) {
-            sources_[i].outside->deallocate();
+            sources_[i].held->deallocate();
         }
     }
     bindings_.completed.clear();
 }
 
-void Capture::flush() {
+void DeferredCapture::flush() {
     if (whole_) {
         throw ArgumentError("Tensor",
                             "a model that reads a value, borrows memory or limits threads as it runs cannot be planned "
                             "once. Choose between results with where().");
     }
+    const Scoped<Listener*> unheard(context.listener, nullptr);
     bool goes_on = false;
-    active_ = nullptr;
+    context.deferred = nullptr;
     const OnExit resume([&] {
-        clear();
-        active_ = goes_on ? this : nullptr;
+        restart();
+        context.deferred = goes_on ? this : nullptr;
     });
     try {
         bind();
@@ -283,28 +289,27 @@ void Capture::flush() {
     }
 }
 
-void Capture::stop() {
-    flush();
-    active_ = nullptr;
-}
-
-void Capture::aside(FunctionRef<void()> work) {
-    const OnExit resume([paused = std::exchange(active_, nullptr)] { active_ = paused; });
+void run_aside(FunctionRef<void()> work) {
+    const Scoped<DeferredCapture*> at_once(context.deferred, nullptr);
+    const Scoped<Listener*> unheard(context.listener, nullptr);
+    const Scoped<Graph*> unlowered(context.lowering, nullptr);
     work();
 }
 
-bool is_capturing() { return Capture::active() != nullptr; }
+bool is_capturing() { return context.deferred != nullptr || !may_peek(); }
 
 void run_captured_ops() {
-    if (Capture* capture = Capture::active()) {
-        capture->flush();
+    if (context.listener != nullptr) {
+        context.listener->note_host_access();
+    }
+    if (context.deferred != nullptr) {
+        context.deferred->flush();
     }
 }
 
 void stop_capturing() {
-    if (Capture* capture = Capture::active()) {
-        capture->stop();
-    }
+    run_captured_ops();
+    context.deferred = nullptr;
 }
 
 }  // namespace fluxnn::detail

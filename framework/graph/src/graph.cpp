@@ -1,18 +1,18 @@
 #include <fluxnn/internal/graph.hpp>
 
 #include <bit>
+#include <cstring>
 #include <numeric>
+#include <unordered_map>
 
 namespace fluxnn::detail {
 namespace {
 
-/// Reads a recording's operands in turn.
+/// Reads a packed graph's operands in turn.
 class OperandReader {
 public:
     OperandReader(const PackedGraph& packed, const Graph& graph)
-        : current(packed.buffers.size()), next_(packed.operands.data()), graph_(graph) {
-        std::iota(current.begin(), current.end(), 0);
-    }
+        : next_(packed.operands.data()), graph_(graph), latest_(packed.buffers.size()) {}
 
     std::vector<Tensor> read(std::size_t count) {
         std::vector<Tensor> tensors(count);
@@ -28,20 +28,31 @@ public:
                 shape.push_back(*next_++);
                 strides.push_back(*next_++);
             }
-            x = make_tensor(graph_.buffers[current[header.buffer]].storage, offset, shape, strides, header.dtype,
-                            graph_.device, header.layout);
+            // Most operands repeat their buffer's last one. Sharing it keeps a long graph small.
+            Tensor& latest = latest_[header.buffer];
+            if (latest.is_none() || latest.data().offset != offset || latest.shape() != shape ||
+                latest.strides() != strides || latest.dtype() != header.dtype || latest.layout() != header.layout) {
+                latest = make_tensor(graph_.buffers[header.buffer].storage, offset, shape, strides, header.dtype,
+                                     graph_.device, header.layout);
+            }
+            x = latest;
         }
         return tensors;
     }
 
-    std::vector<std::int32_t> current;  ///< where each recorded buffer's contents are now
-
 private:
     const Index* next_;
     const Graph& graph_;
+    std::vector<Tensor> latest_;
 };
 
-bool adds_to_its_outputs(const Node& node) { return node.as<op::ScatterAdd>() || node.as<op::Update>(); }
+std::shared_ptr<Storage> placeholder(std::int32_t number, Role role) {
+    return std::make_shared<Storage>(Storage::Buffer{number, role == Role::borrowed || role == Role::numbers, true});
+}
+
+bool are_same_views(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
+    return std::ranges::equal(a, b, is_same_view);
+}
 
 }  // namespace
 
@@ -53,58 +64,103 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
            a.shape() == b.shape() && a.strides() == b.strides();
 }
 
-Tensor moved_to(const Tensor& x, const GraphBuffer& buffer) {
-    return make_tensor(buffer.storage, x.data().offset, x.shape(), x.strides(), x.dtype(), x.device(), x.layout());
+Tensor moved_to(const Tensor& x, std::shared_ptr<Storage> storage, Index shift) {
+    return make_tensor(std::move(storage), x.data().offset + shift, x.shape(), x.strides(), x.dtype(), x.device(),
+                       x.layout());
 }
 
-bool can_fail(const Node& node) {
-    const auto is_unchecked = [](const auto* how) { return how != nullptr && !how->checked; };
-    return node.as<op::Require>() || node.as<op::CheckFinite>() || node.as<op::Update>() ||
-           node.as<op::CrossEntropy>() || is_unchecked(node.as<op::Gather>()) ||
-           is_unchecked(node.as<op::ScatterAdd>()) || is_unchecked(node.as<op::Scatter>());
+bool have_equal_values(const Tensor& a, const Tensor& b) {
+    const auto on_host = [](const Tensor& x) {
+        return dense(x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu()));
+    };
+    return a.id() == b.id() ||
+           (a.dtype() == b.dtype() && a.shape() == b.shape() &&
+            (a.size() == 0 || std::memcmp(memory_to_read(on_host(a)), memory_to_read(on_host(b)), byte_count(a)) == 0));
 }
 
 Graph::Graph(const PackedGraph& packed, Device device) : device(device) {
     buffers.reserve(packed.buffers.size());
     for (const PackedGraph::Buffer& buffer : packed.buffers) {
         const auto number = static_cast<std::int32_t>(buffers.size());
-        const bool borrowed = buffer.role == Role::borrowed || buffer.role == Role::numbers;
-        buffers.push_back({buffer, number, std::make_shared<Storage>(Storage::Buffer{number, borrowed, true})});
+        buffers.push_back({buffer, number, placeholder(number, buffer.role)});
     }
     OperandReader reader(packed, *this);
-    std::vector<bool> written(buffers.size());
     nodes.reserve(packed.calls.size());
     for (const PackedGraph::Call& call : packed.calls) {
-        Node& node = nodes.emplace_back(
-            Node{call.name, call.op, reader.read(call.outputs), reader.read(call.inputs), call.phase});
-        for_each_present(node.outputs, [&](Tensor& y) {
-            const std::int32_t old = buffer_of(y);
-            const std::int32_t recorded = buffers[old].binding;
-            const bool replaces = covers_its_buffer(y) && !adds_to_its_outputs(node);
-            if (replaces && written[recorded]) {
-                const std::int32_t fresh = reader.current[recorded] = add_inner_buffer(buffers[old].bytes);
-                buffers[fresh].binding = recorded;
-                std::swap(buffers[fresh].role, buffers[old].role);
-                y = moved_to(y, buffers[fresh]);
-            }
-            buffers[buffer_of(y)].is_value = replaces;
-            written[recorded] = true;
-        });
+        nodes.push_back({call.name, call.op, reader.read(call.outputs), reader.read(call.inputs), call.phase,
+                         static_cast<std::int32_t>(nodes.size())});
     }
 }
 
-std::int32_t Graph::add_inner_buffer(Index bytes) {
-    const auto number = static_cast<std::int32_t>(buffers.size());
-    buffers.push_back({{Role::inner, number, bytes},
-                       -1,
-                       std::make_shared<Storage>(Storage::Buffer{.number = number, .in_graph = true}),
-                       true});
-    return number;
+Graph Graph::clone() const {
+    Graph copy = *this;
+    for (GraphBuffer& buffer : copy.buffers) {
+        if (buffer.role != Role::constant && buffer.storage->constants == nullptr) {
+            buffer.storage = placeholder(buffer.storage->buffer, buffer.role);
+        }
+    }
+    copy.for_each_operand([&](Tensor& x) { x = moved_to(x, copy.buffer(x).storage); });
+    return copy;
 }
 
-Tensor Graph::new_value(const Shape& shape, DType dtype) {
-    const std::int32_t number = add_inner_buffer(element_count(shape) * static_cast<Index>(element_bytes(dtype)));
-    return wrap_storage(buffers[number].storage, shape, dtype, device, Layout::channels_first);
+Graph Graph::part(std::vector<Node> own, std::vector<Tensor> given, std::vector<Tensor> results) const {
+    Graph part({.operands = {}, .buffers = {buffers[0]}, .calls = {}}, device);
+    part.nodes = std::move(own);
+    part.inputs = std::move(given);
+    part.outputs = std::move(results);
+    std::unordered_map<std::int32_t, Tensor> moved;  // on shapes, a buffer has one view
+    part.for_each_operand([&](Tensor& x) {
+        const auto [entry, is_new] = moved.try_emplace(buffer_of(x));
+        if (const GraphBuffer& old = buffer(x); is_new) {
+            GraphBuffer& fresh = part.add_buffer(old.role, old.bytes);
+            fresh.binding = buffer_of(x);
+            fresh.counts_positions = old.counts_positions;
+            fresh.source = old.source;
+            entry->second = moved_to(x, fresh.storage);
+        }
+        x = entry->second;
+    });
+    return part;
+}
+
+void Graph::name_values() {
+    std::vector<std::int32_t> current(buffers.size());  // where each buffer's contents are now
+    std::iota(current.begin(), current.end(), 0);
+    std::vector<bool> written(buffers.size());
+    const auto follow = [&](Tensor& x) {
+        if (const std::int32_t now = current[buffer_of(x)]; now != buffer_of(x)) {
+            x = moved_to(x, buffers[now].storage);
+        }
+    };
+    for (Node& node : nodes) {
+        for_each_present(node.inputs, follow);
+        const bool adds = node.call().adds_to_outputs();
+        for_each_present(node.outputs, [&](Tensor& y) {
+            const std::int32_t original = buffer_of(y);
+            const bool replaces = covers_its_buffer(y) && !adds;
+            if (replaces && written[original]) {
+                GraphBuffer& fresh = add_buffer(Role::inner, buffers[original].bytes);
+                GraphBuffer& old = buffers[std::exchange(current[original], fresh.storage->buffer)];
+                fresh.binding = old.binding;
+                std::swap(fresh.role, old.role);
+                std::swap(fresh.source, old.source);
+            }
+            follow(y);
+            buffer(y).is_value = replaces;
+            written[original] = true;
+        });
+    }
+    for_each_present(outputs, follow);
+}
+
+GraphBuffer& Graph::add_buffer(Role role, Index bytes) {
+    const auto number = static_cast<std::int32_t>(buffers.size());
+    return buffers.emplace_back(GraphBuffer{{role, number, bytes}, -1, placeholder(number, role), role == Role::inner});
+}
+
+Tensor Graph::add_value(const Shape& shape, DType dtype, Role role) {
+    const Index bytes = role == Role::inner ? element_count(shape) * static_cast<Index>(element_bytes(dtype)) : 0;
+    return wrap_storage(add_buffer(role, bytes).storage, shape, dtype, device, Layout::channels_first);
 }
 
 std::vector<Graph::Uses> Graph::uses() const {
@@ -114,6 +170,41 @@ std::vector<Graph::Uses> Graph::uses() const {
         for_each_present(nodes[i].inputs, [&](const Tensor& x) { all[buffer_of(x)].readers.push_back(i); });
     }
     return all;
+}
+
+std::vector<Graph::Extent> Graph::extents() const {
+    std::vector<Extent> all(buffers.size());
+    const auto note = [&](const Tensor& x, bool written) {
+        Extent& extent = all[buffer_of(x)];
+        const IndexRange bytes = byte_range(x);
+        if (!extent.dtype) {
+            extent = {bytes, x.dtype()};
+        }
+        extent.bytes = {std::min(extent.bytes.begin, bytes.begin), std::max(extent.bytes.end, bytes.end)};
+        extent.written = extent.written || written;
+    };
+    for (const Node& node : nodes) {
+        for_each_present(node.inputs, [&](const Tensor& x) { note(x, false); });
+        for_each_present(node.outputs, [&](const Tensor& y) { note(y, true); });
+    }
+    return all;
+}
+
+bool operator==(const Graph& a, const Graph& b) {
+    const auto same_node = [](const Node& x, const Node& y) {
+        return x.op == y.op && are_same_views(x.inputs, y.inputs) && are_same_views(x.outputs, y.outputs);
+    };
+    const auto same_buffer = [](const GraphBuffer& x, const GraphBuffer& y) {
+        return x.role == y.role && x.bytes == y.bytes;
+    };
+    return are_same_views(a.inputs, b.inputs) && are_same_views(a.outputs, b.outputs) &&
+           std::ranges::equal(a.nodes, b.nodes, same_node) && std::ranges::equal(a.buffers, b.buffers, same_buffer);
+}
+
+bool op::operator==(const Loop& a, const Loop& b) {
+    const auto same = [](const auto& x, const auto& y) { return x == y || (x && y && *x == *y); };
+    return a.count == b.count && a.states == b.states && a.sequences == b.sequences && same(a.body, b.body) &&
+           same(a.first, b.first);
 }
 
 }  // namespace fluxnn::detail

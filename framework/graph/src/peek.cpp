@@ -4,7 +4,7 @@
 namespace fluxnn::detail {
 
 std::optional<std::vector<Index>> peek(const Tensor& integers) {
-    if (integers.device() != Device::cpu() || (Capture::active() != nullptr && Capture::active()->records_whole())) {
+    if (integers.device() != Device::cpu() || !may_peek()) {
         return std::nullopt;
     }
     const auto* first = static_cast<const Index*>(memory_to_read(integers));

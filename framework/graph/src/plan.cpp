@@ -23,31 +23,11 @@ private:
 };
 
 std::unique_ptr<Kernel> kernel_for(Backend& backend, const FusedOps& stage) {
-    std::unique_ptr<Kernel> head = stage.head ? backend.prepare(stage.head->call()) : nullptr;
+    std::unique_ptr<Kernel> head = stage.head ? prepare(backend, stage.head->call()) : nullptr;
     if (stage.head && !head) {
         head = std::make_unique<PlainKernel>(backend, *stage.head);
     }
     return stage.fused ? backend.prepare_formula(*stage.fused, std::move(head)) : std::move(head);
-}
-
-std::vector<FusedOps> rewritten(Graph& graph, const Backend& backend) {
-    eliminate_common_subexpressions(graph);
-    eliminate_dead_code(graph);
-    if (!backend.fuses()) {
-        return unfused(graph);
-    }
-    if (graph.device != Device::cpu()) {
-        fold_relu_into_pool_gradient(graph);
-        eliminate_dead_code(graph);
-        std::vector<FusedOps> stages = fuse(graph);
-        branch_weight_gradients(graph, stages);
-        return stages;
-    }
-    update_touched_rows(graph);
-    fold_relu_into_pool_gradient(graph);
-    check_gradients_where_made(graph);
-    eliminate_dead_code(graph);
-    return fuse(graph);
 }
 
 std::vector<std::int32_t> kept_results(const Graph& graph, const FusedOps& stage) {
@@ -81,9 +61,9 @@ std::string joined(const std::vector<const char*>& names) {
 
 }  // namespace
 
-Plan::Plan(Graph graph) : device_(graph.device), recorded_ops_(graph.nodes.size()) {
+Plan::Plan(Graph graph) : device_(graph.device), ops_(graph.nodes.size()) {
     Backend& kernels = backend(device_);
-    const std::vector<FusedOps> stages = rewritten(graph, kernels);
+    const std::vector<FusedOps> stages = optimise(graph);
     std::vector<Index> scratch_bytes;
     for (const FusedOps& stage : stages) {
         steps_.push_back({kernel_for(kernels, stage), joined(stage.names), stage.shape, stage.phase,
@@ -109,25 +89,14 @@ Plan::Plan(Graph graph) : device_(graph.device), recorded_ops_(graph.nodes.size(
 }
 
 void Plan::list_ports(const Graph& graph) {
-    std::vector<std::optional<std::size_t>> places(graph.buffers.size());
-    const auto note = [&](const Tensor& x, bool written) {
-        const GraphBuffer& buffer = graph.buffer(x);
-        if (buffer.role == Role::inner) {
-            return;
+    const std::vector<Graph::Extent> extents = graph.extents();
+    for (std::size_t i = 0; i < extents.size(); ++i) {
+        const GraphBuffer& buffer = graph.buffers[i];
+        if (buffer.role == Role::constant) {
+            constants_.push_back(buffer.source);
+        } else if (const auto& [bytes, dtype, written] = extents[i]; dtype && buffer.role != Role::inner) {
+            ports_.push_back({buffer.storage, buffer.binding, buffer.family, buffer.role, *dtype, bytes, written});
         }
-        const IndexRange bytes = byte_range(x);
-        std::optional<std::size_t>& place = places[buffer_of(x)];
-        if (!place) {
-            place = ports_.size();
-            ports_.push_back({buffer.storage, buffer.binding, buffer.family, buffer.role, x.dtype(), bytes});
-        }
-        Port& port = ports_[*place];
-        port.bytes = {std::min(port.bytes.begin, bytes.begin), std::max(port.bytes.end, bytes.end)};
-        port.written = port.written || written;
-    };
-    for (const Node& node : graph.nodes) {
-        for_each_present(node.inputs, [&](const Tensor& x) { note(x, false); });
-        for_each_present(node.outputs, [&](const Tensor& y) { note(y, true); });
     }
 }
 
@@ -176,7 +145,7 @@ std::vector<std::int32_t> Plan::completed() const {
 }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) {
-    out << text(plan.recorded_ops_, plan.recorded_ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(),
+    out << text(plan.ops_, plan.ops_ == 1 ? " op as " : " ops as ", plan.steps_.size(),
                 plan.steps_.size() == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
                 plan.arena_bytes_, " bytes");
     for (const Plan::Step& step : plan.steps_) {

@@ -1,4 +1,6 @@
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/on_exit.hpp>
+#include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/planning.hpp>
 
@@ -6,7 +8,7 @@
 #include <list>
 #include <ostream>
 
-#include "replay.hpp"
+#include "cuda_replay.hpp"
 
 namespace fluxnn {
 namespace {
@@ -71,8 +73,8 @@ std::size_t hash_of_shapes(std::span<const Tensor> arguments) {
 }
 
 struct KnownPlan {
-    KnownPlan(const PackedGraph& recorded, const Settings& chosen, Device device, bool replays)
-        : packed(recorded), settings(chosen), plan(recorded, device) {
+    KnownPlan(const PackedGraph& captured, const Settings& chosen, Device device, bool replays)
+        : packed(captured), settings(chosen), plan(lowered(Graph(captured, device))) {
         if (device != Device::cpu()) {
             replay.emplace(plan, device, replays);
         }
@@ -81,7 +83,7 @@ struct KnownPlan {
     PackedGraph packed;
     Settings settings;
     Plan plan;
-    std::optional<Replay> replay;
+    std::optional<CudaReplay> replay;
     std::optional<std::size_t> shapes;  ///< of the arguments that foretell it
 };
 
@@ -101,8 +103,8 @@ public:
             work();
             return;
         }
-        capture_.record(device, work, !is_step_, [&](const PackedGraph& packed, Bindings& bindings) {
-            return run_recording(device, shapes, packed, bindings);
+        capture_.capture(device, work, !is_step_, [&](const PackedGraph& packed, Bindings& bindings) {
+            return run_captured(device, shapes, packed, bindings);
         });
     }
 
@@ -121,7 +123,7 @@ public:
 
 private:
     /// False if planning no longer pays.
-    bool run_recording(Device device, std::size_t shapes, const PackedGraph& packed, Bindings& bindings) {
+    bool run_captured(Device device, std::size_t shapes, const PackedGraph& packed, Bindings& bindings) {
         const Settings settings = Settings::now(device);
         const auto found = std::ranges::find_if(
             plans_, [&](const auto& known) { return known->settings == settings && known->packed == packed; });
@@ -189,7 +191,7 @@ private:
 
     std::size_t capacity_;
     bool is_step_;
-    Capture capture_;
+    DeferredCapture capture_;
     Allowance allowance_;
     std::list<std::shared_ptr<KnownPlan>> plans_;  ///< the one used most recently first
     std::vector<std::shared_ptr<KnownPlan>> latest_;
@@ -201,7 +203,7 @@ Planner::Planner(std::size_t capacity, Work work) : state_(std::make_unique<Stat
 Planner::~Planner() = default;
 
 void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {
-    if (Capture::active() != nullptr || device == Device::shape_only()) {
+    if (is_capturing() || device == Device::shape_only()) {
         work();  // an outer function's plan takes these ops in
         run_captured_ops();
         return;

@@ -7,18 +7,13 @@
 #include "timed.hpp"
 
 namespace fluxnn {
-namespace {
 
-thread_local Profiler* active = nullptr;
-
-}  // namespace
-
-Profiler::Profiler() : outer_(active) {
+Profiler::Profiler() : outer_(detail::context.profiler) {
     detail::stop_capturing();  // inside a step, its ops would run only after it is gone
-    active = this;
+    detail::context.profiler = this;
 }
 
-Profiler::~Profiler() { active = outer_; }
+Profiler::~Profiler() { detail::context.profiler = outer_; }
 
 void Profiler::add(const Row& call) {
     const auto row = std::ranges::find_if(rows_, [&](const Row& other) {
@@ -66,7 +61,7 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     return out;
 }
 
-detail::Timed::Timed(Device device) : device_(device), on_(active != nullptr) {
+detail::Timed::Timed(Device device) : device_(device), on_(detail::context.profiler != nullptr) {
     if (on_) {
         synchronize(device);
         start_ = std::chrono::steady_clock::now();
@@ -76,7 +71,7 @@ detail::Timed::Timed(Device device) : device_(device), on_(active != nullptr) {
 void detail::Timed::report(std::string_view op, const Shape& shape, Phase phase, double flops) const {
     synchronize(device_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    active->add({std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
+    detail::context.profiler->add({std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
 }
 
 }  // namespace fluxnn

@@ -4,23 +4,18 @@
 
 namespace fluxnn {
 namespace detail {
-namespace {
-
-thread_local int general_path_guards = 0;
-
-}  // namespace
 
 UseGeneralPath::UseGeneralPath() {
     stop_capturing();  // a plan is made for the back end that is current when it runs
-    ++general_path_guards;
+    ++context.general_path_guards;
 }
 
-UseGeneralPath::~UseGeneralPath() { --general_path_guards; }
+UseGeneralPath::~UseGeneralPath() { --context.general_path_guards; }
 
 Backend& backend(Device device) {
     switch (device.kind()) {
-        case Device::Kind::cpu: return general_path_guards > 0 ? general_cpu_backend() : tuned_cpu_backend();
-        case Device::Kind::cuda: return cuda_backend(device.index(), general_path_guards > 0);
+        case Device::Kind::cpu: return context.general_path_guards > 0 ? general_cpu_backend() : tuned_cpu_backend();
+        case Device::Kind::cuda: return cuda_backend(device.index(), context.general_path_guards > 0);
         default: throw DeviceError("Device::shape_only()", "has no memory and runs no kernels");
     }
 }

@@ -1,6 +1,7 @@
 // Allocating, reaching and copying the memory of tensors.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/capture.hpp>
+#include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
 
 namespace fluxnn::detail {
@@ -9,7 +10,10 @@ namespace {
 thread_local Index conversions = 0;
 
 void make_usable(const TensorData& data, bool only_to_read) {
-    if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == data.device) {
+    if (context.listener != nullptr) {
+        context.listener->note_host_access();
+    }
+    if (DeferredCapture* capture = context.deferred; capture != nullptr && capture->device() == data.device) {
         capture->settle(*data.storage, only_to_read);
     }
     if (!has_values(*data.storage)) {
@@ -29,6 +33,15 @@ void* address_of(const Tensor& x, bool only_to_read) {
         make_usable(data, only_to_read);
     }
     return static_cast<std::byte*>(data.storage->block.pointer) + data.offset * element_bytes(data.dtype);
+}
+
+std::shared_ptr<Storage> new_storage(Index bytes, Device device) {
+    if (context.lowering != nullptr) {
+        return context.lowering->add_buffer(Role::inner, bytes).storage;
+    }
+    return context.deferred != nullptr && context.deferred->device() == device
+               ? context.deferred->new_storage(bytes)
+               : std::make_shared<Storage>(backend(device).allocator(), bytes);
 }
 
 }  // namespace
@@ -54,10 +67,10 @@ Tensor empty(const Shape& shape, DType dtype, Device device, Layout layout) {
     const Index bytes = element_count(shape) * static_cast<Index>(element_bytes(dtype));
     std::shared_ptr<Storage> storage;
     if (bytes > 0 && device != Device::shape_only()) {
-        Capture* capture = Capture::active();
-        storage = capture != nullptr && capture->device() == device
-                      ? capture->new_storage(bytes)
-                      : std::make_shared<Storage>(backend(device).allocator(), bytes);
+        storage = new_storage(bytes, device);
+        if (context.listener != nullptr) [[unlikely]] {
+            context.listener->note_storage(storage, bytes);
+        }
     }
     return wrap_storage(std::move(storage), shape, dtype, device, layout);
 }
@@ -72,7 +85,7 @@ Tensor made_when_read(const Shape& shape, DType dtype, std::function<Tensor()> m
 void make_values(Storage& storage) {
     Storage::Recipe& recipe = *storage.recipe;
     std::call_once(recipe.once, [&] {
-        Capture::aside([&] { recipe.made = recipe.make(); });
+        run_aside([&] { recipe.made = recipe.make(); });
         recipe.make = nullptr;
         storage.block.pointer = recipe.made->block.pointer;
     });

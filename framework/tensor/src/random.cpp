@@ -1,3 +1,4 @@
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/os/fork.hpp>
 #include <fluxnn/internal/philox.hpp>
 #include <fluxnn/internal/random_uses.hpp>
@@ -29,6 +30,9 @@ void Rng::set_state(State state) const {
 }
 
 Rng::State Rng::advance(std::uint64_t draws) const {
+    if (detail::context.listener != nullptr) {
+        detail::context.listener->note_draws(*this, draws);
+    }
     const std::lock_guard lock(detail::os::counter_mutex());
     State& state = in_force(*state_);
     const State before = state;

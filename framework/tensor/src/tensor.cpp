@@ -5,20 +5,12 @@
 
 namespace fluxnn {
 namespace detail {
-namespace {
-
-thread_local int read_bans = 0;
-
-}  // namespace
-
-ForbidHostReads::ForbidHostReads() { ++read_bans; }
-ForbidHostReads::~ForbidHostReads() { --read_bans; }
 
 void check_readable(std::string_view caller, const Tensor& x) {
     if (x.device() == Device::shape_only()) {
         throw ArgumentError(caller, "this tensor has a shape but no values, because only shapes are being worked out");
     }
-    if (read_bans > 0) {
+    if (context.read_bans > 0) {
         throw ArgumentError(caller,
                             "a TrainStep's loss cannot read values, because its ops are recorded and run later. "
                             "Return the tensor beside the loss, or use withgradient and update.");

@@ -3,10 +3,21 @@
 #include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include <numeric>
+
 namespace fluxnn::detail {
 namespace {
 
 constinit std::atomic<std::uint64_t> next_id = 1;
+
+/// Returns `view`. On shapes there is no memory to share, so an op says how it follows from `x`.
+template <class View>
+Tensor viewed(const char* name, const View& how, Tensor view, const Tensor& x) {
+    if (view.device() == Device::shape_only()) [[unlikely]] {
+        emit(name, how, view, x);
+    }
+    return view;
+}
 
 /// The axis that is `depth` steps from the innermost in memory.
 Index axis_at_depth(Index depth, Index rank, Layout layout) {
@@ -57,7 +68,8 @@ std::optional<Ints> reshaped_strides(const Tensor& x, const Shape& shape) {
 Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& shape, const Ints& strides, DType dtype,
                    Device device, Layout layout) {
     const Index size = element_count(shape);
-    return Tensor(std::make_shared<const TensorData>(size > 0 ? std::move(storage) : nullptr, offset, shape, strides,
+    // On shapes, only a graph's operands have a storage, which is their name.
+    return Tensor(std::make_shared<const TensorData>(size > 0 || device == Device::shape_only() ? std::move(storage) : nullptr, offset, shape, strides,
                                                      size, next_id.fetch_add(1, std::memory_order_relaxed),
                                                      OtherThreadsWatch::this_thread(), device, dtype,
                                                      shape.size() < 3 ? Layout::channels_first : layout));
@@ -141,10 +153,16 @@ Tensor permuted_view(const Tensor& x, const Ints& order) {
         shape.push_back(x.shape()[axis]);
         strides.push_back(x.strides()[axis]);
     }
-    return strided_view(x, shape, strides);
+    return viewed("permutedims", op::Permute{order}, strided_view(x, shape, strides), x);
 }
 
 Tensor transposed_view(const Tensor& x) {
+    if (x.device() == Device::shape_only()) {
+        Ints order = x.shape();
+        std::iota(order.begin(), order.end(), 0);
+        std::swap(order[-1], order[-2]);
+        return permuted_view(x, order);
+    }
     Shape shape = x.shape();
     Ints strides = x.strides();
     std::swap(shape[-1], shape[-2]);
@@ -157,7 +175,11 @@ Tensor sliced_view(const Tensor& x, Index axis, Index start, Index count, Index 
     Ints strides = x.strides();
     shape[axis] = count;
     strides[axis] *= count > 1 ? step : 1;
-    return strided_view(x, shape, strides, start * x.strides()[axis]);
+    return viewed("slice", op::Slice{axis, start, step}, strided_view(x, shape, strides, start * x.strides()[axis]), x);
+}
+
+Tensor broadcast_view(const Tensor& x, const Shape& shape) {
+    return viewed("broadcast_to", op::Broadcast{}, strided_view(x, shape, broadcast_strides(x, shape)), x);
 }
 
 Ints broadcast_strides(const Tensor& x, const Shape& shape) {
@@ -176,6 +198,9 @@ Tensor along(const Tensor& vector, const Tensor& like, Index axis) {
 }
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
+    if (x.device() == Device::shape_only()) {
+        return emitted("reshape", op::Reshape{}, empty(shape, x.dtype(), x.device()), x);
+    }
     if (!is_dense(x)) {
         if (const auto strides = reshaped_strides(x, shape)) {
             return strided_view(x, shape, *strides);

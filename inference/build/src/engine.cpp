@@ -3,7 +3,8 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/aside.hpp>
+#include <fluxnn/internal/planner.hpp>
+#include <fluxnn/internal/graph.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/tape.hpp>
@@ -81,22 +82,18 @@ Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& i
     return outputs;
 }
 
+Tensor made_up_input(const Shape& shape, DType dtype) {
+    // Integers may be indices, of which 0 is the safest.
+    return is_floating(dtype) ? rand(shape, {.dtype = dtype, .rng = Rng(0)}) : zeros(shape, {.dtype = dtype});
+}
+
 void check_keeps_no_state(std::string_view caller, const Layer& model, const Tensors& outlines) {
-    const auto same_bits = [](const Tensor& a, const Tensor& b) {
-        const auto bytes = [](const Tensor& x) {
-            return std::string_view(static_cast<const char*>(memory_to_read(x)), byte_count(x));
-        };
-        return a.shape() == b.shape() && a.dtype() == b.dtype() && bytes(a) == bytes(b);
-    };
     bool repeats = true;
     run_aside([&] {
         const ThreadLimit alone(1);
-        const Rng rng(0);
         Tensors inputs;
         for (const Tensor& x : outlines) {
-            // Integers may be indices, of which 0 is the safest.
-            inputs.push_back(is_floating(x.dtype()) ? rand(x.shape(), {.dtype = x.dtype(), .rng = rng})
-                                                    : zeros(x.shape(), {.dtype = x.dtype()}));
+            inputs.push_back(made_up_input(x.shape(), x.dtype()));
         }
         const auto run = [&] {
             Tensors outputs = outputs_of(caller, model, inputs);
@@ -107,7 +104,7 @@ void check_keeps_no_state(std::string_view caller, const Layer& model, const Ten
         };
         try {
             const Tensors first = run();
-            repeats = std::ranges::equal(first, run(), same_bits);
+            repeats = std::ranges::equal(first, run(), have_equal_values);
         } catch (const NoValuesError&) {
             repeats = false;      // it kept a tensor from the call that was recorded
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
@@ -136,22 +133,26 @@ Tensors PlannedModel::apply(const Tensors& inputs) {
         throw ArgumentError(engine_->name,
                             "it has no gradient. Call the model, or wrap the input in ignore_derivatives.");
     }
+    return engine_->apply(inputs);
+}
+
+Tensors Engine::apply(const Tensors& tensors) {
     Tensors held;
     std::vector<Input> given;
-    for (const Tensor& x : inputs) {
-        check_readable(engine_->name, x);
+    for (const Tensor& x : tensors) {
+        check_readable(name, x);
         held.push_back(dense(cpu(x)));
         given.emplace_back(memory_to_read(held.back()), x.size(), x.dtype());
     }
-    check_types(engine_->name, "input", Inputs(given), engine_->inputs);
-    Tensors outputs;
+    check_types(name, "input", Inputs(given), inputs);
+    Tensors results;
     std::vector<Output> wanted;
-    for (const Shape& shape : engine_->output_shapes(inputs)) {
-        const Tensor& y = outputs.emplace_back(empty(shape, output_dtype(outputs.size()), Device::cpu()));
+    for (const Shape& shape : output_shapes(tensors)) {
+        const Tensor& y = results.emplace_back(empty(shape, outputs[results.size()].dtype, Device::cpu()));
         wanted.emplace_back(memory_of(y), y.size(), y.dtype());
     }
-    engine_->run(given, wanted, true);
-    return outputs;
+    run(given, wanted, true);
+    return results;
 }
 
 void PlannedModel::operator()(Inputs inputs, Outputs outputs) {

@@ -50,6 +50,8 @@ public:
     /// Checks the lengths, and runs. The counts of arrays and their types are right.
     virtual void run(Inputs given, Outputs wanted, bool profiled) = 0;
     virtual const FrozenPlan& main_plan() const = 0;
+    /// Runs on tensors, and returns new ones.
+    Tensors apply(const Tensors& tensors);
 
     const char* name;
     std::vector<Port> inputs;
@@ -72,6 +74,8 @@ Tensors outlines_of(std::string_view caller, const Layer& model, const std::vect
                     const InputOptions& types);
 /// The model's outputs, unseen by any tape.
 Tensors outputs_of(std::string_view caller, const Layer& model, const Tensors& inputs);
+/// Values on which to try a model.
+Tensor made_up_input(const Shape& shape, DType dtype);
 /// Refuses a model that remembers earlier calls, as in a `mutable` field, which a plan would freeze. It runs the model.
 void check_keeps_no_state(std::string_view caller, const Layer& model, const Tensors& outlines);
 

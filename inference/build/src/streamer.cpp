@@ -1,11 +1,16 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
 #include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/planner.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/streamer.hpp>
 
 #include <ranges>
 
-#include "stream/pass.hpp"
+#include "stream/block_plan.hpp"
 
 namespace fluxnn {
 
@@ -40,7 +45,7 @@ struct Lanes {
     Index bytes_per_unit;
 };
 
-/// Has passes for the longest block and for each power of two below it, so any block is a few of them in turn.
+/// Has plans for the longest block and for each power of two below it, so any block is a few of them in turn.
 class Stream final : public Engine {
 public:
     Stream(const Layer& model, const Tensors& blocks, Index axis) : Engine(caller, blocks) {
@@ -56,26 +61,60 @@ public:
         check_keeps_no_state(caller, for_inference(model), blocks);
         unit_ = timeline.unit;
         most_units_ = timeline.block / unit_;
-        plan_passes(timeline);
+        plan_blocks(timeline);
         outputs = {main_plan().results().begin(), main_plan().results().end()};
         staged_ = std::vector(outputs);
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             input_lanes_.emplace_back(inputs[i], axes[static_cast<Index>(i)], most_units_);
         }
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            output_lanes_.emplace_back(outputs[i], timeline.timings[timeline.trace.outputs[i]].axis, most_units_);
+            output_lanes_.emplace_back(outputs[i], timeline.timing(timeline.graph.outputs[i]).axis, most_units_);
         }
         connect();
+        for (const Index length : timeline.doubtful_lengths) {
+            run_aside([&] { check_against(for_inference(model), length); });
+        }
     }
 
     Index unit() const { return unit_; }
     void reset() { has_begun_ = false; }
 
 private:
-    void plan_passes(const Timeline& timeline) {
+    /// Refuses the model unless the stream gives what it does, for a made-up signal of this length.
+    void check_against(const Layer& model, Index length) {
+        Tensors signals;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            signals.push_back(made_up_input(shape_for(inputs[i], input_lanes_[i], length / unit_), inputs[i].dtype));
+        }
+        try {
+            const Tensors expected = outputs_of(caller, model, signals);
+            for (Index done = 0; done < length / unit_; ++done) {
+                const auto piece_of = [&](const Tensor& x, const Lanes& lanes) {
+                    return slice(x, lanes.axis, done * lanes.cells_per_unit, (done + 1) * lanes.cells_per_unit);
+                };
+                Tensors given;
+                std::ranges::transform(signals, input_lanes_, std::back_inserter(given), piece_of);
+                const Tensors actual = apply(given);
+                for (std::size_t i = 0; i < actual.size(); ++i) {
+                    constexpr double rounding = 1e-3;
+                    const Tensor error = max(abs(cast<double>(actual[i]) - cast<double>(piece_of(expected[i], output_lanes_[i]))));
+                    if (error.item<double>() > rounding * max(abs(cast<double>(expected[i]))).item<double>()) {
+                        throw ShapeError(caller, "it differs");
+                    }
+                }
+            }
+        } catch (const ShapeError&) {
+            throw ArgumentError(caller, text("the model cannot be streamed, because what it does depends on the signal's "
+                                             "length: it computes something else for one of ", length));
+        } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
+        }
+        reset();
+    }
+
+    void plan_blocks(const Timeline& timeline) {
         Freezer freezer(1);
         const auto add = [&](Index units, bool is_first) {
-            passes_.push_back(plan_pass(timeline, inputs.size(), units * unit_, is_first, freezer, histories_));
+            pieces_.push_back(plan_block(timeline, units * unit_, is_first, freezer, histories_));
         };
         add(1, true);
         for (Index units = 1; units < most_units_; units *= 2) {
@@ -83,27 +122,27 @@ private:
         }
         add(most_units_, false);
         arena_ = Memory(std::ranges::max(
-            passes_ | std::views::transform([](const Pass& pass) { return pass.plan.arena_bytes(); })));
+            pieces_ | std::views::transform([](const BlockPlan& piece) { return piece.plan.arena_bytes(); })));
     }
 
     /// Leaves the histories as they were.
     void connect() {
         const std::vector<History> spare = histories_;
-        for (Pass& pass : passes_) {
+        for (BlockPlan& piece : pieces_) {
             for (std::size_t i = 0; i < inputs.size(); ++i) {
-                pass.plan.place_variable(i, inputs[i].memory.data());
+                piece.plan.place_variable(i, inputs[i].memory.data());
             }
             for (std::size_t i = 0; i < outputs.size(); ++i) {
-                pass.plan.place_result(i, outputs[i].memory.data());
+                piece.plan.place_result(i, outputs[i].memory.data());
             }
-            place_histories(pass, spare);
-            warm_up(pass.plan, arena_);
+            place_histories(piece, spare);
+            warm_up(piece.plan, arena_);
         }
     }
 
-    void place_histories(Pass& pass, const std::vector<History>& histories) const {
+    void place_histories(BlockPlan& piece, const std::vector<History>& histories) const {
         for (std::size_t i = 0; i < histories.size(); ++i) {
-            pass.plan.place_variable(inputs.size() + i, histories[i].start());
+            piece.plan.place_variable(inputs.size() + i, histories[i].start());
         }
     }
 
@@ -113,7 +152,7 @@ private:
         return copy;
     }
 
-    const FrozenPlan& main_plan() const override { return passes_.back().plan; }
+    const FrozenPlan& main_plan() const override { return pieces_.back().plan; }
 
     Index units_in(Index count) const {
         const Index units = count / input_lanes_[0].numbers_per_unit;
@@ -155,13 +194,13 @@ private:
         }
     }
 
-    Pass& next_pass(Index units_left) {
+    BlockPlan& next_piece(Index units_left) {
         if (!has_begun_) {
             std::ranges::for_each(histories_, &History::rewind);
-            return passes_.front();
+            return pieces_.front();
         }
-        return *std::find_if(passes_.rbegin(), passes_.rend(),
-                             [&](const Pass& pass) { return pass.length <= units_left * unit_; });
+        return *std::find_if(pieces_.rbegin(), pieces_.rend(),
+                             [&](const BlockPlan& piece) { return piece.length <= units_left * unit_; });
     }
 
     void run(Inputs given, Outputs wanted, bool profiled) override {
@@ -171,43 +210,43 @@ private:
         if (units == 0) {
             return;
         }
-        const bool is_one_pass = next_pass(units).length == units * unit_;
-        if (is_one_pass) {
-            run_pass(given, 0, units, profiled);
+        const bool is_one_piece = next_piece(units).length == units * unit_;
+        if (is_one_piece) {
+            run_piece(given, 0, units, profiled);
         } else {
-            run_passes(given, units, profiled);
+            run_pieces(given, units, profiled);
         }
         // Only now, since an output may lie over an input.
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            std::copy_n((is_one_pass ? outputs : staged_)[i].memory.data(),
+            std::copy_n((is_one_piece ? outputs : staged_)[i].memory.data(),
                         wanted[i].count * element_bytes(outputs[i].dtype), static_cast<std::byte*>(wanted[i].data));
         }
     }
 
     /// Takes as many as it can of a block's `units`, from `done` on, and returns how many. If it throws, it took none.
-    Index run_pass(Inputs given, Index done, Index units, bool profiled) {
-        Pass& pass = next_pass(units - done);
-        const Index count = pass.length / unit_;
+    Index run_piece(Inputs given, Index done, Index units, bool profiled) {
+        BlockPlan& piece = next_piece(units - done);
+        const Index count = piece.length / unit_;
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             const auto* from = static_cast<const std::byte*>(given[i].data) + done * input_lanes_[i].bytes_per_unit;
             input_lanes_[i].copy(inputs[i].memory.data(), count, from, units, count);
         }
-        place_histories(pass, histories_);
-        pass.plan.run(arena_.data(), profiled);
+        place_histories(piece, histories_);
+        piece.plan.run(arena_.data(), profiled);
         for (std::size_t i = 0; i < histories_.size(); ++i) {
-            histories_[i].advance(pass.added[i]);
+            histories_[i].advance(piece.added[i]);
         }
         has_begun_ = true;
         return count;
     }
 
     /// Takes the whole block or none of it.
-    void run_passes(Inputs given, Index units, bool profiled) {
+    void run_pieces(Inputs given, Index units, bool profiled) {
         const bool had_begun = has_begun_;
         std::ranges::for_each(histories_, &History::mark);
         try {
             for (Index done = 0; done < units;) {
-                const Index count = run_pass(given, done, units, profiled);
+                const Index count = run_piece(given, done, units, profiled);
                 for (std::size_t i = 0; i < outputs.size(); ++i) {
                     output_lanes_[i].copy(staged_[i].memory.data() + done * output_lanes_[i].bytes_per_unit, units,
                                           outputs[i].memory.data(), count, count);
@@ -225,8 +264,8 @@ private:
     Index most_units_ = 1;
     std::vector<Lanes> input_lanes_;
     std::vector<Lanes> output_lanes_;
-    std::vector<Port> staged_;  ///< the outputs of a block that takes several passes
-    std::vector<Pass> passes_;  ///< the first block's, and then by rising length
+    std::vector<Port> staged_;  ///< the outputs of a block that takes several pieces
+    std::vector<BlockPlan> pieces_;  ///< the first block's, and then by rising length
     std::vector<History> histories_;
     Memory arena_;
     bool has_begun_ = false;

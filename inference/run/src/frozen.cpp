@@ -1,3 +1,4 @@
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/flush_denormals.hpp>
 #include <fluxnn/internal/folding.hpp>
 #include <fluxnn/internal/frozen.hpp>
@@ -24,7 +25,7 @@ void fold(FrozenProgram& frozen, Bindings& bindings) {
     Graph& graph = frozen.graph;
     std::erase_if(graph.nodes, [](const Node& node) { return node.as<op::Overwrite>() != nullptr; });
     for (GraphBuffer& buffer : graph.buffers) {
-        if (buffer.role != Role::inner) {
+        if (buffer.role != Role::inner && buffer.role != Role::constant) {
             buffer.storage->block.pointer = buffer.role == Role::numbers
                                                 ? static_cast<void*>(bindings.numbers.data())
                                                 : static_cast<void*>(bindings.addresses[buffer.binding]);
@@ -53,27 +54,10 @@ void fold(FrozenProgram& frozen, Bindings& bindings) {
     compute_in_place(graph);
 }
 
-/// The same program, in which all but the constants have storages of their own.
-Graph independent_copy(const Graph& original) {
-    Graph graph = original;
-    for (GraphBuffer& buffer : graph.buffers) {
-        if (buffer.storage->constants == nullptr) {
-            buffer.storage =
-                std::make_shared<Storage>(Storage::Buffer{.number = buffer.storage->buffer, .in_graph = true});
-        }
-    }
-    const auto move = [&](Tensor& x) { x = moved_to(x, graph.buffer(x)); };
-    for (Node& node : graph.nodes) {
-        for_each_present(node.inputs, move);
-        for_each_present(node.outputs, move);
-    }
-    return graph;
-}
-
 }  // namespace
 
 FrozenPlan::FrozenPlan(std::shared_ptr<const FrozenProgram> graph) : graph_(std::move(graph)) {
-    Graph own = independent_copy(graph_->graph);
+    Graph own = graph_->graph.clone();
     for (const std::int32_t buffer : graph_->variables) {
         variables_.push_back(own.buffers[buffer].storage);
     }
@@ -125,7 +109,7 @@ FrozenPlan Freezer::freeze(FunctionRef<std::vector<Tensor>()> work) {
         }
     };
     const auto take = [&](const PackedGraph& packed, Bindings& bindings) {
-        frozen = std::make_shared<FrozenProgram>(FrozenProgram{{packed, Device::cpu()}, constants_, threads_});
+        frozen = std::make_shared<FrozenProgram>(FrozenProgram{lowered({packed, Device::cpu()}), constants_, threads_});
         std::ranges::transform(variables_, std::back_inserter(frozen->variables), buffer_of);
         for (const Tensor& y : results) {
             frozen->results.push_back(has_data(y) ? buffer_of(y) : -1);
@@ -134,7 +118,7 @@ FrozenPlan Freezer::freeze(FunctionRef<std::vector<Tensor>()> work) {
         fold(*frozen, bindings);
         return false;
     };
-    Capture::aside([&] { Capture().record_whole(record, take); });
+    run_aside([&] { DeferredCapture().capture_whole(record, take); });
     return FrozenPlan(std::move(frozen));
 }
 

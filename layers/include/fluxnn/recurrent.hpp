@@ -4,7 +4,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/dense.hpp>
 #include <fluxnn/dropout.hpp>
-#include <fluxnn/steps.hpp>
+#include <fluxnn/scan.hpp>
 
 namespace fluxnn {
 
@@ -153,6 +153,10 @@ extern template struct Recurrent<LSTMCell>;
 extern template struct Recurrent<GRUCell>;
 extern template struct Recurrent<GRUv3Cell>;
 
+/// What a Recurrence does. `initial_state` may be empty.
+std::pair<Tensor, Flat> run_cell(const ScanStep& cell, const Tensor& x, const Tensor& lengths, Flat state,
+                                 const std::function<Flat(const Tensor&)>& initial_state);
+
 template <class Cell>
 struct StateOf {
     using Type = Tensor;
@@ -181,6 +185,7 @@ using GRUv3 = detail::Recurrent<GRUv3Cell>;
 /// Runs any cell along axis 1 of (N, T, ...), and is called as an LSTM is. The cell maps (input, state) to the pair
 /// (output, next state). A state is a Tensor, or the cell's `State`: a pair, tuple or vector of tensors. If none is
 /// given, the first step gets the cell's `initialstates(x)` for that step's input or, without such a member, "none".
+/// It is a `scan`, so the cell must be a function of its arguments.
 ///
 ///     const Recurrence layer(LSTMCell({3, 4}));
 template <class Cell>
@@ -197,15 +202,18 @@ private:
     friend detail::SequenceCalls<Recurrence, State>;
 
     Tensor run(const Tensor& x, State state, const SequenceOptions& options, State* last) const {
-        detail::Steps steps(x, options.lengths);
+        using detail::Flat;
+        const auto step = [&](const Flat& input, const Flat& before) {
+            const auto [output, next] = cell(input.tensors[0], before.as<State>());
+            return std::pair{Flat(output), Flat(State(next))};
+        };
+        std::function<Flat(const Tensor&)> initial_state;
         if constexpr (requires { state = cell.initialstates(x); }) {
-            if (detail::is_absent(state)) {
-                state = cell.initialstates(steps.input());
-            }
+            initial_state = [&](const Tensor& input) { return Flat(State(cell.initialstates(input))); };
         }
-        Tensor outputs = steps.run(cell, state);
+        const auto [outputs, end] = detail::run_cell(step, x, options.lengths, Flat(state), initial_state);
         if (last != nullptr) {
-            *last = std::move(state);
+            *last = end.template as<State>();
         }
         return outputs;
     }

@@ -1,6 +1,9 @@
-// Records a model at several shapes, merges the recordings, and maps each step to ONNX.
+// Captures a model for all the lengths that it takes, and maps each node of its graph to ONNX.
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
-#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/recurrence.hpp>
 
 #include "mappings.hpp"
 
@@ -31,61 +34,120 @@ std::vector<Name> output_names(const std::vector<Name>& given, std::size_t count
     return names;
 }
 
-Name add_step(Graph& graph, const Program& program, const Instruction& instruction, const std::vector<Name>& earlier) {
-    const Step& step = instruction.step;
-    switch (step.kind) {
-        case Step::Kind::input: graph.inputs.push_back({step.name, step.dtype, instruction.shape}); return step.name;
-        case Step::Kind::weight:
-            graph.initializers.push_back({step.name, step.values, step.trainable ? "parameter" : "buffer"});
-            return step.name;
-        case Step::Kind::constant: return graph.constant(step.values);
-        case Step::Kind::further_result: return graph.further_results.at(earlier[step.inputs[0]]).at(step.which);
-        default: break;
+/// Emits simpler ops in place of one that has no translation.
+bool rewrite(const OpCall& call) {
+    if (call.as<op::Overwrite>()) {
+        refuse("copyto has no ONNX mapping. Build the result with cat, stack or where, and keep state outside the model.");
     }
-    Site at{graph, program, instruction, earlier, {}};
-    for (const Index input : step.inputs) {
-        at.in.push_back(input == absent ? "" : earlier[input]);
-    }
-    return std::visit(
-        [&](const auto& how) -> Name {
-            if constexpr (requires { translate(how, at); }) {
-                return translate(how, at);
-            } else {
-                refuse(step.name, " has no ONNX mapping");
+    // ONNX Runtime's recurrent kernels take only float32.
+    if (const auto* how = call.as<op::Recur>(); how != nullptr && call.result().dtype() == DType::float64) {
+        const Operands& in = call.inputs;
+        const RecurrentOperands given{how->cell, in[0], in[1], in[2], in[3], in[4], in[5], how->reverse};
+        const Recurred result = recur_in_steps(given, usual_step(given.cell, given.weight, given.bias));
+        for (std::size_t i = 0; const Tensor& y : {result.outputs, result.hidden, result.memory}) {
+            if (const Tensor& output = call.outputs[i++]; !output.is_none()) {
+                emit(call.name, op::Copy{}, output, y);
             }
-        },
-        step.op);
+        }
+        return true;
+    }
+    return !has_translation(call) && expand(call);
 }
 
-Graph graph_of(const Program& program, const Trials& trials, const std::vector<Name>& outputs) {
-    Graph graph(trials);
-    std::vector<Name> fixed_names = outputs;
-    for (const Instruction& instruction : program.instructions) {
-        if (instruction.step.kind == Step::Kind::input || instruction.step.kind == Step::Kind::weight) {
-            fixed_names.push_back(instruction.step.name);
+Graph capture_model(const Layer& outline, const Tensors& inputs) {
+    Listener listener(Device::shape_only(), false, rewrite);
+    const Tensors outputs = ignore_derivatives([&] { return outline.apply(inputs); });
+    if (const auto none = std::ranges::find_if(outputs, &Tensor::is_none); none != outputs.end()) {
+        refuse("output ", none - outputs.begin(), " of the model is a \"none\" tensor");
+    }
+    if (outputs.empty()) {
+        refuse("the model returned no tensor");
+    }
+    return simplified(listener.finish(inputs, outputs));
+}
+
+void reserve(Writer& writer, const Name& name) {
+    if (name.empty() || !writer.reserve(name)) {
+        refuse("every input, output and weight needs a name of its own, and \"", name, "\" is ",
+               name.empty() ? "empty" : "used twice");
+    }
+}
+
+/// Names the graph's inputs and weights. `outline` is the model's copy on shapes, whose tensors stand for the weights.
+std::vector<Name> declare(Writer& writer, const Layer& model, const Layer& outline) {
+    const Graph& graph = writer.dynamic.graph();
+    std::vector<Name> names(graph.buffers.size());
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+        const Tensor& x = graph.inputs[i];
+        reserve(writer, names[buffer_of(x)] = writer.signature.inputs()[i].name);
+        writer.inputs.push_back({names[buffer_of(x)], x.dtype(), writer.dynamic.shape(x)});
+        writer.offer_lengths(names[buffer_of(x)], writer.dynamic.shape(x));
+    }
+    std::map<std::uint64_t, std::size_t> places;  // a shared weight goes by its first path
+    for (std::size_t i = 0; const NamedTensor& stand_in : named_tensors(outline)) {
+        places.try_emplace(stand_in.value.id(), i++);
+    }
+    const std::vector<NamedTensor> weights = named_tensors(model);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        const Tensor& source = graph.buffers[i].source;
+        if (const auto found = source.is_none() ? places.end() : places.find(source.id()); found != places.end()) {
+            const auto& [path, values, trainable] = weights[found->second];
+            reserve(writer, names[i] = path);
+            writer.initializers.push_back({path, values, trainable ? "parameter" : "buffer"});
         }
     }
-    for (const Name& name : fixed_names) {
-        if (name.empty() || !graph.reserve(name)) {
-            refuse("every input, output and weight needs a name of its own, and \"", name, "\" is ",
-                   name.empty() ? "empty" : "used twice");
+    return names;
+}
+
+/// An int64 0, which a runtime fails to compute if a length is outside the checked range; or nothing if none can be.
+Name range_guard(Writer& writer) {
+    Name guard;
+    const auto demand = [&](const Name& is_wrong, const std::string& rule) {
+        // The index is out of range for a wrong length, and the runtime's error has the node's name in it.
+        const OnnxNode look_up{"Gather", {writer.integers({0}), writer.cast(is_wrong, DType::int64)}, {writer.fresh_name(rule)}};
+        const Name zero = writer.add(look_up, 1)[0];
+        guard = guard.empty() ? zero : writer.add("Add", {guard, zero});
+    };
+    for (std::size_t axis = 0; axis < writer.dynamic.ranges().size(); ++axis) {
+        const OnnxAxis& rule = writer.signature.rule(axis);
+        const DynamicGraph::Range& range = writer.dynamic.ranges()[axis];
+        const auto compared = [&](const char* type, Index number) {
+            return writer.add(type, {writer.lengths({writer.dynamic.axis_length(axis)}), writer.integers({number})});
+        };
+        if (range.shortest > rule.multiple) {
+            demand(compared("Less", range.shortest), text(rule.name, "_must_be_at_least_", range.shortest));
+        }
+        if (range.longest < DynamicAxis::unlimited) {
+            demand(compared("Greater", range.longest), text(rule.name, "_must_be_at_most_", range.longest));
+        }
+        if (rule.multiple > 1) {
+            demand(writer.add("Greater", {compared("Mod", rule.multiple), writer.integers({0})}),
+                   text(rule.name, "_must_be_a_multiple_of_", rule.multiple));
         }
     }
-    std::vector<Name> values;
-    values.reserve(program.instructions.size());
-    for (const Instruction& instruction : program.instructions) {
-        graph.current = &instruction;
-        values.push_back(add_step(graph, program, instruction, values));
-        graph.offer_lengths(values.back(), instruction.shape);
-    }
+    return guard;
+}
+
+void write_model(const std::filesystem::path& path, const Layer& model, const Layer& outline, Writer writer,
+                 const std::vector<Name>& given_outputs) {
+    const Graph& graph = writer.dynamic.graph();
+    const std::vector<Name> outputs = output_names(given_outputs, graph.outputs.size());
+    std::ranges::for_each(outputs, [&](const Name& name) { reserve(writer, name); });
+    std::vector<Name> names = declare(writer, model, outline);
+    const Name guard = range_guard(writer);
+    writer.needs_opset_18 = needs_opset_18(graph);
+    const std::vector<Name> results = write_graph(writer, graph, std::move(names));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-        const Instruction& result = program.instructions[program.outputs[i]];
-        graph.nodes.push_back({"Identity", {values[program.outputs[i]]}, {outputs[i]}});
-        graph.outputs.push_back({outputs[i], result.step.dtype, result.shape});
+        const Tensor& y = graph.outputs[i];
+        if (guard.empty()) {
+            writer.nodes.push_back({"Identity", {results[i]}, {outputs[i]}});
+        } else {
+            const Name shape = writer.add("Add", {writer.add("Shape", {results[i]}), guard});
+            writer.nodes.push_back({"Reshape", {results[i], shape}, {outputs[i]}, {{"allowzero", Index{1}}}});
+        }
+        writer.outputs.push_back({outputs[i], y.dtype(), writer.dynamic.shape(y)});
     }
-    graph.update_nodes();
-    graph.prune();
-    return graph;
+    write_file(path, writer);
 }
 
 }  // namespace
@@ -96,10 +158,18 @@ void export_onnx(const std::filesystem::path& path, const Layer& model, const Sh
     export_onnx(path, model, OnnxSignature{.inputs = {{.shape = input, .dtype = dtype}}});
 }
 
-void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature) {
-    const Trials trials(with_types(signature.inputs, model));
-    const Program program = traced_program(model, trials);
-    write_file(path, graph_of(program, trials, output_names(signature.outputs, program.outputs.size())));
+void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& given) {
+    const Signature signature(with_types(given.inputs, model));
+    const Layer outline = to(model, Device::shape_only());
+    testmode(outline);
+    try {
+        const DynamicGraph dynamic(signature.axes(), signature.samples(), [&](const Integers& lengths) {
+            return capture_model(outline, signature.inputs_at(lengths));
+        });
+        write_model(path, model, outline, Writer(signature, dynamic), given.outputs);
+    } catch (const Disagreement& found) {
+        signature.refuse_for(found);
+    }
 }
 
 }  // namespace fluxnn

@@ -1,9 +1,11 @@
-// From a Graph to protobuf's classes.
+// From a Writer to protobuf's classes.
 #include <onnx/onnx_pb.h>
 #include <fluxnn/internal/output.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
-#include "graph.hpp"
+#include <ranges>
+
+#include "writer.hpp"
 
 namespace fluxnn::detail::onnx_export {
 namespace {
@@ -28,7 +30,7 @@ void check_size(std::size_t bytes) {
     }
 }
 
-void fill(proto::ValueInfoProto& out, const Port& port, const Trials& trials) {
+void fill(proto::ValueInfoProto& out, const Port& port, const Writer& writer) {
     out.set_name(port.name);
     auto& type = *out.mutable_type()->mutable_tensor_type();
     type.set_elem_type(type_of(port.dtype));
@@ -37,13 +39,18 @@ void fill(proto::ValueInfoProto& out, const Port& port, const Trials& trials) {
         auto& axis = *shape.add_dim();
         if (!length.varies()) {
             axis.set_dim_value(length.at(0));
-        } else if (const std::string name = trials.name_of(length); !name.empty()) {
-            axis.set_dim_param(name);
+        }
+        for (std::size_t i = 0; length.varies() && i < writer.dynamic.ranges().size(); ++i) {
+            if (writer.dynamic.axis_length(i) == length) {
+                axis.set_dim_param(writer.signature.rule(i).name);
+            }
         }
     }
 }
 
-void fill(proto::AttributeProto& out, const Attribute& attribute) {
+void fill(proto::GraphProto& out, const Subgraph& graph, const Writer& writer);
+
+void fill(proto::AttributeProto& out, const Attribute& attribute, const Writer& writer) {
     out.set_name(attribute.name);
     if (const auto* list = std::get_if<Integers>(&attribute.value)) {
         out.set_type(proto::AttributeProto::INTS);
@@ -56,6 +63,12 @@ void fill(proto::AttributeProto& out, const Attribute& attribute) {
         for (const std::string& entry : *words) {
             out.add_strings(entry);
         }
+    } else if (const auto* number = std::get_if<double>(&attribute.value)) {
+        out.set_type(proto::AttributeProto::FLOAT);
+        out.set_f(static_cast<float>(*number));
+    } else if (const auto* body = std::get_if<std::shared_ptr<Subgraph>>(&attribute.value)) {
+        out.set_type(proto::AttributeProto::GRAPH);
+        fill(*out.mutable_g(), **body, writer);
     } else {
         const auto* dtype = std::get_if<DType>(&attribute.value);
         out.set_type(proto::AttributeProto::INT);
@@ -63,7 +76,7 @@ void fill(proto::AttributeProto& out, const Attribute& attribute) {
     }
 }
 
-void fill(proto::NodeProto& out, const Node& node) {
+void fill(proto::NodeProto& out, const OnnxNode& node, const Writer& writer) {
     out.set_name(node.outputs.back());
     out.set_op_type(node.type);
     for (const Name& input : node.inputs) {
@@ -73,7 +86,7 @@ void fill(proto::NodeProto& out, const Node& node) {
         out.add_output(output);
     }
     for (const Attribute& attribute : node.attributes) {
-        fill(*out.add_attribute(), attribute);
+        fill(*out.add_attribute(), attribute, writer);
     }
 }
 
@@ -88,16 +101,39 @@ void fill(proto::TensorProto& out, const Initializer& initializer) {
     out.set_raw_data(std::string(HostBytes("export_onnx", values).view()));
 }
 
-template <class Field, class Item, class... More>
-void fill_all(Field* field, const std::vector<Item>& items, const More&... more) {
-    for (const Item& item : items) {
-        fill(*field->Add(), item, more...);
+void fill(proto::GraphProto& out, const Subgraph& graph, const Writer& writer) {
+    out.set_name(&graph == &writer ? "model" : "body");
+    std::ranges::for_each(graph.inputs, [&](const Port& port) { fill(*out.add_input(), port, writer); });
+    std::ranges::for_each(graph.outputs, [&](const Port& port) { fill(*out.add_output(), port, writer); });
+    std::ranges::for_each(graph.nodes, [&](const OnnxNode& node) { fill(*out.add_node(), node, writer); });
+}
+
+/// Drops the nodes that no output needs, such as a product that an LSTM node computes itself. Adds to the `needed` names.
+void drop_unused(Subgraph& graph, std::set<Name>& needed) {
+    std::ranges::for_each(graph.outputs, [&](const Port& output) { needed.insert(output.name); });
+    const auto is_unused = [&](const OnnxNode& node) {
+        return std::ranges::none_of(node.outputs, [&](const Name& output) { return needed.contains(output); });
+    };
+    for (const OnnxNode& node : std::views::reverse(graph.nodes)) {
+        if (is_unused(node)) {
+            continue;
+        }
+        needed.insert(node.inputs.begin(), node.inputs.end());
+        for (const Attribute& attribute : node.attributes) {
+            if (const auto* body = std::get_if<std::shared_ptr<Subgraph>>(&attribute.value)) {
+                drop_unused(**body, needed);
+            }
+        }
     }
+    std::erase_if(graph.nodes, is_unused);
 }
 
 }  // namespace
 
-void write_file(const std::filesystem::path& path, const Graph& graph) {
+void write_file(const std::filesystem::path& path, Writer& graph) {
+    std::set<Name> needed;
+    drop_unused(graph, needed);
+    std::erase_if(graph.initializers, [&](const Initializer& initializer) { return !needed.contains(initializer.name); });
     std::size_t weight_bytes = 0;
     for (const Initializer& initializer : graph.initializers) {
         weight_bytes += byte_count(initializer.values);
@@ -111,11 +147,8 @@ void write_file(const std::filesystem::path& path, const Graph& graph) {
     model.set_producer_name("fluxnn");
     model.set_producer_version(FLUXNN_VERSION_TEXT);
     proto::GraphProto& out = *model.mutable_graph();
-    out.set_name("model");
-    fill_all(out.mutable_input(), graph.inputs, graph.trials);
-    fill_all(out.mutable_output(), graph.outputs, graph.trials);
-    fill_all(out.mutable_initializer(), graph.initializers);
-    fill_all(out.mutable_node(), graph.nodes);
+    fill(out, graph, graph);
+    std::ranges::for_each(graph.initializers, [&](const Initializer& values) { fill(*out.add_initializer(), values); });
     check_size(model.ByteSizeLong());
     file.write(model.SerializeAsString());
     file.commit();

@@ -2,7 +2,7 @@
 // a recording nor an exporter sees them.
 #include "import/run.hpp"
 
-#include <fluxnn/internal/aside.hpp>
+#include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/op.hpp>
 
 namespace fluxnn::detail::onnx_import {
@@ -10,11 +10,6 @@ namespace {
 
 /// A larger value is left to the device's ops.
 constexpr Index max_known_size = 65'536;
-
-/// Keeps the ops of a rehearsal from an exporter.
-struct Deaf final : ShapeListener {
-    void hear(const OpCall& /*call*/) override {}
-};
 
 template <class Make>
 Tensor made_aside(const Make& make) {
@@ -128,7 +123,6 @@ bool Run::may_run_on_host(const Node& node) const {
 }
 
 bool Run::makes_little(const Node& node) {
-    const Deaf listener;
     return std::ranges::all_of(evaluate({*this, node, Device::shape_only()}), [](const Value& output) {
         return output.tensor.is_none() || output.tensor.size() <= max_known_size;
     });

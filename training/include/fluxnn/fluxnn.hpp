@@ -64,6 +64,7 @@
 #include <fluxnn/resampling.hpp>
 #include <fluxnn/resize.hpp>
 #include <fluxnn/scale.hpp>
+#include <fluxnn/scan.hpp>
 #include <fluxnn/schedules.hpp>
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>

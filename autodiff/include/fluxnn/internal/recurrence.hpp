@@ -1,7 +1,8 @@
-// A recurrent cell's steps along a whole sequence, as one op.
+// A recurrent cell's steps along a whole sequence.
 #pragma once
 
 #include <fluxnn/internal/kernel_options.hpp>
+#include <fluxnn/scan.hpp>
 
 namespace fluxnn::detail {
 
@@ -23,20 +24,17 @@ struct Recurred {
     Tensor memory{};
 };
 
-/// Whether the op can serve. If not, the caller composes the steps from ops, which any device can run, an exporter can
-/// follow, and an outer gradient call can differentiate.
-bool can_recur(const Tensor& inputs);
-
-/// While one lives, the op also serves the calling thread's tensors that are only shapes, for a listener that knows it.
-class RecurrenceAsOneOp {
-public:
-    RecurrenceAsOneOp();
-    ~RecurrenceAsOneOp();
-    RecurrenceAsOneOp(const RecurrenceAsOneOp&) = delete;
-    RecurrenceAsOneOp& operator=(const RecurrenceAsOneOp&) = delete;
-};
-
-/// Leaves out the last state unless it is wanted.
+/// One op where a kernel serves, and otherwise a scan. It may leave out the last state, unless that is wanted.
 Recurred recur(const RecurrentOperands& given, bool wants_state);
+
+/// Advances the hidden state and an LSTM's memory, from the input's share of one step's gates.
+using CellStep = std::function<void(const Tensor& input, Tensor& hidden, Tensor& memory)>;
+/// The step of the operands' own cell, in ordinary ops.
+CellStep usual_step(CellKind cell, const Tensor& weight, const Tensor& bias);
+/// A scan of any such step along the operands' inputs.
+Recurred recur_in_steps(const RecurrentOperands& given, const CellStep& step);
+
+/// A scan along axis 1 of `x`, whose step has one output. Past its length, a sequence gives zeros and keeps its state.
+std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& x, const Tensor& lengths, Flat state, bool reverse);
 
 }  // namespace fluxnn::detail

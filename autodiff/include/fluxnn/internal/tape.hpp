@@ -47,7 +47,25 @@ public:
     /// Whether a kernel may write over `dy`.
     bool owns_dy() const;
 
+    /// The gradient of an earlier tensor on the tape.
+    struct Sum {
+        Index place;
+        Shape shape;
+        Layout layout;
+    };
+    Tensor accumulator(const Sum& sum);
+
+    struct Repeated {
+        std::vector<Tensor> gradients;  ///< of the inputs, or none
+        std::vector<Sum> lacking;       ///< the other gradients that it could not add to, for want of an accumulator
+    };
+    /// Runs the rules of an earlier span of the tape once more, from these gradients of its results, which may be none.
+    /// It adds in place to the gradients of the span's other inputs, and leaves the tape otherwise as it is.
+    Repeated repeat(IndexRange span, std::span<const Tensor> results, std::span<const Tensor> given,
+                    std::span<const Tensor> inputs);
+
     Tensor dy;
+    std::vector<Tensor> dys;  ///< in place of `dy`, for an op with several results. Some may be none
 
 private:
     void add(std::size_t input, Tensor gradient);
@@ -76,13 +94,18 @@ std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const 
 void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see);
 /// Whether any tape wants the gradient of one of these. They may be none.
 bool is_tracked(std::span<const Tensor> inputs);
-void add_rule(const char* op, const Tensor& result, std::span<const Tensor> inputs, Rule rule);
+/// How many entries the innermost tape has, or 0. Two such counts give a span of it.
+Index tape_length();
+/// Whether a user's pullback is among these entries.
+bool has_custom_rule(IndexRange span);
+/// The results are floating. If there are several, the rule finds their gradients in `dys`.
+void add_rule(const char* op, std::span<const Tensor> results, std::span<const Tensor> inputs, Rule rule);
 
 /// Returns `result`, which has a new identity, after giving its rule to each tape that tracks one of the inputs.
 template <class F>
 Tensor record(const char* op, Tensor result, std::span<const Tensor> inputs, F&& rule) {
     if (is_floating(result.dtype()) && is_tracked(inputs)) {
-        add_rule(op, result, inputs, std::forward<F>(rule));
+        add_rule(op, {&result, 1}, inputs, std::forward<F>(rule));
     }
     return result;
 }

@@ -1,8 +1,9 @@
+// Constant folding. With w and s fixed, y = conv(x, w) * sqrt(s) becomes y = conv(x, w2), where w2 = w * sqrt(s).
+#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/folding.hpp>
 #include <fluxnn/internal/strided_loop.hpp>
 
 #include <cmath>
-#include <map>
 
 namespace fluxnn::detail {
 namespace {
@@ -94,35 +95,13 @@ Folder::Folder(Graph& graph, std::span<const std::int32_t> variables) : graph_(g
     for (const std::int32_t buffer : variables) {
         varies_[buffer] = true;
     }
-    find_what_varies();
+    mark_dependants(graph, varies_);
     std::vector<Node> left;
     for (Node& node : graph.nodes) {
         const Tensor& any = node.call().result();
         is_constant(buffer_of(any)) ? evaluate(node) : left.push_back(std::move(node));
     }
     graph.nodes = std::move(left);
-}
-
-/// A buffer varies if a node that touches a varying one writes it, or reads it before it is complete.
-void Folder::find_what_varies() {
-    const std::vector<Graph::Uses> uses = graph_.uses();
-    for (bool changed = true; std::exchange(changed, false);) {
-        for (std::int32_t i = 0; i < std::ssize(graph_.nodes); ++i) {
-            const Node& node = graph_.nodes[i];
-            bool varies = false;
-            const auto notice = [&](const Tensor& x) { varies = varies || varies_[buffer_of(x)]; };
-            const auto mark = [&](const Tensor& x) {
-                const std::vector<std::int32_t>& writers = uses[buffer_of(x)].writers;
-                if (varies && !varies_[buffer_of(x)] && !writers.empty() && writers.back() >= i) {
-                    varies_[buffer_of(x)] = changed = true;
-                }
-            };
-            for_each_present(node.inputs, notice);
-            for_each_present(node.outputs, notice);
-            for_each_present(node.inputs, mark);
-            for_each_present(node.outputs, mark);
-        }
-    }
 }
 
 void Folder::evaluate(const Node& node) {
@@ -136,7 +115,7 @@ void Folder::evaluate(const Node& node) {
 }
 
 Tensor Folder::computed(BinaryOp op, const Tensor& a, const Tensor& b) {
-    const Tensor y = graph_.new_value(a.shape(), a.dtype());
+    const Tensor y = graph_.add_value(a.shape(), a.dtype());
     evaluate({"fold", op::Binary{op}, {y}, {a, b}, Phase::forward});
     return y;
 }
@@ -166,7 +145,7 @@ bool Folder::fold(Node& head, const Node& follower) {
                 return false;
             }
         } else if (bias.is_none()) {
-            bias = graph_.new_value({channels}, x.dtype());
+            bias = graph_.add_value({channels}, x.dtype());
             evaluate({"fold", op::Fill{0}, {bias}, {}, Phase::forward});
         }
         bias = bias.is_none() ? bias : computed(op, bias, values);
@@ -176,7 +155,7 @@ bool Folder::fold(Node& head, const Node& follower) {
     }
     head.inputs = {head.inputs[0], weight, bias};
     *open_epilogue(head) = found->rectifies ? FusedActivation::relu : FusedActivation::identity;
-    head.outputs[0] = moved_to(x, graph_.buffer(y.tensor));
+    head.outputs[0] = moved_to(x, graph_.buffer(y.tensor).storage);
     return true;
 }
 
@@ -198,23 +177,18 @@ void Folder::fold_into_weights() {
 }
 
 void Folder::keep_constants(Constants& constants) {
-    std::map<std::int32_t, IndexRange> read;
-    for (const Node& node : graph_.nodes) {
-        for_each_present(node.inputs, [&](const Tensor& x) {
-            if (is_constant(buffer_of(x))) {
-                const IndexRange bytes = byte_range(x);
-                IndexRange& all = read.try_emplace(buffer_of(x), bytes).first->second;
-                all = {std::min(all.begin, bytes.begin), std::max(all.end, bytes.end)};
-            }
-        });
-    }
-    for (const auto& [number, bytes] : read) {
+    const std::vector<Graph::Extent> extents = graph_.extents();
+    for (std::int32_t number = 0; number < std::ssize(extents); ++number) {
+        if (!extents[number].dtype || !is_constant(number)) {
+            continue;
+        }
+        const IndexRange& bytes = extents[number].bytes;
         GraphBuffer& buffer = graph_.buffers[number];
         void*& memory = buffer.storage->block.pointer;
         const auto* first = static_cast<const std::byte*>(memory);
         memory = constants.keep({first + bytes.begin, first + bytes.end}) - bytes.begin;
         buffer.storage->constants = &constants;
-        buffer.role = buffer.role == Role::numbers ? Role::numbers : Role::outside;
+        buffer.role = buffer.role == Role::numbers ? Role::numbers : Role::constant;
         buffer.is_value = false;
     }
 }
@@ -237,8 +211,7 @@ void compute_in_place(Graph& graph) {
         }
         const auto move = [&](Tensor& x) {
             if (buffer_of(x) == buffer_of(from)) {
-                x = make_tensor(to.data().storage, to.data().offset + x.data().offset, x.shape(), x.strides(),
-                                x.dtype(), x.device(), x.layout());
+                x = moved_to(x, to.data().storage, to.data().offset);
             }
         };
         for (const auto* users : {&uses[buffer_of(from)].writers, &uses[buffer_of(from)].readers}) {

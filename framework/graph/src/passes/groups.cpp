@@ -44,7 +44,7 @@ public:
         for (const Touch& touch : own) {
             note(touch, node);
         }
-        if (can_fail(graph_.nodes[node])) {
+        if (graph_.nodes[node].call().can_fail()) {
             first_open_ = node;  // what stands before an error has to run before it
         }
     }

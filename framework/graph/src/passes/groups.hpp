@@ -1,7 +1,7 @@
 // Which ops of a program share a kernel.
 #pragma once
 
-#include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/passes.hpp>
 
 namespace fluxnn::detail {
 

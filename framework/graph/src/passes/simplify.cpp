@@ -1,4 +1,6 @@
-// The rewrites that only remove work.
+// The passes that only remove work: common subexpression elimination and dead code elimination.
+//
+//     a = exp(x); b = exp(x); c = log(x); y = a + b    becomes    a = exp(x); y = a + a
 #include <unordered_map>
 
 #include <fluxnn/internal/passes.hpp>
@@ -12,8 +14,12 @@ bool takes_any_strides(const Node& node, std::size_t input) {
            node.as<op::Select>() || (node.as<op::Evaluate>() && input > 0);
 }
 
+bool is_number(const Graph& graph, const Tensor& x) {
+    return graph.buffer(x).role == Role::numbers || (graph.buffer(x).role == Role::constant && x.rank() == 0);
+}
+
 bool is_fill(const Graph& graph, const Node& node) {
-    return node.as<op::Copy>() && graph.buffer(node.inputs[0]).role == Role::numbers &&
+    return node.as<op::Copy>() && is_number(graph, node.inputs[0]) &&
            node.inputs[0].dtype() == node.outputs[0].dtype() && graph.buffer(node.outputs[0]).is_value;
 }
 
@@ -84,7 +90,7 @@ private:
         if (const Tensor& number = numbers_[buffer_of(x)]; any_strides && !number.is_none()) {
             x = strided_view(number, x.shape(), Ints::filled(x.rank(), 0));
         } else if (const std::int32_t twin = twins_[buffer_of(x)]; twin >= 0) {
-            x = moved_to(x, graph_.buffers[twin]);
+            x = moved_to(x, graph_.buffers[twin].storage);
         }
     }
 
@@ -109,10 +115,11 @@ void eliminate_common_subexpressions(Graph& graph) {
 
 void eliminate_dead_code(Graph& graph) {
     std::vector<bool> read_later(graph.buffers.size());
+    for_each_present(graph.outputs, [&](const Tensor& y) { read_later[buffer_of(y)] = true; });
     std::vector<bool> unused(graph.nodes.size());
     for (std::size_t i = graph.nodes.size(); i-- > 0;) {
         const Node& node = graph.nodes[i];
-        bool needed = can_fail(node);
+        bool needed = node.call().can_fail() && graph.device != Device::shape_only();
         for_each_present(node.outputs, [&](const Tensor& y) {
             needed = needed || read_later[buffer_of(y)] || graph.buffer(y).role != Role::inner;
         });
@@ -122,6 +129,33 @@ void eliminate_dead_code(Graph& graph) {
         unused[i] = !needed;
     }
     erase_marked(graph.nodes, unused);
+}
+
+Graph simplified(Graph graph) {
+    eliminate_dead_code(graph);
+    return graph.part(std::move(graph.nodes), graph.inputs, graph.outputs);
+}
+
+/// A buffer varies if a node that touches a varying one writes it, or reads it before it is complete.
+void mark_dependants(const Graph& graph, std::vector<bool>& varies) {
+    const std::vector<Graph::Uses> uses = graph.uses();
+    for (bool changed = true; std::exchange(changed, false);) {
+        for (std::int32_t i = 0; i < std::ssize(graph.nodes); ++i) {
+            const Node& node = graph.nodes[i];
+            const auto is_marked = [&](const Tensor& x) { return !x.is_none() && varies[buffer_of(x)]; };
+            if (std::ranges::none_of(node.inputs, is_marked) && std::ranges::none_of(node.outputs, is_marked)) {
+                continue;
+            }
+            const auto mark = [&](const Tensor& x) {
+                const std::vector<std::int32_t>& writers = uses[buffer_of(x)].writers;
+                if (!is_marked(x) && !writers.empty() && writers.back() >= i) {
+                    varies[buffer_of(x)] = changed = true;
+                }
+            };
+            for_each_present(node.inputs, mark);
+            for_each_present(node.outputs, mark);
+        }
+    }
 }
 
 }  // namespace fluxnn::detail

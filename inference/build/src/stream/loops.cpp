@@ -1,190 +1,218 @@
 #include "stream/loops.hpp"
 
+#include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/loop.hpp>
+#include <fluxnn/internal/passes.hpp>
+
 #include <map>
-#include <set>
 
 namespace fluxnn::detail::stream {
 namespace {
 
-bool match(const Trace& a, const Step& first, const Trace& b, const Step& second) {
-    const auto alike = [&](ValueId x, ValueId y) {
-        if (x == absent || y == absent || a.is_constant(x) != b.is_constant(y)) {
-            return x == absent && y == absent;
-        }
-        return !a.is_constant(x) || have_equal_values(a.values[x], b.values[y]);
-    };
-    const auto shaped_alike = [&](ValueId x, ValueId y) {
-        return alike(x, y) && (x == absent || a.values[x].shape() == b.values[y].shape());
-    };
-    return first.op == second.op && std::ranges::equal(first.inputs, second.inputs, alike) &&
-           std::ranges::equal(first.outputs, second.outputs, shaped_alike);
+Shape without(Shape shape, Index axis) {
+    shape.erase(axis);
+    return shape;
 }
 
-bool match(const Trace& a, const Loop::Body& first, const Trace& b, const Loop::Body& second) {
-    return std::ranges::equal(first.steps, second.steps,
-                              [&](const Step& x, const Step& y) { return match(a, x, b, y); });
-}
-
-/// Follows each part of a concatenation back to the cells that its turn picks.
+/// Follows each part of a concatenation back to the slices that its turn picks, and to the turn before.
 class Roller {
 public:
-    Roller(Trace& trace, const Step& join)
-        : trace_(trace), join_(join), makers_(trace.values.size(), -1), places_(trace.values.size()) {
-        for (std::size_t i = 0; i < trace.steps.size(); ++i) {
-            for (const ValueId output : trace.steps[i].outputs) {
-                if (output != absent) {
-                    makers_[output] = static_cast<Index>(i);
-                }
-            }
-        }
-    }
+    Roller(Graph& graph, const Node& join)
+        : graph_(graph), match_(graph), join_(join), is_signal_(signals_in(graph)), turns_of_(graph.buffers.size(), -1) {}
 
-    /// The step that stands for the loop, if every turn but the first does the same.
-    std::optional<Step> roll() {
-        Loop loop;
-        for (Index turn = 0; turn < std::ssize(join_.inputs); ++turn) {
-            std::optional<Loop::Body> body = body_of(turn);
-            if (!body || (turn > 1 && !(match(trace_, *body, trace_, loop.later) && wired_alike(*body, turn, loop)))) {
-                return std::nullopt;
-            }
-            if (turn < 2) {
-                (turn == 0 ? loop.first : loop.later) = std::move(*body);
+    /// The nodes that take the concatenation's place, or none unless every turn but the first does the same.
+    std::vector<Node> roll() {
+        const Index axis = join_.as<op::Concatenate>()->axis;
+        for (const Tensor& part : join_.inputs) {
+            if (part.shape()[axis] != 1 || !add_turn(part)) {
+                return {};
             }
         }
-        name_carried_values(loop);
-        Step step{join_.name, join_.op, {}, join_.outputs, join_.ordinal};
-        for (const auto& [source, axis] : sources_) {
-            step.inputs.push_back(source);
-            loop.axes.push_back(axis);
+        if (!name_states()) {
+            return {};
         }
-        step.loop = std::make_shared<Loop>(std::move(loop));
-        return step;
+        const Tensor result = graph_.add_value(without(join_.inputs[0].shape(), axis), join_.inputs[0].dtype());
+        Graph body = body_of(1, result);
+        for (std::size_t turn = 2; turn < turns_.size(); ++turn) {
+            Graph other = body_of(turn, result);
+            if (turn + 1 == turns_.size()) {
+                other.outputs = body.outputs;  // nothing reads the last states
+            }
+            if (!do_the_same(body, other)) {
+                return {};
+            }
+        }
+        std::vector<Node> nodes;
+        const auto add = [&](const Op& op, const Tensor& y, std::vector<Tensor> inputs) {
+            nodes.push_back({join_.name, op, {y}, std::move(inputs), join_.phase, join_.ordinal});
+            return y;
+        };
+        std::vector<Tensor> operands;
+        std::vector<Tensor> outputs;
+        for (const Tensor& state : states_) {
+            operands.push_back(add(op::Fill{0}, graph_.add_value(state.shape(), state.dtype()), {}));
+            outputs.push_back(graph_.add_value(state.shape(), state.dtype()));
+        }
+        for (const auto& [key, sequence] : sequences_) {
+            Ints order = axes_except(sequence.whole.rank(), key.second);
+            order.insert(0, key.second);
+            operands.push_back(add(op::Permute{order}, stack_of(sequence.slice), {sequence.whole}));
+        }
+        outputs.push_back(stack_of(result));
+        const op::Loop loop = make_loop(with_outer_constants(std::move(body)), with_outer_constants(body_of(0, result)),
+                                        std::ssize(turns_), states_.size(), operands);
+        nodes.push_back({join_.name, loop, outputs, operands, join_.phase, join_.ordinal});
+        Ints order = axes_from(1, outputs.back().rank());
+        order.insert(axis, 0);
+        add(op::Permute{order}, join_.outputs[0], {outputs.back()});
+        return nodes;
     }
 
 private:
-    using Position = std::pair<std::size_t, std::size_t>;  ///< a step of a body, and one of its inputs or outputs
-
-    struct Place {
-        Index turn = -1;
-        Position in_body{};
+    struct Turn {
+        std::vector<const Node*> nodes;
+        std::vector<Tensor> recalled{};  ///< each operand that the turn before made
     };
 
-    bool picks(const Step& step, Index turn) const {
-        const auto* slice = step.as<op::Slice>();
-        return slice != nullptr && slice->first == turn && trace_.values[step.outputs[0]].shape()[slice->axis] == 1 &&
-               trace_.values[step.inputs[0]].shape()[slice->axis] == std::ssize(join_.inputs);
+    struct Sequence {
+        Tensor whole;
+        Tensor slice;  ///< what a body reads
+    };
+
+    bool picks(const Node& node, std::size_t turn) const {
+        const auto* slice = node.as<op::Slice>();
+        return slice != nullptr && std::cmp_equal(slice->first, turn) && node.outputs[0].shape()[slice->axis] == 1 &&
+               node.inputs[0].shape()[slice->axis] == std::ssize(join_.inputs);
     }
 
-    std::optional<Loop::Body> body_of(Index turn) {
-        Loop::Body body{{}, join_.inputs[turn]};
-        std::set<Index> members;
-        for (std::vector wanted{body.result}; !wanted.empty();) {
-            const ValueId value = wanted.back();
+    bool is_recalled(const Tensor& x, std::size_t turn) const {
+        return !x.is_none() && turns_of_[buffer_of(x)] >= 0 && std::cmp_less(turns_of_[buffer_of(x)], turn);
+    }
+
+    /// Whatever does not depend on the signal goes into every turn that uses it.
+    bool add_turn(const Tensor& result) {
+        const std::size_t number = turns_.size();
+        std::set<const Node*> nodes;
+        for (std::vector wanted{result}; !wanted.empty();) {
+            const Tensor x = wanted.back();
             wanted.pop_back();
-            if (value == absent || trace_.is_constant(value) || places_[value].turn >= 0) {
-                continue;
-            }
-            if (makers_[value] < 0 || trace_.steps[makers_[value]].loop) {
-                return std::nullopt;
-            }
-            if (const Step& maker = trace_.steps[makers_[value]];
-                members.insert(makers_[value]).second && !picks(maker, turn)) {
-                wanted.insert(wanted.end(), maker.inputs.begin(), maker.inputs.end());
-            }
-        }
-        for (const Index member : members) {
-            Step& step = body.steps.emplace_back(trace_.steps[member]);
-            if (picks(step, turn)) {
-                const Index axis = step.as<op::Slice>()->axis;
-                step.op = op::Slice{axis, 0, 1};
-                if (sources_.try_emplace(step.inputs[0], axis).first->second != axis) {
-                    return std::nullopt;
-                }
-            }
-            for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-                if (step.outputs[i] != absent) {
-                    places_[step.outputs[i]] = {turn, {body.steps.size() - 1, i}};
-                }
-            }
-        }
-        const bool gives_one_cell = trace_.values[body.result].shape()[join_.as<op::Concatenate>()->axis] == 1;
-        return gives_one_cell && places_[body.result].turn == turn ? std::optional(std::move(body)) : std::nullopt;
-    }
-
-    /// Whether each operand comes from the same place as in turn 1: an input, this turn or the one before.
-    bool wired_alike(const Loop::Body& body, Index turn, const Loop& loop) {
-        const auto alike = [&](ValueId own, ValueId model, Position operand) {
-            if (own == absent || trace_.is_constant(own) || places_[own].turn < 0 || places_[model].turn < 0) {
-                return own == model || trace_.is_constant(own);
-            }
-            const Place& place = places_[own];
-            if (place.turn - turn != places_[model].turn - 1) {
+            const Node* node = match_.writer(x);
+            if (node == nullptr && !x.is_none() && is_signal_[buffer_of(x)]) {
                 return false;
             }
-            return place.in_body == (place.turn == turn ? places_[model].in_body
-                                                        : feeds_.try_emplace(operand, place.in_body).first->second);
-        };
-        for (std::size_t step = 0; step < body.steps.size(); ++step) {
-            for (std::size_t i = 0; i < body.steps[step].inputs.size(); ++i) {
-                if (!alike(body.steps[step].inputs[i], loop.later.steps[step].inputs[i], {step, i})) {
-                    return false;
+            if (node != nullptr && !is_recalled(x, number) && nodes.insert(node).second && !picks(*node, number)) {
+                wanted.insert(wanted.end(), node->inputs.begin(), node->inputs.end());
+            }
+        }
+        Turn& turn = turns_.emplace_back(Turn{{nodes.begin(), nodes.end()}});
+        for (const Node* node : turn.nodes) {
+            if (const Tensor& whole = node->call().inputs[0]; picks(*node, number)) {
+                const Index axis = node->as<op::Slice>()->axis;
+                if (Sequence& own = sequences_[{buffer_of(whole), axis}]; own.whole.is_none()) {
+                    own = {whole, graph_.add_value(without(whole.shape(), axis), whole.dtype(), Role::outside)};
                 }
+            } else {
+                std::ranges::copy_if(node->inputs, std::back_inserter(turn.recalled),
+                                     [&](const Tensor& x) { return is_recalled(x, number); });
             }
+            for_each_present(node->outputs, [&](const Tensor& y) {
+                turns_of_[buffer_of(y)] = is_signal_[buffer_of(y)] ? static_cast<Index>(number) : -1;
+            });
         }
-        return places_[body.result].in_body == places_[loop.later.result].in_body;
+        const auto is_older = [&](const Tensor& x) { return is_recalled(x, number - 1); };
+        return std::cmp_equal(turns_of_[buffer_of(result)], number) && std::ranges::none_of(turn.recalled, is_older);
     }
 
-    /// One value of the first turn may start several states, so each gets a name of its own.
-    void name_carried_values(Loop& loop) {
-        for (const auto& [operand, maker] : feeds_) {
-            ValueId& read = loop.later.steps[operand.first].inputs[operand.second];
-            const ValueId next = loop.later.steps[maker.first].outputs[maker.second];
-            auto carried = std::ranges::find_if(
-                loop.carried, [&](const Loop::Carried& known) { return known.first == read && known.next == next; });
-            if (carried == loop.carried.end()) {
-                carried = loop.carried.insert(carried, {static_cast<ValueId>(trace_.values.size()), read, next});
-                trace_.values.push_back(trace_.values[next]);
-            }
-            read = carried->state;
+    /// Two operands share a state if they are one value in every turn. In the first, one value may start several.
+    bool name_states() {
+        const std::span later = std::span(turns_).subspan(1);
+        const std::vector<Tensor>& model = later.front().recalled;
+        const auto is_like = [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && a.dtype() == b.dtype(); };
+        if (!std::ranges::all_of(later, [&](const Turn& turn) { return std::ranges::equal(turn.recalled, model, is_like); })) {
+            return false;
         }
+        for (std::size_t use = 0; use < model.size(); ++use) {
+            const auto known = std::ranges::find_if(first_uses_, [&](std::size_t earlier) {
+                return std::ranges::all_of(later, [&](const Turn& turn) { return is_same_view(turn.recalled[earlier], turn.recalled[use]); });
+            });
+            state_of_use_.push_back(known - first_uses_.begin());
+            if (known == first_uses_.end()) {
+                first_uses_.push_back(use);
+                states_.push_back(graph_.add_value(model[use].shape(), model[use].dtype(), Role::outside));
+            }
+        }
+        return true;
     }
 
-    Trace& trace_;
-    const Step& join_;
-    std::vector<Index> makers_;  ///< for each value, its step
-    std::vector<Place> places_;
-    std::map<ValueId, Index> sources_;    ///< with their axes
-    std::map<Position, Position> feeds_;  ///< for an input that the turn before made, which output that is
+    Graph body_of(std::size_t turn, const Tensor& result) const {
+        std::vector<Node> nodes;
+        std::size_t use = 0;
+        for (const Node* original : turns_[turn].nodes) {
+            Node& node = nodes.emplace_back(*original);
+            if (picks(node, turn)) {
+                node.inputs = {sequences_.at({buffer_of(node.inputs[0]), node.as<op::Slice>()->axis}).slice};
+                node.op = op::Reshape{};
+                continue;
+            }
+            for (Tensor& x : node.inputs) {
+                x = is_recalled(x, turn) ? states_[state_of_use_[use++]] : x;
+            }
+        }
+        nodes.push_back({join_.name, op::Reshape{}, {result}, {join_.inputs[turn]}});
+        std::vector<Tensor> inputs = turn > 0 ? states_ : std::vector<Tensor>();
+        std::ranges::transform(sequences_, std::back_inserter(inputs), [](const auto& entry) { return entry.second.slice; });
+        std::vector<Tensor> outputs;
+        for (std::size_t i = 0; turn + 1 < turns_.size() && i < states_.size(); ++i) {
+            outputs.push_back(turns_[turn + 1].recalled[first_uses_[i]]);
+        }
+        outputs.push_back(result);
+        return graph_.part(std::move(nodes), inputs, outputs);
+    }
+
+    /// A loop's operands are those of the graph around it.
+    Graph with_outer_constants(Graph body) const {
+        body.for_each_operand([&](const Tensor& x) {
+            body.buffer(x).source = moved_to(x, graph_.buffers[body.buffer(x).binding].storage);
+        });
+        return body;
+    }
+
+    Tensor stack_of(const Tensor& x) {
+        Shape shape = x.shape();
+        shape.insert(0, std::ssize(turns_));
+        return graph_.add_value(shape, x.dtype());
+    }
+
+    Graph& graph_;
+    Matcher match_;
+    const Node& join_;
+    std::vector<bool> is_signal_;
+    std::vector<Index> turns_of_;  ///< for each buffer, the turn that makes it, or -1
+    std::vector<Turn> turns_;
+    std::map<std::pair<std::int32_t, Index>, Sequence> sequences_;  ///< by buffer and axis
+    std::vector<Tensor> states_;
+    std::vector<std::size_t> first_uses_;  ///< of each state, among a turn's recalled operands
+    std::vector<std::size_t> state_of_use_;
 };
-
-std::set<std::size_t> part_counts(const Trace& trace) {
-    std::set<std::size_t> counts;
-    for (const Step& step : trace.steps) {
-        counts.insert(step.as<op::Concatenate>() != nullptr ? step.inputs.size() : 0);
-    }
-    return counts;
-}
-
-void roll_up(Trace& trace, const std::set<std::size_t>& counts_in_the_other) {
-    for (Step& step : trace.steps) {
-        if (step.as<op::Concatenate>() != nullptr && step.inputs.size() > 3 &&
-            !counts_in_the_other.contains(step.inputs.size())) {
-            step = Roller(trace, step).roll().value_or(step);
-        }
-    }
-    trace.drop_unused_steps();
-}
 
 }  // namespace
 
-void roll_up_loops(Trace& a, Trace& b) {
-    const std::set<std::size_t> counts_in_a = part_counts(a);
-    roll_up(a, part_counts(b));
-    roll_up(b, counts_in_a);
+std::vector<bool> signals_in(const Graph& graph) {
+    std::vector<bool> marked(graph.buffers.size());
+    for_each_present(graph.inputs, [&](const Tensor& x) { marked[buffer_of(x)] = true; });
+    mark_dependants(graph, marked);
+    return marked;
 }
 
-bool do_the_same(const Trace& a, const Loop& first, const Trace& b, const Loop& second) {
-    return match(a, first.first, b, second.first) && match(a, first.later, b, second.later);
+void roll_up_loops(Graph& graph, const std::set<Index>& fixed) {
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+        const Node& node = graph.nodes[i];
+        if (node.as<op::Concatenate>() && node.inputs.size() > 3 && !fixed.contains(std::ssize(node.inputs))) {
+            if (const std::vector<Node> loop = Roller(graph, node).roll(); !loop.empty()) {
+                graph.nodes.insert(graph.nodes.erase(graph.nodes.begin() + static_cast<Index>(i)), loop.begin(), loop.end());
+            }
+        }
+    }
 }
 
 }  // namespace fluxnn::detail::stream

@@ -1,34 +1,18 @@
-// Finds a loop over time in the ops that it left: one cell picked, a body, and at the end all results joined.
+// Loop rerolling: finds a loop over time in the ops that it left, and makes it one node.
+//
+//     y0 = f(x[0]); y1 = g(x[1], y0); y2 = g(x[2], y1); ...; cat(y0, y1, y2, ...)    becomes    loop(first: f, body: g)
 #pragma once
 
-#include "stream/trace.hpp"
+#include <fluxnn/internal/graph.hpp>
+
+#include <set>
 
 namespace fluxnn::detail::stream {
 
-struct Loop {
-    /// A step that reads one of the loop's own inputs picks the turn's cell from it.
-    struct Body {
-        std::vector<Step> steps;
-        ValueId result;
-    };
+/// For each buffer of a graph on shapes, whether it depends on the inputs.
+std::vector<bool> signals_in(const Graph& graph);
 
-    /// The later body reads `state`, which is the first body's `first` at the start, and then its own `next`.
-    struct Carried {
-        ValueId state;
-        ValueId first;
-        ValueId next;
-    };
-
-    Body first;
-    Body later;
-    std::vector<Carried> carried;
-    std::vector<Index> axes;  ///< along which each input is picked
-};
-
-/// Makes one step of each loop whose count of turns differs between two traces of a model.
-void roll_up_loops(Trace& a, Trace& b);
-
-/// Whether two loops do the same ops with the same constants.
-bool do_the_same(const Trace& a, const Loop& first, const Trace& b, const Loop& second);
+/// Rolls up every loop that ends in a concatenation, unless its count of parts is one of the `fixed` ones.
+void roll_up_loops(Graph& graph, const std::set<Index>& fixed);
 
 }  // namespace fluxnn::detail::stream

@@ -28,126 +28,131 @@ const Geometry* window_of(const Op& op) {
     return convolve != nullptr ? &convolve->geometry.window : pool != nullptr ? &pool->geometry.window : nullptr;
 }
 
-Op without_lengths(Op op) {
-    if (const Geometry* window = window_of(op)) {
-        for (AxisGeometry& axis : const_cast<Geometry*>(window)->axes) {
-            axis.input = axis.output = 0;
-        }
-    }
-    return op;
-}
-
-/// Whether an op that keeps the length of `axis` moves values along it, or compares them.
-bool works_along(const Op& any, Index axis) {
-    return std::visit(
-        [&]<class Kind>(const Kind& how) {
-            if constexpr (requires { how.axes.contains(axis); }) {
-                return how.axes.contains(axis);
-            } else if constexpr (requires { how.axis; }) {
-                return how.axis == axis;
-            } else if constexpr (std::same_as<Kind, op::SliceGradient>) {
-                return how.slice.axis == axis;
-            } else {
-                return std::same_as<Kind, op::BatchNorm> || std::same_as<Kind, op::PoolGradient>;
-            }
-        },
-        any);
-}
-
-/// Goes through two traces side by side. It throws a Refusal.
+/// Follows time through a graph, node by node. It throws a Refusal.
 class Analysis {
 public:
-    Analysis(Timeline& timeline, const Trace& longer, Index blocks)
-        : line_(timeline), trace_(timeline.trace), longer_(longer), blocks_(blocks) {}
+    /// `longer` is the model's graph at a much greater length.
+    Analysis(const DynamicGraph& dynamic, const Graph& longer, Index block)
+        : dynamic_(dynamic),
+          graph_(dynamic.graph()),
+          longer_(longer),
+          uses_(graph_.uses()),
+          tells_place_(graph_.buffers.size()),
+          line_{graph_, Tensors(graph_.buffers.size()), std::vector<Timing>(graph_.buffers.size()), {}, block} {}
 
-    void run(const Ints& input_axes) {
-        line_.timings.resize(trace_.values.size());
+    Timeline run(const Ints& input_axes) {
+        const std::vector<bool> is_signal = signals_in(graph_);
+        find_constants(is_signal);
         for (Index i = 0; i < input_axes.size(); ++i) {
-            line_.timings[i] = {.axis = input_axes[i], .rate = line_.block};
+            line_.timing(graph_.inputs[i]) = {.axis = input_axes[i], .rate = line_.block};
         }
-        for (std::size_t i = 0; i < trace_.steps.size(); ++i) {
-            step_ = &trace_.steps[i];
-            require(i < longer_.steps.size(), depends_on_length);
-            twin_ = &longer_.steps[i];
-            line_.motions.push_back(follow_step());
+        line_.graph.nodes.clear();
+        for (const Node& node : graph_.nodes) {
+            node_ = &node;
+            if (!is_signal[buffer_of(node.call().result())]) {
+                note_places();
+                continue;
+            }
+            line_.motions.push_back(follow_node());
+            line_.graph.nodes.push_back(node);
         }
-        std::ranges::for_each(trace_.outputs, [&](ValueId output) { check_output(output); });
+        std::ranges::for_each(graph_.outputs, [&](const Tensor& output) { check_output(output); });
+        return std::move(line_);
     }
 
 private:
     void require(bool holds, std::string_view reason) const {
         if (!holds) {
-            throw Refusal{step_ != nullptr ? step_->ordinal : -1,
-                          std::string(reason)};  // NOLINT(hicpp-exception-baseclass)
+            throw Refusal{node_ != nullptr ? node_->ordinal : -1, std::string(reason)};  // NOLINT(hicpp-exception-baseclass)
         }
     }
 
-    /// The one axis on which the two differ, or -1.
-    Index growing_axis(const Tensor& x, const Tensor& twin) const {
-        require(x.rank() == twin.rank(), depends_on_length);
-        Index found = -1;
-        for (Index axis = 0; axis < x.rank(); ++axis) {
-            if (x.shape()[axis] != twin.shape()[axis]) {
-                require(std::exchange(found, axis) < 0, mixes_all_times);
+    void find_constants(const std::vector<bool>& is_signal) {
+        Tensors wanted;
+        line_.graph.for_each_operand([&](const Tensor& x) {
+            if (!is_signal[buffer_of(x)]) {
+                wanted.push_back(x);
             }
+        });
+        const Tensors values = constant_values(graph_, wanted);
+        for (std::size_t i = 0; i < wanted.size(); ++i) {
+            line_.constants[buffer_of(wanted[i])] = values[i];
         }
-        return found;
     }
 
-    /// What all of the step's signals have in common. The axis is that of the first.
+    bool grows(const Tensor& x) const { return !x.is_none() && std::ranges::any_of(dynamic_.shape(x), &Length::varies); }
+
+    /// The one axis that follows the signal's length, or -1.
+    Index growing_axis(const Tensor& x) const {
+        const Lengths shape = dynamic_.shape(x);
+        require(std::ranges::count_if(shape, &Length::varies) <= 1, mixes_all_times);
+        const auto found = std::ranges::find_if(shape, &Length::varies);
+        return found != shape.end() ? found - shape.begin() : -1;
+    }
+
+    /// Marks the results of a node without a signal if they may tell the signal's length, or a place in it. That their
+    /// values are alike at the lengths tried proves nothing.
+    void note_places() {
+        const OpCall call = node_->call();
+        const Lengths shape = dynamic_.shape(call.result());
+        const bool from_growing = std::ranges::any_of(node_->inputs, [&](const Tensor& x) { return grows(x); });
+        bool tells = dynamic_.number(*node_).varies() && !(node_->as<op::Slice>() && from_growing);
+        if (!node_->as<op::Fill>() && !node_->as<op::Broadcast>() && !(node_->as<op::Slice>() && from_growing)) {
+            const auto varies = [&](Index axis) { return axis < std::ssize(shape) && shape[axis].varies(); };
+            tells = tells || from_growing != grows(call.result()) || std::ranges::any_of(call.mixed_axes().list(), varies);
+        }
+        for_each_present(node_->inputs, [&](const Tensor& x) { tells = tells || tells_place_[buffer_of(x)]; });
+        for_each_present(node_->outputs, [&](const Tensor& y) { tells_place_[buffer_of(y)] = tells; });
+    }
+
+    /// What all of the node's signals have in common. The axis is that of the first.
     Timing join_inputs() const {
         std::optional<Timing> joined;
-        for (const ValueId input : step_->inputs) {
-            if (input != absent && !trace_.is_constant(input)) {
-                const Timing& own = line_.timings[input];
+        for (const Tensor& input : node_->inputs) {
+            if (line_.is_signal(input)) {
+                const Timing& own = line_.timing(input);
                 joined = joined.value_or(own);
                 require(own.outer == joined->outer && own.rate == joined->rate, mixes_all_times);
                 joined->lead = std::min(joined->lead, own.lead);
-                joined->spoiler = own.sound < joined->sound ? own.spoiler : joined->spoiler;
-                joined->sound = std::min(joined->sound, own.sound);
+                joined->first_overreach = own.valid < joined->valid ? own.first_overreach : joined->first_overreach;
+                joined->valid = std::min(joined->valid, own.valid);
             }
         }
-        require(joined.has_value(), depends_on_length);
         return joined.value_or(Timing());
     }
 
     /// A constant may grow with the signal only by repeating itself.
     void check_constants(std::size_t count) {
-        for (std::size_t i = 0; i < count; ++i) {
-            const ValueId input = step_->inputs[i];
-            const ValueId twin = twin_->inputs[i];
-            require((input == absent) == (twin == absent), depends_on_length);
-            if (input == absent || !trace_.is_constant(input)) {
+        for (const Tensor& input : std::span(node_->inputs).first(count)) {
+            if (!line_.is_constant(input)) {
                 continue;
             }
-            require(longer_.is_constant(twin), depends_on_length);
-            Tensor& x = trace_.values[input];
-            const Index axis = line_.timings[input].axis = growing_axis(x, longer_.values[twin]);
-            const Tensor cell = axis >= 0 && x.size() > 0 ? sliced_view(x, axis, 0, 1) : x;
-            for (const Tensor& whole : {x, longer_.values[twin]}) {
-                require(cell.size() > 0 || axis < 0, depends_on_length);
-                require(have_equal_values(whole, axis < 0 ? cell : broadcast_to(cell, whole.shape())),
+            require(!tells_place_[buffer_of(input)], depends_on_length);
+            if (const Index axis = line_.timing(input).axis = growing_axis(input); axis >= 0) {
+                Tensor& x = line_.constants[buffer_of(input)];
+                require(x.size() > 0 && have_equal_values(x, broadcast_view(sliced_view(x, axis, 0, 1), x.shape())),
                         depends_on_length);
+                x = sliced_view(x, axis, 0, 1);
             }
-            x = cell;
         }
     }
 
-    /// The axis and the lengths of an output, which the traces show.
+    /// The axis and the lengths of an output, as they follow the signal's.
     Timing observed(std::size_t index, const Timing& in) const {
-        const Tensor& y = trace_.values[step_->outputs[index]];
-        const Tensor& twin = longer_.values[twin_->outputs[index]];
+        const Tensor& y = node_->outputs[index];
         Timing out = in;
-        out.axis = growing_axis(y, twin);
+        out.axis = growing_axis(y);
         require(out.axis >= 0, mixes_all_times);
-        if (step_->as<op::Reshape>()) {
-            const Index sequences = product(trace_.values[step_->inputs[0]].shape(), 0, in.axis) * in.outer;
+        if (node_->as<op::Reshape>()) {
+            const Index sequences = product(node_->inputs[0].shape(), 0, in.axis) * in.outer;
             out.outer = sequences / product(y.shape(), 0, out.axis);
             require(out.outer * product(y.shape(), 0, out.axis) == sequences && y.shape()[out.axis] % out.outer == 0,
                     mixes_all_times);
         }
-        out.rate = (twin.shape()[out.axis] - y.shape()[out.axis]) / out.outer;
-        out.extra = y.shape()[out.axis] / out.outer - blocks_ * out.rate;
+        const Length signal = dynamic_.axis_length(0);
+        const Length own = dynamic_.shape(y)[out.axis];
+        out.rate = (own.at(1) - own.at(0)) / out.outer;  // the second sample is one block longer
+        out.extra = own.at(0) / out.outer - signal.at(0) / line_.block * out.rate;
         require(out.rate > 0, depends_on_length);
         return out;
     }
@@ -164,7 +169,7 @@ private:
         require(out.rate * stride == in.rate, mixes_all_times);
         const auto windows_in = [&](Index cells) { return floor_div(cells + before - span, stride) + 1; };
         out.lead = std::min(windows_in(in.lead), (in.lead + before) / stride);
-        out.sound = windows_in(in.sound);
+        out.valid = windows_in(in.valid);
         require(out.lead >= 0, reads_the_future);
         return {Kind::window, in.lead, stride, before, in.lead + before - out.lead * stride};
     }
@@ -174,21 +179,19 @@ private:
         out = observed(0, in);
         require(out.rate == in.rate * stride, mixes_all_times);
         out.lead = in.lead * stride + before;
-        out.sound = in.sound * stride + before;
+        out.valid = in.valid * stride + before;
         require(out.lead >= 0, reads_the_future);
         return {kind, in.lead, stride, before, kept};
     }
 
     Motion follow_window(const AxisGeometry& axis, const Timing& in, Timing& out) const {
         require(!axis.adaptive, mixes_all_times);
-        require(std::ranges::all_of(
-                    step_->inputs,
-                    [&](ValueId x) { return x == step_->inputs[0] || x == absent || trace_.is_constant(x); }),
-                mixes_all_times);
-        const auto* convolve = step_->as<op::Convolve>();
+        const auto is_other_signal = [&](const Tensor& x) { return line_.is_signal(x) && !is_same_view(x, node_->inputs[0]); };
+        require(std::ranges::none_of(node_->inputs, is_other_signal), mixes_all_times);
+        const auto* convolve = node_->as<op::Convolve>();
         require(convolve == nullptr || convolve->pass != op::Convolve::Pass::filter, mixes_all_times);
         return convolve != nullptr && convolve->pass == op::Convolve::Pass::data
-                   ? widening(Kind::spread, in, out, axis.stride, -axis.before, (axis.span() - 1) / axis.stride)
+                   ? widening(Kind::transposed, in, out, axis.stride, -axis.before, (axis.span() - 1) / axis.stride)
                    : window(in, out, axis.span(), axis.stride, axis.before);
     }
 
@@ -204,12 +207,13 @@ private:
     Motion follow_gather(const Timing& in, Timing& out) const {
         const Index stride = std::max<Index>(observed(0, in).rate / in.rate, 1);
         Index before = -1;
-        for (const auto& [trace, step] : {std::pair<const Trace*, const Step*>{&trace_, step_}, {&longer_, twin_}}) {
-            const Tensor& index = trace->values[step->inputs[1]];
-            require(trace->is_constant(step->inputs[1]) && index.size() == index.shape()[in.axis], mixes_all_times);
-            const std::vector<Index> cells = index.to_vector<Index>();
+        require(line_.is_constant(node_->inputs[1]), mixes_all_times);
+        for (const Graph* graph : {&graph_, &longer_}) {
+            const Node& node = graph->nodes[node_ - graph_.nodes.data()];
+            require(node.inputs[1].size() == node.inputs[1].shape()[in.axis], mixes_all_times);
+            const std::vector<Index> cells = constant_values(*graph, {node.inputs[1]})[0].to_vector<Index>();
             before = before >= 0 ? before : std::ranges::find(cells, 1) - cells.begin() - stride;
-            const Index end = before + stride * trace->values[step->inputs[0]].shape()[in.axis];
+            const Index end = before + stride * node.inputs[0].shape()[in.axis];
             for (Index i = 0; i < std::min(end, std::ssize(cells)); ++i) {
                 require(before >= 0 && cells[i] == std::max<Index>(i - before, 0) / stride, reads_the_future);
             }
@@ -220,137 +224,164 @@ private:
     Motion follow_concatenation(const Timing& in, Timing& out) const {
         Index before = 0;
         Index signals = 0;
-        for (const ValueId part : step_->inputs) {
-            signals += line_.timings[part].axis >= 0 ? 1 : 0;
-            before += signals == 0 ? trace_.values[part].shape()[in.axis] : 0;
+        for (const Tensor& part : node_->inputs) {
+            signals += line_.timing(part).axis >= 0 ? 1 : 0;
+            before += signals == 0 ? part.shape()[in.axis] : 0;
         }
         require(signals == 1, mixes_all_times);
         return widening(Kind::pad, in, out, 1, before);
     }
 
-    /// For a step whose own axis is time.
+    /// For a node whose own axis is time.
     std::optional<Motion> follow_along_time(const Timing& in, Timing& out) const {
-        const auto* surround = step_->as<op::PadConstant>();
-        if (const Geometry* geometry = window_of(step_->op); geometry != nullptr && in.axis >= 2) {
+        const auto* padding = node_->as<op::PadConstant>();
+        if (const Geometry* geometry = window_of(node_->op); geometry != nullptr && in.axis >= 2) {
             return follow_window(geometry->axes[in.axis - 2], in, out);
         }
-        if (surround != nullptr && surround->widths[2 * in.axis] + surround->widths[2 * in.axis + 1] > 0) {
-            return widening(Kind::pad, in, out, 1, surround->widths[2 * in.axis]);
+        if (padding != nullptr && padding->widths[2 * in.axis] + padding->widths[2 * in.axis + 1] > 0) {
+            return widening(Kind::pad, in, out, 1, padding->widths[2 * in.axis]);
         }
-        if (const auto* recur = step_->as<op::Recur>(); recur != nullptr && in.axis == 1) {
+        if (const auto* recur = node_->as<op::Recur>(); recur != nullptr && in.axis == 1) {
             require(!recur->reverse, reads_the_future);
-            require(step_->inputs[5] == absent, depends_on_length);
+            require(node_->call().inputs[op::Recur::lengths].is_none(), depends_on_length);
             return widening(Kind::recurrence, in, out, 1, 0);
         }
-        if (!works_along(step_->op, in.axis)) {
+        if (!node_->call().mixed_axes().contains(in.axis)) {
             return std::nullopt;
         }
-        if (const auto* slice = step_->as<op::Slice>()) {
+        if (const auto* slice = node_->as<op::Slice>()) {
             const Index dropped = std::min(slice->first, in.lead);
             observed(0, in);
             return window(in, out, slice->first - dropped + 1, slice->step, -dropped);
         }
-        if (step_->as<op::Concatenate>() || step_->as<op::Gather>()) {
-            return step_->as<op::Gather>() ? follow_gather(in, out) : follow_concatenation(in, out);
+        if (node_->as<op::Concatenate>() || node_->as<op::Gather>()) {
+            return node_->as<op::Gather>() ? follow_gather(in, out) : follow_concatenation(in, out);
         }
-        require(step_->as<op::Cumsum>() != nullptr, step_->as<op::Reverse>() ? reads_the_future : mixes_all_times);
+        require(node_->as<op::Cumsum>() != nullptr, node_->as<op::Reverse>() ? reads_the_future : mixes_all_times);
         return widening(Kind::running_sum, in, out, 1, 0);
     }
 
-    Motion follow_loop(const Timing& in, Timing& out) const {
-        require(twin_->loop && do_the_same(trace_, *step_->loop, longer_, *twin_->loop), depends_on_length);
-        for (std::size_t i = 0; i < step_->inputs.size(); ++i) {
-            require(line_.timings[step_->inputs[i]].axis == step_->loop->axes[i] && in.outer == 1, mixes_all_times);
+    /// Only the sequences may be signals, and nothing in a turn may follow the length.
+    Motion follow_loop(const op::Loop& loop, const Timing& in) const {
+        for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
+            const bool is_sequence = i >= loop.states && i < loop.states + loop.sequences;
+            const Tensor& x = node_->inputs[i];
+            require(x.is_none() || (line_.timing(x).axis == (is_sequence ? 0 : -1) && in.outer == 1), mixes_all_times);
         }
-        return widening(Kind::loop, in, out, 1, 0);
+        for (const Graph* body : {loop.body.get(), loop.first.get()}) {
+            for (const Node& node : body != nullptr ? std::span(body->nodes) : std::span<const Node>()) {
+                require(!dynamic_.number(node).varies() && !grows(node.call().result()), depends_on_length);
+            }
+        }
+        return {Kind::loop, in.lead};
     }
 
-    Motion follow_step() {
-        require(
-            without_lengths(step_->op) == without_lengths(twin_->op) && step_->inputs.size() == twin_->inputs.size(),
-            depends_on_length);
+    Motion follow_node() {
+        const auto* loop = node_->as<op::Loop>();
+        require(loop != nullptr || !dynamic_.number(*node_).varies(), depends_on_length);
         const Timing in = join_inputs();
-        const auto* gather = step_->as<op::Gather>();
-        const bool gathers_times = gather != nullptr && line_.timings[step_->inputs[0]].axis == gather->axis;
-        check_constants(gathers_times ? 1 : step_->inputs.size());
+        const Tensor& first = node_->inputs[0];
+        const auto* gather = node_->as<op::Gather>();
+        const bool gathers_times = gather != nullptr && line_.timing(first).axis == gather->axis && line_.is_signal(first);
+        check_constants(gathers_times ? 1 : node_->inputs.size());
         Timing out;
         std::optional<Motion> motion;
-        if (step_->loop || step_->as<op::Reshape>()) {
-            motion = step_->loop ? follow_loop(in, out) : follow_reshape(in, out);
-        } else if (gather == nullptr || gathers_times || !trace_.is_constant(step_->inputs[0]) ||
-                   line_.timings[step_->inputs[0]].axis >= 0) {
+        if (loop != nullptr || node_->as<op::Reshape>()) {
+            motion = loop != nullptr ? follow_loop(*loop, in) : follow_reshape(in, out);
+        } else if (gather == nullptr || line_.timing(first).axis >= 0) {
             motion = follow_along_time(in, out);
-            require(
-                !motion || (in.outer == 1 && (step_->as<op::Concatenate>() || !trace_.is_constant(step_->inputs[0]))),
-                mixes_all_times);
+            require(!motion || (in.outer == 1 && (node_->as<op::Concatenate>() || line_.is_signal(first))), mixes_all_times);
         }
-        for (std::size_t i = 0; i < step_->outputs.size(); ++i) {
-            if (step_->outputs[i] != absent) {
-                Timing own = motion && i == 0 ? out : observed(i, in);
-                require(motion || (own.rate == in.rate && own.extra == in.extra), mixes_all_times);
-                own.spoiler = own.sound < std::min<Index>(own.extra, own.lead + 1) && own.spoiler < 0 ? step_->ordinal
-                                                                                                      : own.spoiler;
-                own.sound = std::min(own.sound, own.extra);
-                line_.timings[step_->outputs[i]] = own;
-                line_.unit = std::lcm(line_.unit, line_.block / std::gcd(line_.block, own.rate));
+        for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
+            const Tensor& y = node_->outputs[i];
+            const auto is_y = [&](const Tensor& output) { return is_same_view(output, y); };
+            // A last state that nobody reads has no time axis, and needs none.
+            if (y.is_none() || (!grows(y) && uses_[buffer_of(y)].readers.empty() && std::ranges::none_of(graph_.outputs, is_y))) {
+                continue;
             }
+            Timing own = motion && i == 0 && loop == nullptr ? out : observed(i, in);
+            require((motion && loop == nullptr) || (own.rate == in.rate && own.extra == in.extra), mixes_all_times);
+            own.first_overreach = own.valid < std::min<Index>(own.extra, own.lead + 1) && own.first_overreach < 0 ? node_->ordinal : own.first_overreach;
+            own.valid = std::min(own.valid, own.extra);
+            line_.timing(y) = own;
+            line_.unit = std::lcm(line_.unit, line_.block / std::gcd(line_.block, own.rate));
         }
         return motion.value_or(Motion{.lead = in.lead});
     }
 
-    void check_output(ValueId output) {
-        const auto maker = std::ranges::find_if(
-            trace_.steps, [&](const Step& step) { return std::ranges::count(step.outputs, output) > 0; });
-        step_ = maker != trace_.steps.end() ? &*maker : nullptr;
-        const Timing& timing = line_.timings[output];
-        require(!trace_.is_constant(output) && timing.outer == 1, "an output has no axis for time alone");
+    void check_output(const Tensor& output) {
+        const std::vector<std::int32_t>& makers = uses_[buffer_of(output)].writers;
+        node_ = makers.empty() ? nullptr : &graph_.nodes[makers.front()];
+        const Timing& timing = line_.timing(output);
+        require(line_.is_signal(output) && timing.outer == 1, "an output has no axis for time alone");
         require(timing.extra == 0, text("its output has ", std::abs(timing.extra),
                                         timing.extra > 0 ? " more" : " fewer", " cells than the signal gives it"));
-        if (timing.sound < 0) {
-            throw Refusal{timing.spoiler, reads_the_future};  // NOLINT(hicpp-exception-baseclass)
+        if (timing.valid < 0) {
+            throw Refusal{timing.first_overreach, reads_the_future};  // NOLINT(hicpp-exception-baseclass)
         }
     }
 
-    Timeline& line_;
-    Trace& trace_;
-    const Trace& longer_;
-    Index blocks_;  ///< in the shorter signal
-    const Step* step_ = nullptr;
-    const Step* twin_ = nullptr;
+    const DynamicGraph& dynamic_;
+    const Graph& graph_;
+    const Graph& longer_;
+    std::vector<Graph::Uses> uses_;
+    std::vector<bool> tells_place_;  ///< for each buffer
+    Timeline line_;
+    const Node* node_ = nullptr;
 };
 
-Tensors lengthened(const Tensors& blocks, const Ints& axes, Index count) {
-    Tensors signals;
-    for (const Tensor& x : blocks) {
-        const Index axis = axes[std::ssize(signals)];
-        signals.push_back(empty(with_length(x.shape(), axis, x.shape()[axis] * count), x.dtype(), x.device()));
+/// The shortest signal of at least four blocks that the model takes. A window without padding may need a long one.
+Index length_to_follow(SignalCapture& capture, Index block) {
+    constexpr Index most = 1 << 17;
+    std::string complaint;
+    for (Index length = std::max(4 * block, round_up(64, block)); length <= std::max(most, 4 * block); length *= 2) {
+        try {
+            capture.find_fixed_loops(length, length + block);
+            return length;
+        } catch (const ShapeError& error) {
+            complaint = complaint.empty() ? error.what() : complaint;
+        }
     }
-    return signals;
+    capture.at(block);  // if a block does not fit either, that is the error
+    throw ArgumentError("Streamer", "the model cannot be streamed, because it takes only some lengths. " + complaint);
+}
+
+Timeline follow(const SignalCapture& capture, Index length, Index block, const Ints& axes) {
+    constexpr std::size_t samples = 4;
+    constexpr Index long_signal = 1 << 20;
+    DynamicGraph dynamic({{length, block}}, samples, [&](const Integers& lengths) { return capture.at(lengths[0]); });
+    const DynamicGraph::Range range = dynamic.ranges()[0];
+    const Graph longer = capture.at(std::min(range.longest, round_up(std::max(long_signal, length), block)));
+    Timeline timeline = Analysis(dynamic, longer, block).run(axes);
+    // Where the model itself fails, there is nothing for a stream to equal.
+    if (range.beyond && range.beyond->kind != Disagreement::Kind::fails) {
+        throw Refusal{range.beyond->ordinal, depends_on_length};  // NOLINT(hicpp-exception-baseclass)
+    }
+    for (const Index shorter : ladder_of_lengths(1, range.shortest - timeline.unit, timeline.unit)) {
+        if (const auto found = dynamic.check({shorter}); found && found->kind != Disagreement::Kind::fails) {
+            timeline.doubtful_lengths.push_back(shorter);
+        }
+    }
+    return timeline;
 }
 
 }  // namespace
 
 Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& axes) {
     const Index block = blocks[0].shape()[axes[0]];
-    std::string complaint;
-    // A window without padding may fit only the longer signal.
-    for (const Index length : {64, 1 << 16}) {
-        const Index count = std::max<Index>(4, ceil_div(length, block));
-        try {
-            Timeline timeline{trace_model(model, lengthened(blocks, axes, count)), {}, {}, block};
-            Trace longer = trace_model(model, lengthened(blocks, axes, count + 1));
-            roll_up_loops(timeline.trace, longer);
-            Analysis(timeline, longer, count).run(axes);
-            return timeline;
-        } catch (const ShapeError& error) {
-            complaint = complaint.empty() ? error.what() : complaint;
-        } catch (const Refusal& refusal) {
-            trace_model(model, lengthened(blocks, axes, count), refusal);
-            throw ArgumentError("Streamer", "the model cannot be streamed, because " + refusal.reason);
-        }
+    SignalCapture capture(model, blocks, axes);
+    const Index length = length_to_follow(capture, block);
+    Refusal refusal;
+    try {
+        return follow(capture, length, block, axes);
+    } catch (const Refusal& found) {
+        refusal = found;
+    } catch (const Disagreement& found) {
+        refusal = {found.ordinal, found.kind == Disagreement::Kind::fails ? "it takes only some lengths. " + found.subject
+                                                                         : depends_on_length};
     }
-    trace_model(model, blocks);  // if a block does not fit either, that is the error
-    throw ArgumentError("Streamer", "the model cannot be streamed, because it takes only some lengths. " + complaint);
+    capture.at(length, refusal);
+    throw ArgumentError("Streamer", "the model cannot be streamed, because " + refusal.reason);
 }
 
 }  // namespace fluxnn::detail::stream

@@ -1,11 +1,10 @@
-// How time runs through a model. Two traces, for signals that differ by one block, show each value's time axis and
-// rate.
+// How time runs through a model. The way in which each value's shape follows the signal's length shows its time axis and rate.
 //
 // A stream computes a value's cells as soon as the signal so far decides them. Padding on the left puts a value ahead
 // of the signal, and a window uses that lead up. One that needs more lead than there is reads the future.
 #pragma once
 
-#include "stream/trace.hpp"
+#include "stream/signal_graph.hpp"
 
 namespace fluxnn::detail::stream {
 
@@ -16,16 +15,16 @@ struct Timing {
     Index rate = 0;
     Index extra = 0;     ///< the cells that it has for a whole signal
     Index lead = 0;      ///< the cells that a stream has computed
-    Index sound = 0;     ///< the cells that do not depend on where the signal ends
-    Index spoiler = -1;  ///< the ordinal of the op that first read past the end
+    Index valid = 0;     ///< the cells that do not depend on where the signal ends
+    Index first_overreach = -1;  ///< the ordinal of the op that first read past the end
 };
 
-/// What a step does along time.
+/// What a node does along time.
 struct Motion {
     enum class Kind : std::uint8_t {
         nothing,  ///< each time is on its own
         window,   ///< a convolution, a pool, a slice or a reshape takes `stride` cells for each of its own
-        spread,   ///< a transposed convolution gives `stride` cells for each
+        transposed,   ///< a transposed convolution gives `stride` cells for each
         repeat,   ///< so does a gather, after `before` more copies of the first
         pad,      ///< constant cells come before or after
         running_sum,
@@ -41,15 +40,23 @@ struct Motion {
 };
 
 struct Timeline {
-    Trace trace;                  ///< a constant that grows with the signal has one cell on that axis
-    std::vector<Timing> timings;  ///< for each value
-    std::vector<Motion> motions;  ///< for each step
+    Graph graph;                  ///< without the nodes that the signal does not reach
+    Tensors constants;            ///< for each buffer that is one. If it grows with the signal, it has one cell on that axis
+    std::vector<Timing> timings;  ///< for each buffer
+    std::vector<Motion> motions;  ///< for each node
     Index block;
     Index unit = 1;  ///< the shortest block that gives whole cells of every value
+    /// Short lengths at which the model runs other ops. Whether it still computes the same is for the caller to try.
+    Integers doubtful_lengths{};
+
+    bool is_constant(const Tensor& x) const { return !x.is_none() && !constants[buffer_of(x)].is_none(); }
+    bool is_signal(const Tensor& x) const { return !x.is_none() && !is_constant(x); }
+    Timing& timing(const Tensor& x) { return timings[buffer_of(x)]; }
+    const Timing& timing(const Tensor& x) const { return timings[buffer_of(x)]; }
 
     /// How many cells of a value a block of this length adds. The first one also gives those of the lead.
-    Index cells(ValueId value, Index length, bool is_first) const {
-        return timings[value].rate * length / block + (is_first ? timings[value].lead : 0);
+    Index cells(const Tensor& x, Index length, bool is_first) const {
+        return timing(x).rate * length / block + (is_first ? timing(x).lead : 0);
     }
 };
 

@@ -1,4 +1,6 @@
 // If, Loop and Scan, which run subgraphs, and the sequences of tensors that exporters use inside a graph.
+#include <fluxnn/scan.hpp>
+
 #include "import/run.hpp"
 
 namespace fluxnn::detail::onnx_import {
@@ -14,99 +16,87 @@ Values inputs_in(At at, std::size_t first, std::size_t last) {
     return values;
 }
 
-/// Runs a body on the carried values, with others before and after them. Of its outputs, it returns the first `lead`,
-/// carries the next, and collects the rest.
-class Iteration {
-public:
-    Iteration(At at, Values carried, std::size_t lead) : at_(at), carried_(std::move(carried)), lead_(lead) {
-        const std::size_t outputs = at.node.blocks[0].outputs.size();
-        require(outputs >= lead + carried_.size(), "its body has too few outputs");
-        collected.resize(outputs - lead - carried_.size());
-    }
+/// Without a step, only the body's declaration tells the shape of an output.
+Tensor stack_of_none(At at, std::size_t output, Index axis) {
+    const Block& body = at.node.blocks[0];
+    Shape shape = body.output_shapes[output];
+    shape.insert(checked_axis("", axis, shape.size() + 1), 0);
+    return zeros(shape, at.options(widened(at.graph().variables[body.outputs[output]].type)));
+}
 
-    Value step(Values before, const Values& after) {
-        before.insert(before.end(), carried_.begin(), carried_.end());
-        before.insert(before.end(), after.begin(), after.end());
-        const Values outputs = at_.run.run(at_.node.blocks[0], before);
-        std::copy_n(outputs.begin() + static_cast<Index>(lead_), carried_.size(), carried_.begin());
-        for (std::size_t i = 0; i < collected.size(); ++i) {
-            collected[i].push_back(at_.run.placed(outputs[lead_ + carried_.size() + i], at_.device));
-        }
-        return lead_ > 0 ? outputs[0] : Value();
-    }
-
-    /// `axes` may be shorter than the collected lists.
-    Values results(const Integers& axes) const {
-        Values all = carried_;
-        for (std::size_t i = 0; i < collected.size(); ++i) {
-            const Index axis = i < axes.size() ? axes[i] : 0;
-            all.push_back({!at_.wants(all.size()) ? Tensor()
-                           : collected[i].empty() ? stack_of_none(lead_ + all.size(), axis)
-                                                  : stack(collected[i], axis)});
-        }
-        return all;
-    }
-
-    std::vector<Tensors> collected;
-
-private:
-    /// Without a step, only the body's declaration tells the shape of an output.
-    Tensor stack_of_none(std::size_t output, Index axis) const {
-        const Block& body = at_.node.blocks[0];
-        Shape shape = body.output_shapes[output];
-        shape.insert(checked_axis("", axis, shape.size() + 1), 0);
-        return zeros(shape, at_.options(widened(at_.graph().variables[body.outputs[output]].type)));
-    }
-
-    const Site& at_;
-    Values carried_;
-    std::size_t lead_;
-};
-
+/// Its body takes the turn, a condition and the carried values, and gives the condition, those, and some to stack.
 Values loop(At at) {
-    Iteration iteration(at, inputs_in(at, 2, at.node.inputs.size()), 1);
+    const Block& body = at.node.blocks[0];
+    Values carried = inputs_in(at, 2, at.node.inputs.size());
+    const std::size_t first_stacked = 1 + carried.size();
+    require(body.outputs.size() >= first_stacked, "its body has too few outputs");
+    std::vector<Tensors> collected(body.outputs.size() - first_stacked);
     Value goes_on = at.has(1) ? at.value(1) : known_value(true, DType::boolean);
     const Index count = at.integer(0, std::numeric_limits<Index>::max());
     // A body that passes its condition on never stops early, so a count past the limit is refused at once.
-    const Block& body = at.node.blocks[0];
     const bool runs_all = !at.has(1) || (body.inputs.size() > 1 && body.outputs[0] == body.inputs[1]);
-    for (Index i = 0; i < count && (!at.has(1) || scalar_in(goes_on).as<Index>() != 0); ++i) {
-        at.run.count_iterations(!runs_all ? 1 : i == 0 ? count : 0);
-        goes_on = iteration.step({known_value(i, DType::int64), goes_on}, {});
+    for (Index turn = 0; turn < count && (!at.has(1) || scalar_in(goes_on).as<Index>() != 0); ++turn) {
+        at.run.count_iterations(!runs_all ? 1 : turn == 0 ? count : 0);
+        Values inputs{known_value(turn, DType::int64), goes_on};
+        inputs.insert(inputs.end(), carried.begin(), carried.end());
+        const Values outputs = at.run.run(body, inputs);
+        goes_on = outputs[0];
+        std::copy_n(outputs.begin() + 1, carried.size(), carried.begin());
+        for (std::size_t i = 0; i < collected.size(); ++i) {
+            collected[i].push_back(at.run.placed(outputs[first_stacked + i], at.device));
+        }
     }
-    return iteration.results({});
+    for (const Tensors& parts : collected) {
+        const std::size_t output = carried.size();
+        carried.push_back({!at.wants(output) ? Tensor() : parts.empty() ? stack_of_none(at, output + 1, 0) : stack(parts, 0)});
+    }
+    return carried;
 }
 
-Values scan(At at) {
+Values scan_body(At at) {
+    const Block& body = at.node.blocks[0];
     const Index count = at.integer("num_scan_inputs");
     require(at.node.opset >= 9, "only that of opset 9 or later is supported");
     require(count > 0 && count <= std::ssize(at.node.inputs), "num_scan_inputs is ", count);
-    const std::size_t states = at.node.inputs.size() - count;
-    const auto entry = [&](std::string_view name, std::size_t i) {
-        return i < at.list(name).size() ? at.list(name)[i] : 0;
+    const Index states = std::ssize(at.node.inputs) - count;
+    require(std::ssize(body.outputs) >= states, "its body has too few outputs");
+    const auto entry = [&](std::string_view name, std::size_t i) { return i < at.list(name).size() ? at.list(name)[i] : 0; };
+    const auto directed = [](const Tensor& x, Index direction) { return direction != 0 ? reverse(x, {0}) : x; };
+    Tensors first;
+    Tensors sequences;
+    for (Index i = 0; i < states + count; ++i) {
+        if (i < states) {
+            first.push_back(at[i]);
+            continue;
+        }
+        const Index axis = checked_axis("", entry("scan_input_axes", i - states), at.rank(i));
+        sequences.push_back(directed(with_axis_moved(at[i], axis, 0), entry("scan_input_directions", i - states)));
+        require<ShapeError>(sequences.back().shape()[0] == sequences[0].shape()[0], "its inputs differ in length");
+    }
+    const auto step = [&](const Tensors& slices, const Tensors& state) {
+        Values inputs;
+        for (const Tensors* list : {&state, &slices}) {
+            std::ranges::transform(*list, std::back_inserter(inputs), [](const Tensor& x) { return Value{x}; });
+        }
+        Tensors outputs;
+        for (const Value& output : at.run.run(body, inputs)) {
+            outputs.push_back(at.run.placed(output, at.device));
+        }
+        return std::pair{Tensors(outputs.begin() + states, outputs.end()), Tensors(outputs.begin(), outputs.begin() + states)};
     };
-    const auto length = [&](Index i) { return at.shape(states + i)[entry("scan_input_axes", i)]; };
-    at.run.count_iterations(length(0));
-    std::vector<Tensors> slices;
-    for (Index i = 0; i < count; ++i) {
-        require<ShapeError>(length(i) == length(0), "its inputs differ in length");
-        slices.push_back(unstack(at[states + i], entry("scan_input_axes", i)));
-        if (entry("scan_input_directions", i) != 0) {
-            std::ranges::reverse(slices[i]);
-        }
+    const Index length = sequences[0].shape()[0];
+    at.run.count_iterations(sequences[0].device() != Device::shape_only() ? length : 1);
+    const auto [stacks, last] = length > 0 ? fluxnn::scan(step, sequences, first, {.axis = 0}) : std::pair{Tensors(), first};
+    Values results;
+    std::ranges::transform(last, std::back_inserter(results), [](const Tensor& x) { return Value{x}; });
+    for (std::size_t i = 0; results.size() < body.outputs.size(); ++i) {
+        const Index axis = entry("scan_output_axes", i);
+        results.push_back({!at.wants(results.size()) ? Tensor()
+                           : length == 0 ? stack_of_none(at, results.size(), axis)
+                                         : with_axis_moved(directed(stacks[i], entry("scan_output_directions", i)), 0,
+                                                           checked_axis("", axis, stacks[i].rank()))});
     }
-    Iteration iteration(at, inputs_in(at, 0, states), 0);
-    for (std::size_t time = 0; time < slices[0].size(); ++time) {
-        Values now;
-        std::ranges::for_each(slices, [&](const Tensors& input) { now.push_back({input[time]}); });
-        iteration.step({}, now);
-    }
-    for (std::size_t i = 0; i < iteration.collected.size(); ++i) {
-        if (entry("scan_output_directions", i) != 0) {
-            std::ranges::reverse(iteration.collected[i]);
-        }
-    }
-    return iteration.results(at.list("scan_output_axes"));
+    return results;
 }
 
 Values as_sequence(const Tensors& parts) {
@@ -175,7 +165,7 @@ Operators control_operators() {
         {"Scan", "data...",
          "body:graph num_scan_inputs:int! scan_input_axes:ints scan_input_directions:ints scan_output_axes:ints "
          "scan_output_directions:ints",
-         scan, always},
+         scan_body, always},
         {"SequenceEmpty", "", "dtype:int", [](At /*at*/) { return as_sequence({}); }, always},
         {"SequenceConstruct", "data...", "", [](At at) { return as_sequence(at.all()); }, always},
         {"SplitToSequence", "data host?", "axis=0 keepdims=1|0", split_to_sequence, always},

@@ -61,7 +61,7 @@ std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
 }
 
 /// One direction of a node, with its gates in our order.
-struct Pass {
+struct Direction {
     Tensor squash(std::size_t i, In x) const {
         const Squash& f = activations[i];
         return f.apply(at.has("clip") && i < 2 ? clamp(x, -at.real("clip"), at.real("clip")) : x, f.alpha, f.beta);
@@ -94,21 +94,7 @@ struct Pass {
     }
 
     Recurred composed() const {
-        Tensors steps = unstack(given.inputs, 1);
-        Recurred last{{}, given.hidden, given.memory};
-        for (Index turn = 0; turn < std::ssize(steps); ++turn) {
-            const Index time = given.reverse ? std::ssize(steps) - 1 - turn : turn;
-            const auto [hidden, memory] = step(steps[time], last.hidden, last.memory);
-            const auto while_running = [&](In value, const Operand& after) {
-                return given.lengths.is_none() || value.is_none()
-                           ? value
-                           : where(unsqueeze(given.lengths, 1) > time, value, after);
-            };
-            steps[time] = while_running(hidden, 0);
-            last = {{}, while_running(hidden, last.hidden), while_running(memory, last.memory)};
-        }
-        last.outputs = stack(steps, 1);
-        return last;
+        return recur_in_steps(given, [&](In input, Tensor& hidden, Tensor& memory) { std::tie(hidden, memory) = step(input, hidden, memory); });
     }
 
     Recurred run(const Cell& cell) {
@@ -119,7 +105,7 @@ struct Pass {
         }
         const bool is_usual = !at.has("clip") && peepholes.empty() && !at.flag("input_forget") &&
                               (cell.kind != CellKind::gru || at.flag("linear_before_reset"));
-        return is_usual && can_recur(given.inputs) ? recur(given, at.wants(1) || at.wants(2)) : composed();
+        return is_usual ? recur(given, at.wants(1) || at.wants(2)) : composed();
     }
 
     const Site& at;
@@ -166,13 +152,13 @@ Tensors recurrent(At at, const Cell& cell) {
         const auto state = [&](std::size_t i) {
             return at.has(i) ? selectdim(at[i], 1 - batch_axis, direction) : zeros({batch, width}, options_of(x));
         };
-        Pass pass{at,
+        Direction own_way{at,
                   {cell.kind, linear(x, in_our_order(own(1)), bias(0)), in_our_order(own(2)), bias(1), state(5),
                    cell.kind == CellKind::lstm ? state(6) : Tensor(), at[4],
                    direction == 1 || at.word("direction") == "reverse"},
                   std::span(activations).subspan(direction * cell.activations.size(), cell.activations.size()),
                   at.has(7) ? chunk(own(7), 3) : Tensors()};
-        const Recurred result = pass.run(cell);
+        const Recurred result = own_way.run(cell);
         results[0].push_back(result.outputs);
         results[1].push_back(result.hidden);
         results[2].push_back(result.memory);

@@ -1,59 +1,49 @@
-// A thread's ops, written down and not run.
+// Writing a thread's ops down as a graph. A step's are held back, to run later as a plan. A listener's go on their way.
 #pragma once
 
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/flat_index.hpp>
 #include <fluxnn/internal/function_ref.hpp>
+#include <fluxnn/internal/graph.hpp>
+
+#include <unordered_set>
 
 namespace fluxnn::detail {
 
-enum class Role : std::uint8_t {
-    numbers,   ///< buffer 0: the host's numbers, which may differ from one run to the next
-    inner,     ///< made while recording, and gone by its end
-    kept,      ///< made while recording, and still held by somebody at its end
-    outside,   ///< older than the recording
-    borrowed,  ///< the same, in the user's own memory
+/// The one recorder. Its two users differ in how they tell which buffer a tensor lies in.
+class Recorder {
+public:
+    Device device() const { return device_; }
+    std::size_t op_count() const { return packed_.calls.size(); }
+
+protected:
+    /// What a buffer stands for.
+    struct Source {
+        Storage* address = nullptr;
+        std::weak_ptr<Storage> weak{};  ///< so that ops still see who else holds a tensor
+        std::shared_ptr<Storage> held{};
+        Index first_byte = 0;
+        bool used = false;
+        bool written = false;  ///< of a family
+        bool counts_positions = false;
+    };
+
+    void clear();
+    std::int32_t add_buffer(PackedGraph::Buffer buffer, Source source);
+
+    /// Each op's outputs come first, then its inputs, and then the op itself.
+    void add_operand(const Tensor& x, std::int32_t buffer);
+    void add_none() { packed_.operands.push_back(std::bit_cast<Index>(PackedGraph::Header{-1, 0, {}, {}})); }
+    void add_op(const OpCall& call, const Op& op, std::size_t inputs) {
+        packed_.calls.push_back({call.name, op, static_cast<std::uint32_t>(call.outputs.size()),
+                                 static_cast<std::uint32_t>(inputs), context.phase});
+    }
+
+    Device device_;
+    PackedGraph packed_;
+    std::vector<Source> sources_;  ///< for each buffer
+    FlatIndex places_;             ///< of buffers, their families, and numbers
 };
-
-/// All that decides a plan, and nothing that may change between its runs: no addresses, and no numbers.
-struct PackedGraph {
-    struct Buffer {
-        Role role;
-        /// Buffers that may overlap have the same family. Each view of an outside storage is a buffer of its own, so
-        /// that a batch which moves along a data set gives the same recording.
-        std::int32_t family;
-        Index bytes = 0;  ///< of an inner or a kept one
-
-        friend bool operator==(const Buffer&, const Buffer&) = default;
-    };
-
-    struct Call {
-        const char* name;
-        Op op;
-        std::uint32_t outputs;
-        std::uint32_t inputs;
-        Phase phase;
-
-        friend bool operator==(const Call&, const Call&) = default;
-    };
-
-    /// How an operand starts in `operands`. Its offset, shape and strides follow, unless it is none.
-    struct Header {
-        std::int32_t buffer;  ///< -1 for none
-        std::uint16_t rank;
-        DType dtype;
-        Layout layout;
-    };
-
-    std::vector<Index> operands;
-    std::vector<Buffer> buffers;
-    std::vector<Call> calls;
-
-    friend bool operator==(const PackedGraph&, const PackedGraph&) = default;
-};
-
-/// The place in the numbers buffer, in steps of 8 bytes, that always holds zero.
-inline constexpr Index zero_number = 0;
 
 /// What one run of a plan works on.
 struct Bindings {
@@ -62,76 +52,100 @@ struct Bindings {
     std::vector<std::int32_t> completed;  ///< a run that throws lists here the kept buffers that have their values
 };
 
-/// While it is active, the calling thread's new tensors on its device get no memory, and their ops are written down.
-class Capture {
+/// While it is active, the calling thread's new tensors on its device get no memory, and their ops do not run.
+class DeferredCapture : public Recorder {
 public:
-    /// Runs a recording. False if the rest of the function should go unrecorded.
+    /// Runs what was captured. False if the rest of the function should run op by op.
     using Run = FunctionRef<bool(const PackedGraph&, Bindings&)>;
 
-    static Capture* active() { return active_; }
-
-    /// Runs `work` unrecorded. It must touch nothing that has been recorded.
-    static void aside(FunctionRef<void()> work);
-
-    /// Records `work`, and hands what there is to `run` at the end, or sooner if the host needs a value.
+    /// Captures `work`, and hands what there is to `run` at the end, or sooner if the host needs a value.
     /// Unless `work` is pure, it may change borrowed memory at any time, so an op on that runs as soon as it is added.
-    void record(Device device, FunctionRef<void()> work, bool is_pure, Run run);
+    void capture(Device device, FunctionRef<void()> work, bool is_pure, Run run);
 
-    /// Records `work` on the CPU in one piece, for a frozen plan, and hands it to `take`. New tensors get values only
+    /// Captures `work` on the CPU in one piece, for a frozen plan, and hands it to `take`. New tensors get values only
     /// if that lists them as completed.
-    void record_whole(FunctionRef<void()> work, Run take);
-    bool records_whole() const { return whole_; }
-
-    Device device() const { return device_; }
+    void capture_whole(FunctionRef<void()> work, Run take);
+    bool is_whole() const { return whole_; }
 
     std::shared_ptr<Storage> new_storage(Index bytes);
     void add(const OpCall& call);
     /// Makes the memory safe for the host to use now.
     void settle(Storage& storage, bool only_to_read);
     void flush();
-    void stop();
 
 private:
-    struct Source {
-        Storage* address = nullptr;
-        std::weak_ptr<Storage> inner{};  ///< weak, so that ops still see who else holds a tensor
-        std::shared_ptr<Storage> outside{};
-        Index first_byte = 0;
-        bool used = false;
-        bool written = false;  ///< of a family
-    };
-
     void start(Device device);
-    void clear();
+    void restart();
     void check_freezable(const OpCall& call) const;
     void bind();
     void join_borrowed_views();
     void take_back_unfilled();
-    std::int32_t add_buffer(PackedGraph::Buffer buffer, Source source);
     std::int32_t own_buffer(const Storage& storage) const;
     std::int32_t outside_buffer(const TensorData& data);
-    void add_operand(const Tensor& x, bool written);
+    void add_tensor(const Tensor& x, bool written);
     void add_numbers(Index place, DType dtype, Index count);
     Index place_of(Scalar number, DType dtype);
 
-    static inline constinit thread_local Capture* active_ = nullptr;
-
-    Device device_;
     Backend* backend_ = nullptr;
     const Run* run_ = nullptr;
     bool whole_ = false;
     bool is_pure_ = true;
     bool has_borrowed_ = false;
-    PackedGraph packed_;
     Bindings bindings_;
-    std::vector<Source> sources_;  ///< for each buffer
-    FlatIndex places_;             ///< of outside buffers, their families, and numbers
+};
+
+/// Hears the calling thread's ops on one device, from its construction until `finish`. Listeners nest.
+///
+///     Listener listener(Device::shape_only());
+///     const Tensor y = model(x);
+///     const Graph graph = listener.finish({x}, {y});
+class Listener : public Recorder {
+public:
+    /// May emit other ops in place of one, and then returns true. It may also throw.
+    using Rewrite = std::function<bool(const OpCall&)>;
+
+    /// If it is `muted`, the ops go no further, and their results hold garbage. Inner listeners inherit `rewrite`.
+    explicit Listener(Device device, bool muted = false, Rewrite rewrite = {});
+    ~Listener() { context.listener = outer_; }
+    Listener(const Listener&) = delete;
+    Listener& operator=(const Listener&) = delete;
+
+    /// Each buffer from outside has its source. So has each new one with data that somebody still holds.
+    Graph finish(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs);
+    /// False if the graph is not all that happened: the host touched a value, or another device took part.
+    bool heard_everything() const { return heard_everything_; }
+    /// Each generator that was drawn from, once for each draw.
+    const std::vector<Rng>& draws() const { return draws_; }
+
+    // The framework calls these four on the innermost listener, which tells the others.
+
+    /// False if the op should not run.
+    bool hear(const OpCall& call);
+    void note_storage(const std::shared_ptr<Storage>& storage, Index bytes);
+    void note_host_access();
+    void note_draws(const Rng& rng, std::uint64_t count);
+
+private:
+    void add(const OpCall& call);
+    void add_on_shapes(const OpCall& call);
+    void watch_constants(const OpCall& call);
+    std::int32_t buffer_for(const Tensor& x);
+    std::int32_t new_value(const Tensor& y);
+
+    Listener* outer_;
+    bool muted_;
+    Rewrite rewrite_;
+    bool heard_everything_ = true;
+    std::vector<Rng> draws_;
+    std::vector<std::pair<std::int32_t, Tensor>> outside_;  ///< on shapes: the buffers from outside, with their sources
+    std::unordered_set<const Storage*> constants_;          ///< the storages of those that have data
+    std::vector<std::weak_ptr<Storage>> positions_;         ///< storages that were computed from an `arange`
 };
 
 /// Computes the values of a storage that was to be made when read.
 void make_values(Storage& storage);
 
-/// False for a storage that a recording has yet to fill.
+/// False for a storage that a step has yet to fill.
 inline bool has_values(Storage& storage) {
     if (storage.recipe) [[unlikely]] {
         make_values(storage);
@@ -141,5 +155,11 @@ inline bool has_values(Storage& storage) {
 
 /// For a tensor that has no memory, and will get none from the calling thread.
 [[noreturn]] void throw_no_values();
+
+/// Whether the host may look at values to check them. If not, the ops that use them check them as they run.
+inline bool may_peek() {
+    return (context.deferred == nullptr || !context.deferred->is_whole()) &&
+           (context.listener == nullptr || context.listener->device() == Device::shape_only());
+}
 
 }  // namespace fluxnn::detail

@@ -23,6 +23,14 @@ public:
         entries_[place_of(key)] = {key, value};
     }
 
+    void assign(Key key, std::int32_t value) {
+        if (find(key) == absent) {
+            insert(key, value);
+        } else {
+            entries_[place_of(key)].value = value;
+        }
+    }
+
     void clear() {
         for (Entry& entry : entries_) {
             entry.value = absent;

@@ -4,7 +4,7 @@
 #include <list>
 
 #include <fluxnn/internal/constants.hpp>
-#include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/passes.hpp>
 
 namespace fluxnn::detail {
 
@@ -23,7 +23,6 @@ public:
     void keep_constants(Constants& constants);
 
 private:
-    void find_what_varies();
     void evaluate(const Node& node);
     Tensor computed(BinaryOp op, const Tensor& a, const Tensor& b);
     bool fold(Node& head, const Node& follower);

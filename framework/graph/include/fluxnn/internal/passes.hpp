@@ -1,14 +1,22 @@
-// The rewrites of a program, in the order that a plan applies them. None changes a single bit of any result.
+// The passes over a graph. Each of a plan's keeps every bit of every result.
 #pragma once
 
+#include <fluxnn/internal/fused_formula.hpp>
 #include <fluxnn/internal/graph.hpp>
 
 namespace fluxnn::detail {
 
-/// Element-wise ops read a number where it lies, and not a tensor filled with it. Repeated work is done once.
+/// The graph in ops for which its device has kernels, with its values named.
+Graph lowered(Graph graph);
+
+/// Repeated work is done once, and element-wise ops read a number where it lies, not a tensor filled with it.
 void eliminate_common_subexpressions(Graph& graph);
-/// Drops the ops that no kept or outside tensor, and no error, depends on.
+/// Drops the ops that no output, no kept or outside tensor, and no error depends on.
 void eliminate_dead_code(Graph& graph);
+/// For a graph on shapes: drops its dead code, and numbers what is left in order, so that like graphs are equal.
+Graph simplified(Graph graph);
+/// Extends `varies`, which marks some buffers, to all whose contents depend on those.
+void mark_dependants(const Graph& graph, std::vector<bool>& varies);
 
 /// An update reads the sums of an embedding's touched rows, and not a table that is mostly zeros.
 void update_touched_rows(Graph& graph);
@@ -49,5 +57,40 @@ std::vector<FusedOps> unfused(const Graph& graph);
 
 /// Puts each weight's gradient, which only the update wants, on a branch beside the backward pass, until the next one.
 void branch_weight_gradients(const Graph& graph, std::vector<FusedOps>& stages);
+
+/// All the passes of a plan, in order, on a lowered graph.
+std::vector<FusedOps> optimise(Graph& graph);
+
+/// What passes match with. A pattern is read from its result back to its inputs.
+class Matcher {
+public:
+    explicit Matcher(Graph& graph) : graph_(graph), uses_(graph.uses()) {}
+
+    const Graph::Uses& uses(const Tensor& x) const { return uses_[buffer_of(x)]; }
+    bool is_read_once(const Tensor& x) const { return graph_.is_inner_value(x) && uses(x).readers.size() == 1; }
+
+    /// The node that writes the value in which `x` lies, or null.
+    Node* writer(const Tensor& x) const {
+        const bool has_one = !x.is_none() && graph_.buffer(x).is_value && !uses(x).writers.empty();
+        return has_one ? &graph_.nodes[uses(x).writers.front()] : nullptr;
+    }
+    /// The node that makes the whole of `x`, if that is of this kind, or null.
+    template <class Kind>
+    Node* made_by(const Tensor& x) const {
+        Node* node = writer(x);
+        const auto is_x = [&](const Tensor& y) { return is_same_view(x, y); };
+        return node != nullptr && node->as<Kind>() && std::ranges::any_of(node->outputs, is_x) ? node : nullptr;
+    }
+    /// The same for an op with these very settings, as in `made_by(op::Unary{UnaryOp::sqrt}, x)`.
+    template <class Kind>
+    Node* made_by(const Kind& how, const Tensor& x) const {
+        Node* node = made_by<Kind>(x);
+        return node != nullptr && *node->as<Kind>() == how ? node : nullptr;
+    }
+
+private:
+    Graph& graph_;
+    std::vector<Graph::Uses> uses_;
+};
 
 }  // namespace fluxnn::detail

@@ -1,16 +1,19 @@
-// A recording made ready to run: prepared kernels over one arena.
+// A graph made ready to run: prepared kernels over one arena.
 #pragma once
 
 #include <iosfwd>
 
 #include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/kernel.hpp>
 
 namespace fluxnn::detail {
 
+class Backend;
+
 class Plan {
 public:
+    /// The graph has been lowered.
     explicit Plan(Graph graph);
-    Plan(const PackedGraph& packed, Device device) : Plan(Graph(packed, device)) {}
 
     /// A buffer whose memory comes from the caller, and the bytes around its address that kernels touch.
     struct Port {
@@ -53,13 +56,17 @@ private:
     void list_ports(const Graph& graph);
 
     Device device_;
-    std::size_t recorded_ops_;
+    std::size_t ops_;
     std::vector<Step> steps_;
     std::size_t steps_done_ = 0;
     std::vector<Port> ports_;
     std::vector<std::pair<std::shared_ptr<Storage>, Index>> inner_;  ///< each with its place in the arena
+    std::vector<Tensor> constants_;
     Index arena_bytes_ = 0;
     std::byte* arena_ = nullptr;  ///< where the inner storages point now
 };
+
+/// The kernel of an op that has been lowered, or null if it is left to `Backend::run`.
+std::unique_ptr<Kernel> prepare(Backend& backend, const OpCall& call);
 
 }  // namespace fluxnn::detail

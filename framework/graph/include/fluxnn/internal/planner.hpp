@@ -42,10 +42,13 @@ private:
     std::unique_ptr<State> state_;
 };
 
+/// Whether the calling thread's ops on tensors with data are being written down.
 bool is_capturing();
-/// Runs what the calling thread has recorded so far, if anything, so that its errors are thrown here.
+/// Runs the ops that the calling thread has held back so far, if any, so that their errors are thrown here.
 void run_captured_ops();
-/// Runs what the calling thread has recorded so far, and leaves the rest of the function unplanned.
+/// The same, and leaves the rest of the function unplanned.
 void stop_capturing();
+/// Runs the ops of `work` at once, and unheard by any capture. They may use no tensor that a held op makes or writes.
+void run_aside(FunctionRef<void()> work);
 
 }  // namespace fluxnn::detail

@@ -1,6 +1,7 @@
 // Allocation, views and copies as back ends and ops use them. No tape sees any of these.
 #pragma once
 
+#include <fluxnn/internal/context.hpp>
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/tensor.hpp>
 
@@ -61,6 +62,7 @@ Tensor permuted_view(const Tensor& x, const Ints& order);
 /// Swaps the last two axes.
 Tensor transposed_view(const Tensor& x);
 Tensor sliced_view(const Tensor& x, Index axis, Index start, Index count, Index step = 1);
+Tensor broadcast_view(const Tensor& x, const Shape& shape);
 /// The strides of `x` when it is broadcast to `shape`.
 Ints broadcast_strides(const Tensor& x, const Shape& shape);
 /// A view where the strides allow one, else a row-major copy.
@@ -83,8 +85,8 @@ Index layout_conversions();
 /// While one lives, reading a tensor's values on this thread is an ArgumentError.
 class ForbidHostReads {
 public:
-    ForbidHostReads();
-    ~ForbidHostReads();
+    ForbidHostReads() { ++context.read_bans; }
+    ~ForbidHostReads() { --context.read_bans; }
     ForbidHostReads(const ForbidHostReads&) = delete;
     ForbidHostReads& operator=(const ForbidHostReads&) = delete;
 };

@@ -1,10 +1,10 @@
-#include "length.hpp"
+#include <fluxnn/internal/length.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-namespace fluxnn::detail::onnx_export {
+namespace fluxnn::detail {
 namespace {
 
 /// A batch of volumes has this many dynamic axes.
@@ -14,15 +14,15 @@ constexpr std::size_t most_factors = 4;
 std::optional<LengthFormula> line_through(const Length& wanted, const Lengths& known,
                                           const std::vector<std::size_t>& factors) {
     // Doubles cannot overflow, and are exact for as long as a tensor could have that many elements.
-    const auto product = [&](std::size_t recording) {
+    const auto product = [&](std::size_t sample) {
         double all = 1;
         for (const std::size_t factor : factors) {
-            all *= static_cast<double>(known[factor].at(recording));
+            all *= static_cast<double>(known[factor].at(sample));
         }
         return all;
     };
     const auto is_exact = [](double x) { return std::abs(x) < 0x1p53; };
-    const std::size_t count = known[factors[0]].samples().size();
+    const std::size_t count = std::max(known[factors[0]].samples().size(), wanted.samples().size());
     std::size_t other = 1;
     while (other < count && product(other) == product(0)) {
         ++other;
@@ -34,13 +34,13 @@ std::optional<LengthFormula> line_through(const Length& wanted, const Lengths& k
     const Index rise = wanted.at(other) - wanted.at(0);
     const Index common = std::gcd(rise, run) * (run < 0 ? -1 : 1);
     LengthFormula line{.factors = factors, .scale = rise / common, .divisor = run / common};
-    const auto offset_in = [&](std::size_t recording) {
-        const double scaled = static_cast<double>(line.scale) * product(recording);
-        const double whole = static_cast<double>(line.divisor) * static_cast<double>(wanted.at(recording));
+    const auto offset_in = [&](std::size_t sample) {
+        const double scaled = static_cast<double>(line.scale) * product(sample);
+        const double whole = static_cast<double>(line.divisor) * static_cast<double>(wanted.at(sample));
         return is_exact(scaled) && is_exact(whole) ? whole - scaled : std::nan("");
     };
-    for (std::size_t recording = 0; recording < count; ++recording) {
-        if (offset_in(recording) != offset_in(0)) {
+    for (std::size_t sample = 0; sample < count; ++sample) {
+        if (offset_in(sample) != offset_in(0)) {
             return {};
         }
     }
@@ -80,6 +80,15 @@ Length Length::plus(const Length& other, Index times) const {
     return sampled(std::move(sums));
 }
 
+bool LengthFormula::gives(Index wanted, const Integers& known) const {
+    auto scaled = static_cast<double>(scale);
+    for (const std::size_t factor : factors) {
+        scaled *= static_cast<double>(known[factor]);
+    }
+    return scaled + static_cast<double>(offset) ==
+           static_cast<double>(divisor) * static_cast<double>(wanted - sign * known[term]);
+}
+
 std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& known) {
     if (const auto same = std::ranges::find(known, wanted); same != known.end()) {
         return LengthFormula{{static_cast<std::size_t>(same - known.begin())}};
@@ -101,4 +110,4 @@ std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& kn
     return {};
 }
 
-}  // namespace fluxnn::detail::onnx_export
+}  // namespace fluxnn::detail

@@ -1,4 +1,4 @@
-#include "replay.hpp"
+#include "cuda_replay.hpp"
 
 #include "timed.hpp"
 
@@ -10,10 +10,10 @@ IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.b
 
 }  // namespace
 
-Replay::Replay(Plan& plan, Device device, bool captures)
+CudaReplay::CudaReplay(Plan& plan, Device device, bool captures)
     : plan_(plan), device_(device), places_(plan.ports().size()), attempts_left_(captures ? 2 : 0) {}
 
-void Replay::notice_moves(const Bindings& bindings, std::byte* arena) {
+void CudaReplay::notice_moves(const Bindings& bindings, std::byte* arena) {
     if (bindings.numbers != uploaded_numbers_) {
         if (numbers_.is_none()) {
             numbers_ = empty({bindings.numbers.size()}, DType::int64, device_);
@@ -38,7 +38,7 @@ void Replay::notice_moves(const Bindings& bindings, std::byte* arena) {
 }
 
 /// A stand-in would not see a write to another view of the same memory.
-bool Replay::can_use_stand_ins() const {
+bool CudaReplay::can_use_stand_ins() const {
     const std::vector<Plan::Port>& ports = plan_.ports();
     for (std::size_t i = 0; i < ports.size(); ++i) {
         const auto conflicts = [&](const Plan::Port& other) {
@@ -51,7 +51,7 @@ bool Replay::can_use_stand_ins() const {
     return true;
 }
 
-void Replay::point_ports(bool at_stand_ins) const {
+void CudaReplay::point_ports(bool at_stand_ins) const {
     for (std::size_t i = 0; i < places_.size(); ++i) {
         const Plan::Port& port = plan_.ports()[i];
         port.storage->block.pointer = at_stand_ins && places_[i].moves
@@ -61,7 +61,7 @@ void Replay::point_ports(bool at_stand_ins) const {
 }
 
 /// Nothing runs during a capture, so one that fails leaves the step still to be done.
-void Replay::capture() {
+void CudaReplay::capture() {
     try {
         for (std::size_t i = 0; i < places_.size(); ++i) {
             if (const Plan::Port& port = plan_.ports()[i]; places_[i].moves && places_[i].stand_in.is_none()) {
@@ -82,7 +82,7 @@ void Replay::capture() {
     }
 }
 
-void Replay::copy_stand_ins(bool inwards) const {
+void CudaReplay::copy_stand_ins(bool inwards) const {
     for (std::size_t i = 0; i < places_.size(); ++i) {
         const Plan::Port& port = plan_.ports()[i];
         const Place& place = places_[i];
@@ -95,7 +95,7 @@ void Replay::copy_stand_ins(bool inwards) const {
     }
 }
 
-void Replay::run(const Bindings& bindings, std::byte* arena) {
+void CudaReplay::run(const Bindings& bindings, std::byte* arena) {
     notice_moves(bindings, arena);
     const bool waits_for_each_kernel = static_cast<bool>(Timed(device_));
     while (!graph_ && rehearsed_ && attempts_left_ > 0 && !waits_for_each_kernel && can_use_stand_ins()) {

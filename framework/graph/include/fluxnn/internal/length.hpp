@@ -6,11 +6,11 @@
 #include <optional>
 #include <vector>
 
-namespace fluxnn::detail::onnx_export {
+namespace fluxnn::detail {
 
 using Integers = std::vector<Index>;
 
-/// What a number was in each recording.
+/// What a number was in each sample.
 class Length {
 public:
     Length(Index fixed = 0) : samples_{fixed} {}
@@ -19,7 +19,7 @@ public:
     bool varies() const { return samples_.size() > 1; }
     /// One alone, if it does not vary.
     const Integers& samples() const { return samples_; }
-    Index at(std::size_t recording) const { return samples_[varies() ? recording : 0]; }
+    Index at(std::size_t sample) const { return samples_[varies() ? sample : 0]; }
     /// This plus `times` the other.
     Length plus(const Length& other, Index times = 1) const;
 
@@ -40,9 +40,11 @@ struct LengthFormula {
     Index divisor = 1;
     Index sign = 0;
     std::size_t term = 0;
+
+    bool gives(Index wanted, const Integers& known) const;
 };
 
-/// The simplest one that gives `wanted` in every recording. All the lengths vary.
+/// The simplest one that gives `wanted` in every sample.
 std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& known);
 
-}  // namespace fluxnn::detail::onnx_export
+}  // namespace fluxnn::detail

@@ -1,10 +1,10 @@
-#include "graph.hpp"
+#include "writer.hpp"
 
 #include <fluxnn/creation.hpp>
 
 namespace fluxnn::detail::onnx_export {
 
-Name Graph::fresh_name(std::string_view stem) {
+Name Writer::fresh_name(std::string_view stem) {
     Name name = text(stem, '_', names_.size());
     while (!reserve(name)) {
         name += '_';
@@ -12,11 +12,16 @@ Name Graph::fresh_name(std::string_view stem) {
     return name;
 }
 
-Name Graph::add(const std::string& type, std::vector<Name> operands, std::vector<Attribute> attributes) {
+Name Writer::add(const std::string& type, std::vector<Name> operands, std::vector<Attribute> attributes) {
     return add({type, std::move(operands), {}, std::move(attributes)}, 1)[0];
 }
 
-std::vector<Name> Graph::add(Node node, std::size_t results) {
+std::vector<Name> Writer::add(OnnxNode node, std::size_t results) {
+    const auto axes = std::ranges::find(node.attributes, "axes", &Attribute::name);
+    if (needs_opset_18 && node.type.starts_with("Reduce") && axes != node.attributes.end()) {
+        node.inputs.push_back(integers(std::get<Integers>(axes->value)));
+        node.attributes.erase(axes);
+    }
     while (node.inputs.back().empty()) {
         node.inputs.pop_back();
     }
@@ -26,13 +31,13 @@ std::vector<Name> Graph::add(Node node, std::size_t results) {
     return nodes.emplace_back(std::move(node)).outputs;
 }
 
-Name Graph::constant(const Tensor& values) {
+Name Writer::constant(const Tensor& values) {
     return initializers.emplace_back(Initializer{fresh_name("constant"), values}).name;
 }
 
-Name Graph::scalar(Scalar value, DType dtype) { return constant(full({}, value, {.dtype = dtype})); }
+Name Writer::scalar(Scalar value, DType dtype) { return constant(full({}, value, {.dtype = dtype})); }
 
-Name Graph::integers(const Integers& values) {
+Name Writer::integers(const Integers& values) {
     Name& name = lists_[values];
     if (name.empty()) {
         name = constant(tensor<Index>({values.size()}, values));
@@ -40,7 +45,7 @@ Name Graph::integers(const Integers& values) {
     return name;
 }
 
-void Graph::offer_lengths(const Name& x, const Lengths& shape) {
+void Writer::offer_lengths(const Name& x, const Lengths& shape) {
     for (Index axis = 0; axis < std::ssize(shape); ++axis) {
         if (shape[axis].varies() && std::ranges::count(offered_, shape[axis]) == 0) {
             offered_.push_back(shape[axis]);
@@ -49,7 +54,7 @@ void Graph::offer_lengths(const Name& x, const Lengths& shape) {
     }
 }
 
-Name Graph::length(const Length& value) {
+Name Writer::length(const Length& value) {
     if (!value.varies()) {
         return integers(value.samples());
     }
@@ -59,7 +64,7 @@ Name Graph::length(const Length& value) {
     }
     const std::optional<LengthFormula> formula = formula_for(value, offered_);
     if (!formula) {
-        refuse_length(*current, trials);
+        refuse_length();
     }
     if (const std::size_t first = formula->factors[0]; offered_[first] == value) {
         const auto& [x, axis] = sources_[first];
@@ -75,7 +80,7 @@ Name Graph::length(const Length& value) {
     return y;
 }
 
-Name Graph::lengths(const Lengths& values) {
+Name Writer::lengths(const Lengths& values) {
     if (std::ranges::none_of(values, &Length::varies)) {
         Integers fixed(values.size());
         std::ranges::transform(values, fixed.begin(), [](const Length& value) { return value.at(0); });
@@ -89,34 +94,20 @@ Name Graph::lengths(const Lengths& values) {
     return parts.size() == 1 ? parts[0] : add("Concat", parts, {{"axis", 0}});
 }
 
-void Graph::update_nodes() {
-    for (Node& node : nodes) {
-        const auto axes = std::ranges::find(node.attributes, "axes", &Attribute::name);
-        if (needs_opset_18 && node.type.starts_with("Reduce") && axes != node.attributes.end()) {
-            node.inputs.push_back(integers(std::get<Integers>(axes->value)));
-            node.attributes.erase(axes);
-        }
-    }
+std::shared_ptr<Subgraph> Writer::subgraph(FunctionRef<void()> write) {
+    // Lengths that are worked out inside are not seen outside.
+    const auto outer_lengths = std::tuple{offered_, sources_, computed_};
+    Subgraph outer = std::exchange(static_cast<Subgraph&>(*this), {});
+    write();
+    std::tie(offered_, sources_, computed_) = outer_lengths;
+    return std::make_shared<Subgraph>(std::exchange(static_cast<Subgraph&>(*this), std::move(outer)));
 }
 
-void Graph::prune() {
-    std::set<Name> needed;
-    for (const Port& output : outputs) {
-        needed.insert(output.name);
-    }
-    const auto is_needed = [&](const Node& node) {
-        return std::ranges::any_of(node.outputs, [&](const Name& output) { return needed.contains(output); });
-    };
-    for (std::size_t i = nodes.size(); i-- > 0;) {
-        if (is_needed(nodes[i])) {
-            needed.insert(nodes[i].inputs.begin(), nodes[i].inputs.end());
-        }
-    }
-    std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });
-    std::erase_if(initializers, [&](const Initializer& initializer) { return !needed.contains(initializer.name); });
+void Writer::refuse_length() const {
+    signature.refuse_for({Disagreement::Kind::other_number, {}, current != nullptr ? current->name : "an output"});
 }
 
-Name Graph::reshape(const Name& x, const Lengths& shape) {
+Name Writer::reshape(const Name& x, const Lengths& shape) {
     // A constant shape with a -1 in it lets a runtime plan ahead.
     if (std::ranges::count(shape, Length{}) == 0 && std::ranges::count_if(shape, &Length::varies) <= 1) {
         Integers list;

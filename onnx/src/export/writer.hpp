@@ -1,11 +1,13 @@
 // An ONNX graph under construction, in plain structs.
 #pragma once
 
+#include <fluxnn/internal/function_ref.hpp>
+
 #include <map>
 #include <set>
 #include <variant>
 
-#include "program.hpp"
+#include "signature.hpp"
 
 namespace fluxnn::detail::onnx_export {
 
@@ -15,12 +17,14 @@ using Name = std::string;
 /// For a Cast to a type that no tensor of ours has.
 inline constexpr Index onnx_int32 = 6;
 
+struct Subgraph;
+
 struct Attribute {
     std::string name;
-    std::variant<Index, Integers, DType, std::string, std::vector<std::string>> value;
+    std::variant<Index, Integers, DType, std::string, std::vector<std::string>, double, std::shared_ptr<Subgraph>> value;
 };
 
-struct Node {
+struct OnnxNode {
     std::string type;
     std::vector<Name> inputs;
     std::vector<Name> outputs;
@@ -40,9 +44,15 @@ struct Port {
     Lengths shape;
 };
 
-class Graph {
+struct Subgraph {
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+    std::vector<OnnxNode> nodes;
+};
+
+class Writer : public Subgraph {
 public:
-    explicit Graph(const Trials& trials) : trials(trials) {}
+    Writer(const Signature& signature, const DynamicGraph& dynamic) : signature(signature), dynamic(dynamic) {}
 
     /// Keeps a name for an input, an output or a weight. False if it is taken.
     bool reserve(const Name& name) { return names_.insert(name).second; }
@@ -51,7 +61,7 @@ public:
     /// Adds a node with one output.
     Name add(const std::string& type, std::vector<Name> operands, std::vector<Attribute> attributes = {});
     /// Adds a node with this many, and returns them.
-    std::vector<Name> add(Node node, std::size_t results);
+    std::vector<Name> add(OnnxNode node, std::size_t results);
     Name cast(const Name& x, DType dtype) { return add("Cast", {x}, {{"to", dtype}}); }
     Name constant(const Tensor& values);
     Name scalar(Scalar value, DType dtype);
@@ -62,19 +72,16 @@ public:
     Name reshape(const Name& x, const Lengths& shape);
     /// Notes a value from whose shape `lengths` may read.
     void offer_lengths(const Name& x, const Lengths& shape);
-    /// Rewrites the nodes that differ in opset 18, if the graph needs that.
-    void update_nodes();
-    /// Drops the nodes and initializers that no output needs.
-    void prune();
+    /// What `write` adds to the inputs, outputs and nodes goes into a graph of its own, which may read this one's values.
+    std::shared_ptr<Subgraph> subgraph(FunctionRef<void()> write);
+    /// For a number of the current node that no formula gives.
+    [[noreturn]] void refuse_length() const;
 
-    const Trials& trials;
-    const Instruction* current = nullptr;               ///< the one that is being written, for errors
-    std::map<Name, std::vector<Name>> further_results;  ///< of each op with several, by its first
-    bool needs_opset_18 = false;  ///< the nodes are first written for 17, which more runtimes read
-    std::vector<Port> inputs;
-    std::vector<Port> outputs;
+    const Signature& signature;
+    const DynamicGraph& dynamic;
+    const Node* current = nullptr;  ///< the one that is being written, for errors
+    bool needs_opset_18 = false;    ///< otherwise it is 17, which more runtimes read
     std::vector<Initializer> initializers;
-    std::vector<Node> nodes;
 
 private:
     Name length(const Length& value);
@@ -87,6 +94,6 @@ private:
 };
 
 /// Serialises the graph.
-void write_file(const std::filesystem::path& path, const Graph& graph);
+void write_file(const std::filesystem::path& path, Writer& graph);
 
 }  // namespace fluxnn::detail::onnx_export

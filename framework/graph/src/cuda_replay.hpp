@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/plan.hpp>
 
 namespace fluxnn::detail {
@@ -10,10 +11,10 @@ namespace fluxnn::detail {
 ///
 /// A graph has its addresses built in. So a tensor that has been seen at another address, as each new batch is, goes
 /// through a stand-in that stays put.
-class Replay {
+class CudaReplay {
 public:
     /// Unless it `captures`, every run goes kernel by kernel.
-    Replay(Plan& plan, Device device, bool captures);
+    CudaReplay(Plan& plan, Device device, bool captures);
 
     void run(const Bindings& bindings, std::byte* arena);
     /// How many runs have been launched as a graph.

@@ -1,20 +1,17 @@
-#include "trials.hpp"
+#include "signature.hpp"
 
 #include <fluxnn/internal/checks.hpp>
 
 #include <numeric>
-#include <random>
 
 namespace fluxnn::detail::onnx_export {
 namespace {
 
 constexpr std::string_view batch_name = "batch";
-/// The first trials take one step each. The rest are scattered, so that they fall on every remainder of the strides.
-constexpr std::size_t consecutive_trials = 4;
 
 }  // namespace
 
-Trials::Trials(std::vector<OnnxInput> inputs) : inputs_(std::move(inputs)) {
+Signature::Signature(std::vector<OnnxInput> inputs) : inputs_(std::move(inputs)) {
     if (inputs_.empty()) {
         refuse("expected at least one input");
     }
@@ -32,23 +29,9 @@ Trials::Trials(std::vector<OnnxInput> inputs) : inputs_(std::move(inputs)) {
             add(i, rule);
         }
     }
-    std::minstd_rand scatter;  // NOLINT(bugprone-random-generator-seed): the same model must give the same file
-    for (Axis& axis : axes_) {
-        const Index multiple = axis.rule.multiple;
-        const Index given = axis.given / multiple;
-        const Index most = axis.rule.longest.value_or(std::numeric_limits<Index>::max()) / multiple;
-        const Index least = std::min(given, std::max<Index>(most / 2, 1));
-        Integers lengths;
-        for (std::size_t trial = 0; trial < count(); ++trial) {
-            const std::size_t reach = axis.rule.name == batch_name || trial % 2 == 0 ? 100 : 4096;
-            const auto steps = static_cast<Index>(trial < consecutive_trials ? trial : scatter() % reach);
-            lengths.push_back((least + (given - least + steps) % (most - least + 1)) * multiple);
-        }
-        axis.length = Length::sampled(std::move(lengths));
-    }
 }
 
-void Trials::add(std::size_t input, const OnnxAxis& rule) {
+void Signature::add(std::size_t input, const OnnxAxis& rule) {
     const Shape& shape = inputs_[input].shape;
     const std::pair place(input, checked_axis("export_onnx", rule.axis, shape.size()));
     const Index given = shape[place.second];
@@ -83,41 +66,61 @@ void Trials::add(std::size_t input, const OnnxAxis& rule) {
     axis->places.push_back(place);
 }
 
-bool Trials::has_only_a_batch() const {
+bool Signature::has_only_a_batch() const {
     return std::ranges::all_of(axes_, [](const Axis& axis) { return axis.rule.name == batch_name; });
 }
 
-/// Even without a dynamic axis, further runs show a constant that is random.
-std::size_t Trials::count() const { return axes_.empty() ? 3 : has_only_a_batch() ? 8 : 40; }
+std::vector<DynamicAxis> Signature::axes() const {
+    std::vector<DynamicAxis> axes;
+    for (const auto& [rule, given, places] : axes_) {
+        axes.push_back({given, rule.multiple, rule.longest.value_or(std::max(DynamicAxis::unlimited, 2 * given)),
+                        rule.name == batch_name ? 100 : 4096});
+    }
+    return axes;
+}
 
-std::vector<OnnxInput> Trials::inputs(std::size_t trial) const {
+/// Even without a dynamic axis, further runs show a constant that is random.
+std::size_t Signature::samples() const { return axes_.empty() ? 3 : has_only_a_batch() ? 8 : 24; }
+
+Tensors Signature::inputs_at(const Integers& lengths) const {
     std::vector<OnnxInput> inputs = inputs_;
-    for (const Axis& axis : axes_) {
-        for (const auto& [input, place] : axis.places) {
-            inputs[input].shape[place] = axis.length.at(trial);
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+        for (const auto& [input, place] : axes_[i].places) {
+            inputs[input].shape[place] = lengths[i];
         }
     }
-    return inputs;
-}
-
-std::string Trials::sizes(std::size_t trial) const {
-    std::string list;
-    for (const Axis& axis : axes_) {
-        list += text(list.empty() ? "" : ", ", axis.rule.name, axis.rule.name == batch_name ? " size " : " ",
-                     axis.length.at(trial));
+    Tensors outlines;
+    for (const OnnxInput& input : inputs) {
+        outlines.push_back(empty(input.shape, input.dtype.value_or(DType::float32), Device::shape_only()));
     }
-    return axes_.empty() ? text("run ", trial + 1) : list;
+    return outlines;
 }
 
-std::string Trials::name_of(const Length& length) const {
-    const auto found = std::ranges::find(axes_, length, &Axis::length);
-    return found == axes_.end() ? "" : found->rule.name;
+std::string Signature::sizes(const Integers& lengths) const {
+    std::string list;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+        const std::string& name = axes_[i].rule.name;
+        list += text(i == 0 ? "" : ", ", name, name == batch_name ? " size " : " ", lengths.empty() ? axes_[i].given : lengths[i]);
+    }
+    return list;
 }
 
-std::string Trials::remedy() const {
-    return axes_.empty()        ? ""
-           : has_only_a_batch() ? " To export for one batch size, set .batched = false on the inputs."
-                                : " Give the dynamic axis a .multiple or a .longest, or leave it fixed.";
+void Signature::refuse_for(const Disagreement& found) const {
+    const char* remedy = axes_.empty()        ? ""
+                         : has_only_a_batch() ? " To export for one batch size, set .batched = false on the inputs."
+                                              : " Give the dynamic axis a .multiple or a .longest, or leave it fixed.";
+    const std::string other = axes_.empty() ? "another run" : sizes(found.lengths);
+    const std::string both = text(" at ", axes_.empty() ? "one run" : sizes({}), " and at ", other, '.', remedy);
+    switch (found.kind) {
+        case Disagreement::Kind::fails: refuse("the model fails at ", other, '.', remedy, ' ', found.subject);
+        case Disagreement::Kind::other_ops: refuse("the model runs different ops", both);
+        case Disagreement::Kind::other_argument: refuse("the padding or another argument of ", found.subject, " differs", both);
+        case Disagreement::Kind::other_constant:
+            refuse("a constant for ", found.subject, " differs between two runs: it is random, or it depends on a dynamic ",
+                   "axis. If so, make it on the input's device, with zeros or arange.", remedy);
+        case Disagreement::Kind::other_number: break;
+    }
+    refuse(found.subject, " changes from run to run, or depends on a dynamic axis in a way that cannot be written.", remedy);
 }
 
 }  // namespace fluxnn::detail::onnx_export

@@ -1,0 +1,73 @@
+// From a captured graph to the stages of a plan: lower, simplify, rewrite, fuse.
+#include <fluxnn/creation.hpp>
+#include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/lowering.hpp>
+#include <fluxnn/internal/passes.hpp>
+#include <fluxnn/internal/planner.hpp>
+
+namespace fluxnn::detail {
+namespace {
+
+/// Each fill becomes a copy of a constant number, which formulas can read where it lies.
+void fill_from_constants(Graph& graph) {
+    std::vector<std::pair<op::Fill, Tensor>> numbers;
+    for (Node& node : graph.nodes) {
+        const auto* fill = node.as<op::Fill>();
+        if (fill == nullptr) {
+            continue;
+        }
+        const DType dtype = node.outputs[0].dtype();
+        auto known = std::ranges::find_if(
+            numbers, [&](const auto& entry) { return entry.first == *fill && entry.second.dtype() == dtype; });
+        if (known == numbers.end()) {
+            known = numbers.insert(known, {*fill, graph.add_value({}, dtype, Role::constant)});
+            GraphBuffer& buffer = graph.buffers.back();
+            run_aside([&] { buffer.source = full({}, fill->value, {dtype, graph.device}); });
+            buffer.storage->block.pointer = buffer.source.data().storage->block.pointer;
+        }
+        node.inputs = {known->second};
+        node.op = op::Copy{};
+    }
+}
+
+}  // namespace
+
+Graph lowered(Graph graph) {
+    {
+        const Scoped<Listener*> unheard(context.listener, nullptr);
+        const Scoped into(context.lowering, &graph);
+        std::vector<Node> captured = std::exchange(graph.nodes, {});
+        graph.nodes.reserve(captured.size());
+        for (Node& node : captured) {
+            const Scoped in_its_phase(context.phase, node.phase);
+            if (!lower(node.call())) {
+                graph.nodes.push_back(std::move(node));
+            }
+        }
+    }
+    fill_from_constants(graph);
+    graph.name_values();
+    return graph;
+}
+
+std::vector<FusedOps> optimise(Graph& graph) {
+    eliminate_common_subexpressions(graph);
+    eliminate_dead_code(graph);
+    if (!backend(graph.device).fuses()) {
+        return unfused(graph);
+    }
+    const bool on_cpu = graph.device == Device::cpu();
+    fold_relu_into_pool_gradient(graph);
+    if (on_cpu) {
+        update_touched_rows(graph);
+        check_gradients_where_made(graph);
+    }
+    eliminate_dead_code(graph);
+    std::vector<FusedOps> stages = fuse(graph);
+    if (!on_cpu) {
+        branch_weight_gradients(graph, stages);
+    }
+    return stages;
+}
+
+}  // namespace fluxnn::detail
