@@ -88,7 +88,7 @@ BOOST_AUTO_TEST_CASE(an_axis_that_cannot_be_dynamic_is_refused) {
     BOOST_TEST(refuses(AdaptiveMeanPool({2}), "differs at batch size 2, time 8 and at batch size 3, time 9", timed));
     BOOST_TEST(refuses(MeanPool({2}, {.stride = 1, .dilation = 2}), "depends on a dynamic axis", timed));
     BOOST_TEST(refuses(Dense({8, 1}), "fails at batch size 3, time 9", timed));
-    BOOST_TEST(refuses(GRUv3({8, 1}), "different ops", with({1, "time"})));
+    BOOST_TEST(refuses([](In x) { return stack(unstack(x, 1), 1); }, "different ops", with({1, "time"})));
 
     BOOST_TEST(refuses(relu, "dynamic twice", with({0, "rows"})));
     BOOST_TEST(refuses(relu, "needs a name", with({1, ""})));
@@ -98,6 +98,55 @@ BOOST_AUTO_TEST_CASE(an_axis_that_cannot_be_dynamic_is_refused) {
     BOOST_TEST(refuses<ShapeError>(relu, "at most 4", with({2, "time", 1, 4})));
     BOOST_TEST(refuses<ShapeError>(relu, "lengths 3 and 8",
                                    {.inputs = {{.shape = {2, 3, 8}, .dynamic = {{1, "side"}, {2, "side"}}}}}));
+}
+
+BOOST_AUTO_TEST_CASE(a_file_refuses_the_lengths_at_which_the_model_does_something_else) {
+    const auto model = [](In x) {
+        const std::int64_t length = x.shape()[1];
+        return tanh(slice(x, 1, std::max<std::int64_t>(0, length - 16))) * (length > 9000 ? 2 : 1);
+    };
+    const OnnxInput input{.shape = {1, 32}, .dynamic = {{1, "time"}}};
+    export_onnx(path, model, {.inputs = {input}});
+    const OnnxModel file = import_onnx(path);
+    for (const std::int64_t length : {16, 17, 9000}) {
+        const Tensor x = randn({3, length});
+        BOOST_TEST(test::close(file(x), model(x)));
+    }
+    BOOST_TEST(test::throws<ArgumentError>([&] { file(ones({1, 15})); }, "time_must_be_at_least_16"));
+    BOOST_TEST(test::throws<ArgumentError>([&] { file(ones({1, 9001})); }, "time_must_be_at_most_9000"));
+}
+
+BOOST_AUTO_TEST_CASE(a_scan_is_written_for_any_length) {
+    const auto smoothed = [](In x) {
+        const auto step = [](In now, In mean) {
+            const Tensor next = mean.is_none() ? now : 0.9 * mean + 0.1 * now;
+            return std::pair{tanh(next), next};
+        };
+        return scan(step, x, Tensor(), {.reverse = true}).first + ones(x.shape());
+    };
+    const auto settled = [](In x) { return scan([&](In y) { return std::pair{Tensors(), tanh(x + y)}; }, 10, x).second; };
+    const OnnxInput input{.shape = {2, 5, 3}, .dynamic = {{1, "time"}}};
+    for (const Layer& model : std::vector<Layer>{GRUv3({3, 4}), Recurrence(LSTMCell({3, 2})), smoothed, settled}) {
+        export_onnx(path, model, {.inputs = {input}});
+        const OnnxModel file = import_onnx(path);
+        BOOST_TEST(file.operators().at("Scan") == 1);
+        for (const Shape& shape : {Shape{1, 1, 3}, Shape{4, 30, 3}}) {
+            const Tensor x = randn(shape);
+            BOOST_TEST(test::close(file(x), model(x), 1e-5));
+            BOOST_TEST(test::close(Predictor(file, shape)(x), model(x), 1e-5));
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(functions_that_runtimes_fuse_have_their_usual_form) {
+    const Chain model{Dense({3, 4}, gelu_erf), LayerNorm(4)};
+    export_onnx(path, model, {2, 5, 3});
+    const OnnxModel file = import_onnx(path);
+    const std::map<std::string, std::int64_t> expected{{"Add", 2},    {"Div", 1}, {"Erf", 1},      {"Identity", 1},
+        {"LayerNormalization", 1}, {"MatMul", 1}, {"Mul", 2}, {"Transpose", 1}};
+    BOOST_TEST((file.operators() == expected));
+    const Tensor x = randn({4, 5, 3});
+    BOOST_TEST(test::close(file(x), model(x), 1e-4));
 }
 
 BOOST_AUTO_TEST_CASE(bad_signatures_are_refused) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fluxnn/fluxnn.hpp>
-#include <fluxnn/internal/op.hpp>
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/onnx.hpp>
 #include <map>
 
@@ -58,16 +58,6 @@ void fuzz_csv(const Path& input) {
     table.strings("label");
 }
 
-struct LargestTensor final : detail::ShapeListener {
-    void hear(const detail::OpCall& call) override {
-        for (const Tensor& y : call.outputs) {
-            size = std::max(size, y.is_none() ? 0 : y.size());
-        }
-    }
-
-    std::int64_t size = 0;
-};
-
 /// A model that imports is also run, on shapes alone unless it is small. That may fail, but only with our errors.
 void fuzz_onnx(const Path& input) {
     const OnnxModel model = import_onnx(input);
@@ -83,9 +73,15 @@ void fuzz_onnx(const Path& input) {
             }
             return inputs;
         };
-        LargestTensor largest;
-        to(model, Device::shape_only()).apply(inputs_on(Device::shape_only()));
-        if (largest.size <= 4096) {
+        std::int64_t largest = 0;
+        {
+            const detail::Listener listener(Device::shape_only(), false, [&](const detail::OpCall& call) {
+                detail::for_each_present(call.outputs, [&](const Tensor& y) { largest = std::max(largest, y.size()); });
+                return false;
+            });
+            to(model, Device::shape_only()).apply(inputs_on(Device::shape_only()));
+        }
+        if (largest <= 4096) {
             model.apply(inputs_on(Device::cpu()));
         }
     } catch (const Error&) {

@@ -1,7 +1,7 @@
 // What reference values cannot show of padded sequences, cached keys, CTC, bags and weight norms.
 #include <fluxnn/fluxnn.hpp>
 #include <fluxnn/internal/op.hpp>
-#include <fluxnn/internal/recurrence.hpp>
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <algorithm>
@@ -80,12 +80,6 @@ struct Delay {
     FLUXNN_LAYER(Delay)
 };
 
-struct RecurrenceCount : detail::ShapeListener {
-    void hear(const detail::OpCall& call) override { count += call.as<detail::op::Recur>() != nullptr ? 1 : 0; }
-
-    int count = 0;
-};
-
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(a_padded_batch_gives_what_its_sequences_give_alone) {
@@ -122,14 +116,14 @@ BOOST_AUTO_TEST_CASE(dropout_falls_between_the_levels_in_training) {
     BOOST_TEST(close(gru(x), above(dropout(below(x), 0.5, {.rng = Rng(7)}))));
 }
 
-BOOST_AUTO_TEST_CASE(each_level_and_direction_is_one_op_for_a_listener) {
-    RecurrenceCount listener;
-    const detail::RecurrenceAsOneOp whole;
-    const auto call = [](In x, In lengths) {
-        return LSTM({3, 4}, {.layers = 3, .bidirectional = true})(x, {.lengths = lengths});
-    };
-    BOOST_TEST(outputsize(call, {{2, 5, 3}, {2}}) == (Shape{2, 5, 8}));
-    BOOST_TEST(listener.count == 6);
+BOOST_AUTO_TEST_CASE(each_layer_and_direction_is_one_node) {
+    const LSTM model({3, 4}, {.layers = 3, .bidirectional = true});
+    const Tensor x = zeros({2, 5, 3}, {.device = Device::shape_only()});
+    const Tensor lengths = zeros({2}, {DType::int64, Device::shape_only()});
+    detail::Listener listener(Device::shape_only());
+    const detail::Graph graph = listener.finish({x, lengths}, {model(x, {.lengths = lengths})});
+    BOOST_TEST(graph.outputs[0].shape() == (Shape{2, 5, 8}));
+    BOOST_TEST(std::ranges::count_if(graph.nodes, [](const detail::Node& node) { return node.as<detail::op::Recur>(); }) == 6);
 }
 
 BOOST_AUTO_TEST_CASE(a_step_with_lengths_follows_the_plain_loop) {

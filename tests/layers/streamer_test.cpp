@@ -302,4 +302,35 @@ BOOST_AUTO_TEST_CASE(a_refused_block_leaves_no_trace) {
     BOOST_TEST(close(cat(outputs, 2), model(signal), 1e-5));
 }
 
+BOOST_AUTO_TEST_CASE(a_scan_streams_over_time_or_within_each_time) {
+    const auto smoothed = [](const Tensor& x) {
+        const auto step = [](const Tensor& now, const Tensor& mean) {
+            const Tensor next = mean.is_none() ? now : 0.9 * mean + 0.1 * now;
+            return std::pair{tanh(next), next};
+        };
+        return scan(step, delay(x), Tensor(), {.axis = 2}).first;
+    };
+    const auto settled = [](const Tensor& x) {
+        return scan([&](const Tensor& y) { return std::pair{Tensors(), tanh(x + y)}; }, 10, x).second;
+    };
+    check_streams(smoothed, {2, 3, 16}, 2, 2);
+    check_streams(settled, {2, 3, 16}, 2, 2);
+    check_streams(GRUv3({3, 4}), {2, 16, 3}, 1, 1);
+}
+
+BOOST_AUTO_TEST_CASE(what_a_model_does_only_at_other_lengths_is_refused) {
+    using In = const Tensor&;
+    const std::vector<Layer> models{
+        [](In x) { return x.shape()[2] > 1000 ? x + delay(x) : x * 1; },
+        [](In x) { return x * (x.shape()[2] > 100'000'000 ? 2 : 1); },
+        [](In x) { return x.shape()[2] < 12 ? tanh(x) : sin(x); },
+        [](In x) { return where(arange(x.shape()[2], {.device = x.device()}) >= 1'000'000'000, x, 0); },
+        [](In x) { return where(arange(x.shape()[2]) >= 1'000'000'000, x, 0); },
+        [](In x) { return where(cumsum(ones_like(x), 2) > 1e12, 0, x); },
+    };
+    for (const Layer& model : models) {
+        BOOST_TEST(throws<ArgumentError>([&] { Streamer(model, {1, 1, 64}); }, "depends on the signal's length"));
+    }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,8 @@
 // Running a function through a plan, and reading that.
 #pragma once
 
+#include <fluxnn/internal/passes.hpp>
+#include <fluxnn/internal/plan.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
 
@@ -16,14 +18,52 @@ inline std::vector<fluxnn::Tensor> planned(fluxnn::detail::Planner& planner, con
     return results;
 }
 
-/// How many of a printed plan's lines have `part` in them.
-inline int lines_with(const std::string& plan, std::string_view part) {
-    std::istringstream lines(plan);
-    int count = 0;
-    for (std::string line; std::getline(lines, line);) {
-        count += line.find(part) != std::string::npos ? 1 : 0;
+/// The one graph of a planner's latest run, after all passes.
+struct Optimised {
+    using Stage = fluxnn::detail::FusedOps;
+    using Pattern = std::function<bool(const Stage&)>;
+
+    explicit Optimised(const fluxnn::detail::Planner& planner) {
+        const std::vector<fluxnn::detail::Graph> graphs = planner.graphs();
+        BOOST_TEST_REQUIRE(graphs.size() == 1U);
+        fluxnn::detail::Graph graph = lowered(graphs[0]);
+        arena_bytes = fluxnn::detail::Plan(graph.clone()).arena_bytes();
+        stages = optimise(graph);
     }
-    return count;
+
+    /// How many stages match all of the patterns.
+    template <class... Patterns>
+    std::int64_t count(const Patterns&... patterns) const {
+        return std::ranges::count_if(stages, [&](const Stage& stage) { return (patterns(stage) && ...); });
+    }
+
+    std::vector<Stage> stages;
+    std::int64_t arena_bytes;
+};
+
+/// The stage's op that is no formula is of this kind.
+template <class Kind>
+bool led_by(const Optimised::Stage& stage) {
+    return stage.head && stage.head->as<Kind>() != nullptr;
+}
+
+/// The stage's formula has this UnaryOp or BinaryOp.
+template <class Code>
+Optimised::Pattern computes(Code code) {
+    using Term = fluxnn::detail::Formula::Term;
+    const Term::Kind kind = std::same_as<Code, fluxnn::detail::UnaryOp> ? Term::Kind::unary : Term::Kind::binary;
+    return [=](const Optimised::Stage& stage) {
+        return stage.fused && std::ranges::any_of(stage.fused->formula.terms(), [&](const Term& term) {
+                   return term.kind == kind && term.code == static_cast<std::uint8_t>(code);
+               });
+    };
+}
+
+inline Optimised::Pattern reduces(fluxnn::detail::Formula::ReductionKind kind) {
+    return [=](const Optimised::Stage& stage) {
+        return stage.fused && std::ranges::any_of(stage.fused->formula.results(),
+                                                  [&](const auto& result) { return result.reduction_kind == kind; });
+    };
 }
 
 /// Whether the shapes and all values are equal. One NaN is as good as another.

@@ -14,27 +14,34 @@ BOOST_FIXTURE_TEST_SUITE(plan_test, test::Repeatable)
 using namespace fluxnn;
 using test::holds;
 using test::identical;
-using test::lines_with;
+using test::computes;
+using test::led_by;
+using test::Optimised;
+using test::reduces;
+using detail::BinaryOp;
+using detail::UnaryOp;
+using Reduction = detail::Formula::ReductionKind;
+namespace op = detail::op;
 using test::mentions;
 using test::on_device;
 using test::throws;
 
 namespace {
 
-/// Checks that a plan gives what the ops give one by one, and returns it as printed.
-std::string plan_of(const test::Program& program) {
+/// Checks that a plan gives what the ops give one by one.
+Optimised plan_of(const test::Program& program) {
     seed(3);
     const Tensors expected = program();
     seed(3);
     detail::Planner planner;
     BOOST_TEST(identical(test::planned(planner, program), expected));
-    return detail::text(planner);
+    return Optimised(planner);
 }
 
 /// The same for three steps, of which it compares the losses and the model's tensors.
 template <class Loss, class M, class... Inputs>
-std::string plan_of_step(const Loss& loss, const M& start, const Optimiser& rule, const Inputs&... inputs) {
-    std::string plan;
+Optimised plan_of_step(const Loss& loss, const M& start, const Optimiser& rule, const Inputs&... inputs) {
+    detail::Planner planner;
     const auto train_with = [&](bool plans) {
         allow_planning(plans);
         const detail::OnExit restore([] { allow_planning(true); });
@@ -45,20 +52,21 @@ std::string plan_of_step(const Loss& loss, const M& start, const Optimiser& rule
         for (const NamedTensor& entry : named_tensors(model)) {
             results.push_back(entry.value);
         }
-        plan = detail::text(step);
+        BOOST_TEST(mentions(detail::text(step), plans ? " ops as " : "planning is turned off"));
+        const M spare = deepcopy(start);
+        TrainStep again(loss, spare, setup(rule, spare));
+        again(inputs...);
+        planner.run(test::device(), {}, [&] { again(inputs...); });
         return results;
     };
     const Tensors expected = train_with(false);
-    BOOST_TEST(mentions(plan, "planning is turned off"));
     BOOST_TEST(identical(train_with(true), expected));
-    return plan;
+    return Optimised(planner);
 }
 
-std::string plan_of_model(const Chain& model, const Tensor& x, const Optimiser& rule = Adam()) {
+Optimised plan_of_model(const Chain& model, const Tensor& x, const Optimiser& rule = Adam()) {
     return plan_of_step([](const Chain& m, const Tensor& in) { return mean(square(m(in))); }, model, rule, x);
 }
-
-std::int64_t arena_bytes(const std::string& plan) { return std::stoll(plan.substr(plan.find("arena of ") + 9)); }
 
 struct Residual {
     Chain body{Conv({3, 3}, {16, 16}, {.pad = 1, .bias = false}), BatchNorm(16)};
@@ -72,13 +80,13 @@ BOOST_AUTO_TEST_CASE(unused_work_is_dropped_unless_it_is_kept_or_can_fail) {
     const Tensor x = randn({4, 4}, on_device());
     const Tensor seen = zeros_like(x);
     Tensor kept;
-    const std::string plan = plan_of([&] {
+    const Optimised plan = plan_of([&] {
         softmax(x);
         kept = sin(x);
         copyto(seen, cos(x));
         return Tensors{exp(x)};
     });
-    BOOST_TEST(lines_with(plan, "softmax") == 0);
+    BOOST_TEST(plan.count(led_by<op::Softmax>) == 0);
     BOOST_TEST(identical({kept, seen}, {sin(x), cos(x)}));
     detail::Planner planner;
     const Tensor classes = full({4}, 4, on_device(DType::int64));
@@ -88,44 +96,44 @@ BOOST_AUTO_TEST_CASE(unused_work_is_dropped_unless_it_is_kept_or_can_fail) {
 
 BOOST_AUTO_TEST_CASE(repeated_work_is_shared_unless_its_input_or_draw_differs) {
     const Tensor x = randn({4, 4}, on_device());
-    BOOST_TEST(lines_with(plan_of([&] { return Tensors{softmax(2 * x) + softmax(2 * x)}; }), "softmax") == 1);
-    BOOST_TEST(lines_with(plan_of([&] { return Tensors{softmax(2 * x) + softmax(3 * x)}; }), "softmax") == 2);
-    BOOST_TEST(lines_with(plan_of([&] { return Tensors{rand_like(x) - rand_like(x)}; }), "random") == 2);
-    const std::string plan = plan_of([&] {
+    BOOST_TEST(plan_of([&] { return Tensors{softmax(2 * x) + softmax(2 * x)}; }).count(led_by<op::Softmax>) == 1);
+    BOOST_TEST(plan_of([&] { return Tensors{softmax(2 * x) + softmax(3 * x)}; }).count(led_by<op::Softmax>) == 2);
+    BOOST_TEST(plan_of([&] { return Tensors{rand_like(x) - rand_like(x)}; }).count(led_by<op::Random>) == 2);
+    const Optimised plan = plan_of([&] {
         const Tensor y = deepcopy(x);
         const Tensor before = softmax(y);
         copyto(slice(y, 0, 0, 1), slice(x, 0, 1, 2));
         return Tensors{before - softmax(y)};
     });
-    BOOST_TEST(lines_with(plan, "softmax") == 2);
+    BOOST_TEST(plan.count(led_by<op::Softmax>) == 2);
 }
 
 BOOST_AUTO_TEST_CASE(element_wise_ops_and_a_reduction_are_one_pass) {
     const Tensor x = randn({50, 300}, on_device());
     const Tensor row = randn({300}, on_device());
     const Tensor column = randn({50, 1}, on_device());
-    const auto chain = [&] { return where(x > column, exp(x * row), 0.5) - column; };
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{chain()}; }), "as 1 kernel on"));
-    const std::string reduced = plan_of([&] { return Tensors{sum(chain(), {0})}; });
-    BOOST_TEST(mentions(reduced, "as 1 kernel on"));
-    BOOST_TEST(mentions(reduced, "where + subtract + sum"));
+    const auto formula = [&] { return where(x > column, exp(x * row), 0.5) - column; };
+    BOOST_TEST(plan_of([&] { return Tensors{formula()}; }).count() == 1);
+    const Optimised reduced = plan_of([&] { return Tensors{sum(formula(), {0})}; });
+    BOOST_TEST(reduced.count() == 1);
+    BOOST_TEST(reduced.count(computes(UnaryOp::exp), reduces(Reduction::sum)) == 1);
     // These need all of an earlier result, or meet it in another order.
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{x - sum(chain())}; }), "as 2 kernels"));
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{1 + transpose(chain())}; }), "as 2 kernels"));
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{exp(row) * x}; }), "as 2 kernels"));
+    BOOST_TEST(plan_of([&] { return Tensors{x - sum(formula())}; }).count() == 2);
+    BOOST_TEST(plan_of([&] { return Tensors{1 + transpose(formula())}; }).count() == 2);
+    BOOST_TEST(plan_of([&] { return Tensors{exp(row) * x}; }).count() == 2);
 }
 
-BOOST_AUTO_TEST_CASE(a_chain_follows_a_product_or_a_convolution, *test::only_on_the_cpu()) {
+BOOST_AUTO_TEST_CASE(a_formula_follows_a_product_or_a_convolution, *test::only_on_the_cpu()) {
     const Tensor x = randn({8, 16, 20, 20});
     const Conv conv({3, 3}, {16, 16}, sin, {.pad = 1});
     const Dense dense({20, 90}, sin);
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{2 * conv(x)}; }), "conv + sin + multiply"));
-    BOOST_TEST(mentions(plan_of([&] { return Tensors{sum(dense(x))}; }), "linear + sin + sum"));
-    const std::string plan = plan_of([&] { return Tensors{cos(slice(linear(x, dense.weight), 3, 1))}; });
-    BOOST_TEST((lines_with(plan, "cos") == 1 && lines_with(plan, "+ cos") == 0));
+    BOOST_TEST(plan_of([&] { return Tensors{2 * conv(x)}; }).count(led_by<op::Convolve>, computes(UnaryOp::sin), computes(BinaryOp::multiply)) == 1);
+    BOOST_TEST(plan_of([&] { return Tensors{sum(dense(x))}; }).count(led_by<op::Matmul>, computes(UnaryOp::sin), reduces(Reduction::sum)) == 1);
+    const Optimised plan = plan_of([&] { return Tensors{cos(slice(linear(x, dense.weight), 3, 1))}; });
+    BOOST_TEST((plan.count(computes(UnaryOp::cos)) == 1 && plan.count(led_by<op::Matmul>, computes(UnaryOp::cos)) == 0));
 }
 
-BOOST_AUTO_TEST_CASE(a_backward_chain_repeats_cheap_values_of_large_tensors) {
+BOOST_AUTO_TEST_CASE(a_backward_formula_recomputes_cheap_values_of_large_tensors) {
     const auto plan_for = [](std::int64_t size) {
         const Tensor x = randn({size}, on_device());
         return plan_of([&] {
@@ -133,24 +141,26 @@ BOOST_AUTO_TEST_CASE(a_backward_chain_repeats_cheap_values_of_large_tensors) {
             return Tensors{gradient(f, x)[x]};
         });
     };
-    BOOST_TEST(lines_with(plan_for(1 << 18), "sigmoid") == 2);
-    BOOST_TEST(lines_with(plan_for(100), "sigmoid") == 1);
+    BOOST_TEST(plan_for(1 << 18).count(computes(UnaryOp::sigmoid)) == 2);
+    BOOST_TEST(plan_for(100).count(computes(UnaryOp::sigmoid)) == 1);
 }
 
 BOOST_AUTO_TEST_CASE(batch_norm_joins_the_convolution_and_the_residual, *test::only_on_the_cpu()) {
-    const std::string plan = plan_of_model({Residual(), Residual()}, randn({8, 16, 20, 20}));
-    BOOST_TEST(lines_with(plan, "conv + batch_norm statistics") == 2);
-    BOOST_TEST(lines_with(plan, "batch_norm + add + relu") == 2);
-    BOOST_TEST(lines_with(plan, "conv transpose + add + activation gradient + batch_norm sums") == 1);
+    const Optimised plan = plan_of_model({Residual(), Residual()}, randn({8, 16, 20, 20}));
+    BOOST_TEST(plan.count(led_by<op::Convolve>, reduces(Reduction::variance)) == 2);
+    BOOST_TEST(plan.count(computes(BinaryOp::subtract), computes(BinaryOp::add), computes(UnaryOp::relu)) == 2);
+    BOOST_TEST(plan.count(led_by<op::Convolve>, computes(BinaryOp::add), computes(BinaryOp::relu_gradient), reduces(Reduction::sum)) == 1);
     const Chain apart{Conv({1}, {4, 4}), [](const Tensor& x) { return slice(x, 2, 1); }, BatchNorm(4)};
-    BOOST_TEST(lines_with(plan_of_model(apart, randn({8, 4, 20})), "conv + batch_norm") == 0);
+    BOOST_TEST(plan_of_model(apart, randn({8, 4, 20})).count(led_by<op::Convolve>, reduces(Reduction::variance)) == 0);
 }
 
 BOOST_AUTO_TEST_CASE(a_pools_gradient_takes_in_a_relu_that_feeds_nothing_else) {
     const Tensor x = randn({4, 1, 12, 12}, on_device());
+    const auto takes_in_a_relu = [](const Optimised::Stage& stage) {
+        return led_by<op::PoolGradient>(stage) && !stage.head->call().inputs[2].is_none();
+    };
     const auto pooled = [&](const Activation& activation, const Layer& pool) {
-        return lines_with(plan_of_model(to(Chain{Conv({3, 3}, {1, 5}, activation), pool}, x.device()), x),
-                          "maxpool and relu");
+        return plan_of_model(to(Chain{Conv({3, 3}, {1, 5}, activation), pool}, x.device()), x).count(takes_in_a_relu);
     };
     BOOST_TEST(pooled(relu, MaxPool({2, 2})) == 1);
     BOOST_TEST(pooled(relu, MaxPool({3, 3}, {.stride = 2})) == 1);
@@ -163,18 +173,18 @@ BOOST_AUTO_TEST_CASE(an_embedding_is_updated_from_its_touched_rows, *test::only_
     const Chain model{Embedding({5000, 37})};
     const Tensor words = cat({randint(0, 5000, {60}), tensor<std::int64_t>({4}, {0, 4999, 7, 7})}, 0);
     for (const Optimiser& rule : std::vector<Optimiser>{Adam(), Momentum(), OptimiserChain{AccumGrad(2), AdamW()}}) {
-        const std::string plan = plan_of_model(model, words, rule);
-        BOOST_TEST(mentions(plan, "sum of touched rows"));
-        BOOST_TEST(arena_bytes(plan) < 5000 * 37);
+        const Optimised plan = plan_of_model(model, words, rule);
+        BOOST_TEST(plan.count(led_by<op::SumRows>) == 1);
+        BOOST_TEST(plan.arena_bytes < 5000 * 37);
     }
-    BOOST_TEST(lines_with(plan_of_model(model, words, OptimiserChain{ClipNorm(), Adam()}), "touched") == 0);
+    BOOST_TEST(plan_of_model(model, words, OptimiserChain{ClipNorm(), Adam()}).count(led_by<op::SumRows>) == 0);
     const auto tied = [](const Chain& m, const Tensor& x) { return mean(linear(m(x), m[0].as<Embedding>().weight)); };
-    BOOST_TEST(lines_with(plan_of_step(tied, model, Adam(), words), "touched") == 0);
+    BOOST_TEST(plan_of_step(tied, model, Adam(), words).count(led_by<op::SumRows>) == 0);
 }
 
 BOOST_AUTO_TEST_CASE(a_large_gradient_is_checked_as_it_is_made, *test::only_on_the_cpu()) {
     const Chain model{Dense({200, 100}), Dense({100, 2})};
-    BOOST_TEST(lines_with(plan_of_model(model, randn({8, 200})), "matmul + check") == 1);
+    BOOST_TEST(plan_of_model(model, randn({8, 200})).count(led_by<op::Matmul>, reduces(Reduction::max)) == 1);
     const Tensor before = deepcopy(model[1].as<Dense>().bias);
     TrainStep step([](const Chain& m, const Tensor& x) { return sum(m(x)) + sum(sqrt(0 * m[0].as<Dense>().weight)); },
                    model, setup(Adam(), model));
@@ -184,22 +194,22 @@ BOOST_AUTO_TEST_CASE(a_large_gradient_is_checked_as_it_is_made, *test::only_on_t
 
 BOOST_AUTO_TEST_CASE(values_share_the_arena_by_lifetime) {
     const Tensor x = randn({100, 100}, on_device());
-    const std::string plan = plan_of([&] {
+    const Optimised plan = plan_of([&] {
         Tensor y = x;
         for (int i = 0; i < 20; ++i) {
             y = softmax(y);
         }
         return Tensors{y};
     });
-    BOOST_TEST((arena_bytes(plan) >= 2 * 40'000 && arena_bytes(plan) < 3 * 40'000));
+    BOOST_TEST((plan.arena_bytes >= 2 * 40'000 && plan.arena_bytes < 3 * 40'000));
 }
 
 BOOST_AUTO_TEST_CASE(nested_gradients_are_planned, *test::only_on_the_cpu()) {
     const auto loss = [](const Chain& m, const Tensor& x) {
         return mean(square(gradient([&](const Tensor& v) { return sum(m(v)); }, x)[x] - cos(x)));
     };
-    const std::string plan = plan_of_step(loss, Chain{Dense({1, 16}, tanh), Dense({16, 1})}, Adam(), rand({64, 1}));
-    BOOST_TEST((lines_with(plan, " ops as ") == 1 && lines_with(plan, "matmul + activation gradient") > 0));
+    const Optimised plan = plan_of_step(loss, Chain{Dense({1, 16}, tanh), Dense({16, 1})}, Adam(), rand({64, 1}));
+    BOOST_TEST((plan.count(led_by<op::Matmul>, computes(BinaryOp::tanh_gradient)) > 0));
 }
 
 BOOST_AUTO_TEST_CASE(a_captured_number_and_a_moving_batch_change_no_plan) {

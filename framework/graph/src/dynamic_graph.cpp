@@ -247,7 +247,7 @@ void DynamicGraph::classify(const std::vector<std::vector<double>>& samples) {
             const std::optional<Index> whole = as_whole(sample[place], reciprocal_[place]);
             if (!whole) {
                 // NOLINTNEXTLINE(hicpp-exception-baseclass)
-                throw Disagreement{Difference::other_number, {}, owners_[place]->name, owners_[place]->ordinal};
+                throw Disagreement{Difference::other_number, {}, title(*owners_[place]), owners_[place]->ordinal};
             }
             values.push_back(*whole);
         }
@@ -335,6 +335,13 @@ void DynamicGraph::climb(const std::vector<std::size_t>& axes, bool upwards) {
             return;
         }
     }
+}
+
+std::string DynamicGraph::title(const Node& node) const {
+    const auto reader = std::ranges::find_if(graph_.nodes, [&](const Node& other) {
+        return std::ranges::any_of(other.inputs, [&](const Tensor& x) { return is_same_view(x, node.call().outputs[0]); });
+    });
+    return node.as<op::Fill>() && reader != graph_.nodes.end() ? std::string("a constant for ") + reader->name : node.name;
 }
 
 Length DynamicGraph::length_at(std::size_t place) const {

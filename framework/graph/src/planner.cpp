@@ -108,6 +108,14 @@ public:
         });
     }
 
+    std::vector<Graph> graphs() const {
+        std::vector<Graph> all;
+        for (const std::shared_ptr<KnownPlan>& known : latest_) {
+            all.emplace_back(known->packed, capture_.device());
+        }
+        return all;
+    }
+
     void print(std::ostream& out) const {
         if (latest_.empty()) {
             out << (planning_allowed() ? "no plan: it has not run yet, or its ops change too often"
@@ -152,9 +160,12 @@ private:
     void add_plan(const PackedGraph& packed, const Settings& settings, Device device) {
         const Clock::time_point start = Clock::now();
         plans_.push_front(std::make_shared<KnownPlan>(packed, settings, device, is_step_));
-        if (plans_.size() > capacity_) {
-            plans_.pop_back();
-        }
+        // A plan takes a few kilobytes for each op, so the plans of long unrolled loops are not kept side by side.
+        constexpr std::size_t most_ops = 32768;
+        std::size_t ops = 0;
+        const auto has_no_room = [&](const auto& known) { return (ops += known->packed.calls.size()) > most_ops; };
+        plans_.erase(std::find_if(std::next(plans_.begin()), plans_.end(), has_no_room), plans_.end());
+        plans_.resize(std::min(plans_.size(), capacity_));
         // One size for all, so that they take turns in the same block.
         arena_bytes_ = 1;
         for (const std::shared_ptr<KnownPlan>& known : plans_) {
@@ -210,6 +221,8 @@ void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<
     }
     state_->run(device, arguments, work);
 }
+
+std::vector<Graph> Planner::graphs() const { return state_->graphs(); }
 
 std::ostream& operator<<(std::ostream& out, const Planner& planner) {
     planner.state_->print(out);

@@ -61,6 +61,9 @@ public:
     /// Whether a fill's value is 1 over its number.
     bool is_reciprocal(const Node& node) const { return reciprocal_[places_.at(&node)]; }
 
+    /// What messages call a node. A fill goes by the first op that reads it, to tell the user where it is.
+    std::string title(const Node& node) const;
+
     /// Captures the model at these lengths. If it agrees, they become one more sample.
     std::optional<Disagreement> check(const Integers& lengths);
 

@@ -8,6 +8,8 @@
 
 namespace fluxnn::detail {
 
+struct Graph;
+
 /// The use of a tensor whose op was recorded and has not run.
 struct NoValuesError : ArgumentError {
     using ArgumentError::ArgumentError;
@@ -34,6 +36,8 @@ public:
     /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its recording.
     void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work);
 
+    /// The latest run's graphs, as they were captured: one, and another for each time that the host needed a value.
+    std::vector<Graph> graphs() const;
     /// The latest run's plans: each kernel, what was fused into it, and the arena's size.
     friend std::ostream& operator<<(std::ostream& out, const Planner& planner);
 
