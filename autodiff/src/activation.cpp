@@ -61,35 +61,34 @@ std::string_view detail::function_name(TensorFunction function) {
     return found != names.end() ? found->second : "<function>";
 }
 
-FusedActivation detail::fused_part(const Activation& activation) {
-    return activation.is(relu)      ? FusedActivation::relu
-           : activation.is(tanh)    ? FusedActivation::tanh
-           : activation.is(sigmoid) ? FusedActivation::sigmoid
-                                    : FusedActivation::identity;
-}
-
 Tensor detail::finish_activation(const Activation& activation, Tensor y) {
-    if (activation.is(identity) || fused_part(activation) != FusedActivation::identity) {
+    if (activation.is(identity) || activation.is(relu)) {
         return y;
     }
     return activation(y);
 }
 
 Tensor EpilogueRule::operator()(Backward& back) const {
+    constexpr const char* name = "bias and activation";
     back.dy = in_layout(back.dy, layout_);
-    const bool activated = activation_ != FusedActivation::identity;
-    if (is_recording() || !has_data(back.dy)) {
-        Tensor dz = activated ? in_layout(activation_gradient(activation_, back.dy, *y_), layout_) : back.dy;
+    const Tensor& dy = back.dy;
+    if (is_recording() || !has_data(dy)) {
+        Tensor dz = relu_ ? in_layout(activation_gradient(BinaryOp::relu_gradient, dy, *y_), layout_) : dy;
         back.give(bias_input_, [&] { return sum(dz, axes_except(dz.rank(), axis_)); });
         return dz;
     }
-    const bool in_place = !activated || back.owns_dy();
-    const Tensor& dy = back.dy;
-    Tensor dz = in_place ? dy : empty(dy.shape(), dy.dtype(), dy.device(), layout_);
+    const AxisSet others = AxisSet::below(dy.rank()).without(axis_);
+    Tensor dz = !relu_ || back.owns_dy() ? dy : empty(dy.shape(), dy.dtype(), dy.device(), layout_);
     Tensor dbias = back.wants(bias_input_) ? empty({dy.shape()[axis_]}, dy.dtype(), dy.device()) : Tensor();
-    if (activated || !dbias.is_none()) {
-        emit("bias and activation", op::EpilogueGradient{activation_, axis_}, {activated ? dz : Tensor(), dbias},
-             {dy, *y_});
+    if (relu_ && !dbias.is_none() && (dy.strides()[axis_] == 1 || dbias.size() == 1)) {
+        emit(name, op::Evaluate{BuiltinFormula::relu_gradient_and_sum, others}, {dz, dbias}, {dy, *y_});
+    } else {
+        if (relu_) {
+            emit(name, op::Binary{BinaryOp::relu_gradient}, dz, {dy, *y_});
+        }
+        if (!dbias.is_none()) {
+            emit(name, op::Reduce{ReduceOp::sum, others}, dbias, dz);
+        }
     }
     back.give(bias_input_, [&] { return std::move(dbias); });
     back.dy = {};

@@ -200,17 +200,14 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
     return fused("clamp", {x}, [=](std::span<const Tensor> in) { return between(in[0], lower, upper); });
 }
 
-Tensor detail::activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y) {
+Tensor detail::activation_gradient(BinaryOp kind, const Tensor& dy, const Tensor& y) {
     const Pair pair("activation gradient", dy, y);
-    return record(pair.op, pair.apply(gradient_op(activation)), {dy, y},
-                  [activation, first = Saved(dy), y = Saved(y)](Backward& back) {
-                      back.give(0, [&] { return activation_gradient(activation, back.dy, *y); });
-                      if (activation != FusedActivation::relu) {
-                          back.give(1, [&] {
-                              return back.dy * *first * ((activation == FusedActivation::tanh ? 0 : 1) - 2 * *y);
-                          });
-                      }
-                  });
+    return record(pair.op, pair.apply(kind), {dy, y}, [kind, first = Saved(dy), y = Saved(y)](Backward& back) {
+        back.give(0, [&] { return activation_gradient(kind, back.dy, *y); });
+        if (kind != BinaryOp::relu_gradient) {
+            back.give(1, [&] { return back.dy * *first * ((kind == BinaryOp::tanh_gradient ? 0 : 1) - 2 * *y); });
+        }
+    });
 }
 
 Tensor operator==(const Operand& a, const Operand& b) { return compare("equal", CompareOp::equal, a, b); }

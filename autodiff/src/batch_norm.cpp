@@ -1,4 +1,5 @@
 #include <fluxnn/batch_norm.hpp>
+#include <fluxnn/internal/moments.hpp>
 #include <fluxnn/internal/real_checks.hpp>
 
 #include "rules.hpp"
@@ -19,28 +20,14 @@ Device check_operands(const char* op, const Tensor& x, const Tensor& weight, con
     return check_alike(op, x, weight, bias);
 }
 
-Tensor channel_mean(const Tensor& x) { return mean(x, axes_except(x.rank(), 1), {.keepdims = true}); }
-
-/// Batch norm's first half, from ops that can be differentiated again.
-struct Standardised {
-    Standardised(const Tensor& x, double eps)
-        : centre(channel_mean(x)),
-          variance(channel_mean(square(x - centre))),
-          deviation(sqrt(variance + eps)),
-          values((x - centre) / deviation) {}
-
-    Tensor centre;
-    Tensor variance;
-    Tensor deviation;
-    Tensor values;
-};
-
-/// What `batch_norm_backward` computes.
-NormGradients composed_gradients(const Tensor& dz, const Tensor& x, const Tensor& weight, double eps) {
-    const Ints axes = axes_except(x.rank(), 1);
-    const Standardised parts(x, eps);
-    const Tensor dx = (dz - channel_mean(dz) - parts.values * channel_mean(dz * parts.values)) / parts.deviation;
-    return {weight.is_none() ? dx : dx * along_axis(weight, 1, x), sum(dz * parts.values, axes), sum(dz, axes)};
+/// From ops whose gradients can be differentiated again.
+BatchNormalised composed_batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
+                                    const Activation& activation) {
+    const auto [centre, variance] = moments(x, axes_except(x.rank(), 1));
+    Tensor y = (x - centre) / sqrt(variance + eps);
+    y = weight.is_none() ? y : y * along_axis(weight, 1, x);
+    y = bias.is_none() ? y : y + along_axis(bias, 1, x);
+    return {activation(y), reshaped(centre, {centre.size()}), reshaped(variance, {variance.size()})};
 }
 
 }  // namespace
@@ -55,46 +42,39 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
     }
     const Layout layout = preferred_layout(x);
     const Tensor input = in_layout(x, layout);
-    const auto per_channel_array = [&] { return empty({x.shape()[1]}, x.dtype(), device); };
-    const Normalisation norm{
-        per_channel_array(),   per_channel_array(), dense_or_none(weight), dense_or_none(bias), eps,
-        fused_part(activation)};
+    if (tape_depth() > 1) {
+        return composed_batch_norm(input, weight, bias, eps, activation);
+    }
+    const bool has_relu = activation.is(relu);
     const Tensor y = empty(x.shape(), x.dtype(), device, layout);
-    emit(op, op::BatchNorm{eps, norm.activation}, {y, norm.mean, norm.variance}, {input, norm.weight, norm.bias});
-    const Saved activated(norm.activation == FusedActivation::identity ? Tensor() : y);
+    const Tensor centre = empty({x.shape()[1]}, x.dtype(), device);
+    const Tensor variance = empty_like(centre);
+    emit(op, op::BatchNorm{eps, has_relu}, {y, centre, variance}, {input, dense_or_none(weight), dense_or_none(bias)});
     record(op, y, {input, weight, bias},
-           [norm, layout, x = Saved(input), y = activated, weight = Saved(weight),
-            others = std::array<Saved, 3>{bias, norm.mean, norm.variance}](Backward& back) {
-               NormGradients gradients;
-               if (is_recording()) {
-                   gradients =
-                       composed_gradients((*y).is_none() ? back.dy : activation_gradient(norm.activation, back.dy, *y),
-                                          *x, *weight, norm.eps);
-               } else {
-                   back.dy = in_layout(back.dy, layout);
-                   const auto sums = [&] { return empty(norm.mean.shape(), back.dy.dtype(), back.dy.device()); };
-                   gradients = {
-                       back.owns_dy() ? back.dy : empty(back.dy.shape(), back.dy.dtype(), back.dy.device(), layout),
-                       sums(), sums()};
-                   emit(op, op::BatchNormGradient{norm.eps, norm.activation},
-                        {gradients.dx, gradients.dweight, gradients.dbias},
-                        {back.dy, *x, *y, *others[1], *others[2], dense_or_none(*weight), dense_or_none(*others[0])});
-               }
-               back.give(0, [&] { return std::move(gradients.dx); });
-               back.give(1, [&] { return std::move(gradients.dweight); });
-               back.give(2, [&] { return std::move(gradients.dbias); });
+           [eps, has_relu, layout, x = Saved(input), weight = Saved(weight), bias = Saved(bias), centre = Saved(centre),
+            variance = Saved(variance)](Backward& back) {
+               back.dy = in_layout(back.dy, layout);
+               Tensor dx = back.owns_dy() ? back.dy : empty(back.dy.shape(), back.dy.dtype(), back.dy.device(), layout);
+               Tensor dweight = empty_like(*centre);
+               Tensor dbias = empty_like(*centre);
+               emit(op, op::BatchNormGradient{eps, has_relu}, {dx, dweight, dbias},
+                    {back.dy, *x, *centre, *variance, dense_or_none(*weight), dense_or_none(*bias)});
+               back.give(0, [&] { return std::move(dx); });
+               back.give(1, [&] { return std::move(dweight); });
+               back.give(2, [&] { return std::move(dbias); });
            });
-    return {finish_activation(activation, y), norm.mean, norm.variance};
+    return {finish_activation(activation, y), centre, variance};
 }
 
 Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift, const Activation& activation) {
     constexpr const char* op = "scale_channels";
     const Device device = check_operands(op, x, scale, shift);
-    const FusedActivation fused = fused_part(activation);
+    const bool has_relu = activation.is(relu);
     const Tensor y = empty(x.shape(), x.dtype(), device, x.layout());
-    emit(op, op::ScaleChannels{fused}, y, {dense(x, x.layout()), dense(scale), dense_or_none(shift)});
+    emit(op, op::Evaluate{BuiltinFormula::scale_and_shift, {}, has_relu}, y,
+         {x, along(scale, x, 1), shift.is_none() ? zeros({}, options_of(y)) : along(shift, x, 1)});
     record(op, y, {x, scale, shift},
-           [epilogue = EpilogueRule(y, fused, 1, 2), x = Saved(x), scale = Saved(scale)](Backward& back) {
+           [epilogue = EpilogueRule(y, has_relu, 1, 2), x = Saved(x), scale = Saved(scale)](Backward& back) {
                const Tensor dz = epilogue(back);
                back.give(0, [&] { return scale_channels(dz, *scale, {}); });
                back.give(1, [&] { return sum(dz * *x, axes_except(dz.rank(), 1)); });

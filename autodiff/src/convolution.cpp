@@ -12,8 +12,6 @@ namespace {
 Tensor forward_pass(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue = {});
 Tensor data_pass(const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue = {});
 
-using Pass = op::Convolve::Pass;
-
 Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeometry& geometry) {
     const Layout layout = preferred_layout(given_x);
     const Tensor x = in_layout(given_x, layout);
@@ -23,7 +21,7 @@ Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeom
         shape.push_back(geometry.window.axes[axis].kernel);
     }
     Tensor dweight = empty(shape, x.dtype(), check_alike("conv", x, dy));
-    emit("conv filter gradient", op::Convolve{Pass::filter, geometry}, dweight, {x, dy});
+    emit("conv filter gradient", op::Convolve{ConvPass::filter, geometry}, dweight, {x, dy});
     return record("conv filter gradient", std::move(dweight), {x, dy},
                   [geometry, x = Saved(x), dy = Saved(dy)](Backward& back) {
                       back.give(0, [&] { return data_pass(*dy, back.dy, geometry); });
@@ -44,9 +42,9 @@ Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& give
                      given_image.dtype(), device, layout);
     const Tensor image = in_layout(given_image, layout);
     const Tensor weight = in_layout(given_weight, Layout::channels_first);
-    emit(op, op::Convolve{transposed ? Pass::data : Pass::forward, geometry, epilogue.activation}, y,
+    emit(op, op::Convolve{transposed ? ConvPass::data : ConvPass::forward, geometry, epilogue.relu}, y,
          {image, weight, dense_or_none(epilogue.bias)});
-    const EpilogueRule epilogue_rule(y, epilogue.activation, 1, 2);
+    const EpilogueRule epilogue_rule(y, epilogue.relu, 1, 2);
     return record(op, std::move(y), {image, weight, epilogue.bias},
                   [transposed, geometry, epilogue_rule, image = Saved(image), weight = Saved(weight)](Backward& back) {
                       const Tensor dz = epilogue_rule(back);
@@ -103,7 +101,7 @@ Tensor detail::conv(const Tensor& x, const Tensor& weight, const Tensor& bias, c
     check_image("conv", x, window.rank(), weight.shape()[1] * groups);
     check_shape("conv", "the bias", bias, {weight.shape()[0]});
     return finish_activation(activation, forward_pass(x, weight, {window_geometry("conv", window, x.shape()), groups},
-                                                      {bias, fused_part(activation)}));
+                                                      {bias, activation.is(relu)}));
 }
 
 Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation,
@@ -112,7 +110,7 @@ Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tenso
     check_image("conv transpose", x, window.rank(), weight.shape()[0]);
     check_shape("conv transpose", "the bias", bias, {weight.shape()[1] * groups});
     const ConvGeometry geometry{transposed_geometry("conv transpose", window, outpad, x.shape()), groups};
-    return finish_activation(activation, data_pass(x, weight, geometry, {bias, fused_part(activation)}));
+    return finish_activation(activation, data_pass(x, weight, geometry, {bias, activation.is(relu)}));
 }
 
 Tensor conv(const Tensor& x, const Tensor& weight, const ConvolveOptions& options) {

@@ -38,9 +38,9 @@ Tensor by_result(const char* op, UnaryOp kind, const Tensor& x, Slope slope) {
     return with_slope(op, y, x, y, slope);
 }
 
-template <FusedActivation activation>
+template <BinaryOp kind>
 Tensor activation_slope(In dy, In y) {
-    return activation_gradient(activation, dy, y);
+    return activation_gradient(kind, dy, y);
 }
 
 }  // namespace
@@ -53,10 +53,10 @@ Tensor abs(const Tensor& x) {
     return by_argument("abs", UnaryOp::abs, x, [](In dy, In v) { return dy * sign(v); });
 }
 Tensor square(const Tensor& x) { return x * x; }
-Tensor relu(const Tensor& x) { return by_result("relu", UnaryOp::relu, x, activation_slope<FusedActivation::relu>); }
-Tensor tanh(const Tensor& x) { return by_result("tanh", UnaryOp::tanh, x, activation_slope<FusedActivation::tanh>); }
+Tensor relu(const Tensor& x) { return by_result("relu", UnaryOp::relu, x, activation_slope<BinaryOp::relu_gradient>); }
+Tensor tanh(const Tensor& x) { return by_result("tanh", UnaryOp::tanh, x, activation_slope<BinaryOp::tanh_gradient>); }
 Tensor sigmoid(const Tensor& x) {
-    return by_result("sigmoid", UnaryOp::sigmoid, x, activation_slope<FusedActivation::sigmoid>);
+    return by_result("sigmoid", UnaryOp::sigmoid, x, activation_slope<BinaryOp::sigmoid_gradient>);
 }
 Tensor sqrt(const Tensor& x) {
     return by_result("sqrt", UnaryOp::sqrt, x, [](In dy, In y) { return dy / (y * 2); });

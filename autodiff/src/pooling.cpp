@@ -12,9 +12,9 @@ namespace {
 const char* name_of(PoolKind kind) { return kind == PoolKind::max ? "maxpool" : "meanpool"; }
 
 /// Pooling is linear in `values` once `x` has chosen the maxima, so the pass and its adjoint are each other's rule.
-/// `x` is none for a mean. The adjoint reads the `winners`, where the back end has kept any, and not `x`.
-Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, Tensor winners,
-                 const PoolGeometry& geometry, Layout layout) {
+/// `x` is none for a mean. The adjoint reads the `argmax`, where the back end has kept any, and not `x`.
+Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, Tensor argmax, const PoolGeometry& geometry,
+                 Layout layout) {
     const char* op = name_of(geometry.kind);
     const Tensor values = in_layout(given_values, layout);
     const Shape& shape = values.shape();
@@ -22,15 +22,15 @@ Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, Tens
         adjoint ? geometry.window.input_shape(shape[0], shape[1]) : geometry.window.output_shape(shape[0], shape[1]);
     Tensor y = empty(result, values.dtype(), values.device(), layout);
     if (adjoint) {
-        emit(op, op::PoolGradient{geometry}, y, {values, winners.is_none() ? x : winners});
+        emit(op, op::PoolGradient{geometry}, y, {values, argmax.is_none() ? x : argmax});
     } else if (!x.is_none() && x.id() == values.id() && has_data(y) && is_tracked({&x, 1})) {
-        winners = backend_of(y).room_for_argmax(y, geometry.window);
-        emit(op, op::Pool{geometry}, {y, winners}, {values, x});
+        argmax = backend_of(y).room_for_argmax(y, geometry.window);
+        emit(op, op::Pool{geometry}, {y, argmax}, {values, x});
     } else {
         emit(op, op::Pool{geometry}, y, {values, x});
     }
-    return record(op, std::move(y), {values}, [adjoint, geometry, layout, winners, x = Saved(x)](Backward& back) {
-        back.give(0, [&] { return pool_pass(!adjoint, back.dy, *x, winners, geometry, layout); });
+    return record(op, std::move(y), {values}, [adjoint, geometry, layout, argmax, x = Saved(x)](Backward& back) {
+        back.give(0, [&] { return pool_pass(!adjoint, back.dy, *x, argmax, geometry, layout); });
     });
 }
 

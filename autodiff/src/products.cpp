@@ -44,11 +44,11 @@ Tensor on_rows(const Tensor& x, const F& f) {
     return reshape(y, followed_by(rows, {y.shape()[1]}));
 }
 
-Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FusedActivation activation) {
+Tensor fused_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, bool has_relu) {
     const Device device = check_alike("linear", x, weight, bias);
     Tensor y = empty({x.shape()[0], weight.shape()[0]}, x.dtype(), device);
-    emit("linear", op::Matmul{true, activation}, y, {x, weight, dense_or_none(bias)});
-    const EpilogueRule epilogue(y, activation, 1, 2);
+    emit("linear", op::Matmul{true, has_relu}, y, {x, weight, dense_or_none(bias)});
+    const EpilogueRule epilogue(y, has_relu, 1, 2);
     return record("linear", std::move(y), {x, weight, bias},
                   [x = Saved(x), weight = Saved(weight), epilogue](Backward& back) {
                       const Tensor dz = epilogue(back);
@@ -95,7 +95,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const A
     check_floating("linear", x);
     check_shape("linear", "the bias", bias, {weight.shape()[0]});
     return finish_activation(activation, on_rows(x, [&](const Tensor& rows) {
-                                 return fused_linear(rows, weight, bias, fused_part(activation));
+                                 return fused_linear(rows, weight, bias, activation.is(relu));
                              }));
 }
 

@@ -23,7 +23,7 @@ Tensor in_layout(const Tensor& x, Layout layout);
 /// The layout in which the convolution and pooling kernels of its device want this image.
 Layout preferred_layout(const Tensor& image);
 
-/// `x` with these many cells of `value` before and after it on each axis.
+/// `x` with this many elements of `value` before and after it on each axis.
 Tensor surround(const Tensor& x, const Ints& widths, Scalar value);
 
 /// `scatter_add` of any type, whose arguments are sound. `checked` says that every index is known to be in range.
@@ -32,31 +32,25 @@ Tensor added_up(const Tensor& values, Index axis, const Tensor& index, Index len
 /// 1 - erf(x), which keeps its digits where that is small.
 Tensor erfc(const Tensor& x);
 
-/// `dy` times the slope of the activation whose result is `y`.
-Tensor activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y);
+/// `dy` times the derivative of the activation whose result is `y`. `kind` is relu's, tanh's or sigmoid's gradient.
+Tensor activation_gradient(BinaryOp kind, const Tensor& dy, const Tensor& y);
 
-/// The part of an activation that a kernel can do: all of it, or the identity.
-FusedActivation fused_part(const Activation& activation);
-/// Applies what `fused_part` left.
+/// Applies the activation, unless it is a relu, which the kernel that made `y` has applied.
 Tensor finish_activation(const Activation& activation, Tensor y);
 
 /// The rule of a kernel's epilogue, for the start of its op's rule.
 class EpilogueRule {
 public:
     /// The bias lies along `axis` of the result `y`, and is the op's input number `bias_input`.
-    EpilogueRule(const Tensor& y, FusedActivation activation, Index axis, std::size_t bias_input)
-        : y_(activation == FusedActivation::identity ? Tensor() : y),
-          activation_(activation),
-          layout_(y.layout()),
-          axis_(axis),
-          bias_input_(bias_input) {}
+    EpilogueRule(const Tensor& y, bool has_relu, Index axis, std::size_t bias_input)
+        : y_(has_relu ? y : Tensor()), relu_(has_relu), layout_(y.layout()), axis_(axis), bias_input_(bias_input) {}
 
     /// Gives the bias its gradient, and returns the gradient before the epilogue, dense in the result's layout.
     Tensor operator()(Backward& back) const;
 
 private:
     Saved y_;
-    FusedActivation activation_;
+    bool relu_;
     Layout layout_;
     Index axis_;
     std::size_t bias_input_;

@@ -40,7 +40,7 @@ void HostBackend::download(void* destination, const Tensor& source) {
     std::memcpy(destination, memory_of(source), byte_count(source));
 }
 
-void HostBackend::run_plain(const OpCall& call) { HostBackend().GeneralBackend::run_plain(call); }
+void HostBackend::run(const OpCall& call) { HostBackend().GeneralBackend::run(call); }
 
 void HostBackend::report_fault() {
     if (fault_.kind != Fault::none) {

@@ -14,8 +14,7 @@ public:
     void wait() override {}
 
     /// Runs on an object of its own, for its fault: a plug-in's first use of a `thread_local` would allocate.
-    void run_plain(const OpCall& call) override;
-    void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
+    void run(const OpCall& call) override;
 
 protected:
     Fault* fault_record() override { return &fault_; }

@@ -12,11 +12,11 @@ namespace {
 bool split_deep_product(const OpCall& call, const op::Matmul& how) {
     constexpr Index piece = 4096;
     const Tensor& y = call.outputs[0];
-    const Index depth = call.inputs[0].shape()[-1];
+    const Index depth = call.inputs[op::Matmul::a].shape()[-1];
     if (depth <= 4 * piece) {
         return false;
     }
-    const Tensor b = how.b_is_weight ? transposed_view(call.inputs[1]) : call.inputs[1];
+    const Tensor b = right_factor(how, call);
     const Index rows = y.shape()[-2];
     const Index columns = y.shape()[-1];
     // The pieces' results take no more memory than the larger operand.
@@ -32,18 +32,18 @@ bool split_deep_product(const OpCall& call, const op::Matmul& how) {
                                     first * step + (x.rank() == 3 ? batch * x.strides()[0] : 0));
             };
             emit(call.name, op::Matmul{}, sliced_view(parts, 0, first, count),
-                 {pieces_of(call.inputs[0], {count, rows, 0}, -1), pieces_of(b, {count, 0, columns}, -2)});
+                 {pieces_of(call.inputs[op::Matmul::a], {count, rows, 0}, -1), pieces_of(b, {count, 0, columns}, -2)});
         };
         multiply(0, whole, length);
         multiply(whole, parts.shape()[0] - whole, depth - whole * length);
         emit(call.name, op::Reduce{ReduceOp::sum, AxisSet::of({0})}, y.rank() == 3 ? sliced_view(y, 0, batch, 1) : y,
              parts);
     }
-    if (!call.inputs[2].is_none()) {
-        emit(call.name, op::Binary{BinaryOp::add}, y, {y, call.inputs[2]});
+    if (!call.inputs[op::Matmul::bias].is_none()) {
+        emit(call.name, op::Binary{BinaryOp::add}, y, {y, call.inputs[op::Matmul::bias]});
     }
-    if (how.activation != FusedActivation::identity) {
-        emit(call.name, op::Unary{unary_op(how.activation)}, y, y);
+    if (how.relu) {
+        emit(call.name, op::Unary{UnaryOp::relu}, y, y);
     }
     return true;
 }
@@ -69,28 +69,28 @@ bool copy_borrowed(const OpCall& call, std::size_t first) {
 /// A convolution that sums nothing, from one cell of one channel, can join a fused formula as the product that it is.
 bool multiply_instead(const OpCall& call, const op::Convolve& how) {
     const Tensor& y = call.outputs[0];
-    const auto is_pointwise = [](const AxisGeometry& axis) {
-        return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
-    };
-    if (how.pass != op::Convolve::Pass::forward || call.inputs[0].shape()[1] != 1 || !call.inputs[2].is_none() ||
-        how.activation != FusedActivation::identity || !std::ranges::all_of(how.geometry.window.axes, is_pointwise)) {
+    if (how.pass != ConvPass::forward || call.inputs[op::Convolve::image].shape()[1] != 1 ||
+        !call.inputs[op::Convolve::bias].is_none() || how.relu ||
+        !std::ranges::all_of(how.geometry.window.axes, is_pointwise)) {
         return false;
     }
     Shape factors = Ints::filled(y.rank(), 1);
     factors[1] = y.shape()[1];
-    emit(call.name, op::Binary{BinaryOp::multiply}, y, {call.inputs[0], reshaped(call.inputs[1], factors)});
+    emit(call.name, op::Binary{BinaryOp::multiply}, y,
+         {call.inputs[op::Convolve::image], reshaped(call.inputs[op::Convolve::weight], factors)});
     return true;
 }
 
 /// Whole rows are added many times as fast as single values, but only if they lie as those of the result do.
 bool line_up_rows(const OpCall& call, const op::ScatterAdd& how) {
-    const Tensor& values = call.inputs[0];
-    const Tensor& index = call.inputs[1];
+    const Tensor& values = call.inputs[op::ScatterAdd::values];
+    const Tensor& index = call.inputs[op::ScatterAdd::index];
     const Layout layout = call.outputs[0].layout();
     if (!how.checked || index.size() != index.shape()[how.axis] || is_dense(values, layout)) {
         return false;
     }
-    emit(call.name, how, call.outputs, {copy_of(values, values.dtype(), layout), index, call.inputs[2]});
+    emit(call.name, how, call.outputs,
+         {copy_of(values, values.dtype(), layout), index, call.inputs[op::ScatterAdd::y]});
     return true;
 }
 
@@ -108,7 +108,7 @@ bool keep_axes(const OpCall& call, AxisSet axes) {
 
 bool TunedBackend::lower(const OpCall& call) {
     if (const auto* product = call.as<op::Matmul>()) {
-        return split_deep_product(call, *product) || copy_borrowed(call, 2);
+        return split_deep_product(call, *product) || copy_borrowed(call, op::Matmul::bias);
     }
     if (const auto* convolve = call.as<op::Convolve>()) {
         return multiply_instead(call, *convolve) || copy_borrowed(call, 0);

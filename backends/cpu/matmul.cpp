@@ -48,9 +48,11 @@ void multiply(const Tensor& out, const Tensor& left, const Tensor& right) {
 
 }  // namespace
 
-void HostBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
-    with_floating_type(out.dtype(), [&]<class T>(T) { multiply<T>(out, a, b); });
-    apply_epilogue(out, epilogue, out.rank() - 1);
+void GeneralBackend::run(const op::Matmul& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    with_floating_type(out.dtype(),
+                       [&]<class T>(T) { multiply<T>(out, call.inputs[op::Matmul::a], right_factor(how, call)); });
+    apply_epilogue(out, {call.inputs[op::Matmul::bias], how.relu}, out.rank() - 1);
 }
 
 }  // namespace fluxnn::detail::cpu

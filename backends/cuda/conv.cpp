@@ -10,12 +10,16 @@ namespace {
 
 using PlanPointer = std::shared_ptr<const ConvPlan>;
 
+void run_own_kernel(const ConvCall& call) {
+    run_general(op::Convolve{call.pass, call.geometry}, call.result(), call.inputs());
+}
+
 /// A call's tensors as cuDNN can take them. It wants the weight in the images' layout too.
 class PresentedCall {
 public:
     PresentedCall(const ConvCall& call, Layout layout)
-        : x_(call.x, layout, call.pass == ConvPass::backward_data),
-          weight_(call.weight, layout, call.pass == ConvPass::backward_filter),
+        : x_(call.x, layout, call.pass == ConvPass::data),
+          weight_(call.weight, layout, call.pass == ConvPass::filter),
           y_(call.y, layout, call.pass == ConvPass::forward),
           call_{call.pass, x_.tensor(), weight_.tensor(), y_.tensor(), call.geometry} {}
 
@@ -36,16 +40,16 @@ private:
 /// One pass on random data, perhaps with a bias and a relu after it, and our own kernel's answer before those.
 class ConvCheck {
 public:
-    ConvCheck(Backend& general, const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
+    ConvCheck(const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
         : reference_{like.pass, noise_like(like.x, 1), noise_like(like.weight, 2), noise_like(like.y, 3),
                      like.geometry},
           presented_(with_own_result(reference_), layout),
           layout_(layout),
           rules_(rules) {
         if (has_bias_and_relu) {
-            epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), FusedActivation::relu};
+            epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), true};
         }
-        run_conv(general, reference_);
+        run_own_kernel(reference_);
         wait_for_crashes();
     }
 
@@ -89,9 +93,7 @@ public:
 
 private:
     static ConvCall with_own_result(ConvCall call) {
-        Tensor& result = call.pass == ConvPass::forward         ? call.y
-                         : call.pass == ConvPass::backward_data ? call.x
-                                                                : call.weight;
+        Tensor& result = call.pass == ConvPass::forward ? call.y : call.pass == ConvPass::data ? call.x : call.weight;
         result = noise_like(result, 4);
         return call;
     }
@@ -110,7 +112,7 @@ private:
         };
         const auto runs_with_epilogue = [&] {
             const bool ran = runs(epilogue_.bias);
-            DeviceBackend::apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
+            apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
             return ran;
         };
         try {
@@ -166,7 +168,7 @@ PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has
                                               rules.deterministic,           has_bias_and_relu};
     return plans_.outcome(
         stream(), check_key(call.x.dtype(), call.x.shape(), layout, call.geometry.window, others), [&] {
-            const ConvCheck trial(general_, call, layout, rules, has_bias_and_relu);
+            const ConvCheck trial(call, layout, rules, has_bias_and_relu);
             // A repeatable choice cannot depend on what came before.
             const CheckKey family = family_key(call, layout, others);
             const std::optional<ConvEngine> winner = rules.deterministic ? std::nullopt : winners_.find(family);
@@ -181,15 +183,16 @@ PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has
         });
 }
 
-void TunedBackend::convolve(const ConvCall& call, const Epilogue& epilogue) {
+void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
+    const ConvCall call = ConvCall::of(how, given);
+    const Epilogue epilogue{given.inputs[op::Convolve::bias], how.relu};
     bool has_fused = false;
-    const auto run = [&](const ConvCall& even) {
+    const auto run_even = [&](const ConvCall& even) {
         const Layout layout = even.layout();
-        const PlanPointer plan =
-            plan_for(even, layout, !epilogue.bias.is_none() && epilogue.activation == FusedActivation::relu);
+        const PlanPointer plan = plan_for(even, layout, cudnn_can_fuse(how, given));
         if (!plan) {
             note_own_kernel(call, "cuDNN has no engine that gives the right result");
-            run_conv(general_, even);
+            run_own_kernel(even);
             return;
         }
         if (StreamCapture* capture = stream().capture()) {
@@ -203,28 +206,12 @@ void TunedBackend::convolve(const ConvCall& call, const Epilogue& epilogue) {
         ++cudnn_calls;
     };
     if (within_reach(call.geometry.window)) {
-        with_even_padding(call, run);
+        with_even_padding(call, run_even);
     } else {
         note_own_kernel(call, "a padded channel has more cells than cuDNN can count");
-        run_conv(general_, call);
+        run_own_kernel(call);
     }
-    apply_epilogue(call.y, has_fused ? Epilogue() : epilogue, 1);
-}
-
-void TunedBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
-                                const Epilogue& epilogue) {
-    convolve({ConvPass::forward, x, weight, y, geometry}, epilogue);
-}
-
-void TunedBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
-                                      const ConvGeometry& geometry, const Epilogue& epilogue) {
-    convolve({ConvPass::backward_data, dx, weight, dy, geometry});
-    apply_epilogue(dx, epilogue, 1);
-}
-
-void TunedBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
-                                        const ConvGeometry& geometry) {
-    convolve({ConvPass::backward_filter, x, dweight, dy, geometry});
+    apply_epilogue(call.result(), has_fused ? Epilogue() : epilogue, 1);
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -2,6 +2,8 @@
 
 #include <fluxnn/internal/text.hpp>
 
+#include "general/general_backend.hpp"
+
 namespace fluxnn::detail::cuda {
 namespace {
 
@@ -56,13 +58,13 @@ Presented::Presented(const Tensor& x, Layout layout, bool result) : original_(x)
     shown_ = empty(x.shape(), x.dtype(), x.device(), layout);
     pending_ = result;
     if (!result) {
-        backend_of(x).copy(shown_, x);
+        run_general(op::Copy{}, shown_, x);
     }
 }
 
 void Presented::deliver() const {
     if (pending_) {
-        backend_of(original_).copy(original_, shown_);
+        run_general(op::Copy{}, original_, shown_);
     }
 }
 

@@ -30,7 +30,7 @@ Backend& cuda_backend(int index, bool general) {
         cuda::DeviceBackend general;
         cuda::TunedBackend tuned;
 
-        explicit Paths(Device device) : general(device), tuned(device, general) {}
+        explicit Paths(Device device) : general(device), tuned(device) {}
     };
     // Never destroyed: at exit, cuDNN may be gone before its plans.
     static auto* const cards = [] {

@@ -17,9 +17,6 @@ public:
     void wait() override { stream().wait(); }
     Index setting() override;
 
-    void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) override;
-    using GeneralBackend::apply_epilogue;
-
 protected:
     Stream& stream() const { return Stream::of(device_); }
     Fault* fault_record() override { return stream().fault_record(); }

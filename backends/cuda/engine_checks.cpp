@@ -23,7 +23,7 @@ double largest_magnitude(const Tensor& x) {
 bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(const Tensor&)> runs) {
     const Tensor bias = empty_like(like_bias);
     poison(bias);
-    backend_of(result).fill(result, 0);
+    run_general(op::Fill{0}, result);
     if (!runs(bias)) {
         return false;
     }
@@ -38,18 +38,18 @@ bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(c
 
 Tensor noise_like(const Tensor& x, std::uint64_t seed) {
     const Tensor values = empty({x.size()}, x.dtype(), x.device());
-    backend_of(x).random(values, {Distribution::normal, {seed, 0}}, {});
+    run_general(op::Random{{Distribution::normal, {seed, 0}}}, values);
     return wrap_storage(values.data().storage, x.shape(), x.dtype(), x.device(),
                         is_dense(x) ? Layout::channels_first : Layout::channels_last);
 }
 
-void poison(const Tensor& result) { backend_of(result).fill(result, std::numeric_limits<double>::quiet_NaN()); }
+void poison(const Tensor& result) { run_general(op::Fill{std::numeric_limits<double>::quiet_NaN()}, result); }
 
 bool agrees(const Tensor& actual, const Tensor& expected, bool tf32) {
     // Against the largest value, float32 engines err by about 2e-7, TF32 ones by 3e-4, and faulty ones by 0.4 or more.
     const double tolerance = actual.dtype() == DType::float64 ? 1e-12 : tf32 ? 5e-3 : 5e-5;
     const Tensor difference = empty_like(expected);
-    backend_of(actual).binary(difference, BinaryOp::subtract, actual, expected);
+    run_general(op::Binary{BinaryOp::subtract}, difference, {actual, expected});
     return largest_magnitude(difference) <= tolerance * largest_magnitude(expected);
 }
 
@@ -57,16 +57,16 @@ bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& ep
                    FunctionRef<bool(const Tensor&)> runs) {
     const auto agrees_with = [&](const Tensor& bias) {
         const Tensor expected = empty_like(plain);
-        backend_of(plain).copy(expected, plain);
-        DeviceBackend::apply_epilogue(expected, {bias, epilogue.activation}, 1);
+        run_general(op::Copy{}, expected, plain);
+        apply_epilogue(expected, {bias, epilogue.relu}, 1);
         poison(result);
         return runs(bias) && agrees(result, expected, tf32);
     };
-    if (epilogue.activation == FusedActivation::identity) {
+    if (!epilogue.relu) {
         return agrees_with(epilogue.bias);
     }
     const Tensor lift = empty_like(epilogue.bias);
-    backend_of(lift).fill(lift, 2 * largest_magnitude(plain));
+    run_general(op::Fill{2 * largest_magnitude(plain)}, lift);
     return agrees_with(lift) && agrees_with(epilogue.bias) && keeps_nan(result, epilogue.bias, runs);
 }
 

@@ -75,8 +75,7 @@ public:
         product_.reset(product);
         set(CUBLASLT_MATMUL_DESC_TRANSA, b.operation);
         set(CUBLASLT_MATMUL_DESC_TRANSB, a.operation);
-        set(CUBLASLT_MATMUL_DESC_EPILOGUE,
-            epilogue.activation == FusedActivation::relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+        set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
         set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, memory_of(epilogue.bias));
         for (const Tensor& x : matrices_) {
             cublasLtMatrixLayout_t layout = nullptr;
@@ -154,14 +153,13 @@ bool can_fuse(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogu
         return (is_dense(x) || is_dense(transposed_view(x))) && is_aligned(x) &&
                std::ranges::max(x.shape()) <= max_length;
     };
-    return !epilogue.bias.is_none() && is_aligned(epilogue.bias) && out.rank() == 2 &&
-           (epilogue.activation == FusedActivation::identity || epilogue.activation == FusedActivation::relu) &&
-           is_plain(out) && is_plain(a) && is_plain(b);
+    return !epilogue.bias.is_none() && is_aligned(epilogue.bias) && out.rank() == 2 && is_plain(out) && is_plain(a) &&
+           is_plain(b);
 }
 
 /// cuBLASLt's algorithm for such a product, if it matches the plain product and our own epilogue.
-std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& out, const Tensor& like_a,
-                                               const Tensor& like_b, const Epilogue& like) {
+std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& like_a, const Tensor& like_b,
+                                               const Epilogue& like) {
     // No better aligned than a real operand has to be. The suggestion goes by the address of the bias.
     const auto noise = [](const Tensor& x, std::uint64_t seed) {
         const auto skipped = static_cast<Index>(fused_alignment / element_bytes(x.dtype()));
@@ -173,57 +171,64 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(Backend& general, const Tensor& o
     const Tensor bias = noise(like.bias, 3);
     const Tensor plain = empty_like(out);
     const Tensor actual = noise(out, 4);
-    general.matmul(plain, a, b, {});
+    run_general(op::Matmul{}, plain, {a, b});
     const auto with = [&](const Tensor& shift) {
-        return FusedProduct(actual, Operand(a), Operand(b), {shift, like.activation});
+        return FusedProduct(actual, Operand(a), Operand(b), {shift, like.relu});
     };
     const std::optional<cublasLtMatmulAlgo_t> algorithm = with(bias).suggestion(fused_alignment);
     const auto runs = [&](const Tensor& shift) {
         return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
     };
-    return fuses_rightly(actual, plain, {bias, like.activation}, tf32_allowed(), runs) ? algorithm : std::nullopt;
+    return fuses_rightly(actual, plain, {bias, like.relu}, tf32_allowed(), runs) ? algorithm : std::nullopt;
 }
 
 }  // namespace
 
-void TunedBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+void TunedBackend::run(const op::Matmul& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& a = call.inputs[op::Matmul::a];
+    const Tensor b = right_factor(how, call);
+    const Epilogue epilogue{call.inputs[op::Matmul::bias], how.relu};
     if (can_fuse(out, a, b, epilogue)) {
         const CheckKey key{static_cast<Index>(out.dtype()),
-                           static_cast<Index>(epilogue.activation),
+                           how.relu,
                            tf32_allowed(),
                            a.shape()[0],
                            a.shape()[1],
                            b.shape()[1],
                            is_dense(a),
                            is_dense(b)};
-        if (const auto algorithm =
-                products_.outcome(stream(), key, [&] { return try_fusing(general_, out, a, b, epilogue); })) {
+        if (const auto algorithm = products_.outcome(stream(), key, [&] { return try_fusing(out, a, b, epilogue); })) {
             check(FusedProduct(out, Operand(a), Operand(b), epilogue).run(*algorithm), "cublasLtMatmul");
             return;
         }
     }
-    DeviceBackend::matmul(out, a, b, epilogue);
+    GeneralBackend::run(how, call);
 }
 
-void DeviceBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
+void GeneralBackend::run(const op::Matmul& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& a = call.inputs[op::Matmul::a];
+    const Tensor b = right_factor(how, call);
     if (std::max(std::ranges::max(a.shape()), std::ranges::max(b.shape())) > max_length) {
         throw ShapeError("matmul", text("cuBLAS takes axes shorter than 2^31, got ", a.shape(), " and ", b.shape()));
     }
     const Operand left(a);
     const Operand right(b);
     const bool single = out.dtype() == DType::float32;
-    const Tensor workspace = make_workspace(device_);
-    cublasHandle_t handle = stream().cublas_handle();
+    const Tensor workspace = make_workspace(out.device());
+    Stream& stream = Stream::of(out.device());
+    cublasHandle_t handle = stream.cublas_handle();
     FLUXNN_CUBLAS(cublasSetWorkspace_v2, handle, memory_of(workspace), byte_count(workspace));
     FLUXNN_CUBLAS(cublasSetMathMode, handle,
                   single && tf32_allowed() ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
     const Index depth = a.shape()[-1];
-    const cublasStatus_t status = stream().with_room([&] {
+    const cublasStatus_t status = stream.with_room([&] {
         return single ? multiply<float>(cublas().cublasSgemmStridedBatched, handle, out, left, right, depth)
                       : multiply<double>(cublas().cublasDgemmStridedBatched, handle, out, left, right, depth);
     });
     check(status, single ? "cublasSgemmStridedBatched" : "cublasDgemmStridedBatched");
-    apply_epilogue(out, epilogue, out.rank() - 1);
+    apply_epilogue(out, {call.inputs[op::Matmul::bias], how.relu}, out.rank() - 1);
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -3,6 +3,7 @@
 #include <fluxnn/internal/cudnn_calls.hpp>
 
 #include "cuda/tuned_backend.hpp"
+#include "cuda/tuned_kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -106,8 +107,11 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
         const Tensor source = noise_like(backward ? y : x, 1);
         const Tensor expected = empty((backward ? x : y).shape(), x.dtype(), x.device(), layout);
         const Tensor actual = empty_like(expected);
-        backward ? general_.pool_backward(expected, source, {}, *pool)
-                 : general_.pool_forward(expected, source, {}, *pool);
+        if (backward) {
+            run_general(op::PoolGradient{*pool}, expected, source);
+        } else {
+            run_general(op::Pool{*pool}, expected, source);
+        }
         poison(actual);
         return succeeded(run_pooling(backward ? actual : source, backward ? source : actual, *pool, layout, backward),
                          "cuDNN's pooling") &&
@@ -123,15 +127,25 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
     return true;
 }
 
-void TunedBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) {
-    if (!try_pooling(values, y, geometry, false)) {
-        general_.pool_forward(y, values, x, geometry);
+void TunedBackend::run(const op::Pool& how, const OpCall& call) {
+    const Tensor& values = call.inputs[op::Pool::values];
+    const Tensor& y = call.outputs[op::Pool::y];
+    if (how.geometry.kind == PoolKind::max && has_max_pool(how.geometry.window) &&
+        memory_of(values) == memory_of(call.inputs[op::Pool::x])) {
+        max_pool(y, call.outputs[op::Pool::argmax], values, how.geometry.window);
+    } else if (!try_pooling(values, y, how.geometry, false)) {
+        GeneralBackend::run(how, call);
     }
 }
 
-void TunedBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
-    if (!try_pooling(dx, dy, geometry, true)) {
-        general_.pool_backward(dx, dy, x, geometry);
+void TunedBackend::run(const op::PoolGradient& how, const OpCall& call) {
+    const Tensor& dx = call.outputs[0];
+    const Tensor& dy = call.inputs[op::PoolGradient::dy];
+    const Tensor& argmax = call.inputs[op::PoolGradient::x_or_argmax];
+    if (!argmax.is_none() && argmax.dtype() == DType::uint8) {
+        max_pool_gradient(dx, dy, argmax, call.inputs[op::PoolGradient::y], how.geometry.window);
+    } else if (!try_pooling(dx, dy, how.geometry, true)) {
+        GeneralBackend::run(how, call);
     }
 }
 

@@ -1,8 +1,7 @@
 // The kernels in cuda/kernels/, which are written for a GPU alone.
 #pragma once
 
-#include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/fault.hpp>
+#include "general/general_backend.hpp"
 
 namespace fluxnn::detail::cuda {
 

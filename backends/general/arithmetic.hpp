@@ -109,14 +109,11 @@ FLUXNN_SHARED bool apply(T a, T b) {
                                         : a <= b;
 }
 
-template <class T>
-FLUXNN_SHARED T activate(FusedActivation activation, T x) {
-    switch (activation) {
-        case FusedActivation::relu: return apply<UnaryOp::relu>(x);
-        case FusedActivation::tanh: return apply<UnaryOp::tanh>(x);
-        case FusedActivation::sigmoid: return apply<UnaryOp::sigmoid>(x);
-        default: return x;
-    }
+/// A value after an `Epilogue` whose bias may be null.
+template <class T, class Sum>
+FLUXNN_SHARED T after_epilogue(Sum total, const T* bias, Index channel, bool relu) {
+    const auto value = static_cast<T>(total + (bias != nullptr ? bias[channel] : T(0)));
+    return relu ? apply<UnaryOp::relu>(value) : value;
 }
 
 /// Whether `candidate` replaces `best` in a search for the first maximum, which a NaN wins.

@@ -53,13 +53,11 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
 
 }  // namespace
 
-template <>
 void GeneralBackend::run(const op::Require& how, const OpCall& call) {
     check_all(call.inputs[0], how.requirement, fault_record());
     report_fault();
 }
 
-template <>
 void GeneralBackend::run(const op::CheckFinite& how, const OpCall& call) {
     const Operands& tensors = call.inputs;
     for (std::size_t first = 0; first < tensors.size(); first += ArrayTable::capacity) {

@@ -7,18 +7,13 @@ namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
 template <class T>
-FLUXNN_SHARED T finish(double total, const T* bias, Index channel, FusedActivation activation) {
-    return activate(activation, static_cast<T>(total + (bias != nullptr ? bias[channel] : T(0))));
-}
-
-template <class T>
 void forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& conv,
              const Epilogue& epilogue) {
     const Image<T> out(y);
     const Image<T> in(x);
     const Image<T> filter(weight);
     const T* bias = elements<T>(epilogue.bias);
-    const FusedActivation activation = epilogue.activation;
+    const bool relu = epilogue.relu;
     const Geometry geometry = conv.window;
     const Index group_outputs = out.channels() / conv.groups;
     launch(y.device(), y.size(), 32 + geometry.taps() * filter.channels(), [=] FLUXNN_KERNEL(Index element) {
@@ -30,7 +25,7 @@ void forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvG
                 total += static_cast<double>(in(at.sample, first_input + c, cell)) * filter(at.channel, c, tap);
             }
         });
-        out[element] = finish(total, bias, at.channel, activation);
+        out[element] = after_epilogue(total, bias, at.channel, relu);
     });
 }
 
@@ -41,7 +36,7 @@ void backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, con
     const Image<T> out(dy);
     const Image<T> filter(weight);
     const T* bias = elements<T>(epilogue.bias);
-    const FusedActivation activation = epilogue.activation;
+    const bool relu = epilogue.relu;
     const Geometry geometry = conv.window;
     const Index group_outputs = out.channels() / conv.groups;
     launch(dx.device(), dx.size(), 32 + geometry.taps() * group_outputs, [=] FLUXNN_KERNEL(Index element) {
@@ -54,7 +49,7 @@ void backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, con
                 total += static_cast<double>(out(at.sample, c, output)) * filter(c, input, tap);
             }
         });
-        in[element] = finish(total, bias, at.channel, activation);
+        in[element] = after_epilogue(total, bias, at.channel, relu);
     });
 }
 
@@ -100,19 +95,18 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
 
 }  // namespace
 
-void GeneralBackend::conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
-                                  const Epilogue& epilogue) {
-    with_floating_type(y.dtype(), [&]<class T>(T) { forward<T>(y, x, weight, geometry, epilogue); });
-}
-
-void GeneralBackend::conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
-                                        const ConvGeometry& geometry, const Epilogue& epilogue) {
-    with_floating_type(dx.dtype(), [&]<class T>(T) { backward_data<T>(dx, dy, weight, geometry, epilogue); });
-}
-
-void GeneralBackend::conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
-                                          const ConvGeometry& geometry) {
-    with_floating_type(x.dtype(), [&]<class T>(T) { backward_filter<T>(dweight, x, dy, geometry); });
+void GeneralBackend::run(const op::Convolve& how, const OpCall& call) {
+    const Tensor& result = call.outputs[0];
+    const Tensor& image = call.inputs[op::Convolve::image];
+    const Tensor& weight = call.inputs[op::Convolve::weight];
+    const Epilogue epilogue{call.inputs[op::Convolve::bias], how.relu};
+    with_floating_type(result.dtype(), [&]<class T>(T) {
+        switch (how.pass) {
+            case ConvPass::forward: return forward<T>(result, image, weight, how.geometry, epilogue);
+            case ConvPass::data: return backward_data<T>(result, image, weight, how.geometry, epilogue);
+            default: return backward_filter<T>(result, image, call.inputs[op::Convolve::filter_dy], how.geometry);
+        }
+    });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -20,15 +20,18 @@ void copy_as(const Tensor& out, const Tensor& x) {
 
 }  // namespace
 
-void GeneralBackend::fill(const Tensor& out, Scalar value) {
+void GeneralBackend::run(const op::Fill& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
     if (out.dtype() == DType::boolean) {
-        fill_with<std::uint8_t>(out, value.as<bool>() ? 1 : 0);
+        fill_with<std::uint8_t>(out, how.value.as<bool>() ? 1 : 0);
     } else {
-        with_type(out.dtype(), [&]<class T>(T) { fill_with(out, value.as<T>()); });
+        with_type(out.dtype(), [&]<class T>(T) { fill_with(out, how.value.as<T>()); });
     }
 }
 
-void GeneralBackend::copy(const Tensor& out, const Tensor& x) {
+void GeneralBackend::run(const op::Copy& /*how*/, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class From>(From) {
         if (out.dtype() == DType::boolean) {
             copy_as<bool, From>(out, x);

@@ -25,7 +25,6 @@ void running_sums(const Tensor& out, const Tensor& x, Index axis) {
 
 }  // namespace
 
-template <>
 void GeneralBackend::run(const op::Cumsum& how, const OpCall& call) {
     with_type(call.inputs[0].dtype(), [&]<class T>(T) { running_sums<T>(call.outputs[0], call.inputs[0], how.axis); });
 }

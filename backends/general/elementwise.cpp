@@ -13,7 +13,10 @@ void map_unary(const Tensor& out, const Tensor& x) {
 }
 
 template <class Op, Op op, class Result, class T>
-void map_binary(const Tensor& out, const Tensor& a, const Tensor& b) {
+void map_binary(const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& a = call.inputs[0];
+    const Tensor& b = call.inputs[1];
     auto* to = elements<Result>(out);
     const T* left = elements<T>(a);
     const T* right = elements<T>(b);
@@ -34,9 +37,24 @@ void map_select(const Tensor& out, const Tensor& condition, const Tensor& a, con
     });
 }
 
+template <class T>
+void finish_in_place(const Tensor& y, const Epilogue& epilogue, Index axis) {
+    T* values = elements<T>(y);
+    const T* bias = elements<T>(epilogue.bias);
+    const bool relu = epilogue.relu;
+    launch_elements(
+        y.device(), element_loop(y, bias != nullptr ? along(epilogue.bias, y, axis) : y),
+        [=] FLUXNN_KERNEL(Offsets<2> at) { values[at[0]] = after_epilogue(values[at[0]], bias, at[1], relu); });
+}
+
 }  // namespace
 
-template <>
+void apply_epilogue(const Tensor& y, const Epilogue& epilogue, Index axis) {
+    if (!epilogue.bias.is_none() || epilogue.relu) {
+        with_floating_type(y.dtype(), [&]<class T>(T) { finish_in_place<T>(y, epilogue, axis); });
+    }
+}
+
 void GeneralBackend::run(const op::Unary& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     const Tensor& x = call.inputs[0];
@@ -49,30 +67,28 @@ void GeneralBackend::run(const op::Unary& how, const OpCall& call) {
     });
 }
 
-void GeneralBackend::binary(const Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) {
-    with_type(a.dtype(), [&]<class T>(T) {
-        with_constant(op, [&]<class Op>(Op) {
+void GeneralBackend::run(const op::Binary& how, const OpCall& call) {
+    with_type(call.inputs[0].dtype(), [&]<class T>(T) {
+        with_constant(how.kind, [&]<class Op>(Op) {
             if constexpr (std::is_floating_point_v<T> || !takes_only_floats(Op::value)) {
-                map_binary<BinaryOp, Op::value, T, T>(out, a, b);
+                map_binary<BinaryOp, Op::value, T, T>(call);
             }
         });
     });
 }
 
-template <>
 void GeneralBackend::run(const op::Compare& how, const OpCall& call) {
-    const Tensor& out = call.outputs[0];
-    const Tensor& a = call.inputs[0];
-    const Tensor& b = call.inputs[1];
-    with_type(a.dtype(), [&]<class T>(T) {
-        with_constant(how.kind, [&]<class Op>(Op) { map_binary<CompareOp, Op::value, bool, T>(out, a, b); });
+    with_type(call.inputs[0].dtype(), [&]<class T>(T) {
+        with_constant(how.kind, [&]<class Op>(Op) { map_binary<CompareOp, Op::value, bool, T>(call); });
     });
 }
 
-template <>
 void GeneralBackend::run(const op::Select& /*how*/, const OpCall& call) {
     const Tensor& out = call.outputs[0];
-    with_type(out.dtype(), [&]<class T>(T) { map_select<T>(out, call.inputs[0], call.inputs[1], call.inputs[2]); });
+    with_type(out.dtype(), [&]<class T>(T) {
+        map_select<T>(out, call.inputs[op::Select::condition], call.inputs[op::Select::if_true],
+                      call.inputs[op::Select::if_false]);
+    });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -80,12 +80,10 @@ void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis
 
 }  // namespace
 
-template <>
 void GeneralBackend::run(const op::IndexMap& how, const OpCall& call) {
     write_index_map(call.outputs[0], how.length, how.before, how.mode);
 }
 
-template <>
 void GeneralBackend::run(const op::Gather& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(),
@@ -93,19 +91,18 @@ void GeneralBackend::run(const op::Gather& how, const OpCall& call) {
     report_fault();
 }
 
-template <>
 void GeneralBackend::run(const op::ScatterAdd& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     with_type(out.dtype(), [&]<class T>(T) {
-        scatter_as<T>(BinaryOp::add, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
+        scatter_as<T>(BinaryOp::add, out, call.inputs[op::ScatterAdd::values], how.axis,
+                      call.inputs[op::ScatterAdd::index], fault_record());
     });
     report_fault();
 }
 
-template <>
 void GeneralBackend::run(const op::Scatter& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
-    fill(out, how.start.value);
+    run_general(how.start, out);
     with_type(out.dtype(), [&]<class T>(T) {
         scatter_as<T>(how.combine, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
     });

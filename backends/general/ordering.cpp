@@ -74,7 +74,6 @@ void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending)
 
 }  // namespace
 
-template <>
 void GeneralBackend::run(const op::ArgExtreme& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class T>(T) {
@@ -82,8 +81,9 @@ void GeneralBackend::run(const op::ArgExtreme& how, const OpCall& call) {
     });
 }
 
-void GeneralBackend::argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) {
-    with_type(x.dtype(), [&]<class T>(T) { sort_lines<T>(out, x, axis, descending); });
+void GeneralBackend::run(const op::Argsort& how, const OpCall& call) {
+    const Tensor& x = call.inputs[0];
+    with_type(x.dtype(), [&]<class T>(T) { sort_lines<T>(call.outputs[0], x, how.axis, how.descending); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

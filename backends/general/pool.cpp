@@ -98,15 +98,22 @@ void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool)
 
 }  // namespace
 
-void GeneralBackend::pool_forward(const Tensor& y, const Tensor& values, const Tensor& x,
-                                  const PoolGeometry& geometry) {
-    with_floating_type(y.dtype(), [&]<class T>(T) { forward<T>(y, values, x, geometry); });
+void GeneralBackend::run(const op::Pool& how, const OpCall& call) {
+    const Tensor& y = call.outputs[op::Pool::y];
+    with_floating_type(y.dtype(), [&]<class T>(T) {
+        forward<T>(y, call.inputs[op::Pool::values], call.inputs[op::Pool::x], how.geometry);
+    });
 }
 
-void GeneralBackend::pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) {
+void GeneralBackend::run(const op::PoolGradient& how, const OpCall& call) {
+    const Tensor& dx = call.outputs[0];
+    const Tensor& dy = call.inputs[op::PoolGradient::dy];
     with_floating_type(dx.dtype(), [&]<class T>(T) {
-        geometry.kind == PoolKind::max ? max_backward<T>(dx, dy, x, geometry.window)
-                                       : mean_backward<T>(dx, dy, geometry);
+        if (how.geometry.kind == PoolKind::max) {
+            max_backward<T>(dx, dy, call.inputs[op::PoolGradient::x_or_argmax], how.geometry.window);
+        } else {
+            mean_backward<T>(dx, dy, how.geometry);
+        }
     });
 }
 

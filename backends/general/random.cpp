@@ -50,11 +50,12 @@ void draw_as(const Tensor& out, const RandomDraw& draw, const Tensor& base_state
 
 }  // namespace
 
-void GeneralBackend::random(const Tensor& out, const RandomDraw& draw, const Tensor& base) {
-    if (draw.distribution == Distribution::integer) {
-        draw_as<Index>(out, draw, base);
+void GeneralBackend::run(const op::Random& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    if (how.draw.distribution == Distribution::integer) {
+        draw_as<Index>(out, how.draw, call.inputs[0]);
     } else {
-        with_floating_type(out.dtype(), [&]<class T>(T) { draw_as<T>(out, draw, base); });
+        with_floating_type(out.dtype(), [&]<class T>(T) { draw_as<T>(out, how.draw, call.inputs[0]); });
     }
 }
 

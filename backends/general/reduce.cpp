@@ -70,9 +70,11 @@ void reduce_all(const Tensor& out, const Tensor& x) {
 
 }  // namespace
 
-void GeneralBackend::reduce(const Tensor& out, ReduceOp op, const Tensor& x) {
+void GeneralBackend::run(const op::Reduce& how, const OpCall& call) {
+    const Tensor& x = call.inputs[0];
+    const Tensor out = with_kept_axes(call.outputs[0], x, how.axes);
     with_type(x.dtype(),
-              [&]<class T>(T) { with_constant(op, [&]<class Op>(Op) { reduce_all<Op::value, T>(out, x); }); });
+              [&]<class T>(T) { with_constant(how.kind, [&]<class Op>(Op) { reduce_all<Op::value, T>(out, x); }); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

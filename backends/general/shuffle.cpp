@@ -41,11 +41,12 @@ void trace_back(const Tensor& out, const Tensor& targets, const Tensor& by_targe
 
 }  // namespace
 
-void GeneralBackend::shuffle(const Tensor& out, const Tensor& uniform) {
+void GeneralBackend::run(const op::Shuffle& /*how*/, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
     const Tensor targets = empty_like(out);
     const Tensor by_target = empty_like(out);
-    find_targets(targets, uniform);
-    argsort(by_target, targets, 0, false);
+    find_targets(targets, call.inputs[0]);
+    run_general(op::Argsort{0, false}, by_target, targets);
     trace_back(out, targets, by_target);
 }
 

@@ -88,19 +88,18 @@ void cross_entropy_as(const Tensor& loss, const Tensor& slope, const Tensor& log
 
 }  // namespace
 
-template <>
 void GeneralBackend::run(const op::Softmax& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_floating_type(x.dtype(), [&]<class T>(T) { softmax_as<T>(call.outputs[0], x, how.axis, how.logarithm); });
 }
 
-template <>
 void GeneralBackend::run(const op::CrossEntropy& how, const OpCall& call) {
-    const Tensor& logits = call.inputs[0];
-    const Tensor& classes = call.inputs[1];
+    const Tensor& logits = call.inputs[op::CrossEntropy::logits];
+    const Tensor& classes = call.inputs[op::CrossEntropy::classes];
     with_floating_type(logits.dtype(), [&]<class T>(T) {
-        cross_entropy_as<T>(reshaped(call.outputs[0], classes.shape()), call.outputs[1], logits, classes, how.axis,
-                            how.ignored, fault_record());
+        cross_entropy_as<T>(reshaped(call.outputs[op::CrossEntropy::loss], classes.shape()),
+                            call.outputs[op::CrossEntropy::derivatives], logits, classes, how.axis, how.ignored,
+                            fault_record());
     });
     report_fault();
 }

@@ -87,7 +87,7 @@ void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool globa
     Tensor scratch;
     if (global) {
         scratch = empty({}, DType::float64, device);
-        fill(scratch, 0);
+        run_general(op::Fill{0}, scratch);
     }
     auto* total = elements<double>(scratch);
     for_each_table(items, [&](const auto& table) { join_powers(device, table, total); });
@@ -95,7 +95,9 @@ void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool globa
     report_fault();
 }
 
-void GeneralBackend::update(UpdateRule rule, std::span<const UpdateItem> items) {
+void GeneralBackend::run(const op::Update& how, const OpCall& call) {
+    const UpdateRule rule = how.rule;
+    const std::vector<UpdateItem> items = update_items(call);
     if (clips_norm(rule)) {
         measure_norms(items, rule == UpdateRule::clip_global_norm);
     }

@@ -1,5 +1,6 @@
 // A device's chosen path against its general one: on a GPU, cuDNN and cuBLAS against our own kernels and the CPU.
 #include <fluxnn/gpu.hpp>
+#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/cudnn_calls.hpp>
 #include <fluxnn/internal/even_padding.hpp>
 
@@ -16,7 +17,7 @@ using namespace fluxnn::detail;
 namespace {
 
 constexpr std::array layouts{Layout::channels_first, Layout::channels_last};
-constexpr std::array passes{ConvPass::forward, ConvPass::backward_data, ConvPass::backward_filter};
+constexpr std::array passes{ConvPass::forward, ConvPass::data, ConvPass::filter};
 
 bool on_gpu() { return test::device() != Device::cpu(); }
 
@@ -31,6 +32,14 @@ Backend& general_path(Device device) {
 
 /// The CPU's tuned kernels take one layout only, and have a suite of their own.
 Backend& chosen_path() { return on_gpu() ? backend(test::device()) : general_path(Device::cpu()); }
+
+void run_op(Backend& kernels, const Op& how, Operands outputs, Operands inputs) {
+    kernels.run({"test", how, outputs, inputs});
+}
+
+void run_conv(Backend& kernels, const ConvCall& call, const Epilogue& epilogue = {}) {
+    run_op(kernels, op::Convolve{call.pass, call.geometry, epilogue.relu}, call.result(), call.inputs(epilogue.bias));
+}
 
 Tensor noise(const Shape& shape, DType dtype, Layout layout = Layout::channels_first) {
     return with_layout(randn(shape, test::on_device(dtype)), layout);
@@ -166,8 +175,8 @@ BOOST_AUTO_TEST_CASE(cudnn_pools_as_our_kernel_does, *needs_gpu()) {
                 const Tensor dy = noise(output, dtype, layout);
                 const auto results = [&](Backend& kernels) {
                     std::array both{empty_like(dy), empty_like(x)};
-                    kernels.pool_forward(both[0], x, x, pool);
-                    kernels.pool_backward(both[1], dy, x, pool);
+                    run_op(kernels, op::Pool{pool}, both[0], {x, x});
+                    run_op(kernels, op::PoolGradient{pool}, both[1], {dy, x});
                     return both;
                 };
                 const bool may_fall_back = !both_apply || is_unusual(x);
@@ -191,7 +200,7 @@ BOOST_AUTO_TEST_CASE(a_convolution_with_a_bias_and_a_relu_keeps_nan, *needs_gpu(
         const Tensor weight = noise({8, 8, 3, 3}, DType::float32);
         const auto result = [&](Backend& kernels) {
             Tensor y = empty_like(x);
-            kernels.conv_forward(y, x, weight, geometry, {bias, FusedActivation::relu});
+            run_conv(kernels, {ConvPass::forward, x, weight, y, geometry}, {bias, true});
             return y;
         };
         BOOST_TEST(test::close(result(chosen_path()), result(general_path(test::device())), 1e-4));
@@ -203,7 +212,7 @@ BOOST_AUTO_TEST_CASE(a_convolution_takes_views_at_any_offset) {
     const auto part = [&](Index start, Index count) {
         return strided_view(memory, {1, 1, count}, {count, count, 1}, start);
     };
-    chosen_path().conv_forward(part(7, 3), part(1, 4), part(5, 2), {{1, {AxisGeometry{4, 3, 2}}}}, {});
+    run_conv(chosen_path(), {ConvPass::forward, part(1, 4), part(5, 2), part(7, 3), {{1, {AxisGeometry{4, 3, 2}}}}});
     BOOST_TEST(test::holds(memory, {0, 1, 2, 3, 4, 1, -1, -1, -1, -1}));
 }
 
@@ -226,10 +235,10 @@ BOOST_AUTO_TEST_CASE(products_take_any_strides) {
                 for (const Tensor& b : forms(depth, columns)) {
                     const Tensor out = noise({2, rows, columns}, dtype);
                     const Tensor bias = noise({columns}, dtype);
-                    backend_of(out).matmul(out, a, b, {bias, FusedActivation::tanh});
                     const Tensor expected = empty(out.shape(), dtype, {});
-                    general_path({}).matmul(expected, copy_to_device(a, {}), copy_to_device(b, {}),
-                                            {copy_to_device(bias, {}), FusedActivation::tanh});
+                    run_op(backend_of(out), op::Matmul{}, out, {a, b, bias});
+                    run_op(general_path({}), op::Matmul{}, expected,
+                           {copy_to_device(a, {}), copy_to_device(b, {}), copy_to_device(bias, {})});
                     BOOST_TEST(test::close(out, expected, tolerance(dtype)));
                 }
             }
@@ -245,10 +254,10 @@ BOOST_AUTO_TEST_CASE(float32_keeps_all_its_digits_until_tf32_is_allowed) {
     const Tensor weight = full({64, 64, 1, 1}, 1.0 / 64, test::on_device());
     const Tensor y = zeros_like(x);
     const AxisGeometry axis{8, 8};
-    chosen_path().conv_forward(y, x, weight, {{2, {axis, axis}}}, {});
+    run_conv(chosen_path(), {ConvPass::forward, x, weight, y, {{2, {axis, axis}}}});
     BOOST_TEST(test::holds(y, std::vector(4096, value)));
     const Tensor product = zeros({64, 64}, test::on_device());
-    chosen_path().matmul(product, reshaped(weight, {64, 64}), reshaped(x, {64, 64}), {});
+    run_op(chosen_path(), op::Matmul{}, product, {reshaped(weight, {64, 64}), reshaped(x, {64, 64})});
     BOOST_TEST(test::holds(product, std::vector(4096, value)));
 }
 

@@ -17,8 +17,7 @@ inline fluxnn::Tensor differences(const fluxnn::Tensor& x,
                                   const fluxnn::Tensor& bias = {}) {
     using namespace fluxnn::detail;
     const AxisGeometry axis{.input = x.size(), .output = x.size(), .kernel = 2, .after = 1};
-    const FusedActivation activation = bias.is_none() ? FusedActivation::identity : FusedActivation::relu;
-    return emitted("conv", op::Convolve{op::Convolve::Pass::forward, {{1, {axis}}}, activation}, empty_like(x),
+    return emitted("conv", op::Convolve{op::Convolve::Pass::forward, {{1, {axis}}}, !bias.is_none()}, empty_like(x),
                    {x, weight, bias});
 }
 

@@ -118,7 +118,7 @@ BOOST_AUTO_TEST_CASE(a_relu_does_not_hide_a_wrong_engine_from_its_trial) {
     // The wrong engine leaves out the first weight. With one result, a trial's relu often makes that zero.
     for (Index channels = 1; channels <= 12; ++channels) {
         const Tensor x = ones({1, channels, 1}, test::on_device());
-        const op::Convolve how{op::Convolve::Pass::forward, {{1, {AxisGeometry{1, 1}}}}, FusedActivation::relu};
+        const op::Convolve how{op::Convolve::Pass::forward, {{1, {AxisGeometry{1, 1}}}}, true};
         const Tensor y = emitted("conv", how, zeros({1, 1, 1}, test::on_device()), {x, x, values({1}, {1})});
         BOOST_TEST(holds(y, {static_cast<double>(channels) + 1}));
     }

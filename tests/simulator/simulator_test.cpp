@@ -41,7 +41,8 @@ BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
     controls().pooling_is_wrong = true;
     const Tensor x = test::values({1, 1, 2}, {3, 6});
     const Tensor y = empty_like(x);
-    backend_of(x).pool_forward(y, x, x, {{1, {AxisGeometry{2, 2, 3, 1, 1, 1, 1}}}, PoolKind::mean_with_padding});
+    backend_of(x).run(
+        {"meanpool", op::Pool{{{1, {AxisGeometry{2, 2, 3, 1, 1, 1, 1}}}, PoolKind::mean_with_padding}}, y, x});
     BOOST_TEST(test::holds(y, {3, 3}));
     BOOST_TEST(cudnn_calls == calls);
     BOOST_TEST(convolves(21));
@@ -55,11 +56,12 @@ BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
     const Tensor y = empty_like(x);
     // The first window lies in the padding, and the second starts on the input.
     const AxisGeometry far{2, 2, 2, max_window_value, 1, max_window_value, 0};
-    backend_of(x).conv_forward(y, x, test::values({1, 1, 2}, {1, 10}), {{1, {far}}}, {});
+    backend_of(x).run(
+        {"conv", op::Convolve{ConvPass::forward, {{1, {far}}}}, y, {x, test::values({1, 1, 2}, {1, 10})}});
     BOOST_TEST(test::holds(y, {0, 63}));
     const Tensor mean = zeros({1, 1, 1}, test::on_device());
-    backend_of(x).pool_forward(mean, x, x,
-                               {{1, {AxisGeometry{2, 1, 2, max_window_value}}}, PoolKind::mean_with_padding});
+    backend_of(x).run(
+        {"meanpool", op::Pool{{{1, {AxisGeometry{2, 1, 2, max_window_value}}}, PoolKind::mean_with_padding}}, mean, x});
     BOOST_TEST(test::holds(mean, {4.5}));
     BOOST_TEST(cudnn_calls == calls);
 }

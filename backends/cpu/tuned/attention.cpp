@@ -53,17 +53,17 @@ class AttentionKernel : public Kernel {
 protected:
     AttentionKernel(const op::Attend& how, const OpCall& call, bool divides_heads)
         : how_(how),
-          shape_{call.inputs[0].shape()[0], call.inputs[0].shape()[1], call.inputs[0].shape()[2],
-                 call.inputs[1].shape()[2]},
-          features_(call.inputs[0].shape()[3]),
-          value_features_(call.inputs[2].shape()[3]),
+          shape_{call.inputs[op::Attend::queries].shape()[0], call.inputs[op::Attend::queries].shape()[1],
+                 call.inputs[op::Attend::queries].shape()[2], call.inputs[op::Attend::keys].shape()[2]},
+          features_(call.inputs[op::Attend::queries].shape()[3]),
+          value_features_(call.inputs[op::Attend::values].shape()[3]),
           scale_(static_cast<Real>(1 / std::sqrt(features_))),
-          queries_(call.inputs[0]),
-          keys_(call.inputs[1]),
-          values_(call.inputs[2]),
-          bias_(call.inputs[3], shape_),
-          mask_(call.inputs[4], shape_),
-          draw_(call.inputs[5]),
+          queries_(call.inputs[op::Attend::queries]),
+          keys_(call.inputs[op::Attend::keys]),
+          values_(call.inputs[op::Attend::values]),
+          bias_(call.inputs[op::Attend::bias], shape_),
+          mask_(call.inputs[op::Attend::mask], shape_),
+          draw_(call.inputs[op::Attend::random_state]),
           blocks_(ceil_div(shape_[2], how.causal && shape_[2] <= 4 * most_queries ? most_queries / 2 : most_queries)),
           unit_(divides_heads ? 1 : blocks_),
           workers_(workers_for(shape_[0] * shape_[1] * blocks_ / unit_,
@@ -204,10 +204,10 @@ class AttendGradient final : public AttentionKernel {
 public:
     AttendGradient(const op::Attend& how, const OpCall& call)
         : AttentionKernel(how, call, false),
-          d_result_(call.inputs[6]),
-          d_queries_(call.outputs[0]),
-          d_keys_(call.outputs[1]),
-          d_values_(call.outputs[2]),
+          d_result_(call.inputs[op::AttendGradient::dy]),
+          d_queries_(call.outputs[op::AttendGradient::d_queries]),
+          d_keys_(call.outputs[op::AttendGradient::d_keys]),
+          d_values_(call.outputs[op::AttendGradient::d_values]),
           turned_values_(*this, value_features_, shape_[3], workers_),
           d_scores_(*this, scores_.step(), workers_) {}
 

@@ -103,7 +103,9 @@ private:
             Real* result = elements<Real>(pass_.target) + start;
             simd::sum_terms(result, sent_.part(worker) + i * positions_ * columns_, terms_.data(), ends_, channels_,
                             elements<Real>(pass_.bias));
-            simd::activate(result, sample_values, pass_.activation);
+            if (pass_.relu) {
+                simd::apply_relu(result, sample_values);
+            }
             report(worker, {start, start + sample_values});
         }
     }

@@ -6,23 +6,25 @@
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
 Prepared kernel_for(const op::Convolve& how, const OpCall& call) {
-    using Pass = op::Convolve::Pass;
     const Tensor& result = call.outputs[0];
-    const Tensor& x = how.pass == Pass::data ? result : call.inputs[0];
-    const Tensor& y = how.pass == Pass::forward ? result : call.inputs[how.pass == Pass::data ? 0 : 1];
+    const Tensor& image = call.inputs[op::Convolve::image];
+    const Tensor& x = how.pass == ConvPass::data ? result : image;
+    const Tensor& y = how.pass == ConvPass::forward ? result
+                      : how.pass == ConvPass::data  ? image
+                                                    : call.inputs[op::Convolve::filter_dy];
     const Index groups = how.geometry.groups;
     const bool is_depthwise = groups > 1 && groups == x.shape()[1] && groups == y.shape()[1];
     if (!can_be_banded(how.geometry.window, x.shape()[1], y.shape()[1])) {
         return nullptr;
     }
-    if (how.pass == Pass::filter) {
+    if (how.pass == ConvPass::filter) {
         const FilterPass pass{result, x, y, how.geometry};
         return is_depthwise                                ? depthwise_kernel(pass)
                : suits_winograd(x, y, how.geometry, false) ? winograd_kernel(pass)
                                                            : direct_kernel(pass);
     }
-    const ImagePass pass{result,       call.inputs[0], call.inputs[1],        call.inputs[2],
-                         how.geometry, how.activation, how.pass == Pass::data};
+    const ImagePass pass{result,       image,    call.inputs[op::Convolve::weight], call.inputs[op::Convolve::bias],
+                         how.geometry, how.relu, how.pass == ConvPass::data};
     if (is_depthwise) {
         return depthwise_kernel(pass);
     }

@@ -12,7 +12,7 @@ struct ImagePass {
     Tensor weight;
     Tensor bias;
     ConvGeometry geometry;
-    FusedActivation activation;
+    bool relu;
     bool transposed;
 };
 

@@ -176,15 +176,10 @@ private:
     void correlate(const Lines& lines, std::span<const simd::Stretch> stretches) const {
         Real* results = elements<Real>(pass_.target);
         const Real* bias = elements<Real>(pass_.bias);
-        const bool relu = pass_.activation == FusedActivation::relu;
-        const bool squashes = !relu && pass_.activation != FusedActivation::identity;
         lines.for_each(elements<Real>(pass_.source), lines.parts(),
                        [&](int worker, int /*part*/, const simd::DepthwiseLine& line, Index target) {
-                           simd::correlate_line(line, stretches, results + target, weights_.part(), bias, relu);
+                           simd::correlate_line(line, stretches, results + target, weights_.part(), bias, pass_.relu);
                            const auto cell = [&](Index position) { return target + position * line.target_step; };
-                           for (Index i = line.positions.begin; squashes && i < line.positions.end; ++i) {
-                               simd::activate(results + cell(i), channels_, pass_.activation);
-                           }
                            if (phases_.size() == 1 && line.target_step == channels_) {
                                report(worker, {cell(line.positions.begin), cell(line.positions.end)});
                            }

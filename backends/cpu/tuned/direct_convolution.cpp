@@ -134,7 +134,7 @@ private:
                                 .c_rows = band.target_rows,
                                 .columns = grouping_.columns,
                                 .bias = bias != nullptr ? bias + group * grouping_.columns : nullptr,
-                                .activation = pass_.activation,
+                                .relu = pass_.relu,
                                 .upcoming = group == 0 ? band.upcoming(source, results) : Nothing()});
             }
             report(worker, {band.target, band.target + values});

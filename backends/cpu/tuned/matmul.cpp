@@ -15,10 +15,10 @@ constexpr Index store_depth = 8;
 struct Factors {
     Factors(const op::Matmul& how, const OpCall& call)
         : result(call.outputs[0]),
-          left(call.inputs[0]),
-          right(call.inputs[1]),
-          bias(call.inputs[2]),
-          activation(how.activation),
+          left(call.inputs[op::Matmul::a]),
+          right(call.inputs[op::Matmul::b]),
+          bias(call.inputs[op::Matmul::bias]),
+          relu(how.relu),
           a(matrix_of(left)),
           b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)),
           batches(result.rank() == 3 ? result.shape()[0] : 1),
@@ -48,7 +48,7 @@ struct Factors {
     Tensor left;
     Tensor right;
     Tensor bias;
-    FusedActivation activation;
+    bool relu;
     MatrixView a;
     MatrixView b;
     Real* c = nullptr;
@@ -110,8 +110,7 @@ private:
 
     /// Whether the result is so much smaller than b that each worker should take some rows of b, and sum on its own.
     bool sums_in_parts() const {
-        return workers_ > 1 && in_place_ && batches == 1 && activation == FusedActivation::identity &&
-               a.rows * workers_ * 8 <= a.columns;
+        return workers_ > 1 && in_place_ && batches == 1 && !relu && a.rows * workers_ * 8 <= a.columns;
     }
 
     void sum_parts() const {
@@ -152,7 +151,7 @@ private:
             product.a = a.data + batch * a_batch_step + row * a.row_step + first * a.column_step;
             product.a_depths = evenly_spaced(a_depths.data(), depth, a.column_step);
             product.accumulate = block > 0;
-            product.activation = block + 1 == blocks ? activation : FusedActivation::identity;
+            product.relu = relu && block + 1 == blocks;
             for (Index column = panels.begin * panel_; column < panels.end * panel_;
                  column += panels_at_once * panel_) {
                 product.columns = std::min(panels_at_once * panel_, b.columns - column);
@@ -215,7 +214,7 @@ private:
                 product.c_rows = c_rows_.data();
                 product.columns = std::min(panels.end * panels_.width(), b.columns) - column;
                 product.bias = shift != nullptr ? shift + column : nullptr;
-                product.activation = activation;
+                product.relu = relu;
                 panels_.multiply(product, 0, panels.begin);
                 report(worker,
                        column_parts_ == 1 ? IndexRange{rows.begin * b.columns, rows.end * b.columns} : IndexRange{});
@@ -271,7 +270,9 @@ private:
                     for (Index i = 0; shift != nullptr && i < count; ++i) {
                         sums[i] += shift[swaps ? 0 : first + i];
                     }
-                    simd::activate(sums, count, activation);
+                    if (relu) {
+                        simd::apply_relu(sums, count);
+                    }
                 }
             }
         });

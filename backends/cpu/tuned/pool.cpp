@@ -10,10 +10,10 @@ public:
         : backward_(call.as<op::PoolGradient>() != nullptr),
           to_(call.outputs[0]),
           from_(call.inputs[0]),
-          pooled_(call.inputs[2]) {
-        const Tensor& chooser = call.inputs[1];
+          pooled_(call.inputs[op::PoolGradient::y]) {
+        const Tensor& chooser = call.inputs[op::PoolGradient::x_or_argmax];
         const bool has_argmax = !chooser.is_none() && chooser.dtype() == DType::uint8;
-        argmax_ = has_argmax ? chooser : call.outputs[1];
+        argmax_ = has_argmax ? chooser : call.outputs[op::Pool::argmax];
         x_ = backward_ && !has_argmax ? chooser : Tensor();
         list_windows(pool, to_.shape()[1]);
         const Index rows = pool.window.axes[0].output;
@@ -110,8 +110,8 @@ private:
 }  // namespace
 
 Prepared kernel_for(const op::Pool& how, const OpCall& call) {
-    const Tensor& values = call.inputs[0];
-    const Tensor& x = call.inputs[1];
+    const Tensor& values = call.inputs[op::Pool::values];
+    const Tensor& x = call.inputs[op::Pool::x];
     const bool chooses_by_another =
         !x.is_none() && (x.data().storage != values.data().storage || x.data().offset != values.data().offset);
     return chooses_by_another ? nullptr : std::make_unique<PoolKernel>(how.geometry, call);

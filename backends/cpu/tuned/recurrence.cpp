@@ -19,10 +19,10 @@ protected:
           outputs_(call.outputs.begin(), call.outputs.end()),
           inputs_(call.inputs.begin(), call.inputs.end()),
           lengths_(std::move(lengths)),
-          samples_(inputs_[0].shape()[0]),
-          steps_(inputs_[0].shape()[1]),
-          gates_(inputs_[1].shape()[0]),
-          width_(inputs_[1].shape()[1]),
+          samples_(inputs_[op::Recur::inputs].shape()[0]),
+          steps_(inputs_[op::Recur::inputs].shape()[1]),
+          gates_(inputs_[op::Recur::weight].shape()[0]),
+          width_(inputs_[op::Recur::weight].shape()[1]),
           saved_width_(saved_gates(how.cell) * width_),
           workers_(workers_for(samples_, steps_ * gates_ * (width_ + 32) / 16)),
           together_(std::min(most_together, ceil_div(samples_, workers_))),
@@ -95,8 +95,8 @@ protected:
 class Recur final : public SequenceKernel {
 public:
     Recur(const op::Recur& how, const OpCall& call)
-        : SequenceKernel(how, call, call.inputs[5]),
-          weight_(*this, inputs_[1], {nullptr, width_, gates_, 1, width_}),
+        : SequenceKernel(how, call, call.inputs[op::Recur::lengths]),
+          weight_(*this, inputs_[op::Recur::weight], {nullptr, width_, gates_, 1, width_}),
           bias_(*this, gates_ + simd::max_lanes),
           recurrent_(*this, together_ * gates_, workers_),
           gate_rows_(multiples(together_, gates_)),
@@ -106,18 +106,19 @@ private:
     void execute() override {
         weight_.refresh();
         std::fill_n(bias_.part(), bias_.step(), Real{0});
-        if (const Real* bias = elements<Real>(inputs_[2])) {
+        if (const Real* bias = elements<Real>(inputs_[op::Recur::bias])) {
             std::copy_n(bias, gates_, bias_.part());
         }
-        for_each_batch({&inputs_[3], 2}, {&outputs_[1], 2}, [&](const Batch& batch) { run_steps(batch); });
+        for_each_batch({&inputs_[op::Recur::hidden], 2}, {&outputs_[op::Recur::last_hidden], 2},
+                       [&](const Batch& batch) { run_steps(batch); });
     }
 
     void run_steps(const Batch& batch) const {
-        const Real* inputs = elements<Real>(inputs_[0]);
+        const Real* inputs = elements<Real>(inputs_[op::Recur::inputs]);
         const Index* lengths = elements<Index>(lengths_);
-        Real* outputs = elements<Real>(outputs_[0]);
-        Real* saved = elements<Real>(outputs_[3]);
-        Real* previous = elements<Real>(outputs_[4]);
+        Real* outputs = elements<Real>(outputs_[op::Recur::outputs]);
+        Real* saved = elements<Real>(outputs_[op::Recur::saved]);
+        Real* previous = elements<Real>(outputs_[op::Recur::states_before]);
         Real* recurrent = recurrent_.part(batch.worker);
         simd::Product product{};
         product.a = batch.hidden;
@@ -155,24 +156,27 @@ private:
 class RecurGradient final : public SequenceKernel {
 public:
     RecurGradient(const op::Recur& how, const OpCall& call)
-        : SequenceKernel(how, call, call.inputs[6]),
-          weight_(*this, inputs_[1], {nullptr, gates_, width_, width_, 1}),
+        : SequenceKernel(how, call, call.inputs[op::RecurGradient::lengths]),
+          weight_(*this, inputs_[op::RecurGradient::weight], {nullptr, gates_, width_, width_, 1}),
           sample_rows_(multiples(together_, steps_ * gates_)),
           depths_(multiples(gates_, 1)) {}
 
 private:
     void execute() override {
         weight_.refresh();
-        for_each_batch({&inputs_[2], 2}, {&outputs_[2], 2}, [&](const Batch& batch) { run_steps(batch); });
+        for_each_batch({&inputs_[op::RecurGradient::d_hidden], 2}, {&outputs_[op::RecurGradient::d_first_hidden], 2},
+                       [&](const Batch& batch) { run_steps(batch); });
     }
 
     void run_steps(const Batch& batch) const {
-        const Real* d_outputs = elements<Real>(inputs_[0]);
-        const Real* saved = elements<Real>(inputs_[4]);
-        const Real* previous = elements<Real>(inputs_[5]);
+        const Real* d_outputs = elements<Real>(inputs_[op::RecurGradient::d_outputs]);
+        const Real* saved = elements<Real>(inputs_[op::RecurGradient::saved]);
+        const Real* previous = elements<Real>(inputs_[op::RecurGradient::states_before]);
         const Index* lengths = elements<Index>(lengths_);
-        Real* d_inputs = elements<Real>(outputs_[0]);
-        Real* d_recurrent = outputs_[1].is_none() ? d_inputs : elements<Real>(outputs_[1]);
+        Real* d_inputs = elements<Real>(outputs_[op::RecurGradient::d_inputs]);
+        Real* d_recurrent = outputs_[op::RecurGradient::d_recurrent].is_none()
+                                ? d_inputs
+                                : elements<Real>(outputs_[op::RecurGradient::d_recurrent]);
         simd::Product product{};
         product.a_rows = std::span(sample_rows_).first(batch.count);
         product.a_depths = depths_;

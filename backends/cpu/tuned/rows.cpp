@@ -148,8 +148,11 @@ Prepared kernel_for(const op::Gather& how, const OpCall& call) {
 }
 
 Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {
-    const bool suits = how.checked && RowKernel::suits(call.outputs[0], call.inputs[0], call.inputs[1], how.axis);
-    return suits ? std::make_unique<ScatterRows>(call.outputs[0], call.inputs[0], call.inputs[1], how.axis) : nullptr;
+    const bool suits = how.checked && RowKernel::suits(call.outputs[0], call.inputs[op::ScatterAdd::values],
+                                                       call.inputs[op::ScatterAdd::index], how.axis);
+    return suits ? std::make_unique<ScatterRows>(call.outputs[0], call.inputs[op::ScatterAdd::values],
+                                                 call.inputs[op::ScatterAdd::index], how.axis)
+                 : nullptr;
 }
 
 Prepared kernel_for(const op::SumRows& /*how*/, const OpCall& call) { return std::make_unique<SumRows>(call); }

@@ -125,13 +125,18 @@ private:
 class CrossEntropy final : public LineKernel<4> {
 public:
     CrossEntropy(const op::CrossEntropy& how, const OpCall& call)
-        : LineKernel(line_loop(how.axis, call.inputs[0], reshaped(call.outputs[0], call.inputs[1].shape()),
-                               call.inputs[1], call.outputs[1].is_none() ? call.inputs[0] : call.outputs[1]),
-                     call.inputs[0], how.axis),
+        : LineKernel(
+              line_loop(how.axis, call.inputs[op::CrossEntropy::logits],
+                        reshaped(call.outputs[op::CrossEntropy::loss], call.inputs[op::CrossEntropy::classes].shape()),
+                        call.inputs[op::CrossEntropy::classes],
+                        call.outputs[op::CrossEntropy::derivatives].is_none()
+                            ? call.inputs[op::CrossEntropy::logits]
+                            : call.outputs[op::CrossEntropy::derivatives]),
+              call.inputs[op::CrossEntropy::logits], how.axis),
           how_(how),
-          loss_(call.outputs[0]),
-          slope_(call.outputs[1]),
-          classes_(call.inputs[1]) {}
+          loss_(call.outputs[op::CrossEntropy::loss]),
+          slope_(call.outputs[op::CrossEntropy::derivatives]),
+          classes_(call.inputs[op::CrossEntropy::classes]) {}
 
 private:
     void execute() override {
@@ -178,7 +183,9 @@ Prepared kernel_for(const op::Softmax& how, const OpCall& call) {
 }
 
 Prepared kernel_for(const op::CrossEntropy& how, const OpCall& call) {
-    return CrossEntropy::suits(call.inputs[0], how.axis) ? std::make_unique<CrossEntropy>(how, call) : nullptr;
+    return CrossEntropy::suits(call.inputs[op::CrossEntropy::logits], how.axis)
+               ? std::make_unique<CrossEntropy>(how, call)
+               : nullptr;
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -117,8 +117,6 @@ private:
             transform_filters();
         }
         Real* results = elements<Real>(pass_.target);
-        const bool rectifies = pass_.activation == FusedActivation::relu;
-        const bool is_finished = rectifies || pass_.activation == FusedActivation::identity;
         tiling_.for_each(tiling_.parts(), [&](const TileBlock& block) {
             const auto& [worker, part, from, to, completes] = block;
             simd::winograd_input(from, inputs_.part(worker), elements<Real>(pass_.source));
@@ -133,14 +131,9 @@ private:
                                  .columns = tiling_.target_step(),
                                  .upcoming = {cells_of(pass_.source, from, true), cells_of(pass_.target, to, false)}},
                                 {planes_, from.plane_step, filters_.step(), to.plane_step});
-            simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), rectifies);
-            report(worker, is_finished ? completes : IndexRange{});
+            simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
+            report(worker, completes);
         });
-        if (!is_finished) {
-            parallel_for(pass_.target.size(), 1, [&](IndexRange range) {
-                simd::activate(results + range.begin, range.end - range.begin, pass_.activation);
-            });
-        }
     }
 
     ImagePass pass_;

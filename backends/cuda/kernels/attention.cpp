@@ -174,29 +174,31 @@ struct ByKeys {
 template <class T>
 void attend(const op::Attend& how, const OpCall& call) {
     const Operands& in = call.inputs;
-    const Device device = in[0].device();
-    const Shape shape{in[0].shape()[0], in[0].shape()[1], in[0].shape()[2], in[1].shape()[2]};
-    const Index features = in[0].shape()[3];
-    const Index value_features = in[2].shape()[3];
+    const Device device = in[op::Attend::queries].device();
+    const Shape shape{in[op::Attend::queries].shape()[0], in[op::Attend::queries].shape()[1],
+                      in[op::Attend::queries].shape()[2], in[op::Attend::keys].shape()[2]};
+    const Index features = in[op::Attend::queries].shape()[3];
+    const Index value_features = in[op::Attend::values].shape()[3];
     // Neighbouring threads take neighbouring queries, so that they read the same keys.
     const Lanes lanes(32, false);
     const auto room_for_scores = [&] {
-        return transposed_view(empty({shape[0], shape[1], shape[3], shape[2]}, in[0].dtype(), device));
+        return transposed_view(
+            empty({shape[0], shape[1], shape[3], shape[2]}, in[op::Attend::queries].dtype(), device));
     };
     const Tensor scores = room_for_scores();
-    const Tensor d_logits = in[6].is_none() ? Tensor() : room_for_scores();
+    const Tensor d_logits = in[op::AttendGradient::dy].is_none() ? Tensor() : room_for_scores();
     const Tensor uniforms = how.dropout > 0 ? empty(shape, DType::float32, device) : Tensor();
     if (!uniforms.is_none()) {
-        backend(device).random(uniforms, how.draw, in[5]);
+        run_general(op::Random{how.draw}, uniforms, in[op::Attend::random_state]);
     }
     const Index blocks_in_a_head = ceil_div(shape[2], lanes.groups());
-    const ByQueries<T> kernel{.queries = Heads<T>(in[0]),
-                              .keys = Heads<T>(in[1]),
-                              .values = Heads<T>(in[2]),
-                              .bias = {in[3], shape},
-                              .mask = {in[4], shape},
+    const ByQueries<T> kernel{.queries = Heads<T>(in[op::Attend::queries]),
+                              .keys = Heads<T>(in[op::Attend::keys]),
+                              .values = Heads<T>(in[op::Attend::values]),
+                              .bias = {in[op::Attend::bias], shape},
+                              .mask = {in[op::Attend::mask], shape},
                               .uniforms = Heads<float>(uniforms),
-                              .dy = Heads<T>(in[6]),
+                              .dy = Heads<T>(in[op::AttendGradient::dy]),
                               .scores = Heads<T>(scores),
                               .d_logits = Heads<T>(d_logits),
                               .result = Heads<T>(call.outputs[0]),
@@ -213,8 +215,11 @@ void attend(const op::Attend& how, const OpCall& call) {
                               .lanes = lanes};
     launch_blocks(device, shape[0] * shape[1] * blocks_in_a_head, kernel);
     if (!d_logits.is_none()) {
-        launch(device, call.outputs[1].size() + call.outputs[2].size(), shape[2],
-               ByKeys<T>{kernel, Heads<T>(call.outputs[1]), Heads<T>(call.outputs[2]), Divisor(shape[3]),
+        launch(device,
+               call.outputs[op::AttendGradient::d_keys].size() + call.outputs[op::AttendGradient::d_values].size(),
+               shape[2],
+               ByKeys<T>{kernel, Heads<T>(call.outputs[op::AttendGradient::d_keys]),
+                         Heads<T>(call.outputs[op::AttendGradient::d_values]), Divisor(shape[3]),
                          Divisor(features + value_features)});
     }
 }
@@ -222,7 +227,7 @@ void attend(const op::Attend& how, const OpCall& call) {
 }  // namespace
 
 void run_op(const op::Attend& how, const OpCall& call) {
-    with_floating_type(call.inputs[0].dtype(), [&]<class T>(T) { attend<T>(how, call); });
+    with_floating_type(call.inputs[op::Attend::queries].dtype(), [&]<class T>(T) { attend<T>(how, call); });
 }
 
 void run_op(const op::AttendGradient& how, const OpCall& call) { run_op(how.forward, call); }

@@ -13,10 +13,10 @@ struct Sequences {
     Sequences(const op::Recur& how, const OpCall& call, const Tensor& given_lengths)
         : cell(how.cell),
           reverse(how.reverse),
-          samples(call.inputs[0].shape()[0]),
-          steps(call.inputs[0].shape()[1]),
-          gates(call.inputs[1].shape()[0]),
-          width(call.inputs[1].shape()[1]),
+          samples(call.inputs[op::Recur::inputs].shape()[0]),
+          steps(call.inputs[op::Recur::inputs].shape()[1]),
+          gates(call.inputs[op::Recur::weight].shape()[0]),
+          width(call.inputs[op::Recur::weight].shape()[1]),
           saved_width(saved_gates(cell) * width),
           lengths(elements<Index>(given_lengths)) {}
 
@@ -247,7 +247,7 @@ void run_stages(const Pass& pass, Index stages, const Tensor& products, const Te
     }
     for (Index stage = 0; stage < stages; ++stage) {
         if (const Tensor left = factors(stage); !left.is_none()) {
-            backend(device).matmul(products, left, matrix, {});
+            run_general(op::Matmul{}, products, {left, matrix});
         }
         launch(device, pass.samples * pass.width, 1, OneStage<Pass>{pass, Divisor(pass.width), stage});
     }
@@ -258,25 +258,38 @@ void run_stages(const Pass& pass, Index stages, const Tensor& products, const Te
 void run_op(const op::Recur& how, const OpCall& call) {
     const Operands& in = call.inputs;
     const Operands& out = call.outputs;
-    const Sequences sequences(how, call, in[5]);
-    const Tensor hidden = out[1].is_none() ? empty_like(in[3]) : out[1];
-    const Tensor memory = out[2].is_none() && !in[4].is_none() ? empty_like(in[4]) : out[2];
+    const Sequences sequences(how, call, in[op::Recur::lengths]);
+    const Tensor hidden =
+        out[op::Recur::last_hidden].is_none() ? empty_like(in[op::Recur::hidden]) : out[op::Recur::last_hidden];
+    const Tensor memory = out[op::Recur::last_memory].is_none() && !in[op::Recur::memory].is_none()
+                              ? empty_like(in[op::Recur::memory])
+                              : out[op::Recur::last_memory];
     const Tensor products = empty({sequences.samples, sequences.gates}, hidden.dtype(), hidden.device());
     with_floating_type(hidden.dtype(), [&]<class T>(T) {
         const auto at = elements<T>;
-        const Forward<T> pass{sequences,  at(in[0]),  at(in[2]),  at(in[3]),  at(in[4]),   at(out[0]),
-                              at(hidden), at(memory), at(out[3]), at(out[4]), at(products)};
-        run_stages<T>(pass, pass.steps, products, transposed_view(in[1]),
-                      [&](Index turn) { return turn == 0 ? in[3] : hidden; });
+        const Forward<T> pass{sequences,
+                              at(in[op::Recur::inputs]),
+                              at(in[op::Recur::bias]),
+                              at(in[op::Recur::hidden]),
+                              at(in[op::Recur::memory]),
+                              at(out[op::Recur::outputs]),
+                              at(hidden),
+                              at(memory),
+                              at(out[op::Recur::saved]),
+                              at(out[op::Recur::states_before]),
+                              at(products)};
+        run_stages<T>(pass, pass.steps, products, transposed_view(in[op::Recur::weight]),
+                      [&](Index turn) { return turn == 0 ? in[op::Recur::hidden] : hidden; });
     });
 }
 
 void run_op(const op::RecurGradient& how, const OpCall& call) {
     const Operands& in = call.inputs;
     const Operands& out = call.outputs;
-    const Sequences sequences(how.forward, call, in[6]);
-    const Tensor& d_recurrent = out[1].is_none() ? out[0] : out[1];
-    const Tensor products = empty_like(out[2]);
+    const Sequences sequences(how.forward, call, in[op::RecurGradient::lengths]);
+    const Tensor& d_recurrent = out[op::RecurGradient::d_recurrent].is_none() ? out[op::RecurGradient::d_inputs]
+                                                                              : out[op::RecurGradient::d_recurrent];
+    const Tensor products = empty_like(out[op::RecurGradient::d_first_hidden]);
     const auto factors = [&](Index stage) {
         const Index gates = sequences.gates;
         return stage == 0 ? Tensor()
@@ -285,9 +298,18 @@ void run_op(const op::RecurGradient& how, const OpCall& call) {
     };
     with_floating_type(products.dtype(), [&]<class T>(T) {
         const auto at = elements<T>;
-        const Backward<T> pass{sequences,  at(in[0]),       at(in[2]),  at(in[3]),  at(in[4]),   at(in[5]),
-                               at(out[0]), at(d_recurrent), at(out[2]), at(out[3]), at(products)};
-        run_stages<T>(pass, pass.steps + 1, products, in[1], factors);
+        const Backward<T> pass{sequences,
+                               at(in[op::RecurGradient::d_outputs]),
+                               at(in[op::RecurGradient::d_hidden]),
+                               at(in[op::RecurGradient::d_memory]),
+                               at(in[op::RecurGradient::saved]),
+                               at(in[op::RecurGradient::states_before]),
+                               at(out[op::RecurGradient::d_inputs]),
+                               at(d_recurrent),
+                               at(out[op::RecurGradient::d_first_hidden]),
+                               at(out[op::RecurGradient::d_first_memory]),
+                               at(products)};
+        run_stages<T>(pass, pass.steps + 1, products, in[op::RecurGradient::weight], factors);
     });
 }
 

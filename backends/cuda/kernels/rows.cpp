@@ -133,11 +133,11 @@ void run_op(const op::Softmax& how, const OpCall& call) {
 }
 
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault) {
-    const Tensor& logits = call.inputs[0];
-    const Tensor& classes = call.inputs[1];
-    const Tensor& slopes = call.outputs[1];
+    const Tensor& logits = call.inputs[op::CrossEntropy::logits];
+    const Tensor& classes = call.inputs[op::CrossEntropy::classes];
+    const Tensor& slopes = call.outputs[op::CrossEntropy::derivatives];
     const Tensor& like_slopes = slopes.is_none() ? logits : slopes;
-    const Tensor losses = reshaped(call.outputs[0], classes.shape());
+    const Tensor losses = reshaped(call.outputs[op::CrossEntropy::loss], classes.shape());
     const auto lines = lines_of(how.axis, logits, like_slopes, losses, classes);
     const Offsets<2> steps{logits.strides()[how.axis], like_slopes.strides()[how.axis]};
     with_floating_type(logits.dtype(), [&]<class T>(T) {

@@ -46,7 +46,7 @@ Tensor sorted_order(const Tensor& index, Index axis) {
     Tensor order = empty(index.shape(), DType::int64, index.device());
     const Index length = index.shape()[axis];
     if (index.size() > most_comparisons / length) {
-        backend_of(index).argsort(order, index, axis, false);
+        run_general(op::Argsort{axis, false}, order, index);
         return order;
     }
     Lines<4> cells(cells_of(axis, index, index, order), length, 1);
@@ -182,7 +182,7 @@ void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault) {
 }
 
 void run_op(const op::Scatter& how, const OpCall& call, Fault* fault) {
-    backend_of(call.outputs[0]).fill(call.outputs[0], how.start.value);
+    run_general(how.start, call.outputs);
     scatter(how.combine, how.axis, call, fault);
 }
 

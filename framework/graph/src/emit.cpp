@@ -3,6 +3,7 @@
 #include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/fault.hpp>
 #include <fluxnn/internal/lasting.hpp>
+#include <fluxnn/internal/lowering.hpp>
 #include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/strided_loop.hpp>
 
@@ -14,55 +15,6 @@ namespace {
 
 constinit thread_local ShapeListener* listener = nullptr;
 constinit thread_local Phase current_phase = Phase::forward;
-
-void concatenate(const OpCall& call, Index axis) {
-    Index first = 0;
-    for (const Tensor& part : call.inputs) {
-        emit(call.name, op::Copy{}, sliced_view(call.result(), axis, first, part.shape()[axis]), part);
-        first += part.shape()[axis];
-    }
-}
-
-void surround(const OpCall& call, const op::PadConstant& how) {
-    Tensor middle = call.result();
-    emit(call.name, how.value, middle);
-    for (Index axis = 0; axis < middle.rank(); ++axis) {
-        middle = sliced_view(middle, axis, how.widths[2 * axis], call.inputs[0].shape()[axis]);
-    }
-    emit(call.name, op::Copy{}, middle, call.inputs);
-}
-
-void reverse(const OpCall& call, AxisSet axes) {
-    Tensor x = call.inputs[0];
-    for (const Index axis : axes.list()) {
-        x = sliced_view(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
-    }
-    emit(call.name, op::Copy{}, call.outputs, x);
-}
-
-/// Emits simpler ops in place of one that its back end has no kernel for. False for any other.
-bool simplify(const OpCall& call) {
-    if (const auto* joined = call.as<op::Concatenate>()) {
-        concatenate(call, joined->axis);
-    } else if (const auto* surrounded = call.as<op::PadConstant>()) {
-        if (const Tensor& x = call.inputs[0]; has_data(x) && x.device() != Device::cpu() && backend_of(x).fuses()) {
-            return false;  // a GPU does it in one launch
-        }
-        surround(call, *surrounded);
-    } else if (const auto* reversed = call.as<op::Reverse>()) {
-        reverse(call, reversed->axes);
-    } else if (const auto* place = call.as<op::SliceGradient>()) {
-        const auto& [axis, first, step] = place->slice;
-        emit(call.name, op::Fill{0}, call.outputs);
-        emit(call.name, op::Copy{}, sliced_view(call.result(), axis, first, call.inputs[0].shape()[axis], step),
-             call.inputs);
-    } else if (call.inputs.size() == 0 || call.inputs[0].is_none() || has_data(call.inputs[0])) {
-        return false;
-    } else if (!call.as<op::ScatterAdd>()) {  // a sum of nothing
-        emit(call.name, op::Fill{0}, call.result());
-    }
-    return true;
-}
 
 void run_once(Kernel& kernel) {
     constexpr std::size_t on_the_stack = 16384;
@@ -89,7 +41,8 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
     const OpCall call{name, op, outputs, inputs};
     const Tensor& result = call.result();
     if (!has_data(result)) {
-        if (listener != nullptr && result.device() == Device::shape_only()) {
+        if (listener != nullptr && result.device() == Device::shape_only() &&
+            !(call.as<op::Evaluate>() && expand(call))) {
             listener->hear(call);
         }
         return;
@@ -99,8 +52,7 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
         emit_and_inspect(call);
         return;
     }
-    Backend& kernels = backend_of(result);
-    if (simplify(call) || kernels.lower(call)) {
+    if (lower(call)) {
         return;
     }
     if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == result.device()) {
@@ -109,11 +61,12 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
     }
     require_values(outputs);
     require_values(inputs);
+    Backend& kernels = backend_of(result);
     const Timed timed(result.device());
     if (const std::unique_ptr<Kernel> kernel = kernels.prepare(call)) {
         run_once(*kernel);
     } else {
-        kernels.run_plain(call);
+        kernels.run(call);
     }
     if (timed) {
         timed.report(name, result.shape(), InPhase::current(), call.flops());
@@ -123,22 +76,6 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
 const Tensor& Operands::none() {
     static const Lasting<Tensor> nothing;
     return *nothing;
-}
-
-double OpCall::flops() const {
-    if (as<op::Matmul>()) {
-        return 2.0 * static_cast<double>(result().size()) * static_cast<double>(inputs[0].shape()[-1]);
-    }
-    if (as<op::Recur>() || as<op::RecurGradient>()) {
-        return 2.0 * static_cast<double>(inputs[0].shape()[0] * inputs[0].shape()[1]) *
-               static_cast<double>(inputs[1].size());
-    }
-    if (const auto* convolve = as<op::Convolve>()) {
-        const Tensor& weight = convolve->pass == op::Convolve::Pass::filter ? result() : inputs[1];
-        return 2.0 * static_cast<double>(inputs[0].shape()[0] * convolve->geometry.window.output_cells()) *
-               static_cast<double>(weight.size());
-    }
-    return 0;
 }
 
 void emit_update(const char* name, UpdateRule rule, std::span<const UpdateItem> items) {

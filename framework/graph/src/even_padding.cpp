@@ -42,11 +42,13 @@ void place_among_zeros(const Tensor& whole, const Tensor& part, const Ints& star
 
 }  // namespace
 
-void run_conv(Backend& kernels, const ConvCall& call) {
-    switch (call.pass) {
-        case ConvPass::forward: return kernels.conv_forward(call.y, call.x, call.weight, call.geometry, {});
-        case ConvPass::backward_data: return kernels.conv_backward_data(call.x, call.y, call.weight, call.geometry, {});
-        default: return kernels.conv_backward_filter(call.weight, call.x, call.y, call.geometry);
+ConvCall ConvCall::of(const op::Convolve& how, const OpCall& call) {
+    const Tensor& image = call.inputs[op::Convolve::image];
+    const Tensor& filters = call.inputs[op::Convolve::weight];
+    switch (how.pass) {
+        case ConvPass::forward: return {how.pass, image, filters, call.result(), how.geometry};
+        case ConvPass::data: return {how.pass, call.result(), filters, image, how.geometry};
+        default: return {how.pass, image, call.result(), call.inputs[op::Convolve::filter_dy], how.geometry};
     }
 }
 
@@ -69,7 +71,7 @@ void with_even_padding(const ConvCall& call, FunctionRef<void(const ConvCall&)> 
     }
     const Tensor& x = call.x;
     even.x = empty(window.input_shape(x.shape()[0], x.shape()[1]), x.dtype(), x.device(), call.layout());
-    Tensor in_x = x;  // the cells that both inputs have
+    Tensor in_x = x;  // the elements that both inputs have
     Tensor in_copy = even.x;
     Ints starts = Ints::filled(x.rank(), 0);
     for (int i = 0; i < given.rank; ++i) {
@@ -78,7 +80,7 @@ void with_even_padding(const ConvCall& call, FunctionRef<void(const ConvCall&)> 
         in_x = sliced_view(in_x, i + 2, 0, count);
         in_copy = sliced_view(in_copy, i + 2, start, count);
     }
-    if (call.pass == ConvPass::backward_data) {
+    if (call.pass == ConvPass::data) {
         run(even);
         place_among_zeros(x, in_copy, Ints::filled(x.rank(), 0));
     } else {

@@ -18,15 +18,6 @@ bool Formula::reduces() const {
                                [](const Result& result) { return result.reduction_kind != ReductionKind::none; });
 }
 
-const Formula& moments_formula() {
-    static const Formula moments = Formula::of([](Formula& f) {
-        const Value x = f.input();
-        f.result(x, Formula::ReductionKind::mean);
-        f.result(x, Formula::ReductionKind::variance);
-    });
-    return moments;
-}
-
 int cost_of(const Formula::Term& term) {
     constexpr int division = 5;
     constexpr int series = 20;

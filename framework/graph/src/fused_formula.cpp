@@ -8,7 +8,7 @@ using ReductionKind = Formula::ReductionKind;
 /// False for an op that no formula describes.
 bool write_formula(Formula& f, const Op& any) {
     if (const auto* given = std::get_if<op::Evaluate>(&any)) {
-        f = *given->formula;
+        f = builtin_formula(given->formula, given->relu);
     } else if (std::holds_alternative<op::Copy>(any)) {
         f.result(f.input());
     } else if (const auto* unary = std::get_if<op::Unary>(&any)) {
@@ -45,7 +45,7 @@ std::optional<DType> working_type(const OpCall& call) {
             }
         }
     }
-    // A mask made from reals takes a comparison, and a reduction of masks is not worth a vector of reals.
+    // A mask made from floats takes a comparison, and a reduction of masks is not worth a vector of floats.
     const bool narrows = copies && call.outputs[0].dtype() != dtype;
     return narrows || (call.as<op::Reduce>() != nullptr && dtype == DType::boolean) ? std::nullopt
                                                                                     : std::optional(dtype);
@@ -85,7 +85,8 @@ std::optional<Reduced> reduced_run(const Shape& shape, const Ints& order, AxisSe
         if (axes.contains(axis) && run.outer > 1) {
             return std::nullopt;
         }
-        (axes.contains(axis) ? run.length : run.length > 1 ? run.outer : run.inner) *= shape[axis];
+        Index& part = axes.contains(axis) ? run.length : run.length > 1 ? run.outer : run.inner;
+        part *= shape[axis];
     }
     return run.length > 1 ? run : Reduced{run.inner, 1, 1};
 }
@@ -148,9 +149,7 @@ std::optional<FusedFormula> as_fused_formula(const OpCall& call) {
     const Tensor& leader = reduces ? call.inputs[0] : call.outputs[0];
     const Shape& shape = leader.shape();
     const Ints order = memory_order(leader);
-    const AxisSet axes = !reduces                           ? AxisSet()
-                         : call.as<op::Reduce>() != nullptr ? call.as<op::Reduce>()->axes
-                                                            : call.as<op::Evaluate>()->axes;
+    const AxisSet axes = call.mixed_axes();
     const std::optional<Reduced> reduced = reduces ? reduced_run(shape, order, axes) : Reduced();
     if (!reduced) {
         return std::nullopt;

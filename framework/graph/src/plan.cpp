@@ -16,7 +16,7 @@ public:
     PlainKernel(Backend& backend, Node node) : backend_(backend), node_(std::move(node)) {}
 
 private:
-    void execute() override { backend_.run_plain(node_.call()); }
+    void execute() override { backend_.run(node_.call()); }
 
     Backend& backend_;
     Node node_;

@@ -90,7 +90,9 @@ void Replay::copy_stand_ins(bool inwards) const {
             const Tensor original =
                 wrap_storage(std::make_shared<Storage>(place.address + copied_bytes(port).begin, true),
                              place.stand_in.shape(), port.dtype, device_, Layout::channels_first);
-            backend(device_).copy(inwards ? place.stand_in : original, inwards ? original : place.stand_in);
+            const UseGeneralPath plain_copy;
+            backend(device_).run(
+                {"copy", op::Copy{}, inwards ? place.stand_in : original, inwards ? original : place.stand_in});
         }
     }
 }

@@ -133,26 +133,18 @@ Name extreme(const Site& at, const Integers& axes, bool largest) {
 }
 
 /// x * scale + shift on axis 1, where inputs 1 and 2 are those or none.
-Name scaled_channels(const Site& at, FusedActivation activation, Name x) {
+Name scaled_channels(const Site& at, bool relu, Name x) {
     Lengths shape(at.self.shape.size() - 1, {1});
     shape[0] = at.self.shape[1];
     for (const std::size_t i : {1, 2}) {
         x = at.in[i].empty() ? x : at.graph.add(i == 1 ? "Mul" : "Add", {x, at.graph.reshape(at.in[i], shape)});
     }
-    return activated(at, activation, x);
+    return activated(at, relu, x);
 }
 
 }  // namespace
 
-Name activated(const Site& at, FusedActivation activation, const Name& x) {
-    switch (activation) {
-        case FusedActivation::relu: return at.graph.add("Relu", {x});
-        case FusedActivation::tanh: return at.graph.add("Tanh", {x});
-        case FusedActivation::sigmoid: return logistic(at, x);
-        case FusedActivation::identity: break;
-    }
-    return x;
-}
+Name activated(const Site& at, bool relu, const Name& x) { return relu ? at.graph.add("Relu", {x}) : x; }
 
 /// ONNX's Cast wraps around or leaves the result open, where ours saturates and takes NaN as 0.
 Name translate(const op::Copy& /*how*/, const Site& at) {
@@ -284,11 +276,9 @@ Name translate(const op::Softmax& how, const Site& at) {
 }
 
 Name translate(const op::Matmul& how, const Site& at) {
-    return how.b_is_weight ? activated(at, how.activation, at.graph.add("Gemm", at.in, {{"transB", 1}}))
+    return how.b_is_weight ? activated(at, how.relu, at.graph.add("Gemm", at.in, {{"transB", 1}}))
                            : at.graph.add("MatMul", at.in);
 }
-
-Name translate(const op::ScaleChannels& how, const Site& at) { return scaled_channels(at, how.activation, at.in[0]); }
 
 Name translate(const op::BatchNorm& how, const Site& at) {
     Graph& graph = at.graph;
@@ -299,7 +289,7 @@ Name translate(const op::BatchNorm& how, const Site& at) {
     const Name centred = graph.add("Sub", {at.in[0], graph.add("ReduceMean", {at.in[0]}, {{"axes", axes}})});
     const Name variance = graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {{"axes", axes}});
     const Name deviation = graph.add("Sqrt", {graph.add("Add", {variance, at.number(how.eps)})});
-    return scaled_channels(at, how.activation, graph.add("Div", {centred, deviation}));
+    return scaled_channels(at, how.relu, graph.add("Div", {centred, deviation}));
 }
 
 }  // namespace fluxnn::detail::onnx_export

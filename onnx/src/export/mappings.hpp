@@ -19,7 +19,7 @@ struct Site {
 
 inline Integers listed(const Ints& values) { return {values.begin(), values.end()}; }
 
-Name activated(const Site& at, FusedActivation activation, const Name& x);
+Name activated(const Site& at, bool relu, const Name& x);
 
 /// For a convolution or a pool, only what its node would say, which leaves out the lengths. Any other op is unchanged.
 Op without_window_lengths(Op op);
@@ -38,7 +38,6 @@ Name translate(const op::Argsort& how, const Site& at);
 Name translate(const op::Softmax& how, const Site& at);
 Name translate(const op::Scatter& how, const Site& at);
 Name translate(const op::Matmul& how, const Site& at);
-Name translate(const op::ScaleChannels& how, const Site& at);
 Name translate(const op::BatchNorm& how, const Site& at);
 
 Name translate(const op::Fill& how, const Site& at);

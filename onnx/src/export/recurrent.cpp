@@ -16,7 +16,7 @@ const Instruction& projection_for(const Site& at) {
         source = &at.program.instructions[source->step.inputs[0]];
     }
     const auto* product = source->step.as<op::Matmul>();
-    if (product == nullptr || !product->b_is_weight || product->activation != FusedActivation::identity) {
+    if (product == nullptr || !product->b_is_weight || product->relu) {
         refuse(at.self.step.name, " without an input weight has no ONNX mapping");
     }
     return *source;

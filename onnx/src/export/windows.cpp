@@ -141,7 +141,7 @@ Name translate(const op::Convolve& how, const Site& at) {
         refuse(at.self.step.name, " has no ONNX mapping");
     }
     const bool is_forward = how.pass == op::Convolve::Pass::forward;
-    return activated(at, how.activation,
+    return activated(at, how.relu,
                      is_forward ? at.graph.add("Conv", at.in, conv_attributes(how)) : transposed(how, at));
 }
 

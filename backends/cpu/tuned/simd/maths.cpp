@@ -194,11 +194,7 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
 HWY_EXPORT(map_array);
 
-void activate(Real* values, Index count, FusedActivation activation) {
-    if (activation != FusedActivation::identity) {
-        HWY_DYNAMIC_DISPATCH(map_array)(unary_op(activation), values, values, count);
-    }
-}
+void apply_relu(Real* values, Index count) { HWY_DYNAMIC_DISPATCH(map_array)(UnaryOp::relu, values, values, count); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif

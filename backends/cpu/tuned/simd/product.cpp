@@ -223,7 +223,7 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
                     .columns = std::min(panel, product.columns - column),
                     .bias = product.bias != nullptr && starts ? product.bias + column : nullptr,
                     .accumulate = !starts,
-                    .relu = product.activation == FusedActivation::relu && begin + block_depth >= depth,
+                    .relu = product.relu && begin + block_depth >= depth,
                     .prefetcher = prefetcher ? &*prefetcher : nullptr};
                 if (const Index done = rows == 1 ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
                     column += done;
@@ -302,21 +302,7 @@ void multiply_each(const Product& first, const Repeats& repeats) {
     HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats);
 }
 
-void multiply(const Product& product) {
-    multiply_each(product, {1, 0, 0, 0});
-    if (product.activation == FusedActivation::tanh || product.activation == FusedActivation::sigmoid) {
-        // These need more registers than a tile can spare, so they follow while its rows are in cache.
-        const std::span rows(product.c_rows, product.a_rows.size());
-        for (auto row = rows.begin(); row != rows.end();) {
-            const Index first = *row;
-            Index end = first;
-            for (; row != rows.end() && *row == end; ++row) {
-                end += product.columns;
-            }
-            activate(product.c + first, end - first, product.activation);
-        }
-    }
-}
+void multiply(const Product& product) { multiply_each(product, {1, 0, 0, 0}); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif

@@ -43,7 +43,7 @@ struct Product {
     const Index* c_rows;
     Index columns;
     const Real* bias = nullptr;
-    FusedActivation activation = FusedActivation::identity;
+    bool relu = false;
     bool accumulate = false;  ///< add to c, and leave out the bias
     /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
     std::array<Upcoming, 2> upcoming{};
@@ -94,7 +94,7 @@ void winograd_gradient(const TileBatch& batch, Real* planes, const Real* image);
 /// to[j * to_step + i] = from[i * from_step + j], for `rows` values of i and `columns` of j.
 void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns);
 
-void activate(Real* values, Index count, FusedActivation activation);
+void apply_relu(Real* values, Index count);
 
 /// The most values that the machine of a fused formula holds in its accumulator.
 inline constexpr Index accumulator_length = 128;

@@ -61,16 +61,16 @@ std::optional<ChannelSteps> as_channel_steps(const FusedFormula& fused, const Te
 }
 
 /// Null for an op that cannot take more steps into its weights.
-FusedActivation* open_epilogue(Node& node) {
+bool* open_epilogue(Node& node) {
     auto* product = std::get_if<op::Matmul>(&node.op);
     auto* convolve = std::get_if<op::Convolve>(&node.op);
-    FusedActivation* activation = nullptr;
+    bool* relu = nullptr;
     if (product != nullptr && node.inputs[1].rank() == 2) {
-        activation = &product->activation;
+        relu = &product->relu;
     } else if (convolve != nullptr && convolve->pass == op::Convolve::Pass::forward) {
-        activation = &convolve->activation;
+        relu = &convolve->relu;
     }
-    return activation != nullptr && *activation == FusedActivation::identity ? activation : nullptr;
+    return relu != nullptr && !*relu ? relu : nullptr;
 }
 
 /// Whether every element that is not 0 has a size between these. `x` is dense, or has one axis.
@@ -175,7 +175,7 @@ bool Folder::fold(Node& head, const Node& follower) {
         }
     }
     head.inputs = {head.inputs[0], weight, bias};
-    *open_epilogue(head) = found->rectifies ? FusedActivation::relu : FusedActivation::identity;
+    *open_epilogue(head) = found->rectifies;
     head.outputs[0] = moved_to(x, graph_.buffer(y.tensor));
     return true;
 }

@@ -132,8 +132,6 @@ void fold_relu_into_pool_gradient(Graph& graph) {
 
 void check_gradients_where_made(Graph& graph) {
     constexpr Index least_size = 4 * max_span;  // anything smaller is still in cache at the check
-    static const Formula largest_size =
-        Formula::of([](Formula& f) { f.result(apply(UnaryOp::abs, f.input()), Formula::ReductionKind::max); });
     const Uses uses = graph.uses();
     std::multimap<std::size_t, Node> tests;  // after which node each goes
     for (Node& node : graph.nodes) {
@@ -142,7 +140,7 @@ void check_gradients_where_made(Graph& graph) {
                 const std::int32_t maker = uses[buffer_of(gradient)].writers.front();
                 const Tensor flat = strided_view(gradient, {gradient.size()}, {1});
                 gradient = graph.new_value({}, gradient.dtype());
-                const op::Evaluate test{&largest_size, AxisSet::of({0})};
+                const op::Evaluate test{BuiltinFormula::largest_magnitude, AxisSet::of({0})};
                 tests.emplace(maker, Node{"check", test, {gradient}, {flat}, Phase::backward});
             }
         }

@@ -121,7 +121,7 @@ Layout arrange(const Op& op, Tensors& inputs, Index rank) {
         make_dense_from(is_one_of<op::Matmul>(op) ? 2 : 0);
         return Layout::channels_first;
     }
-    if (is_one_of<op::Convolve, op::Pool, op::ScaleChannels, op::BatchNorm>(op)) {
+    if (is_one_of<op::Convolve, op::Pool, op::BatchNorm>(op)) {
         const Layout layout = is_one_of<op::Convolve, op::Pool>(op) ? Layout::channels_last : inputs[0].layout();
         inputs[0] = dense(inputs[0], layout);
         if (!is_one_of<op::Pool>(op)) {

@@ -26,8 +26,8 @@ public:
     virtual Tensor room_for_argmax(const Tensor& /*pooled*/, const Geometry& /*geometry*/) const { return {}; }
 
     /// Emits simpler ops in this one's place. False if it has a kernel for it.
-    virtual bool lower(const OpCall& /*call*/) { return false; }
-    /// Null for an op that is left to `run_plain`.
+    virtual bool lower(const OpCall& call) { return expand(call); }
+    /// Null for an op that is left to `run`.
     virtual std::unique_ptr<Kernel> prepare(const OpCall& /*call*/) { return nullptr; }
     /// Whether it has kernels for all that a plan's rewrites make.
     virtual bool fuses() const { return false; }
@@ -39,46 +39,14 @@ public:
     /// Changes with whatever, beside the ops and the thread count, decides the calling thread's kernels.
     virtual Index setting() { return 0; }
 
-    /// Runs the op's plain kernel, which takes any geometry and type.
-    virtual void run_plain(const OpCall& call) = 0;
-
-    // The plain kernels that other kernels call, or that a library can stand in for. Results come first.
-
-    virtual void fill(const Tensor& out, Scalar value) = 0;
-    virtual void copy(const Tensor& out, const Tensor& x) = 0;
-    virtual void random(const Tensor& out, const RandomDraw& draw, const Tensor& base) = 0;
-    virtual void shuffle(const Tensor& out, const Tensor& uniform) = 0;
-
-    virtual void binary(const Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) = 0;
-    /// Reduces the axes on which `out` has length 1.
-    virtual void reduce(const Tensor& out, ReduceOp op, const Tensor& x) = 0;
-
-    virtual void argsort(const Tensor& out, const Tensor& x, Index axis, bool descending) = 0;
-
-    virtual void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) = 0;
-
-    virtual void conv_forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& geometry,
-                              const Epilogue& epilogue) = 0;
-    virtual void conv_backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight,
-                                    const ConvGeometry& geometry, const Epilogue& epilogue) = 0;
-    virtual void conv_backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy,
-                                      const ConvGeometry& geometry) = 0;
-    virtual void pool_forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolGeometry& geometry) = 0;
-    virtual void pool_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const PoolGeometry& geometry) = 0;
-
-    virtual void normalise(const Tensor& y, const Tensor& x, const Normalisation& norm) = 0;
-    /// First writes the batch's mean and variance into those of `norm`.
-    virtual void batch_norm(const Tensor& y, const Tensor& x, const Normalisation& norm) = 0;
-    virtual void batch_norm_backward(const NormGradients& out, const Tensor& dy, const Tensor& x, const Tensor& y,
-                                     const Normalisation& norm) = 0;
-
-    virtual void update(UpdateRule rule, std::span<const UpdateItem> items) = 0;
+    /// Runs an op that `lower` has left and `prepare` has no kernel for.
+    virtual void run(const OpCall& call) = 0;
 };
 
 Backend& backend(Device device);
 inline Backend& backend_of(const Tensor& x) { return backend(x.device()); }
 
-/// While one lives, the calling thread's CPU ops take the plain general path, to which tests hold the tuned one.
+/// While one lives, the calling thread's ops take the plain general path, to which tests hold the tuned one.
 class UseGeneralPath {
 public:
     UseGeneralPath();

@@ -2,12 +2,10 @@
 // then report success and return wrong gradients.
 #pragma once
 
-#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/function_ref.hpp>
+#include <fluxnn/internal/op.hpp>
 
 namespace fluxnn::detail {
-
-enum class ConvPass : std::uint8_t { forward, backward_data, backward_filter };
 
 /// One pass of a convolution. Each tensor stands for a value or for its gradient, and the pass says which is written.
 struct ConvCall {
@@ -17,8 +15,12 @@ struct ConvCall {
     Tensor y;
     ConvGeometry geometry;
 
-    const Tensor& result() const {
-        return pass == ConvPass::forward ? y : pass == ConvPass::backward_data ? x : weight;
+    static ConvCall of(const op::Convolve& how, const OpCall& call);
+
+    const Tensor& result() const { return pass == ConvPass::forward ? y : pass == ConvPass::data ? x : weight; }
+    /// As `op::Convolve` takes them.
+    std::vector<Tensor> inputs(const Tensor& bias = {}) const {
+        return {pass == ConvPass::data ? y : x, pass == ConvPass::filter ? y : weight, bias};
     }
     /// One in which both images are dense: if either will do, channels-last.
     Layout layout() const {
@@ -26,9 +28,6 @@ struct ConvCall {
         return is_dense(x, last) && is_dense(y, last) ? last : Layout::channels_first;
     }
 };
-
-/// Runs the pass, without an epilogue.
-void run_conv(Backend& kernels, const ConvCall& call);
 
 /// Whether `with_even_padding` would change nothing.
 bool has_even_padding(const Geometry& window);

@@ -39,14 +39,6 @@ public:
         std::uint8_t term;
     };
 
-    /// The formula that `write(formula)` builds.
-    template <class Write>
-    static Formula of(const Write& write) {
-        Formula formula;
-        write(formula);
-        return formula;
-    }
-
     /// Adds the term, unless an equal one is there.
     Value add(const Term& term);
     Value input() { return add({Term::Kind::input, static_cast<std::uint8_t>(inputs_++), {}}); }
@@ -67,8 +59,7 @@ private:
     int inputs_ = 0;
 };
 
-/// x -> its mean and its variance.
-const Formula& moments_formula();
+const Formula& builtin_formula(BuiltinFormula name, bool relu);
 
 /// About how many simple operations the term costs.
 int cost_of(const Formula::Term& term);

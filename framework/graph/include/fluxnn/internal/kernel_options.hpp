@@ -89,27 +89,30 @@ enum class CompareOp : std::uint8_t { equal, not_equal, less, less_equal, count 
 
 enum class ReduceOp : std::uint8_t { sum, max, min, count };
 
-/// The activations that kernels apply as they write. Each one's slope follows from its result.
-enum class FusedActivation : std::uint8_t { identity, relu, tanh, sigmoid };
-
-/// This and the next are for any activation but the identity.
-constexpr UnaryOp unary_op(FusedActivation activation) {
-    return activation == FusedActivation::relu   ? UnaryOp::relu
-           : activation == FusedActivation::tanh ? UnaryOp::tanh
-                                                 : UnaryOp::sigmoid;
-}
-
-constexpr BinaryOp gradient_op(FusedActivation activation) {
-    return activation == FusedActivation::relu   ? BinaryOp::relu_gradient
-           : activation == FusedActivation::tanh ? BinaryOp::tanh_gradient
-                                                 : BinaryOp::sigmoid_gradient;
-}
+/// The formulas that an `op::Evaluate` can name. builtin_formulas.cpp has each, with its operands.
+enum class BuiltinFormula : std::uint8_t {
+    moments,
+    largest_magnitude,
+    relu_gradient_and_sum,
+    scale_and_shift,
+    norm_scale,
+    normalise,
+    norm_gradient_sums,
+    norm_gradient_coefficients,
+    norm_gradient,
+    count,
+};
 
 /// What a product or convolution does to each value before storing it.
 struct Epilogue {
     Tensor bias{};  ///< dense, one value for each channel or column; or none
-    FusedActivation activation = FusedActivation::identity;
+    bool relu = false;
 };
+
+/// Whether each window on this axis is the one input at its own position.
+inline bool is_pointwise(const AxisGeometry& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
+}
 
 struct ConvGeometry {
     Geometry window;
@@ -132,23 +135,6 @@ struct PoolGeometry {
     friend bool operator==(const PoolGeometry&, const PoolGeometry&) = default;
 };
 
-/// activation((x - mean) / sqrt(variance + eps) * weight + bias). Each tensor is dense with one value for each channel,
-/// or none, which leaves its step out.
-struct Normalisation {
-    Tensor mean{};
-    Tensor variance{};
-    Tensor weight{};
-    Tensor bias{};
-    double eps = 0;
-    FusedActivation activation = FusedActivation::identity;
-};
-
-struct NormGradients {
-    Tensor dx;
-    Tensor dweight;
-    Tensor dbias;
-};
-
 /// The first two are a plain recurrent cell with that activation.
 enum class CellKind : std::uint8_t { tanh, relu, lstm, gru };
 
@@ -167,7 +153,7 @@ struct RandomDraw {
     friend bool operator==(const RandomDraw&, const RandomDraw&) = default;
 };
 
-/// What `Backend::require` can ask of values, each with its own message.
+/// What `op::Require` can ask of values, each with its own message.
 enum class Requirement : std::uint8_t {
     scores_are_numbers,
     logits_are_a_distribution,

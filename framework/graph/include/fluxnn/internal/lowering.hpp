@@ -1,12 +1,14 @@
-// The ops that a back end with fused formulas does as formulas, which a plan can then fuse with their neighbours.
+// Lowering: an op that its device has no kernel for becomes ops that it has kernels for.
 #pragma once
 
 #include <fluxnn/internal/op.hpp>
 
 namespace fluxnn::detail {
 
-/// Emits fused formulas in place of a norm, an epilogue's gradient or a reduction of scattered axes. False for any
-/// other op.
+/// Emits other ops in place of this one, or gives false if its back end takes it as it is. It reads no values.
+bool lower(const OpCall& call);
+
+/// The lowering that back ends with fused formulas share: they expand all but the formulas that take one pass.
 bool lower_to_formulas(const OpCall& call);
 
 }  // namespace fluxnn::detail
