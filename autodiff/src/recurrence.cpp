@@ -15,7 +15,7 @@ struct Unsaved {
     void put(const auto&... /*values*/) const {}
 };
 
-#include <fluxnn/internal/GATES>
+#include <fluxnn/internal/cell_gates-inl.hpp>
 
 Index gate_count(CellKind cell) { return cell == CellKind::lstm ? 4 : cell == CellKind::gru ? 3 : 1; }
 

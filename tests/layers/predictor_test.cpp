@@ -1,5 +1,6 @@
 // A Predictor against the plain call of its model.
 #include <fluxnn/fluxnn.hpp>
+#include <fluxnn/internal/frozen.hpp>
 
 #include <thread>
 
@@ -12,7 +13,6 @@ BOOST_AUTO_TEST_SUITE(predictor_test)
 using namespace fluxnn;
 using test::close;
 using test::Dice;
-using test::lines_with;
 using test::throws;
 
 namespace {
@@ -90,6 +90,14 @@ struct Counter {
     FLUXNN_LAYER(Counter, calls)
 };
 
+/// How many stages of the model's frozen graph match a pattern.
+std::int64_t frozen_stages(const Layer& model, const Shape& input, const test::Optimised::Pattern& pattern) {
+    detail::Freezer freezer(1);
+    const detail::FrozenPlan plan = freezer.freeze([&] { return model.apply({freezer.variable(input, DType::float32)}); });
+    detail::Graph graph = plan.graph().clone();
+    return std::ranges::count_if(optimise(graph), pattern);
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(random_models_agree_with_their_plain_calls, *test::only_on_the_cpu()) {
@@ -136,9 +144,9 @@ BOOST_AUTO_TEST_CASE(a_model_on_any_device_keeps_its_mode_and_may_change_or_go) 
 
 BOOST_AUTO_TEST_CASE(batch_norm_is_folded_unless_its_input_has_another_use, *test::only_on_the_cpu()) {
     const Conv conv({3, 3}, {1, 4});
-    BOOST_TEST(lines_with(plan_of(Predictor(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8})), "scale") == 0);
+    BOOST_TEST(frozen_stages(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8}, test::computes(detail::BinaryOp::multiply)) == 0);
     const Chain shared = trained(Chain{conv, SkipConnection(BatchNorm(4, relu), Add())});
-    BOOST_TEST(lines_with(plan_of(Predictor(shared, {1, 1, 8, 8})), "scale") == 1);
+    BOOST_TEST(frozen_stages(shared, {1, 1, 8, 8}, test::computes(detail::BinaryOp::multiply)) == 1);
     check_agrees(shared, randn({1, 1, 8, 8}));
 }
 
@@ -148,7 +156,7 @@ BOOST_AUTO_TEST_CASE(constants_are_computed_once, *test::only_on_the_cpu()) {
         return x + sin(arange(5, options_of(x))) * table;
     };
     Predictor predict(positions, {2, 5});
-    BOOST_TEST(lines_with(plan_of(predict), "sin") == 0);
+    BOOST_TEST(frozen_stages(positions, {2, 5}, test::computes(detail::UnaryOp::sin)) == 0);
     const Tensor x = randn({2, 5});
     BOOST_TEST(close(predict(x), positions(x)));
 }

@@ -1,9 +1,11 @@
-// The door: every op passes here on its way to an exporter, a recording or a kernel.
+// The door: every op passes here on its way to a graph or a kernel.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/fault.hpp>
 #include <fluxnn/internal/lasting.hpp>
+#include <fluxnn/internal/lowering.hpp>
 #include <fluxnn/internal/other_threads.hpp>
+#include <fluxnn/internal/plan.hpp>
 #include <fluxnn/internal/strided_loop.hpp>
 
 #include "anomaly.hpp"
@@ -12,66 +14,14 @@
 namespace fluxnn::detail {
 namespace {
 
-constinit thread_local ShapeListener* listener = nullptr;
-constinit thread_local Phase current_phase = Phase::forward;
-
-void concatenate(const OpCall& call, Index axis) {
-    Index first = 0;
-    for (const Tensor& part : call.inputs) {
-        emit(call.name, op::Copy{}, sliced_view(call.result(), axis, first, part.shape()[axis]), part);
-        first += part.shape()[axis];
-    }
-}
-
-void surround(const OpCall& call, const op::PadConstant& how) {
-    Tensor middle = call.result();
-    emit(call.name, how.value, middle);
-    for (Index axis = 0; axis < middle.rank(); ++axis) {
-        middle = sliced_view(middle, axis, how.widths[2 * axis], call.inputs[0].shape()[axis]);
-    }
-    emit(call.name, op::Copy{}, middle, call.inputs);
-}
-
-void reverse(const OpCall& call, AxisSet axes) {
-    Tensor x = call.inputs[0];
-    for (const Index axis : axes.list()) {
-        x = sliced_view(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
-    }
-    emit(call.name, op::Copy{}, call.outputs, x);
-}
-
-/// Emits simpler ops in place of one that its back end has no kernel for. False for any other.
-bool simplify(const OpCall& call) {
-    if (const auto* joined = call.as<op::Concatenate>()) {
-        concatenate(call, joined->axis);
-    } else if (const auto* surrounded = call.as<op::PadConstant>()) {
-        if (const Tensor& x = call.inputs[0]; has_data(x) && x.device() != Device::cpu() && backend_of(x).fuses()) {
-            return false;  // a GPU does it in one launch
-        }
-        surround(call, *surrounded);
-    } else if (const auto* reversed = call.as<op::Reverse>()) {
-        reverse(call, reversed->axes);
-    } else if (const auto* place = call.as<op::SliceGradient>()) {
-        const auto& [axis, first, step] = place->slice;
-        emit(call.name, op::Fill{0}, call.outputs);
-        emit(call.name, op::Copy{}, sliced_view(call.result(), axis, first, call.inputs[0].shape()[axis], step),
-             call.inputs);
-    } else if (call.inputs.size() == 0 || call.inputs[0].is_none() || has_data(call.inputs[0])) {
-        return false;
-    } else if (!call.as<op::ScatterAdd>()) {  // a sum of nothing
-        emit(call.name, op::Fill{0}, call.result());
-    }
-    return true;
-}
-
-void run_once(Kernel& kernel) {
+void run_once(Kernel& kernel, Device device) {
     constexpr std::size_t on_the_stack = 16384;
-    if (kernel.scratch_bytes() <= on_the_stack) {
+    if (kernel.scratch_bytes() <= (device == Device::cpu() ? on_the_stack : 0)) {
         alignas(64) std::array<std::byte, on_the_stack + CachingAllocator::slack> scratch;
         kernel.run(scratch.data());
     } else {
-        const Storage scratch(backend(Device::cpu()).allocator(), kernel.scratch_bytes());
-        kernel.run(static_cast<std::byte*>(scratch.block.pointer));
+        const Tensor scratch = empty({kernel.scratch_bytes()}, DType::uint8, device);
+        kernel.run(elements<std::byte>(scratch));
     }
 }
 
@@ -83,62 +33,55 @@ void require_values(Operands tensors) {
     }
 }
 
+void run_now(const OpCall& call) {
+    require_values(call.outputs);
+    require_values(call.inputs);
+    const Tensor& result = call.result();
+    Backend& kernels = backend_of(result);
+    const Timed timed(result.device());
+    if (const std::unique_ptr<Kernel> kernel = prepare(kernels, call)) {
+        run_once(*kernel, result.device());
+    } else {
+        kernels.run(call);
+    }
+    if (timed) {
+        timed.report(call.name, result.shape(), context.phase, call.flops());
+    }
+}
+
 }  // namespace
 
 void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
     const OpCall call{name, op, outputs, inputs};
     const Tensor& result = call.result();
-    if (!has_data(result)) {
-        if (listener != nullptr && result.device() == Device::shape_only()) {
-            listener->hear(call);
+    // A graph with data keeps no empty operands, so what an op makes of one is settled before it is captured.
+    if (has_data(result) && !inputs[0].is_none() && !has_data(inputs[0]) && lower(call)) [[unlikely]] {
+        return;
+    }
+    if ((context.listener != nullptr && !context.listener->hear(call)) || !has_data(result)) {
+        return;
+    }
+    const Scoped<Listener*> not_its_parts(context.listener, nullptr);
+    if (context.lowering != nullptr) {
+        if (!lower(call)) {
+            context.lowering->nodes.push_back(
+                {name, op, {outputs.begin(), outputs.end()}, {inputs.begin(), inputs.end()}, context.phase});
         }
         return;
     }
     OtherThreadsWatch::pass_on(call);
     if (DetectAnomaly::is_enabled()) [[unlikely]] {
         emit_and_inspect(call);
-        return;
-    }
-    Backend& kernels = backend_of(result);
-    if (simplify(call) || kernels.lower(call)) {
-        return;
-    }
-    if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == result.device()) {
-        capture->add(call);
-        return;
-    }
-    require_values(outputs);
-    require_values(inputs);
-    const Timed timed(result.device());
-    if (const std::unique_ptr<Kernel> kernel = kernels.prepare(call)) {
-        run_once(*kernel);
-    } else {
-        kernels.run_plain(call);
-    }
-    if (timed) {
-        timed.report(name, result.shape(), InPhase::current(), call.flops());
+    } else if (context.deferred != nullptr && context.deferred->device() == result.device()) {
+        context.deferred->add(call);
+    } else if (!lower(call)) {
+        run_now(call);
     }
 }
 
 const Tensor& Operands::none() {
     static const Lasting<Tensor> nothing;
     return *nothing;
-}
-
-double OpCall::flops() const {
-    if (as<op::Matmul>()) {
-        return 2.0 * static_cast<double>(result().size()) * static_cast<double>(inputs[0].shape()[-1]);
-    }
-    if (as<op::Recur>() || as<op::RecurGradient>()) {
-        return 2.0 * static_cast<double>(inputs[0].shape()[0] * inputs[0].shape()[1]) *
-               static_cast<double>(inputs[1].size());
-    }
-    if (const auto* convolve = as<op::Convolve>()) {
-        const Tensor& weight = convolve->pass == op::Convolve::Pass::filter ? result() : inputs[1];
-        return 2.0 * static_cast<double>(inputs[0].shape()[0] * convolve->geometry.window.output_cells()) *
-               static_cast<double>(weight.size());
-    }
-    return 0;
 }
 
 void emit_update(const char* name, UpdateRule rule, std::span<const UpdateItem> items) {
@@ -172,7 +115,7 @@ std::vector<UpdateItem> update_items(const OpCall& call) {
 }
 
 bool check_indices(const Tensor& index, Index length) {
-    if (index.device() != Device::cpu() || (Capture::active() != nullptr && Capture::active()->records_whole())) {
+    if (index.device() != Device::cpu() || !may_peek()) {
         return false;
     }
     if (has_data(index)) {
@@ -213,15 +156,8 @@ const std::vector<std::string>& interned(std::vector<std::string> texts) {
     return entry->texts;
 }
 
-ShapeListener::ShapeListener() : outer_(std::exchange(listener, this)) {}
-ShapeListener::~ShapeListener() { listener = outer_; }
-
 const char* name_of(Phase phase) {
     return phase == Phase::forward ? "forward" : phase == Phase::backward ? "backward" : "update";
 }
-
-InPhase::InPhase(Phase phase) : outer_(std::exchange(current_phase, phase)) {}
-InPhase::~InPhase() { current_phase = outer_; }
-Phase InPhase::current() { return current_phase; }
 
 }  // namespace fluxnn::detail

@@ -9,7 +9,7 @@
 
 namespace fluxnn::detail {
 
-struct FrozenProgram {
+struct FrozenGraph {
     Graph graph;
     std::shared_ptr<Constants> constants;
     int threads;
@@ -21,7 +21,7 @@ struct FrozenProgram {
 namespace {
 
 /// Leaves a program whose only ports are its variables and results.
-void fold(FrozenProgram& frozen, Bindings& bindings) {
+void fold(FrozenGraph& frozen, Bindings& bindings) {
     Graph& graph = frozen.graph;
     std::erase_if(graph.nodes, [](const Node& node) { return node.as<op::Overwrite>() != nullptr; });
     for (GraphBuffer& buffer : graph.buffers) {
@@ -56,22 +56,23 @@ void fold(FrozenProgram& frozen, Bindings& bindings) {
 
 }  // namespace
 
-FrozenPlan::FrozenPlan(std::shared_ptr<const FrozenProgram> graph) : graph_(std::move(graph)) {
-    Graph own = graph_->graph.clone();
-    for (const std::int32_t buffer : graph_->variables) {
+FrozenPlan::FrozenPlan(std::shared_ptr<const FrozenGraph> graph) : frozen_(std::move(graph)) {
+    Graph own = frozen_->graph.clone();
+    for (const std::int32_t buffer : frozen_->variables) {
         variables_.push_back(own.buffers[buffer].storage);
     }
-    for (const std::int32_t buffer : graph_->results) {
+    for (const std::int32_t buffer : frozen_->results) {
         results_.push_back(buffer >= 0 ? own.buffers[buffer].storage : nullptr);
     }
-    const WorkerLimit limit(graph_->threads);
+    const WorkerLimit limit(frozen_->threads);
     plan_ = std::make_unique<Plan>(std::move(own));
 }
 
 FrozenPlan::FrozenPlan(FrozenPlan&&) noexcept = default;
 FrozenPlan::~FrozenPlan() = default;
 
-const std::vector<Tensor>& FrozenPlan::results() const { return graph_->result_shapes; }
+const Graph& FrozenPlan::graph() const { return frozen_->graph; }
+const std::vector<Tensor>& FrozenPlan::results() const { return frozen_->result_shapes; }
 std::int64_t FrozenPlan::arena_bytes() const { return plan_->arena_bytes(); }
 
 void FrozenPlan::place_variable(std::size_t index, void* memory) { variables_[index]->block.pointer = memory; }
@@ -83,7 +84,7 @@ void FrozenPlan::place_result(std::size_t index, void* memory) {
 }
 
 void FrozenPlan::run(std::byte* arena, bool profiled) {
-    const WorkerLimit limit(graph_->threads);
+    const WorkerLimit limit(frozen_->threads);
     const cpu::FlushDenormals flush;
     profiled ? plan_->run(arena) : plan_->run_unwatched(arena);
 }
@@ -102,14 +103,14 @@ FrozenPlan Freezer::freeze(FunctionRef<std::vector<Tensor>()> work) {
     run_captured_ops();
     variables_.clear();
     std::vector<Tensor> results;
-    std::shared_ptr<FrozenProgram> frozen;
+    std::shared_ptr<FrozenGraph> frozen;
     const auto record = [&] {
         for (const Tensor& y : work()) {
             results.push_back(copy_of(y, y.dtype(), Layout::channels_first, "result"));
         }
     };
     const auto take = [&](const PackedGraph& packed, Bindings& bindings) {
-        frozen = std::make_shared<FrozenProgram>(FrozenProgram{lowered({packed, Device::cpu()}), constants_, threads_});
+        frozen = std::make_shared<FrozenGraph>(FrozenGraph{lowered({packed, Device::cpu()}), constants_, threads_});
         std::ranges::transform(variables_, std::back_inserter(frozen->variables), buffer_of);
         for (const Tensor& y : results) {
             frozen->results.push_back(has_data(y) ? buffer_of(y) : -1);

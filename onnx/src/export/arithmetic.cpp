@@ -9,14 +9,14 @@ namespace {
 /// Runtimes have few kernels for uint8 and bool, so those go through int64.
 template <class Write>
 Name widened(const Site& at, const Write& write) {
-    if (element_bytes(at.input(at.in.size() - 1).step.dtype) > 1) {
+    if (element_bytes(at.dtype_of(at.in.size() - 1)) > 1) {
         return write(at);
     }
     Site wide = at;
-    for (std::size_t i = at.self.step.as<op::Select>() != nullptr ? 1 : 0; i < at.in.size(); ++i) {
+    for (std::size_t i = at.node.as<op::Select>() != nullptr ? 1 : 0; i < at.in.size(); ++i) {
         wide.in[i] = at.graph.cast(at.in[i], DType::int64);
     }
-    return at.graph.cast(write(wide), at.self.step.dtype);
+    return at.graph.cast(write(wide), at.dtype);
 }
 
 Name elementwise(const Site& site, const char* type) {
@@ -25,7 +25,7 @@ Name elementwise(const Site& site, const char* type) {
 
 Name not_equal(const Site& at) { return at.graph.add("Not", {at.graph.add("Equal", at.in)}); }
 
-Name one(const Site& at) { return at.graph.scalar(1, at.self.step.dtype); }
+Name one(const Site& at) { return at.graph.scalar(1, at.dtype); }
 
 Name choose(const Site& at, const Name& condition, const Name& if_so, const Name& otherwise) {
     return at.graph.add("Where", {condition, if_so, otherwise});
@@ -38,20 +38,20 @@ Name binary(const Site& at, const char* type, const Name& a, const Name& b) { re
 
 Name either(const Site& site, const char* type, const char* comparison) {
     return widened(site, [=](const Site& at) {
-        return is_floating(at.self.step.dtype) ? at.graph.add(type, at.in)
+        return is_floating(at.dtype) ? at.graph.add(type, at.in)
                                                : choose(at, at.graph.add(comparison, at.in), at.in[0], at.in[1]);
     });
 }
 
 /// ONNX Runtime 1.24 takes the fmod of integers in float64, which rounds beyond 2^53.
 Name left_over(const Site& at) {
-    return is_floating(at.self.step.dtype)
+    return is_floating(at.dtype)
                ? at.graph.add("Mod", at.in, {{"fmod", 1}})
                : binary(at, "Sub", at.in[0], binary(at, "Mul", at.graph.add("Div", at.in), at.in[1]));
 }
 
 Name rectify(const Site& at) {
-    if (is_floating(at.self.step.dtype)) {
+    if (is_floating(at.dtype)) {
         return at.graph.add("Relu", at.in);
     }
     const Name zero = at.graph.scalar(0, DType::int64);
@@ -59,7 +59,7 @@ Name rectify(const Site& at) {
 }
 
 Name sign_of(const Site& at) {
-    if (is_floating(at.self.step.dtype)) {
+    if (is_floating(at.dtype)) {
         return at.graph.add("Sign", at.in);
     }
     const Name zero = at.graph.scalar(0, DType::int64);
@@ -116,11 +116,11 @@ Name error_complement(const Site& at) {
     return choose(at, in_tail, tail, binary(at, "Sub", one(at), at.graph.add("Erf", at.in)));
 }
 
-Attribute keepdims(const Site& at) { return {"keepdims", at.self.shape.size() == at.input(0).shape.size() ? 1 : 0}; }
+Attribute keepdims(const Site& at) { return {"keepdims", at.shape.size() == at.shape_of(0).size() ? 1 : 0}; }
 
 Name extreme(const Site& at, const Integers& axes, bool largest) {
-    Graph& graph = at.graph;
-    if (at.self.step.dtype != DType::int64) {
+    Writer& graph = at.graph;
+    if (at.dtype != DType::int64) {
         return graph.add(largest ? "ReduceMax" : "ReduceMin", at.in, {{"axes", axes}, keepdims(at)});
     }
     Name y = at.in[0];
@@ -129,36 +129,18 @@ Name extreme(const Site& at, const Integers& axes, bool largest) {
         const Name place = graph.add(largest ? "ArgMax" : "ArgMin", {y}, along);
         y = graph.add("GatherElements", {y, place}, along);
     }
-    return graph.reshape(y, at.self.shape);
-}
-
-/// x * scale + shift on axis 1, where inputs 1 and 2 are those or none.
-Name scaled_channels(const Site& at, FusedActivation activation, Name x) {
-    Lengths shape(at.self.shape.size() - 1, {1});
-    shape[0] = at.self.shape[1];
-    for (const std::size_t i : {1, 2}) {
-        x = at.in[i].empty() ? x : at.graph.add(i == 1 ? "Mul" : "Add", {x, at.graph.reshape(at.in[i], shape)});
-    }
-    return activated(at, activation, x);
+    return graph.reshape(y, at.shape);
 }
 
 }  // namespace
 
-Name activated(const Site& at, FusedActivation activation, const Name& x) {
-    switch (activation) {
-        case FusedActivation::relu: return at.graph.add("Relu", {x});
-        case FusedActivation::tanh: return at.graph.add("Tanh", {x});
-        case FusedActivation::sigmoid: return logistic(at, x);
-        case FusedActivation::identity: break;
-    }
-    return x;
-}
+Name activated(const Site& at, bool relu, const Name& x) { return relu ? at.graph.add("Relu", {x}) : x; }
 
 /// ONNX's Cast wraps around or leaves the result open, where ours saturates and takes NaN as 0.
 Name translate(const op::Copy& /*how*/, const Site& at) {
-    Graph& graph = at.graph;
-    const DType from = at.input(0).step.dtype;
-    const DType to = at.self.step.dtype;
+    Writer& graph = at.graph;
+    const DType from = at.dtype_of(0);
+    const DType to = at.dtype;
     Name x = at.in[0];
     if (is_floating(from) && (to == DType::uint8 || to == DType::int64)) {
         const Name is_nan = graph.add("IsNaN", at.in);
@@ -195,12 +177,12 @@ Name translate(const op::Unary& how, const Site& at) {
         case UnaryOp::floor: return at.graph.add("Floor", at.in);
         case UnaryOp::ceil: return at.graph.add("Ceil", at.in);
         case UnaryOp::round: return at.graph.add("Round", at.in);
-        default: refuse(at.self.step.name, " has no ONNX mapping");
+        default: refuse(at.node.name, " has no ONNX mapping");
     }
 }
 
 Name translate(const op::Binary& how, const Site& at) {
-    const bool on_masks = at.self.step.dtype == DType::boolean;
+    const bool on_masks = at.dtype == DType::boolean;
     switch (how.kind) {
         case BinaryOp::add: return elementwise(at, "Add");
         case BinaryOp::subtract: return elementwise(at, "Sub");
@@ -210,7 +192,7 @@ Name translate(const op::Binary& how, const Site& at) {
         case BinaryOp::divide: return at.graph.add("Div", at.in);
         case BinaryOp::fmod: return widened(at, left_over);
         case BinaryOp::power: return at.graph.add("Pow", at.in);
-        default: refuse(at.self.step.name, " has no ONNX mapping");
+        default: refuse(at.node.name, " has no ONNX mapping");
     }
 }
 
@@ -248,22 +230,21 @@ Name translate(const op::ArgExtreme& how, const Site& at) {
 
 Name translate(const op::Argsort& how, const Site& at) {
     return widened(at, [&](const Site& wide) {
-        const Name count = at.graph.lengths({at.self.shape[how.axis]});
+        const Name count = at.graph.lengths({at.shape[how.axis]});
         const std::vector<Attribute> attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
-        return at.graph.add(Node{"TopK", {wide.in[0], count}, {}, attributes}, 2)[1];
+        return at.graph.add(OnnxNode{"TopK", {wide.in[0], count}, {}, attributes}, 2)[1];
     });
 }
 
 Name translate(const op::Scatter& how, const Site& at) {
-    Graph& graph = at.graph;
-    const DType dtype = at.self.step.dtype;
+    Writer& graph = at.graph;
+    const DType dtype = at.dtype;
     const auto wide = [&](const Name& x) { return element_bytes(dtype) > 1 ? x : graph.cast(x, DType::int64); };
-    const Name cells = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.self.shape)});
-    const Name index = graph.add("Expand", {at.in[1], graph.lengths(at.input(0).shape)});
+    const Name cells = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.shape)});
+    const Name index = graph.add("Expand", {at.in[1], graph.lengths(at.shape_of(0))});
     const char* reduction = how.combine == BinaryOp::multiply  ? "mul"
                             : how.combine == BinaryOp::maximum ? "max"
                                                                : "min";
-    graph.needs_opset_18 = graph.needs_opset_18 || how.combine != BinaryOp::multiply;
     const Name y =
         graph.add("ScatterElements", {cells, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
     return element_bytes(dtype) > 1 ? y : graph.cast(y, dtype);
@@ -271,11 +252,10 @@ Name translate(const op::Scatter& how, const Site& at) {
 
 /// ONNX gives NaN for a line of nothing but -inf, as a mask may leave, where ours gives probabilities of 0.
 Name translate(const op::Softmax& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     Name y = graph.add(how.logarithm ? "LogSoftmax" : "Softmax", at.in, {{"axis", how.axis}});
-    const Step& source = at.input(0).step;
-    if (source.as<op::Convolve>() != nullptr ||
-        (source.as<op::Matmul>() != nullptr && source.as<op::Matmul>()->b_is_weight)) {
+    const Node* product = at.match.made_by<op::Matmul>(at.node.inputs[0]);
+    if (at.match.made_by<op::Convolve>(at.node.inputs[0]) || (product != nullptr && product->as<op::Matmul>()->b_is_weight)) {
         return y;
     }
     const Name lowest = at.number(-std::numeric_limits<double>::infinity());
@@ -284,22 +264,18 @@ Name translate(const op::Softmax& how, const Site& at) {
 }
 
 Name translate(const op::Matmul& how, const Site& at) {
-    return how.b_is_weight ? activated(at, how.activation, at.graph.add("Gemm", at.in, {{"transB", 1}}))
+    return how.b_is_weight ? activated(at, how.relu, at.graph.add("Gemm", at.in, {{"transB", 1}}))
                            : at.graph.add("MatMul", at.in);
 }
 
-Name translate(const op::ScaleChannels& how, const Site& at) { return scaled_channels(at, how.activation, at.in[0]); }
-
-Name translate(const op::BatchNorm& how, const Site& at) {
-    Graph& graph = at.graph;
-    Integers axes{0};
-    for (Index axis = 2; axis < std::ssize(at.self.shape); ++axis) {
-        axes.push_back(axis);
-    }
-    const Name centred = graph.add("Sub", {at.in[0], graph.add("ReduceMean", {at.in[0]}, {{"axes", axes}})});
-    const Name variance = graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {{"axes", axes}});
-    const Name deviation = graph.add("Sqrt", {graph.add("Add", {variance, at.number(how.eps)})});
-    return scaled_channels(at, how.activation, graph.add("Div", {centred, deviation}));
+/// The mean and the variance. Every other formula has been expanded.
+Name translate(const op::Evaluate& how, const Site& at) {
+    Writer& graph = at.graph;
+    const Attribute axes{"axes", listed(how.axes.list())};
+    const Name mean = graph.add("ReduceMean", {at.in[0]}, {axes});
+    const Name centred = graph.add("Sub", {at.in[0], mean});
+    at.define(at.node.outputs[1], graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {axes, keepdims(at)}));
+    return graph.add("ReduceMean", {at.in[0]}, {axes, keepdims(at)});
 }
 
 }  // namespace fluxnn::detail::onnx_export

@@ -51,7 +51,8 @@ bool rewrite(const OpCall& call) {
         }
         return true;
     }
-    return !has_translation(call) && expand(call);
+    const auto* formula = call.as<op::Evaluate>();
+    return (formula != nullptr ? formula->formula != BuiltinFormula::moments : call.as<op::BatchNorm>() != nullptr) && expand(call);
 }
 
 Graph capture_model(const Layer& outline, const Tensors& inputs) {

@@ -45,12 +45,6 @@ Name either_of(Writer& writer, const Name& condition, const Name& a, const Name&
 
 }  // namespace
 
-bool has_translation(const OpCall& call) {
-    const auto* formula = call.as<op::Evaluate>();
-    return formula != nullptr ? formula->formula == MOMENTS
-                              : std::visit([]<class Kind>(const Kind& /*how*/) { return Translatable<Kind>; }, call.op);
-}
-
 bool needs_opset_18(const Graph& graph) {
     return std::ranges::any_of(graph.nodes, [](const Node& node) {
         const auto* scatter = node.as<op::Scatter>();

@@ -1,28 +1,43 @@
 // How each op is written in ONNX operators.
 #pragma once
 
-#include "graph.hpp"
+#include <fluxnn/internal/passes.hpp>
+
+#include "writer.hpp"
 
 namespace fluxnn::detail::onnx_export {
 
-/// Where an op stands, and its inputs in the graph.
+/// A node that is being written, with the names of its inputs in the file.
 struct Site {
-    const Instruction& input(std::size_t i) const { return program.instructions[self.step.inputs[i]]; }
-    Name number(Scalar value) const { return graph.scalar(value, self.step.dtype); }
+    Lengths shape_of(std::size_t input) const { return graph.dynamic.shape(node.inputs[input]); }
+    DType dtype_of(std::size_t input) const { return node.inputs[input].dtype(); }
+    /// The node's one number that may follow a length.
+    Length length() const { return graph.dynamic.number(node); }
+    Name number(Scalar value) const { return graph.scalar(value, dtype); }
+    /// Of an earlier operand, which may be none.
+    Name name_of(const Tensor& x) const { return x.is_none() ? Name() : names[buffer_of(x)]; }
+    /// Gives one of the outputs its name, unless it is none.
+    void define(const Tensor& y, const Name& name) const;
 
-    Graph& graph;
-    const Program& program;
-    const Instruction& self;
-    const std::vector<Name>& names;  ///< of the results of all earlier instructions
+    Writer& graph;
+    const Matcher& match;
+    const Node& node;
+    std::vector<Name>& names;  ///< by buffer
+    DType dtype;               ///< these two are the result's
+    Lengths shape;
     std::vector<Name> in;
 };
 
+/// Writes a graph's nodes, and returns its outputs. `names` has one for each buffer that is an input or a weight.
+std::vector<Name> write_graph(Writer& writer, const Graph& graph, std::vector<Name> names);
+bool needs_opset_18(const Graph& graph);
+
+/// The node and those before it as a function that runtimes know, or nothing.
+Name usual_form(const Site& at);
+
 inline Integers listed(const Ints& values) { return {values.begin(), values.end()}; }
 
-Name activated(const Site& at, FusedActivation activation, const Name& x);
-
-/// For a convolution or a pool, only what its node would say, which leaves out the lengths. Any other op is unchanged.
-Op without_window_lengths(Op op);
+Name activated(const Site& at, bool relu, const Name& x);
 
 // Each of these adds the op's nodes to the graph, and returns its result. An op that has none here is refused.
 
@@ -38,8 +53,7 @@ Name translate(const op::Argsort& how, const Site& at);
 Name translate(const op::Softmax& how, const Site& at);
 Name translate(const op::Scatter& how, const Site& at);
 Name translate(const op::Matmul& how, const Site& at);
-Name translate(const op::ScaleChannels& how, const Site& at);
-Name translate(const op::BatchNorm& how, const Site& at);
+Name translate(const op::Evaluate& how, const Site& at);
 
 Name translate(const op::Fill& how, const Site& at);
 Name translate(const op::IndexMap& how, const Site& at);
@@ -56,5 +70,6 @@ Name translate(const op::ScatterAdd& how, const Site& at);
 Name translate(const op::Convolve& how, const Site& at);
 Name translate(const op::Pool& how, const Site& at);
 Name translate(const op::Recur& how, const Site& at);
+Name translate(const op::Loop& loop, const Site& at);
 
 }  // namespace fluxnn::detail::onnx_export

@@ -10,30 +10,30 @@ Integers onnx_gates(CellKind cell) {
 }
 
 /// The product that gave the input's share of the gates, which ONNX's node computes itself.
-const Instruction& projection_for(const Site& at) {
-    const Instruction* source = &at.input(0);
-    while (source->step.as<op::Reshape>() != nullptr) {
-        source = &at.program.instructions[source->step.inputs[0]];
+const Node& projection_for(const Site& at) {
+    Tensor x = at.node.inputs[op::Recur::inputs];
+    while (const Node* view = at.match.made_by<op::Reshape>(x)) {
+        x = view->inputs[0];
     }
-    const auto* product = source->step.as<op::Matmul>();
-    if (product == nullptr || !product->b_is_weight || product->activation != FusedActivation::identity) {
-        refuse(at.self.step.name, " without an input weight has no ONNX mapping");
+    const Node* product = at.match.made_by(op::Matmul{.b_is_weight = true}, x);
+    if (product == nullptr) {
+        refuse(at.node.name, " without an input weight has no ONNX mapping");
     }
-    return *source;
+    return *product;
 }
 
-bool is_zero(const Instruction& instruction) {
-    const auto* fill = instruction.step.as<op::Fill>();
-    return fill != nullptr && !instruction.number.varies() && fill->value.as<double>() == 0;
+bool is_zero(const Site& at, std::size_t input) {
+    const Node* fill = at.match.made_by(op::Fill{0}, at.node.inputs[input]);
+    return fill != nullptr && !at.graph.dynamic.number(*fill).varies();
 }
 
 }  // namespace
 
 Name translate(const op::Recur& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     const Integers gates = onnx_gates(how.cell);
-    const Index rows = at.input(1).step.shape[0];
-    const Index width = at.input(1).step.shape[1];
+    const Index rows = at.node.inputs[1].shape()[0];
+    const Index width = at.node.inputs[1].shape()[1];
     const auto given = [&](std::size_t i) { return i < at.in.size() ? at.in[i] : Name(); };
     // A runtime works these out once, and the file keeps our weights under their paths.
     const auto reordered = [&](const Name& x, const Lengths& shape) {
@@ -44,23 +44,21 @@ Name translate(const op::Recur& how, const Site& at) {
         return x.empty() ? graph.add("Expand", {at.number(0), graph.integers({1, rows})}) : reordered(x, {1, rows});
     };
     const auto state = [&](std::size_t i) {
-        return given(i).empty() || is_zero(at.input(i)) ? Name()
+        return given(i).empty() || is_zero(at, i) ? Name()
                                                         : graph.add("Unsqueeze", {at.in[i], graph.integers({0})});
     };
 
-    const Step& projection = projection_for(at).step;
-    const auto projected = [&](std::size_t i) {
-        return i < projection.inputs.size() && projection.inputs[i] != absent ? at.names[projection.inputs[i]] : Name();
-    };
-    const Index features = at.program.instructions[projection.inputs[1]].step.shape[1];
-    const Name x = graph.reshape(projected(0), {at.self.shape[0], at.self.shape[1], features});
-    Node node{how.cell == CellKind::lstm  ? "LSTM"
+    const Node& projection = projection_for(at);
+    const auto projected = [&](std::size_t i) { return at.name_of(projection.call().inputs[i]); };
+    const Index features = projection.inputs[1].shape()[1];
+    const Name x = graph.reshape(projected(0), {at.shape[0], at.shape[1], features});
+    OnnxNode node{how.cell == CellKind::lstm  ? "LSTM"
               : how.cell == CellKind::gru ? "GRU"
                                           : "RNN",
               {graph.add("Transpose", {x}, {{"perm", Integers{1, 0, 2}}}), reordered(projected(1), {1, rows, features}),
                reordered(at.in[1], {1, rows, width}),
                graph.add("Concat", {bias(projected(2)), bias(given(2))}, {{"axis", 1}}),
-               given(5).empty() ? Name() : graph.add("Cast", {at.in[5]}, {{"to", onnx_int32}}), state(3), state(4)},
+               given(op::Recur::lengths).empty() ? Name() : graph.add("Cast", {at.in[op::Recur::lengths]}, {{"to", onnx_int32}}), state(3), state(4)},
               {},
               {{"hidden_size", width}, {"direction", how.reverse ? "reverse" : "forward"}}};
     if (how.cell == CellKind::gru) {
@@ -75,11 +73,11 @@ Name translate(const op::Recur& how, const Site& at) {
     for (std::size_t i = 1; i < results.size(); ++i) {
         Name last = graph.add("Squeeze", {results[i], graph.integers({0})});
         // An empty sequence keeps its first state, where ONNX Runtime gives zeros.
-        if (!given(5).empty() && !is_zero(at.input(2 + i))) {
-            const Name lengths = graph.add("Unsqueeze", {at.in[5], graph.integers({1})});
+        if (!given(op::Recur::lengths).empty() && !is_zero(at, 2 + i)) {
+            const Name lengths = graph.add("Unsqueeze", {at.in[op::Recur::lengths], graph.integers({1})});
             last = graph.add("Where", {graph.add("Equal", {lengths, graph.integers({0})}), at.in[2 + i], last});
         }
-        graph.further_results[y].push_back(last);
+        at.define(at.node.call().outputs[i], last);
     }
     return y;
 }

@@ -10,15 +10,15 @@
 namespace fluxnn::detail::onnx_export {
 namespace {
 
-Name expanded(Graph& graph, const Name& x, const Lengths& from, const Lengths& to) {
+Name expanded(Writer& graph, const Name& x, const Lengths& from, const Lengths& to) {
     return from == to ? x : graph.add("Expand", {x, graph.lengths(to)});
 }
 
 /// ONNX Runtime before 1.32 folds a Pad of zeros into the padding of a pool after it, where they no longer count.
 Name joined_to_zeros(const op::PadConstant& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     Name y = at.in[0];
-    Lengths shape = at.input(0).shape;
+    Lengths shape = at.shape_of(0);
     for (Index axis = 0; axis < std::ssize(shape); ++axis) {
         std::vector<Name> parts{y};
         for (const Index side : {0, 1}) {
@@ -27,7 +27,7 @@ Name joined_to_zeros(const op::PadConstant& how, const Site& at) {
                 parts.insert(side == 0 ? parts.begin() : parts.end(), expanded(graph, at.number(0), {}, shape));
             }
         }
-        shape[axis] = at.self.shape[axis];
+        shape[axis] = at.shape[axis];
         if (parts.size() > 1) {
             y = graph.add("Concat", parts, {{"axis", axis}});
         }
@@ -37,11 +37,11 @@ Name joined_to_zeros(const op::PadConstant& how, const Site& at) {
 
 /// An index map as a list, for a length that is dynamic.
 Name computed_cells(const op::IndexMap& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     const auto scalar = [&](const Length& value) { return graph.reshape(graph.lengths({value}), {}); };
-    const Length& length = at.self.number;
-    const auto along = std::ranges::find_if(at.self.shape, [](const Length& axis) { return axis != Length(1); });
-    const Length count = along == at.self.shape.end() ? Length(1) : *along;
+    const Length length = at.length();
+    const auto along = std::ranges::find_if(at.shape, [](const Length& axis) { return axis != Length(1); });
+    const Length count = along == at.shape.end() ? Length(1) : *along;
     Name places = graph.add("Range", {scalar(-how.before), scalar(count.plus(-how.before)), scalar(1)});
     if (count == length) {
         return places;
@@ -61,16 +61,16 @@ Name computed_cells(const op::IndexMap& how, const Site& at) {
 }  // namespace
 
 Name translate(const op::Fill& how, const Site& at) {
-    Graph& graph = at.graph;
-    if (!at.self.number.varies()) {
-        return expanded(graph, at.number(how.value), {}, at.self.shape);
+    Writer& graph = at.graph;
+    if (!at.length().varies()) {
+        return expanded(graph, at.number(how.value), {}, at.shape);
     }
-    const Name whole = graph.cast(graph.reshape(graph.lengths({at.self.number}), {}), at.self.step.dtype);
-    return expanded(graph, at.self.is_reciprocal ? graph.add("Reciprocal", {whole}) : whole, {}, at.self.shape);
+    const Name whole = graph.cast(graph.reshape(graph.lengths({at.length()}), {}), at.dtype);
+    return expanded(graph, graph.dynamic.is_reciprocal(at.node) ? graph.add("Reciprocal", {whole}) : whole, {}, at.shape);
 }
 
 Name translate(const op::Broadcast& /*how*/, const Site& at) {
-    return expanded(at.graph, at.in[0], at.input(0).shape, at.self.shape);
+    return expanded(at.graph, at.in[0], at.shape_of(0), at.shape);
 }
 
 Name translate(const op::Concatenate& how, const Site& at) {
@@ -78,25 +78,25 @@ Name translate(const op::Concatenate& how, const Site& at) {
 }
 
 Name translate(const op::Reshape& /*how*/, const Site& at) {
-    return at.self.shape == at.input(0).shape ? at.in[0] : at.graph.reshape(at.in[0], at.self.shape);
+    return at.shape == at.shape_of(0) ? at.in[0] : at.graph.reshape(at.in[0], at.shape);
 }
 
 Name translate(const op::Permute& how, const Site& at) {
-    if (at.self.shape.empty()) {
+    if (at.shape.empty()) {
         return at.in[0];
     }
     return at.graph.add("Transpose", at.in, {{"perm", listed(how.order)}});
 }
 
 Name translate(const op::Slice& how, const Site& at) {
-    if (at.self.shape == at.input(0).shape) {
+    if (at.shape == at.shape_of(0)) {
         return at.in[0];
     }
-    Graph& graph = at.graph;
-    const Length& first = at.self.number;
+    Writer& graph = at.graph;
+    const Length first = at.length();
     const Index step = how.step;
-    Length end = first.plus(at.self.shape[how.axis], step);
-    if (end.varies() && std::ranges::min(end.plus(at.input(0).shape[how.axis], -1).samples()) >= 0) {
+    Length end = first.plus(at.shape[how.axis], step);
+    if (end.varies() && std::ranges::min(end.plus(at.shape_of(0)[how.axis], -1).samples()) >= 0) {
         end = std::numeric_limits<Index>::max();
     }
     return graph.add("Slice", {at.in[0], graph.lengths({first}), graph.lengths({end}), graph.integers({how.axis}),
@@ -118,48 +118,48 @@ Name translate(const op::PadConstant& how, const Site& at) {
     if (std::ranges::all_of(widths, [](Index width) { return width == 0; })) {
         return at.in[0];
     }
-    if (full({}, how.value.value, {.dtype = at.self.step.dtype}).item<double>() == 0) {
+    if (full({}, how.value.value, {.dtype = at.dtype}).item<double>() == 0) {
         return joined_to_zeros(how, at);
     }
     // ONNX lists every "before", then every "after".
     Integers pads(widths.size());
     for (std::size_t side = 0; side < widths.size(); ++side) {
-        pads[side / 2 + side % 2 * at.self.shape.size()] = widths[side];
+        pads[side / 2 + side % 2 * at.shape.size()] = widths[side];
     }
     return at.graph.add("Pad", {at.in[0], at.graph.integers(pads), at.number(how.value.value)});
 }
 
 /// The cell that each padded cell copies. ONNX's Pad has only two of the four modes, and limits their widths.
 Name translate(const op::IndexMap& how, const Site& at) {
-    if (at.self.number.varies() || std::ranges::any_of(at.self.shape, &Length::varies)) {
-        return at.graph.reshape(computed_cells(how, at), at.self.shape);
+    if (at.length().varies() || std::ranges::any_of(at.shape, &Length::varies)) {
+        return at.graph.reshape(computed_cells(how, at), at.shape);
     }
-    const Index after = element_count(at.self.step.shape) - how.before - how.length;
+    const Index after = element_count(at.node.outputs[0].shape()) - how.before - how.length;
     const Tensor cells = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
-    return at.graph.constant(reshape(cells, at.self.step.shape));
+    return at.graph.constant(reshape(cells, at.node.outputs[0].shape()));
 }
 
 Name translate(const op::Gather& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     const Index axis = how.axis;
-    const Lengths& shape = at.self.shape;
+    const Lengths& shape = at.shape;
     Lengths along(shape.size(), {1});
     along[axis] = shape[axis];
-    if (at.input(1).shape == along) {
+    if (at.shape_of(1) == along) {
         return graph.add("Gather", {at.in[0], graph.reshape(at.in[1], {shape[axis]})}, {{"axis", axis}});
     }
     Lengths source = shape;
-    source[axis] = at.input(0).shape[axis];
+    source[axis] = at.shape_of(0)[axis];
     return graph.add(
         "GatherElements",
-        {expanded(graph, at.in[0], at.input(0).shape, source), expanded(graph, at.in[1], at.input(1).shape, shape)},
+        {expanded(graph, at.in[0], at.shape_of(0), source), expanded(graph, at.in[1], at.shape_of(1), shape)},
         {{"axis", axis}});
 }
 
 Name translate(const op::ScatterAdd& how, const Site& at) {
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     return graph.add("ScatterElements",
-                     {at.in[2], expanded(graph, at.in[1], at.input(1).shape, at.input(0).shape), at.in[0]},
+                     {at.in[2], expanded(graph, at.in[1], at.shape_of(1), at.shape_of(0)), at.in[0]},
                      {{"axis", how.axis}, {"reduction", "add"}});
 }
 

@@ -27,11 +27,6 @@ std::vector<Attribute> window_attributes(const Geometry& geometry) {
             {"pads", pads}};
 }
 
-/// How far the last window reaches past the padded input. Negative if it stops short.
-Index overhang(const AxisGeometry& axis) {
-    return (axis.output - 1) * axis.stride + axis.span() - axis.before - axis.input - axis.after;
-}
-
 std::vector<Attribute> conv_attributes(const op::Convolve& how) {
     const Geometry& geometry = how.geometry.window;
     std::vector<Attribute> attributes = window_attributes(geometry);
@@ -43,7 +38,7 @@ std::vector<Attribute> conv_attributes(const op::Convolve& how) {
 Name transposed(const op::Convolve& how, const Site& at) {
     // ONNX Runtime wants an output padding below the stride. A zero after the input stands for each whole stride.
     Integers outpad;
-    Integers zeros(at.self.shape.size() + 2);
+    Integers zeros(at.shape.size() + 2);
     for (const AxisGeometry& axis : axes_of(how.geometry.window)) {
         outpad.push_back(-overhang(axis) % axis.stride);
         zeros.push_back(-overhang(axis) / axis.stride);
@@ -80,8 +75,8 @@ std::optional<Geometry> as_onnx_pool(Geometry geometry, PoolKind kind) {
 Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeometry& pool) {
     const AxisGeometry& windows = pool.window.axes[axis - 2];
     const PoolKind kind = pool.kind;
-    if (at.input(0).shape[axis].varies()) {
-        refuse_length(at.self, at.graph.trials);
+    if (at.shape_of(0)[axis].varies()) {
+        at.graph.refuse_length();
     }
     Index widest = 1;
     for (Index output = 0; output < windows.output; ++output) {
@@ -99,14 +94,14 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
         }
         divisors.push_back(counted_cells(cells, kind));
     }
-    Graph& graph = at.graph;
+    Writer& graph = at.graph;
     const Name taps =
         graph.add("Gather", {x, graph.constant(tensor<Index>({windows.output, widest}, positions))}, {{"axis", axis}});
     if (kind == PoolKind::max) {
         return graph.add("ReduceMax", {taps}, {{"axes", Integers{axis + 1}}, {"keepdims", 0}});
     }
-    const DType dtype = at.self.step.dtype;
-    Shape shape = Ints::filled(std::ssize(at.self.shape) - axis, 1);
+    const DType dtype = at.dtype;
+    Shape shape = Ints::filled(std::ssize(at.shape) - axis, 1);
     shape[0] = windows.output;
     const Name counts = graph.cast(graph.constant(tensor<Index>(shape, divisors)), dtype);
     shape.insert(1, widest);
@@ -116,32 +111,12 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
 
 }  // namespace
 
-Op without_window_lengths(Op op) {
-    const auto blank = [](Geometry& geometry, const auto& remainder) {
-        for (AxisGeometry& axis : std::span(geometry.axes).first(geometry.rank)) {
-            axis.input = remainder(axis);
-            axis.output = 0;
-        }
-    };
-    if (auto* conv = std::get_if<op::Convolve>(&op)) {
-        const bool is_forward = conv->pass == op::Convolve::Pass::forward;
-        blank(conv->geometry.window, [=](const AxisGeometry& axis) { return is_forward ? 0 : overhang(axis); });
-    } else if (auto* pool = std::get_if<op::Pool>(&op)) {
-        Geometry& window = pool->geometry.window;
-        const bool is_global = window.output_cells() == 1;
-        blank(window, [=](const AxisGeometry& axis) {
-            return !axis.adaptive ? std::max<Index>(overhang(axis), 0) : is_global ? 0 : axis.input;
-        });
-    }
-    return op;
-}
-
 Name translate(const op::Convolve& how, const Site& at) {
     if (how.pass == op::Convolve::Pass::filter) {
-        refuse(at.self.step.name, " has no ONNX mapping");
+        refuse(at.node.name, " has no ONNX mapping");
     }
     const bool is_forward = how.pass == op::Convolve::Pass::forward;
-    return activated(at, how.activation,
+    return activated(at, how.relu,
                      is_forward ? at.graph.add("Conv", at.in, conv_attributes(how)) : transposed(how, at));
 }
 
@@ -163,7 +138,7 @@ Name translate(const op::Pool& how, const Site& at) {
         return at.graph.add(kind == PoolKind::max ? "MaxPool" : "AveragePool", {at.in[0]}, attributes);
     }
     Name y = at.in[0];
-    for (Index axis = 2; axis < std::ssize(at.self.shape); ++axis) {
+    for (Index axis = 2; axis < std::ssize(at.shape); ++axis) {
         y = pooled_by_gather(at, y, axis, how.geometry);
     }
     return y;

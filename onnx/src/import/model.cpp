@@ -1,5 +1,4 @@
 #include <fluxnn/internal/layer_support.hpp>
-#include <fluxnn/internal/stream_tracing.hpp>
 
 #include "import/run.hpp"
 
@@ -45,22 +44,12 @@ std::vector<OnnxPort> converted(std::vector<OnnxPort> ports, std::optional<DType
     return ports;
 }
 
-/// Returns whether `x` has another length than the port on one axis. Only a Streamer may give it such an input: it
-/// makes sure that the model is causal, so a longer signal begins with what the model gives for the declared length.
-bool check_input(const OnnxPort& port, const Tensor& x) {
+void check_input(const OnnxPort& port, const Tensor& x) {
     require(!x.is_none(), "the input ", port, " is missing");
     require(x.dtype() == port.dtype, "expected ", port, ", got ", x.dtype(), ". Convert it with cast<T>(x).");
-    if (!port.shape) {
-        return false;
-    }
-    require<ShapeError>(port.shape->size() == x.rank(), "expected ", port, ", got shape ", x.shape());
-    int misfits = 0;
-    for (Index axis = 0; axis < x.rank(); ++axis) {
-        misfits += (*port.shape)[axis] >= 0 && (*port.shape)[axis] != x.shape()[axis] ? 1 : 0;
-    }
-    require<ShapeError>(misfits <= (StreamTracing::is_under_way() ? 1 : 0), "expected ", port, ", got shape ",
-                        x.shape(), ". Only the axes that were exported as dynamic take other lengths.");
-    return misfits > 0;
+    const auto fits = [](Index declared, Index length) { return declared < 0 || declared == length; };
+    require<ShapeError>(!port.shape || std::ranges::equal(*port.shape, x.shape(), fits), "expected ", port, ", got shape ",
+                        x.shape(), port.shape && port.shape->size() == x.rank() ? ". Only the axes that were exported as dynamic take other lengths." : "");
 }
 
 }  // namespace
@@ -97,7 +86,6 @@ Tensors OnnxModel::apply(const Tensors& values) const {
     const std::optional<DType> precision = precision_of(graph, weights_);
     Device device = weights_.empty() ? Device::cpu() : weights_.front().device();
     Values inputs(graph.inputs.size());
-    bool is_stretched = false;
     try {
         require(values.size() <= inputs.size(), "expected ", inputs.size(), inputs.size() == 1 ? " input" : " inputs",
                 ", got ", values.size());
@@ -105,7 +93,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             const Tensor x = i < values.size() ? values[i] : Tensor();
             if (!x.is_none() || graph.main.inputs[i] != absent) {
-                is_stretched = check_input(converted(graph.inputs[i], precision), x) || is_stretched;
+                check_input(converted(graph.inputs[i], precision), x);
                 device = std::exchange(has_device, true) ? common_device("", device, x) : x.device();
                 inputs[i].tensor = x;
             }
@@ -117,7 +105,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
 
     const std::unique_lock lock(memory_->in_use, std::try_to_lock);
     Memory own;
-    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, mode_, rng_, is_stretched});
+    Run run(graph, weights_, lock ? *memory_ : own, {device, precision, mode_, rng_});
     Tensors outputs;
     for (const Value& output : allocating("OnnxModel", [&] { return run.run(graph.main, inputs); })) {
         // What is known belongs to the graph or is remembered, so the caller gets a copy.

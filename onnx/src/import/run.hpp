@@ -26,7 +26,6 @@ public:
         std::optional<DType> precision;  ///< of all reals, if the model has been converted
         Mode mode;
         Rng rng;
-        bool is_stretched;  ///< an input has another length than the file declares
     };
 
     Run(const Graph& graph, const Tensors& weights, Memory& memory, Setting setting);

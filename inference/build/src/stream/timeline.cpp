@@ -28,6 +28,12 @@ const Geometry* window_of(const Op& op) {
     return convolve != nullptr ? &convolve->geometry.window : pool != nullptr ? &pool->geometry.window : nullptr;
 }
 
+/// Whether the node moves values along an axis, or combines them. A view or a product may just give time another axis,
+/// and its result's shape shows if it does more.
+bool works_along(const Node& node, Index axis) {
+    return !node.as<op::Permute>() && !node.as<op::Reshape>() && !node.as<op::Matmul>() && node.call().mixed_axes().contains(axis);
+}
+
 /// Follows time through a graph, node by node. It throws a Refusal.
 class Analysis {
 public:
@@ -98,8 +104,10 @@ private:
         const bool from_growing = std::ranges::any_of(node_->inputs, [&](const Tensor& x) { return grows(x); });
         bool tells = dynamic_.number(*node_).varies() && !(node_->as<op::Slice>() && from_growing);
         if (!node_->as<op::Fill>() && !node_->as<op::Broadcast>() && !(node_->as<op::Slice>() && from_growing)) {
-            const auto varies = [&](Index axis) { return axis < std::ssize(shape) && shape[axis].varies(); };
-            tells = tells || from_growing != grows(call.result()) || std::ranges::any_of(call.mixed_axes().list(), varies);
+            tells = tells || from_growing != grows(call.result());
+            for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+                tells = tells || (shape[axis].varies() && works_along(*node_, axis));
+            }
         }
         for_each_present(node_->inputs, [&](const Tensor& x) { tells = tells || tells_place_[buffer_of(x)]; });
         for_each_present(node_->outputs, [&](const Tensor& y) { tells_place_[buffer_of(y)] = tells; });
@@ -246,7 +254,7 @@ private:
             require(node_->call().inputs[op::Recur::lengths].is_none(), depends_on_length);
             return widening(Kind::recurrence, in, out, 1, 0);
         }
-        if (!node_->call().mixed_axes().contains(in.axis)) {
+        if (!works_along(*node_, in.axis)) {
             return std::nullopt;
         }
         if (const auto* slice = node_->as<op::Slice>()) {

@@ -9,18 +9,21 @@
 namespace fluxnn::detail {
 
 class Constants;
+struct Graph;
 class Plan;
-struct FrozenProgram;
+struct FrozenGraph;
 
 /// Prepared kernels on the CPU. A copy has kernels of its own, and shares the constants and the packed weights.
 class FrozenPlan {
 public:
-    explicit FrozenPlan(std::shared_ptr<const FrozenProgram> graph);
-    FrozenPlan(const FrozenPlan& other) : FrozenPlan(other.graph_) {}
+    explicit FrozenPlan(std::shared_ptr<const FrozenGraph> graph);
+    FrozenPlan(const FrozenPlan& other) : FrozenPlan(other.frozen_) {}
     FrozenPlan(FrozenPlan&&) noexcept;
     FrozenPlan& operator=(const FrozenPlan&) = delete;
     ~FrozenPlan();
 
+    /// With its constants folded.
+    const Graph& graph() const;
     /// Each is only a shape and a type. Results are row-major.
     const std::vector<Tensor>& results() const;
     std::int64_t arena_bytes() const;
@@ -35,7 +38,7 @@ public:
     friend std::ostream& operator<<(std::ostream& out, const FrozenPlan& plan);
 
 private:
-    std::shared_ptr<const FrozenProgram> graph_;
+    std::shared_ptr<const FrozenGraph> frozen_;
     std::vector<std::shared_ptr<Storage>> variables_;
     std::vector<std::shared_ptr<Storage>> results_;
     std::unique_ptr<Plan> plan_;
