@@ -101,6 +101,12 @@ FLUXNN_SHARED T apply(T a, T b) {
     }
 }
 
+/// Rounds twice, where a SIMD vector's rounds once.
+template <class T>
+FLUXNN_SHARED T mul_add(T a, T b, T c) {
+    return a * b + c;
+}
+
 template <CompareOp op, class T>
 FLUXNN_SHARED bool apply(T a, T b) {
     return op == CompareOp::equal       ? a == b

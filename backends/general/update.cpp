@@ -1,3 +1,5 @@
+// One stage of an optimiser for a whole table of parameters in one launch ("multi-tensor apply"). With arrays of 3 and
+// 2 elements, work item 4 updates element 1 of the second. ClipNorm first measures its norms, chunk by chunk.
 #include "general/general_backend.hpp"
 #include "general/update_table.hpp"
 
@@ -53,6 +55,36 @@ void take_roots(Device device, const UpdateTable<T>& table, const double* total,
     });
 }
 
+/// What a rule reads for one element. A rule that does not ask for the parameter does not load it.
+template <class T>
+struct ElementInputs {
+    const UpdateNumbers* numbers;
+    const T* element;
+
+    FLUXNN_SHARED T operator[](double UpdateNumbers::*number) const { return T(numbers->*number); }
+    FLUXNN_SHARED T parameter() const { return *element; }
+};
+
+template <class T>
+FLUXNN_SHARED void update_element(UpdateRule rule, const UpdateTable<T>& table, Index array, Index i) {
+    const UpdateArrays<T>& arrays = table.arrays[array];
+    const auto read = [i](const T* from) { return from != nullptr ? from[i] : T(0); };
+    const auto write = [i](T* to, T value) { return to != nullptr ? void(to[i] = value) : void(); };
+    T first = read(table.moment(array, 0));
+    T second = read(table.moment(array, 1));
+    T third = read(table.moment(array, 2));
+    const ElementInputs<T> inputs{arrays.numbers, arrays.parameter + i};
+    const T change = rules::change_of(rule, inputs, read(arrays.gradient), first, second, third);
+    write(table.moment(array, 0), first);
+    write(table.moment(array, 1), second);
+    write(table.moment(array, 2), third);
+    if (arrays.change != nullptr) {
+        arrays.change[i] = change;
+    } else {
+        arrays.parameter[i] -= change;
+    }
+}
+
 template <class T>
 void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, const Fault* fault) {
     launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
@@ -62,15 +94,8 @@ void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, c
     });
     launch(device, table.starts[table.count], 16, [=] FLUXNN_KERNEL(Index element) {
         const Index array = table.array_of(element);
-        const UpdateArrays<T>& arrays = table.arrays[array];
-        if (fault->kind == Fault::none && takes_step(rule, arrays)) {
-            const Index i = element - table.starts[array];
-            const T change = change_of(rule, *arrays.numbers, arrays, i);
-            if (arrays.change != nullptr) {
-                arrays.change[i] = change;
-            } else {
-                arrays.parameter[i] -= change;
-            }
+        if (fault->kind == Fault::none && takes_step(rule, table.arrays[array])) {
+            update_element(rule, table, array, element - table.starts[array]);
         }
     });
 }

@@ -9,21 +9,32 @@
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 
+/// A table has room for this many arrays with two moments each, and so for fewer with three.
 inline constexpr std::size_t table_capacity = 60;
 
 /// Many arrays as one run of work items, small enough to be a GPU kernel's argument.
 template <class T>
 struct UpdateTable {
     std::array<UpdateArrays<T>, table_capacity> arrays{};
+    std::array<T*, 2 * table_capacity> moments{};
     std::array<Index, table_capacity + 1> starts{};
     Index count = 0;
+    Index moments_each;
 
-    explicit UpdateTable(std::span<const UpdateItem> items) {
+    UpdateTable(std::span<const UpdateItem> items, Index moment_count) : moments_each(moment_count) {
         for (const UpdateItem& item : items) {
             arrays[count] = arrays_of<T>(item);
+            for (Index k = 0; k < moments_each; ++k) {
+                moments[count * moments_each + k] = elements<T>(item.moments[k]);
+            }
             starts[count + 1] = starts[count] + item.parameter.size();
             ++count;
         }
+    }
+
+    /// Null if the rule has no moment `k`.
+    FLUXNN_SHARED T* moment(Index array, Index k) const {
+        return k < moments_each ? moments[array * moments_each + k] : nullptr;
     }
 
     /// Where an array's chunks of `size` elements start, in a numbering that may skip one after each array.
@@ -51,13 +62,15 @@ private:
 /// Calls `body(table)` for each run of items that have one element type and fit in a table.
 template <class Body>
 void for_each_table(std::span<const UpdateItem> items, const Body& body) {
+    const Index moments_each = items.front().moments.back().is_none() ? 2 : 3;
+    const std::size_t capacity = 2 * table_capacity / moments_each;
     while (!items.empty()) {
         const DType dtype = items.front().parameter.dtype();
         std::size_t count = 1;
-        while (count < std::min(items.size(), table_capacity) && items[count].parameter.dtype() == dtype) {
+        while (count < std::min(items.size(), capacity) && items[count].parameter.dtype() == dtype) {
             ++count;
         }
-        with_floating_type(dtype, [&]<class T>(T) { body(UpdateTable<T>(items.first(count))); });
+        with_floating_type(dtype, [&]<class T>(T) { body(UpdateTable<T>(items.first(count), moments_each)); });
         items = items.subspan(count);
     }
 }

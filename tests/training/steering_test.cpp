@@ -15,7 +15,7 @@ using detail::text;
 
 namespace {
 
-std::vector<Optimiser> composed_rules() {
+std::vector<Optimiser> rarer_rules() {
     return {NAdam(0.1), AMSGrad(0.01),
             OAdam(0.1), AdaBelief(0.1),
             Rprop(0.1), OptimiserChain{SignDecay(), AccumGrad(2), ClipNorm(1), NAdam(0.1), WeightDecay()}};
@@ -34,8 +34,8 @@ struct Files {
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_CASE(composed_rules_give_the_same_bits_in_a_step_and_after_resuming, Files) {
-    for (const Optimiser& rule : composed_rules()) {
+BOOST_FIXTURE_TEST_CASE(rarer_rules_give_the_same_bits_in_a_step_and_after_resuming, Files) {
+    for (const Optimiser& rule : rarer_rules()) {
         BOOST_TEST_INFO_SCOPE(rule);
         const Tensors plain = start();
         const OptimiserState plain_state = setup(rule, plain);
@@ -64,8 +64,8 @@ BOOST_FIXTURE_TEST_CASE(composed_rules_give_the_same_bits_in_a_step_and_after_re
     }
 }
 
-BOOST_FIXTURE_TEST_CASE(composed_rules_stand_still_at_a_bad_gradient_and_start_afresh_from_a_file, Files) {
-    for (const Optimiser& rule : composed_rules()) {
+BOOST_FIXTURE_TEST_CASE(rarer_rules_stand_still_at_a_bad_gradient_and_start_afresh_from_a_file, Files) {
+    for (const Optimiser& rule : rarer_rules()) {
         BOOST_TEST_INFO_SCOPE(rule);
         const Tensors model{values({2}, {1, -1})};
         const OptimiserState state = setup(rule, model);
@@ -84,7 +84,7 @@ BOOST_FIXTURE_TEST_CASE(composed_rules_stand_still_at_a_bad_gradient_and_start_a
     }
 }
 
-BOOST_AUTO_TEST_CASE(adjust_reaches_composed_rules) {
+BOOST_AUTO_TEST_CASE(adjust_reaches_rarer_rules) {
     // With a steady gradient of 1, Rprop's step grows by a fifth, and Adam's change is its rate.
     const Tensors model{values({1}, {0})};
     const auto steps = [&](const Optimiser& rule, const std::vector<Adjustment>& adjustments) {

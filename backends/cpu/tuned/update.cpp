@@ -1,39 +1,116 @@
+// One stage of an optimiser for all its parameters ("multi-tensor apply"). The threads share the elements as if the
+// arrays lay end to end, and interpret the rule's formula on them: for Descent, parameter - eta * gradient.
 #include <fluxnn/internal/flush_denormals.hpp>
 
+#include "cpu/tuned/bytecode.hpp"
 #include "cpu/tuned/kernels.hpp"
+#include "general/update_rules.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
 
-/// With the rule a constant and the numbers a local copy, the compiler vectorises the shared arithmetic.
-template <UpdateRule rule>
-void update_range(const UpdateArrays<Real> arrays, IndexRange range) {
-    const FlushDenormals flush;
-    const UpdateNumbers numbers = *arrays.numbers;
-    if (arrays.change != nullptr) {
-        for (Index i = range.begin; i < range.end; ++i) {
-            arrays.change[i] = change_of(rule, numbers, arrays, i);
+/// A rule as bytecode. Its inputs are the parameter, the gradient, the moments and the numbers that it reads. Its
+/// results are the change or else the new parameter, and then the moments that it has.
+class RuleCode {
+public:
+    RuleCode(UpdateRule rule, bool subtracts) : code_(Formula::of([&](Formula& f) { write(f, rule, subtracts); })) {}
+
+    /// Compiled once for each rule.
+    static const RuleCode& of(UpdateRule rule, bool subtracts) {
+        static const auto all = []<int... I>(std::integer_sequence<int, I...>) {
+            return std::array{RuleCode(static_cast<UpdateRule>(I / 2), I % 2 != 0)...};
+        }(std::make_integer_sequence<int, 2 * static_cast<int>(UpdateRule::count)>());
+        return all[2 * static_cast<int>(rule) + (subtracts ? 1 : 0)];
+    }
+
+    void run(const UpdateNumbers& numbers, const simd::UpdateRun& run, Index count) const {
+        alignas(64) std::array<Real, max_blocks * simd::accumulator_length> blocks;
+        std::array<simd::Slot, 2 * array_inputs + max_blocks> slots;
+        simd::Slot* slot = slots.data();
+        Index used = 0;
+        const auto add_array = [&](Real* array) { *slot++ = {array, -1}; };
+        const auto add_block = [&] { return (*slot++ = {&blocks.at(simd::accumulator_length * used++), 0}).values; };
+        const auto add_number = [&](double value) {
+            std::fill_n(add_block(), std::min(count, simd::accumulator_length), static_cast<Real>(value));
+        };
+        add_array(run.parameter);
+        run.gradient != nullptr ? add_array(run.gradient) : add_number(0);
+        std::ranges::for_each(run.moments, add_array);
+        std::for_each_n(numbers_.begin(), number_count_, [&](Number number) { add_number(numbers.*number); });
+        add_array(run.change != nullptr ? run.change : run.parameter);
+        std::for_each_n(run.moments.begin(), moment_count_, add_array);
+        for (int i = 0; i < code_.temporaries; ++i) {
+            add_block();
         }
-    } else {
-        for (Index i = range.begin; i < range.end; ++i) {
-            arrays.parameter[i] -= change_of(rule, numbers, arrays, i);
+        simd::run_code(code_.instructions(), slots.data(), count);
+    }
+
+private:
+    using Number = double UpdateNumbers::*;
+    using Value = Formula::Value;
+
+    static constexpr int array_inputs = 2 + max_moments;
+    static constexpr int max_blocks = 24;  ///< for the numbers and the temporaries of any rule
+
+    struct Inputs {
+        RuleCode& code;
+        Value x;
+
+        Value parameter() const { return x; }
+        Value operator[](Number number) const {
+            const auto place = std::find(code.numbers_.begin(), code.numbers_.begin() + code.number_count_, number) -
+                               code.numbers_.begin();
+            if (place == code.number_count_) {
+                code.numbers_.at(code.number_count_++) = number;
+                return x.formula->input();
+            }
+            return x.formula->add({Formula::Term::Kind::input, static_cast<std::uint8_t>(array_inputs + place), {}});
+        }
+    };
+
+    void write(Formula& f, UpdateRule rule, bool subtracts) {
+        const Inputs in{*this, f.input()};
+        const Value gradient = f.input();
+        const std::array before{f.input(), f.input(), f.input()};
+        std::array after = before;
+        const Value change = rules::change_of(rule, in, gradient, after[0], after[1], after[2]);
+        f.result(subtracts ? in.x - change : change);
+        for (; moment_count_ < max_moments && after[moment_count_].term != before[moment_count_].term;
+             ++moment_count_) {
+            f.result(after[moment_count_]);
         }
     }
+
+    std::array<Number, max_blocks / 2> numbers_{};
+    int number_count_ = 0;
+    std::size_t moment_count_ = 0;
+    Bytecode code_;
+};
+
+Real* elements_from(const Tensor& array, Index first) {
+    return array.is_none() ? nullptr : elements<Real>(array) + first;
 }
 
-void update_elements(UpdateRule rule, const UpdateArrays<Real>& arrays, IndexRange range) {
+/// Updates `range` of an item's elements. `gradient` starts at the first of them.
+void update_range(UpdateRule rule, const UpdateItem& item, Real* gradient, IndexRange range) {
+    const auto from = [&](const Tensor& array) { return elements_from(array, range.begin); };
+    const auto& [first, second, third] = item.moments;
+    const simd::UpdateRun run{
+        from(item.parameter), gradient, from(item.change), {from(first), from(second), from(third)}};
+    const UpdateNumbers& numbers = *elements<UpdateNumbers>(item.numbers);
     if (rule == UpdateRule::adam) {
-        simd::adam(arrays, range);
+        simd::adam(numbers, run, range.end - range.begin);
     } else {
-        with_constant(rule, [&]<class Constant>(Constant) { update_range<Constant::value>(arrays, range); });
+        RuleCode::of(rule, run.change == nullptr).run(numbers, run, range.end - range.begin);
     }
 }
 
 /// Every row moves, since moments decay. The gradient of each run of elements is put together in the cache.
-void update_from_rows(UpdateRule rule, const UpdateItem& item, const UpdateArrays<Real>& arrays, IndexRange range) {
+void update_from_rows(UpdateRule rule, const UpdateItem& item, IndexRange range) {
     constexpr Index run = 1024;
     alignas(64) std::array<Real, run> gradient{};
     const Index width = item.gradient.shape()[1];
+    const Real* sums = elements<Real>(item.gradient);
     const Index* rows = elements<Index>(item.rows);
     Index next = std::lower_bound(rows, rows + item.rows.size(), range.begin / width) - rows;
     for (Index first = range.begin; first < range.end; first += run) {
@@ -41,16 +118,12 @@ void update_from_rows(UpdateRule rule, const UpdateItem& item, const UpdateArray
         const auto for_each_touched = [&](const auto& body) {
             for (Index i = next; rows[i] < ceil_div(end, width); ++i) {
                 const Index begin = std::max(rows[i] * width, first);
-                body(&gradient[begin - first], arrays.gradient + (i - rows[i]) * width + begin,
+                body(&gradient[begin - first], sums + (i - rows[i]) * width + begin,
                      std::min((rows[i] + 1) * width, end) - begin);
             }
         };
         for_each_touched([](Real* to, const Real* from, Index count) { std::copy_n(from, count, to); });
-        const auto moved = [&](Real* array) { return array != nullptr ? array + first : nullptr; };
-        update_elements(rule,
-                        {moved(arrays.parameter), gradient.data(), moved(arrays.change), moved(arrays.first_moment),
-                         moved(arrays.second_moment), arrays.numbers, arrays.gate},
-                        {0, end - first});
+        update_range(rule, item, gradient.data(), {first, end});
         for_each_touched([](Real* to, const Real* /*from*/, Index count) { std::fill_n(to, count, Real{0}); });
         while (rows[next] < end / width) {
             ++next;
@@ -64,7 +137,6 @@ public:
         for (const UpdateItem& item : items_) {
             total_ += item.parameter.size();
         }
-        arrays_ = Scratch<UpdateArrays<Real>>(*this, std::ssize(items_));
     }
 
 private:
@@ -72,18 +144,19 @@ private:
         if (clips_norm(rule_)) {
             HostBackend().measure_norms(items_, rule_ == UpdateRule::clip_global_norm);
         }
-        UpdateArrays<Real>* arrays = arrays_.part();
-        for (std::size_t i = 0; i < items_.size(); ++i) {
-            begin_step(rule_, arrays[i] = arrays_of<Real>(items_[i]));
+        for (const UpdateItem& item : items_) {
+            begin_step(rule_, arrays_of<Real>(item));
         }
         parallel_for(total_, 1, [&](IndexRange range) {
+            const FlushDenormals flush;
             Index start = 0;
-            for (std::size_t i = 0; i < items_.size(); start += items_[i++].parameter.size()) {
+            for (const UpdateItem& item : items_) {
                 const IndexRange own{std::max<Index>(range.begin - start, 0),
-                                     std::min(range.end - start, items_[i].parameter.size())};
-                if (own.begin < own.end && takes_step(rule_, arrays[i])) {
-                    items_[i].rows.is_none() ? update_elements(rule_, arrays[i], own)
-                                             : update_from_rows(rule_, items_[i], arrays[i], own);
+                                     std::min(range.end - start, item.parameter.size())};
+                start += item.parameter.size();
+                if (own.begin < own.end && takes_step(rule_, arrays_of<Real>(item))) {
+                    item.rows.is_none() ? update_range(rule_, item, elements_from(item.gradient, own.begin), own)
+                                        : update_from_rows(rule_, item, own);
                 }
             }
         });
@@ -92,7 +165,6 @@ private:
     UpdateRule rule_;
     std::vector<UpdateItem> items_;
     Index total_ = 0;
-    Scratch<UpdateArrays<Real>> arrays_;
 };
 
 class CheckFinite final : public Kernel {

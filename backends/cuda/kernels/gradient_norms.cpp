@@ -1,5 +1,5 @@
-// ClipNorm's norms, in two launches for each table of gradients: a thread block for each chunk, and then one for each
-// gradient.
+// ClipNorm's p-norms, as a two-pass reduction for each table of gradients: a thread block for each chunk, and then one
+// for each gradient. For p = 2, the chunks {3} and {4} give 9 and 16, and then the norm 5.
 #include "cuda/tuned_kernels.hpp"
 #include "general/update_table.hpp"
 

@@ -8,6 +8,22 @@
 namespace fluxnn::detail::cuda {
 namespace {
 
+template <class T>
+FLUXNN_SHARED T sigmoid(T x) {
+    return apply<UnaryOp::sigmoid>(x);
+}
+template <class T>
+FLUXNN_SHARED T relu(T x) {
+    return apply<UnaryOp::relu>(x);
+}
+template <class T>
+FLUXNN_SHARED T like(T /*other*/, int value) {
+    return T(value);
+}
+using std::tanh;
+
+#include <fluxnn/internal/cell_gates-inl.hpp>
+
 /// What both directions share. A turn counts the steps in the order of the forward pass.
 struct Sequences {
     Sequences(const op::Recur& how, const OpCall& call, const Tensor& given_lengths)
@@ -60,6 +76,14 @@ private:
 };
 
 template <class T>
+struct BiasedGates {
+    Gates<T> products;
+    Gates<T> bias;
+
+    FLUXNN_SHARED T operator[](int gate) const { return products[gate] + bias[gate]; }
+};
+
+template <class T>
 struct Forward : Sequences {
     T* inputs;
     T* bias;
@@ -85,38 +109,13 @@ struct Forward : Sequences {
         Gates<T>(previous, row * width + unit, 0).put(h);
         const bool goes_on = !has_ended(sample, turn);
         if (goes_on) {
-            advance({inputs, row * gates + unit, width}, {products, sample * gates + unit, width}, {bias, unit, width},
-                    {saved, row * saved_width + unit, width}, h, c);
+            const BiasedGates<T> recurrent{{products, sample * gates + unit, width}, {bias, unit, width}};
+            cell_forward(cell, Gates<T>(inputs, row * gates + unit, width), recurrent,
+                         Gates<T>(saved, row * saved_width + unit, width), h, c);
         }
         outputs[row * width + unit] = goes_on ? h : T(0);
         hidden[own] = h;
         Gates<T>(memory, own, 0).put(c);
-    }
-
-    FLUXNN_SHARED void advance(Gates<T> x, Gates<T> product, Gates<T> shift, Gates<T> kept, T& h, T& c) const {
-        const auto total = [&](int gate) { return x[gate] + (product[gate] + shift[gate]); };
-        const auto sigmoid = [&](int gate) { return apply<UnaryOp::sigmoid>(total(gate)); };
-        if (cell == CellKind::lstm) {
-            const T input = sigmoid(0);
-            const T forget = sigmoid(1);
-            const T candidate = std::tanh(total(2));
-            const T output = sigmoid(3);
-            const T before = c;
-            c = forget * before + input * candidate;
-            const T squashed = std::tanh(c);
-            h = output * squashed;
-            kept.put(input, forget, candidate, output, before, squashed);
-        } else if (cell == CellKind::gru) {
-            const T reset = sigmoid(0);
-            const T update = sigmoid(1);
-            const T recalled = product[2] + shift[2];
-            const T candidate = std::tanh(x[2] + reset * recalled);
-            h = candidate + update * (h - candidate);
-            kept.put(reset, update, candidate, recalled);
-        } else {
-            h = cell == CellKind::tanh ? std::tanh(total(0)) : apply<UnaryOp::relu>(total(0));
-            kept.put(h);
-        }
     }
 };
 
@@ -147,42 +146,14 @@ struct Backward : Sequences {
                 d_inputs[at] = d_recurrent[at] = 0;
             }
         } else if (turn >= 0) {
-            go_back(row_of(sample, turn), unit, dh, dc);
+            const Index row = row_of(sample, turn);
+            dh += d_outputs[row * width + unit];
+            cell_backward(cell, Gates<T>(saved, row * saved_width + unit, width),
+                          Gates<T>(previous, row * width + unit, 0), Gates<T>(d_inputs, row * gates + unit, width),
+                          Gates<T>(d_recurrent, row * gates + unit, width), dh, dc);
         }
         d_hidden[own] = dh;
         Gates<T>(d_memory, own, 0).put(dc);
-    }
-
-    FLUXNN_SHARED void go_back(Index row, Index unit, T& dh, T& dc) const {
-        const auto before_sigmoid = [](T d, T y) { return apply<BinaryOp::sigmoid_gradient>(d, y); };
-        const auto before_tanh = [](T d, T y) { return apply<BinaryOp::tanh_gradient>(d, y); };
-        const Gates<T> kept(saved, row * saved_width + unit, width);
-        const Gates<T> dx(d_inputs, row * gates + unit, width);
-        const T dy = dh + d_outputs[row * width + unit];
-        dh = 0;
-        if (cell == CellKind::lstm) {
-            const T input = kept[0];
-            const T forget = kept[1];
-            const T candidate = kept[2];
-            const T output = kept[3];
-            const T squashed = kept[5];
-            dc += before_tanh(dy * output, squashed);
-            dx.put(before_sigmoid(dc * candidate, input), before_sigmoid(dc * kept[4], forget),
-                   before_tanh(dc * input, candidate), before_sigmoid(dy * squashed, output));
-            dc *= forget;
-        } else if (cell == CellKind::gru) {
-            const T reset = kept[0];
-            const T update = kept[1];
-            const T candidate = kept[2];
-            const T d_candidate = before_tanh(dy * (1 - update), candidate);
-            const T d_reset = before_sigmoid(d_candidate * kept[3], reset);
-            const T d_update = before_sigmoid(dy * (previous[row * width + unit] - candidate), update);
-            dx.put(d_reset, d_update, d_candidate);
-            Gates<T>(d_recurrent, row * gates + unit, width).put(d_reset, d_update, d_candidate * reset);
-            dh = dy * update;
-        } else {
-            dx.put(cell == CellKind::tanh ? before_tanh(dy, kept[0]) : apply<BinaryOp::relu_gradient>(dy, kept[0]));
-        }
     }
 };
 

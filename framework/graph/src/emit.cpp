@@ -141,36 +141,6 @@ double OpCall::flops() const {
     return 0;
 }
 
-void emit_update(const char* name, UpdateRule rule, std::span<const UpdateItem> items) {
-    std::vector<Tensor> outputs;
-    std::vector<Tensor> inputs;
-    outputs.reserve(outputs_per_update_item * items.size());
-    inputs.reserve(inputs_per_update_item * items.size());
-    for (const UpdateItem& item : items) {
-        for (const Tensor* y :
-             {&item.parameter, &item.change, &item.first_moment, &item.second_moment, &item.numbers}) {
-            outputs.push_back(*y);
-        }
-        for (const Tensor* x : {&item.gradient, &item.gate, &item.rows}) {
-            inputs.push_back(*x);
-        }
-    }
-    emit(name, op::Update{rule}, outputs, inputs);
-}
-
-std::vector<UpdateItem> update_items(const OpCall& call) {
-    std::vector<UpdateItem> items;
-    items.reserve(call.inputs.size() / inputs_per_update_item);
-    for (std::size_t i = 0; i < call.inputs.size() / inputs_per_update_item; ++i) {
-        const auto y = call.outputs.begin() + static_cast<Index>(i * outputs_per_update_item);
-        const auto x = call.inputs.begin() + static_cast<Index>(i * inputs_per_update_item);
-        // A recording keeps no empty tensors, which a frozen parameter is.
-        items.push_back({y[0].is_none() ? empty({0}, DType::float32, y[4].device()) : y[0], x[0], y[1], y[2], y[3],
-                         y[4], x[1], x[2]});
-    }
-    return items;
-}
-
 bool check_indices(const Tensor& index, Index length) {
     if (index.device() != Device::cpu() || (Capture::active() != nullptr && Capture::active()->records_whole())) {
         return false;

@@ -33,12 +33,6 @@ Tensor row_major_copy(const Tensor& x) { return copy_of(x, x.dtype(), Layout::ch
 /// Row-major, and in memory that no kernel of this update writes.
 Tensor owned(Tensor x) { return x.is_shared() || !is_dense(x) ? row_major_copy(x) : std::move(x); }
 
-void launch(const char* op, UpdateRule rule, std::span<const UpdateItem> items) {
-    if (!items.empty()) {
-        emit_update(op, rule, items);
-    }
-}
-
 /// ClipGrad makes an infinite gradient finite, and a user's rule may too. So gradients are checked where they reach the
 /// first other stage, or else the last.
 std::size_t checked_stage(const std::vector<Stage>& stages) {
@@ -202,20 +196,8 @@ std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
     return copies;
 }
 
-/// Adam's kernel, given no elements, counts a step behind the gate and derives the rate and the correction.
-void Updater::count_steps(std::size_t stage) const {
-    for (const Batch& batch : batches_) {
-        const Tensor nothing = empty({0}, DType::float32, batch.device);
-        std::vector<UpdateItem> counts;
-        for (const UpdateItem& item : batch.stages[stage]) {
-            counts.push_back({.parameter = nothing, .numbers = item.numbers, .gate = item.gate});
-        }
-        launch("count steps", UpdateRule::adam, counts);
-    }
-}
-
 /// Computes everything first. Kernels then store it, so that a fault or a closed gate stops this stage like any other.
-void Updater::run_stage_of_ops(std::size_t stage) {
+void Updater::run_custom_stage(std::size_t stage) {
     const Stage& rule = stages()[stage];
     const std::string& caller = rule.custom.description;
     const PauseRecording pause;
@@ -226,8 +208,7 @@ void Updater::run_stage_of_ops(std::size_t stage) {
             const Slot& slot = slots_[batch.slots[i]];
             const UpdateItem& item = batch.stages[stage][i];
             RuleArrays arrays = slot.arrays[stage];
-            items[i].gradient =
-                rule.composed ? rule.composed(arrays, item) : rule.custom.apply(arrays, item.parameter, item.gradient);
+            items[i].gradient = rule.custom.apply(arrays, item.parameter, item.gradient);
             check_fits(caller, "the change", items[i].gradient, item.parameter, slot.path);
             items[i].gradient = owned(std::move(items[i].gradient));
             for (auto& [name, value] : arrays) {
@@ -237,34 +218,26 @@ void Updater::run_stage_of_ops(std::size_t stage) {
                 const Tensor& array = slot.arrays[stage].at(name);
                 check_fits(caller, name, value, array, slot.path);
                 if (value.id() != array.id() && has_data(array)) {
-                    items.push_back({array, owned(std::move(value)), array, {}, {}, item.numbers, item.gate});
+                    items.push_back({array, owned(std::move(value)), array, {}, item.numbers, item.gate});
                 }
             }
         }
     }
-    for (std::size_t i = 0; rule.custom.apply && stage == checked_stage(stages()) && i < stores.size(); ++i) {
+    for (std::size_t i = 0; stage == checked_stage(stages()) && i < stores.size(); ++i) {
         check_gradients(batches_[i], stores[i]);
     }
     for (const std::vector<UpdateItem>& items : stores) {
-        launch((*stage_names_)[stage].c_str(), UpdateRule::pass, items);
+        emit_update((*stage_names_)[stage].c_str(), UpdateRule::pass, items);
     }
 }
 
 void Updater::run_stage(std::size_t stage) {
-    const Stage& rule = stages()[stage];
-    for (std::size_t i = 0; !rule.custom.apply && stage == checked_stage(stages()) && i < batches_.size(); ++i) {
+    for (std::size_t i = 0; stage == checked_stage(stages()) && i < batches_.size(); ++i) {
         check_gradients(batches_[i], batches_[i].stages[stage]);
     }
-    if (rule.has_kernel()) {
-        for (const Batch& batch : batches_) {
-            launch((*stage_names_)[stage].c_str(), rule.rule, batch.stages[stage]);
-        }
-        return;
+    for (const Batch& batch : batches_) {
+        emit_update((*stage_names_)[stage].c_str(), stages()[stage].rule, batch.stages[stage]);
     }
-    if (rule.field("steps") != nullptr) {
-        count_steps(stage);
-    }
-    run_stage_of_ops(stage);
 }
 
 const std::shared_ptr<Planner>& Updater::planner() {
@@ -309,7 +282,7 @@ void Updater::apply(std::vector<Tensor>& gradients) {
     }
     try {
         for (std::size_t stage = 0; stage < stages().size(); ++stage) {
-            run_stage(stage);
+            stages()[stage].custom.apply ? run_custom_stage(stage) : run_stage(stage);
         }
         if (!copies.empty()) {
             run_captured_ops();  // so that their errors come here

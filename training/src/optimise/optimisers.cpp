@@ -1,6 +1,8 @@
-#include <cmath>
+// The built-in rules' arguments and state. Their arithmetic is in backends/general/update_rules-inl.hpp.
+#include <fluxnn/internal/recipe.hpp>
+#include <fluxnn/internal/text.hpp>
 
-#include "optimise/builder.hpp"
+#include <cmath>
 
 namespace fluxnn {
 
@@ -18,13 +20,86 @@ void detail::check_number(std::string_view caller, std::string_view name, double
 
 namespace {
 
-Recipe adam_like(const char* name, UpdateRule rule, std::string_view second, double eta, const AdamOptions& options) {
-    return Builder(name, rule, {{"mean"}, {second}})
-        .eta(eta)
-        .beta(options.beta)
-        .eps(options.eps)
-        .counts_steps()
-        .recipe();
+constexpr NumberField lambda_field{"lambda", &UpdateNumbers::lambda};
+
+/// Checks a built-in rule's arguments, and collects its stage and its constructor call.
+class Builder {
+public:
+    using Pair = std::array<double, 2>;
+
+    Builder(const char* name, UpdateRule rule, std::vector<Moment> moments = {})
+        : stage_{.name = name, .rule = rule, .moments = std::move(moments)} {}
+
+    Builder& argument(NumberField field, double value) {
+        arguments_ = text(value);
+        return number(field, value);
+    }
+    Builder& eta(double value) { return argument({"eta", &UpdateNumbers::eta}, value); }
+    Builder& rho(double value) { return option({"rho", &UpdateNumbers::rho}, value, MomentumOptions().rho); }
+    Builder& eps(double value, double usual = AdamOptions().eps) {
+        return option({"eps", &UpdateNumbers::eps}, value, usual);
+    }
+    Builder& beta(Pair value, Pair usual = AdamOptions().beta) {
+        show_pair("beta", value, usual);
+        return number({"beta1", &UpdateNumbers::beta1}, value[0]).number({"beta2", &UpdateNumbers::beta2}, value[1]);
+    }
+    Builder& option(NumberField field, double value, double usual) {
+        return show(value != usual, text(field.name, " = ", value)).number(field, value);
+    }
+    Builder& counts_steps() { return number({"steps", &UpdateNumbers::steps}, 0); }
+    Builder& notes_use() { return number({"used", &UpdateNumbers::used}, 0); }
+    Builder& fixed(double UpdateNumbers::*member, double value) {
+        stage_.numbers.*member = value;
+        return *this;
+    }
+    Builder& show(bool unusual, const std::string& option) {
+        options_ += unusual ? (options_.empty() ? "." : ", .") + option : "";
+        return *this;
+    }
+    Builder& show_pair(std::string_view name, Pair value, Pair usual) {
+        return show(value != usual, text(name, " = {", value[0], ", ", value[1], "}"));
+    }
+
+    Recipe recipe() const {
+        const std::string options = options_.empty() ? "" : (arguments_.empty() ? "{" : ", {") + options_ + "}";
+        return {text(stage_.name, "(", arguments_, options, ")"), {stage_}};
+    }
+
+private:
+    Builder& number(NumberField field, double value) {
+        check_number(stage_.name, field.name, value);
+        stage_.fields.push_back(field);
+        return fixed(field.member, value);
+    }
+
+    Stage stage_;
+    std::string arguments_;
+    std::string options_;
+};
+
+template <class Options>
+Recipe adam_like(const char* name, UpdateRule rule, std::vector<Moment> moments, double eta, const Options& options) {
+    Builder builder(name, rule, std::move(moments));
+    builder.eta(eta).beta(options.beta, Options().beta).eps(options.eps, Options().eps);
+    return (rule == UpdateRule::amsgrad ? builder : builder.counts_steps()).recipe();
+}
+
+Recipe rprop(double eta, const RpropOptions& options) {
+    const auto [shrink, grow] = options.ell;
+    if (const bool valid = shrink > 0 && shrink < 1 && grow > 1 && std::isfinite(grow); !valid) {
+        throw ArgumentError(
+            "Rprop", text("ell must be a factor in (0, 1) and a finite one above 1, got ", shrink, " and ", grow));
+    }
+    const auto [least, most] = options.gamma;
+    if (const bool valid = least >= 0 && least <= most && std::isfinite(most); !valid) {
+        throw ArgumentError(
+            "Rprop", text("gamma must be two finite sizes from 0 up, the smaller first, got ", least, " and ", most));
+    }
+    Builder builder("Rprop", UpdateRule::rprop, {{"sign"}, {"gain", 1}});
+    builder.fixed(&UpdateNumbers::shrink, shrink).fixed(&UpdateNumbers::grow, grow);
+    builder.fixed(&UpdateNumbers::least_step, least).fixed(&UpdateNumbers::most_step, most);
+    builder.eta(eta).show_pair("ell", options.ell, RpropOptions().ell);
+    return builder.show_pair("gamma", options.gamma, RpropOptions().gamma).recipe();
 }
 
 Recipe rmsprop(double eta, const RMSPropOptions& options) {
@@ -104,15 +179,29 @@ Nesterov::Nesterov(double eta, const MomentumOptions& options)
 RMSProp::RMSProp(double eta, const RMSPropOptions& options) : Optimiser(rmsprop(eta, options)) {}
 
 Adam::Adam(double eta, const AdamOptions& options)
-    : Optimiser(adam_like("Adam", UpdateRule::adam, "mean_square", eta, options)) {}
+    : Optimiser(adam_like("Adam", UpdateRule::adam, {{"mean"}, {"mean_square"}}, eta, options)) {}
 
 AdamW::AdamW(double eta, const AdamWOptions& options) : Optimiser(adamw(eta, options)) {}
 
 RAdam::RAdam(double eta, const AdamOptions& options)
-    : Optimiser(adam_like("RAdam", UpdateRule::radam, "mean_square", eta, options)) {}
+    : Optimiser(adam_like("RAdam", UpdateRule::radam, {{"mean"}, {"mean_square"}}, eta, options)) {}
 
 AdaMax::AdaMax(double eta, const AdamOptions& options)
-    : Optimiser(adam_like("AdaMax", UpdateRule::adamax, "maximum", eta, options)) {}
+    : Optimiser(adam_like("AdaMax", UpdateRule::adamax, {{"mean"}, {"maximum"}}, eta, options)) {}
+
+NAdam::NAdam(double eta, const AdamOptions& options)
+    : Optimiser(adam_like("NAdam", UpdateRule::nadam, {{"mean"}, {"mean_square"}}, eta, options)) {}
+
+OAdam::OAdam(double eta, const OAdamOptions& options)
+    : Optimiser(adam_like("OAdam", UpdateRule::oadam, {{"mean"}, {"mean_square"}, {"last_change"}}, eta, options)) {}
+
+AdaBelief::AdaBelief(double eta, const AdaBeliefOptions& options)
+    : Optimiser(adam_like("AdaBelief", UpdateRule::adabelief, {{"mean"}, {"variance"}}, eta, options)) {}
+
+AMSGrad::AMSGrad(double eta, const AdamOptions& options)
+    : Optimiser(adam_like("AMSGrad", UpdateRule::amsgrad,
+                          {{"mean", options.eps}, {"mean_square", options.eps}, {"max_mean_square", options.eps}}, eta,
+                          options)) {}
 
 AdaGrad::AdaGrad(double eta, const AdaGradOptions& options)
     : Optimiser(
@@ -126,6 +215,11 @@ AdaDelta::AdaDelta(const AdaDeltaOptions& options)
 
 Lion::Lion(double eta, const LionOptions& options)
     : Optimiser(Builder("Lion", UpdateRule::lion, {{"mean"}}).eta(eta).beta(options.beta).recipe()) {}
+
+Rprop::Rprop(double eta, const RpropOptions& options) : Optimiser(rprop(eta, options)) {}
+
+SignDecay::SignDecay(double lambda)
+    : Optimiser(Builder("SignDecay", UpdateRule::sign_decay).argument(lambda_field, lambda).recipe()) {}
 
 WeightDecay::WeightDecay(double lambda)
     : Optimiser(Builder("WeightDecay", UpdateRule::weight_decay).argument(lambda_field, lambda).recipe()) {}

@@ -154,11 +154,9 @@ void Updater::start(std::size_t slot) {
         item.parameter = row_major;
         item.gradient = position > 0 ? between_stages : Tensor();
         item.change = position + 1 < items.size() ? between_stages : Tensor();
-        for (const auto& [name, initial] : stage.moments) {
-            const Tensor& moment = arrays[position][std::string(name)] = new_array(initial);
-            if (stage.has_kernel()) {
-                (item.first_moment.is_none() ? item.first_moment : item.second_moment) = moment;
-            }
+        for (std::size_t i = 0; i < stage.moments.size(); ++i) {
+            const auto& [name, initial] = stage.moments[i];
+            item.moments.at(i) = arrays[position][std::string(name)] = new_array(initial);
         }
     }
     slots_[slot].items = std::move(items);

@@ -1,3 +1,5 @@
+// Fused Adam and AdamW: one pass that advances both moments and moves the parameter. A first step moves an element by
+// about eta, against its gradient's sign. It is the shared rule on vectors, which is faster than interpreting it.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/adam.cpp"
 #include <hwy/foreach_target.h>
@@ -6,31 +8,35 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
+namespace {
 
-void adam_range(const UpdateArrays<Real>& arrays, IndexRange range) {
-    const FlushDenormals flush;
-    const auto [parameter, gradient, change, first_moment, second_moment, numbers, gate] = arrays;
-    const Vector keep1 = splat(static_cast<Real>(numbers->beta1));
-    const Vector take1 = splat(static_cast<Real>(1 - numbers->beta1));
-    const Vector keep2 = splat(static_cast<Real>(numbers->beta2));
-    const Vector take2 = splat(static_cast<Real>(1 - numbers->beta2));
-    const Vector rate = splat(static_cast<Real>(numbers->rate));
-    const Vector correction = splat(static_cast<Real>(numbers->correction));
-    const Vector eps = splat(eps_as<Real>(*numbers));
-    const Vector decay = splat(static_cast<Real>(numbers->decay));
-    for (Index i = range.begin; i < range.end; i += width) {
-        const Vector x = load(parameter + i, range.end - i);
-        const Vector g = load(gradient + i, range.end - i);
-        const Vector mean = hn::MulAdd(keep1, load(first_moment + i, range.end - i), hn::Mul(take1, g));
-        const Vector square = hn::MulAdd(keep2, load(second_moment + i, range.end - i), hn::Mul(hn::Mul(take2, g), g));
-        const Vector spread = hn::Add(hn::Sqrt(hn::Mul(square, correction)), eps);
-        const Vector step = hn::MulAdd(decay, x, divide(hn::Mul(rate, mean), spread));
-        store(mean, first_moment + i, range.end - i);
-        store(square, second_moment + i, range.end - i);
+#include "general/update_rules-inl.hpp"
+
+struct VectorInputs {
+    const UpdateNumbers& numbers;
+    Vector x;
+
+    HWY_INLINE Vector operator[](double N::*number) const { return splat(static_cast<Real>(numbers.*number)); }
+    HWY_INLINE Vector parameter() const { return x; }
+};
+
+}  // namespace
+
+void adam_run(const UpdateNumbers& shared, const UpdateRun& run, Index count) {
+    // No store can change these copies, so what is read from them stays in registers.
+    const UpdateNumbers numbers = shared;
+    const auto [parameter, gradient, change, moments] = run;
+    for (Index i = 0; i < count; i += width) {
+        const VectorInputs in{numbers, load(parameter + i, count - i)};
+        Vector mean = load(moments[0] + i, count - i);
+        Vector mean_square = load(moments[1] + i, count - i);
+        const Vector step = adamw_change(in, load(gradient + i, count - i), mean, mean_square);
+        store(mean, moments[0] + i, count - i);
+        store(mean_square, moments[1] + i, count - i);
         if (change != nullptr) {
-            store(step, change + i, range.end - i);
+            store(step, change + i, count - i);
         } else {
-            store(hn::Sub(x, step), parameter + i, range.end - i);
+            store(in.x - step, parameter + i, count - i);
         }
     }
 }
@@ -41,9 +47,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
-HWY_EXPORT(adam_range);
+HWY_EXPORT(adam_run);
 
-void adam(const UpdateArrays<Real>& arrays, IndexRange range) { HWY_DYNAMIC_DISPATCH(adam_range)(arrays, range); }
+void adam(const UpdateNumbers& numbers, const UpdateRun& run, Index count) {
+    HWY_DYNAMIC_DISPATCH(adam_run)(numbers, run, count);
+}
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif

@@ -5,7 +5,7 @@
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
-/// One sample's step. Gates lie one after another, `width` values each.
+/// One sample's step. Gates lie one after another, `width` floats each.
 struct CellStep {
     CellKind cell;
     Index width;
@@ -14,7 +14,7 @@ struct CellStep {
     Real* hidden;           ///< this and the memory are replaced
     Real* memory;
     Real* output;
-    Real* saved;  ///< what the gradient needs, or null
+    Real* saved;  ///< what the derivatives need, or null
 };
 
 void step_cell(const CellStep& step);

@@ -4,12 +4,12 @@
 
 #include <fluxnn/internal/formula.hpp>
 #include <fluxnn/internal/strides.hpp>
+#include <fluxnn/internal/update_op.hpp>
 
 #include <span>
 
 #include "cpu/tuned/real.hpp"
 #include "general/arithmetic.hpp"
-#include "general/update_rules.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
@@ -197,6 +197,14 @@ void pool_forward(const Pooling& pooling, IndexRange rows, const PoolArrays& arr
 /// Unless the windows partition the input, adds to what is there.
 void pool_backward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
 
-void adam(const UpdateArrays<Real>& arrays, IndexRange range);
+/// Where a run of elements starts in each array of an UpdateItem. Those that the item lacks are null.
+struct UpdateRun {
+    Real* parameter;
+    Real* gradient;
+    Real* change;
+    std::array<Real*, max_moments> moments;
+};
+
+void adam(const UpdateNumbers& numbers, const UpdateRun& run, Index count);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd

@@ -103,6 +103,8 @@ HWY_INLINE V divide(V a, V b) {
 #endif
 }
 
+HWY_INLINE Vector mul_add(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
+
 /// Keeps NaN, which a plain maximum may not.
 template <class V>
 HWY_INLINE V relu(V x) {

@@ -2,6 +2,7 @@
 #include <map>
 
 #include <fluxnn/internal/passes.hpp>
+#include <fluxnn/internal/update_op.hpp>
 
 namespace fluxnn::detail {
 namespace {

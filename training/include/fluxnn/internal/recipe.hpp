@@ -1,7 +1,7 @@
 // What an Optimiser is made of.
 #pragma once
 
-#include <fluxnn/internal/kernel_options.hpp>
+#include <fluxnn/internal/update_op.hpp>
 #include <fluxnn/update.hpp>
 
 namespace fluxnn::detail {
@@ -24,22 +24,15 @@ struct Moment {
     double initial = 0;
 };
 
-/// A built-in rule that is written in ops: it rebinds the moments, and returns the change. If it counts steps, the
-/// item's numbers come with Adam's `rate` and `correction`.
-using ComposedRule = std::function<Tensor(RuleArrays& moments, const UpdateItem& item)>;
-
-/// One rule of a chain. It has a kernel's `rule`, or else one of `composed` and `custom`, whose result `rule` passes
-/// on.
+/// One rule of a chain: a built-in `rule`, or else a `custom` one, whose result `rule` passes on.
 struct Stage {
     std::string name;
     UpdateRule rule = UpdateRule::pass;
     UpdateNumbers numbers{};
     std::vector<NumberField> fields{};
-    std::vector<Moment> moments{};  ///< a kernel takes at most two
-    ComposedRule composed{};
-    ErasedRule custom{};  ///< a user's rule
+    std::vector<Moment> moments{};  ///< at most `max_moments`
+    ErasedRule custom{};            ///< a user's rule
 
-    bool has_kernel() const { return !composed && !custom.apply; }
     /// Null if it has no number of this name.
     const NumberField* field(std::string_view number) const {
         const auto found = std::ranges::find(fields, number, &NumberField::name);

@@ -88,8 +88,7 @@ private:
     void check_gradients(const Batch& batch, std::span<const UpdateItem> items) const;
     void check_and_plan(std::vector<Tensor>& gradients);
     void run_stage(std::size_t stage);
-    void count_steps(std::size_t stage) const;
-    void run_stage_of_ops(std::size_t stage);
+    void run_custom_stage(std::size_t stage);
     std::vector<std::pair<Tensor, Tensor>> back_up() const;
 
     Optimiser rule_;

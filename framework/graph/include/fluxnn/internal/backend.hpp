@@ -4,6 +4,7 @@
 #include <fluxnn/internal/kernel.hpp>
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/storage.hpp>
+#include <fluxnn/internal/update_op.hpp>
 
 namespace fluxnn::detail {
 

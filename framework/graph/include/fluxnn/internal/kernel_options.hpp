@@ -183,62 +183,25 @@ enum class UpdateRule : std::uint8_t {
     nesterov,
     rmsprop,
     centred_rmsprop,
-    adam,  // AdamW too
+    adam,  // AdamW too. From here to AdaBelief, rules count steps and correct their bias
     radam,
     adamax,
+    nadam,
+    oadam,
+    adabelief,
+    amsgrad,
     adagrad,
     adadelta,
     lion,
+    rprop,
     weight_decay,
+    sign_decay,
     clip_grad,
     clip_norm,
     clip_global_norm,
     accum_grad,
     pass,  // the change is the gradient
     count,
-};
-
-FLUXNN_SHARED bool clips_norm(UpdateRule rule) {
-    return rule == UpdateRule::clip_norm || rule == UpdateRule::clip_global_norm;
-}
-
-/// A stage's numbers for one array. They live on its device, as float64, so that a step can be replayed.
-struct UpdateNumbers {
-    double steps = 0;
-    double used = 0;  ///< 1 if AccumGrad holds a gradient
-    double eta = 0;
-    double rho = 0;
-    double beta1 = 0;
-    double beta2 = 0;
-    double eps = 0;
-    double lambda = 0;
-    double delta = 0;
-    double omega = 0;
-    // Fixed when the rule is made.
-    double period = 0;   ///< AccumGrad's n
-    double p = 0;        ///< of ClipNorm's norm
-    double checks = 0;   ///< 1 if a norm that is not finite is a fault
-    double coupled = 0;  ///< 1 if AdamW's decay is multiplied by eta
-    // Derived by the kernel, once a step.
-    double rate = 0;        ///< what multiplies the change
-    double correction = 0;  ///< of the mean square's bias; 0 while RAdam leaves the mean square out
-    double decay = 0;
-    double norm = 0;
-    double closes = 0;  ///< 1 if this is the last of AccumGrad's n updates
-    double open = 0;    ///< 1 if AccumGrad lets the later stages run
-};
-
-/// One array's part in a stage. The first five are row-major and alike; a rule's unused moments are none.
-/// AccumGrad counts for every array, so its gradient may be none, and a frozen array comes with an empty parameter.
-struct UpdateItem {
-    Tensor parameter{};
-    Tensor gradient{};
-    Tensor change{};  ///< where the change goes, which may be `gradient`; if none, it is subtracted from the parameter
-    Tensor first_moment{};
-    Tensor second_moment{};
-    Tensor numbers{};
-    Tensor gate{};  ///< the numbers of the latest AccumGrad before this stage, or none
-    Tensor rows{};  ///< if not none, these and the gradient are the outputs of `op::SumRows`
 };
 
 }  // namespace fluxnn::detail

@@ -398,14 +398,6 @@ Tensor viewed(const char* name, const View& how, Tensor view, const Tensor& x) {
     return view;
 }
 
-inline constexpr std::size_t outputs_per_update_item = 5;  ///< the parameter, its change, both moments and the numbers
-inline constexpr std::size_t inputs_per_update_item = 3;   ///< the gradient, the gate and the rows
-
-/// Emits `op::Update`. The items are floating, on one device, and at least one.
-void emit_update(const char* name, UpdateRule rule, std::span<const UpdateItem> items);
-/// The items of an `op::Update`.
-std::vector<UpdateItem> update_items(const OpCall& call);
-
 /// Throws if an index is not in [0, length). False if that cannot be told without waiting for a GPU.
 bool check_indices(const Tensor& index, Index length);
 
