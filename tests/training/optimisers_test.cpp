@@ -1,6 +1,7 @@
 #include <fluxnn/fluxnn.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/updater.hpp>
 
 #include <hwy/targets.h>
 
@@ -205,6 +206,32 @@ BOOST_AUTO_TEST_CASE(norms_take_in_every_element_of_many_long_arrays) {
     BOOST_TEST(
         close(descend(setup(ClipNorm(1, {.global = true}), x), x, 1), all - all / sqrt(sum(square(all))), 1e-13));
     BOOST_TEST(close(descend(setup(ClipNorm(1), y), y, 1), cat(each, 0), 1e-13));
+}
+
+BOOST_AUTO_TEST_CASE(every_rule_moves_many_arrays_as_it_moves_one) {
+    for (const Optimiser& rule : every_rule()) {
+        if (test::mentions(rule.recipe().description, "ClipNorm")) {
+            continue;
+        }
+        // Several tables of arrays. The float32 one keeps them off the CPU's tuned kernel, which takes the long array.
+        Tensors many;
+        for (int i = 0; i < 70; ++i) {
+            many.push_back(randn({1 + i % 7}, test::on_device(DType::float64)));
+        }
+        const Tensors one{cat(many, 0)};
+        Tensors mixed = many;
+        mixed.push_back(f32(many[0]));
+        const OptimiserState of_mixed = setup(rule, mixed);
+        const OptimiserState of_one = setup(rule, one);
+        for (int i = 0; i < 7; ++i) {
+            for (const auto& [state, x] : {std::pair(of_mixed, mixed), std::pair(of_one, one)}) {
+                std::vector<Tensor> gradients;
+                std::ranges::transform(x, std::back_inserter(gradients), [](const Tensor& y) { return cos(3 * y); });
+                state.updater().apply(gradients);
+            }
+        }
+        BOOST_TEST(close(cat(many, 0), one[0], 1e-10), rule);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(the_arrays_of_a_state_are_all_that_it_holds) {

@@ -87,30 +87,31 @@ private:
     Bytecode code_;
 };
 
-Real* elements_from(const Tensor& array, Index first) {
-    return array.is_none() ? nullptr : elements<Real>(array) + first;
-}
+/// An item's memory, which the calling thread looks up once a step.
+struct ItemMemory : UpdateArrays<Real> {
+    std::array<Real*, max_moments> moments;
+};
 
-/// Updates `range` of an item's elements. `gradient` starts at the first of them.
-void update_range(UpdateRule rule, const UpdateItem& item, Real* gradient, IndexRange range) {
-    const auto from = [&](const Tensor& array) { return elements_from(array, range.begin); };
+/// Updates `range` of an item's elements. If `gathered` is not null, it is the gradient of just those.
+void update_range(UpdateRule rule, const ItemMemory& item, IndexRange range, const Real* gathered = nullptr) {
+    const auto from = [&](auto* array) { return array != nullptr ? array + range.begin : nullptr; };
+    // The interpreter has one type for the slots that it reads and those that it writes.
+    Real* gradient = const_cast<Real*>(gathered != nullptr ? gathered : from(item.gradient));
     const auto& [first, second, third] = item.moments;
     const simd::UpdateRun run{
         from(item.parameter), gradient, from(item.change), {from(first), from(second), from(third)}};
-    const UpdateNumbers& numbers = *elements<UpdateNumbers>(item.numbers);
     if (rule == UpdateRule::adam) {
-        simd::adam(numbers, run, range.end - range.begin);
+        simd::adam(*item.numbers, run, range.end - range.begin);
     } else {
-        RuleCode::of(rule, run.change == nullptr).run(numbers, run, range.end - range.begin);
+        RuleCode::of(rule, run.change == nullptr).run(*item.numbers, run, range.end - range.begin);
     }
 }
 
 /// Every row moves, since moments decay. The gradient of each run of elements is put together in the cache.
-void update_from_rows(UpdateRule rule, const UpdateItem& item, IndexRange range) {
+void update_from_rows(UpdateRule rule, const UpdateItem& item, const ItemMemory& memory, IndexRange range) {
     constexpr Index run = 1024;
     alignas(64) std::array<Real, run> gradient{};
     const Index width = item.gradient.shape()[1];
-    const Real* sums = elements<Real>(item.gradient);
     const Index* rows = elements<Index>(item.rows);
     Index next = std::lower_bound(rows, rows + item.rows.size(), range.begin / width) - rows;
     for (Index first = range.begin; first < range.end; first += run) {
@@ -118,12 +119,12 @@ void update_from_rows(UpdateRule rule, const UpdateItem& item, IndexRange range)
         const auto for_each_touched = [&](const auto& body) {
             for (Index i = next; rows[i] < ceil_div(end, width); ++i) {
                 const Index begin = std::max(rows[i] * width, first);
-                body(&gradient[begin - first], sums + (i - rows[i]) * width + begin,
+                body(&gradient[begin - first], memory.gradient + (i - rows[i]) * width + begin,
                      std::min((rows[i] + 1) * width, end) - begin);
             }
         };
         for_each_touched([](Real* to, const Real* from, Index count) { std::copy_n(from, count, to); });
-        update_range(rule, item, gradient.data(), {first, end});
+        update_range(rule, memory, {first, end}, gradient.data());
         for_each_touched([](Real* to, const Real* /*from*/, Index count) { std::fill_n(to, count, Real{0}); });
         while (rows[next] < end / width) {
             ++next;
@@ -137,6 +138,7 @@ public:
         for (const UpdateItem& item : items_) {
             total_ += item.parameter.size();
         }
+        memory_ = Scratch<ItemMemory>(*this, std::ssize(items_));
     }
 
 private:
@@ -144,19 +146,21 @@ private:
         if (clips_norm(rule_)) {
             HostBackend().measure_norms(items_, rule_ == UpdateRule::clip_global_norm);
         }
-        for (const UpdateItem& item : items_) {
-            begin_step(rule_, arrays_of<Real>(item));
+        ItemMemory* memory = memory_.part();
+        for (std::size_t i = 0; i < items_.size(); ++i) {
+            memory[i] = {arrays_of<Real>(items_[i]), {}};
+            std::ranges::transform(items_[i].moments, memory[i].moments.begin(), elements<Real>);
+            begin_step(rule_, memory[i]);
         }
         parallel_for(total_, 1, [&](IndexRange range) {
             const FlushDenormals flush;
             Index start = 0;
-            for (const UpdateItem& item : items_) {
+            for (std::size_t i = 0; i < items_.size(); start += items_[i++].parameter.size()) {
                 const IndexRange own{std::max<Index>(range.begin - start, 0),
-                                     std::min(range.end - start, item.parameter.size())};
-                start += item.parameter.size();
-                if (own.begin < own.end && takes_step(rule_, arrays_of<Real>(item))) {
-                    item.rows.is_none() ? update_range(rule_, item, elements_from(item.gradient, own.begin), own)
-                                        : update_from_rows(rule_, item, own);
+                                     std::min(range.end - start, items_[i].parameter.size())};
+                if (own.begin < own.end && takes_step(rule_, memory[i])) {
+                    items_[i].rows.is_none() ? update_range(rule_, memory[i], own)
+                                             : update_from_rows(rule_, items_[i], memory[i], own);
                 }
             }
         });
@@ -165,6 +169,7 @@ private:
     UpdateRule rule_;
     std::vector<UpdateItem> items_;
     Index total_ = 0;
+    Scratch<ItemMemory> memory_;
 };
 
 class CheckFinite final : public Kernel {
