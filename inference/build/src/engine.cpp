@@ -138,7 +138,7 @@ Tensors PlannedModel::apply(const Tensors& inputs) {
 
 Tensors Engine::apply(const Tensors& tensors) {
     Tensors held;
-    std::vector<Input> given;
+    std::vector<PlannedModel::Input> given;
     for (const Tensor& x : tensors) {
         check_readable(name, x);
         held.push_back(dense(cpu(x)));
@@ -146,7 +146,7 @@ Tensors Engine::apply(const Tensors& tensors) {
     }
     check_types(name, "input", Inputs(given), inputs);
     Tensors results;
-    std::vector<Output> wanted;
+    std::vector<PlannedModel::Output> wanted;
     for (const Shape& shape : output_shapes(tensors)) {
         const Tensor& y = results.emplace_back(empty(shape, outputs[results.size()].dtype, Device::cpu()));
         wanted.emplace_back(memory_of(y), y.size(), y.dtype());

@@ -11,7 +11,7 @@ namespace {
 
 OnnxModel imported(const Input& input, const std::filesystem::path& path, const OnnxImportOptions& options) {
     return allocating(input.name(), [&] {
-        Graph graph = read_graph(input, path, options.outputs);
+        onnx_import::Graph graph = read_graph(input, path, options.outputs);
         arrange(graph);
         bind_operators(graph);
         infer_types(graph);
@@ -23,7 +23,7 @@ OnnxModel imported(const Input& input, const std::filesystem::path& path, const 
 }
 
 /// What `f32` or `f64` has made of the weights, if that is not what they were.
-std::optional<DType> precision_of(const Graph& graph, const Tensors& weights) {
+std::optional<DType> precision_of(const onnx_import::Graph& graph, const Tensors& weights) {
     for (std::size_t i = 0; i < weights.size(); ++i) {
         if (weights[i].dtype() != graph.weights[i].dtype) {
             return weights[i].dtype();
@@ -71,18 +71,18 @@ std::ostream& operator<<(std::ostream& out, const OnnxPort& port) {
     return out << ')';
 }
 
-OnnxModel::OnnxModel(Graph graph) : memory_(std::make_shared<Memory>()) {
+OnnxModel::OnnxModel(onnx_import::Graph graph) : memory_(std::make_shared<Memory>()) {
     for (Weight& weight : graph.weights) {
         weights_.push_back(std::exchange(weight.value, {}));
         if (!weight.trainable) {
             mark_as_state(weights_.back());
         }
     }
-    graph_ = std::make_shared<const Graph>(std::move(graph));
+    graph_ = std::make_shared<const onnx_import::Graph>(std::move(graph));
 }
 
 Tensors OnnxModel::apply(const Tensors& values) const {
-    const Graph& graph = *graph_;
+    const onnx_import::Graph& graph = *graph_;
     const std::optional<DType> precision = precision_of(graph, weights_);
     Device device = weights_.empty() ? Device::cpu() : weights_.front().device();
     Values inputs(graph.inputs.size());

@@ -1,3 +1,4 @@
+// Memory planning by liveness. In a = f(x); b = g(a); c = h(b), a is dead by the time of c, which takes its place.
 #include "passes/arena.hpp"
 
 #include <map>

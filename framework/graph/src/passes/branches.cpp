@@ -1,4 +1,4 @@
-// Which stages of a GPU's plan may run beside the others.
+// Multi-stream scheduling on a GPU: a layer's dw = dy' x runs beside dx = dy w and what follows it.
 #include <fluxnn/internal/passes.hpp>
 
 namespace fluxnn::detail {

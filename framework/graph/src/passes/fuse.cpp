@@ -1,4 +1,6 @@
-// From each group of nodes to one formula, which stores only what somebody will read.
+// Kernel fusion: each group of nodes becomes one formula, which stores only what somebody will read.
+//
+//     a = x * w; b = exp(a); y = sum(b)    becomes    y = sum(exp(x * w)), in one pass over x and w
 #include <fluxnn/internal/passes.hpp>
 
 #include <ranges>

@@ -2,22 +2,10 @@
 #include <map>
 
 #include <fluxnn/internal/passes.hpp>
+#include <fluxnn/internal/update_op.hpp>
 
 namespace fluxnn::detail {
 namespace {
-
-using Uses = std::vector<Graph::Uses>;
-
-/// The node that makes `x`, if that is a whole value and the node is of this kind.
-template <class Kind>
-Node* maker_of(Graph& graph, const Uses& uses, const Tensor& x) {
-    if (x.is_none() || !graph.buffer(x).is_value) {
-        return nullptr;
-    }
-    Node& node = graph.nodes[uses[buffer_of(x)].writers.front()];
-    const bool whole = std::ranges::any_of(node.outputs, [&](const Tensor& y) { return is_same_view(x, y); });
-    return whole && node.as<Kind>() != nullptr ? &node : nullptr;
-}
 
 bool fills_with_zero(const Graph& graph, const Node& node) {
     return node.as<op::Copy>() && graph.buffer(node.inputs[0]).role == Role::numbers &&
@@ -25,13 +13,13 @@ bool fills_with_zero(const Graph& graph, const Node& node) {
 }
 
 /// Whether the node adds fewer rows than the table has to a table of zeros that nothing else writes.
-bool scatters_few_rows(const Graph& graph, const Uses& uses, const Node& node) {
+bool scatters_few_rows(const Graph& graph, const Matcher& match, const Node& node) {
     const auto* scatter = node.as<op::ScatterAdd>();
     if (scatter == nullptr || scatter->axis != 0 || !scatter->checked) {
         return false;
     }
     const Tensor& table = node.outputs[0];
-    const std::vector<std::int32_t>& writers = uses[buffer_of(table)].writers;
+    const std::vector<std::int32_t>& writers = match.uses(table).writers;
     return table.rank() == 2 && is_dense(table) && graph.covers_its_buffer(table) &&
            graph.buffer(table).role == Role::inner && node.inputs[0].shape()[0] < table.shape()[0] &&
            node.inputs[1].shape() == Shape{node.inputs[0].shape()[0], 1} && writers.size() == 2 &&
@@ -71,21 +59,22 @@ bool is_relu_gradient(const Node& node) {
 
 }  // namespace
 
+/// A sparse update: update(scatter_add(zeros, rows, dy)) becomes update(sums of dy, the distinct rows).
 void update_touched_rows(Graph& graph) {
-    const Uses uses = graph.uses();
+    const Matcher match(graph);
     for (Node& node : graph.nodes) {
-        if (!scatters_few_rows(graph, uses, node)) {
+        if (!scatters_few_rows(graph, match, node)) {
             continue;
         }
         const Tensor table = node.outputs[0];
-        const std::vector<std::int32_t>& readers = uses[buffer_of(table)].readers;
+        const std::vector<std::int32_t>& readers = match.uses(table).readers;
         const std::span others = std::span(readers).subspan(1);
         if (&graph.nodes[readers[0]] != &node ||
             !std::ranges::all_of(others, [&](std::int32_t i) { return can_read_rows(graph.nodes[i], table); })) {
             continue;
         }
-        const Tensor sums = graph.new_value(node.inputs[0].shape(), table.dtype());
-        const Tensor rows = graph.new_value({sums.shape()[0] + 1}, DType::int64);
+        const Tensor sums = graph.add_value(node.inputs[0].shape(), table.dtype());
+        const Tensor rows = graph.add_value({sums.shape()[0] + 1}, DType::int64);
         node = {"sum of touched rows", op::SumRows{}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.phase};
         for (const std::int32_t i : others) {
             Node& reader = graph.nodes[i];
@@ -101,21 +90,26 @@ void update_touched_rows(Graph& graph) {
     }
 }
 
+/// With z = relu(...) and y = maxpool(z), relu_gradient(maxpool_gradient(dy), z) becomes maxpool_gradient(dy, y).
 void fold_relu_into_pool_gradient(Graph& graph) {
-    const Uses uses = graph.uses();
+    const Matcher match(graph);
     for (Node& node : graph.nodes) {
-        Node* gradient = node.inputs.size() == 2 ? maker_of<op::PoolGradient>(graph, uses, node.inputs[0]) : nullptr;
-        if (gradient == nullptr || !is_relu_gradient(node)) {
+        Node* gradient = match.made_by<op::PoolGradient>(node.call().inputs[0]);
+        if (gradient == nullptr || node.inputs.size() != 2 || !is_relu_gradient(node)) {
             continue;
         }
-        const Node* pool = maker_of<op::Pool>(graph, uses, gradient->inputs[1]);
+        const Tensor& argmax = gradient->inputs[1];
+        const Node* pool = match.made_by<op::Pool>(argmax);
+        if (pool == nullptr || !is_same_view(pool->call().outputs[1], argmax)) {
+            continue;
+        }
         const Tensor before = node.inputs[0];
+        const Tensor& z = node.inputs[1];
         const Tensor dz = node.outputs[0];
-        if (pool == nullptr || !is_same_view(pool->outputs.back(), gradient->inputs[1]) || pool->outputs.size() != 2 ||
-            !is_same_view(pool->inputs[0], node.inputs[1]) || !graph.buffer(node.inputs[1]).is_value ||
-            !graph.buffer(pool->outputs[0]).is_value || !graph.is_inner_value(before) ||
-            uses[buffer_of(before)].readers.size() != 1 || !graph.buffer(dz).is_value || dz.shape() != before.shape() ||
-            dz.strides() != before.strides()) {
+        const auto is_value = [&](const Tensor& x) { return graph.buffer(x).is_value; };
+        const bool pools_the_relu = is_same_view(pool->inputs[0], z) && is_value(z) && is_value(pool->outputs[0]);
+        const bool can_write_dz = is_value(dz) && dz.shape() == before.shape() && dz.strides() == before.strides();
+        if (!pools_the_relu || !can_write_dz || !match.is_read_once(before)) {
             continue;
         }
         gradient->name = "maxpool and relu";
@@ -130,16 +124,17 @@ void fold_relu_into_pool_gradient(Graph& graph) {
     }
 }
 
+/// check(dw) becomes check(max(abs(dw))), whose formula follows the kernel that makes dw.
 void check_gradients_where_made(Graph& graph) {
     constexpr Index least_size = 4 * max_span;  // anything smaller is still in cache at the check
-    const Uses uses = graph.uses();
+    const Matcher match(graph);
     std::multimap<std::size_t, Node> tests;  // after which node each goes
     for (Node& node : graph.nodes) {
         for (Tensor& gradient : node.as<op::CheckFinite>() ? std::span(node.inputs) : std::span<Tensor>()) {
             if (gradient.size() >= least_size && graph.buffer(gradient).is_value) {
-                const std::int32_t maker = uses[buffer_of(gradient)].writers.front();
+                const std::int32_t maker = match.uses(gradient).writers.front();
                 const Tensor flat = strided_view(gradient, {gradient.size()}, {1});
-                gradient = graph.new_value({}, gradient.dtype());
+                gradient = graph.add_value({}, gradient.dtype());
                 const op::Evaluate test{BuiltinFormula::largest_magnitude, AxisSet::of({0})};
                 tests.emplace(maker, Node{"check", test, {gradient}, {flat}, Phase::backward});
             }

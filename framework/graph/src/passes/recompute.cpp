@@ -1,3 +1,5 @@
+// Rematerialisation, as of s in y = x * s with s = sigmoid(x).
+//
 // A backward fused formula wants many of the forward fused formula's values. Computing them again from those that it
 // loads anyway is cheaper than a pass over memory for each, and the forward fused formula need not store them.
 #include "passes/groups.hpp"

@@ -85,14 +85,6 @@ inline Tensor right_factor(const op::Matmul& how, const OpCall& call) {
     return how.b_is_weight ? transposed_view(call.inputs[op::Matmul::b]) : call.inputs[op::Matmul::b];
 }
 
-inline constexpr std::size_t outputs_per_update_item = 5;  ///< the parameter, its change, both moments and the numbers
-inline constexpr std::size_t inputs_per_update_item = 3;   ///< the gradient, the gate and the rows
-
-/// Emits `op::Update`. The items are floating, on one device, and at least one.
-void emit_update(const char* name, UpdateRule rule, std::span<const UpdateItem> items);
-/// The items of an `op::Update`.
-std::vector<UpdateItem> update_items(const OpCall& call);
-
 /// Throws if an index is not in [0, length). False if that cannot be told without waiting for a GPU.
 bool check_indices(const Tensor& index, Index length);
 
