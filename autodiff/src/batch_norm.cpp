@@ -55,8 +55,8 @@ BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
             variance = Saved(variance)](Backward& back) {
                back.dy = in_layout(back.dy, layout);
                Tensor dx = back.owns_dy() ? back.dy : empty(back.dy.shape(), back.dy.dtype(), back.dy.device(), layout);
-               Tensor dweight = empty_like(*centre);
-               Tensor dbias = empty_like(*centre);
+               Tensor dweight = empty((*centre).shape(), dx.dtype(), dx.device());
+               Tensor dbias = empty_like(dweight);
                emit(op, op::BatchNormGradient{eps, has_relu}, {dx, dweight, dbias},
                     {back.dy, *x, *centre, *variance, dense_or_none(*weight), dense_or_none(*bias)});
                back.give(0, [&] { return std::move(dx); });

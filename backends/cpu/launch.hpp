@@ -1,4 +1,4 @@
-// How the CPU runs the kernels of the kernels/ folder.
+// How the CPU runs the kernels of general/.
 #pragma once
 
 #include <atomic>

@@ -66,7 +66,7 @@ bool copy_borrowed(const OpCall& call, std::size_t first) {
     return true;
 }
 
-/// A convolution that sums nothing, from one cell of one channel, can join a fused formula as the product that it is.
+/// A convolution that sums nothing, from one pixel of one channel, can join a fused formula as the product that it is.
 bool multiply_instead(const OpCall& call, const op::Convolve& how) {
     const Tensor& y = call.outputs[0];
     if (how.pass != ConvPass::forward || call.inputs[op::Convolve::image].shape()[1] != 1 ||

@@ -13,7 +13,7 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
     if (call.as<op::Shuffle>() != nullptr) {
         return prepare_shuffle(call);
     }
-    // On its own, logic is faster on bytes than on a fused formula's reals.
+    // On its own, logic is faster on bytes than on a fused formula's floats.
     const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
     if (std::optional<FusedFormula> fused = is_logic ? std::nullopt : as_fused_formula(call)) {
         return prepare_formula(std::move(*fused), nullptr);
@@ -32,13 +32,13 @@ std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::u
 Index TunedBackend::setting() { return float32::simd_target(); }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {
-    Index cells = 1;
+    Index pixels = 1;
     for (const AxisGeometry& axis : geometry.axes) {
-        cells *= std::min<Index>(axis.adaptive ? ceil_div(axis.input, axis.output) + 1 : axis.kernel, 257);
+        pixels *= std::min<Index>(axis.adaptive ? ceil_div(axis.input, axis.output) + 1 : axis.kernel, 257);
     }
     // Each window gets whole vectors of channels.
     const Shape shape{pooled.shape()[0] * geometry.output_cells(), round_up(pooled.shape()[1], argmax_lanes)};
-    return cells <= 256 ? empty(shape, DType::uint8, pooled.device()) : Tensor();
+    return pixels <= 256 ? empty(shape, DType::uint8, pooled.device()) : Tensor();
 }
 
 }  // namespace cpu

@@ -7,7 +7,7 @@ namespace fluxnn::detail::cpu {
 /// A pool keeps the argmax of this many channels together.
 inline constexpr Index argmax_lanes = 16;
 
-/// SIMD kernels for reals. They are chosen by fixed rules, never by timing, and leave the rest to the general path.
+/// SIMD kernels for floats. They are chosen by fixed rules, never by timing, and leave the rest to the general path.
 class TunedBackend : public HostBackend {
 public:
     bool lower(const OpCall& call) override;

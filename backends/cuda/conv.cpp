@@ -142,7 +142,7 @@ private:
     Epilogue epilogue_;
 };
 
-/// The key of all the calls that differ only in their batch and lengths, and have about as many cells.
+/// The key of all the calls that differ only in their batch and lengths, and have about as many pixels.
 CheckKey family_key(const ConvCall& call, Layout layout, std::initializer_list<Index> others) {
     Geometry window = call.geometry.window;
     for (AxisGeometry& axis : window.axes) {
@@ -168,16 +168,16 @@ PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has
                                               rules.deterministic,           has_bias_and_relu};
     return plans_.outcome(
         stream(), check_key(call.x.dtype(), call.x.shape(), layout, call.geometry.window, others), [&] {
-            const ConvCheck trial(call, layout, rules, has_bias_and_relu);
+            const ConvCheck engine_check(call, layout, rules, has_bias_and_relu);
             // A repeatable choice cannot depend on what came before.
             const CheckKey family = family_key(call, layout, others);
-            const std::optional<ConvEngine> winner = rules.deterministic ? std::nullopt : winners_.find(family);
-            PlanPointer plan = winner ? trial.confirm(*winner) : nullptr;
+            const std::optional<ConvEngine> known = rules.deterministic ? std::nullopt : best_engines_.find(family);
+            PlanPointer plan = known ? engine_check.confirm(*known) : nullptr;
             if (!plan) {
-                plan = trial.choose();
+                plan = engine_check.choose();
             }
             if (plan) {
-                winners_.keep(family, plan->engine());
+                best_engines_.keep(family, plan->engine());
             }
             return plan;
         });

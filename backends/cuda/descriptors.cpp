@@ -43,11 +43,11 @@ Ints lifted(const Geometry& window, Index AxisGeometry::*value) {
 }
 
 bool within_reach(const Geometry& window) {
-    double cells = 1;
+    double pixels = 1;
     for (const AxisGeometry& axis : window.axes) {
-        cells *= static_cast<double>(axis.before + axis.input + axis.after + std::max(axis.stride, axis.dilation) - 1);
+        pixels *= static_cast<double>(axis.before + axis.input + axis.after + std::max(axis.stride, axis.dilation) - 1);
     }
-    return cells <= std::numeric_limits<int>::max();
+    return pixels <= std::numeric_limits<int>::max();
 }
 
 Presented::Presented(const Tensor& x, Layout layout, bool result) : original_(x), shown_(x) {

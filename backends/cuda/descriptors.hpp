@@ -17,8 +17,8 @@ Shape lifted(Shape shape);
 /// One value for each lifted axis.
 Ints lifted(const Geometry& window, Index AxisGeometry::*value);
 
-/// Whether an int can count a padded channel's cells and a stride past them. cuDNN offers engines for windows that
-/// reach further, and no trial could recover from a kernel's stray access.
+/// Whether an int can count a padded channel's pixels and a stride past them. cuDNN offers engines for windows that
+/// reach further, and no engine check could recover from a kernel's stray access.
 bool within_reach(const Geometry& window);
 
 /// A tensor as cuDNN can take it, dense in a layout and aligned: itself, or else a stand-in.

@@ -11,8 +11,8 @@ namespace {
 
 /// NaN if any element is.
 double largest_magnitude(const Tensor& x) {
-    const Tensor magnitudes = emitted("trial", op::Unary{UnaryOp::abs}, empty_like(x), x);
-    const Tensor largest = emitted("trial", op::Reduce{ReduceOp::max, AxisSet::below(x.rank())},
+    const Tensor magnitudes = emitted("engine check", op::Unary{UnaryOp::abs}, empty_like(x), x);
+    const Tensor largest = emitted("engine check", op::Reduce{ReduceOp::max, AxisSet::below(x.rank())},
                                    empty({}, x.dtype(), x.device()), magnitudes);
     const Tensor widened = copy_of(largest, DType::float64, Layout::channels_first);
     double value = 0;
@@ -29,7 +29,7 @@ bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(c
     }
     // Only NaN is unequal to itself.
     const Tensor numbers =
-        emitted("trial", op::Compare{CompareOp::equal},
+        emitted("engine check", op::Compare{CompareOp::equal},
                 empty(result.shape(), DType::boolean, result.device(), result.layout()), {result, result});
     return largest_magnitude(copy_of(numbers, result.dtype(), result.layout())) == 0;
 }

@@ -14,7 +14,7 @@ namespace fluxnn::detail::cuda {
 /// Standard normal values that depend on `seed` alone. No generator of the user's is touched.
 Tensor noise_like(const Tensor& x, std::uint64_t seed);
 
-/// Fills a result with NaN, so that a cell that is left unwritten fails the comparison.
+/// Fills a result with NaN, so that an element that is left unwritten fails the comparison.
 void poison(const Tensor& result);
 
 /// Whether the largest difference is no more than rounding explains. Waits, but leaves a pending fault where it is.
@@ -30,24 +30,24 @@ bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& ep
 /// if it fails, and is then slower than any other.
 float milliseconds_of(Device device, FunctionRef<bool()> work);
 
-/// Everything on which a trial's outcome depends.
+/// Everything on which an engine check's outcome depends.
 using CheckKey = std::vector<Index>;
 
 /// Of `image`, only the batch and the channels count.
 CheckKey check_key(DType dtype, const Shape& image, Layout layout, const Geometry& window,
                    std::initializer_list<Index> others);
 
-/// The outcomes of one GPU's trials, for all threads.
+/// The outcomes of one GPU's engine checks, for all threads.
 template <class Outcome>
 class EngineChecks {
 public:
-    template <class Trial>
-    Outcome outcome(const Stream& stream, const CheckKey& key, const Trial& trial) {
+    template <class Check>
+    Outcome outcome(const Stream& stream, const CheckKey& key, const Check& run_check) {
         if (const std::optional<Outcome> known = find(key)) {
             return *known;
         }
         stream.refuse_capture("a library has not been tried on these shapes");
-        return keep(key, trial());
+        return keep(key, run_check());
     }
 
     std::optional<Outcome> find(const CheckKey& key) {

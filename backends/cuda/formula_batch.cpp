@@ -9,7 +9,7 @@ namespace fluxnn::detail::cuda {
 namespace {
 
 using ReductionKind = Formula::ReductionKind;
-using Pass = FormulaProgram::Pass;
+using Job = FormulaProgram::Job;
 using Place = FormulaProgram::Place;
 
 // Any one fused formula fits: its reductions keep fewer than all axes, and dense operands and numbers take one each.
@@ -27,7 +27,7 @@ Reduced reduced_in(const FusedFormula& fused) {
 Index packs_along(Index length, Index inner, int size) { return inner == 1 ? ceil_div(length, size) : length; }
 
 /// The division of work follows from the reduction's shape alone, and so does the order of its sums.
-Pass cut(const Reduced& reduced, int size) {
+Job cut(const Reduced& reduced, int size) {
     constexpr Index enough_threads = 65536;
     constexpr Index enough_blocks = 1024;
     constexpr Index packs_in_a_line = 128 / pack_bytes;
@@ -41,27 +41,27 @@ Pass cut(const Reduced& reduced, int size) {
     const Index tiles = ceil_div(groups, lanes.groups());
     const Index parts = std::min(
         {ceil_div(along, for_each_thread * lanes.count()), ceil_div(enough_blocks, tiles), Index{16} * lanes.count()});
-    Pass pass{};
-    pass.length = reduced.length;
-    pass.inner = reduced.inner;
-    pass.packs = Divisor(packs);
-    pass.groups = groups;
-    pass.blocks = static_cast<unsigned>(tiles * parts);
-    pass.parts = static_cast<std::uint16_t>(parts);
-    pass.lanes = lanes;
-    return pass;
+    Job job{};
+    job.length = reduced.length;
+    job.inner = reduced.inner;
+    job.packs = Divisor(packs);
+    job.groups = groups;
+    job.blocks = static_cast<unsigned>(tiles * parts);
+    job.parts = static_cast<std::uint16_t>(parts);
+    job.lanes = lanes;
+    return job;
 }
 
-/// How many tallies each group of a pass has.
-Index tallies_of(const Pass& pass, int size) {
-    return Index{pass.end_result - pass.first_reduction} * (pass.inner == 1 ? 1 : size);
+/// How many tallies each group of a job has.
+Index tallies_of(const Job& job, int size) {
+    return Index{job.end_result - job.first_reduction} * (job.inner == 1 ? 1 : size);
 }
 
 /// The most elements that one of a thread block's threads takes.
-Index serial_elements(const Pass& pass, int size) {
-    const Index lanes = pass.lanes.count();
-    return size * ceil_div(packs_along(pass.length, pass.inner, size), lanes * pass.parts) +
-           (pass.parts > 1 ? tallies_of(pass, size) * ceil_div(pass.parts, lanes) : 0);
+Index serial_elements(const Job& job, int size) {
+    const Index lanes = job.lanes.count();
+    return size * ceil_div(packs_along(job.length, job.inner, size), lanes * job.parts) +
+           (job.parts > 1 ? tallies_of(job, size) * ceil_div(job.parts, lanes) : 0);
 }
 
 }  // namespace
@@ -77,34 +77,34 @@ bool FormulaBatch::add(const FusedFormula& fused) {
 
 bool FormulaBatch::append(const FusedFormula& fused) {
     const DType dtype = fused.dtype == DType::boolean ? dtype_ : fused.dtype;
-    if (program_.pass_count == program_.passes.size() || (program_.pass_count > 0 && dtype != dtype_)) {
+    if (program_.job_count == program_.jobs.size() || (program_.job_count > 0 && dtype != dtype_)) {
         return false;
     }
     dtype_ = dtype;
     const Reduced reduced = reduced_in(fused);
-    Pass pass = cut(reduced, pack_size());
+    Job job = cut(reduced, pack_size());
     const Index run = reduced.inner == 1 ? reduced.length : reduced.inner;
     const auto first_place = static_cast<int>(places_);
     const auto is_placed = [&](const StridedOperand& operand) {
         return add_place(operand, run == fused.count ? 0 : run);
     };
-    if (!std::ranges::all_of(fused.operands, is_placed) || !add_code(fused.formula, first_place, pass) ||
-        !schedule(fused, pass)) {
+    if (!std::ranges::all_of(fused.operands, is_placed) || !add_code(fused.formula, first_place, job) ||
+        !schedule(fused, job)) {
         return false;
     }
-    if (pass.parts > 1) {
-        pass.first_ticket = static_cast<std::uint16_t>(tickets_);
-        tickets_ += static_cast<int>(pass.blocks / pass.parts);
-        const Index tallies = tallies_of(pass, pack_size()) * pass.blocks * pass.lanes.groups();
-        pass.partials = elements<Tally>(
+    if (job.parts > 1) {
+        job.first_ticket = static_cast<std::uint16_t>(tickets_);
+        tickets_ += static_cast<int>(job.blocks / job.parts);
+        const Index tallies = tallies_of(job, pack_size()) * job.blocks * job.lanes.groups();
+        job.partials = elements<Tally>(
             partials_.emplace_back(empty({tallies, sizeof(Tally) / sizeof(double)}, DType::float64, device_)));
     }
-    program_.passes[program_.pass_count++] = pass;
+    program_.jobs[program_.job_count++] = job;
     return tickets_ <= ticket_count;
 }
 
-bool FormulaBatch::schedule(const FusedFormula& fused, const Pass& pass) {
-    bool follows = program_.side_by_side < program_.pass_count;
+bool FormulaBatch::schedule(const FusedFormula& fused, const Job& job) {
+    bool follows = program_.side_by_side < program_.job_count;
     const std::size_t earlier = touches_.size();
     for (const StridedOperand& operand : fused.operands) {
         const auto [begin, end] = address_range(operand.tensor);
@@ -114,10 +114,10 @@ bool FormulaBatch::schedule(const FusedFormula& fused, const Pass& pass) {
                   });
         touches_.push_back(own);
     }
-    const Index serial = serial_elements(pass, pack_size());
+    const Index serial = serial_elements(job, pack_size());
     if (!follows) {
         ++program_.side_by_side;
-        program_.blocks += pass.blocks;
+        program_.blocks += job.blocks;
         serial_elements_ = std::max(serial_elements_, serial);
         return true;
     }
@@ -125,8 +125,8 @@ bool FormulaBatch::schedule(const FusedFormula& fused, const Pass& pass) {
     constexpr unsigned most_turns = 2;
     constexpr Index most_serial = 64;
     const bool is_large = program_.blocks * threads_per_block >= 4096;
-    serial_elements_ += serial * pass.blocks;
-    return pass.blocks <= most_turns && serial_elements_ <= (is_large ? 3 : 1) * most_serial;
+    serial_elements_ += serial * job.blocks;
+    return job.blocks <= most_turns && serial_elements_ <= (is_large ? 3 : 1) * most_serial;
 }
 
 /// Packs start at multiples of their size within each `run` of elements, or if that is 0, within the whole fused
@@ -161,8 +161,8 @@ bool FormulaBatch::add_place(const StridedOperand& operand, Index run) {
     return true;
 }
 
-/// A term's slot passes on after its last use, which keeps each thread's values in the nearest cache.
-bool FormulaBatch::add_code(const Formula& formula, int first_place, Pass& pass) {
+/// A term's slot is reused after its last use, which keeps each thread's values in L1.
+bool FormulaBatch::add_code(const Formula& formula, int first_place, Job& job) {
     const auto terms = formula.terms();
     const auto results = formula.results();
     if (terms.size() > gpu_limits::most_terms || instructions_ + terms.size() > program_.instructions.size() ||
@@ -177,7 +177,7 @@ bool FormulaBatch::add_code(const Formula& formula, int first_place, Pass& pass)
 
     std::array<std::uint8_t, gpu_limits::most_terms> slots{};
     std::uint64_t taken = 0;
-    pass.first_instruction = static_cast<std::uint8_t>(instructions_);
+    job.first_instruction = static_cast<std::uint8_t>(instructions_);
     for (std::size_t i = 0; i < terms.size(); ++i) {
         Formula::Term term = terms[i];
         for (std::uint8_t& operand : std::span(term.terms).first(term.arity())) {
@@ -189,10 +189,11 @@ bool FormulaBatch::add_code(const Formula& formula, int first_place, Pass& pass)
         taken |= std::uint64_t{1} << slots[i];
         program_.instructions[instructions_++] = {term, slots[i]};
     }
-    pass.end_instruction = static_cast<std::uint8_t>(instructions_);
+    job.end_instruction = static_cast<std::uint8_t>(instructions_);
 
     for (const bool reductions : {false, true}) {
-        (reductions ? pass.first_reduction : pass.first_result) = static_cast<std::uint8_t>(results_);
+        std::uint8_t& first = reductions ? job.first_reduction : job.first_result;
+        first = static_cast<std::uint8_t>(results_);
         for (std::size_t i = 0; i < results.size(); ++i) {
             if ((results[i].reduction_kind != ReductionKind::none) == reductions &&
                 results[i].reduction_kind != ReductionKind::variance) {
@@ -201,8 +202,8 @@ bool FormulaBatch::add_code(const Formula& formula, int first_place, Pass& pass)
             }
         }
     }
-    pass.end_result = static_cast<std::uint8_t>(results_);
-    return pass.end_result - pass.first_reduction <= gpu_limits::most_reductions;
+    job.end_result = static_cast<std::uint8_t>(results_);
+    return job.end_result - job.first_reduction <= gpu_limits::most_reductions;
 }
 
 void FormulaBatch::launch() const {
@@ -224,7 +225,7 @@ void run_formula(const FusedFormula& fused) {
     stream.launch_waiting_formulas();
     auto batch = std::make_shared<FormulaBatch>(device);
     if (!batch->add(fused)) {
-        throw DeviceError("a chain", "it has more terms, axes or reductions than a GPU's kernel takes");
+        throw DeviceError("a fused formula", "it has more terms, axes or reductions than a GPU's kernel takes");
     }
     if (capture != nullptr) {
         capture->waiting_formulas = std::move(batch);

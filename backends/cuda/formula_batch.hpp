@@ -26,9 +26,9 @@ private:
 
     // Each of these gives false, and leaves the batch spoilt, if there is no room.
     bool append(const FusedFormula& fused);
-    bool schedule(const FusedFormula& fused, const FormulaProgram::Pass& pass);
+    bool schedule(const FusedFormula& fused, const FormulaProgram::Job& job);
     bool add_place(const StridedOperand& operand, Index run);
-    bool add_code(const Formula& formula, int first_place, FormulaProgram::Pass& pass);
+    bool add_code(const Formula& formula, int first_place, FormulaProgram::Job& job);
 
     int pack_size() const { return pack_bytes / static_cast<int>(element_bytes(dtype_)); }
 

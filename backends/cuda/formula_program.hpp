@@ -21,7 +21,7 @@ struct Tally {
 };
 
 struct FormulaProgram {
-    /// The last axis of a walk has length 1, since it takes whatever is left.
+    /// The last axis of an operand has length 1, since it takes whatever is left.
     struct Axis {
         Divisor length;
         Index step;
@@ -58,7 +58,7 @@ struct FormulaProgram {
     ///
     /// A group of lanes takes one pack of `inner`, or if that is 1, packs along the length. A tile is a thread block's
     /// worth of groups, and `parts` thread blocks share each tile's length.
-    struct Pass {
+    struct Job {
         Index length;
         Index inner;
         Divisor packs;  ///< in `inner`
@@ -75,16 +75,16 @@ struct FormulaProgram {
         std::uint8_t end_result;
     };
 
-    std::array<Pass, 12> passes;
+    std::array<Job, 12> jobs;
     std::array<Axis, 62> axes;
     std::array<Place, 60> places;
     std::array<Instruction, 112> instructions;
     std::array<Result, 32> results;
-    unsigned* tickets;  ///< the first is for the passes that follow
+    unsigned* tickets;  ///< the first is for the jobs that follow
     unsigned blocks;
-    std::uint8_t side_by_side;  ///< these passes have thread blocks of their own; the last thread block to end does the
-                                ///< rest in turn
-    std::uint8_t pass_count;
+    /// These jobs have thread blocks of their own. The last thread block to end does the rest in turn.
+    std::uint8_t side_by_side;
+    std::uint8_t job_count;
 };
 
 }  // namespace fluxnn::detail::cuda

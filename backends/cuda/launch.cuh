@@ -1,4 +1,4 @@
-// How a GPU runs the kernels of the kernels/ folder. Each of those is compiled after this file.
+// How a GPU runs the kernels of general/. Each of those is compiled after this file.
 #pragma once
 
 #include "cuda/launch.hpp"

@@ -1,4 +1,4 @@
-// What kernels need of a GPU, as far as plain C++ can say it. launch.cuh and thread block.cuh have the rest.
+// What kernels need of a GPU, as far as plain C++ can say it. launch.cuh and thread_block.cuh have the rest.
 #pragma once
 
 #include <fluxnn/internal/fault.hpp>
@@ -16,7 +16,7 @@ inline constexpr std::size_t most_kernel_bytes = 4096 - sizeof(Index);
 
 /// Starts `entry(count, *kernel)` on the calling thread's stream. The grid may have fewer threads than `count`.
 void enqueue(Device device, const void* entry, Index count, const void* kernel);
-/// Starts `entry(thread blocks, *kernel)` with one whole block for each thread block.
+/// Starts `entry(blocks, *kernel)` on that many whole thread blocks.
 void enqueue_blocks(Device device, const void* entry, Index blocks, const void* kernel);
 
 /// How a block's threads form groups, in each of which the lanes reduce something together.

@@ -117,7 +117,7 @@ void check(cudnnStatus_t status, std::string_view call);
 
 /// False if cuDNN says that it does not support the case. Any other failure throws.
 bool supported(cudnnStatus_t status, std::string_view call);
-/// False if an engine failed in a trial. A failure that says nothing of the engine, and must not be cached, throws.
+/// False if an engine failed its check. A failure that says nothing of the engine, and must not be cached, throws.
 bool succeeded(cudnnStatus_t status, std::string_view call);
 
 /// A handle of the CUDA runtime that is destroyed with its owner. A failure then shows in the next checked call.

@@ -103,7 +103,7 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
         return refuse("this cuDNN no longer has the pooling functions");
     }
     const Layout layout = is_dense(x) && is_dense(y) ? Layout::channels_first : Layout::channels_last;
-    const auto trial = [&] {
+    const auto engine_check = [&] {
         const Tensor source = noise_like(backward ? y : x, 1);
         const Tensor expected = empty((backward ? x : y).shape(), x.dtype(), x.device(), layout);
         const Tensor actual = empty_like(expected);
@@ -119,7 +119,7 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
     };
     const CheckKey key =
         check_key(x.dtype(), x.shape(), layout, pool->window, {static_cast<Index>(pool->kind), backward});
-    if (!poolings_.outcome(stream(), key, trial)) {
+    if (!poolings_.outcome(stream(), key, engine_check)) {
         return refuse("cuDNN's result was wrong in a trial");
     }
     check(run_pooling(x, y, *pool, layout, backward), backward ? "cudnnPoolingBackward" : "cudnnPoolingForward");

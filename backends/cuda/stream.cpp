@@ -151,7 +151,11 @@ void Stream::claim(const std::shared_ptr<Storage>& storage) {
     }
     wait_for(users & ~own & ~recycled_bit);
     // An earlier tensor's users can be forgotten now. This one's may be about to launch more.
-    (users & recycled_bit) != 0 ? streams.exchange(own) : streams.fetch_or(own);
+    if ((users & recycled_bit) != 0) {
+        streams.exchange(own);
+    } else {
+        streams.fetch_or(own);
+    }
 }
 
 void Stream::wait_for(std::uint64_t streams) {

@@ -37,7 +37,7 @@ private:
     bool try_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& geometry, bool backward);
 
     EngineChecks<std::shared_ptr<const ConvPlan>> plans_;  ///< null where no engine passed
-    EngineChecks<ConvEngine> winners_;                     ///< of the searches, for inputs of about the same size
+    EngineChecks<ConvEngine> best_engines_;                ///< of the searches, for inputs of about the same size
     EngineChecks<bool> poolings_;
     EngineChecks<std::optional<cublasLtMatmulAlgo_t>> products_;  ///< with an epilogue
 };

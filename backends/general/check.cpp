@@ -38,7 +38,11 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
         Index low = 0;
         for (Index high = table.count - 1; low < high;) {
             const Index middle = (low + high) / 2;
-            table.entries[middle].end > item ? high = middle : low = middle + 1;
+            if (table.entries[middle].end > item) {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
         }
         const ArrayTable::Entry& entry = table.entries[low];
         const Index i = entry.end - 1 - item;

@@ -6,54 +6,39 @@
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
-template <class T>
-void forward(const Tensor& y, const Tensor& x, const Tensor& weight, const ConvGeometry& conv,
-             const Epilogue& epilogue) {
-    const Image<T> out(y);
-    const Image<T> in(x);
-    const Image<T> filter(weight);
-    const T* bias = elements<T>(epilogue.bias);
-    const bool relu = epilogue.relu;
-    const Geometry geometry = conv.window;
-    const Index group_outputs = out.channels() / conv.groups;
-    launch(y.device(), y.size(), 32 + geometry.taps() * filter.channels(), [=] FLUXNN_KERNEL(Index element) {
-        const ImagePosition at = out.position(element);
-        const Index first_input = at.channel / group_outputs * filter.channels();
+/// The forward pass, or if `transposed` the data pass: each takes an image to an image.
+template <class T, bool transposed>
+void convolve_image(const op::Convolve& how, const OpCall& call) {
+    const Tensor& result = call.outputs[0];
+    const Image<T> to(result);
+    const Image<T> from(call.inputs[op::Convolve::image]);
+    const Image<T> filter(call.inputs[op::Convolve::weight]);
+    const T* bias = elements<T>(call.inputs[op::Convolve::bias]);
+    const bool relu = how.relu;
+    const Geometry geometry = how.geometry.window;
+    const Index group_targets = to.channels() / how.geometry.groups;
+    const Index group_sources = from.channels() / how.geometry.groups;
+    launch(result.device(), result.size(), 32 + geometry.taps() * group_sources, [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = to.position(element);
+        const Index first = at.channel / group_targets * group_sources;
         double total = 0;
-        WindowCells(geometry, at.point).for_each([&](const Point& cell, const Point& tap) {
-            for (Index c = 0; c < filter.channels(); ++c) {
-                total += static_cast<double>(in(at.sample, first_input + c, cell)) * filter(at.channel, c, tap);
+        const auto add_tap = [&](const Point& source, const Point& tap) {
+            for (Index c = 0; c < group_sources; ++c) {
+                const T weight =
+                    transposed ? filter(first + c, at.channel % group_targets, tap) : filter(at.channel, c, tap);
+                total += static_cast<double>(from(at.sample, first + c, source)) * weight;
             }
-        });
-        out[element] = after_epilogue(total, bias, at.channel, relu);
+        };
+        if (transposed) {
+            for_each_window_on(geometry, at.point, add_tap);
+        } else {
+            WindowPixels(geometry, at.point).for_each(add_tap);
+        }
+        to[element] = after_epilogue(total, bias, at.channel, relu);
     });
 }
 
-template <class T>
-void backward_data(const Tensor& dx, const Tensor& dy, const Tensor& weight, const ConvGeometry& conv,
-                   const Epilogue& epilogue) {
-    const Image<T> in(dx);
-    const Image<T> out(dy);
-    const Image<T> filter(weight);
-    const T* bias = elements<T>(epilogue.bias);
-    const bool relu = epilogue.relu;
-    const Geometry geometry = conv.window;
-    const Index group_outputs = out.channels() / conv.groups;
-    launch(dx.device(), dx.size(), 32 + geometry.taps() * group_outputs, [=] FLUXNN_KERNEL(Index element) {
-        const ImagePosition at = in.position(element);
-        const Index first_output = at.channel / filter.channels() * group_outputs;
-        const Index input = at.channel % filter.channels();
-        double total = 0;
-        for_each_window_on(geometry, at.point, [&](const Point& output, const Point& tap) {
-            for (Index c = first_output; c < first_output + group_outputs; ++c) {
-                total += static_cast<double>(out(at.sample, c, output)) * filter(c, input, tap);
-            }
-        });
-        in[element] = after_epilogue(total, bias, at.channel, relu);
-    });
-}
-
-/// The outputs whose windows have this tap on a real cell.
+/// The outputs whose windows have this tap on a real pixel.
 FLUXNN_SHARED IndexRange outputs_with_real(const AxisGeometry& axis, Index tap) {
     const Index shift = tap * axis.dilation - axis.before;
     const Index end = axis.input > shift ? ceil_div(axis.input - shift, axis.stride) : 0;
@@ -71,7 +56,7 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
         const ImagePosition at = filter.position(element);
         const Index output = at.sample;
         const Index input = output / group_outputs * filter.channels() + at.channel;
-        const auto cell = [&](int i, Index place) {
+        const auto pixel = [&](int i, Index place) {
             const AxisGeometry& axis = geometry.axes[i];
             return place * axis.stride + at.point[i] * axis.dilation - axis.before;
         };
@@ -83,7 +68,7 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
             for (Index k = third.begin; k < third.end; ++k) {
                 for (Index i = first.begin; i < first.end; ++i) {
                     for (Index j = second.begin; j < second.end; ++j) {
-                        total += static_cast<double>(in(sample, input, {cell(0, i), cell(1, j), cell(2, k)})) *
+                        total += static_cast<double>(in(sample, input, {pixel(0, i), pixel(1, j), pixel(2, k)})) *
                                  out(sample, output, {i, j, k});
                     }
                 }
@@ -96,15 +81,13 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
 }  // namespace
 
 void GeneralBackend::run(const op::Convolve& how, const OpCall& call) {
-    const Tensor& result = call.outputs[0];
-    const Tensor& image = call.inputs[op::Convolve::image];
-    const Tensor& weight = call.inputs[op::Convolve::weight];
-    const Epilogue epilogue{call.inputs[op::Convolve::bias], how.relu};
-    with_floating_type(result.dtype(), [&]<class T>(T) {
+    with_floating_type(call.outputs[0].dtype(), [&]<class T>(T) {
         switch (how.pass) {
-            case ConvPass::forward: return forward<T>(result, image, weight, how.geometry, epilogue);
-            case ConvPass::data: return backward_data<T>(result, image, weight, how.geometry, epilogue);
-            default: return backward_filter<T>(result, image, call.inputs[op::Convolve::filter_dy], how.geometry);
+            case ConvPass::forward: return convolve_image<T, false>(how, call);
+            case ConvPass::data: return convolve_image<T, true>(how, call);
+            default:
+                return backward_filter<T>(call.outputs[0], call.inputs[op::Convolve::image],
+                                          call.inputs[op::Convolve::filter_dy], how.geometry);
         }
     });
 }

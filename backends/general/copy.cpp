@@ -1,3 +1,4 @@
+// Fill, and a copy that converts the type and broadcasts: float32 (3) into float64 (2, 3).
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 

@@ -1,3 +1,4 @@
+// Running sums (an inclusive scan), a line to each work item: [1, 2, 3] gives [1, 3, 6].
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 

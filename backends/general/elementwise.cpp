@@ -1,3 +1,4 @@
+// Element-wise (pointwise) ops with broadcasting, one op at a time: [1, 2] + [10] gives [11, 12].
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 

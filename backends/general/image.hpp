@@ -58,20 +58,20 @@ private:
     std::array<Index, 2 + max_spatial_rank> steps_{};
 };
 
-/// The row-major position of an input cell within its channel.
-FLUXNN_SHARED Index input_position(const Geometry& geometry, const Point& cell) {
-    return (cell[0] * geometry.axes[1].input + cell[1]) * geometry.axes[2].input + cell[2];
+/// The row-major position of an input pixel within its channel.
+FLUXNN_SHARED Index input_position(const Geometry& geometry, const Point& pixel) {
+    return (pixel[0] * geometry.axes[1].input + pixel[1]) * geometry.axes[2].input + pixel[2];
 }
 
-/// The real cells of one output's window.
-struct WindowCells {
+/// The real pixels of one output's window.
+struct WindowPixels {
     std::array<Cells, max_spatial_rank> axes;
 
-    FLUXNN_SHARED WindowCells(const Geometry& geometry, const Point& output)
+    FLUXNN_SHARED WindowPixels(const Geometry& geometry, const Point& output)
         : axes{geometry.axes[0].cells(output[0]), geometry.axes[1].cells(output[1]),
                geometry.axes[2].cells(output[2])} {}
 
-    /// Calls `visit(cell, tap)` in row-major order.
+    /// Calls `visit(pixel, tap)` in row-major order.
     template <class Visit>
     FLUXNN_SHARED void for_each(Visit visit) const {
         for (Index i = 0; i < axes[0].count; ++i) {
@@ -86,17 +86,17 @@ struct WindowCells {
     }
 };
 
-/// Calls `visit(output, tap)` for every window that has a tap on this input cell.
+/// Calls `visit(output, tap)` for every window that has a tap on this input pixel.
 template <class Visit>
-FLUXNN_SHARED void for_each_window_on(const Geometry& geometry, const Point& cell, Visit visit) {
+FLUXNN_SHARED void for_each_window_on(const Geometry& geometry, const Point& pixel, Visit visit) {
     const auto tap_of = [&](int i, Index output) -> Index {
         const AxisGeometry& axis = geometry.axes[i];
-        const Index distance = axis.adaptive ? 0 : cell[i] + axis.before - output * axis.stride;
+        const Index distance = axis.adaptive ? 0 : pixel[i] + axis.before - output * axis.stride;
         return axis.dilation == 1 ? distance : distance % axis.dilation == 0 ? distance / axis.dilation : -1;
     };
-    const IndexRange first = geometry.axes[0].windows_over(cell[0]);
-    const IndexRange second = geometry.axes[1].windows_over(cell[1]);
-    const IndexRange third = geometry.axes[2].windows_over(cell[2]);
+    const IndexRange first = geometry.axes[0].windows_over(pixel[0]);
+    const IndexRange second = geometry.axes[1].windows_over(pixel[1]);
+    const IndexRange third = geometry.axes[2].windows_over(pixel[2]);
     for (Index i = first.begin; i < first.end; ++i) {
         for (Index j = second.begin; j < second.end; ++j) {
             for (Index k = third.begin; k < third.end; ++k) {

@@ -1,11 +1,12 @@
+// Gather and scatter along an axis. Gathering [a, b, c] by [2, 0] gives [c, a], and scatter-add is its gradient.
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
-/// The cell of an axis that a position, perhaps outside it, copies.
-FLUXNN_SHARED Index mapped_cell(Index position, Index length, PadMode mode) {
+/// The element of an axis that a position, perhaps outside it, copies.
+FLUXNN_SHARED Index mapped_index(Index position, Index length, PadMode mode) {
     if (position >= 0 && position < length) {
         return position;
     }
@@ -23,7 +24,7 @@ FLUXNN_SHARED Index mapped_cell(Index position, Index length, PadMode mode) {
 
 void write_index_map(const Tensor& out, Index length, Index before, PadMode mode) {
     auto* to = elements<Index>(out);
-    launch(out.device(), out.size(), 4, [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_cell(i - before, length, mode); });
+    launch(out.device(), out.size(), 4, [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_index(i - before, length, mode); });
 }
 
 template <class T>

@@ -1,3 +1,4 @@
+// Argmax, argmin and a stable argsort along an axis: [3, 1, 2] has argmax 0 and argsort [1, 2, 0].
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 

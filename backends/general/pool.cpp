@@ -1,3 +1,4 @@
+// Max and mean pooling from their definitions: windows of 2 take [1, 4, 2, 3] to [4, 3], or to [2.5, 2.5].
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 #include "general/image.hpp"
@@ -6,25 +7,25 @@ namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
 template <class T>
-FLUXNN_SHARED Point first_maximum(const Image<T>& in, const ImagePosition& at, const WindowCells& window) {
-    Point winner{window.axes[0].first, window.axes[1].first, window.axes[2].first};
-    T best = in(at.sample, at.channel, winner);
-    window.for_each([&](const Point& cell, const Point& /*tap*/) {
-        const T value = in(at.sample, at.channel, cell);
+FLUXNN_SHARED Point first_maximum(const Image<T>& in, const ImagePosition& at, const WindowPixels& window) {
+    Point argmax{window.axes[0].first, window.axes[1].first, window.axes[2].first};
+    T best = in(at.sample, at.channel, argmax);
+    window.for_each([&](const Point& pixel, const Point& /*tap*/) {
+        const T value = in(at.sample, at.channel, pixel);
         if (beats(value, best)) {
             best = value;
-            winner = cell;
+            argmax = pixel;
         }
     });
-    return winner;
+    return argmax;
 }
 
-FLUXNN_SHARED double divisor(const WindowCells& window, PoolKind kind) {
-    double cells = 1;
+FLUXNN_SHARED double divisor(const WindowPixels& window, PoolKind kind) {
+    double pixels = 1;
     for (const Cells& axis : window.axes) {
-        cells *= static_cast<double>(counted_cells(axis, kind));
+        pixels *= static_cast<double>(counted_cells(axis, kind));
     }
-    return cells;
+    return pixels;
 }
 
 Index cost_per_window(const Geometry& geometry) {
@@ -39,18 +40,19 @@ void forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolG
     const Image<T> in(pool.kind == PoolKind::max ? x : values);
     launch(y.device(), y.size(), cost_per_window(pool.window), [=] FLUXNN_KERNEL(Index element) {
         const ImagePosition at = out.position(element);
-        const WindowCells window(pool.window, at.point);
+        const WindowPixels window(pool.window, at.point);
         if (pool.kind == PoolKind::max) {
             out[element] = source(at.sample, at.channel, first_maximum(in, at, window));
             return;
         }
         double total = 0;
-        window.for_each([&](const Point& cell, const Point& /*tap*/) { total += source(at.sample, at.channel, cell); });
+        window.for_each(
+            [&](const Point& pixel, const Point& /*tap*/) { total += source(at.sample, at.channel, pixel); });
         out[element] = static_cast<T>(total / divisor(window, pool.kind));
     });
 }
 
-/// Each output's winning cell, as a row-major position in its channel.
+/// Each output's argmax, as a row-major position in its channel.
 template <class T>
 Tensor find_argmax(const Tensor& y, const Tensor& x, const Geometry& geometry) {
     Tensor argmax = empty(y.shape(), DType::int64, y.device(), y.layout());
@@ -58,15 +60,15 @@ Tensor find_argmax(const Tensor& y, const Tensor& x, const Geometry& geometry) {
     const Image<T> in(x);
     launch(y.device(), y.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
         const ImagePosition at = out.position(element);
-        out[element] = input_position(geometry, first_maximum(in, at, WindowCells(geometry, at.point)));
+        out[element] = input_position(geometry, first_maximum(in, at, WindowPixels(geometry, at.point)));
     });
     return argmax;
 }
 
 template <class T>
 void max_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Geometry& geometry) {
-    const Tensor winning_cells = find_argmax<T>(dy, x, geometry);
-    const Image<Index> argmax(winning_cells);
+    const Tensor argmax_indices = find_argmax<T>(dy, x, geometry);
+    const Image<Index> argmax(argmax_indices);
     const Image<T> in(dx);
     const Image<T> out(dy);
     launch(dx.device(), dx.size(), 64, [=] FLUXNN_KERNEL(Index element) {
@@ -90,7 +92,7 @@ void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool)
         const ImagePosition at = in.position(element);
         double total = 0;
         for_each_window_on(pool.window, at.point, [&](const Point& output, const Point& /*tap*/) {
-            total += out(at.sample, at.channel, output) / divisor(WindowCells(pool.window, output), pool.kind);
+            total += out(at.sample, at.channel, output) / divisor(WindowPixels(pool.window, output), pool.kind);
         });
         in[element] = static_cast<T>(total);
     });

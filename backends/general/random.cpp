@@ -1,3 +1,4 @@
+// Counter-based random numbers (Philox): values 2i and 2i + 1 come from block i alone, whichever thread makes them.
 #include <fluxnn/internal/philox.hpp>
 
 #include <cmath>

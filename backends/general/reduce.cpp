@@ -1,3 +1,4 @@
+// Sum, max and min over any axes, as a tree: a sum of 1,024 values is the sum of two sums of 512.
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 
@@ -9,9 +10,9 @@ constexpr Index values_per_item = 512;
 
 template <ReduceOp op, class T>
 FLUXNN_SHARED T combine(T a, T b) {
-    return apply < op == ReduceOp::sum ? BinaryOp::add
-           : op == ReduceOp::max       ? BinaryOp::maximum
-                                       : BinaryOp::minimum > (a, b);
+    constexpr BinaryOp extreme = op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum;
+    constexpr BinaryOp step = op == ReduceOp::sum ? BinaryOp::add : extreme;
+    return apply<step>(a, b);
 }
 
 /// A sum of bytes is int64.

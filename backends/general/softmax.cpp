@@ -1,3 +1,4 @@
+// Softmax, log-softmax and cross-entropy, with the largest logit subtracted first: [1000, 1000] gives [0.5, 0.5].
 #include "general/arithmetic.hpp"
 #include "general/general_backend.hpp"
 
@@ -53,33 +54,33 @@ void softmax_as(const Tensor& out, const Tensor& x, Index axis, bool logarithm) 
 }
 
 template <class T>
-void cross_entropy_as(const Tensor& loss, const Tensor& slope, const Tensor& logits, const Tensor& classes, Index axis,
-                      std::optional<Index> ignored, Fault* fault) {
+void cross_entropy_as(const Tensor& loss, const Tensor& gradient, const Tensor& logits, const Tensor& classes,
+                      Index axis, std::optional<Index> ignored, Fault* fault) {
     T* losses = elements<T>(loss);
-    T* slopes = elements<T>(slope);
+    T* derivatives = elements<T>(gradient);
     const T* from = elements<T>(logits);
     const auto* targets = elements<Index>(classes);
-    const Tensor& slope_like = slope.is_none() ? logits : slope;
+    const Tensor& like_derivatives = gradient.is_none() ? logits : gradient;
     const Index length = logits.shape()[axis];
     const Index step = logits.strides()[axis];
-    const Index slope_step = slope_like.strides()[axis];
+    const Index derivative_step = like_derivatives.strides()[axis];
     const bool ignores = ignored.has_value();
     const Index ignored_class = ignored.value_or(0);
-    const auto lines = line_loop(axis, logits, loss, classes, slope_like);
+    const auto lines = line_loop(axis, logits, loss, classes, like_derivatives);
     launch(loss.device(), lines.count, exp_cost * length, [=] FLUXNN_KERNEL(Index item) {
         const Offsets<4> at = lines.offsets(item);
         const T* line = from + at[0];
-        T* line_slopes = slopes != nullptr ? slopes + at[3] : nullptr;
+        T* line_derivatives = derivatives != nullptr ? derivatives + at[3] : nullptr;
         const Index target = targets[at[2]];
         bool kept = !ignores || target != ignored_class;
         if (kept && (target < 0 || target >= length)) {
             raise_fault(fault, Fault::bad_class, target, length);
             kept = false;
         }
-        const Normaliser<T> norm = normalise(line, step, length, line_slopes, slope_step);
+        const Normaliser<T> norm = normalise(line, step, length, line_derivatives, derivative_step);
         losses[at[1]] = kept ? norm.log_total() - norm.shifted(line[target * step]) : T(0);
-        for (Index i = 0; line_slopes != nullptr && i < length; ++i) {
-            T& value = line_slopes[i * slope_step];
+        for (Index i = 0; line_derivatives != nullptr && i < length; ++i) {
+            T& value = line_derivatives[i * derivative_step];
             value /= 1 + norm.excess;
             value = !kept ? T(0) : i == target ? norm.less_one(value) : value;
         }

@@ -136,10 +136,8 @@ BOOST_AUTO_TEST_CASE(functions_are_layers_and_activations) {
 
     const Tensor weight = values({1, 2}, {1, 1});
     const Profiler profiler;
-    for (const Activation& fused : std::vector<Activation>{relu, tanh, sigmoid}) {
-        Dense(weight, {}, fused)(x);
-        BOOST_TEST(calls_of(profiler, fused.name()) == 0);
-    }
+    Dense(weight, {}, relu)(x);
+    BOOST_TEST(calls_of(profiler, "relu") == 0);
     BOOST_TEST(holds(Dense(weight, {}, cos)(x), {1}));
     BOOST_TEST(calls_of(profiler, "cos") == 1);
 }

@@ -6,6 +6,7 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/check.hpp"
 
@@ -112,6 +113,28 @@ void for_each_convolution(DType dtype, const std::function<void(const ConvCall&,
 }
 
 }  // namespace
+
+BOOST_AUTO_TEST_CASE(every_op_has_a_name_of_its_own) {
+    const auto names = []<class... Kinds>(std::type_identity<std::variant<Kinds...>>) {
+        return std::set{Kinds::facts.name...};
+    }(std::type_identity<Op>());
+    BOOST_TEST(names.size() == std::variant_size_v<Op>);
+}
+
+BOOST_AUTO_TEST_CASE(ops_say_what_they_mix_and_whether_they_can_fail) {
+    const Tensor x = empty({2, 3, 4, 5}, DType::float32, Device::shape_only());
+    const auto mixed = [&](const Op& how) { return OpCall{"test", how, x, x}.mixed_axes().list(); };
+    const Geometry wide{2, {AxisGeometry{4, 4}, AxisGeometry{5, 5, 3, 1, 1, 1, 1}}};
+    BOOST_TEST(mixed(op::Unary{UnaryOp::exp}).empty());
+    BOOST_TEST(mixed(op::Cumsum{2}) == Ints({2}));
+    BOOST_TEST(mixed(op::Pool{{wide}}) == Ints({3}));
+    BOOST_TEST(mixed(op::Convolve{ConvPass::forward, {wide}}) == Ints({1, 3}));
+    BOOST_TEST(mixed(op::BatchNorm{0, false}) == Ints({0, 2, 3}));
+    BOOST_TEST(mixed(op::PadConstant{{0, 0, 0, 0, 0, 1, 0, 0}, {0}}) == Ints({2}));
+    const auto can_fail = [&](const Op& how) { return OpCall{"test", how, x, x}.can_fail(); };
+    BOOST_TEST(can_fail(op::Gather{0, false}));
+    BOOST_TEST(!can_fail(op::Gather{0, true}));
+}
 
 BOOST_AUTO_TEST_CASE(padding_and_cropping_give_every_convolution_even_padding) {
     int copies = 0;

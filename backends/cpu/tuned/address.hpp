@@ -23,7 +23,7 @@ public:
                : tensor_ != nullptr ? memory_of(*tensor_)
                                     : nullptr;
     }
-    Real* reals() const { return static_cast<Real*>(memory()); }
+    Real* floats() const { return static_cast<Real*>(memory()); }
 
 private:
     const Tensor* tensor_;

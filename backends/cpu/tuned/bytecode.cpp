@@ -1,3 +1,4 @@
+// Compiles a formula for an accumulator machine: a * b + c becomes load a, multiply by b, add c, store.
 #include "cpu/tuned/bytecode.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {

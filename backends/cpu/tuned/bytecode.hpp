@@ -1,4 +1,4 @@
-// A formula as instructions for the accumulator machine of simd/fused formula.cpp.
+// A formula as instructions for the accumulator machine of simd/interpreter.cpp.
 #pragma once
 
 #include "cpu/tuned/simd/simd.hpp"

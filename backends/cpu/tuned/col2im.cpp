@@ -1,3 +1,5 @@
+// A convolution's input gradient as a product and then col2im, the adjoint of im2col. With a kernel of 2, the product
+// gives dy[i] * w[0] and dy[i] * w[1] for every i, and col2im adds those to dx[i] and dx[i + 1].
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/pack.hpp"
 
@@ -8,7 +10,7 @@ constexpr Index values_in_cache = 1 << 17;
 
 class Col2Im final : public LeadingKernel {
 public:
-    explicit Col2Im(ImagePass pass)
+    explicit Col2Im(ImageCall pass)
         : pass_(std::move(pass)),
           samples_(pass_.target.shape()[0]),
           channels_(pass_.target.shape()[1]),
@@ -20,7 +22,7 @@ public:
                                       ceil_div(samples_, workers_))),
           filters_(*this, depth_ * columns_),
           sent_(*this, together_ * positions_ * columns_ + simd::max_lanes,
-                workers_),  // a vector load reads past the last cell
+                workers_),  // a vector load reads past the last pixel
           source_rows_(multiples(together_ * positions_, depth_)),
           sent_rows_(multiples(together_ * positions_, columns_)),
           depths_(multiples(depth_, 1)) {
@@ -33,7 +35,7 @@ private:
     static constexpr Index least_rows = 48;  ///< of a product, where one sample has fewer
 
     void list_all_terms(const Geometry& geometry) {
-        // For each axis and input cell, the (position, tap) pairs that reach it, as parts of an offset into what is
+        // For each axis and input pixel, the (position, tap) pairs that reach it, as parts of an offset into what is
         // sent.
         std::array<std::vector<std::vector<Index>>, max_spatial_rank> reaching;
         Index position_step = columns_;
@@ -42,10 +44,10 @@ private:
             const AxisGeometry& axis = geometry.axes[i];
             reaching[i].resize(axis.input);
             for (Index output = 0; output < axis.output; ++output) {
-                const Cells cells = axis.cells(output);
-                for (Index j = 0; j < cells.count; ++j) {
-                    reaching[i][cells.first + j * cells.step].push_back(output * position_step +
-                                                                        (cells.first_tap + j) * tap_step);
+                const Cells pixels = axis.cells(output);
+                for (Index j = 0; j < pixels.count; ++j) {
+                    reaching[i][pixels.first + j * pixels.step].push_back(output * position_step +
+                                                                          (pixels.first_tap + j) * tap_step);
                 }
             }
             position_step *= axis.output;
@@ -82,12 +84,12 @@ private:
         run_parts(workers_, parts, [&](int worker, int part) {
             const IndexRange share = share_of(samples_, part, parts);
             for (Index first = share.begin; first < share.end; first += together_) {
-                spread(worker, first, std::min(together_, share.end - first));
+                multiply_and_sum(worker, first, std::min(together_, share.end - first));
             }
         });
     }
 
-    void spread(int worker, Index first_sample, Index samples) const {
+    void multiply_and_sum(int worker, Index first_sample, Index samples) const {
         simd::multiply({.a = elements<Real>(pass_.source) + first_sample * positions_ * depth_,
                         .a_rows = std::span(source_rows_).first(samples * positions_),
                         .a_depths = depths_,
@@ -110,7 +112,7 @@ private:
         }
     }
 
-    ImagePass pass_;
+    ImageCall pass_;
     Index samples_;
     Index channels_;
     Index depth_;
@@ -145,6 +147,6 @@ bool suits_col2im(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv) 
     return margin * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
 }
 
-Prepared col2im_kernel(ImagePass pass) { return std::make_unique<Col2Im>(std::move(pass)); }
+Prepared col2im_kernel(ImageCall pass) { return std::make_unique<Col2Im>(std::move(pass)); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -18,12 +18,12 @@ Prepared kernel_for(const op::Convolve& how, const OpCall& call) {
         return nullptr;
     }
     if (how.pass == ConvPass::filter) {
-        const FilterPass pass{result, x, y, how.geometry};
+        const FilterCall pass{result, x, y, how.geometry};
         return is_depthwise                                ? depthwise_kernel(pass)
                : suits_winograd(x, y, how.geometry, false) ? winograd_kernel(pass)
                                                            : direct_kernel(pass);
     }
-    const ImagePass pass{result,       image,    call.inputs[op::Convolve::weight], call.inputs[op::Convolve::bias],
+    const ImageCall pass{result,       image,    call.inputs[op::Convolve::weight], call.inputs[op::Convolve::bias],
                          how.geometry, how.relu, how.pass == ConvPass::data};
     if (is_depthwise) {
         return depthwise_kernel(pass);

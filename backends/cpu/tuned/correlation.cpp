@@ -142,15 +142,15 @@ std::vector<Tap> Bands::taps(const Geometry& geometry) const {
 
 /// The padding of the inner axes is the same for every band, and stays zero from when the buffer was cleared.
 void Bands::stage(Real* buffer, const Real* sample, Index first_row, Index rows) const {
-    const auto real_cells = [&](int i, Index origin, Index extent) {
+    const auto real_pixels = [&](int i, Index origin, Index extent) {
         const Index begin = std::clamp<Index>(-origin, 0, extent);
         return IndexRange{begin, std::clamp(axes_[i].source - origin, begin, extent)};
     };
     const Index origin = axes_[0].origin + first_row * axes_[0].step;
     const Index extent = axes_[0].extent(rows);
-    const IndexRange first = real_cells(0, origin, extent);
-    const IndexRange second = real_cells(1, axes_[1].origin, extents_[1]);
-    const IndexRange third = real_cells(2, axes_[2].origin, extents_[2]);
+    const IndexRange first = real_pixels(0, origin, extent);
+    const IndexRange second = real_pixels(1, axes_[1].origin, extents_[1]);
+    const IndexRange third = real_pixels(2, axes_[2].origin, extents_[2]);
     const Index row_values = extents_[1] * extents_[2] * source_channels_;
     if (rows_per_band_ < axes_[0].positions) {
         std::fill(buffer, buffer + first.begin * row_values, Real{0});
@@ -163,9 +163,9 @@ void Bands::stage(Real* buffer, const Real* sample, Index first_row, Index rows)
     const Index values = i_run * j_run * (third.end - third.begin) * source_channels_;
     for (Index i = first.begin; values > 0 && i < first.end; i += i_run) {
         for (Index j = second.begin; j < second.end; j += j_run) {
-            const Index cell = ((origin + i) * axes_[1].source + axes_[1].origin + j) * axes_[2].source +
-                               axes_[2].origin + third.begin;
-            std::copy_n(sample + cell * source_channels_, values,
+            const Index pixel = ((origin + i) * axes_[1].source + axes_[1].origin + j) * axes_[2].source +
+                                axes_[2].origin + third.begin;
+            std::copy_n(sample + pixel * source_channels_, values,
                         buffer + i * row_values + (j * extents_[2] + third.begin) * source_channels_);
         }
     }
@@ -178,10 +178,10 @@ int Bands::parts(Index own_values) const {
 Bands::Start Bands::start_of(Index sample, Index row) const {
     const auto& [first, second, third] = axes_;
     const Index source_row = sample * first.source + first.origin + row * first.step;
-    const Index source_cell = (source_row * second.source + second.origin) * third.source + third.origin;
+    const Index source_pixel = (source_row * second.source + second.origin) * third.source + third.origin;
     const Index target_row = sample * first.target + first.first_target + row * first.target_step;
-    const Index target_cell = (target_row * second.target + second.first_target) * third.target + third.first_target;
-    return {source_cell * source_channels_, target_cell * target_channels_};
+    const Index target_pixel = (target_row * second.target + second.first_target) * third.target + third.first_target;
+    return {source_pixel * source_channels_, target_pixel * target_channels_};
 }
 
 /// The band that starts with this one of the batch's, staged in `buffer` if it needs padding.

@@ -14,12 +14,12 @@
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
 struct Tap {
-    Index offset;  ///< in source cells, from the position's origin; never negative
+    Index offset;  ///< in source pixels, from the position's origin; never negative
     Index index;   ///< in the kernel
 };
 
-/// Position p reads the source at origin + p * step + each tap's offset, where cells outside it are zero, and belongs
-/// to cell first_target + p * target_step of the target.
+/// Position p reads the source at origin + p * step + each tap's offset, where pixels outside it are zero, and belongs
+/// to pixel first_target + p * target_step of the target.
 struct AxisCorrelation {
     Index source;
     Index target;
@@ -30,7 +30,7 @@ struct AxisCorrelation {
     Index target_step;
     std::vector<Tap> taps;
 
-    /// The source cells that this many consecutive positions read.
+    /// The source pixels that this many consecutive positions read.
     Index extent(Index count) const;
 };
 
@@ -38,8 +38,8 @@ using Correlation = std::array<AxisCorrelation, max_spatial_rank>;
 
 Correlation forward_correlation(const Geometry& geometry);
 
-/// The forward pass has one. The `transposed` pass has one for each remainder of an input cell modulo the stride, with
-/// only the taps that land on such cells, so no zeros are multiplied.
+/// The forward pass has one. The `transposed` pass has one for each remainder of an input pixel modulo the stride, with
+/// only the taps that land on such pixels, so no zeros are multiplied.
 std::vector<Correlation> correlations_of(const Geometry& geometry, bool transposed);
 
 /// Whether the padded rows of one window fit in a reasonable buffer, as they do for all but absurd geometry.
@@ -49,8 +49,8 @@ bool can_be_banded(const Geometry& geometry, Index input_channels, Index output_
 struct Band {
     const Real* source;
     std::span<const Index> source_rows;  ///< from `source` to each position's origin
-    Index target;                        ///< the offset of the first position's cell in the target
-    const Index* target_rows;            ///< from there to each position's cell
+    Index target;                        ///< the offset of the first position's pixel in the target
+    const Index* target_rows;            ///< from there to each position's pixel
     IndexRange next_source;              ///< about the values that the following band touches
     IndexRange next_target;
 

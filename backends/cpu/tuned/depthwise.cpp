@@ -14,8 +14,8 @@ namespace {
 /// The taps that lie inside the source, from this position.
 IndexRange taps_inside(const AxisCorrelation& axis, Index position) {
     const Index origin = axis.origin + position * axis.step;
-    const auto first_from = [&](Index cell) {
-        return std::ranges::lower_bound(axis.taps, cell - origin, {}, &Tap::offset) - axis.taps.begin();
+    const auto first_from = [&](Index pixel) {
+        return std::ranges::lower_bound(axis.taps, pixel - origin, {}, &Tap::offset) - axis.taps.begin();
     };
     return {first_from(0), first_from(axis.source)};
 }
@@ -25,7 +25,7 @@ class Lines {
 public:
     Lines(Kernel& kernel, Correlation correlation, const Geometry& window, const Shape& shape, Index weight_step)
         : axes_(std::move(correlation)), channels_(shape[1]) {
-        // The axes that the image lacks have one cell, and move to the front.
+        // The axes that the image lacks have one pixel, and move to the front.
         std::rotate(axes_.begin(), axes_.begin() + window.rank, axes_.end());
         Index source_step = channels_;
         for (int i = max_spatial_rank - 1; i >= 0; --i) {
@@ -73,7 +73,8 @@ public:
                                                .positions = piece(item % pieces_),
                                                .outer_taps = list_outer_taps(outer_taps_.part(worker), i, j),
                                                .taps = taps_[2]};
-                body(worker, part, line, target_cell(2, target_cell(1, target_cell(0, sample, i), j), 0) * channels_);
+                body(worker, part, line,
+                     target_pixel(2, target_pixel(1, target_pixel(0, sample, i), j), 0) * channels_);
             }
         });
     }
@@ -85,8 +86,8 @@ private:
         return {index * longest_line, std::min((index + 1) * longest_line, inner().positions)};
     }
 
-    Index target_cell(int axis, Index outer_cell, Index position) const {
-        return outer_cell * axes_[axis].target + axes_[axis].first_target + position * axes_[axis].target_step;
+    Index target_pixel(int axis, Index outer_pixel, Index position) const {
+        return outer_pixel * axes_[axis].target + axes_[axis].first_target + position * axes_[axis].target_step;
     }
 
     std::span<const Tap> list_outer_taps(Tap* list, Index i, Index j) const {
@@ -116,8 +117,8 @@ private:
 std::vector<IndexRange> reaches_of(const AxisCorrelation& axis) {
     std::vector<IndexRange> reaches;
     for (const Tap& tap : axis.taps) {
-        const auto first_at = [&](Index cell) {
-            return std::min(ceil_div(std::max<Index>(cell - axis.origin - tap.offset, 0), axis.step), axis.positions);
+        const auto first_at = [&](Index pixel) {
+            return std::min(ceil_div(std::max<Index>(pixel - axis.origin - tap.offset, 0), axis.step), axis.positions);
         };
         reaches.push_back({first_at(0), first_at(axis.source)});
     }
@@ -141,7 +142,7 @@ std::vector<simd::Stretch> stretches_of(const AxisCorrelation& axis) {
 
 class DepthwiseImage final : public LeadingKernel {
 public:
-    explicit DepthwiseImage(ImagePass pass)
+    explicit DepthwiseImage(ImageCall pass)
         : pass_(std::move(pass)),
           channels_(pass_.geometry.groups),
           step_(round_up(channels_, simd::lanes())),
@@ -179,14 +180,14 @@ private:
         lines.for_each(elements<Real>(pass_.source), lines.parts(),
                        [&](int worker, int /*part*/, const simd::DepthwiseLine& line, Index target) {
                            simd::correlate_line(line, stretches, results + target, weights_.part(), bias, pass_.relu);
-                           const auto cell = [&](Index position) { return target + position * line.target_step; };
+                           const auto pixel = [&](Index position) { return target + position * line.target_step; };
                            if (phases_.size() == 1 && line.target_step == channels_) {
-                               report(worker, {cell(line.positions.begin), cell(line.positions.end)});
+                               report(worker, {pixel(line.positions.begin), pixel(line.positions.end)});
                            }
                        });
     }
 
-    ImagePass pass_;
+    ImageCall pass_;
     Index channels_;
     Index step_;
     Packed weights_;  ///< by tap and channel
@@ -196,7 +197,7 @@ private:
 
 class DepthwiseFilter final : public Kernel {
 public:
-    explicit DepthwiseFilter(FilterPass pass)
+    explicit DepthwiseFilter(FilterCall pass)
         : pass_(std::move(pass)),
           taps_(pass_.geometry.window.taps()),
           step_(round_up(pass_.geometry.groups, simd::lanes())),
@@ -221,7 +222,7 @@ private:
                         pass_.geometry.groups);
     }
 
-    FilterPass pass_;
+    FilterCall pass_;
     Index taps_;
     Index step_;
     Lines lines_;
@@ -232,7 +233,7 @@ private:
 
 }  // namespace
 
-Prepared depthwise_kernel(ImagePass pass) { return std::make_unique<DepthwiseImage>(std::move(pass)); }
-Prepared depthwise_kernel(FilterPass pass) { return std::make_unique<DepthwiseFilter>(std::move(pass)); }
+Prepared depthwise_kernel(ImageCall pass) { return std::make_unique<DepthwiseImage>(std::move(pass)); }
+Prepared depthwise_kernel(FilterCall pass) { return std::make_unique<DepthwiseFilter>(std::move(pass)); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -1,4 +1,5 @@
-// Direct convolution on channels-last images: register tiles read the (padded) image through offset tables.
+// Direct convolution (implicit GEMM) on channels-last images. Register tiles read the padded image through offset
+// tables, in place of an im2col copy: with 3 taps on one channel, row p of the left factor is x[p], x[p + 1], x[p + 2].
 #include "cpu/tuned/address.hpp"
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/correlation.hpp"
@@ -38,7 +39,7 @@ std::vector<Index> offsets_in_weight_order(const std::vector<Tap>& taps, Index c
 /// One correlation of an image pass, with its weights as register tiles read them: by group, panel of columns, depth
 /// and column.
 struct Phase {
-    Phase(Kernel& kernel, const ImagePass& pass, const Grouping& grouping, Correlation correlation, Index panel_values,
+    Phase(Kernel& kernel, const ImageCall& pass, const Grouping& grouping, Correlation correlation, Index panel_values,
           Index panels)
         : bands(kernel, std::move(correlation), pass.source.shape()[0], pass.source.shape()[1], pass.target.shape()[1],
                 grouping.cost_per_position(pass.geometry.window.taps())),
@@ -46,7 +47,7 @@ struct Phase {
           depths(offsets_in_weight_order(taps, grouping.sources)),
           weights(kernel, pass.weight, Form::filters, details(pass), std::ssize(depths) * panel_values, panels) {}
 
-    std::vector<Index> details(const ImagePass& pass) const {
+    std::vector<Index> details(const ImageCall& pass) const {
         std::vector<Index> all{pass.transposed ? 1 : 0, pass.geometry.groups};
         std::ranges::transform(taps, std::back_inserter(all), &Tap::index);
         return all;
@@ -60,7 +61,7 @@ struct Phase {
 
 class DirectImage final : public LeadingKernel {
 public:
-    explicit DirectImage(ImagePass pass)
+    explicit DirectImage(ImageCall pass)
         : pass_(std::move(pass)),
           source_(pass_.source),
           target_(pass_.target),
@@ -116,12 +117,12 @@ private:
     }
 
     void correlate(const Phase& phase) const {
-        const Real* bias = bias_.reals();
-        const Real* source = source_.reals();
-        Real* results = target_.reals();
+        const Real* bias = bias_.floats();
+        const Real* source = source_.floats();
+        Real* results = target_.floats();
         const Index channels = grouping_.groups * grouping_.columns;
         phase.bands.for_each(source, [&](int worker, const Band& band) {
-            // Several phases interleave their cells, so none finishes a run of them.
+            // Several phases interleave their pixels, so none finishes a run of them.
             const Index values = phases_.size() == 1 ? std::ssize(band.source_rows) * channels : 0;
             for (Index group = 0; group < grouping_.groups; ++group) {
                 simd::multiply({.a = band.source + group * grouping_.sources,
@@ -141,7 +142,7 @@ private:
         });
     }
 
-    ImagePass pass_;
+    ImageCall pass_;
     Address source_;
     Address target_;
     Address bias_;
@@ -154,7 +155,7 @@ private:
 /// The forward product with rows and depth exchanged: each weight is a row, and sums over positions.
 class DirectFilter final : public Kernel {
 public:
-    explicit DirectFilter(FilterPass pass)
+    explicit DirectFilter(FilterCall pass)
         : pass_(std::move(pass)),
           outputs_(pass_.dy.shape()[1]),
           step_(round_up(outputs_, simd::lanes())),
@@ -199,7 +200,7 @@ private:
         });
     }
 
-    FilterPass pass_;
+    FilterCall pass_;
     Index outputs_;
     Index step_;
     Grouping grouping_;
@@ -212,7 +213,7 @@ private:
 
 }  // namespace
 
-Prepared direct_kernel(ImagePass pass) { return std::make_unique<DirectImage>(std::move(pass)); }
-Prepared direct_kernel(FilterPass pass) { return std::make_unique<DirectFilter>(std::move(pass)); }
+Prepared direct_kernel(ImageCall pass) { return std::make_unique<DirectImage>(std::move(pass)); }
+Prepared direct_kernel(FilterCall pass) { return std::make_unique<DirectFilter>(std::move(pass)); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -12,7 +12,7 @@ using ReductionKind = Formula::ReductionKind;
 
 constexpr Index every_place = -1;
 
-/// What a worker last gathered for a operand, which a broadcast often lets it use again.
+/// What a worker last gathered for an operand, which a broadcast often lets it use again.
 struct Gathered {
     Index key;
     Index count;
@@ -29,7 +29,11 @@ public:
         in_place_ = !is_reduced_ && is_real(operand.tensor) && strides.is_dense();
         has_rows_ = is_real(operand.tensor) && strides.steps[0] == 1;
         for (int axis = 0; !is_reduced_ && axis < strides.rank && run_ == 0; ++axis) {
-            strides.steps[axis] == 0 ? run_ = period_ * strides.lengths[axis] : period_ *= strides.lengths[axis];
+            if (strides.steps[axis] == 0) {  // the first broadcast axis, along which the inner ones repeat
+                run_ = period_ * strides.lengths[axis];
+            } else {
+                period_ *= strides.lengths[axis];
+            }
         }
         steady_ = !in_place_ && run_ == count && period_ <= cut.span() && (period_ == 1 || cut.keeps_phase(period_));
         if (run_ > 0 && std::has_single_bit(static_cast<std::uint64_t>(period_)) && !needs_whole_spans) {

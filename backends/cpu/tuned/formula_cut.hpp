@@ -1,4 +1,4 @@
-// How a fused formula's elements are cut into spans, which fit the nearest cache, and units, which threads take.
+// How a fused formula's elements are cut into spans, which fit L1, and units, which threads take.
 //
 // Where there is a reduction, the cut follows from its shape alone. So its sums are the same whatever else is in the
 // fused formula, however many threads there are, and whether or not it follows another kernel.

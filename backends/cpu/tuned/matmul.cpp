@@ -1,3 +1,5 @@
+// Matrix products (GEMM), with a bias and a relu applied as they are stored. b is packed into panels of columns, and
+// each few rows of a times one panel is a register tile.
 #include <numeric>
 
 #include "cpu/tuned/kernels.hpp"
@@ -67,7 +69,8 @@ public:
           panels_(ceil_div(b.columns, panel_)) {
         workers_ = workers_for(batches * panels_ * ceil_div(a.rows, 8),
                                (a.columns + store_depth) * std::min(panel_, b.columns) / 8);
-        // Each row block packs b again, so there are more of them only where panels cannot keep the workers level.
+        // Each row block packs b again, so there are more of them only where panels cannot keep the workers equally
+        // busy.
         row_blocks_ = ceil_div(a.rows, max_block_rows);
         const Index items = batches * panels_ * row_blocks_;
         in_place_ = b.column_step == 1 && has_slack(right);

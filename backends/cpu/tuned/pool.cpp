@@ -1,3 +1,5 @@
+// Max and mean pooling of channels-last images. A max pool can keep its argmax indices for the gradient: windows of 2
+// take [1, 4, 3, 2] to [4, 3], with indices [1, 0].
 #include "cpu/tuned/kernels.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -17,7 +19,7 @@ public:
         x_ = backward_ && !has_argmax ? chooser : Tensor();
         list_windows(pool, to_.shape()[1]);
         const Index rows = pool.window.axes[0].output;
-        // Overlapping windows add to the same cells, so their gradient goes a sample at a time.
+        // Overlapping windows add to the same pixels, so their gradient goes a sample at a time.
         unit_ = backward_ && !pooling_.partitions ? rows : 1;
         items_ = to_.shape()[0] * rows / unit_;
         const Index row_cost = pool.window.output_cells() / rows * most_taps_ * ceil_div(pooling_.channels, 4);
@@ -33,16 +35,16 @@ private:
         for (int i = 0; i < max_spatial_rank; ++i) {
             const AxisGeometry& axis = pool.window.axes[i];
             Index longest = 1;
-            Index next_cell = 0;
+            Index next_pixel = 0;
             windows_[i].reserve(axis.output);
             for (Index output = 0; output < axis.output; ++output) {
-                const Cells cells = windows_[i].emplace_back(axis.cells(output));
-                longest = std::max(longest, cells.count);
-                pooling_.partitions = pooling_.partitions && cells.first == next_cell && cells.step == 1;
-                pooling_.whole = pooling_.whole && !axis.adaptive && cells.count == axis.kernel;
-                next_cell += cells.count;
+                const Cells pixels = windows_[i].emplace_back(axis.cells(output));
+                longest = std::max(longest, pixels.count);
+                pooling_.partitions = pooling_.partitions && pixels.first == next_pixel && pixels.step == 1;
+                pooling_.whole = pooling_.whole && !axis.adaptive && pixels.count == axis.kernel;
+                next_pixel += pixels.count;
             }
-            pooling_.partitions = pooling_.partitions && next_cell == axis.input;
+            pooling_.partitions = pooling_.partitions && next_pixel == axis.input;
             pooling_.windows[i] = windows_[i];
             most_taps_ *= longest;
         }

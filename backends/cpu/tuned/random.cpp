@@ -1,3 +1,4 @@
+// Uniform and normal draws, in runs that a fused formula, such as dropout's, can follow in cache.
 #include "cpu/tuned/kernels.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {

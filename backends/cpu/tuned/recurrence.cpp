@@ -11,7 +11,7 @@ namespace {
 /// What both directions share.
 class SequenceKernel : public Kernel {
 protected:
-    /// The samples whose state and gates stay in the nearest caches.
+    /// The samples whose state and gates stay in L1s.
     static constexpr Index most_together = 48;
 
     SequenceKernel(const op::Recur& how, const OpCall& call, Tensor lengths)
@@ -53,9 +53,11 @@ protected:
                 const std::array state{batch.hidden, batch.memory};
                 const Index size = batch.count * width_;
                 for (std::size_t part = 0; part < state.size(); ++part) {
-                    const Real* from = elements<Real>(before[part]);
-                    from != nullptr ? std::copy_n(from + batch.first * width_, size, state[part])
-                                    : std::fill_n(state[part], size, Real{0});
+                    if (const Real* from = elements<Real>(before[part])) {
+                        std::copy_n(from + batch.first * width_, size, state[part]);
+                    } else {
+                        std::fill_n(state[part], size, Real{0});
+                    }
                 }
                 body(batch);
                 for (std::size_t part = 0; part < state.size(); ++part) {

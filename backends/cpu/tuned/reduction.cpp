@@ -55,10 +55,13 @@ void Reducer::finish_columns(Index outer, Index first, Index count) const {
             const auto join = [&](const auto& both) {
                 std::transform(totals.data(), totals.data() + count, more, totals.data(), both);
             };
-            kind_ == ReductionKind::sum ? join(std::plus<>())
-            : kind_ == ReductionKind::max
-                ? join([](double a, double b) { return detail::apply<BinaryOp::maximum>(a, b); })
-                : join([](double a, double b) { return detail::apply<BinaryOp::minimum>(a, b); });
+            if (kind_ == ReductionKind::sum) {
+                join(std::plus<>());
+            } else if (kind_ == ReductionKind::max) {
+                join([](double a, double b) { return detail::apply<BinaryOp::maximum>(a, b); });
+            } else {
+                join([](double a, double b) { return detail::apply<BinaryOp::minimum>(a, b); });
+            }
         }
         std::copy_n(totals.begin(), count, results.begin());
         write(outputs_[0]);

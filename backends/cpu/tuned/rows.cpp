@@ -63,8 +63,11 @@ private:
             }
         }
         parallel_for(outer_ * count_, 2 + width_ / 2, [&](IndexRange range) {
-            width_ == 1 ? for_each(range, [](const Real* from, Real* to) { *to = *from; })
-                        : for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width_, to); });
+            if (width_ == 1) {
+                for_each(range, [](const Real* from, Real* to) { *to = *from; });
+            } else {
+                for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width_, to); });
+            }
         });
     }
 

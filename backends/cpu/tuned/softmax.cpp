@@ -135,7 +135,7 @@ public:
               call.inputs[op::CrossEntropy::logits], how.axis),
           how_(how),
           loss_(call.outputs[op::CrossEntropy::loss]),
-          slope_(call.outputs[op::CrossEntropy::derivatives]),
+          derivatives_(call.outputs[op::CrossEntropy::derivatives]),
           classes_(call.inputs[op::CrossEntropy::classes]) {}
 
 private:
@@ -148,22 +148,22 @@ private:
             }
         }
         Real* losses = elements<Real>(loss_);
-        Real* slopes = elements<Real>(slope_);
+        Real* derivatives = elements<Real>(derivatives_);
         const Real* from = elements<Real>(logits_);
-        const Index slope_step = slopes != nullptr ? slope_.strides()[how_.axis] : 0;
+        const Index derivative_step = derivatives != nullptr ? derivatives_.strides()[how_.axis] : 0;
         for_each_line([&](Offsets<4> at, const Normalised& line) {
             const Index target = targets[at[2]];
             if (target == how_.ignored) {
                 losses[at[1]] = 0;
-                for (Index i = 0; slopes != nullptr && i < length_; ++i) {
-                    slopes[at[3] + i * slope_step] = 0;
+                for (Index i = 0; derivatives != nullptr && i < length_; ++i) {
+                    derivatives[at[3] + i * derivative_step] = 0;
                 }
                 return;
             }
             losses[at[1]] = line.by.log_total() - line.by.shifted(from[at[0] + target * step_]);
-            if (slopes != nullptr) {
-                write_probabilities(slopes + at[3], slope_step, line, length_);
-                Real& own = slopes[at[3] + target * slope_step];
+            if (derivatives != nullptr) {
+                write_probabilities(derivatives + at[3], derivative_step, line, length_);
+                Real& own = derivatives[at[3] + target * derivative_step];
                 own = line.by.less_one(own);
             }
         });
@@ -171,7 +171,7 @@ private:
 
     op::CrossEntropy how_;
     Tensor loss_;
-    Tensor slope_;
+    Tensor derivatives_;
     Tensor classes_;
 };
 

@@ -13,7 +13,7 @@ inline constexpr Index max_block = 96;
 
 inline Index planes_of(const Geometry& geometry) { return geometry.rank == 1 ? 4 : 16; }
 
-/// A tile's two outputs on an axis lie one dilation apart, so each run of twice that many cells has that many tiles.
+/// A tile's two outputs on an axis lie one dilation apart, so each run of twice that many pixels has that many tiles.
 inline Index tiles_along(Index length, Index dilation) {
     return length / (2 * dilation) * dilation + std::min(dilation, length % (2 * dilation));
 }
@@ -28,7 +28,7 @@ public:
         for (int i = 0; i < 2; ++i) {
             const Index dilation = geometry.axes[i].dilation;
             const Index values = i == 0 ? length(shape, 1) * channels_ : channels_;
-            cell_steps_[i] = dilation * values;
+            pixel_steps_[i] = dilation * values;
             lines_[i].resize(tiles_along(length(target, i), dilation));
             for (Index tile = 0; tile < std::ssize(lines_[i]); ++tile) {
                 const Index first = 2 * tile - tile % dilation - padding[i];
@@ -47,7 +47,7 @@ public:
 
     simd::Tile tile(Index sample, Index row, Index column) const {
         return {sample * sample_values_ + lines_[0][row].offset + lines_[1][column].offset,
-                // Rows set bits 0, 4, 8 and 12, and columns bits 0 to 3, so their product has the cells in both.
+                // Rows set bits 0, 4, 8 and 12, and columns bits 0 to 3, so their product has the pixels in both.
                 lines_[0][row].real * lines_[1][column].real};
     }
 
@@ -57,11 +57,11 @@ public:
         const Index in_a_sample = rows() * columns();
         const Index in_a_run = dilation_ * columns();  // these tiles cover whole rows
         const Index runs = at_least ? ceil_div(tile % in_a_sample, in_a_run) : tile % in_a_sample / in_a_run;
-        return tile / in_a_sample * sample_values_ + std::min(runs * 2 * cell_steps_[0], sample_values_);
+        return tile / in_a_sample * sample_values_ + std::min(runs * 2 * pixel_steps_[0], sample_values_);
     }
 
     simd::TileBatch batch_of(std::span<const simd::Tile> tiles, Index plane_step) const {
-        return {tiles, rank_, channels_, cell_steps_[0], cell_steps_[1], tile_step(), plane_step};
+        return {tiles, rank_, channels_, pixel_steps_[0], pixel_steps_[1], tile_step(), plane_step};
     }
 
 private:
@@ -69,7 +69,7 @@ private:
     int rank_;
     Index dilation_;  ///< of the rows
     Index sample_values_;
-    std::array<Index, 2> cell_steps_{};
+    std::array<Index, 2> pixel_steps_{};
     std::array<std::vector<simd::Tile>, 2> lines_;  ///< what each row and each column adds to a tile
 };
 
@@ -82,7 +82,7 @@ struct TileBlock {
     IndexRange completes;  ///< values of the target, given its part's earlier blocks
 };
 
-/// The tiles that cover a batch of target images, and the source cells that each reads.
+/// The tiles that cover a batch of target images, and the source pixels that each reads.
 class Tiling {
 public:
     Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding)
@@ -92,7 +92,7 @@ public:
           columns_(target_.columns()),
           count_(target[0] * rows_ * columns_),
           workers_(workers_for(ceil_div(count_, 12), 12 * source[1] * target[1])) {
-        // Both sets of planes stay in the second-level cache, in a multiple of every register tile's height.
+        // Both sets of planes stay in L2, in a multiple of every register tile's height.
         constexpr Index values_in_cache = 320'000 / sizeof(Real);
         block_ =
             std::clamp<Index>(values_in_cache / planes_of(geometry) / (source[1] + target[1]) / 24 * 24, 48, max_block);

@@ -1,3 +1,5 @@
+// Winograd's convolution: transform the tiles and the filters, multiply plane by plane, and transform back. On one
+// axis, 4 inputs and 3 taps give 2 outputs in 4 multiplications.
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/pack.hpp"
@@ -7,8 +9,8 @@
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
 
-/// About the cells that a block of tiles touches, or if `next`, those that the one after it adds.
-simd::Upcoming cells_of(const Tensor& image, const simd::TileBatch& batch, bool next) {
+/// About the pixels that a block of tiles touches, or if `next`, those that the one after it adds.
+simd::Upcoming pixels_of(const Tensor& image, const simd::TileBatch& batch, bool next) {
     const Index count = batch.tiles.back().offset - batch.tiles.front().offset + 2 * batch.row_step;
     return {elements<Real>(image), next ? batch.tiles.back().offset + batch.row_step : batch.tiles.front().offset,
             count + (next ? batch.row_step : 0)};
@@ -67,7 +69,7 @@ std::array<Index, 2> padding_of(const Geometry& geometry, bool transposed) {
 
 class WinogradImage final : public LeadingKernel {
 public:
-    explicit WinogradImage(ImagePass pass)
+    explicit WinogradImage(ImageCall pass)
         : pass_(std::move(pass)),
           tiling_(pass_.target.shape(), pass_.source.shape(), pass_.geometry.window,
                   padding_of(pass_.geometry.window, pass_.transposed)),
@@ -120,23 +122,23 @@ private:
         tiling_.for_each(tiling_.parts(), [&](const TileBlock& block) {
             const auto& [worker, part, from, to, completes] = block;
             simd::winograd_input(from, inputs_.part(worker), elements<Real>(pass_.source));
-            simd::multiply_each({.a = inputs_.part(worker),
-                                 .a_rows = std::span(input_rows_).first(from.tiles.size()),
-                                 .a_depths = depths_,
-                                 .b = filters_.part(0),
-                                 .b_step = panel_,
-                                 .b_panel_step = sources_ * panel_,
-                                 .c = outputs_.part(worker),
-                                 .c_rows = output_rows_.data(),
-                                 .columns = tiling_.target_step(),
-                                 .upcoming = {cells_of(pass_.source, from, true), cells_of(pass_.target, to, false)}},
-                                {planes_, from.plane_step, filters_.step(), to.plane_step});
+            simd::multiply({.a = inputs_.part(worker),
+                            .a_rows = std::span(input_rows_).first(from.tiles.size()),
+                            .a_depths = depths_,
+                            .b = filters_.part(0),
+                            .b_step = panel_,
+                            .b_panel_step = sources_ * panel_,
+                            .c = outputs_.part(worker),
+                            .c_rows = output_rows_.data(),
+                            .columns = tiling_.target_step(),
+                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, false)}},
+                           {planes_, from.plane_step, filters_.step(), to.plane_step});
             simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
             report(worker, completes);
         });
     }
 
-    ImagePass pass_;
+    ImageCall pass_;
     Tiling tiling_;
     Index planes_;
     Index sources_;
@@ -153,7 +155,7 @@ private:
 
 class WinogradFilter final : public Kernel {
 public:
-    explicit WinogradFilter(FilterPass pass)
+    explicit WinogradFilter(FilterCall pass)
         : pass_(std::move(pass)),
           tiling_(pass_.dy.shape(), pass_.x.shape(), pass_.geometry.window, padding_of(pass_.geometry.window, false)),
           planes_(planes_of(pass_.geometry.window)),
@@ -177,18 +179,18 @@ private:
             const LongSums::Target target = sums_.next(part);
             simd::winograd_input(from, inputs_.part(worker), elements<Real>(pass_.x));
             simd::winograd_gradient(to, gradients_.part(worker), elements<Real>(pass_.dy));
-            simd::multiply_each({.a = inputs_.part(worker),
-                                 .a_rows = rows_,
-                                 .a_depths = std::span(depths_).first(from.tiles.size()),
-                                 .b = gradients_.part(worker),
-                                 .b_step = step_,
-                                 .b_panel_step = simd::panel_width(),
-                                 .c = target.sums,
-                                 .c_rows = sum_rows_.data(),
-                                 .columns = step_,
-                                 .accumulate = target.accumulates,
-                                 .upcoming = {cells_of(pass_.x, from, true), cells_of(pass_.dy, to, true)}},
-                                {planes_, from.plane_step, to.plane_step, plane_});
+            simd::multiply({.a = inputs_.part(worker),
+                            .a_rows = rows_,
+                            .a_depths = std::span(depths_).first(from.tiles.size()),
+                            .b = gradients_.part(worker),
+                            .b_step = step_,
+                            .b_panel_step = simd::panel_width(),
+                            .c = target.sums,
+                            .c_rows = sum_rows_.data(),
+                            .columns = step_,
+                            .accumulate = target.accumulates,
+                            .upcoming = {pixels_of(pass_.x, from, true), pixels_of(pass_.dy, to, true)}},
+                           {planes_, from.plane_step, to.plane_step, plane_});
         });
         transform_back();
     }
@@ -210,7 +212,7 @@ private:
         });
     }
 
-    FilterPass pass_;
+    FilterCall pass_;
     Tiling tiling_;
     Index planes_;
     Index sources_;
@@ -243,7 +245,7 @@ bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv, 
            y.shape()[0] * tiles >= least_tiles;
 }
 
-Prepared winograd_kernel(ImagePass pass) { return std::make_unique<WinogradImage>(std::move(pass)); }
-Prepared winograd_kernel(FilterPass pass) { return std::make_unique<WinogradFilter>(std::move(pass)); }
+Prepared winograd_kernel(ImageCall pass) { return std::make_unique<WinogradImage>(std::move(pass)); }
+Prepared winograd_kernel(FilterCall pass) { return std::make_unique<WinogradFilter>(std::move(pass)); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

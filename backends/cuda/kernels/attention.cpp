@@ -143,7 +143,11 @@ struct ByQueries {
                 }
             });
         });
-        means != nullptr ? mix(block, d_logits, keys, features) : mix(block, scores, values, value_features);
+        if (means != nullptr) {
+            mix(block, d_logits, keys, features);
+        } else {
+            mix(block, scores, values, value_features);
+        }
     }
 };
 
@@ -167,7 +171,8 @@ struct ByKeys {
         for (Index query = std::max<Index>(key + 1 - given.reach, 0); query < given.query_count; ++query) {
             total = std::fma(weights(head, query, key), rows(head, query, column), total);
         }
-        (of_values ? d_values : d_keys)(head, key, column) = total;
+        const Heads<T>& gradients = of_values ? d_values : d_keys;
+        gradients(head, key, column) = total;
     }
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 using ReductionKind = Formula::ReductionKind;
 using Kind = Formula::Term::Kind;
-using Pass = FormulaProgram::Pass;
+using Job = FormulaProgram::Job;
 using Place = FormulaProgram::Place;
 
 template <class T>
@@ -98,19 +98,19 @@ public:
 
     FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
         auto number = static_cast<unsigned>(block.number());
-        int pass = 0;
-        while (number >= program_.passes[pass].blocks) {
-            number -= program_.passes[pass++].blocks;
+        int job = 0;
+        while (number >= program_.jobs[job].blocks) {
+            number -= program_.jobs[job++].blocks;
         }
-        while (pass < int{program_.pass_count}) {
-            run(block, program_.passes[pass], number);
-            if (pass < int{program_.side_by_side}) {
+        while (job < int{program_.job_count}) {
+            run(block, program_.jobs[job], number);
+            if (job < int{program_.side_by_side}) {
                 const bool goes_on =
-                    program_.side_by_side < program_.pass_count && block.is_last(program_.tickets, program_.blocks);
-                pass = goes_on ? program_.side_by_side : program_.pass_count;
+                    program_.side_by_side < program_.job_count && block.is_last(program_.tickets, program_.blocks);
+                job = goes_on ? program_.side_by_side : program_.job_count;
                 number = 0;
-            } else if (++number == program_.passes[pass].blocks) {
-                ++pass;
+            } else if (++number == program_.jobs[job].blocks) {
+                ++job;
                 number = 0;
             }
         }
@@ -121,104 +121,103 @@ private:
     /// For each reduction and each column of a pack.
     using Shares = std::array<std::array<Running, size>, gpu_limits::most_reductions>;
 
-    FLUXNN_KERNEL void run(const ThreadBlock& block, const Pass& pass, unsigned number) const {
-        const Lanes lanes = pass.lanes;
-        const unsigned tile = number / pass.parts;
-        const unsigned part = number % pass.parts;
+    FLUXNN_KERNEL void run(const ThreadBlock& block, const Job& job, unsigned number) const {
+        const Lanes lanes = job.lanes;
+        const unsigned tile = number / job.parts;
+        const unsigned part = number % job.parts;
         PerThread<Shares> shares;
         block.each([&](int thread) {
-            for (int i = pass.first_reduction; i < int{pass.end_result}; ++i) {
-                for (Running& share : shares[thread][i - pass.first_reduction]) {
+            for (int i = job.first_reduction; i < int{job.end_result}; ++i) {
+                for (Running& share : shares[thread][i - job.first_reduction]) {
                     share.start(program_.results[i].reduction_kind);
                 }
             }
             Index outer = Index{tile} * lanes.groups() + lanes.group_of(thread);
-            const Index end = outer < pass.groups ? pass.length : 0;
-            const Index column = pass.packs.peel(outer) * size;
+            const Index end = outer < job.groups ? job.length : 0;
+            const Index column = job.packs.peel(outer) * size;
             const Index rows = lanes.adjacent() ? size : 1;  // in a pack
             const auto take = [&](Index row) {
-                const Index left = lanes.adjacent() ? pass.length - row : pass.inner - column;
-                evaluate(pass, (outer * pass.length + row) * pass.inner + column,
+                const Index left = lanes.adjacent() ? job.length - row : job.inner - column;
+                evaluate(job, (outer * job.length + row) * job.inner + column,
                          left < size ? static_cast<int>(left) : size, shares[thread]);
             };
             block.stride((Index{part} * lanes.count() + lanes.lane_of(thread)) * rows, end,
-                         rows * pass.parts * lanes.count(), take, size);
+                         rows * job.parts * lanes.count(), take, size);
         });
         // The last part to end merges all the parts' results, in an order that does not depend on which it is.
-        for (bool merges_parts = false; pass.first_reduction < pass.end_result; merges_parts = true) {
-            reduce(block, pass, tile, part, merges_parts ? nullptr : &shares);
-            if (merges_parts || pass.parts == 1 ||
-                !block.is_last(program_.tickets + pass.first_ticket + tile, pass.parts)) {
+        for (bool merges_parts = false; job.first_reduction < job.end_result; merges_parts = true) {
+            reduce(block, job, tile, part, merges_parts ? nullptr : &shares);
+            if (merges_parts || job.parts == 1 ||
+                !block.is_last(program_.tickets + job.first_ticket + tile, job.parts)) {
                 break;
             }
         }
     }
 
     /// Folds the threads' `shares`, or if that is null the parts' results.
-    FLUXNN_KERNEL void reduce(const ThreadBlock& block, const Pass& pass, Index tile, Index part,
+    FLUXNN_KERNEL void reduce(const ThreadBlock& block, const Job& job, Index tile, Index part,
                               PerThread<Shares>* shares) const {
-        const Lanes lanes = pass.lanes;
-        const int reductions = pass.end_result - pass.first_reduction;
+        const Lanes lanes = job.lanes;
+        const int reductions = job.end_result - job.first_reduction;
         const int columns = lanes.adjacent() ? 1 : size;
         for (int i = 0; i < reductions * columns; ++i) {
-            const FormulaProgram::Result result = program_.results[pass.first_reduction + i / columns];
+            const FormulaProgram::Result result = program_.results[job.first_reduction + i / columns];
             const auto merge = [reduction_kind = result.reduction_kind](const Tally& a, const Tally& b) {
                 return merged(reduction_kind, a, b);
             };
             const auto partial = [&](int group, Index of_part) -> Tally& {
-                return pass
-                    .partials[((tile * reductions * columns + i) * pass.parts + of_part) * lanes.groups() + group];
+                return job.partials[((tile * reductions * columns + i) * job.parts + of_part) * lanes.groups() + group];
             };
             const auto load = [&](int thread) {
                 if (shares != nullptr) {
                     return (*shares)[thread][i / columns][i % columns].tally();
                 }
                 Tally total = nothing_yet(result.reduction_kind);
-                block.stride(lanes.lane_of(thread), pass.parts, lanes.count(),
+                block.stride(lanes.lane_of(thread), job.parts, lanes.count(),
                              [&](Index other) { total = merge(total, partial(lanes.group_of(thread), other)); });
                 return total;
             };
             block.fold(lanes, load, merge, [&](int group, const Tally& total) {
-                if (shares != nullptr && pass.parts > 1) {
+                if (shares != nullptr && job.parts > 1) {
                     partial(group, part) = total;
                 } else {
-                    deliver(pass, result, tile * lanes.groups() + group, i % columns, total);
+                    deliver(job, result, tile * lanes.groups() + group, i % columns, total);
                 }
             });
         }
     }
 
-    FLUXNN_KERNEL void deliver(const Pass& pass, const FormulaProgram::Result& result, Index group, int column_in_pack,
+    FLUXNN_KERNEL void deliver(const Job& job, const FormulaProgram::Result& result, Index group, int column_in_pack,
                                const Tally& total) const {
         Index outer = group;
-        const Index column = pass.packs.peel(outer) * size + column_in_pack;
-        if (group < pass.groups && column < pass.inner) {
-            write(program_.places[result.place], outer * pass.inner + column, static_cast<T>(total.value));
+        const Index column = job.packs.peel(outer) * size + column_in_pack;
+        if (group < job.groups && column < job.inner) {
+            write(program_.places[result.place], outer * job.inner + column, static_cast<T>(total.value));
             if (result.reduction_kind == ReductionKind::mean) {
-                write(program_.places[result.place + 1], outer * pass.inner + column,
+                write(program_.places[result.place + 1], outer * job.inner + column,
                       static_cast<T>(total.squares / total.count));
             }
         }
     }
 
     /// Nothing is stored until all is loaded, since a result may lie over an input.
-    FLUXNN_KERNEL void evaluate(const Pass& pass, Index first, int count, Shares& shares) const {
+    FLUXNN_KERNEL void evaluate(const Job& job, Index first, int count, Shares& shares) const {
         std::array<Pack<T>, gpu_limits::most_terms> slots;
-        for (int i = pass.first_instruction; i < int{pass.end_instruction}; ++i) {
+        for (int i = job.first_instruction; i < int{job.end_instruction}; ++i) {
             const Formula::Term& term = program_.instructions[i].term;
             slots[program_.instructions[i].slot] =
                 term.kind == Kind::input ? load(program_.places[term.code], first, count) : compute(term, slots.data());
         }
-        for (int i = pass.first_result; i < int{pass.end_result}; ++i) {
+        for (int i = job.first_result; i < int{job.end_result}; ++i) {
             const FormulaProgram::Result& result = program_.results[i];
             const Pack<T>& pack = slots[result.slot];
-            if (i < int{pass.first_reduction}) {
+            if (i < int{job.first_reduction}) {
                 store(program_.places[result.place], first, count, pack);
                 continue;
             }
             for (int at = 0; at < count; ++at) {
-                shares[i - pass.first_reduction][pass.lanes.adjacent() ? 0 : at].take(result.reduction_kind,
-                                                                                      pack.values[at]);
+                shares[i - job.first_reduction][job.lanes.adjacent() ? 0 : at].take(result.reduction_kind,
+                                                                                    pack.values[at]);
             }
         }
     }
@@ -250,9 +249,9 @@ private:
     }
 
     FLUXNN_KERNEL Pack<T> load(const Place& place, Index first, int count) const {
-        const auto* reals = static_cast<const T*>(place.memory);
+        const auto* floats = static_cast<const T*>(place.memory);
         if (place.packs == Place::Packs::aligned && count == size) {
-            return *reinterpret_cast<const Pack<T>*>(reals + offset(place, first));
+            return *reinterpret_cast<const Pack<T>*>(floats + offset(place, first));
         }
         const int distinct = place.packs == Place::Packs::one_value ? 1 : count;
         Pack<T> pack;
@@ -260,7 +259,7 @@ private:
         for (int i = 0; i < size; ++i) {
             if (i < distinct) {
                 const Index at = offset(place, first + i);
-                value = place.is_bytes ? T(static_cast<const std::uint8_t*>(place.memory)[at]) : reals[at];
+                value = place.is_bytes ? T(static_cast<const std::uint8_t*>(place.memory)[at]) : floats[at];
             }
             pack.values[i] = value;
         }

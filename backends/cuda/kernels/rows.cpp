@@ -39,10 +39,10 @@ struct Softmax {
 
 template <class T>
 struct CrossEntropy {
-    Lines<4> lines;  ///< of the logits, the slopes, the losses and the classes
+    Lines<4> lines;  ///< of the logits, the derivatives, the losses and the classes
     Offsets<2> steps;
     const T* logits;
-    T* slopes;
+    T* derivatives;
     T* losses;
     const Index* classes;
     bool ignores;
@@ -69,13 +69,13 @@ struct CrossEntropy {
             if (lines.lanes.lane_of(thread) == 0) {
                 lines.with_line(block, group, [&](const Offsets<4>& at) { write_loss(at, norms[group]); });
             }
-            if (slopes == nullptr) {
+            if (derivatives == nullptr) {
                 return;
             }
             lines.for_each_cell(block, thread, [&](const Offsets<4>& at, Index i) {
                 const Index target = classes[at[3]];
                 const T p = probability(norms[group], logits[at[0] + i * steps[0]]);
-                slopes[at[1] + i * steps[1]] = !counts(target) ? T(0) : i == target ? norms[group].less_one(p) : p;
+                derivatives[at[1] + i * steps[1]] = !counts(target) ? T(0) : i == target ? norms[group].less_one(p) : p;
             });
         });
     }
@@ -135,15 +135,15 @@ void run_op(const op::Softmax& how, const OpCall& call) {
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault) {
     const Tensor& logits = call.inputs[op::CrossEntropy::logits];
     const Tensor& classes = call.inputs[op::CrossEntropy::classes];
-    const Tensor& slopes = call.outputs[op::CrossEntropy::derivatives];
-    const Tensor& like_slopes = slopes.is_none() ? logits : slopes;
+    const Tensor& derivatives = call.outputs[op::CrossEntropy::derivatives];
+    const Tensor& like_derivatives = derivatives.is_none() ? logits : derivatives;
     const Tensor losses = reshaped(call.outputs[op::CrossEntropy::loss], classes.shape());
-    const auto lines = lines_of(how.axis, logits, like_slopes, losses, classes);
-    const Offsets<2> steps{logits.strides()[how.axis], like_slopes.strides()[how.axis]};
+    const auto lines = lines_of(how.axis, logits, like_derivatives, losses, classes);
+    const Offsets<2> steps{logits.strides()[how.axis], like_derivatives.strides()[how.axis]};
     with_floating_type(logits.dtype(), [&]<class T>(T) {
         launch_blocks(
             logits.device(), lines.blocks(),
-            CrossEntropy<T>{lines, steps, elements<T>(logits), elements<T>(slopes), elements<T>(losses),
+            CrossEntropy<T>{lines, steps, elements<T>(logits), elements<T>(derivatives), elements<T>(losses),
                             elements<Index>(classes), how.ignored.has_value(), how.ignored.value_or(0), fault});
     });
 }

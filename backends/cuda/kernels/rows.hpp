@@ -25,7 +25,11 @@ FLUXNN_KERNEL const Normaliser<T>* find_normalisers(const ThreadBlock& block, La
         Powers powers{0, 0};
         logits(thread, [&](T logit) {
             const T shifted = norms[lanes.group_of(thread)].shifted(logit);
-            shifted == 0 ? powers.ones += 1 : powers.others += std::exp(shifted);
+            if (shifted == 0) {
+                powers.ones += 1;
+            } else {
+                powers.others += std::exp(shifted);
+            }
         });
         return powers;
     };
@@ -52,7 +56,7 @@ FLUXNN_KERNEL void add_up(const ThreadBlock& block, Lanes lanes, const Share& sh
 /// Lines along one axis of N operands, with a group of lanes for each.
 template <std::size_t N>
 struct Lines {
-    /// The lanes suit the first operand, whose cells are `step` apart.
+    /// The lanes suit the first operand, whose elements are `step` apart.
     Lines(const StridedLoop<N>& starts, Index line_length, Index step)
         : loop(starts),
           length(line_length),

@@ -7,8 +7,8 @@
 namespace fluxnn::detail::cuda {
 namespace {
 
-/// A loop over the cells of `leader`. Its offsets are those of the cell, of the starts of its line along `axis` in the
-/// `others`, and last its position on that line.
+/// A loop over the elements of `leader`. Its offsets are those of the element, of the starts of its line along `axis`
+/// in the `others`, and last its position on that line.
 template <class... Others>
 StridedLoop<sizeof...(Others) + 2> cells_of(Index axis, const Tensor& leader, const Others&... others) {
     const Shape& shape = leader.shape();

@@ -27,20 +27,20 @@ struct Pool {
         }
     }
 
-    /// Takes the place of an element in one of the images to its sample, and gives its channel and its cell.
+    /// Takes the place of an element in one of the images to its sample, and gives its channel and its pixel.
     template <Divisor Axis::*length>
-    FLUXNN_SHARED Index split(Index& element, Point& cell) const {
+    FLUXNN_SHARED Index split(Index& element, Point& pixel) const {
         const Index channel = channels.peel(element);
         for (int i = max_spatial_rank - 1; i >= 0; --i) {
-            cell[i] = static_cast<int>((axes[i].*length).peel(element));
+            pixel[i] = static_cast<int>((axes[i].*length).peel(element));
         }
         return channel;
     }
 
     template <Divisor Axis::*length>
-    FLUXNN_SHARED Index place(Index sample, const Point& cell, Index channel) const {
+    FLUXNN_SHARED Index place(Index sample, const Point& pixel, Index channel) const {
         for (int i = 0; i < max_spatial_rank; ++i) {
-            sample = sample * (axes[i].*length).value() + cell[i];
+            sample = sample * (axes[i].*length).value() + pixel[i];
         }
         return sample * channels.value() + channel;
     }
@@ -85,17 +85,17 @@ struct MaxPool {
             end[i] = std::min(static_cast<int>(axis.input.value()) - start[i], axis.kernel);
         }
         T best = -std::numeric_limits<T>::infinity();
-        int winner = pool.number_of(first);
+        int best_index = pool.number_of(first);
         for_each_point(first, end, [&](const Point& tap) {
-            const Point cell{start[0] + tap[0], start[1] + tap[1], start[2] + tap[2]};
-            if (const T value = x[pool.place<&Pool::Axis::input>(sample, cell, channel)]; beats(value, best)) {
+            const Point pixel{start[0] + tap[0], start[1] + tap[1], start[2] + tap[2]};
+            if (const T value = x[pool.place<&Pool::Axis::input>(sample, pixel, channel)]; beats(value, best)) {
                 best = value;
-                winner = pool.number_of(tap);
+                best_index = pool.number_of(tap);
             }
         });
         y[element] = best;
         if (argmax != nullptr) {
-            argmax[element] = static_cast<std::uint8_t>(winner);
+            argmax[element] = static_cast<std::uint8_t>(best_index);
         }
     }
 };
@@ -112,7 +112,7 @@ struct MaxPoolGradient {
         Index sample = element;
         Point padded;
         const Index channel = pool.split<&Pool::Axis::input>(sample, padded);
-        Point first;  // of the windows over this cell
+        Point first;  // of the windows over this pixel
         Point end;
         for (int i = 0; i < max_spatial_rank; ++i) {
             const Pool::Axis& axis = pool.axes[i];
@@ -159,9 +159,9 @@ struct PadConstant {
         Index from = 0;
         bool inside = true;
         for (int i = 0; i < rank; ++i) {
-            const Index cell = axes[i].length.peel(element);
-            const Index inner = cell - axes[i].before;
-            to += cell * axes[i].step;
+            const Index pixel = axes[i].length.peel(element);
+            const Index inner = pixel - axes[i].before;
+            to += pixel * axes[i].step;
             from += inner * axes[i].inner_step;
             inside = inside && inner >= 0 && inner < axes[i].inner_length;
         }
@@ -172,7 +172,7 @@ struct PadConstant {
 }  // namespace
 
 bool has_max_pool(const Geometry& window) {
-    constexpr Index most_taps = 256;  // a winner is a byte
+    constexpr Index most_taps = 256;  // an argmax index is a byte
     const auto is_plain = [&](const AxisGeometry& axis) {
         return !axis.adaptive && axis.dilation == 1 && axis.kernel <= most_taps &&
                axis.input + axis.stride + 2 * most_taps <= std::numeric_limits<int>::max();

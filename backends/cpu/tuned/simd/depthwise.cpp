@@ -1,3 +1,4 @@
+// Register tiles for depthwise convolution: y[p, c] is the sum over the taps t of x[p + t, c] * w[t, c].
 #include "cpu/tuned/simd/depthwise.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -88,11 +89,10 @@ HWY_INLINE void filter_tiles(const FilterLine& line, const Tap* outer, const Tap
             const Index first = position * line.source_step + tap.offset + channel;
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) {
-                const Vector slope = load(line.gradient + position * line.target_step + channel + v * width);
+                const Vector dy = load(line.gradient + position * line.target_step + channel + v * width);
 #pragma GCC unroll 4
                 for (int t = 0; t < Taps; ++t) {
-                    sums[t][v] =
-                        hn::MulAdd(load(line.source + (first + outer[t].offset + v * width)), slope, sums[t][v]);
+                    sums[t][v] = hn::MulAdd(load(line.source + (first + outer[t].offset + v * width)), dy, sums[t][v]);
                 }
             }
         }

@@ -22,7 +22,7 @@ struct DepthwiseLine {
     std::span<const Tap> taps;
 };
 
-/// `target` is the cell of position 0, and `bias` may be null.
+/// `target` is the pixel of position 0, and `bias` may be null.
 void correlate_line(const DepthwiseLine& line, std::span<const Stretch> stretches, Real* target, const Real* weights,
                     const Real* bias, bool relu);
 

@@ -1,3 +1,4 @@
+// Dot products of one row with several (GEMV): c[n] is the sum over k of a[k] * b[n, k].
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/dot.cpp"
 #include <hwy/foreach_target.h>

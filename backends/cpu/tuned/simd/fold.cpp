@@ -1,4 +1,4 @@
-// Sums, extremes and moments of what lies in the nearest cache.
+// Sums, extremes and moments of what lies in L1.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/fold.cpp"
 #include <hwy/foreach_target.h>
@@ -118,9 +118,11 @@ HWY_INLINE Deviations row_deviations(const Real* values, Vector centre, Index co
 }  // namespace
 
 void fold_span(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
-    reduction_kind == Formula::ReductionKind::sum   ? fold_by<BinaryOp::add>(fold, to)
-    : reduction_kind == Formula::ReductionKind::max ? fold_by<BinaryOp::maximum>(fold, to)
-                                                    : fold_by<BinaryOp::minimum>(fold, to);
+    switch (reduction_kind) {
+        case Formula::ReductionKind::sum: return fold_by<BinaryOp::add>(fold, to);
+        case Formula::ReductionKind::max: return fold_by<BinaryOp::maximum>(fold, to);
+        default: return fold_by<BinaryOp::minimum>(fold, to);
+    }
 }
 
 void fold_span_moments(const Fold& fold, Real* centres, Index step) {

@@ -35,7 +35,11 @@ struct Block {
     HWY_INLINE void write(Real* values) const {
 #pragma GCC unroll 8
         for (int i = 0; i < Count; ++i) {
-            Count == 1 ? store(vectors[i], values, lanes) : store(vectors[i], values + i * width);
+            if constexpr (Count == 1) {
+                store(vectors[i], values, lanes);
+            } else {
+                store(vectors[i], values + i * width);
+            }
         }
     }
 

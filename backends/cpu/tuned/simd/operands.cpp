@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
 
-/// Goes through a walk a row at a time.
+/// Goes through strided elements a row at a time.
 class Rows {
 public:
     Rows(const Strides& strides, Index first, Index count) : walk_(strides), left_(count) {
@@ -53,7 +53,7 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
                           Index count) {
     const auto real = [](From value) { return IsMask ? Real(value != 0) : static_cast<Real>(value); };
     const Index step = strides.steps[0];
-    // One value for each row, as for the channels of each cell or a norm's mean, takes the stores and no more.
+    // One value for each row, as for the channels of each pixel or a norm's mean, takes the stores and no more.
     if (const Index length = strides.lengths[0]; step == 0 && strides.rank == 2 && first % length == 0) {
         const Index row_step = strides.steps[1];
         from += first / length * row_step;

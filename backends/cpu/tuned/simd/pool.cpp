@@ -1,3 +1,4 @@
+// Pooling's inner loops and their gradients, with a channel in each lane.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/pool.cpp"
 #include <hwy/foreach_target.h>
@@ -11,20 +12,20 @@ namespace {
 /// One window, as offsets into a sample.
 template <std::size_t Taps>
 struct WindowAt {
-    Index input;  ///< of its first real cell
+    Index input;  ///< of its first real pixel
     Index output;
     Index argmax;
-    std::span<const Index, Taps> taps;  ///< from the first real cell to each, in row-major order
+    std::span<const Index, Taps> taps;  ///< from the first real pixel to each, in row-major order
     Real divisor;
 };
 
-Index list_taps(Index* taps, const std::array<const Cells*, 3>& cells, const std::array<Index, 3>& steps) {
+Index list_taps(Index* taps, const std::array<const Cells*, 3>& pixels, const std::array<Index, 3>& steps) {
     Index count = 0;
-    for (Index i = 0; i < cells[0]->count; ++i) {
-        for (Index j = 0; j < cells[1]->count; ++j) {
-            for (Index k = 0; k < cells[2]->count; ++k) {
+    for (Index i = 0; i < pixels[0]->count; ++i) {
+        for (Index j = 0; j < pixels[1]->count; ++j) {
+            for (Index k = 0; k < pixels[2]->count; ++k) {
                 taps[count++] =
-                    i * cells[0]->step * steps[0] + j * cells[1]->step * steps[1] + k * cells[2]->step * steps[2];
+                    i * pixels[0]->step * steps[0] + j * pixels[1]->step * steps[1] + k * pixels[2]->step * steps[2];
             }
         }
     }
@@ -101,10 +102,10 @@ HWY_INLINE auto beats(V candidate, V best) {
 }
 
 template <class D, std::size_t Taps>
-HWY_INLINE hn::Vec<D> largest(const WindowAt<Taps>& window, const Real* cells) {
-    auto best = load<D>(cells);
+HWY_INLINE hn::Vec<D> largest(const WindowAt<Taps>& window, const Real* pixels) {
+    auto best = load<D>(pixels);
     for (const Index tap : window.taps.template subspan<1>()) {
-        const auto value = load<D>(cells + tap);
+        const auto value = load<D>(pixels + tap);
         best = hn::IfThenElse(beats(value, best), value, best);
     }
     return best;
@@ -138,20 +139,20 @@ struct MaxForward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, const PoolArrays& arrays) {
         for (Index c = 0; c < channels; c += width_of<D>) {
-            const Real* cells = arrays.from + window.input + c;
-            auto best = load<D>(cells);
-            auto winner = splat<D>(0);
-            auto place = winner;
+            const Real* pixels = arrays.from + window.input + c;
+            auto best = load<D>(pixels);
+            auto best_index = splat<D>(0);
+            auto place = best_index;
             for (const Index tap : window.taps.template subspan<1>()) {
-                const auto value = load<D>(cells + tap);
+                const auto value = load<D>(pixels + tap);
                 const auto wins = beats(value, best);
                 place = hn::Add(place, splat<D>(1));
-                winner = hn::IfThenElse(wins, place, winner);
+                best_index = hn::IfThenElse(wins, place, best_index);
                 best = hn::IfThenElse(wins, value, best);
             }
             store(best, arrays.to + window.output + c, channels - c);
             if (arrays.argmax != nullptr) {
-                Bytes<D>::store(winner, arrays.argmax + window.argmax + c);
+                Bytes<D>::store(best_index, arrays.argmax + window.argmax + c);
             }
         }
     }
@@ -192,11 +193,11 @@ struct MaxBackward {
     template <std::size_t Taps>
     static HWY_INLINE void at(const WindowAt<Taps>& window, Index channels, const PoolArrays& arrays) {
         for (Index c = 0; c < channels; c += width_of<D>) {
-            const Real* cells = arrays.x + window.input + c;
-            const auto best = largest<D>(window, cells);
+            const Real* pixels = arrays.x + window.input + c;
+            const auto best = largest<D>(window, pixels);
             auto unclaimed = load<D>(arrays.from + window.output + c);
             for (const Index tap : window.taps) {
-                const auto loses = beats(best, load<D>(cells + tap));
+                const auto loses = beats(best, load<D>(pixels + tap));
                 give<D, Adds>(hn::IfThenZeroElse(loses, unclaimed), arrays.to + window.input + c + tap, channels - c);
                 unclaimed = hn::IfThenElseZero(loses, unclaimed);
             }

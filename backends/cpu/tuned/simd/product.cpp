@@ -1,3 +1,5 @@
+// The register tiles (GEMM micro-kernel) of products and convolutions: c[i, j] is the sum over k of
+// a[rows[i] + depths[k]] * b[k, j]. With those two tables of offsets, a convolution needs no im2col copy.
 #include <optional>
 
 #undef HWY_TARGET_INCLUDE
@@ -13,7 +15,7 @@ namespace {
 constexpr int registers = width == max_lanes || HWY_ARCH_ARM_A64 != 0 ? 32 : 16;
 constexpr int max_vectors = registers / 8;
 constexpr Index panel = max_vectors * width;
-/// How much depth is done for all rows before going on, so that this part of b stays in the nearest cache.
+/// How much depth is done for all rows before going on, so that this part of b stays in L1.
 constexpr Index depth_block = std::max<Index>(512 / sizeof(Real), 18432 / sizeof(Real) / panel);
 
 /// The accumulators fill three quarters of the registers. More than 8 row pointers would spill.
@@ -178,7 +180,8 @@ HWY_INLINE Index run_wide(const Slab& slab, const Product& product, Index column
         return 0;
     }
     const bool takes_most = panels >= most && panels % usual != 0;
-    (takes_most ? wide_tile<most> : wide_tile<usual>)(slab, product.b_panel_step, product.a_rows[0], product.c_rows[0]);
+    const auto tile = takes_most ? wide_tile<most> : wide_tile<usual>;
+    tile(slab, product.b_panel_step, product.a_rows[0], product.c_rows[0]);
     return (takes_most ? most : usual) * panel;
 }
 
@@ -241,8 +244,8 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
 }
 
 template <class D>
-void sum_cells(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-               const Real* bias) {
+void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
+                const Real* bias) {
     Index begin = 0;
     for (const Index end : ends) {
         for (Index c = 0; c < channels; c += width_of<D>) {
@@ -273,7 +276,7 @@ void multiply_panels(const Product& product, const Repeats& repeats) {
 void sum_listed(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
                 const Real* bias) {
     // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
-    const auto run = channels <= width_of<NarrowTag> ? sum_cells<NarrowTag> : sum_cells<Tag>;
+    const auto run = channels <= width_of<NarrowTag> ? sum_pixels<NarrowTag> : sum_pixels<Tag>;
     run(to, from, terms, ends, channels, bias);
 }
 
@@ -298,11 +301,7 @@ void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const I
     HWY_DYNAMIC_DISPATCH(sum_listed)(to, from, terms, ends, channels, bias);
 }
 
-void multiply_each(const Product& first, const Repeats& repeats) {
-    HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats);
-}
-
-void multiply(const Product& product) { multiply_each(product, {1, 0, 0, 0}); }
+void multiply(const Product& first, const Repeats& repeats) { HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
 #endif

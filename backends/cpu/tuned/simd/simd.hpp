@@ -49,8 +49,6 @@ struct Product {
     std::array<Upcoming, 2> upcoming{};
 };
 
-void multiply(const Product& product);
-
 /// How many products there are, and how far apart their operands lie.
 struct Repeats {
     Index count;
@@ -59,20 +57,20 @@ struct Repeats {
     Index c;
 };
 
-/// Several products of one shape, without an activation.
-void multiply_each(const Product& first, const Repeats& repeats);
+/// One product, or several of one shape.
+void multiply(const Product& first, const Repeats& repeats = {1, 0, 0, 0});
 
 /// c[n] = the dot product of `a` with row n of `b`. It reads nothing past their ends.
 void dot_rows(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count);
 
-/// Cell i of `to` gets the bias (unless null) and the cells of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
+/// Pixel i of `to` gets the bias (unless null) and the pixels of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
 void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
                const Real* bias);
 
-/// A square of cells in a channels-last image.
+/// A square of pixels in a channels-last image.
 struct Tile {
-    Index offset;   ///< of its first cell, which may lie outside the image
-    unsigned real;  ///< bit 4 * row + column is set for each cell inside it
+    Index offset;   ///< of its first pixel, which may lie outside the image
+    unsigned real;  ///< bit 4 * row + column is set for each pixel inside it
 };
 
 /// Tiles of an image, and how their 4 or 16 transformed values lie: by plane, tile and channel.
@@ -80,7 +78,7 @@ struct TileBatch {
     std::span<const Tile> tiles;
     int rank;  ///< 1 or 2. On one axis, a tile has only its first column
     Index channels;
-    Index row_step;  ///< in the image, between the cells of a tile
+    Index row_step;  ///< in the image, between the pixels of a tile
     Index column_step;
     Index tile_step;
     Index plane_step;
@@ -129,9 +127,9 @@ struct Slot {
 /// Runs the code on each block of `count` elements. It touches nothing past them.
 void run_code(std::span<const Instruction> code, const Slot* slots, Index count);
 
-/// Copies `count` elements of a walk, from `first` on, as reals. It may write up to a vector more.
+/// Copies `count` strided elements, from `first` on, as floats. It may write up to a vector more.
 void gather(Real* to, const void* from, DType dtype, const Strides& strides, Index first, Index count);
-/// The reverse, for reals or bool.
+/// The reverse, for floats or bool.
 void scatter(void* to, DType dtype, const Strides& strides, Index first, Index count, const Real* from);
 
 /// Dense values as (slabs, rows, width), of which the rows are reduced.
@@ -152,7 +150,7 @@ void fold_moments(const Fold& fold, Real* centres, Index step);
 /// Whether none is NaN or larger in size than `limit`.
 bool all_within(const Real* values, Index count, Real limit);
 
-/// Writes these elements of a draw of reals. The range starts at an even one.
+/// Writes these elements of a draw of floats. The range starts at an even one.
 void draw(const RandomDraw& draw, Real* to, IndexRange range);
 
 /// How many lines `normalise_lines` takes at once.
@@ -177,7 +175,7 @@ struct Pooling {
     Geometry geometry;
     PoolKind kind;
     Index channels;
-    bool partitions;  ///< every input cell is in exactly one window
+    bool partitions;  ///< every input pixel is in exactly one window
     bool whole;       ///< every window has all its taps, and they are evenly spaced
     Index* taps;      ///< room for the largest window
 };

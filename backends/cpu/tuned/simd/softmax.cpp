@@ -1,3 +1,4 @@
+// Softmax's inner loops: the largest logit, and then the sum of exp(logit - largest).
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/softmax.cpp"
 #include <hwy/foreach_target.h>

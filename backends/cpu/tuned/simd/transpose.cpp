@@ -1,3 +1,4 @@
+// Matrix transposition, in square blocks that are turned in registers.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/transpose.cpp"
 #include <hwy/foreach_target.h>

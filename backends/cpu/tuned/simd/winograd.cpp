@@ -20,11 +20,13 @@ struct Two {
     Vector a, b;
 };
 
-HWY_INLINE Four spread_input(Vector a, Vector b, Vector c, Vector d) {
+HWY_INLINE Four transform_input(Vector a, Vector b, Vector c, Vector d) {
     return {Sub(a, c), Add(b, c), Sub(c, b), Sub(b, d)};
 }
-HWY_INLINE Four spread_gradient(Vector a, Vector b) { return {a, Add(a, b), Sub(a, b), hn::Neg(b)}; }
-HWY_INLINE Two collect(Vector a, Vector b, Vector c, Vector d) { return {Add(Add(a, b), c), Sub(Sub(b, c), d)}; }
+HWY_INLINE Four transform_gradient(Vector a, Vector b) { return {a, Add(a, b), Sub(a, b), hn::Neg(b)}; }
+HWY_INLINE Two transform_output(Vector a, Vector b, Vector c, Vector d) {
+    return {Add(Add(a, b), c), Sub(Sub(b, c), d)};
+}
 
 HWY_INLINE void store_four(const Four& values, Real* to, Index step) {
     store(values.a, to);
@@ -33,17 +35,17 @@ HWY_INLINE void store_four(const Four& values, Real* to, Index step) {
     store(values.d, to + 3 * step);
 }
 
-/// A cell of a tile, or zeros outside the image.
+/// A pixel of a tile, or zeros outside the image.
 template <bool Whole>
-HWY_INLINE Vector cell(const Real* image, const Tile& tile, const TileBatch& batch, int row, int column) {
+HWY_INLINE Vector pixel(const Real* image, const Tile& tile, const TileBatch& batch, int row, int column) {
     const bool real = Whole || (tile.real >> (4 * row + column) & 1) != 0;
     return real ? load(image + (tile.offset + row * batch.row_step + column * batch.column_step)) : splat(0);
 }
 
 template <bool Whole>
 HWY_INLINE Four input_row(const Real* image, const Tile& tile, const TileBatch& batch, int row) {
-    return spread_input(cell<Whole>(image, tile, batch, row, 0), cell<Whole>(image, tile, batch, row, 1),
-                        cell<Whole>(image, tile, batch, row, 2), cell<Whole>(image, tile, batch, row, 3));
+    return transform_input(pixel<Whole>(image, tile, batch, row, 0), pixel<Whole>(image, tile, batch, row, 1),
+                           pixel<Whole>(image, tile, batch, row, 2), pixel<Whole>(image, tile, batch, row, 3));
 }
 
 HWY_INLINE Four plus(const Four& p, const Four& q) {
@@ -67,14 +69,15 @@ HWY_INLINE void input_tile(const TileBatch& batch, const Tile tile, Real* to, co
 }
 
 HWY_INLINE Two collect_row(const Real* from, Index plane) {
-    return collect(load(from), load(from + plane), load(from + 2 * plane), load(from + 3 * plane));
+    return transform_output(load(from), load(from + plane), load(from + 2 * plane), load(from + 3 * plane));
 }
 
 HWY_INLINE void input_pair(const TileBatch& batch, const Tile tile, Real* to, const Real* image) {
     for (Index c = 0; c < batch.channels; c += width) {
-        store_four(spread_input(cell<false>(image + c, tile, batch, 0, 0), cell<false>(image + c, tile, batch, 1, 0),
-                                cell<false>(image + c, tile, batch, 2, 0), cell<false>(image + c, tile, batch, 3, 0)),
-                   to + c, batch.plane_step);
+        store_four(
+            transform_input(pixel<false>(image + c, tile, batch, 0, 0), pixel<false>(image + c, tile, batch, 1, 0),
+                            pixel<false>(image + c, tile, batch, 2, 0), pixel<false>(image + c, tile, batch, 3, 0)),
+            to + c, batch.plane_step);
     }
 }
 
@@ -98,15 +101,15 @@ void gradient_tiles(TileBatch batch, Real* planes, const Real* image) {
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
             if (batch.rank == 1) {
-                store_four(spread_gradient(cell<true>(image + c, tile, batch, 0, 0),
-                                           cell<false>(image + c, tile, batch, 1, 0)),
+                store_four(transform_gradient(pixel<true>(image + c, tile, batch, 0, 0),
+                                              pixel<false>(image + c, tile, batch, 1, 0)),
                            planes + c, plane);
                 continue;
             }
-            const Four top =
-                spread_gradient(cell<true>(image + c, tile, batch, 0, 0), cell<false>(image + c, tile, batch, 0, 1));
-            const Four bottom =
-                spread_gradient(cell<false>(image + c, tile, batch, 1, 0), cell<false>(image + c, tile, batch, 1, 1));
+            const Four top = transform_gradient(pixel<true>(image + c, tile, batch, 0, 0),
+                                                pixel<false>(image + c, tile, batch, 0, 1));
+            const Four bottom = transform_gradient(pixel<false>(image + c, tile, batch, 1, 0),
+                                                   pixel<false>(image + c, tile, batch, 1, 1));
             store_four(top, planes + c, plane);
             store_four(plus(top, bottom), planes + c + 4 * plane, plane);
             store_four(minus(top, bottom), planes + c + 8 * plane, plane);
@@ -137,8 +140,8 @@ void output_tiles(TileBatch batch, Real* image, const Real* planes, const Real* 
             const Two second = collect_row(planes + c + 4 * plane, plane);
             const Two third = collect_row(planes + c + 8 * plane, plane);
             const Two fourth = collect_row(planes + c + 12 * plane, plane);
-            const Two left = collect(first.a, second.a, third.a, fourth.a);
-            const Two right = collect(first.b, second.b, third.b, fourth.b);
+            const Two left = transform_output(first.a, second.a, third.a, fourth.a);
+            const Two right = transform_output(first.b, second.b, third.b, fourth.b);
             put(left.a, 0, 0);
             put(right.a, 0, 1);
             put(left.b, 1, 0);
