@@ -1,6 +1,6 @@
 #include <fluxnn/activations.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 
 #include <numbers>
 

@@ -1,7 +1,7 @@
 #include <fluxnn/augment.hpp>
 #include <fluxnn/convert.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/pad.hpp>
 
 #include <numbers>

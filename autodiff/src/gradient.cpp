@@ -1,5 +1,6 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
 
 namespace fluxnn {
@@ -9,13 +10,6 @@ using namespace detail;
 namespace {
 
 std::uint64_t id_of(const Gradients::Entry& entry) { return entry.target.id(); }
-
-struct LayerSeeker : Walker {
-    void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
-    void layer(const LayerInfo& /*info*/) override { found = true; }
-
-    bool found = false;
-};
 
 }  // namespace
 
@@ -56,9 +50,7 @@ void GradientTargets::add(ModelRef model) {
     for (const Tensor& parameter : parameters) {
         models += parameter.id();
     }
-    LayerSeeker layers;
-    model.walk(layers);
-    are_trained = are_trained || layers.found;
+    for_each_layer(model, [&](const LayerInfo& /*layer*/) { are_trained = true; });
 }
 
 void detail::check_fields_are_named(std::string_view caller, const Gradients& grads, std::uint64_t first_later_id) {

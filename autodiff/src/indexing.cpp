@@ -1,6 +1,7 @@
 // Picking, replacing and repeating cells.
 #include <fluxnn/convert.hpp>
 #include <fluxnn/indexing.hpp>
+#include <fluxnn/internal/gather.hpp>
 
 #include "rules.hpp"
 
@@ -29,20 +30,22 @@ Tensor repeat_runs(const Tensor& x, Index cells, Index count) {
 
 }  // namespace
 
+Tensor detail::index_select(const Tensor& x, std::int64_t axis, const Tensor& indices, IndexCheck check) {
+    axis = checked_axis("index_select", axis, x.rank());
+    Tensor picked = gather(x, axis, along_axis(indices, axis, x), check);
+    if (indices.rank() == 1) {
+        return picked;
+    }
+    Shape shape = x.shape();
+    shape.erase(axis);
+    for (Index i = 0; i < indices.rank(); ++i) {
+        shape.insert(axis + i, indices.shape()[i]);
+    }
+    return reshape(picked, shape);
+}
+
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& indices) {
-    return in_name_of("index_select", [&] {
-        axis = checked_axis("index_select", axis, x.rank());
-        Tensor picked = gather(x, axis, along_axis(indices, axis, x));
-        if (indices.rank() == 1) {
-            return picked;
-        }
-        Shape shape = x.shape();
-        shape.erase(axis);
-        for (Index i = 0; i < indices.rank(); ++i) {
-            shape.insert(axis + i, indices.shape()[i]);
-        }
-        return reshape(picked, shape);
-    });
+    return in_name_of("index_select", [&] { return index_select(x, axis, indices, IndexCheck::now); });
 }
 
 Tensor slice_scatter(const Tensor& x, const Operand& values, std::int64_t axis, std::int64_t begin, std::int64_t end,

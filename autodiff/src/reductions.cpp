@@ -1,7 +1,7 @@
 #include <fluxnn/convert.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/moments.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 
 #include "rules.hpp"
 

@@ -1,6 +1,6 @@
 // Reading images between their cells. Every mode is a weighted sum of gathered taps, axis by axis.
 #include <fluxnn/convert.hpp>
-#include <fluxnn/internal/real_checks.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/resampling.hpp>
 

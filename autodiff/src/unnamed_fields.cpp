@@ -1,5 +1,6 @@
 #include "unnamed_fields.hpp"
 
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
 #include <fluxnn/internal/text.hpp>
 
@@ -7,12 +8,6 @@
 
 namespace fluxnn::detail {
 namespace {
-
-struct IdCollector : Walker {
-    void tensor(Tensor& value, bool /*trainable*/) override { ids.insert(value.id()); }
-
-    std::unordered_set<std::uint64_t> ids;
-};
 
 /// A copy of a struct copies all its fields, named or not. So it holds `x` if a copy adds a handle to that.
 bool holds(const CopyableModel& model, const Tensor& x) {
@@ -37,9 +32,9 @@ std::string use_of(const Tensor& x) {
 }
 
 std::function<void(const Tensor&)> unnamed_field_finder(const CopyableModel& model, UnnamedField& found) {
-    IdCollector named;
-    model.walk(named);
-    return [&model, &found, known = std::move(named.ids), first_new = next_tensor_id()](const Tensor& x) mutable {
+    std::unordered_set<std::uint64_t> named;
+    for_each_tensor(model, [&](const Tensor& value, bool /*trainable*/) { named.insert(value.id()); });
+    return [&model, &found, known = std::move(named), first_new = next_tensor_id()](const Tensor& x) mutable {
         if (!x.is_none() && x.id() < (found.id != 0 ? found.id : first_new) && is_floating(x.dtype()) &&
             known.insert(x.id()).second && holds(model, x)) {
             found = {x.id(), use_of(x)};

@@ -1,12 +1,12 @@
-#include <bit>
-#include <chrono>
-#include <cmath>
 #include <fluxnn/internal/output.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/tensorboard.hpp>
+
+#include <bit>
+#include <chrono>
+#include <cmath>
 #include <mutex>
 
-#include "bytes/crc32c.hpp"
 #include "images/codec.hpp"
 #include "text/encoding.hpp"
 

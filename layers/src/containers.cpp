@@ -9,8 +9,6 @@ using namespace detail;
 
 namespace {
 
-void append(Tensors& values, const Tensors& more) { values.insert(values.end(), more.begin(), more.end()); }
-
 void check_input_count(std::string_view caller, const Tensors& inputs, std::size_t layers) {
     if (inputs.size() != 1 && inputs.size() != layers) {
         throw ArgumentError(caller,
@@ -40,7 +38,7 @@ std::string Cat::describe() const { return Call("Cat").argument(axis); }
 Tensors SkipConnection::apply(const Tensors& inputs) const {
     return run_container(*this, [&] {
         Tensors values = layers.apply(inputs);
-        append(values, inputs);
+        append_outputs(values, inputs);
         return connection.apply(std::move(values));
     });
 }
@@ -56,7 +54,7 @@ Tensors Parallel::apply(const Tensors& inputs) const {
     return run_container(*this, [&] {
         Tensors values;
         for (std::size_t i = 0; i < count; ++i) {
-            append(values, layers[i % layers.size()].apply({inputs[i % inputs.size()]}));
+            append_outputs(values, layers[i % layers.size()].apply({inputs[i % inputs.size()]}));
         }
         return connection.apply(std::move(values));
     });

@@ -1,18 +1,17 @@
+#include <fluxnn/inspect.hpp>
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/path_walker.hpp>
+
+#include <set>
 
 namespace fluxnn {
 
 using namespace detail;
 
 LayerInfo detail::outermost_layer(const Layer& layer) {
-    struct Outermost : Walker {
-        void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
-        void layer(const LayerInfo& info) override { found = found.type.empty() ? info : found; }
-
-        LayerInfo found;
-    } outermost;
-    ModelRef(layer).walk(outermost);
-    return outermost.found;
+    LayerInfo found;
+    for_each_layer(layer, [&](const LayerInfo& info) { found = found.type.empty() ? info : found; });
+    return found;
 }
 
 Tensor detail::only_output(Tensors outputs) {
@@ -62,6 +61,25 @@ void Layer::Held::walk_function(Walker& walker) const {
 void Layer::throw_wrong_type() const {
     throw ArgumentError("Layer::as",
                         text("this layer is a ", outermost_layer(*this).type, ", not the type that was asked for"));
+}
+
+std::vector<const void*> detail::layers_of_type(ModelRef model, const std::type_info& type,
+                                                ModelRef (*as_model)(const void* layer)) {
+    std::vector<const void*> found;
+    std::set<std::vector<std::uint64_t>> seen;
+    for_each_layer(model, [&](const LayerInfo& layer) {
+        if (layer.type_id == nullptr || *layer.type_id != type) {
+            return;
+        }
+        std::vector<std::uint64_t> ids;
+        for (const NamedTensor& part : named_tensors(as_model(layer.object))) {
+            ids.push_back(part.value.id());
+        }
+        if (ids.empty() || seen.insert(ids).second) {
+            found.push_back(layer.object);
+        }
+    });
+    return found;
 }
 
 }  // namespace fluxnn

@@ -1,6 +1,15 @@
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/windowed.hpp>
 
 namespace fluxnn::detail {
+namespace {
+
+/// How a constructor is given a SamePad with `per_call`. Checkpoints hold this text, so it cannot change.
+std::string per_call_text(Side extra) {
+    return text("SamePad{", extra == Side::before ? ".extra = Side::before, " : "", ".per_call = true}");
+}
+
+}  // namespace
 
 Call& Call::activation(const Activation& activation) {
     return activation.is(identity) ? *this : argument(activation.name());
@@ -35,10 +44,6 @@ Call& Call::add(std::string& list, const std::string& item) {
     return *this;
 }
 
-std::string per_call_text(Side extra) {
-    return text("SamePad{", extra == Side::before ? ".extra = Side::before, " : "", ".per_call = true}");
-}
-
 Index spatial_rank_of(std::string_view caller, const Tensor& x) {
     if (x.rank() < 3 || x.rank() > 5) {
         throw ShapeError(caller, text("expected (N, C) and then 1, 2 or 3 spatial axes, got shape ", x.shape()));
@@ -57,3 +62,10 @@ void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bia
 }
 
 }  // namespace fluxnn::detail
+
+// Checkpoints hold this text, so it cannot change.
+std::string fluxnn::Windowed::window_text() const {
+    const std::string padding = window_.per_call() ? detail::per_call_text(*window_.per_call()) : detail::text(pad());
+    return detail::text("kernel ", kernel(), ", stride ", stride(), ", pad ", padding, ", dilation ", dilation(),
+                        window_.ceil_mode() ? ", ceil_mode" : "");
+}

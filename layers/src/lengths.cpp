@@ -21,8 +21,7 @@ Tensor checked_by_kernel(const Tensor& integers, Index limit) {
     if (integers.device() == Device::shape_only()) {
         return integers;
     }
-    const Tensor allowed = arange(limit, {.device = integers.device()});
-    return reshape(gather(allowed, 0, reshape(integers, {integers.size()}), IndexCheck::later), integers.shape());
+    return index_select(arange(limit, {.device = integers.device()}), 0, integers, IndexCheck::later);
 }
 
 Tensor checked_lengths(std::string_view caller, std::string_view role, const Tensor& lengths, const Tensor& x) {

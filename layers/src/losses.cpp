@@ -104,9 +104,7 @@ Tensor probability_cross_entropy(const Tensor& logits, const Tensor& target, Ind
 /// How much each observation counts: its class's weight, or 0 if it is ignored.
 Tensor observation_weights(const Tensor& classes, DType dtype, const LogitCrossEntropyOptions& options) {
     const Tensor& table = options.class_weights;
-    const auto look_up = [&](const Tensor& valid) {
-        return reshape(gather(table, 0, reshape(valid, {valid.size()}), IndexCheck::later), valid.shape());
-    };
+    const auto look_up = [&](const Tensor& valid) { return index_select(table, 0, valid, IndexCheck::later); };
     if (!options.ignore_index) {
         return look_up(classes);
     }

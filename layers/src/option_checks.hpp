@@ -1,8 +1,8 @@
 // Checking the options of layers, losses and initialisers.
 #pragma once
 
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/layer_support.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 
 namespace fluxnn::detail {
 

@@ -10,8 +10,6 @@
 #include <iostream>
 #include <map>
 
-#include "printing.hpp"
-
 namespace fluxnn {
 
 using namespace detail;

@@ -1,7 +1,6 @@
 // A model as an indented tree of constructor calls, in Flux's manner.
-#include "printing.hpp"
-
 #include <fluxnn/inspect.hpp>
+#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/os/terminal.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>

@@ -2,6 +2,7 @@
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/weight_norm.hpp>
 
@@ -28,13 +29,9 @@ Tensor weight_of(const Tensor& g, const Tensor& v, std::optional<Index> axis) {
 
 /// The field that holds the tensor at this position of a layer's `named_tensors`.
 Tensor& field_at(Layer& layer, std::size_t position) {
-    struct Fields : Walker {
-        void tensor(Tensor& value, bool /*trainable*/) override { found.push_back(&value); }
-
-        std::vector<Tensor*> found;
-    } fields;
-    layer.fluxnn_walk(fields);
-    return *fields.found[position];
+    std::vector<Tensor*> fields;
+    for_each_tensor(layer, [&](Tensor& value, bool /*trainable*/) { fields.push_back(&value); });
+    return *fields[position];
 }
 
 /// Shows a layer to another walker as its WeightNorm, with g and v in the place of one field.
@@ -56,7 +53,7 @@ private:
 
     void tensor(Tensor& value, bool trainable) override {
         if (tensors_++ == position_) {
-            const std::string field = key_.name.empty() ? std::to_string(key_.index) : std::string(key_.name);
+            const std::string field = name_of(key_);
             outer_.leave();
             walk_child(outer_, {field + "_g"}, g_);
             v_name_ = field + "_v";
@@ -77,18 +74,13 @@ private:
 
 /// The first WeightNorm of a model that has not been removed, or null.
 WeightNorm* first_norm(ModelRef model) {
-    struct Search : Walker {
-        void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
-        void layer(const LayerInfo& info) override {
-            if (found == nullptr && info.type_id != nullptr && *info.type_id == typeid(WeightNorm)) {
-                found = static_cast<const WeightNorm*>(info.object);
-            }
+    const WeightNorm* found = nullptr;
+    for_each_layer(model, [&](const LayerInfo& info) {
+        if (found == nullptr && info.type_id != nullptr && *info.type_id == typeid(WeightNorm)) {
+            found = static_cast<const WeightNorm*>(info.object);
         }
-
-        const WeightNorm* found = nullptr;
-    } search;
-    model.walk(search);
-    return const_cast<WeightNorm*>(search.found);
+    });
+    return const_cast<WeightNorm*>(found);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/running_layer.hpp>
 
 namespace fluxnn::detail {
@@ -29,7 +30,7 @@ private:
         found = info;
         path.clear();
         for (const FieldKey& key : keys_) {
-            const std::string step = key.name.empty() ? std::to_string(key.index) : std::string(key.name);
+            const std::string step = name_of(key);
             path += '.' + step;
             subscript = key.name.empty() ? '[' + step + ']' : model_type == "Chain" ? "[\"" + step + "\"]" : "";
         }

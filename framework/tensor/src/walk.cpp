@@ -1,4 +1,4 @@
-#include <fluxnn/walk.hpp>
+#include <fluxnn/internal/path_walker.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -8,37 +8,10 @@
 namespace fluxnn {
 namespace {
 
-class PathCollector : public Walker {
-public:
-    void enter(FieldKey key) override { keys_.push_back(key); }
-    void leave() override { keys_.pop_back(); }
-    void tensor(Tensor& value, bool trainable) override {
-        std::string path;
-        for (const FieldKey& key : keys_) {
-            path += path.empty() ? "" : ".";
-            path += key.name.empty() ? std::to_string(key.index) : std::string(key.name);
-        }
-        found.push_back({std::move(path), value, trainable});
-    }
+struct PathCollector : detail::PathWalker {
+    void tensor(Tensor& value, bool trainable) override { found.push_back({path(), value, trainable}); }
 
     std::vector<NamedTensor> found;
-
-private:
-    std::vector<FieldKey> keys_;
-};
-
-class ParameterCollector : public Walker {
-public:
-    void tensor(Tensor& value, bool trainable) override {
-        if (trainable && is_floating(value.dtype()) && seen_.insert(value.id()).second) {
-            found.push_back(value);
-        }
-    }
-
-    std::vector<Tensor> found;
-
-private:
-    std::unordered_set<std::uint64_t> seen_;
 };
 
 struct ModeCollector : Walker {
@@ -91,9 +64,14 @@ std::vector<NamedTensor> named_tensors(ModelRef model) {
 }
 
 std::vector<Tensor> trainables(ModelRef model) {
-    ParameterCollector collector;
-    model.walk(collector);
-    return std::move(collector.found);
+    std::vector<Tensor> found;
+    std::unordered_set<std::uint64_t> seen;
+    detail::for_each_tensor(model, [&](const Tensor& value, bool trainable) {
+        if (trainable && is_floating(value.dtype()) && seen.insert(value.id()).second) {
+            found.push_back(value);
+        }
+    });
+    return found;
 }
 
 std::vector<Mode> modes(ModelRef model) {

@@ -2,7 +2,7 @@
 
 #include <fluxnn/datasets.hpp>
 
-#include "bytes/gzip.hpp"
+#include "bytes/stream.hpp"
 
 namespace fluxnn {
 namespace detail {

@@ -3,12 +3,9 @@
 #include <fluxnn/internal/tensors.hpp>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
-#include "arrays/checksum.hpp"
-#include "arrays/other_formats.hpp"
-#include "bytes/crc32c.hpp"
-#include "bytes/stream.hpp"
+#include <algorithm>
+#include <set>
 
 namespace fluxnn {
 namespace detail {
@@ -164,12 +161,73 @@ std::string_view type_name(const Tensor& x) {
     return std::ranges::find(type_names, stored_type(x.dtype()), &TypeName::type)->name;
 }
 
-std::string checksum_of(std::string_view caller, const TensorMap& tensors, const Metadata& metadata) {
-    Checksum checksum(metadata);
-    for (const auto& [name, x] : tensors) {
-        checksum.add_tensor(name, type_name(x), x.shape(), crc32c(HostBytes(caller, x).view()));
+/// It covers what a file holds and not where, so it outlasts another program's reading and writing of the file.
+class Checksum {
+public:
+    /// Starts with all the metadata but the checksum itself.
+    explicit Checksum(const Metadata& metadata) {
+        for (const auto& [key, words] : metadata) {
+            if (key != checksum_key) {
+                add(key);
+                add(words);
+            }
+        }
     }
-    return checksum.value();
+
+    /// Call it in the order of the names. `elements` is the CRC-32C of the tensor's bytes.
+    void add_tensor(std::string_view name, std::string_view dtype, const Shape& shape, std::uint32_t elements) {
+        add(name);
+        add(dtype);
+        for (const std::int64_t length : shape) {
+            add(std::to_string(length));
+        }
+        add(std::to_string(elements));
+    }
+
+    /// As the metadata holds it.
+    std::string value() const { return std::to_string(crc_); }
+
+private:
+    void add(std::string_view field) { crc_ = crc32c(std::string(field) + '\0', crc_); }
+
+    std::uint32_t crc_ = 0;
+};
+
+/// For a file that is not safetensors: fails with what to do about it, if it is another kind of model file.
+void explain_other_format(const Input& input) {
+    const std::uint64_t length = std::min<std::uint64_t>(input.size(), 4096);
+    const std::string start = input.head(length);
+    const bool is_zip = start.starts_with("PK\x03\x04");
+    // An archive has the name of its first entry at the start, and those of its last ones at the end.
+    const std::string ends = start + input.read(input.size() - length, length);
+    const auto lists = [&](std::string_view name) { return is_zip && ends.find(name) != std::string::npos; };
+    const bool is_pickle = start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 && start[2] != 0;
+
+    if (lists("model.weights.") || start.starts_with("\x89HDF")) {
+        input.fail(is_zip ? "it is a Keras model" : "it is an HDF5 file, as Keras writes",
+                   ", not safetensors. In Python, save its weights under this model's names, and with its order of "
+                   "axes, with safetensors.numpy.save_file.");
+    }
+    if (is_pickle || lists("/data.pkl") || lists("/constants.pkl")) {
+        input.fail(
+            "it looks like a pickled PyTorch file, which only Python can read. Convert it there with "
+            "safetensors.torch.save_file({k: v.contiguous().clone() for k, v in torch.load(\"model.pt\", "
+            "weights_only=True).items()}, \"model.safetensors\").");
+    }
+    if (start.starts_with("\x93NUMPY") || lists(".npy")) {
+        input.fail("it is a NumPy file, not safetensors. Use read_npy or read_npz.");
+    }
+    if (is_zip) {
+        input.fail("it is a ZIP archive, not safetensors. If the weights are in it, unpack it.");
+    }
+    if (start.starts_with("version https://git-lfs")) {
+        input.fail("it is a Git LFS pointer, not the weights. Fetch them with git lfs pull.");
+    }
+    if (start.starts_with('{') && start.find("\"weight_map\"") != std::string::npos) {
+        input.fail(
+            "it is the index of a sharded model, not the weights. Load each of the .safetensors files that it names, "
+            "with {.partial = true}.");
+    }
 }
 
 }  // namespace
@@ -193,9 +251,32 @@ SafetensorsHeader read_safetensors_header(const Input& input) {
     });
 }
 
-Tensor read_entry(const Input& input, const SafetensorsEntry& entry, DType dtype) {
-    PlainStream stream(input, entry.begin, entry.end);
-    return read_elements(stream, entry.type.value(), entry.shape, dtype);
+void verify_checksum(const Input& input, const SafetensorsHeader& header) {
+    const auto stated = header.metadata.find(checksum_key);
+    if (stated == header.metadata.end()) {
+        return;
+    }
+    Checksum checksum(header.metadata);
+    std::string piece(1 << 16, '\0');
+    for (const auto& [name, entry] : header.entries) {
+        std::uint32_t crc = 0;
+        for (std::uint64_t at = entry.begin; at < entry.end; at += piece.size()) {
+            const std::size_t count = std::min<std::uint64_t>(piece.size(), entry.end - at);
+            input.read(at, piece.data(), count);
+            crc = crc32c({piece.data(), count}, crc);
+        }
+        checksum.add_tensor(name, entry.dtype, entry.shape, crc);
+    }
+    if (checksum.value() != stated->second) {
+        input.fail(
+            "it is damaged: its checksum does not match its contents. If another program changed it on purpose, "
+            "have that program leave ",
+            checksum_key, " out of the metadata.");
+    }
+}
+
+Tensor read_entry(const Input& input, const SafetensorsEntry& entry) {
+    return read_elements(input, entry.begin, entry.type.value(), entry.shape);
 }
 
 }  // namespace detail
@@ -211,7 +292,7 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
             if (!entry.type) {
                 input.fail(quote(name), " has the element type ", quote(entry.dtype), ", which fluxnn cannot hold");
             }
-            result.tensors.emplace(name, read_entry(input, entry, natural_dtype(*entry.type)));
+            result.tensors.emplace(name, read_entry(input, entry));
         }
         return result;
     });
@@ -230,7 +311,11 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
 
     Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
     if (metadata.contains(checksum_key)) {
-        header[std::string(metadata_key)][checksum_key] = checksum_of(caller, tensors, metadata);
+        Checksum checksum(metadata);
+        for (const auto& [name, x] : tensors) {
+            checksum.add_tensor(name, type_name(x), x.shape(), crc32c(HostBytes(caller, x).view()));
+        }
+        header[std::string(metadata_key)][checksum_key] = checksum.value();
     }
     std::uint64_t offset = 0;
     for (const auto& [name, x] : ordered) {

@@ -1,8 +1,8 @@
-#include "bytes/gzip.hpp"
-
 #include <zlib.h>
 
 #include <algorithm>
+
+#include "bytes/stream.hpp"
 
 namespace fluxnn::detail {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <fluxnn/internal/input.hpp>
 
+#include <memory>
+
 namespace fluxnn::detail {
 
 /// No deflated data unpacks to more than this many times its size.
@@ -48,5 +50,8 @@ private:
     std::uint64_t next_;
     std::uint64_t end_;
 };
+
+/// A whole file, inflated if it is gzipped.
+std::unique_ptr<Stream> open_plain_or_gzip(const Input& input);
 
 }  // namespace fluxnn::detail

@@ -2,10 +2,8 @@
 
 #include <utility>
 
-#include "csv/layout.hpp"
 #include "csv/numbers.hpp"
 #include "csv/records.hpp"
-#include "csv/totals.hpp"
 #include "text/encoding.hpp"
 
 namespace fluxnn {
@@ -124,6 +122,11 @@ std::optional<char> shown_decimal(const std::vector<ColumnKind>& kinds) {
 }
 
 }  // namespace
+
+std::optional<double> CsvCells::number_in(std::string_view cell) const {
+    const auto plain = plain_number(cell, given_decimal.value_or(shown_decimal.value_or('.')));
+    return plain ? parse_number<double>(*plain) : std::nullopt;
+}
 
 void CsvCells::fail(std::size_t row, std::size_t column, std::string_view cause) const {
     throw FileError(file, text("line ", lines[row], ", column ", column + 1,

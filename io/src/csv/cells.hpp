@@ -24,6 +24,8 @@ struct CsvCells {
         const std::size_t index = row * names.size() + column;
         return std::string_view(contents).substr(starts[index], starts[index + 1] - starts[index]);
     }
+    /// Its value, if it is a number with the decimal mark of the whole file.
+    std::optional<double> number_in(std::string_view cell) const;
     [[noreturn]] void fail(std::size_t row, std::size_t column, std::string_view cause) const;
 
     std::string file;
@@ -37,6 +39,21 @@ struct CsvCells {
     std::optional<char> shown_decimal;  ///< the mark of every number in the file that can have only one
     char delimiter = ',';
 };
+
+/// Where the table lies in a file.
+struct CsvLayout {
+    char delimiter = ',';
+    std::size_t columns = 0;
+    std::int64_t first_line = 1;
+    bool has_header = false;
+    bool header_is_assumed = false;  ///< the first row could as well be data
+};
+
+/// Works out from the first records what the options leave open.
+CsvLayout find_layout(const Input& input, std::string_view words, const CsvOptions& options);
+
+/// The first of the last few rows that is labelled as a total, or has the sums of the numbers above it.
+std::optional<std::size_t> find_totals(const CsvCells& cells);
 
 Table read_csv(const Input& input, const CsvOptions& options);
 

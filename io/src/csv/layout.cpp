@@ -1,8 +1,7 @@
-#include "csv/layout.hpp"
-
 #include <charconv>
 #include <map>
 
+#include "csv/cells.hpp"
 #include "csv/numbers.hpp"
 #include "csv/records.hpp"
 #include "text/encoding.hpp"

@@ -1,7 +1,7 @@
 // Turning a table's columns into tensors.
-#include <charconv>
-#include <cmath>
 #include <fluxnn/internal/tensors.hpp>
+
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -31,19 +31,12 @@ std::optional<char> decimal_of(const CsvCells& cells, std::size_t column) {
 }
 
 template <class T>
-std::optional<T> parse(const std::string& plain) {
-    T value{};
-    const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
-    return error == std::errc() && end == plain.data() + plain.size() ? std::optional(value) : std::nullopt;
-}
-
-template <class T>
 std::optional<T> value_of(const std::string& plain) {
-    if (const std::optional<T> value = parse<T>(plain)) {
+    if (const std::optional<T> value = parse_number<T>(plain)) {
         return value;
     }
     // What remains is 12.0 as an integer, or a real too small for float32.
-    const std::optional<double> real = parse<double>(plain);
+    const std::optional<double> real = parse_number<double>(plain);
     const bool fits =
         real && (std::is_integral_v<T> ? std::abs(*real) < 0x1p53 && *real == std::trunc(*real) : std::abs(*real) < 1);
     return fits ? std::optional(static_cast<T>(*real)) : std::nullopt;
@@ -157,8 +150,7 @@ std::vector<std::string> find_classes(const CsvCells& cells, std::size_t column,
     }
     std::multimap<double, std::string_view> by_value;
     for (const std::string_view label : labels) {
-        const auto plain = plain_number(label, cells.given_decimal.value_or(cells.shown_decimal.value_or('.')));
-        const std::optional<double> value = plain ? parse<double>(*plain) : std::nullopt;
+        const std::optional<double> value = cells.number_in(label);
         if (!value) {
             return {labels.begin(), labels.end()};
         }

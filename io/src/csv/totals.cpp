@@ -1,24 +1,11 @@
-#include "csv/totals.hpp"
-
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
-#include "csv/numbers.hpp"
+#include "csv/cells.hpp"
 #include "text/encoding.hpp"
 
 namespace fluxnn::detail {
 namespace {
-
-std::optional<double> cell_value(const CsvCells& cells, std::size_t row, std::size_t column) {
-    const auto plain =
-        plain_number(cells.cell(row, column), cells.given_decimal.value_or(cells.shown_decimal.value_or('.')));
-    double value = 0;
-    if (!plain || std::from_chars(plain->data(), plain->data() + plain->size(), value).ec != std::errc()) {
-        return std::nullopt;
-    }
-    return value;
-}
 
 /// The place value of the last digit of a number with decimals. 0 for any other, which was not rounded.
 double last_place(std::string_view cell) {
@@ -33,7 +20,7 @@ bool is_sum_of_column(const CsvCells& cells, std::size_t row, std::size_t column
     double sizes = 0;
     double terms = 0;
     for (std::size_t above = 0; above < row; ++above) {
-        const double term = cell_value(cells, above, column).value_or(0);
+        const double term = cells.number_in(cells.cell(above, column)).value_or(0);
         sum += term;
         sizes += std::abs(term);
         terms += term != 0 ? 1 : 0;
@@ -66,7 +53,7 @@ bool is_labelled_total(const CsvCells& cells, std::size_t row, std::size_t colum
 bool holds_totals(const CsvCells& cells, std::size_t row, bool is_last) {
     std::vector<std::pair<std::size_t, double>> numbers;
     for (std::size_t column = 0; column < cells.names.size(); ++column) {
-        if (const std::optional<double> value = cell_value(cells, row, column)) {
+        if (const std::optional<double> value = cells.number_in(cells.cell(row, column))) {
             numbers.emplace_back(column, *value);
         }
     }

@@ -99,6 +99,27 @@ template <class... Parts>
     throw FileError(graph.source, text(cause...));
 }
 
+/// Returns `work()`, and refuses the file in the name of `subject` if that fails for any cause but the device.
+template <class Work>
+auto refusing(const Graph& graph, std::string_view subject, const Work& work) {
+    try {
+        return work();
+    } catch (const DeviceError&) {
+        throw;
+    } catch (Error& error) {
+        error.blame(subject);
+        refuse(graph, error.what());
+    }
+}
+
+/// Pairs the entries of two lists, from these places on.
+template <class Visit>
+void for_each_pair(std::span<const Slot> from, std::size_t i, std::span<const Slot> to, std::size_t j, Visit visit) {
+    while (i < from.size() && j < to.size()) {
+        visit(from[i++], to[j++]);
+    }
+}
+
 /// Visits the nodes of a block in order, each after those of its own blocks.
 template <class AnyBlock, class Visit>
 void for_each_node(AnyBlock& block, const Visit& visit) {

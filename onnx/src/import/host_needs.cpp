@@ -45,20 +45,14 @@ private:
         }
     }
 
-    /// Pairs the entries of two lists, from these places on.
-    void link_each(const std::vector<Slot>& from, std::size_t i, const std::vector<Slot>& to, std::size_t j) {
-        while (i < from.size() && j < to.size()) {
-            link(from[i++], to[j++]);
-        }
-    }
-
     void add_blocks(const Node& node) {
         // A Loop's body begins with the count and the condition, and returns the condition first.
         const std::size_t lead = node.type == "Loop" ? 1 : 0;
+        const auto join = [&](Slot from, Slot to) { link(from, to); };
         for (const Block& block : node.blocks) {
-            link_each(node.inputs, 0, block.inputs, 0);
-            link_each(block.outputs, 0, block.inputs, lead);
-            link_each(block.outputs, lead, node.outputs, 0);
+            for_each_pair(node.inputs, 0, block.inputs, 0, join);
+            for_each_pair(block.outputs, 0, block.inputs, lead, join);
+            for_each_pair(block.outputs, lead, node.outputs, 0, join);
         }
     }
 };

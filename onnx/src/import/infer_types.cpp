@@ -47,13 +47,6 @@ private:
         }
     }
 
-    /// Pairs the entries of two lists, from these places on.
-    void pass_on(const std::vector<Slot>& from, std::size_t i, const std::vector<Slot>& to, std::size_t j) {
-        while (i < from.size() && j < to.size()) {
-            set(to[j++], type_of(from[i++]));
-        }
-    }
-
     ElementType first_output_type(const Node& node) const {
         if (is_one_of(node, {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual",
                              "Not", "Or", "Xor"})) {
@@ -83,14 +76,15 @@ private:
     void visit_blocks(Node& node) {
         // A Loop's body returns its condition first.
         const std::size_t lead = node.type == "Loop" ? 1 : 0;
+        const auto pass_on = [&](Slot from, Slot to) { set(to, type_of(from)); };
         for (Block& block : node.blocks) {
             if (lead > 0 && block.inputs.size() >= 2) {
                 set(block.inputs[0], ElementType::int64);
                 set(block.inputs[1], ElementType::boolean);
             }
-            pass_on(node.inputs, 0, block.inputs, 0);
+            for_each_pair(node.inputs, 0, block.inputs, 0, pass_on);
             visit(block);
-            pass_on(block.outputs, lead, node.outputs, 0);
+            for_each_pair(block.outputs, lead, node.outputs, 0, pass_on);
         }
     }
 

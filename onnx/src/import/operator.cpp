@@ -146,14 +146,7 @@ void bind_operators(Graph& graph) {
         refuse(graph, "it needs operators that are not supported: ", list,
                ". With .outputs, a model can end before them.");
     }
-    for_each_node(graph.main, [&](Node& node) {
-        try {
-            bind_node(graph, node);
-        } catch (Error& error) {
-            error.blame(node.title());
-            refuse(graph, error.what());
-        }
-    });
+    for_each_node(graph.main, [&](Node& node) { refusing(graph, node.title(), [&] { bind_node(graph, node); }); });
 }
 
 }  // namespace fluxnn::detail::onnx_import

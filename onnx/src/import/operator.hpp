@@ -8,6 +8,7 @@
 #include <fluxnn/indexing.hpp>
 #include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/softmax.hpp>
@@ -105,6 +106,9 @@ public:
     Device device;  ///< the CPU, if the node runs on the host
 };
 
+using At = const Site&;
+using In = const Tensor&;
+
 /// What an operator does with an input. In the table, a `?` follows an optional one and `...` a repeated one.
 enum class Role : std::uint8_t {
     data,
@@ -187,7 +191,7 @@ inline Shape joined(Shape shape, const Shape& rest) {
 }
 
 /// `index_select`, but the kernel checks the positions, so that a recording need not stop for them.
-Tensor take(const Tensor& x, Index axis, const Tensor& positions);
+inline Tensor take(In x, Index axis, In positions) { return index_select(x, axis, positions, IndexCheck::later); }
 /// Consecutive slices of these lengths, which fill the axis.
 Tensors parts_of(const Tensor& x, Index axis, const Integers& lengths);
 /// A softmax or the like on the node's axis. Before opset 13, all axes from that one on count as one.

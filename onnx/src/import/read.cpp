@@ -157,12 +157,7 @@ private:
     using Arguments = std::map<std::string, Scope::Argument>;
 
     OnnxPort checked_port(const proto::ValueInfoProto& info) const {
-        try {
-            return port_of(info);
-        } catch (Error& error) {
-            error.blame(text("the value ", quote(info.name())));
-            refuse(graph_, error.what());
-        }
+        return refusing(graph_, text("the value ", quote(info.name())), [&] { return port_of(info); });
     }
 
     /// PyTorch's newer exporter tells its parameters from its buffers, unless it has folded them.

@@ -1,9 +1,8 @@
 #include "import/tensor_reader.hpp"
 
 #include <fluxnn/internal/output.hpp>
-#include <fluxnn/internal/tensors.hpp>
 
-#include <charconv>
+#include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
@@ -13,15 +12,9 @@ namespace fs = std::filesystem;
 /// Tied weights may share their bytes, but a small file must not fill the memory by naming them again and again.
 constexpr std::uint64_t most_rereads = 4;
 
-template <class... Parts>
-[[noreturn]] void fail(const Parts&... cause) {
-    throw ArgumentError("import_onnx", text(cause...));
-}
-
 void check_bytes(std::uint64_t bytes, StoredType type, const Shape& shape) {
-    if (bytes != element_count(shape) * type.bytes) {
-        fail("shape ", shape, " needs ", element_count(shape) * type.bytes, " bytes, and the file has ", bytes);
-    }
+    const std::uint64_t needed = element_count(shape) * type.bytes;
+    require(bytes == needed, "shape ", shape, " needs ", needed, " bytes, and the file has ", bytes);
 }
 
 template <class Range>
@@ -42,13 +35,10 @@ std::string narrowed(const List& values, StoredType type) {
 }
 
 std::uint64_t count_in(const proto::StringStringEntryProto& entry) {
-    const std::string& digits = entry.value();
-    std::uint64_t count = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
-    if (error != std::errc() || end != digits.data() + digits.size()) {
-        fail("the ", entry.key(), " of its external data is ", quote(digits), ", which is not a count of bytes");
-    }
-    return count;
+    const auto count = parse_number<std::uint64_t>(entry.value());
+    require(count.has_value(), "the ", entry.key(), " of its external data is ", quote(entry.value()),
+            ", which is not a count of bytes");
+    return *count;
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
@@ -94,31 +84,53 @@ Tensor TensorReader::read_external(const proto::TensorProto& tensor, StoredType 
     Tensor values = read_elements(input, offset, type, shape);
     std::uint64_t& total = bytes_read_[path];
     total += values.size() * type.bytes;
-    if (total > most_rereads * input.size()) {
-        fail("the tensors in ", quote(location), " add up to more than ", most_rereads, " times its size");
-    }
+    require(total <= most_rereads * input.size(), "the tensors in ", quote(location), " add up to more than ",
+            most_rereads, " times its size");
     return values;
 }
 
 fs::path TensorReader::beside_model(const std::string& location) const {
-    if (model_.empty()) {
-        fail("its values are in another file, ", quote(location), ". Import the model from its path.");
-    }
+    require(!model_.empty(), "its values are in another file, ", quote(location), ". Import the model from its path.");
     const fs::path relative = fs::path(location).lexically_normal();
     if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
         location.find('\0') == location.npos) {
         std::error_code error;
         const fs::path folder = fs::canonical(fs::absolute(model_, error).parent_path(), error);
         fs::path file = fs::canonical(folder / relative, error);
-        if (error) {
-            fail("its external data, ", quote(location), ", cannot be opened beside the model: ", error.message());
-        }
+        require(!error, "its external data, ", quote(location),
+                ", cannot be opened beside the model: ", error.message());
         // In Hugging Face's cache, the model and its data are both links into one other folder.
         if (lies_in(file, folder) || file.parent_path() == fs::canonical(model_, error).parent_path()) {
             return file;
         }
     }
-    fail("its external data, ", quote(location), ", lies outside the model's folder");
+    throw ArgumentError("", text("its external data, ", quote(location), ", lies outside the model's folder"));
+}
+
+StoredType stored_as(ElementType type) {
+    using Kind = StoredType::Kind;
+    switch (type) {
+        case ElementType::boolean: return {Kind::boolean, 1};
+        case ElementType::uint8: return {Kind::unsigned_integer, 1};
+        case ElementType::uint16: return {Kind::unsigned_integer, 2};
+        case ElementType::uint32: return {Kind::unsigned_integer, 4};
+        case ElementType::uint64: return {Kind::unsigned_integer, 8};
+        case ElementType::int8: return {Kind::signed_integer, 1};
+        case ElementType::int16: return {Kind::signed_integer, 2};
+        case ElementType::int32: return {Kind::signed_integer, 4};
+        case ElementType::int64: return {Kind::signed_integer, 8};
+        case ElementType::bfloat16: return {Kind::bfloat, 2};
+        case ElementType::float16: return {Kind::real, 2};
+        case ElementType::float32: return {Kind::real, 4};
+        case ElementType::float64: return {Kind::real, 8};
+        case ElementType::unknown: break;
+    }
+    const auto code = static_cast<std::int64_t>(type);
+    const char* kind = code == 8                  ? " (strings)"
+                       : code == 14 || code == 15 ? " (complex numbers)"
+                       : code >= 17 && code <= 26 ? " (reals of 8 bits or fewer, or integers of 4 or fewer)"
+                                                  : "";
+    throw ArgumentError("import_onnx", text("element type ", code, kind, " is not supported"));
 }
 
 }  // namespace fluxnn::detail::onnx_import

@@ -14,14 +14,8 @@ void read_constant(Graph& graph, Slot slot, const std::string& reader) {
         return;
     }
     Variable& variable = graph.variables[slot];
-    try {
-        variable.constant = std::exchange(variable.read, nullptr)();
-    } catch (const DeviceError&) {
-        throw;
-    } catch (Error& error) {
-        error.blame(text("the tensor ", quote(variable.name), " of ", reader));
-        refuse(graph, error.what());
-    }
+    variable.constant = refusing(graph, text("the tensor ", quote(variable.name), " of ", reader),
+                                 std::exchange(variable.read, nullptr));
 }
 
 void read_constants(Graph& graph, const Block& block) {

@@ -1,8 +1,14 @@
 #include "checkpoint/contents.hpp"
 
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/path_walker.hpp>
+#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
+#include <fluxnn/reductions.hpp>
+
 #include <set>
 
 namespace fluxnn::detail {
@@ -75,18 +81,9 @@ public:
 
 }  // namespace
 
-CheckpointContents::CheckpointContents(ModelRef model, States states) : caller_("save") {
-    collect(model, states, nullptr);
-}
-
-CheckpointContents::CheckpointContents(ModelRef model, States states, HasName has) : caller_("load") {
-    collect(model, states, &has);
-}
-
-void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName* has) {
+void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName& has) {
     const std::string flag = prefix + checkpoint_names::no_moments;
-    const bool leaves_out_moments =
-        updater.has_moments() && (has != nullptr ? (*has)(flag) : !updater.slots()[slot].started);
+    const bool leaves_out_moments = updater.has_moments() && (has ? has(flag) : !updater.slots()[slot].started);
     if (leaves_out_moments) {
         add(flag, tensor<bool>({}, {true}));
     } else if (updater.has_moments()) {
@@ -96,7 +93,7 @@ void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std:
         add(prefix + array.name, array.value);
     }
     // A file without it leaves the state's own.
-    if (const std::string name = prefix + checkpoint_names::proportion; has == nullptr || (*has)(name)) {
+    if (const std::string name = prefix + checkpoint_names::proportion; !has || has(name)) {
         add(name, updater.proportion(slot));
     }
     slots_.push_back({&updater, slot, tensor<bool>({}, {updater.slots()[slot].frozen}), leaves_out_moments});
@@ -104,7 +101,7 @@ void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std:
 }
 
 /// Names follow the parameters and not the states, whose order therefore matters only where they share one.
-void CheckpointContents::add_states(const std::vector<NamedTensor>& named, States states, const HasName* has) {
+void CheckpointContents::add_states(const std::vector<NamedTensor>& named, States states, const HasName& has) {
     std::map<std::uint64_t, int> holders;
     for (const OptimiserState& state : states) {
         Updater& updater = state.updater();
@@ -127,7 +124,8 @@ void CheckpointContents::add_states(const std::vector<NamedTensor>& named, State
     }
 }
 
-void CheckpointContents::collect(ModelRef model, States states, const HasName* has) {
+CheckpointContents::CheckpointContents(ModelRef model, States states, const HasName& has)
+    : caller_(has ? "load" : "save") {
     const std::vector<NamedTensor> named = named_tensors(model);
     for (const NamedTensor& entry : named) {
         add(entry.path, entry.value);
@@ -165,6 +163,20 @@ void CheckpointContents::restore() const {
         }
         updater->set_frozen({slot}, frozen.item<bool>());
     }
+}
+
+std::optional<double> value_too_large(const Tensor& x, DType dtype) {
+    if (x.dtype() != DType::float64 || dtype != DType::float32 || !has_data(x)) {
+        return std::nullopt;
+    }
+    const PauseRecording pause;
+    const Tensor lost = isfinite(x) & !isfinite(f32(x));
+    if (!max(lost).item<bool>()) {
+        return std::nullopt;
+    }
+    const Tensor values = where(lost, x, 0);
+    const auto highest = max(values).item<double>();
+    return highest > 0 ? highest : min(values).item<double>();
 }
 
 }  // namespace fluxnn::detail

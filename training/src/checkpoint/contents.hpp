@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fluxnn/checkpoint.hpp>
-#include <fluxnn/internal/function_ref.hpp>
 
 namespace fluxnn::detail {
 
@@ -30,12 +29,11 @@ inline constexpr const char* drawn = "__fluxnn__.drawn";
 class CheckpointContents {
 public:
     using States = std::span<const OptimiserState>;
-    using HasName = FunctionRef<bool(const std::string&)>;
+    using HasName = std::function<bool(const std::string&)>;
 
-    /// For saving, which leaves out the moments of parameters that have had no update.
-    CheckpointContents(ModelRef model, States states);
-    /// For loading from a file, of which `has` tells whether it holds a name.
-    CheckpointContents(ModelRef model, States states, HasName has);
+    /// For loading, `has` tells whether the file holds a name. Without it they are for saving, which leaves out the
+    /// moments of parameters that have had no update.
+    CheckpointContents(ModelRef model, States states, const HasName& has = {});
 
     const TensorMap& tensors() const { return tensors_; }
     /// By the layer's path.
@@ -53,10 +51,8 @@ private:
         bool resets_moments;
     };
 
-    /// `has` is null for saving.
-    void collect(ModelRef model, States states, const HasName* has);
-    void add_states(const std::vector<NamedTensor>& named, States states, const HasName* has);
-    void add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName* has);
+    void add_states(const std::vector<NamedTensor>& named, States states, const HasName& has);
+    void add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName& has);
     void add(const std::string& name, const Tensor& value);
 
     std::string_view caller_;
@@ -66,5 +62,8 @@ private:
     std::vector<std::pair<Rng, Tensor>> generators_;
     std::vector<SlotFlags> slots_;
 };
+
+/// A finite value of `x` that `dtype` would turn into infinity, if it has one.
+std::optional<double> value_too_large(const Tensor& x, DType dtype);
 
 }  // namespace fluxnn::detail

@@ -1,14 +1,12 @@
-#include <charconv>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/output.hpp>
+#include <fluxnn/internal/safetensors.hpp>
 #include <fluxnn/internal/updater.hpp>
+
 #include <set>
 
 #include "checkpoint/contents.hpp"
 #include "checkpoint/renaming.hpp"
-#include "checkpoint/source.hpp"
-#include "checkpoint/version_1.hpp"
-#include "narrowing.hpp"
 
 namespace fluxnn {
 
@@ -18,6 +16,68 @@ namespace {
 
 namespace names = checkpoint_names;
 
+/// What `load` reads: a safetensors file, or tensors in memory. Either must outlive this object.
+class Source {
+public:
+    struct Entry {
+        Shape shape;
+        std::optional<DType> dtype;  ///< absent if no tensor can hold it
+        std::string type_name;       ///< for a message
+    };
+
+    Source(const Input& file) : header(read_safetensors_header(file)), file_(&file) {
+        for (const auto& [name, entry] : header.entries) {
+            entries.emplace(name, entry.type ? Entry{entry.shape, natural_dtype(*entry.type), entry.dtype}
+                                             : Entry{entry.shape, std::nullopt, quote(entry.dtype)});
+        }
+    }
+
+    Source(const TensorMap& tensors) : tensors_(&tensors) {
+        for (const auto& [name, value] : tensors) {
+            if (value.is_none()) {
+                throw ArgumentError("load",
+                                    text("the map's ", quote(name, 1000),
+                                         " is none. Reading a name that is not there with [] makes such an entry."));
+            }
+            if (value.device() == Device::shape_only()) {
+                throw DeviceError("load", text("the map's ", quote(name, 1000), " has a shape but no values"));
+            }
+            entries.emplace(name, Entry{value.shape(), value.dtype(), text(value.dtype())});
+        }
+    }
+
+    const char* kind() const { return file_ != nullptr ? "file" : "map"; }
+
+    /// An entry that has a `dtype`, row-major on the host. It is always a copy, because a map may hold the very tensors
+    /// that are about to be overwritten.
+    Tensor read(const std::string& name) const {
+        return file_ != nullptr ? read_entry(*file_, header.entries.at(name))
+                                : dense(copy_to_device(tensors_->at(name), Device::cpu()));
+    }
+
+    /// Fails if it is damaged.
+    void verify() const {
+        if (file_ != nullptr) {
+            verify_checksum(*file_, header);
+        }
+    }
+
+    template <class... Parts>
+    [[noreturn]] void fail(const Parts&... cause) const {
+        if (file_ != nullptr) {
+            file_->fail(cause...);
+        }
+        throw ArgumentError("load, of a TensorMap", text(cause...));
+    }
+
+    SafetensorsHeader header;  ///< empty for a map
+    std::map<std::string, Entry> entries;
+
+private:
+    const Input* file_ = nullptr;
+    const TensorMap* tensors_ = nullptr;
+};
+
 /// Checks everything, then reads everything, and only then touches the model.
 class Loading {
 public:
@@ -26,7 +86,7 @@ public:
           options_(options),
           states_(states),
           version_(checked_version()),
-          old_names_(version_ == 1 ? std::optional(Version1Names(model)) : std::nullopt),
+          old_paths_(version_ == 1 ? version_1_paths(model) : Metadata()),
           contents_(model, states, [&](const std::string& name) { return source.entries.contains(name); }) {
         check_options();
         read_metadata();
@@ -70,7 +130,9 @@ private:
         Tensor destination;
     };
 
-    std::string current(const std::string& name) const { return old_names_ ? old_names_->current(name) : name; }
+    std::string current(const std::string& name) const {
+        return old_paths_.empty() ? name : current_name(name, old_paths_);
+    }
 
     bool is_skipped(std::string_view name) const {
         return std::ranges::any_of(skipped_, [&](const std::string& part) { return is_under(name, part); });
@@ -97,15 +159,13 @@ private:
 
     template <class T = std::int64_t>
     std::optional<T> number(const std::string& key) const {
-        const auto found = source_.metadata.find(key);
-        if (found == source_.metadata.end()) {
+        const auto found = source_.header.metadata.find(key);
+        if (found == source_.header.metadata.end()) {
             return std::nullopt;
         }
-        const std::string_view digits = found->second;
-        T value = 0;
-        const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-        if (error != std::errc() || end != digits.data() + digits.size()) {
-            source_.fail("its metadata is damaged: ", key, " is ", quote(digits));
+        const std::optional<T> value = parse_number<T>(found->second);
+        if (!value) {
+            source_.fail("its metadata is damaged: ", key, " is ", quote(found->second));
         }
         return value;
     }
@@ -132,7 +192,7 @@ private:
                             number(names::rows),
                             number<std::uint64_t>(names::seed),
                             number(names::drawn) == 1};
-        for (const auto& [key, value] : source_.metadata) {
+        for (const auto& [key, value] : source_.header.metadata) {
             if (!key.starts_with(names::reserved)) {
                 loaded_.metadata.emplace(key, value);
             }
@@ -171,7 +231,7 @@ private:
             if (entry.shape != destination.shape() || !entry.dtype || kind(*entry.dtype) != kind(destination.dtype())) {
                 note(loaded_.misshapen, "misshapen", name,
                      text(origin, origin.empty() ? " is " : ", is ", entry.type_name, entry.shape, " in the ",
-                          source_.kind, ", but ", destination.dtype(), destination.shape(), " in the model"));
+                          source_.kind(), ", but ", destination.dtype(), destination.shape(), " in the model"));
             } else if (!matches_.emplace(name, Match{stored_name, destination}).second) {
                 throw ArgumentError("load", text("renaming gives ", quote(matches_.at(name).stored_name, 1000), " and ",
                                                  quote(stored_name, 1000), " the same name, ", quote(name, 1000)));
@@ -182,7 +242,7 @@ private:
     /// One name is enough for a shared parameter.
     void find_missing() {
         for (const auto& [name, value] : contents_.tensors()) {
-            const bool is_derived = version_ == 1 && Version1Names::is_newer(name);
+            const bool is_derived = version_ == 1 && name.ends_with("AccumGrad.used");  // which that version lacks
             if (!offered_.contains(value.id()) && !is_skipped(name) && !is_derived) {
                 note(loaded_.missing, "missing", name);
             }
@@ -192,7 +252,7 @@ private:
     /// What the metadata says of layers under a prefix, by their paths in the model.
     std::multimap<std::string, std::string> saved_facts(std::string_view prefix) const {
         std::multimap<std::string, std::string> facts;
-        for (const auto& [key, fact] : source_.metadata) {
+        for (const auto& [key, fact] : source_.header.metadata) {
             if (key.starts_with(prefix) && !is_ignored(key.substr(prefix.size()), options_)) {
                 facts.emplace(current(renamed_layer(key.substr(prefix.size()), options_)), fact);
             }
@@ -272,7 +332,7 @@ private:
     const LoadOptions& options_;
     CheckpointContents::States states_;
     std::int64_t version_;
-    std::optional<Version1Names> old_names_;
+    Metadata old_paths_;
     CheckpointContents contents_;
     std::vector<std::string> skipped_;
     std::map<std::string, Match> matches_;
@@ -284,23 +344,23 @@ private:
 }  // namespace
 
 Loaded load(const std::filesystem::path& path, AnyModel model, const LoadOptions& options) {
-    return Loading(FileSource(path), model.ref, {}, options).run();
+    return Loading(Input(path), model.ref, {}, options).run();
 }
 
 Loaded load(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states) {
-    return Loading(FileSource(path), model.ref, states.list, {}).run();
+    return Loading(Input(path), model.ref, states.list, {}).run();
 }
 
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const LoadOptions& options) {
-    return Loading(FileSource(bytes), model.ref, {}, options).run();
+    return Loading(Input(bytes), model.ref, {}, options).run();
 }
 
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const OptimiserStates& states) {
-    return Loading(FileSource(bytes), model.ref, states.list, {}).run();
+    return Loading(Input(bytes), model.ref, states.list, {}).run();
 }
 
 Loaded load(const TensorMap& tensors, AnyModel model, const LoadOptions& options) {
-    return Loading(MapSource(tensors), model.ref, {}, options).run();
+    return Loading(tensors, model.ref, {}, options).run();
 }
 
 }  // namespace fluxnn

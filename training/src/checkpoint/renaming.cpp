@@ -1,6 +1,9 @@
 #include "checkpoint/renaming.hpp"
 
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/text.hpp>
+
+#include "checkpoint/contents.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -31,6 +34,29 @@ std::string with_new_prefix(const std::string& name, const std::vector<Rename>& 
     return name;
 }
 
+class EntryPaths : public PathWalker {
+public:
+    void enter(FieldKey key) override {
+        PathWalker::enter(key);
+        std::string old_path = old_paths_.back();
+        old_path += (old_path.empty() ? "" : ".") + (key.is_map_key ? std::to_string(key.index) + ".1" : name_of(key));
+        if (key.is_map_key) {
+            found.emplace(old_path, path());
+        }
+        old_paths_.push_back(std::move(old_path));
+    }
+    void leave() override {
+        PathWalker::leave();
+        old_paths_.pop_back();
+    }
+    void tensor(Tensor& /*value*/, bool /*trainable*/) override {}
+
+    Metadata found;
+
+private:
+    std::vector<std::string> old_paths_{""};
+};
+
 }  // namespace
 
 bool is_under(std::string_view name, std::string_view part) {
@@ -55,6 +81,27 @@ std::string renamed_layer(const std::string& path, const LoadOptions& options) {
     const std::string weight = options.rename_with(moved.empty() ? "weight" : moved + ".weight");
     const std::size_t last_dot = weight.rfind('.');
     return last_dot == std::string::npos ? "" : weight.substr(0, last_dot);
+}
+
+Metadata version_1_paths(ModelRef model) {
+    EntryPaths paths;
+    model.walk(paths);
+    return std::move(paths.found);
+}
+
+std::string current_name(const std::string& name, const Metadata& old_paths) {
+    std::size_t start = 0;
+    for (const std::string& prefix :
+         {std::string(checkpoint_names::optimiser) + '.', std::string(checkpoint_names::generator) + '.'}) {
+        start = name.starts_with(prefix) ? prefix.size() : start;
+    }
+    // The longest path that is an entry's, since maps nest.
+    for (std::size_t end = name.size(); end != std::string::npos && end > start; end = name.rfind('.', end - 1)) {
+        if (const auto found = old_paths.find(name.substr(start, end - start)); found != old_paths.end()) {
+            return name.substr(0, start) + found->second + name.substr(end);
+        }
+    }
+    return name;
 }
 
 }  // namespace fluxnn::detail

@@ -3,10 +3,10 @@
 #include "checkpoint/contents.hpp"
 
 namespace fluxnn {
-namespace {
 
-void save_contents(const std::filesystem::path& path, const detail::CheckpointContents& contents,
-                   const SaveOptions& options) {
+void save(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states,
+          const SaveOptions& options) {
+    const detail::CheckpointContents contents(model.ref, states.list);
     namespace names = detail::checkpoint_names;
     for (const auto& [key, value] : options.metadata) {
         if (key.starts_with(names::reserved)) {
@@ -44,15 +44,8 @@ void save_contents(const std::filesystem::path& path, const detail::CheckpointCo
     }
 }
 
-}  // namespace
-
 void save(const std::filesystem::path& path, AnyModel model, const SaveOptions& options) {
-    save_contents(path, {model.ref, {}}, options);
-}
-
-void save(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states,
-          const SaveOptions& options) {
-    save_contents(path, {model.ref, states.list}, options);
+    save(path, model, std::vector<OptimiserState>(), options);
 }
 
 }  // namespace fluxnn

@@ -38,14 +38,10 @@ void Prefetcher::work() {
         }
         const std::int64_t batch = next_to_make_++;
         lock.unlock();
-        Outcome outcome;
-        try {
-            outcome.parts = make_(batch);
-        } catch (...) {
-            outcome.error = std::current_exception();
-        }
+        std::packaged_task<std::vector<Tensor>(std::int64_t)> task(std::cref(make_));
+        task(batch);
         lock.lock();
-        ready_.emplace(batch, std::move(outcome));
+        ready_.emplace(batch, task.get_future());
         changed_.notify_all();
     }
 }
@@ -53,12 +49,9 @@ void Prefetcher::work() {
 std::vector<Tensor> Prefetcher::take() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return ready_.contains(next_to_take_); });
-    Outcome outcome = std::move(ready_.extract(next_to_take_++).mapped());
+    auto outcome = std::move(ready_.extract(next_to_take_++).mapped());
     changed_.notify_all();
-    if (outcome.error) {
-        std::rethrow_exception(outcome.error);
-    }
-    return std::move(outcome.parts);
+    return outcome.get();
 }
 
 }  // namespace fluxnn::detail

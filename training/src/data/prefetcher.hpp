@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -24,11 +25,6 @@ public:
     std::vector<Tensor> take();
 
 private:
-    struct Outcome {
-        std::vector<Tensor> parts;
-        std::exception_ptr error;
-    };
-
     void work();
     void stop();
 
@@ -37,7 +33,7 @@ private:
     std::int64_t next_to_make_;
     std::int64_t end_;
     std::int64_t lead_;
-    std::map<std::int64_t, Outcome> ready_;
+    std::map<std::int64_t, std::future<std::vector<Tensor>>> ready_;
     std::mutex mutex_;
     std::condition_variable changed_;
     std::vector<std::thread> threads_;

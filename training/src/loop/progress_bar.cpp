@@ -1,7 +1,6 @@
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/os/terminal.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/progress_bar.hpp>
 
 #include <chrono>

@@ -1,5 +1,4 @@
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/triggers.hpp>
 
 #include <chrono>

@@ -1,6 +1,7 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/destructure.hpp>
 #include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
 #include <fluxnn/shapes.hpp>
 
@@ -12,16 +13,6 @@ namespace {
 DType widest_dtype(const std::vector<Tensor>& tensors) {
     return std::ranges::count(tensors, DType::float64, &Tensor::dtype) > 0 ? DType::float64 : DType::float32;
 }
-
-struct Replacer : Walker {
-    void tensor(Tensor& value, bool trainable) override {
-        if (const auto found = replacements.find(value.id()); trainable && found != replacements.end()) {
-            value = found->second;
-        }
-    }
-
-    std::unordered_map<std::uint64_t, Tensor> replacements;
-};
 
 }  // namespace
 
@@ -61,11 +52,15 @@ void replace_parameters(ModelRef model, const Tensor& flat) {
     check_shape("Restructure", "the vector", flat, {length});
     note_as_parameters(flat);
     const std::vector<Tensor> parts = split_like(flat, parameters);
-    Replacer replacer;
+    std::unordered_map<std::uint64_t, Tensor> replacements;
     for (std::size_t i = 0; i < parts.size(); ++i) {
-        replacer.replacements.emplace(parameters[i].id(), deepcopy(parts[i]));
+        replacements.emplace(parameters[i].id(), deepcopy(parts[i]));
     }
-    model.walk(replacer);
+    for_each_tensor(model, [&](Tensor& value, bool trainable) {
+        if (const auto found = replacements.find(value.id()); trainable && found != replacements.end()) {
+            value = found->second;
+        }
+    });
 }
 
 }  // namespace fluxnn::detail

@@ -1,7 +1,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/destructure.hpp>
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/real_checks.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/lbfgs.hpp>
 #include <fluxnn/reductions.hpp>
@@ -9,11 +9,63 @@
 #include <cfloat>
 #include <cmath>
 #include <deque>
-
-#include "optimise/line_search.hpp"
+#include <optional>
 
 namespace fluxnn::detail {
 namespace {
+
+/// A function at some distance along a line.
+struct LinePoint {
+    double step = 0;
+    double value = 0;
+    double slope = 0;  ///< along the line
+    Tensor position{};
+    Tensor gradient{};
+};
+
+constexpr double enough_decrease = 1e-4;
+constexpr double enough_flattening = 0.9;
+constexpr int most_evaluations = 25;
+
+/// The minimum of the cubic through two points and their slopes, kept between two limits. Without one, their middle.
+double cubic_minimum(const LinePoint& a, const LinePoint& b, double limit, double other_limit) {
+    const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
+    const double root = std::copysign(std::sqrt(bend * bend - a.slope * b.slope), b.step - a.step);
+    const double step = b.step - (b.step - a.step) * (b.slope + root - bend) / (b.slope - a.slope + 2 * root);
+    return std::isnan(step) ? (limit + other_limit) / 2
+                            : std::clamp(step, std::min(limit, other_limit), std::max(limit, other_limit));
+}
+
+/// Finds a point that meets the strong Wolfe conditions, by algorithms 3.5 and 3.6 of Nocedal and Wright (2006).
+/// `start` has step 0 and a negative slope. Failing that, it gives the lowest point with enough decrease, which may be
+/// `start`. A point whose value or slope is not finite counts as too far.
+LinePoint search_line(const LinePoint& start, double first_step, FunctionRef<LinePoint(double)> evaluate) {
+    LinePoint low = start;
+    std::optional<LinePoint> high;  // once there is one, a point that will do lies between the two
+    double step = first_step;
+    for (int i = 0; i < most_evaluations; ++i) {
+        LinePoint trial = evaluate(step);
+        const LinePoint before = low;
+        if (!std::isfinite(trial.value) || !std::isfinite(trial.slope) || trial.value >= low.value ||
+            trial.value > start.value + enough_decrease * step * start.slope) {
+            high = trial;
+        } else if (std::abs(trial.slope) <= -enough_flattening * start.slope) {
+            return trial;
+        } else {
+            if (trial.slope * (step - low.step) >= 0) {
+                high = low;
+            }
+            low = trial;
+        }
+        if (high) {
+            const double margin = (high->step - low.step) / 10;  // so that the interval always shrinks
+            step = cubic_minimum(low, *high, low.step + margin, high->step - margin);
+        } else {
+            step = cubic_minimum(before, low, step + (step - before.step) / 100, 10 * step);
+        }
+    }
+    return low;
+}
 
 Tensor dot(const Tensor& a, const Tensor& b) { return sum(a * b); }
 double largest_size(const Tensor& x) { return max(abs(x)).item<double>(); }

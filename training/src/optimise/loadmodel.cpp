@@ -1,8 +1,8 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/loadmodel.hpp>
@@ -11,7 +11,6 @@
 
 #include "checkpoint/contents.hpp"
 #include "checkpoint/renaming.hpp"
-#include "narrowing.hpp"
 
 namespace fluxnn {
 

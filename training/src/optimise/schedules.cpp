@@ -1,6 +1,6 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/real_checks.hpp>
+#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/schedules.hpp>
 
 #include <cmath>
@@ -15,23 +15,6 @@ namespace {
 /// Half a cosine between two points. Where they coincide in time, the second wins.
 double ease(double from, double to, double elapsed, double duration) {
     return elapsed >= duration ? to : to + (from - to) * (1 + std::cos(std::numbers::pi * elapsed / duration)) / 2;
-}
-
-struct Option {
-    template <class T>
-    Option(const char* name, T value, std::type_identity_t<T> usual)
-        : words(value != usual ? text(std::boolalpha, '.', name, " = ", value) : "") {}
-
-    std::string words;
-};
-
-/// ", {.name = value}", with the options that are not at their defaults.
-std::string shown(std::initializer_list<Option> options) {
-    std::string list;
-    for (const Option& option : options) {
-        list += option.words.empty() ? "" : (list.empty() ? ", {" : ", ") + option.words;
-    }
-    return list.empty() ? list : list + '}';
 }
 
 }  // namespace
@@ -52,8 +35,10 @@ double Schedule::operator()(Index step) const {
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule) { return out << schedule.description_; }
 
 StepDecay::StepDecay(double eta, Integer period, const StepDecayOptions& options)
-    : Schedule(text("StepDecay(", eta, ", ", period.value,
-                    shown({{"factor", options.factor, StepDecayOptions().factor}}), ")"),
+    : Schedule(Call("StepDecay")
+                   .argument(eta)
+                   .argument(period.value)
+                   .option("factor", options.factor, StepDecayOptions().factor),
                [=](Index step) { return eta * std::pow(options.factor, step / period.value); }) {
     check_not_negative("StepDecay", "eta", eta);
     check_at_least("StepDecay", "period", period.value, 1);
@@ -68,7 +53,7 @@ ExponentialDecay::ExponentialDecay(double eta, double factor)
 }
 
 CosineDecay::CosineDecay(double eta, Integer steps, const CosineDecayOptions& options)
-    : Schedule(text("CosineDecay(", eta, ", ", steps.value, shown({{"minimum", options.minimum, 0}}), ")"),
+    : Schedule(Call("CosineDecay").argument(eta).argument(steps.value).option("minimum", options.minimum, 0),
                [=](Index step) { return ease(eta, options.minimum, step, steps.value); }) {
     check_not_negative("CosineDecay", "eta", eta);
     check_at_least("CosineDecay", "steps", steps.value, 1);
@@ -83,11 +68,12 @@ Warmup::Warmup(Integer steps, const Schedule& then)
 }
 
 OneCycle::OneCycle(double peak, Integer steps, const OneCycleOptions& options)
-    : Schedule(text("OneCycle(", peak, ", ", steps.value,
-                    shown({{"rise", options.rise, OneCycleOptions().rise},
-                           {"start_divisor", options.start_divisor, OneCycleOptions().start_divisor},
-                           {"end_divisor", options.end_divisor, OneCycleOptions().end_divisor}}),
-                    ")"),
+    : Schedule(Call("OneCycle")
+                   .argument(peak)
+                   .argument(steps.value)
+                   .option("rise", options.rise, OneCycleOptions().rise)
+                   .option("start_divisor", options.start_divisor, OneCycleOptions().start_divisor)
+                   .option("end_divisor", options.end_divisor, OneCycleOptions().end_divisor),
                [=](Index step) {
                    const double first = peak / options.start_divisor;
                    const double top = options.rise * steps.value - 1;
@@ -138,14 +124,14 @@ double ReduceOnPlateau::operator()(double score) {
 
 std::string ReduceOnPlateau::describe() const {
     const ReduceOnPlateauOptions usual;
-    return text("ReduceOnPlateau(", eta.item<double>(),
-                shown({{"factor", options_.factor, usual.factor},
-                       {"patience", options_.patience, usual.patience},
-                       {"threshold", options_.threshold, usual.threshold},
-                       {"cooldown", options_.cooldown, usual.cooldown},
-                       {"minimum", options_.minimum, usual.minimum},
-                       {"maximise", options_.maximise, usual.maximise}}),
-                ")");
+    return Call("ReduceOnPlateau")
+        .argument(eta.item<double>())
+        .option("factor", options_.factor, usual.factor)
+        .option("patience", options_.patience, usual.patience)
+        .option("threshold", options_.threshold, usual.threshold)
+        .option("cooldown", options_.cooldown, usual.cooldown)
+        .option("minimum", options_.minimum, usual.minimum)
+        .option("maximise", options_.maximise, usual.maximise);
 }
 
 }  // namespace fluxnn

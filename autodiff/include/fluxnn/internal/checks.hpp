@@ -11,10 +11,10 @@ namespace fluxnn::detail {
 
 /// The axis counted from the front.
 Index checked_axis(std::string_view caller, Index axis, Index rank);
-/// The same for the axis of the classes, which is 1 unless given. Three axes have no default: sequences come both ways.
-Index class_axis(std::string_view caller, std::optional<Index> axis, Index rank);
 /// The same for a list, in which none may come twice.
 Ints checked_axes(std::string_view caller, const Ints& axes, Index rank);
+/// The same for the axis of the classes, which is 1 unless given. Three axes have no default: sequences come both ways.
+Index class_axis(std::string_view caller, std::optional<Index> axis, Index rank);
 
 void check_dtype(std::string_view caller, std::string_view role, const Tensor& x, DType dtype);
 /// An index is int64. A mask is refused without the advice to cast it, which would pick rows 0 and 1.
@@ -25,6 +25,14 @@ void check_numbers(std::string_view caller, const Tensor& x);
 /// Passes a "none" `x`.
 void check_shape(std::string_view caller, std::string_view role, const Tensor& x, const Shape& shape);
 void check_at_least(std::string_view caller, std::string_view role, Index value, Index least);
+
+// The ranges of floating options. All four refuse NaN and infinity.
+
+void check_finite(std::string_view caller, std::string_view role, double value);
+void check_not_negative(std::string_view caller, std::string_view role, double value);
+void check_positive(std::string_view caller, std::string_view role, double value);
+/// From 0 to 1, both included.
+void check_fraction(std::string_view caller, std::string_view role, double value);
 
 /// The device of a result that is on `device` so far and also depends on `x`, which may be none.
 Device common_device(std::string_view caller, Device device, const Tensor& x);

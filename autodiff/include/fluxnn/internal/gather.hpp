@@ -12,5 +12,6 @@ enum class IndexCheck : std::uint8_t {
 };
 
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index, IndexCheck check);
+Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& indices, IndexCheck check);
 
 }  // namespace fluxnn::detail

@@ -5,6 +5,7 @@
 #include <fluxnn/internal/os/files.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -56,5 +57,13 @@ std::string quote(std::string_view words, std::size_t max_bytes = 80);
 /// The unsigned number in `count` bytes at `offset`, which the caller has checked are there.
 std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t count);
 std::uint64_t big_endian(std::string_view bytes, std::size_t offset, std::size_t count);
+
+/// Absent unless all of `digits` is one number that T holds.
+template <class T>
+std::optional<T> parse_number(std::string_view digits) {
+    T value{};
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    return error == std::errc() && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace fluxnn::detail

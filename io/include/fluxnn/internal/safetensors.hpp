@@ -28,6 +28,6 @@ SafetensorsHeader read_safetensors_header(const Input& input);
 /// Reads the whole file, if it has a checksum, and fails unless that is right.
 void verify_checksum(const Input& input, const SafetensorsHeader& header);
 /// The entry must have a `type`.
-Tensor read_entry(const Input& input, const SafetensorsEntry& entry, DType dtype);
+Tensor read_entry(const Input& input, const SafetensorsEntry& entry);
 
 }  // namespace fluxnn::detail

@@ -1,5 +1,5 @@
 // Takes the place of gzip.cpp and zip.cpp in a build without zlib and libzip.
-#include "bytes/gzip.hpp"
+#include "bytes/stream.hpp"
 #include "bytes/zip.hpp"
 
 namespace fluxnn::detail {

@@ -45,14 +45,16 @@ private:
     std::string options_;
 };
 
-/// How a constructor is given a SamePad with `per_call`. Checkpoints hold this text, so it cannot change.
-std::string per_call_text(Side extra);
-
 /// What a layer's walk tells about the layer itself.
 LayerInfo outermost_layer(const Layer& layer);
 
 /// Tells `summary`, if it is running on this thread, what a layer returned.
 void report_outputs(const void* layer, const std::type_info& type, std::span<const Tensor> outputs);
+
+/// The shapes of a layer's outputs.
+using Annotate = std::function<std::string(const LayerInfo&)>;
+
+void print_annotated(std::ostream& out, ModelRef model, const Annotate& annotate);
 
 /// Runs a layer's `forward()`, so that an error gives the layer's place and names it as its constructor call.
 template <class L, class Forward>

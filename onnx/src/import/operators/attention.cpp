@@ -9,9 +9,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 Tensor with_four_axes(In x) {
     return x.is_none() ? x : reshape(x, joined(Ints::filled(std::max<Index>(4 - x.rank(), 0), 1), x.shape()));
 }

@@ -9,7 +9,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using At = const Site&;
 using Kind = StoredType::Kind;
 
 /// To the nearest real with this many digits, in a range that begins and ends at these powers of two. The gradient

@@ -6,9 +6,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 template <Tensor (*combine)(const Operand&, const Operand&)>
 Tensor folded(At at) {
     Tensor y = at[0];

@@ -1,15 +1,10 @@
 // Gathering and scattering. ONNX counts a negative position from the end.
-#include <fluxnn/internal/gather.hpp>
-
 #include <cmath>
 
 #include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
-
-using In = const Tensor&;
-using At = const Site&;
 
 /// One that is out of range stays so, with its own value for the error.
 Tensor from_front(In positions, Index length) {
@@ -148,12 +143,6 @@ Tensor compress(At at) {
 }
 
 }  // namespace
-
-Tensor take(const Tensor& x, Index axis, const Tensor& positions) {
-    axis = checked_axis("", axis, x.rank());
-    const Tensor picked = gather(x, axis, along_axis(positions, axis, x), IndexCheck::later);
-    return reshape(picked, joined(joined(part_of(x.shape(), 0, axis), positions.shape()), x.shape().from(axis + 1)));
-}
 
 Operators indexing_operators() {
     return {

@@ -11,9 +11,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 /// A node whose new statistics are read computes them as ONNX defines. Any other is a BatchNorm layer.
 Tensors batch_normalisation(At at) {
     const Tensor x = at[0];

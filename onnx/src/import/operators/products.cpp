@@ -1,12 +1,9 @@
-#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/products.hpp>
 
 #include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
-
-using At = const Site&;
 
 Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 

@@ -1,13 +1,9 @@
 // Reductions, ordering, softmax and the losses.
-#include <fluxnn/internal/gather.hpp>
-
 #include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
 using Axes = const Ints&;
 
 /// `reduce` keeps the axes.

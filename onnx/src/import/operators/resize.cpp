@@ -9,8 +9,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using At = const Site&;
-
 constexpr Index max_table_size = Index{1} << 22;
 
 struct Axis {

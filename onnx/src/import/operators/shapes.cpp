@@ -8,8 +8,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using At = const Site&;
-
 /// A position that may count from the end, brought into [low, high].
 Index clamped(Index position, Index length, Index low, Index high) {
     return std::max(low, std::min(position < 0 ? position + length : position, high));

@@ -9,9 +9,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 /// An attribute with one integer for each of `count` axes or sides.
 Ints list_or(At at, std::string_view name, Index count, Index otherwise) {
     const Ints given = at.list(name);

@@ -1,0 +1,159 @@
+#include <fluxnn/datasets.hpp>
+#include <fluxnn/internal/input.hpp>
+#include <fluxnn/internal/tensors.hpp>
+
+#include <cstdlib>
+
+#include "arrays/idx.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+namespace {
+
+using Path = std::filesystem::path;
+
+bool is_present(const Path& path) {
+    std::error_code ignored;
+    return exists(path, ignored);
+}
+
+Path dataset_folder(const DatasetOptions& options, std::string_view name) {
+    if (!options.folder.empty()) {
+        return options.folder;
+    }
+    if (const char* chosen = std::getenv("FLUXNN_DATA"); chosen != nullptr && *chosen != '\0') {
+        return chosen;
+    }
+    const Path debian = Path("/usr/share/datasets") / name;
+    const char* home = std::getenv("HOME");
+    return is_present(debian) || home == nullptr ? debian : Path(home) / ".cache/fluxnn" / name;
+}
+
+void check_label(const Input& input, Index i, Index label) {
+    if (constexpr Index classes = 10; label >= classes) {
+        input.fail("label ", i, " is ", label, ", but the classes are 0 to ", classes - 1);
+    }
+}
+
+constexpr Index mnist_side = 28;
+
+Path find_file(const Path& folder, const std::string& name) {
+    for (const Path& candidate : {folder / name, folder / (name + ".gz"), folder / "fashion-mnist" / name,
+                                  folder / "fashion-mnist" / (name + ".gz")}) {
+        if (is_present(candidate)) {
+            return candidate;
+        }
+    }
+    throw FileError((folder / (name + ".gz")).string(),
+                    "no such file. Install Debian's package dataset-fashion-mnist, or download the four files of "
+                    "github.com/zalandoresearch/fashion-mnist and set FLUXNN_DATA to their folder.");
+}
+
+Tensor read_images(const Input& input) {
+    IdxReader reader(input);
+    if (reader.type() != stored_type(DType::uint8) || reader.shape().size() != 3 ||
+        reader.shape().from(1) != Shape{mnist_side, mnist_side}) {
+        input.fail("expected uint8 images of shape (N, 28, 28), but it holds ", natural_dtype(reader.type()),
+                   reader.shape());
+    }
+    const Tensor images = reader.read(DType::float32);
+    for (float& value : std::span(elements<float>(images), images.size())) {
+        value /= 255;
+    }
+    return reshaped(images, {images.shape()[0], 1, mnist_side, mnist_side});
+}
+
+Tensor read_labels(const Input& input, Index count) {
+    IdxReader reader(input);
+    if (reader.type() != stored_type(DType::uint8) || reader.shape() != Shape{count}) {
+        input.fail("expected a uint8 label for each of the ", count, " images, but it holds ",
+                   natural_dtype(reader.type()), reader.shape());
+    }
+    Tensor labels = reader.read(DType::int64);
+    for (Index i = 0; i < count; ++i) {
+        check_label(input, i, elements<Index>(labels)[i]);
+    }
+    return labels;
+}
+
+// CIFAR-10's binary version has no header, only records: a class, and then the red, green and blue planes.
+
+constexpr Index cifar_side = 32;
+constexpr Index samples = 3 * cifar_side * cifar_side;
+constexpr std::uint64_t record_bytes = 1 + samples;
+constexpr Index records_in_file = 10'000;
+
+Path find_batch(const Path& folder, const std::string& stem) {
+    const std::string name = stem + ".bin";
+    for (const Path& candidate : {folder / name, folder / "cifar-10-batches-bin" / name}) {
+        if (is_present(candidate)) {
+            return candidate;
+        }
+    }
+    const bool is_packed = is_present(folder / "cifar-10-binary.tar.gz") || folder.extension() == ".gz";
+    const bool is_pickled = is_present(folder / stem) || is_present(folder / "cifar-10-batches-py");
+    throw FileError((folder / name).string(),
+                    is_packed
+                        ? "no such file. Unpack cifar-10-binary.tar.gz with tar -xzf, and name its folder."
+                        : text("no such file. ", is_pickled ? "This is the Python version, which is pickled. " : "",
+                               "Download the binary version from www.cs.toronto.edu/~kriz/cifar.html, unpack it, "
+                               "and set FLUXNN_DATA to its folder."));
+}
+
+void check_record_count(const Input& input) {
+    if (input.size() == 0) {
+        input.fail("it is empty");
+    }
+    if (input.size() % record_bytes != 0) {
+        input.fail("it is cut off, or is not in CIFAR-10's binary format: its ", input.size(),
+                   " bytes are not whole records of ", record_bytes, ".",
+                   input.size() % (record_bytes + 1) == 0 ? " It may be CIFAR-100's." : "");
+    }
+    if (input.size() != records_in_file * record_bytes) {
+        input.fail("it is cut off or altered: it has ", input.size() / record_bytes, " images, and not CIFAR-10's ",
+                   records_in_file);
+    }
+}
+
+void read_records(const Input& input, float* images, Index* labels) {
+    std::array<std::uint8_t, record_bytes> record{};
+    for (Index i = 0; i < records_in_file; ++i) {
+        input.read(i * record_bytes, record.data(), record.size());
+        labels[i] = record[0];
+        check_label(input, i, labels[i]);
+        std::transform(record.begin() + 1, record.end(), images + i * samples, [](float value) { return value / 255; });
+    }
+}
+
+}  // namespace
+
+LabelledImages fashion_mnist(Split split, const DatasetOptions& options) {
+    const Path folder = dataset_folder(options, "fashion-mnist");
+    const std::string prefix = split == Split::train ? "train" : "t10k";
+    const Path image_file = find_file(folder, prefix + "-images-idx3-ubyte");
+    const Path label_file = find_file(folder, prefix + "-labels-idx1-ubyte");
+    const Tensor images = read_file(image_file, read_images);
+    return {images, read_file(label_file, [&](const Input& input) { return read_labels(input, images.shape()[0]); })};
+}
+
+LabelledImages cifar10(Split split, const DatasetOptions& options) {
+    const Path folder = dataset_folder(options, "cifar-10");
+    std::vector<Input> inputs;
+    for (int batch = 1; batch <= (split == Split::train ? 5 : 1); ++batch) {
+        const std::string stem = split == Split::train ? text("data_batch_", batch) : "test_batch";
+        check_record_count(inputs.emplace_back(find_batch(folder, stem)));
+    }
+    const Index count = std::ssize(inputs) * records_in_file;
+    LabelledImages data{empty({count, 3, cifar_side, cifar_side}, DType::float32, Device::cpu()),
+                        empty({count}, DType::int64, Device::cpu())};
+    Index first = 0;
+    for (const Input& input : inputs) {
+        read_records(input, elements<float>(data.images) + first * samples, elements<Index>(data.labels) + first);
+        first += records_in_file;
+    }
+    return data;
+}
+
+}  // namespace fluxnn
