@@ -14,24 +14,24 @@ namespace {
 
 /// scale x if positive, else scale alpha (exp(rate x) - 1). The branch not taken never sees a value that overflows.
 Tensor exponential_unit(const char* name, In given, double alpha, double rate, double scale = 1) {
-    return real_function(name, given, [=](In x) {
+    return float_function(name, given, [=](In x) {
         const Tensor positive = x > 0;
         const Tensor y = where(positive, x, alpha * expm1(where(positive, 0, rate == 1 ? x : rate * x)));
         return scale == 1 ? y : scale * y;
     });
 }
 
-/// x gate(x), for a smooth gate that is 0 below -limit and 1 above the limit. `slope` is that of the product.
+/// x gate(x), for a smooth gate that is 0 below -limit and 1 above the limit. `derivative` is that of the product.
 /// Infinities never meet a 0.
-template <class Gate, class Slope>
-Tensor gated(const char* name, In given, double limit, Gate gate, Slope slope) {
+template <class Gate, class Derivative>
+Tensor gated(const char* name, In given, double limit, Gate gate, Derivative derivative) {
     const auto value = [=](In x) {
         const Tensor raised = maximum(x, -limit);
         return raised * gate(raised);
     };
-    return with_own_slope(name, given, value, [=](In x) {
+    return with_derivative(name, given, value, [=](In x) {
         const Tensor z = minimum(maximum(x, -limit), limit);
-        return slope(z, gate(z));
+        return derivative(z, gate(z));
     });
 }
 
@@ -47,7 +47,7 @@ Tensor relu6(const Tensor& x) {
 Tensor leakyrelu(const Tensor& x) { return leakyrelu(x, 0.01); }
 Tensor leakyrelu(const Tensor& x, double slope) {
     check_finite("leakyrelu", "the slope", slope);
-    return real_function("leakyrelu", x, [slope](In v) { return slope == 0 ? relu(v) : where(v > 0, v, slope * v); });
+    return float_function("leakyrelu", x, [slope](In v) { return slope == 0 ? relu(v) : where(v > 0, v, slope * v); });
 }
 
 Tensor rrelu(const Tensor& x) { return rrelu(x, 1.0 / 8, 1.0 / 3); }
@@ -87,14 +87,14 @@ Tensor celu(const Tensor& x, double alpha) {
 Tensor selu(const Tensor& x) { return exponential_unit("selu", x, selu_alpha, 1, selu_scale); }
 
 Tensor softplus(const Tensor& x) {
-    return with_own_slope(
+    return with_derivative(
         "softplus", x, [](In v) { return relu(v) + log1p(exp(-abs(v))); }, [](In v) { return sigmoid(v); });
 }
 
 Tensor mish(const Tensor& x) {
-    const auto slope = [](In z, In gate) { return gate + z * (1 - square(gate)) * sigmoid(z); };
+    const auto derivative = [](In z, In gate) { return gate + z * (1 - square(gate)) * sigmoid(z); };
     return gated(
-        "mish", x, exp_limit, [](In z) { return tanh(softplus(z)); }, slope);
+        "mish", x, exp_limit, [](In z) { return tanh(softplus(z)); }, derivative);
 }
 
 Tensor logcosh(const Tensor& x) {
@@ -105,21 +105,21 @@ Tensor logcosh(const Tensor& x) {
         const Tensor e = expm1(minimum(size, limit));
         return where(size > limit, size - std::numbers::ln2, log1p(square(e) / (2 * e + 2)));
     };
-    return with_own_slope("logcosh", x, value, [](In v) { return tanh(v); });
+    return with_derivative("logcosh", x, value, [](In v) { return tanh(v); });
 }
 
 Tensor logsigmoid(const Tensor& x) {
-    return real_function("logsigmoid", x, [](In v) { return -softplus(-v); });
+    return float_function("logsigmoid", x, [](In v) { return -softplus(-v); });
 }
 
 Tensor hardsigmoid(const Tensor& x) {
-    return real_function("hardsigmoid", x, [](In v) { return (saturate(v, -3, 3) + 3) / 6; });
+    return float_function("hardsigmoid", x, [](In v) { return (saturate(v, -3, 3) + 3) / 6; });
 }
 
 Tensor swish(const Tensor& x) {
-    const auto slope = [](In z, In gate) { return gate * ((1 - gate) * z + 1); };
+    const auto derivative = [](In z, In gate) { return gate * ((1 - gate) * z + 1); };
     return gated(
-        "swish", x, exp_limit, [](In z) { return sigmoid(z); }, slope);
+        "swish", x, exp_limit, [](In z) { return sigmoid(z); }, derivative);
 }
 
 Tensor hardswish(const Tensor& x) {
@@ -127,12 +127,12 @@ Tensor hardswish(const Tensor& x) {
         const Tensor raised = maximum(v, -3);
         return raised * ((minimum(raised, 3) + 3) / 6);
     };
-    return with_own_slope("hardswish", x, value,
-                          [](In v) { return where(v <= -3, 0, where(v >= 3, 1, v * (1.0 / 3) + 0.5)); });
+    return with_derivative("hardswish", x, value,
+                           [](In v) { return where(v <= -3, 0, where(v >= 3, 1, v * (1.0 / 3) + 0.5)); });
 }
 
 Tensor hardtanh(const Tensor& x) {
-    return real_function("hardtanh", x, [](In v) { return saturate(v, -1, 1); });
+    return float_function("hardtanh", x, [](In v) { return saturate(v, -1, 1); });
 }
 
 Tensor tanhshrink(const Tensor& x) {
@@ -146,11 +146,11 @@ Tensor tanhshrink(const Tensor& x) {
         }
         return where(squared < 1, v * t / (1 + t), v - tanh(v));
     };
-    return with_own_slope("tanhshrink", x, value, [](In v) { return square(tanh(v)); });
+    return with_derivative("tanhshrink", x, value, [](In v) { return square(tanh(v)); });
 }
 
 Tensor lisht(const Tensor& x) {
-    return real_function("lisht", x, [](In v) { return v * tanh(saturate(v, -exp_limit, exp_limit)); });
+    return float_function("lisht", x, [](In v) { return v * tanh(saturate(v, -exp_limit, exp_limit)); });
 }
 
 Tensor softsign(const Tensor& x) {
@@ -158,13 +158,13 @@ Tensor softsign(const Tensor& x) {
         const Tensor finite = saturate(v, -1e30, 1e30);
         return finite / (1 + abs(finite));
     };
-    return with_own_slope("softsign", x, value, [](In v) { return square(1 / (1 + abs(v))); });
+    return with_derivative("softsign", x, value, [](In v) { return square(1 / (1 + abs(v))); });
 }
 
 Tensor softshrink(const Tensor& x) { return softshrink(x, 0.5); }
 Tensor softshrink(const Tensor& x, double lambda) {
     check_not_negative("softshrink", "lambda", lambda);
-    return real_function("softshrink", x, [lambda](In v) { return v - clamp(v, -lambda, lambda); });
+    return float_function("softshrink", x, [lambda](In v) { return v - clamp(v, -lambda, lambda); });
 }
 
 Tensor gelu(const Tensor& x) {

@@ -51,8 +51,8 @@ Tensor random_crop(const Tensor& images, const Ints& size, const RandomCropOptio
     for (Index axis = 2; axis < y.rank(); ++axis) {
         const Index length = lengths[axis - 2];
         const Tensor first = cast<Index>(one_each(RandomUse::crop, y, options.rng) * (y.shape()[axis] - length + 1));
-        const Tensor cells = along_axis(first, 0, y) + along_axis(arange(length, options_of(first)), axis, y);
-        y = gather(y, axis, cells, IndexCheck::never);
+        const Tensor positions = along_axis(first, 0, y) + along_axis(arange(length, options_of(first)), axis, y);
+        y = gather(y, axis, positions, IndexCheck::never);
     }
     return y;
 }

@@ -16,20 +16,21 @@ Tensor one_pass(const char* name, const Tensor& x, F function) {
 }
 
 template <class F>
-Tensor real_function(const char* name, const Tensor& x, F function) {
+Tensor float_function(const char* name, const Tensor& x, F function) {
     check_floating(name, x);
     return one_pass(name, x, function);
 }
 
-/// Like `clamp`, but with slope 0 at the limits.
+/// Like `clamp`, but with derivative 0 at the limits.
 inline Tensor saturate(In x, double low, double high) { return where(x <= low, low, where(x >= high, high, x)); }
 
-/// For a function whose accurate formula has branches or kinks that its slope has not.
-template <class Value, class Slope>
-Tensor with_own_slope(const char* name, In given, Value value, Slope slope) {
-    return real_function(name, given, [=](In x) {
-        return record(name, ignore_derivatives([&] { return value(x); }), {x},
-                      [x = Saved(x), slope](Backward& back) { back.give(0, [&] { return back.dy * slope(*x); }); });
+/// For a function whose accurate formula has branches or kinks that its derivative has not.
+template <class Value, class Derivative>
+Tensor with_derivative(const char* name, In given, Value value, Derivative derivative) {
+    return float_function(name, given, [=](In x) {
+        return record(
+            name, ignore_derivatives([&] { return value(x); }), {x},
+            [x = Saved(x), derivative](Backward& back) { back.give(0, [&] { return back.dy * derivative(*x); }); });
     });
 }
 

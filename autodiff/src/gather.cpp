@@ -14,7 +14,7 @@ void check_index(std::string_view caller, const Tensor& x, const Tensor& index) 
     }
 }
 
-/// Which cells of an axis an op takes or adds to.
+/// Which positions of an axis an op takes or adds to.
 struct Picked {
     Index axis;
     Saved index;
@@ -25,34 +25,34 @@ struct Picked {
     }
 };
 
-Tensor scattered(const Tensor& values, const Picked& cells, Index length);
+Tensor scattered(const Tensor& values, const Picked& picked, Index length);
 
-Tensor gathered(const Tensor& x, const Picked& cells) {
-    const Tensor& index = *cells.index;
-    const Shape result = broadcast_shape("gather", with_length(x.shape(), cells.axis, 1), index.shape());
+Tensor gathered(const Tensor& x, const Picked& picked) {
+    const Tensor& index = *picked.index;
+    const Shape result = broadcast_shape("gather", with_length(x.shape(), picked.axis, 1), index.shape());
     Tensor y = empty(result, x.dtype(), common_device("gather", x.device(), index), x.layout());
-    emit("gather", op::Gather{cells.axis, cells.checked}, y, {x, index});
-    return record("gather", std::move(y), {x}, [cells, shape = x.shape(), layout = x.layout()](Backward& back) {
-        const Index length = shape[cells.axis];
-        if (!has_data(back.dy) || with_length(back.dy.shape(), cells.axis, length) != shape) {
-            back.give(0, [&] { return sum_to(scattered(back.dy, cells, length), shape); });
+    emit("gather", op::Gather{picked.axis, picked.checked}, y, {x, index});
+    return record("gather", std::move(y), {x}, [picked, shape = x.shape(), layout = x.layout()](Backward& back) {
+        const Index length = shape[picked.axis];
+        if (!has_data(back.dy) || with_length(back.dy.shape(), picked.axis, length) != shape) {
+            back.give(0, [&] { return sum_to(scattered(back.dy, picked, length), shape); });
         } else if (is_recording()) {
             back.give_patch(0, shape, layout,
-                            {back.dy, [cells](const Tensor& whole, const Tensor& part) { cells.add_to(whole, part); },
-                             [cells](const Tensor& whole) { return gathered(whole, cells); }});
+                            {back.dy, [picked](const Tensor& whole, const Tensor& part) { picked.add_to(whole, part); },
+                             [picked](const Tensor& whole) { return gathered(whole, picked); }});
         } else {
-            cells.add_to(back.accumulator(0, shape, layout), back.dy);
+            picked.add_to(back.accumulator(0, shape, layout), back.dy);
         }
     });
 }
 
-Tensor scattered(const Tensor& values, const Picked& cells, Index length) {
-    Tensor y = empty(with_length(values.shape(), cells.axis, length), values.dtype(),
-                     common_device("scatter_add", values.device(), *cells.index), values.layout());
+Tensor scattered(const Tensor& values, const Picked& picked, Index length) {
+    Tensor y = empty(with_length(values.shape(), picked.axis, length), values.dtype(),
+                     common_device("scatter_add", values.device(), *picked.index), values.layout());
     emit("fill", op::Fill{0}, y);
-    cells.add_to(y, values);
-    return record("scatter_add", std::move(y), {values}, [cells, shape = values.shape()](Backward& back) {
-        back.give(0, [&] { return broadcast_to(gathered(back.dy, cells), shape); });
+    picked.add_to(y, values);
+    return record("scatter_add", std::move(y), {values}, [picked, shape = values.shape()](Backward& back) {
+        back.give(0, [&] { return broadcast_to(gathered(back.dy, picked), shape); });
     });
 }
 

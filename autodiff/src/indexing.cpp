@@ -1,4 +1,4 @@
-// Picking, replacing and repeating cells.
+// Picking, replacing and repeating elements.
 #include <fluxnn/convert.hpp>
 #include <fluxnn/indexing.hpp>
 #include <fluxnn/internal/gather.hpp>
@@ -22,10 +22,10 @@ Tensor triangle(const char* op, const Tensor& x, Index diagonal, bool upper) {
     return where(upper ? column >= edge : column <= edge, x, 0);
 }
 
-/// Gives every run of `cells` elements, in row-major order, `count` times.
-Tensor repeat_runs(const Tensor& x, Index cells, Index count) {
-    const Index runs = x.size() / cells;
-    return deepcopy(broadcast_to(reshape(x, {runs, 1, cells}), {runs, count, cells}));
+/// Gives every run of `run_length` elements, in row-major order, `count` times.
+Tensor repeat_runs(const Tensor& x, Index run_length, Index count) {
+    const Index runs = x.size() / run_length;
+    return deepcopy(broadcast_to(reshape(x, {runs, 1, run_length}), {runs, count, run_length}));
 }
 
 }  // namespace
@@ -52,14 +52,14 @@ Tensor slice_scatter(const Tensor& x, const Operand& values, std::int64_t axis, 
                      std::int64_t step) {
     return in_name_of("slice_scatter", [&] {
         const Shape shape = slice(x, axis, begin, end, step).shape();
-        const Tensor cells =
+        const Tensor patch =
             broadcast_to(values.number ? full({}, *values.number, options_of(x)) : values.tensor, shape);
         const Index first = begin < 0 ? begin + x.shape()[axis] : begin;
         const Index count = shape[axis];
         if (step == 1 || count <= 1) {
-            return cat({slice(x, axis, 0, first), cells, slice(x, axis, first + count)}, axis);
+            return cat({slice(x, axis, 0, first), patch, slice(x, axis, first + count)}, axis);
         }
-        return scatter_into(ScatterOp::replace, x, cells, axis, first + step * arange(count, {.device = x.device()}));
+        return scatter_into(ScatterOp::replace, x, patch, axis, first + step * arange(count, {.device = x.device()}));
     });
 }
 
@@ -83,8 +83,8 @@ Tensor repeat(const Tensor& x, const Ints& counts, RepeatOptions options) {
         Tensor y = result == shape ? deepcopy(x) : x;
         for (Index axis = shape.size() - 1; axis >= 0; --axis) {
             if (counts[axis] > 1) {
-                const Index cells = element_count(result.from(axis + 1)) * (options.inner ? 1 : shape[axis]);
-                y = repeat_runs(y, cells, counts[axis]);
+                const Index run_length = element_count(result.from(axis + 1)) * (options.inner ? 1 : shape[axis]);
+                y = repeat_runs(y, run_length, counts[axis]);
             }
         }
         return reshape(y, result);

@@ -23,7 +23,7 @@ auto on_side(const List& list, Index side) {
     return list[side % std::ssize(list)];
 }
 
-/// The cells that the negative widths leave, and what is then to be added on each side of every axis.
+/// The elements that the negative widths leave, and what is then to be added on each side of every axis.
 struct Cropped {
     Cropped(const Tensor& x, Index first_axis, const Ints& widths) : kept(x), added(Ints::filled(2 * x.rank(), 0)) {
         Shape result = x.shape();
@@ -59,30 +59,31 @@ struct Cropped {
     Ints added;
 };
 
-Tensor copy_cells(const Tensor& x, Index axis, Index before, Index after, PadMode mode) {
+Tensor copy_elements(const Tensor& x, Index axis, Index before, Index after, PadMode mode) {
     const Index length = x.shape()[axis];
     const Shape shape = with_length(Ints::filled(x.rank(), 1), axis, before + length + after);
-    const Tensor cells = emitted("pad map", op::IndexMap{length, before, mode}, empty(shape, DType::int64, x.device()));
-    return gather(x, axis, cells, IndexCheck::never);
+    const Tensor positions =
+        emitted("pad map", op::IndexMap{length, before, mode}, empty(shape, DType::int64, x.device()));
+    return gather(x, axis, positions, IndexCheck::never);
 }
 
-/// From the end value, on the outside, towards the edge cell.
+/// From the end value, on the outside, towards the edge element.
 Tensor ramp(const Tensor& edge, Index axis, Index width, double end, bool is_after) {
     const Tensor steps = along_axis(arange(width, options_of(edge)), axis, edge);
     return (is_after ? width - 1 - steps : steps) * ((edge - end) / width) + end;
 }
 
-Tensor statistic(const Tensor& cells, Index axis, PadMode mode) {
+Tensor statistic(const Tensor& nearest, Index axis, PadMode mode) {
     constexpr ReduceOptions keep{.keepdims = true};
     switch (mode) {
-        case PadMode::maximum: return max(cells, {axis}, keep);
-        case PadMode::minimum: return min(cells, {axis}, keep);
-        case PadMode::mean: return mean(cells, {axis}, keep);
-        default: return median(cells, axis, keep);
+        case PadMode::maximum: return max(nearest, {axis}, keep);
+        case PadMode::minimum: return min(nearest, {axis}, keep);
+        case PadMode::mean: return mean(nearest, {axis}, keep);
+        default: return median(nearest, axis, keep);
     }
 }
 
-/// What goes on one side of an axis, for the modes that do not copy cells.
+/// What goes on one side of an axis, for the modes that do not copy elements.
 Tensor border(const Tensor& x, Index axis, Index width, Index side, const PadOptions& options) {
     const bool is_after = side % 2 == 1;
     const Shape shape = with_length(x.shape(), axis, width);
@@ -92,12 +93,12 @@ Tensor border(const Tensor& x, Index axis, Index width, Index side, const PadOpt
     const bool ramps = options.mode == PadMode::linear_ramp;
     const Index wanted = ramps ? 1 : on_side(options.stat_length, side);
     const Index count = wanted == 0 ? x.shape()[axis] : std::min(wanted, x.shape()[axis]);
-    Tensor cells = is_after ? slice(x, axis, -count) : slice(x, axis, 0, count);
+    Tensor nearest = is_after ? slice(x, axis, -count) : slice(x, axis, 0, count);
     // NumPy works these out in float64 for integers, then rounds a ramp down and a statistic to the nearest.
     const bool rounds = !is_floating(x.dtype()) && options.mode != PadMode::maximum && options.mode != PadMode::minimum;
-    cells = rounds ? f64(cells) : cells;
-    const Tensor values = ramps ? ramp(cells, axis, width, on_side(options.value.list, side).as<double>(), is_after)
-                                : statistic(cells, axis, options.mode);
+    nearest = rounds ? f64(nearest) : nearest;
+    const Tensor values = ramps ? ramp(nearest, axis, width, on_side(options.value.list, side).as<double>(), is_after)
+                                : statistic(nearest, axis, options.mode);
     return broadcast_to(rounds ? cast(ramps ? floor(values) : round(values), x.dtype()) : values, shape);
 }
 
@@ -126,7 +127,7 @@ Tensor detail::pad_from(const Tensor& x, std::int64_t first_axis, const Ints& wi
                                          " has nothing to fill from"));
         }
         if (options.mode >= PadMode::edge && options.mode <= PadMode::wrap) {
-            return copy_cells(y, axis, before, after, options.mode);
+            return copy_elements(y, axis, before, after, options.mode);
         }
         const Index side = 2 * (axis - first_axis);
         return cat({border(y, axis, before, side, options), y, border(y, axis, after, side + 1, options)}, axis);

@@ -47,7 +47,7 @@ struct Reduction {
     Index count = 1;  ///< values for each result
 };
 
-/// `y` was picked from each group of `x`, and the cells that equal it share its gradient.
+/// `y` was picked from each group of `x`, and the elements that equal it share its gradient.
 Tensor record_choice(const Reduction& reduction, const Tensor& y, const Tensor& x) {
     return record(reduction.op, y, {x},
                   [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](Backward& back) {
@@ -70,16 +70,16 @@ Tensor position_of_extreme(const char* op, bool largest, const Tensor& x, Index 
                    x);
 }
 
-/// Multiplies an axis's halves until one cell is left. Nothing divides, so all derivatives are exact at zeros.
+/// Multiplies an axis's halves until one element is left. Nothing divides, so all derivatives are exact at zeros.
 Tensor product_along(Tensor x, Index axis) {
-    Tensor odd_cells;
+    Tensor leftover;
     for (Index length = x.shape()[axis]; length > 1; length /= 2) {
         if (length % 2 == 1) {
-            odd_cells = odd_cells.is_none() ? slice(x, axis, -1) : odd_cells * slice(x, axis, -1);
+            leftover = leftover.is_none() ? slice(x, axis, -1) : leftover * slice(x, axis, -1);
         }
         x = slice(x, axis, 0, length / 2) * slice(x, axis, length / 2, length / 2 * 2);
     }
-    return odd_cells.is_none() ? x : x * odd_cells;
+    return leftover.is_none() ? x : x * leftover;
 }
 
 }  // namespace

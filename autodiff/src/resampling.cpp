@@ -1,4 +1,4 @@
-// Reading images between their cells. Every mode is a weighted sum of gathered taps, axis by axis.
+// Reading images between their pixels. Every mode is a weighted sum of gathered taps, axis by axis.
 #include <fluxnn/convert.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/products.hpp>
@@ -14,13 +14,13 @@ using namespace detail;
 
 namespace {
 
-/// For every point, a cell of one axis and its share of the result.
+/// For every point, a pixel of one axis and its share of the result.
 struct Tap {
-    Tensor cell;
+    Tensor pixel;
     Tensor weight;  ///< none for the only tap
 };
 
-/// Brings places on an axis, counted in cells, onto it. Zeros are dealt with later.
+/// Brings places on an axis, counted in pixels, onto it. Zeros are dealt with later.
 Tensor folded(Tensor place, Index length, const GridSampleOptions& options) {
     if (options.padding_mode == GridPadding::zeros) {
         return place;
@@ -42,35 +42,35 @@ std::vector<Tap> taps_at(const Tensor& given, Index length, const GridSampleOpti
     if (options.mode == Interpolation::nearest) {
         return {{round(place), {}}};
     }
-    const Tensor cell = floor(place);
-    const Tensor t = place - cell;
+    const Tensor pixel = floor(place);
+    const Tensor t = place - pixel;
     const Tensor u = 1 - t;
     if (!is_cubic) {
-        return {{cell, u}, {cell + 1, t}};
+        return {{pixel, u}, {pixel + 1, t}};
     }
     constexpr double a = -0.75;
     const auto near = [](In distance) { return ((a + 2) * distance - (a + 3)) * square(distance) + 1; };
-    const auto at = [&](int offset) { return folded(cell + offset, length, options); };
+    const auto at = [&](int offset) { return folded(pixel + offset, length, options); };
     return {{at(-1), a * t * square(u)}, {at(0), near(t)}, {at(1), near(u)}, {at(2), a * u * square(t)}};
 }
 
-/// `flat` is (N, C, cells), and `first` is what the earlier axes add to each tap's cell.
+/// `flat` is (N, C, pixels), and `first` is what the earlier axes add to each tap's pixel.
 Tensor weighted_taps(const Tensor& flat, std::span<const std::vector<Tap>> axes, const Tensor& first) {
     if (axes.empty()) {
         return gather(flat, 2, first, IndexCheck::never);
     }
     Tensor total;
     for (const Tap& tap : axes.front()) {
-        const Tensor values = weighted_taps(flat, axes.subspan(1), first.is_none() ? tap.cell : first + tap.cell);
+        const Tensor values = weighted_taps(flat, axes.subspan(1), first.is_none() ? tap.pixel : first + tap.pixel);
         const Tensor term = tap.weight.is_none() ? values : values * tap.weight;
         total = total.is_none() ? term : total + term;
     }
     return total;
 }
 
-/// Reads (N, C, spatial...) at `places`, which for each spatial axis are (N or 1, 1, points), counted in cells.
+/// Reads (N, C, spatial...) at `places`, which for each spatial axis are (N or 1, 1, points), counted in pixels.
 Tensor sampled(const Tensor& x, const std::vector<Tensor>& places, const GridSampleOptions& options) {
-    // One ring of zeros serves all taps outside. A weight of 0 would not do, since a cell may be infinite.
+    // One ring of zeros serves all taps outside. A weight of 0 would not do, since a pixel may be infinite.
     const Index ring = options.padding_mode == GridPadding::zeros ? 1 : 0;
     Ints widths = Ints::filled(2 * x.rank(), ring);
     std::fill_n(widths.begin(), 4, 0);
@@ -80,8 +80,8 @@ Tensor sampled(const Tensor& x, const std::vector<Tensor>& places, const GridSam
     for (Index axis = 2; axis < x.rank(); ++axis) {
         axes.push_back(taps_at(places[axis - 2], x.shape()[axis], options));
         for (Tap& tap : axes.back()) {
-            const Tensor cell = clamp(cast<Index>(tap.cell + ring), 0, shape[axis] - 1);
-            tap.cell = cell * element_count(shape.from(axis + 1));
+            const Tensor pixel = clamp(cast<Index>(tap.pixel + ring), 0, shape[axis] - 1);
+            tap.pixel = pixel * element_count(shape.from(axis + 1));
         }
     }
     return weighted_taps(reshape(image, {shape[0], shape[1], element_count(shape.from(2))}), axes, {});
@@ -103,16 +103,16 @@ void check_sampling(const char* op, const Tensor& x, const Tensor& points, const
     common_device(op, x.device(), points);
 }
 
-/// Each cell's distance from the middle of its axis, in the shape of one channel of `image`, flattened.
+/// Each pixel's distance from the middle of its axis, in the shape of one channel of `image`, flattened.
 Tensor from_centre(const Shape& image, Index axis, const TensorOptions& options) {
-    const Shape cells = image.from(2);
+    const Shape lengths = image.from(2);
     const Tensor line = arange(image[axis], options) - static_cast<double>(image[axis] - 1) / 2;
-    const Shape along = with_length(Ints::filled(cells.size(), 1), axis - 2, image[axis]);
-    return reshape(broadcast_to(reshape(line, along), cells), {element_count(cells)});
+    const Shape along = with_length(Ints::filled(lengths.size(), 1), axis - 2, image[axis]);
+    return reshape(broadcast_to(reshape(line, along), lengths), {element_count(lengths)});
 }
 
-/// How many cells a grid's unit is.
-double cells_per_unit(Index length, bool align_corners) {
+/// How many pixels a grid's unit is.
+double pixels_per_unit(Index length, bool align_corners) {
     return static_cast<double>(align_corners ? length - 1 : length) / 2;
 }
 
@@ -120,8 +120,8 @@ double cells_per_unit(Index length, bool align_corners) {
 Tensor rotated(const Tensor& x, Tensor cosine, Tensor sine, RotateOptions options) {
     const GridSampleOptions sampling{options.method, options.padding_mode, false};
     check_sampling("imrotate", x, cosine, sampling);
-    // A quarter turn can put every place halfway between two cells. Unless they all round the same way, whatever the
-    // rounding of pi, some cells are taken twice and others never.
+    // A quarter turn can put every place halfway between two pixels. Unless they all round the same way, whatever the
+    // rounding of pi, some pixels are taken twice and others never.
     const bool is_nearest = options.method == Interpolation::nearest;
     if (is_nearest) {
         constexpr double rounding_of_pi = 1e-6;
@@ -132,8 +132,8 @@ Tensor rotated(const Tensor& x, Tensor cosine, Tensor sine, RotateOptions option
     }
     const Tensor down = from_centre(x.shape(), 2, options_of(cosine));
     const Tensor right = from_centre(x.shape(), 3, options_of(cosine));
-    std::vector places{cosine * down + sine * right + cells_per_unit(x.shape()[2], true),
-                       cosine * right - sine * down + cells_per_unit(x.shape()[3], true)};
+    std::vector places{cosine * down + sine * right + pixels_per_unit(x.shape()[2], true),
+                       cosine * right - sine * down + pixels_per_unit(x.shape()[3], true)};
     for (Tensor& place : places) {
         place = is_nearest ? floor(place + 0.5) : place;
     }
@@ -159,7 +159,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
     for (Index axis = 0; axis < axes; ++axis) {
         const Index length = x.shape()[axis + 2];
         const Tensor place =
-            (selectdim(points, 3, axes - 1 - axis) + 1) * cells_per_unit(length, options.align_corners);
+            (selectdim(points, 3, axes - 1 - axis) + 1) * pixels_per_unit(length, options.align_corners);
         places.push_back(options.align_corners ? place : place - 0.5);
     }
     return reshape(sampled(x, places, options), result);
@@ -176,7 +176,7 @@ Tensor affine_grid(const Tensor& theta, const Shape& shape, AffineGridOptions op
     in_name_of("affine_grid", [&] { return element_count(result); });
     std::vector<Tensor> coordinates;
     for (Index axis = shape.size() - 1; axis >= 2; --axis) {
-        const double unit = shape[axis] > 1 ? cells_per_unit(shape[axis], options.align_corners) : 1;
+        const double unit = shape[axis] > 1 ? pixels_per_unit(shape[axis], options.align_corners) : 1;
         coordinates.push_back(from_centre(shape, axis, options_of(theta)) / unit);
     }
     coordinates.push_back(ones_like(coordinates.front()));
@@ -187,7 +187,7 @@ Tensor imrotate(const Tensor& x, double angle, RotateOptions options) {
     check_spatial_rank("imrotate", x.shape(), 2);
     check_finite("imrotate", "the angle", angle);
     const auto factor = [&](double value) {
-        // So that a quarter turn only moves cells, although pi is rounded.
+        // So that a quarter turn only moves pixels, although pi is rounded.
         const double exact = std::abs(value) < 1e-15 ? 0 : value;
         return full({1, 1, 1}, exact, {is_floating(x.dtype()) ? x.dtype() : DType::float32, x.device()});
     };

@@ -1,4 +1,4 @@
-// Sending values to cells, where those that meet are combined.
+// Sending values to elements, where those that meet are combined.
 #include <fluxnn/convert.hpp>
 #include <fluxnn/indexing.hpp>
 
@@ -17,19 +17,19 @@ struct Route {
     Index length;
     bool checked;
 
-    /// What each value's cell holds.
-    Tensor read(const Tensor& cells) const { return take(cells, *index); }
+    /// What each value's element holds.
+    Tensor read(const Tensor& result) const { return take(result, *index); }
     Tensor take(const Tensor& x, const Tensor& places) const {
         return gather(x, axis, places, checked ? IndexCheck::never : IndexCheck::later);
     }
     Tensor add(const Tensor& values) const { return added_up(values, axis, *index, length, checked); }
-    /// How many values each cell gets, in a shape that broadcasts to the cells.
+    /// How many values each element gets, in a shape that broadcasts to the elements.
     Tensor counts() const { return add(broadcast_to(ones({}, options_of(*index)), (*index).shape())); }
     /// Without a rule.
     Tensor combine(BinaryOp op, const Tensor& values, Scalar start) const {
-        const Tensor cells = empty(with_length(values.shape(), axis, length), values.dtype(),
-                                   common_device("scatter", values.device(), *index), values.layout());
-        return emitted("scatter", op::Scatter{axis, checked, op, {start}}, cells, {values, *index});
+        const Tensor result = empty(with_length(values.shape(), axis, length), values.dtype(),
+                                    common_device("scatter", values.device(), *index), values.layout());
+        return emitted("scatter", op::Scatter{axis, checked, op, {start}}, result, {values, *index});
     }
 };
 
@@ -54,7 +54,7 @@ Route checked_route(ScatterOp op, const Tensor& values, Index axis, const Tensor
     return {axis, index, length, has_data(values) && check_indices(index, length)};
 }
 
-/// What a cell holds before any value comes.
+/// What an element holds before any value comes.
 Scalar start_of(ScatterOp op, DType dtype) {
     if (op != ScatterOp::max && op != ScatterOp::min) {
         return op == ScatterOp::multiply ? 1 : 0;
@@ -79,15 +79,16 @@ Tensor means(const Tensor& values, const Route& route) {
 Tensor products(const Tensor& values, const Route& route) {
     const Tensor y = route.combine(BinaryOp::multiply, values, 1);
     return record("scatter", y, {values}, [route, values = Saved(values)](Backward& back) {
-        // A slope is the product of the cell's other values. Zeros cannot be divided out of it, so they are kept apart,
-        // and a lone one stays a factor for the sake of second derivatives.
+        // A derivative is the product of the element's other values. Zeros cannot be divided out of it, so they are
+        // kept apart, and a lone one stays a factor for the sake of second derivatives.
         const Tensor is_zero = *values == 0;
         const auto of_others = [&](const Tensor& x) { return route.read(route.add(x)) - x; };
         const Tensor other_zeros = of_others(cast<Index>(is_zero));
         const Tensor lone_zero = where(other_zeros == 1, of_others(where(is_zero, *values, 0)), 0);
         const Tensor factors = where(is_zero, 1, *values);
-        const Tensor slopes = route.read(products(factors, route)) / factors * where(other_zeros == 0, 1, lone_zero);
-        back.give(0, [&] { return route.read(back.dy) * slopes; });
+        const Tensor derivatives =
+            route.read(products(factors, route)) / factors * where(other_zeros == 0, 1, lone_zero);
+        back.give(0, [&] { return route.read(back.dy) * derivatives; });
     });
 }
 
@@ -100,7 +101,7 @@ Tensor extremes(BinaryOp op, const Tensor& values, const Route& route, Scalar st
     });
 }
 
-/// Each cell's last value, or `otherwise`.
+/// Each element's last value, or `otherwise`.
 Tensor last_values(const Tensor& values, const Route& route, const Operand& otherwise) {
     const Tensor& index = *route.index;
     const Tensor places = along_axis(arange(index.shape()[route.axis], options_of(index)), route.axis, index);

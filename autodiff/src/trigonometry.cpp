@@ -29,13 +29,13 @@ Tensor hypotenuse(In x) { return where(abs(x) > large, abs(x), sqrt(square(satur
 }  // namespace
 
 Tensor asin(const Tensor& x) {
-    return with_own_slope(
+    return with_derivative(
         "asin", x, [](In v) { return atan(v / sqrt(one_less_square(v))); },
         [](In v) { return 1 / sqrt(one_less_square(v)); });
 }
 
 Tensor acos(const Tensor& x) {
-    return with_own_slope(
+    return with_derivative(
         "acos", x, [](In v) { return 2 * atan(sqrt((1 - v) / (1 + v))); },
         [](In v) { return -1 / sqrt(one_less_square(v)); });
 }
@@ -46,7 +46,7 @@ Tensor sinh(const Tensor& x) {
         const Tensor e = expm1(minimum(size, steep));
         return sign(v) * where(size > steep, half_exp(size), (e + e / (e + 1)) / 2);
     };
-    return with_own_slope("sinh", x, value, [](In v) { return cosh(v); });
+    return with_derivative("sinh", x, value, [](In v) { return cosh(v); });
 }
 
 Tensor cosh(const Tensor& x) {
@@ -55,7 +55,7 @@ Tensor cosh(const Tensor& x) {
         const Tensor e = exp(size);
         return where(size > steep, half_exp(size), (e + 1 / e) / 2);
     };
-    return with_own_slope("cosh", x, value, [](In v) { return sinh(v); });
+    return with_derivative("cosh", x, value, [](In v) { return sinh(v); });
 }
 
 Tensor asinh(const Tensor& x) {
@@ -65,7 +65,7 @@ Tensor asinh(const Tensor& x) {
         const Tensor near = log1p(a + square(a) / (1 + sqrt(square(a) + 1)));
         return sign(v) * where(size > large, log(size) + std::numbers::ln2, near);
     };
-    return with_own_slope("asinh", x, value, [](In v) { return 1 / hypotenuse(v); });
+    return with_derivative("asinh", x, value, [](In v) { return 1 / hypotenuse(v); });
 }
 
 Tensor acosh(const Tensor& x) {
@@ -73,7 +73,7 @@ Tensor acosh(const Tensor& x) {
         const Tensor t = v - 1;
         return where(v > large, log(v) + std::numbers::ln2, log1p(t + sqrt(t) * sqrt(v + 1)));
     };
-    return with_own_slope("acosh", x, value, [](In v) { return 1 / (sqrt(v - 1) * sqrt(v + 1)); });
+    return with_derivative("acosh", x, value, [](In v) { return 1 / (sqrt(v - 1) * sqrt(v + 1)); });
 }
 
 Tensor atanh(const Tensor& x) {
@@ -81,7 +81,7 @@ Tensor atanh(const Tensor& x) {
         const Tensor size = abs(v);
         return sign(v) * (log1p(2 * size / (1 - size)) / 2);
     };
-    return with_own_slope("atanh", x, value, [](In v) { return 1 / one_less_square(v); });
+    return with_derivative("atanh", x, value, [](In v) { return 1 / one_less_square(v); });
 }
 
 }  // namespace fluxnn

@@ -22,14 +22,14 @@ struct Windows {
             widths.push_back(axis.before);
             widths.push_back(axis.after);
         }
-        cells = element_count(padded.from(2));
+        positions = element_count(padded.from(2));
         const Index taps = element_count(kernel.lengths);
         const Index count = geometry.output_cells();
         columns = {image[0], element_count({image[1], taps}), count};
         element_count(columns);  // refuses a huge result before its index is made
     }
 
-    /// (1, 1, taps * windows): the cell of the flattened, padded image that each tap of each window reads.
+    /// (1, 1, taps * windows): the position in the flattened, padded image that each tap of each window reads.
     Tensor index(Device device) const {
         Tensor taps = zeros({1, 1}, {.dtype = DType::int64, .device = device});
         Tensor starts = taps;
@@ -46,7 +46,7 @@ struct Windows {
     Geometry geometry;
     Shape padded;
     Ints widths;
-    Index cells;  ///< of one padded channel
+    Index positions;  ///< of one padded channel
     Shape columns;
 };
 
@@ -55,7 +55,8 @@ struct Windows {
 Tensor unfold(const Tensor& x, const Extents& kernel, const UnfoldOptions& options) {
     const Windows windows("unfold", x.shape(), kernel, options);
     const Tensor padded = windows.padded == x.shape() ? x : surround(x, windows.widths, 0);
-    const Tensor flat = in_layout(reshape(padded, {x.shape()[0], x.shape()[1], windows.cells}), Layout::channels_first);
+    const Tensor flat =
+        in_layout(reshape(padded, {x.shape()[0], x.shape()[1], windows.positions}), Layout::channels_first);
     return reshape(gather(flat, 2, windows.index(x.device()), IndexCheck::never), windows.columns);
 }
 
@@ -75,7 +76,8 @@ Tensor fold(const Tensor& columns, const Extents& size, const Extents& kernel, c
     const Windows windows("fold", image, kernel, options);
     check_shape("fold", "the columns", columns, windows.columns);
     const Tensor index = windows.index(columns.device());
-    const Tensor flat = added_up(reshape(columns, {image[0], image[1], index.size()}), 2, index, windows.cells, true);
+    const Tensor flat =
+        added_up(reshape(columns, {image[0], image[1], index.size()}), 2, index, windows.positions, true);
     Tensor y = reshape(flat, windows.padded);
     for (Index axis = 2; axis < image.size(); ++axis) {
         y = slice(y, axis, windows.widths[2 * axis], windows.widths[2 * axis] + image[axis]);

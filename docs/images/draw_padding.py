@@ -12,7 +12,7 @@ REAL, PADDING, OVERHANG, OUTPUT = "#cfe3f7", "#e6e6e6", "#ffffff", "#fbdcae"
 
 @dataclass
 class Axis:
-    """A window sliding along one axis of n cells."""
+    """A window sliding along one axis of n positions."""
 
     n: int
     kernel: int
@@ -23,7 +23,7 @@ class Axis:
     ceil_mode: bool = False
 
     def taps(self) -> list[range]:
-        """For each output, the cells that it reads, counted from the start of the padding."""
+        """For each output, the positions that it reads, counted from the start of the padding."""
         span = self.dilation * (self.kernel - 1) + 1
         last = self.before + self.n + self.after - span + (self.stride - 1 if self.ceil_mode else 0)
         return [range(start, start + span, self.dilation) for start in range(0, last + 1, self.stride)]
@@ -75,7 +75,7 @@ def draw_modes() -> None:
         y = 32 + row * (CELL + 6)
         parts.append(f'<text x="{MARGIN}" y="{y + 22}">{mode}</text>')
         parts += [cell(2.5 + i, y, REAL if 3 <= i < 7 else PADDING, letter) for i, letter in enumerate(letters)]
-    save("pad-modes", "Four cells, padded by 3 on each side", 13, 36 + len(rows) * (CELL + 6), parts)
+    save("pad-modes", "Four elements, padded by 3 on each side", 13, 36 + len(rows) * (CELL + 6), parts)
 
 
 if __name__ == "__main__":

@@ -20,11 +20,11 @@ namespace {
 class Message {
 public:
     Message& integer(int field, std::int64_t value) { return key(field, 0).varint(value); }
-    Message& real(int field, double value) {
+    Message& floating(int field, double value) {
         append_little_endian(key(field, 1).bytes, std::bit_cast<std::uint64_t>(value), 8);
         return *this;
     }
-    Message& real(int field, float value) {
+    Message& floating(int field, float value) {
         append_little_endian(key(field, 5).bytes, std::bit_cast<std::uint32_t>(value), 4);
         return *this;
     }
@@ -57,7 +57,7 @@ double seconds_now() {
     return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-Message event_at(std::int64_t step) { return Message().real(1, seconds_now()).integer(2, step); }
+Message event_at(std::int64_t step) { return Message().floating(1, seconds_now()).integer(2, step); }
 
 Message summary_event(std::string_view tag, Message value, std::int64_t step) {
     if (tag.empty() || !is_utf8(tag)) {
@@ -103,7 +103,7 @@ TensorBoardLogger::TensorBoardLogger(const std::filesystem::path& folder, const 
 }
 
 void TensorBoardLogger::scalar(std::string_view tag, double value, std::int64_t step) const {
-    file_->append(summary_event(tag, Message().real(2, static_cast<float>(value)), step));
+    file_->append(summary_event(tag, Message().floating(2, static_cast<float>(value)), step));
 }
 
 void TensorBoardLogger::scalar(std::string_view tag, const Tensor& value, std::int64_t step) const {

@@ -27,7 +27,7 @@ Shape mask_shape(const Tensor& x, const Ints& dims) {
     return shape;
 }
 
-/// Which cells survive. The draw depends on neither the layout nor the precision of `x`.
+/// Which elements survive. The draw depends on neither the layout nor the precision of `x`.
 Tensor survivors(const Tensor& x, const Shape& shape, double p, const Rng& rng) {
     return dense(rand_for(RandomUse::dropout, shape, {.device = x.device(), .rng = rng}) >= p, x.layout());
 }
@@ -68,7 +68,7 @@ Tensor AlphaDropout::operator()(const Tensor& x) const {
         if (p == 0 || !is_training(mode)) {
             return x;
         }
-        // Dropped cells take selu's lowest value, and an affine map restores the moments (Klambauer et al., 2017).
+        // Dropped elements take selu's lowest value, and an affine map restores the moments (Klambauer et al., 2017).
         constexpr double lowest = -selu_scale * selu_alpha;
         const double scale = p < 1 ? 1 / std::sqrt((1 - p) * (1 + p * lowest * lowest)) : 0;
         return (where(survivors(x, x.shape(), p, rng), x, lowest) - p * lowest) * scale;

@@ -20,7 +20,7 @@ Tensor checked_lengths(std::string_view caller, std::string_view role, const Ten
 /// True for the steps of (N, T, ...) before each sequence's end. It has the rank of `x`.
 Tensor within_lengths(const Tensor& lengths, const Tensor& x);
 
-/// `x` with zeros after each sequence's end, since even a gradient of 0 would spread a NaN that lay there.
+/// `x` with zeros after each sequence's end, since even a gradient of 0 would propagate a NaN that lay there.
 Tensor without_padding(const Tensor& x, const Tensor& lengths);
 
 }  // namespace fluxnn::detail

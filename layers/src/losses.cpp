@@ -81,7 +81,7 @@ Tensor weighted(const Tensor& weight, const Tensor& cost) {
     return weight * where((weight == 0) & (cost == std::numeric_limits<double>::infinity()), 0, cost);
 }
 
-/// (1 - q)^gamma, which is flat from q = 1 on, where a fractional power has no slope.
+/// (1 - q)^gamma, which is flat from q = 1 on, where a fractional power has no derivative.
 Tensor focus(std::string_view caller, const Probability& q, double gamma) {
     check_not_negative(caller, "gamma", gamma);
     const Tensor certain = q.lack <= 0;
@@ -120,11 +120,11 @@ Tensor smoothed(const Tensor& losses, const Tensor& logits, const Tensor& classe
         costs = weighted(along_axis(options.class_weights, axis, logits), costs);
     }
     const double share = options.label_smoothing;
-    Tensor spread = mean(costs, axis) * share;
+    Tensor uniform = mean(costs, axis) * share;
     if (options.ignore_index) {
-        spread = where(classes == *options.ignore_index, 0, spread);
+        uniform = where(classes == *options.ignore_index, 0, uniform);
     }
-    return share == 1 ? spread : losses * (1 - share) + spread;
+    return share == 1 ? uniform : losses * (1 - share) + uniform;
 }
 
 }  // namespace
@@ -148,8 +148,8 @@ Tensor huber_loss(const Tensor& p, const Tensor& y, HuberOptions options) {
     check_not_negative("huber_loss", "delta", options.delta);
     return element_loss("huber_loss", p, y, options.agg, [options](In got, In want) {
         const Tensor error = got - want;
-        const Tensor slope = clamp(error, -options.delta, options.delta);
-        return slope * (error - slope / 2);
+        const Tensor clipped = clamp(error, -options.delta, options.delta);
+        return clipped * (error - clipped / 2);
     });
 }
 

@@ -44,7 +44,7 @@ Tensor window_sums(const Tensor& x, const Window& window) {
            taps;
 }
 
-Ints one_cell(const Tensor& x) { return Ints::filled(spatial_rank_of("pool", x), 1); }
+Ints unit_lengths(const Tensor& x) { return Ints::filled(spatial_rank_of("pool", x), 1); }
 
 }  // namespace
 
@@ -100,10 +100,10 @@ Tensor AdaptiveMeanPool::operator()(const Tensor& x) const {
 std::string AdaptiveMeanPool::describe() const { return Call("AdaptiveMeanPool").list(output_); }
 
 Tensor GlobalMaxPool::operator()(const Tensor& x) const {
-    return run_layer(*this, [&] { return adaptive_maxpool(x, one_cell(x)); });
+    return run_layer(*this, [&] { return adaptive_maxpool(x, unit_lengths(x)); });
 }
 Tensor GlobalMeanPool::operator()(const Tensor& x) const {
-    return run_layer(*this, [&] { return adaptive_meanpool(x, one_cell(x)); });
+    return run_layer(*this, [&] { return adaptive_meanpool(x, unit_lengths(x)); });
 }
 
 }  // namespace fluxnn

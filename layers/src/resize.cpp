@@ -25,7 +25,7 @@ std::string numbers_text(const std::vector<double>& numbers) {
     return numbers.size() > 1 ? '{' + list + '}' : list;
 }
 
-/// The positions come from ops on the device, so that a recorded step needs nothing from the host.
+/// The positions come from ops on the device, so that a captured step needs nothing from the host.
 Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, bool align_corners) {
     const Index n = x.shape()[axis];
     const Tensor outputs = along_axis(arange(length, {.dtype = DType::float64, .device = x.device()}), axis, x);

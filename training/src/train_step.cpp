@@ -52,11 +52,12 @@ private:
         const ForbidHostReads pure;
         std::vector<Tensor> outputs;
         const auto value = [&] { return (outputs = loss(inputs)).front(); };
-        // Ever more rarely, for the sake of a field that only some steps use.
-        const bool vets = std::has_single_bit(steps_ + 1);
-        const Gradients grads = differentiate(live_, std::cref(value), vets ? &model : nullptr);
-        if (vets && std::ranges::none_of(
-                        inputs, [&](const Tensor& x) { return !x.is_none() && x.id() == grads.unnamed_field().id; })) {
+        // Looks for unnamed fields at steps 1, 2, 4, 8 and so on, since some may be used in only a few steps.
+        const bool checks_fields = std::has_single_bit(steps_ + 1);
+        const Gradients grads = differentiate(live_, std::cref(value), checks_fields ? &model : nullptr);
+        if (checks_fields && std::ranges::none_of(inputs, [&](const Tensor& x) {
+                return !x.is_none() && x.id() == grads.unnamed_field().id;
+            })) {
             check_fields_are_named("TrainStep", grads, updater().first_later_id());
         }
         ++steps_;

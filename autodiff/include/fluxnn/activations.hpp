@@ -11,7 +11,7 @@ Tensor relu6(const Tensor& x);
 /// x if positive, else `slope` x. The default slope is 0.01.
 Tensor leakyrelu(const Tensor& x);
 Tensor leakyrelu(const Tensor& x, double slope);
-/// leakyrelu with a slope from [1/8, 1/3): random for each cell while a tape records, else the middle one.
+/// leakyrelu with a slope from [1/8, 1/3): random for each element while a tape records, else the middle one.
 Tensor rrelu(const Tensor& x);
 Tensor rrelu(const Tensor& x, double low, double high);
 /// x if above the threshold (1), else 0.

@@ -34,7 +34,7 @@ Tensor trunc_divide(const Operand& a, const Operand& b);
 Tensor remainder(const Operand& a, const Operand& b);
 /// What `trunc_divide` leaves over, with the sign of `a`: C++'s `a % b` and `std::fmod`.
 Tensor fmod(const Operand& a, const Operand& b);
-/// These two spread NaN, and halve the gradient at a tie.
+/// These two propagate NaN, and halve the gradient at a tie.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 /// A value at either limit keeps its gradient.
@@ -62,7 +62,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor square(const Tensor& x);
-/// Keeps NaN, and has slope 0 at 0.
+/// Keeps NaN, and has derivative 0 at 0.
 Tensor relu(const Tensor& x);
 
 // The rest take floating types only.

@@ -15,7 +15,7 @@ struct RandomCropOptions {
 
 /// Cuts a window from a random place in each image of (N, C, H, W). `size` is one length, or one for each spatial axis.
 ///
-///     random_crop(images, 32, {.pad = 4})  // shifts a 32 x 32 image by up to 4 cells each way
+///     random_crop(images, 32, {.pad = 4})  // shifts a 32 x 32 image by up to 4 pixels each way
 Tensor random_crop(const Tensor& images, const Ints& size, const RandomCropOptions& options = {});
 
 struct RandomFlipOptions {

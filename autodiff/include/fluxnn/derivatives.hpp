@@ -7,9 +7,10 @@
 
 namespace fluxnn {
 
-/// The slope of each element of `f(x)` by each element of `x`, as (outputs, inputs), both flattened in row-major order.
-/// It calls `f` once for each output, as `gradient` would, so put a model with dropout or BatchNorm in `testmode`
-/// first. An `f` whose values change between the calls is an ArgumentError. The result can itself be differentiated.
+/// The derivative of each element of `f(x)` by each element of `x`, as (outputs, inputs), both flattened in row-major
+/// order. It calls `f` once for each output, as `gradient` would, so put a model with dropout or BatchNorm in
+/// `testmode` first. An `f` whose values change between the calls is an ArgumentError. The result can itself be
+/// differentiated.
 ///
 ///     jacobian([](const Tensor& v) { return v * sum(v); }, tensor({2}, {1, 2}))  // [[4, 1], [2, 5]]
 Tensor jacobian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x);

@@ -170,7 +170,7 @@ auto withgradient(F&& f, const Targets&... targets) {
 
 /// The gradients of the one number `f(targets...)`. Targets are tensors or models. Calls nest.
 ///
-///     const Tensor slope = gradient([](const Tensor& v) { return sum(square(v)); }, x)[x];
+///     const Tensor dx = gradient([](const Tensor& v) { return sum(square(v)); }, x)[x];
 template <class F, class... Targets>
 Gradients gradient(F&& f, const Targets&... targets) {
     return withgradient(f, targets...).grads;

@@ -21,13 +21,13 @@ struct PadValues {
 struct PadOptions {
     PadMode mode = PadMode::constant;
     PadValues value = 0;   ///< the constant, or where the ramp ends
-    Ints stat_length = 0;  ///< how many cells a statistic reads (0: all), in the same forms as `value`
+    Ints stat_length = 0;  ///< how many positions a statistic reads (0: all), in the same forms as `value`
 };
 
 /// numpy.pad, on any rank. `widths` takes the same forms as `value`. A negative width crops, before any filling.
 Tensor pad(const Tensor& x, const Ints& widths, const PadOptions& options = {});
 
-/// Returns `x` with that many more cells before and after it on one axis.
+/// Returns `x` with that many more positions before and after it on one axis.
 using PadFunction = std::function<Tensor(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t after)>;
 
 namespace detail {

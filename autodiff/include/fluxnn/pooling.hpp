@@ -21,11 +21,11 @@ struct MeanPoolOptions {
     bool count_include_pad = true;  ///< declared padding counts in the divisor
 };
 
-/// Never sees the padding, spreads NaN, and gives the gradient to the first of tied cells.
+/// Never sees the padding, propagates NaN, and gives the gradient to the first of tied elements.
 Tensor maxpool(const Tensor& x, const Extents& window, const MaxPoolOptions& options = {});
 Tensor meanpool(const Tensor& x, const Extents& window, const MeanPoolOptions& options = {});
 
-/// Output i of m takes the cells [floor(i n / m), ceil((i + 1) n / m)).
+/// Output i of m takes the positions [floor(i n / m), ceil((i + 1) n / m)).
 Tensor adaptive_maxpool(const Tensor& x, const Extents& output);
 Tensor adaptive_meanpool(const Tensor& x, const Extents& output);
 

@@ -43,7 +43,7 @@ Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options = {
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 
-/// These three spread NaN, and tied cells share the gradient equally.
+/// These three propagate NaN, and tied elements share the gradient equally.
 Tensor max(const Tensor& x);
 Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 Tensor min(const Tensor& x);

@@ -1,4 +1,4 @@
-// Ops that read images (N, C, spatial...) at other places than their own cells.
+// Ops that read images (N, C, spatial...) at other places than their own pixels.
 #pragma once
 
 #include <fluxnn/tensor.hpp>
@@ -9,13 +9,13 @@ namespace fluxnn {
 /// `linear` and `cubic` serve any number of axes. The cubic kernel is PyTorch's, with a = -0.75.
 enum class Interpolation : std::uint8_t { nearest, linear, cubic, bilinear = linear, bicubic = cubic };
 
-/// What lies outside an image: zeros, the nearest cell of its border, or its mirror image.
+/// What lies outside an image: zeros, the nearest pixel of its border, or its mirror image.
 enum class GridPadding : std::uint8_t { zeros, border, reflection };
 
 struct GridSampleOptions {
     Interpolation mode = Interpolation::linear;
     GridPadding padding_mode = GridPadding::zeros;
-    /// -1 and 1 are the centres of the corner cells, not their outer edges. True is Flux's default, and false
+    /// -1 and 1 are the centres of the corner pixels, not their outer edges. True is Flux's default, and false
     /// PyTorch's.
     bool align_corners = true;
 };

@@ -19,13 +19,13 @@ Tensor transpose(const Tensor& x);
 Tensor unsqueeze(const Tensor& x, std::int64_t axis);
 /// Removes an axis of length 1.
 Tensor squeeze(const Tensor& x, std::int64_t axis);
-/// A read-only view that repeats cells.
+/// A read-only view that repeats elements.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
 
-/// A view of every `step`th cell of [begin, end) along an axis. Negative bounds count from the end, and one outside the
-/// axis is a ShapeError.
+/// A view of every `step`th position of [begin, end) along an axis. Negative bounds count from the end, and one outside
+/// the axis is a ShapeError.
 Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_t end = to_end, std::int64_t step = 1);
 /// A view of one position of an axis, without that axis.
 Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index);
@@ -44,7 +44,7 @@ std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis = 0);
 /// NumPy's take_along_axis: `index` is int64 with the rank of `x`, and the other axes broadcast. A position outside
 /// [0, length) is an ArgumentError.
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index);
-/// The adjoint of `gather`: zeros with `length` cells on `axis`, to which each value is added at its position.
+/// The adjoint of `gather`: zeros with `length` positions on `axis`, to which each value is added at its position.
 Tensor scatter_add(const Tensor& values, std::int64_t axis, const Tensor& index, std::int64_t length);
 
 }  // namespace fluxnn

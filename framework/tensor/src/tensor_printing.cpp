@@ -15,7 +15,7 @@ constexpr Index shown_at_each_end = 3;
 constexpr Index gap = -1;  ///< stands for the positions that are left out
 
 /// A number, split where its fraction begins.
-struct Cell {
+struct Entry {
     std::string text;
     std::size_t whole;
 };
@@ -47,7 +47,7 @@ public:
 
     void print(std::size_t axis = 0) {
         if (positions_.empty()) {
-            out_ << cells_.front().text;
+            out_ << entries_.front().text;
             return;
         }
         const std::vector<Index>& shown = positions_[axis];
@@ -63,9 +63,9 @@ public:
                 print(axis + 1);
                 out_ << (is_last ? "" : ',' + new_row);
             } else {
-                const Cell& cell = cells_[printed_++];
-                out_ << std::string(widths_[i].whole - cell.whole, ' ') << cell.text << (is_last ? "" : ", ")
-                     << std::string(widths_[i].fraction - (cell.text.size() - cell.whole), ' ');
+                const Entry& entry = entries_[printed_++];
+                out_ << std::string(widths_[i].whole - entry.whole, ' ') << entry.text << (is_last ? "" : ", ")
+                     << std::string(widths_[i].fraction - (entry.text.size() - entry.whole), ' ');
             }
         }
         out_ << ']';
@@ -100,12 +100,12 @@ private:
         const char point = std::use_facet<std::numpunct<char>>(out_.getloc()).decimal_point();
         const std::size_t whole = std::min({text.find(point), text.find('e'), text.size()});
         widths = {std::max(widths.whole, whole), std::max(widths.fraction, text.size() - whole)};
-        cells_.push_back({text, whole});
+        entries_.push_back({text, whole});
     }
 
     std::ostream& out_;
     std::vector<std::vector<Index>> positions_;  ///< those that are shown, for each axis
-    std::vector<Cell> cells_;                    ///< in row-major order
+    std::vector<Entry> entries_;                 ///< in row-major order
     std::vector<Widths> widths_;                 ///< for each column
     std::size_t printed_ = 0;
 };

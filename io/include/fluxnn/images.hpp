@@ -25,7 +25,7 @@ struct PngOptions {
     double pad_value = 0;      ///< of those pixels, in every channel, from 0 to 1
 };
 
-/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Reals are clamped to [0, 1], and NaN is 0. A batch
+/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Floats are clamped to [0, 1], and NaN is 0. A batch
 /// (N, C, H, W) becomes a grid, row by row.
 void write_png(const std::filesystem::path& path, const Tensor& image);
 

@@ -15,8 +15,8 @@ std::optional<StoredType> idx_type(char code) {
         case 0x09: return StoredType{signed_integer, 1};
         case 0x0B: return StoredType{signed_integer, 2, true};
         case 0x0C: return StoredType{signed_integer, 4, true};
-        case 0x0D: return StoredType{real, 4, true};
-        case 0x0E: return StoredType{real, 8, true};
+        case 0x0D: return StoredType{floating, 4, true};
+        case 0x0E: return StoredType{floating, 8, true};
         default: return std::nullopt;
     }
 }

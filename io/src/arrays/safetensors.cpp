@@ -32,10 +32,10 @@ constexpr auto type_names = std::to_array<TypeName>({
     {"I16", {signed_integer, 2}},
     {"I32", {signed_integer, 4}},
     {"I64", {signed_integer, 8}},
-    {"F16", {real, 2}},
+    {"F16", {floating, 2}},
     {"BF16", {bfloat, 2}},
-    {"F32", {real, 4}},
-    {"F64", {real, 8}},
+    {"F32", {floating, 4}},
+    {"F64", {floating, 8}},
 });
 
 /// Takes the header token by token, so that nothing is built for JSON that the format does not allow.

@@ -49,7 +49,7 @@ void convert(std::span<T> out, const char* bytes, StoredType type, const Input& 
         case Kind::bfloat:
             return convert_each<std::uint16_t>(out, bytes,
                                                [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-        case Kind::real:
+        case Kind::floating:
             return type.bytes == 2   ? convert_each<std::uint16_t>(out, bytes, from_half)
                    : type.bytes == 4 ? convert_each<float>(out, bytes)
                                      : convert_each<double>(out, bytes);
@@ -83,7 +83,7 @@ void read_converted(const Tensor& result, Stream& stream, StoredType type) {
 }  // namespace
 
 StoredType stored_type(DType dtype) {
-    const Kind kind = is_floating(dtype)      ? Kind::real
+    const Kind kind = is_floating(dtype)      ? Kind::floating
                       : dtype == DType::int64 ? Kind::signed_integer
                       : dtype == DType::uint8 ? Kind::unsigned_integer
                                               : Kind::boolean;
@@ -91,7 +91,7 @@ StoredType stored_type(DType dtype) {
 }
 
 DType natural_dtype(StoredType type) {
-    if (type.kind == Kind::real || type.kind == Kind::bfloat) {
+    if (type.kind == Kind::floating || type.kind == Kind::bfloat) {
         return type.bytes == 8 ? DType::float64 : DType::float32;
     }
     if (type.kind == Kind::boolean) {

@@ -35,11 +35,11 @@ std::optional<T> value_of(const std::string& plain) {
     if (const std::optional<T> value = parse_number<T>(plain)) {
         return value;
     }
-    // What remains is 12.0 as an integer, or a real too small for float32.
-    const std::optional<double> real = parse_number<double>(plain);
+    // What remains is 12.0 as an integer, or a float too small for float32.
+    const std::optional<double> wide = parse_number<double>(plain);
     const bool fits =
-        real && (std::is_integral_v<T> ? std::abs(*real) < 0x1p53 && *real == std::trunc(*real) : std::abs(*real) < 1);
-    return fits ? std::optional(static_cast<T>(*real)) : std::nullopt;
+        wide && (std::is_integral_v<T> ? std::abs(*wide) < 0x1p53 && *wide == std::trunc(*wide) : std::abs(*wide) < 1);
+    return fits ? std::optional(static_cast<T>(*wide)) : std::nullopt;
 }
 
 template <class T>

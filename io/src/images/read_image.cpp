@@ -64,13 +64,13 @@ std::pair<Axis, Axis> upright_axes(const Pixels<Sample>& pixels, int orientation
     }
 }
 
-/// The weighted run of input cells that makes one output cell.
+/// The weighted run of input pixels that makes one output pixel.
 struct Taps {
     Index first;
     std::vector<float> weights;
 };
 
-/// Linear interpolation of the middle `count * scale` cells. When shrinking, the triangle widens so that fine patterns
+/// Linear interpolation of the middle `count * scale` pixels. When shrinking, the triangle widens so that fine patterns
 /// average out, as in Pillow.
 std::vector<Taps> taps_for(Index length, Index count, double scale) {
     const double radius = std::max(scale, 1.0);
@@ -78,8 +78,8 @@ std::vector<Taps> taps_for(Index length, Index count, double scale) {
     for (Index i = 0; i < count; ++i) {
         const double centre = (static_cast<double>(length - 1) + static_cast<double>(2 * i + 1 - count) * scale) / 2;
         Taps taps{std::max<Index>(0, std::llround(std::floor(centre - radius)) + 1), {}};
-        for (Index cell = taps.first; cell < length && static_cast<double>(cell) < centre + radius; ++cell) {
-            taps.weights.push_back(static_cast<float>(1 - std::abs(static_cast<double>(cell) - centre) / radius));
+        for (Index pixel = taps.first; pixel < length && static_cast<double>(pixel) < centre + radius; ++pixel) {
+            taps.weights.push_back(static_cast<float>(1 - std::abs(static_cast<double>(pixel) - centre) / radius));
         }
         const float total = std::accumulate(taps.weights.begin(), taps.weights.end(), 0.0F);
         for (float& weight : taps.weights) {

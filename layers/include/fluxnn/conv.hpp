@@ -100,7 +100,7 @@ struct DepthwiseConv : Conv {
 struct ConvTransposeOptions {
     Ints stride = 1;
     Padding pad = 0;
-    Ints outpad = 0;  ///< more cells at the end, fewer than max(stride, dilation); a SamePad sets it
+    Ints outpad = 0;  ///< more positions at the end, fewer than max(stride, dilation); a SamePad sets it
     Ints dilation = 1;
     std::int64_t groups = 1;
     bool flip = false;

@@ -16,11 +16,11 @@ struct AlphaDropoutOptions {
     Rng rng{};
 };
 
-/// Zeroes each cell with probability `p` and divides the others by 1 - p. Unlike the layer it does so in any mode,
+/// Zeroes each element with probability `p` and divides the others by 1 - p. Unlike the layer it does so in any mode,
 /// unless `.active` is false.
 Tensor dropout(const Tensor& x, double p, const DropoutOptions& options = {});
 
-/// In training, zeroes each cell with probability `p` and divides the others by 1 - p. In test mode, the identity.
+/// In training, zeroes each element with probability `p` and divides the others by 1 - p. In test mode, the identity.
 struct Dropout {
     explicit Dropout(double p, const DropoutOptions& options = {});
 

@@ -105,12 +105,12 @@ public:
     /// For any number of inputs and outputs.
     Tensors apply(Tensors values) const;
 
-    /// The layer as its real type, or null.
+    /// The layer as its own type, or null.
     template <class T>
     const T* get_if() const {
         return held_->type() == typeid(T) ? static_cast<const T*>(held_->object()) : nullptr;
     }
-    /// The layer as its real type, or an ArgumentError.
+    /// The layer as its own type, or an ArgumentError.
     template <class T>
     const T& as() const {
         if (get_if<T>() == nullptr) {

@@ -35,7 +35,7 @@ struct LogitCrossEntropyOptions {
     Tensor class_weights{};
     /// An int64 target that counts for nothing.
     std::optional<std::int64_t> ignore_index{};
-    /// The share of each target that is spread over all classes.
+    /// The share of each target that is divided among all classes.
     double label_smoothing = 0;
 };
 

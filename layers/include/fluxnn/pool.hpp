@@ -7,7 +7,7 @@
 
 namespace fluxnn {
 
-/// The largest real cell of each window. The first of tied cells gets the gradient.
+/// The largest element of each window, never the padding. The first of tied elements gets the gradient.
 class MaxPool : public Windowed {
 public:
     explicit MaxPool(const Extents& window, const MaxPoolOptions& options = {});
@@ -40,7 +40,7 @@ private:
 
 using LPPoolOptions = MaxPoolOptions;
 
-/// (the sum of x^p over each window)^(1/p), over its real cells. A window whose sum is 0 passes no gradient.
+/// (the sum of x^p over each window)^(1/p), without the padding. A window whose sum is 0 passes no gradient.
 class LPPool : public Windowed {
 public:
     LPPool(const Extents& window, double p, const LPPoolOptions& options = {});

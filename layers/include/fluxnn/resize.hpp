@@ -37,12 +37,12 @@ struct Scales {
 
 /// Exactly one of `scale` and `size` is given.
 struct UpsampleOptions {
-    Scales scale{};  ///< n cells become floor(n * scale)
+    Scales scale{};  ///< n positions become floor(n * scale)
     Ints size{};
     bool align_corners = true;  ///< for `linear`. True is Flux's default, and false PyTorch's
 };
 
-/// Resamples the spatial axes. With `nearest`, output i of m copies cell floor(i n / m).
+/// Resamples the spatial axes. With `nearest`, output i of m copies position floor(i n / m).
 class Upsample {
 public:
     explicit Upsample(UpsampleOptions options) : Upsample(UpsampleMode::nearest, std::move(options)) {}

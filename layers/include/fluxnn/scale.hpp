@@ -11,7 +11,7 @@ struct ScaleOptions {
     Init init = ones32;
 };
 
-/// activation(x * scale + bias), cell by cell. `sizes` broadcast against the last axes: {C, 1, 1} scales channels.
+/// activation(x * scale + bias), element-wise. `sizes` broadcast against the last axes: {C, 1, 1} scales channels.
 struct Scale {
     explicit Scale(const Ints& sizes, const ScaleOptions& options = {}) : Scale(sizes, identity, options) {}
     explicit Scale(std::initializer_list<Integer> sizes) : Scale(Ints(sizes)) {}

@@ -13,7 +13,7 @@ Slot dependence(const Node& node, std::size_t i) {
 
 std::size_t dependence_count(const Node& node) { return node.inputs.size() + node.captured.size(); }
 
-/// Keeps the file's order where that is valid. It does not recurse, as a chain of nodes may be very long.
+/// Keeps the file's order where that is valid. It does not recurse, as a path through the nodes may be very long.
 std::vector<std::size_t> sorted_order(const Graph& graph, const std::vector<Node>& nodes) {
     std::unordered_map<Slot, std::size_t> makers;
     for (std::size_t i = 0; i < nodes.size(); ++i) {

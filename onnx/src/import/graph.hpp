@@ -60,10 +60,10 @@ struct Variable {
     std::string name;
     ElementType type{};              ///< the file's own, where that is known
     std::function<Tensor()> read{};  ///< of a constant that has not been read yet
-    Tensor constant{};               ///< of a constant that has, unless it became a weight
+    Tensor constant{};               ///< once it has been read, unless it became a weight
     bool is_initializer = false;
     bool host_needs = false;   ///< a shape, an axis or the like is worked out from it
-    bool sets_a_wave = false;  ///< the angles of a fixed Sin or Cos are, as in a table of positions
+    bool sets_a_wave = false;  ///< it feeds a constant Sin or Cos, as in a positional encoding
     bool is_weight = false;
     std::optional<bool> declared_learned{};  ///< where the exporter says so
 };
@@ -85,7 +85,7 @@ struct Graph {
 
     std::string source;  ///< the file, as errors name it
     bool from_pytorch = false;
-    bool merges_equal_tensors = false;  ///< the exporter does, and leaves no trace of it
+    bool merges_equal_tensors = false;  ///< the exporter stores equal tensors once, and does not say so
     std::vector<Variable> variables;
     Block main;
     std::vector<OnnxPort> inputs;
@@ -143,7 +143,7 @@ void bind_operators(Graph& graph);
 void infer_types(Graph& graph);
 /// Reads the constants, and sorts them into parameters, buffers and values for the host. Identity nodes go.
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
-/// A part of that: of the values that no input's elements reach, marks those that the host needs or that set a wave.
+/// Sets `host_needs` and `sets_a_wave` for `choose_weights`, on the values that depend on no input's elements.
 void find_host_needs(Graph& graph);
 /// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid or attention.
 void fuse_patterns(Graph& graph);

@@ -115,7 +115,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
         throw;
     }
 
-    const std::unique_lock lock(memory_->in_use, std::try_to_lock);
+    const std::unique_lock lock(memory_->mutex, std::try_to_lock);
     Memory own;
     Run run(graph, weights_, lock ? *memory_ : own, {device, precision, mode_, rng_, is_stretched});
     Tensors outputs;

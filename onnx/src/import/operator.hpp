@@ -38,7 +38,7 @@ struct TensorSequence {
 /// What a variable holds during a call.
 struct Value {
     Tensor tensor{};
-    bool known = false;  ///< it depends only on constants and shapes, and lies on the host, outside any recording
+    bool known = false;  ///< it depends only on constants and shapes, and lies on the host, outside any captured graph
     std::optional<TensorSequence> sequence{};  ///< in place of a tensor
 };
 
@@ -190,13 +190,13 @@ inline Shape joined(Shape shape, const Shape& rest) {
     return shape;
 }
 
-/// `index_select`, but the kernel checks the positions, so that a recording need not stop for them.
+/// `index_select`, but the kernel checks the positions, so that a capture need not stop for them.
 inline Tensor take(In x, Index axis, In positions) { return index_select(x, axis, positions, IndexCheck::later); }
 /// Consecutive slices of these lengths, which fill the axis.
 Tensors parts_of(const Tensor& x, Index axis, const Integers& lengths);
 /// A softmax or the like on the node's axis. Before opset 13, all axes from that one on count as one.
 Tensor over_classes(const Site& at, const Tensor& x, Tensor (*normalise)(const Tensor&, ClassOptions));
-/// The square root, with the slope 0 at 0 that PyTorch gives a norm.
+/// The square root, with the derivative 0 at 0 that PyTorch gives a norm.
 Tensor norm_from_squares(const Tensor& sum);
 /// `pow`, by products where the exponent allows.
 Tensor raised(const Tensor& x, double exponent);

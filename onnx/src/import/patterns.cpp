@@ -133,7 +133,7 @@ private:
         return {};
     }
 
-    /// 1 / (exp(-x) + 1), as export writes it. Spelled out, its slope is NaN where the exponential overflows.
+    /// 1 / (exp(-x) + 1), as export writes it. Spelled out, its derivative is NaN where the exponential overflows.
     std::optional<Fused> sigmoid(const Node& node) const {
         const auto [odds, one] = beside_number(node.op->name == "Reciprocal" ? node.inputs[0] : absent, "Add");
         const Slot x = operand(operand(odds, "Exp"), "Neg");

@@ -1,5 +1,5 @@
 // Runs a graph's nodes. Those that read only constants and shapes run on the host, by the same operators, where neither
-// a recording nor an exporter sees them.
+// a graph capture nor an exporter sees them.
 #include "import/run.hpp"
 
 #include <fluxnn/internal/aside.hpp>

@@ -8,14 +8,14 @@
 
 namespace fluxnn::detail::onnx_import {
 
-/// What the host worked out in the latest call, so that one with the same shapes need not do so again.
+/// A cache of what the host computed in the latest call, for the next call with the same shapes.
 struct Memory {
     struct Entry {
         Integers key;  ///< the inputs' ids, or their shapes
         Values outputs;
     };
 
-    std::mutex in_use;  ///< a call that finds it so does without
+    std::mutex mutex;  ///< never waited for: a call that finds it locked uses a Memory of its own
     std::unordered_map<const Node*, Entry> entries;
 };
 
@@ -23,7 +23,7 @@ class Run {
 public:
     struct Setting {
         Device device;
-        std::optional<DType> precision;  ///< of all reals, if the model has been converted
+        std::optional<DType> precision;  ///< of all floats, if the model has been converted
         Mode mode;
         Rng rng;
         bool is_stretched;  ///< an input has another length than the file declares
@@ -34,7 +34,7 @@ public:
     Values run(const Block& block, const Values& inputs);
     /// The value's tensor on a device, in the model's precision.
     Tensor placed(const Value& value, Device device) const;
-    /// Throws once a call's loops have gone round too often to be meant.
+    /// Throws once a call's loops pass the limit on iterations, which stops a file that would never end.
     void count_iterations(Index count);
 
     const Graph& graph;

@@ -120,9 +120,9 @@ StoredType stored_as(ElementType type) {
         case ElementType::int32: return {Kind::signed_integer, 4};
         case ElementType::int64: return {Kind::signed_integer, 8};
         case ElementType::bfloat16: return {Kind::bfloat, 2};
-        case ElementType::float16: return {Kind::real, 2};
-        case ElementType::float32: return {Kind::real, 4};
-        case ElementType::float64: return {Kind::real, 8};
+        case ElementType::float16: return {Kind::floating, 2};
+        case ElementType::float32: return {Kind::floating, 4};
+        case ElementType::float64: return {Kind::floating, 8};
         case ElementType::unknown: break;
     }
     const auto code = static_cast<std::int64_t>(type);

@@ -46,7 +46,7 @@ bool has_few_values(const Tensor& x, std::size_t count) {
     return true;
 }
 
-/// Masks hide cells with -10000, the lowest float or minus infinity.
+/// Masks hide elements with -10000, the lowest float or minus infinity.
 bool is_mask(const Tensor& x) { return x.size() > 0 && min(x).item<double>() <= -1e4; }
 
 /// Sines and cosines of positions. At position 0, half are 0 and half are 1.
@@ -236,17 +236,17 @@ private:
     void place(Slot slot) {
         Variable& variable = graph_.variables[slot];
         const Tensor values = variable.constant;
-        const bool is_real = is_floating(values.dtype());
+        const bool is_float = is_floating(values.dtype());
         const bool only_shape_counts = uses_[slot].count > 0 && uses_[slot].of_shape == uses_[slot].count;
-        if (variable.host_needs || only_shape_counts || (!is_real && values.size() <= longest_list)) {
+        if (variable.host_needs || only_shape_counts || (!is_float && values.size() <= longest_list)) {
             return;
         }
         const bool is_parameter = std::ranges::count(options_.parameters, variable.name) > 0;
         const bool is_constant = std::ranges::count(options_.constants, variable.name) > 0;
-        if (is_real && (is_parameter || is_constant)) {
+        if (is_float && (is_parameter || is_constant)) {
             overruled_.insert(variable.name);
         }
-        const bool trainable = is_real && !is_constant && (is_parameter || was_learned(slot));
+        const bool trainable = is_float && !is_constant && (is_parameter || was_learned(slot));
         if (trainable || values.size() > 1 || uses_[slot].as_statistic) {
             std::string name = variable.name.empty() ? "\"\"" : variable.name;
             while (const int earlier = name_counts_[name]++) {

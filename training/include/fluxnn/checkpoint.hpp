@@ -58,7 +58,7 @@ struct Loaded : SaveOptions {
     std::vector<std::string> misshapen{};   ///< in both, with another shape or kind of element
 };
 
-/// Overwrites the model's tensors in place, converting between real types. It is all or nothing: a FileError lists
+/// Overwrites the model's tensors in place, converting between floating types. It is all or nothing: a FileError lists
 /// everything that does not fit, and then nothing has changed.
 ///
 ///     load("model.safetensors", encoder, {.rename = {{"bert", ""}}, .ignore = {"cls", "bert.pooler"}});

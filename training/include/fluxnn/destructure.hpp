@@ -39,7 +39,7 @@ private:
 /// any such vector. Both are differentiable.
 ///
 ///     const auto [flat, rebuild] = destructure(model);
-///     const Tensor slope = gradient([&](const Tensor& p) { return mse(rebuild(p)(x), y); }, flat)[flat];
+///     const Tensor grad = gradient([&](const Tensor& p) { return mse(rebuild(p)(x), y); }, flat)[flat];
 template <class M>
 std::pair<Tensor, Restructure<M>> destructure(const M& model) {
     return {detail::joined("destructure", trainables(model)), Restructure<M>(model)};

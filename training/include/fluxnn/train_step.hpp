@@ -85,7 +85,7 @@ auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... input
 }  // namespace detail
 
 /// One whole step, gradient and update, of `loss(model, tensors...)`. The loss is called every time, but its ops are
-/// recorded and then run as a fused plan, so it cannot read values. The step shares the model's parameters and modes.
+/// captured and then run as a fused plan, so it cannot read values. The step shares the model's parameters and modes.
 ///
 ///     TrainStep step(loss, model, setup(Adam(), model));
 ///     const Tensor value = step(x, y);

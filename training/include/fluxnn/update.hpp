@@ -12,7 +12,7 @@ class Updater;
 
 /// One of the arrays that an optimiser keeps for a parameter.
 struct StateArray {
-    std::string name;  ///< such as "Adam.mean" or "Adam.eta"; in a chain of rules, "1.Adam.mean"
+    std::string name;  ///< such as "Adam.mean" or "Adam.eta"; in an OptimiserChain, "1.Adam.mean"
     Tensor value;      ///< the state's own memory, so `copyto` changes the state
 };
 
@@ -87,8 +87,8 @@ struct Adjustment {
     std::optional<double> omega{};
 };
 
-/// Sets the learning rate or other numbers, in every rule of a chain that has them, and keeps the moments. A number
-/// that no rule has is an ArgumentError.
+/// Sets the learning rate or other numbers, in every rule of an OptimiserChain that has them, and keeps the moments. A
+/// number that no rule has is an ArgumentError.
 void adjust(const OptimiserState& state, const Adjustment& numbers);
 /// Sets numbers for only a part of the model: a layer, a tensor, or a tuple of them.
 void adjust(const OptimiserState& state, ModelRef part, const Adjustment& numbers);

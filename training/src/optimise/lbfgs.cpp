@@ -18,7 +18,7 @@ namespace {
 struct LinePoint {
     double step = 0;
     double value = 0;
-    double slope = 0;  ///< along the line
+    double derivative = 0;  ///< along the line
     Tensor position{};
     Tensor gradient{};
 };
@@ -27,18 +27,19 @@ constexpr double enough_decrease = 1e-4;
 constexpr double enough_flattening = 0.9;
 constexpr int most_evaluations = 25;
 
-/// The minimum of the cubic through two points and their slopes, kept between two limits. Without one, their middle.
+/// The minimum of the cubic that fits two points and their derivatives, within two limits, or else their middle.
 double cubic_minimum(const LinePoint& a, const LinePoint& b, double limit, double other_limit) {
-    const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
-    const double root = std::copysign(std::sqrt(bend * bend - a.slope * b.slope), b.step - a.step);
-    const double step = b.step - (b.step - a.step) * (b.slope + root - bend) / (b.slope - a.slope + 2 * root);
+    const double bend = a.derivative + b.derivative - 3 * (a.value - b.value) / (a.step - b.step);
+    const double root = std::copysign(std::sqrt(bend * bend - a.derivative * b.derivative), b.step - a.step);
+    const double step =
+        b.step - (b.step - a.step) * (b.derivative + root - bend) / (b.derivative - a.derivative + 2 * root);
     return std::isnan(step) ? (limit + other_limit) / 2
                             : std::clamp(step, std::min(limit, other_limit), std::max(limit, other_limit));
 }
 
 /// Finds a point that meets the strong Wolfe conditions, by algorithms 3.5 and 3.6 of Nocedal and Wright (2006).
-/// `start` has step 0 and a negative slope. Failing that, it gives the lowest point with enough decrease, which may be
-/// `start`. A point whose value or slope is not finite counts as too far.
+/// `start` has step 0 and a negative derivative. Failing that, it gives the lowest point with enough decrease, which
+/// may be `start`. A point whose value or derivative is not finite counts as too far.
 LinePoint search_line(const LinePoint& start, double first_step, FunctionRef<LinePoint(double)> evaluate) {
     LinePoint low = start;
     std::optional<LinePoint> high;  // once there is one, a point that will do lies between the two
@@ -46,13 +47,13 @@ LinePoint search_line(const LinePoint& start, double first_step, FunctionRef<Lin
     for (int i = 0; i < most_evaluations; ++i) {
         LinePoint trial = evaluate(step);
         const LinePoint before = low;
-        if (!std::isfinite(trial.value) || !std::isfinite(trial.slope) || trial.value >= low.value ||
-            trial.value > start.value + enough_decrease * step * start.slope) {
+        if (!std::isfinite(trial.value) || !std::isfinite(trial.derivative) || trial.value >= low.value ||
+            trial.value > start.value + enough_decrease * step * start.derivative) {
             high = trial;
-        } else if (std::abs(trial.slope) <= -enough_flattening * start.slope) {
+        } else if (std::abs(trial.derivative) <= -enough_flattening * start.derivative) {
             return trial;
         } else {
-            if (trial.slope * (step - low.step) >= 0) {
+            if (trial.derivative * (step - low.step) >= 0) {
                 high = low;
             }
             low = trial;
@@ -198,21 +199,21 @@ private:
         summary_.converged = reason != LBFGSStop::stalled;
     }
 
-    static double slope_of(const LinePoint& point, const Tensor& direction) {
+    static double derivative_along(const LinePoint& point, const Tensor& direction) {
         return dot(f64(point.gradient), f64(direction)).item<double>();
     }
 
     /// A lower point, or else one with a step of 0. The parameters are left where they were.
     LinePoint search(const Tensor& direction, double first_step) {
-        const LinePoint start{0, here_.value, slope_of(here_, direction), here_.position, here_.gradient};
+        const LinePoint start{0, here_.value, derivative_along(here_, direction), here_.position, here_.gradient};
         const auto along = [&](double step) {
             LinePoint point = evaluate(start.position + step * direction);
             point.step = step;
-            point.slope = slope_of(point, direction);
+            point.derivative = derivative_along(point, direction);
             return point;
         };
         try {
-            LinePoint found = start.slope < 0 ? search_line(start, first_step, along) : start;
+            LinePoint found = start.derivative < 0 ? search_line(start, first_step, along) : start;
             move_to(start.position);
             return found;
         } catch (...) {
@@ -227,17 +228,16 @@ private:
         return search(direction, curvature_.empty() ? std::min(1.0, 1 / sum(abs(f64(direction))).item<double>()) : 1);
     }
 
-    /// Downhill, with each parameter in units of its own steepest slope. L-BFGS takes one scale for all, so it hardly
-    /// moves the weight of a flag beside that of an income. The first trial would take the loss to 0 on a straight
-    /// slope.
+    /// Downhill, with each parameter in units of its own largest derivative. L-BFGS takes one scale for all, so it
+    /// hardly moves the weight of a flag beside that of an income. The first trial would take a linear loss to 0.
     LinePoint rescaled_step() {
         const Tensor downhill = where(steepest_ > 0, -f64(here_.gradient) / steepest_ / steepest_, 0);
         const Tensor direction = cast(downhill / largest_size(downhill), here_.position.dtype());
-        return search(direction, here_.value != 0 ? std::abs(here_.value / slope_of(here_, direction)) : 1);
+        return search(direction, here_.value != 0 ? std::abs(here_.value / derivative_along(here_, direction)) : 1);
     }
 
-    /// A steep start makes any later gradient look small, so slopes above 1 count as 1, and the next step must be short
-    /// too.
+    /// A steep start makes any later gradient look small, so derivatives above 1 count as 1, and the next step must be
+    /// short too.
     bool has_small_gradient() const {
         const double tolerance = options_.gradient_tolerance;
         return max(abs(f64(here_.gradient)) - tolerance * minimum(steepest_, 1)).item<double>() <= 0 &&

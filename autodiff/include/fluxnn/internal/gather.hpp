@@ -6,7 +6,7 @@ namespace fluxnn::detail {
 
 /// When an index that is out of range is noticed on the CPU. A GPU's kernels always look for themselves.
 enum class IndexCheck : std::uint8_t {
-    now,    ///< so that the error names the layer; a recording first runs as far as the index
+    now,    ///< so that the error names the layer; a captured graph first runs as far as the index
     later,  ///< by the kernel
     never,  ///< the caller has made the indices itself
 };

@@ -9,9 +9,9 @@ namespace fluxnn::detail {
 class Stream;
 
 struct StoredType {
-    enum class Kind : std::uint8_t { boolean, unsigned_integer, signed_integer, real, bfloat };
+    enum class Kind : std::uint8_t { boolean, unsigned_integer, signed_integer, floating, bfloat };
 
-    Kind kind = Kind::real;
+    Kind kind = Kind::floating;
     std::size_t bytes = 4;
     bool big_endian = false;
 
@@ -20,7 +20,7 @@ struct StoredType {
 
 StoredType stored_type(DType dtype);
 
-/// The type that holds every stored value: float32 for 16-bit reals, int64 for every integer but uint8.
+/// The type that holds every stored value: float32 for 16-bit floats, int64 for every integer but uint8.
 DType natural_dtype(StoredType type);
 
 /// The lengths as a shape. A FileError if no tensor can have it.

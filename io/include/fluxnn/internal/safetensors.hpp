@@ -9,7 +9,7 @@ namespace fluxnn::detail {
 
 struct SafetensorsEntry {
     std::string dtype;               ///< as the file spells it
-    std::optional<StoredType> type;  ///< absent for complex numbers and 8-bit reals
+    std::optional<StoredType> type;  ///< absent for complex numbers and 8-bit floats
     Shape shape;
     std::uint64_t begin = 0;  ///< from the start of the file
     std::uint64_t end = 0;

@@ -11,7 +11,7 @@ namespace {
 
 using Kind = StoredType::Kind;
 
-/// To the nearest real with this many digits, in a range that begins and ends at these powers of two. The gradient
+/// To the nearest float with this many digits, in a range that begins and ends at these powers of two. The gradient
 /// passes as if nothing had changed.
 Tensor rounded(const Tensor& x, int digits, int least_exponent, int end_exponent) {
     const Tensor wide = f64(ignore_derivatives(x));
@@ -59,7 +59,7 @@ Tensor cast_like(At at) {
 }
 
 /// A scale or a zero point: one number, one for each slice of the axis, or one for each block of it.
-Tensor spread(At at, const Tensor& given) {
+Tensor per_element(At at, const Tensor& given) {
     const Index block = at.integer("block_size");
     if (given.size() == 1) {
         return reshape(given, {});
@@ -73,17 +73,17 @@ Tensor spread(At at, const Tensor& given) {
 Tensor quantise(At at) {
     const StoredType type = stored_as(at.graph().variables[at.node.outputs[0]].type);
     require(type.bytes <= 2 && !is_floating(natural_dtype(type)), "expected a result of 8 or 16 bits");
-    const Tensor scale = spread(at, at[1]);
+    const Tensor scale = per_element(at, at[1]);
     const Tensor steps = round(cast(at[0], scale.dtype()) / scale);
     const auto [lowest, count] = range_of(type);
-    const Tensor y = at.has(2) ? steps + cast(spread(at, at[2]), steps.dtype()) : steps;
+    const Tensor y = at.has(2) ? steps + cast(per_element(at, at[2]), steps.dtype()) : steps;
     return cast(clamp(y, lowest, lowest + count - 1), natural_dtype(type));
 }
 
 Tensor dequantise(At at) {
-    const Tensor scale = spread(at, at[1]);
+    const Tensor scale = per_element(at, at[1]);
     const Tensor x = cast(at[0], scale.dtype());
-    return (at.has(2) ? x - cast(spread(at, at[2]), x.dtype()) : x) * scale;
+    return (at.has(2) ? x - cast(per_element(at, at[2]), x.dtype()) : x) * scale;
 }
 
 }  // namespace

@@ -49,9 +49,9 @@ Tensor clip(At at) {
         return *low == 0 && *high == 6 ? relu6(x) : clamp(x, *low, *high);
     }
     require(!at.has("min") && !at.has("max"), "expected reals, and a min that is at most the max");
-    const bool is_real = is_floating(x.dtype());
-    x = at.has(1) ? where(x < at[1], at[1], x) : is_real ? maximum(x, -largest) : x;
-    return at.has(2) ? where(x > at[2], at[2], x) : is_real ? minimum(x, largest) : x;
+    const bool is_float = is_floating(x.dtype());
+    x = at.has(1) ? where(x < at[1], at[1], x) : is_float ? maximum(x, -largest) : x;
+    return at.has(2) ? where(x > at[2], at[2], x) : is_float ? minimum(x, largest) : x;
 }
 
 Tensor is_infinite(At at) {

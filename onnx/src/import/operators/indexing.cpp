@@ -11,7 +11,7 @@ Tensor from_front(In positions, Index length) {
     return where((positions < 0) & (positions >= -length), positions + length, positions);
 }
 
-/// The row-major places of cells, from their positions on each axis. One that lies outside the shape gets -1.
+/// The row-major places of elements, from their positions on each axis. One that lies outside the shape gets -1.
 Tensor flat_places(const Tensors& positions, const Shape& shape) {
     Tensor places = zeros({}, options_of(positions[0]));
     for (Index axis = 0; axis < std::ssize(positions); ++axis) {
@@ -112,7 +112,7 @@ Tensor reverse_sequences(At at) {
     return gather(x, time, where(steps < lengths, lengths - 1 - steps, steps), IndexCheck::later);
 }
 
-/// The row-major places of an input's cells that are not zero, which the host has to read.
+/// The row-major places of an input's elements that are not zero, which the host has to read.
 Integers nonzero_places(At at, std::size_t input) {
     const Reals values = at.reals(input);
     Integers places;

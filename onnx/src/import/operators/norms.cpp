@@ -68,8 +68,8 @@ Tensor group_normalisation(At at) {
     const Index groups = at.integer("num_groups");
     // Opset 18 had one scale for each group.
     const Index each = at.node.opset < 21 && groups > 0 && at[1].size() == groups ? at.shape(0)[1] / groups : 1;
-    const auto spread = [&](In x) { return each == 1 ? x : repeat(x, {each}, {.inner = true}); };
-    return group_norm(at[0], groups, spread(at[1]), spread(at[2]), {at.real("epsilon")});
+    const auto per_channel = [&](In x) { return each == 1 ? x : repeat(x, {each}, {.inner = true}); };
+    return group_norm(at[0], groups, per_channel(at[1]), per_channel(at[2]), {at.real("epsilon")});
 }
 
 Tensor rms_normalisation(At at) {

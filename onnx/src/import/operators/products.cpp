@@ -69,8 +69,8 @@ struct Term {
         for (Index axis = std::ssize(labels) - 1; axis >= 0; --axis) {
             if (const Index first = axis_of(labels[axis]); first < axis) {
                 require<ShapeError>(value.shape()[first] == value.shape()[axis], "a diagonal needs equal lengths");
-                const Tensor cells = arange(value.shape()[axis], {.device = value.device()});
-                value = squeeze(gather(value, axis, along_axis(cells, first, value), IndexCheck::never), axis);
+                const Tensor positions = arange(value.shape()[axis], {.device = value.device()});
+                value = squeeze(gather(value, axis, along_axis(positions, first, value), IndexCheck::never), axis);
                 labels.erase(axis, 1);
             } else if (staying.find(labels[axis]) == std::string::npos) {
                 value = sum(value, {axis});

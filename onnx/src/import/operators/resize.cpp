@@ -1,4 +1,4 @@
-// Resize works axis by axis. The host makes a table of the cells that each output reads, and of their weights.
+// Resize works axis by axis. The host makes a table of the positions that each output reads, and of their weights.
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/resampling.hpp>
 
@@ -31,7 +31,7 @@ std::string_view transformation(At at) {
     return is_early(at) ? "asymmetric" : std::string_view(at.word("coordinate_transformation_mode"));
 }
 
-/// Where output cell `i` lies on the input.
+/// Where output position `i` lies on the input.
 double source_of(At at, const Axis& axis, double i) {
     const std::string_view mode = transformation(at);
     const auto last = static_cast<double>(axis.input - 1);
@@ -49,7 +49,7 @@ double source_of(At at, const Axis& axis, double i) {
                                             : centre - 0.5;
 }
 
-double nearest_cell(At at, const Axis& axis, double source) {
+double nearest_position(At at, const Axis& axis, double source) {
     // A scale such as 1.2 is not exact in the file, and float32 rounds its error away.
     const double x = static_cast<float>(source);
     if (is_early(at)) {
@@ -67,9 +67,9 @@ double cubic(double x, double a) {
     return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
 }
 
-bool repeats_each(const Integers& cells, Index times) {
+bool repeats_each(const Integers& positions, Index times) {
     Index place = 0;
-    return times > 0 && std::ranges::all_of(cells, [&](Index cell) { return cell == place++ / times; });
+    return times > 0 && std::ranges::all_of(positions, [&](Index position) { return position == place++ / times; });
 }
 
 Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
@@ -81,7 +81,7 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
             max_table_size, " weights");
     const Index taps = is_nearest ? 1 : 2 * static_cast<Index>(reach);
     const auto last = static_cast<double>(axis.input - 1);
-    std::vector<Integers> cells(taps, Integers(axis.output));
+    std::vector<Integers> positions(taps, Integers(axis.output));
     std::vector<Reals> weights(taps, Reals(axis.output));
     Integers outside(axis.output);
     for (Index i = 0; i < axis.output; ++i) {
@@ -90,10 +90,11 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
         outside[i] = source < 0 || source > last ? 1 : 0;
         double total = 0;
         for (Index tap = 0; tap < taps; ++tap) {
-            const double cell = is_nearest ? nearest_cell(at, axis, source) : std::floor(source) - reach + 1 + tap;
-            const double distance = std::abs(cell - source) * sharpness;
-            cells[tap][i] = static_cast<Index>(std::clamp(cell, 0.0, last));
-            weights[tap][i] = at.flag("exclude_outside") && (cell < 0 || cell > last) ? 0
+            const double position =
+                is_nearest ? nearest_position(at, axis, source) : std::floor(source) - reach + 1 + tap;
+            const double distance = std::abs(position - source) * sharpness;
+            positions[tap][i] = static_cast<Index>(std::clamp(position, 0.0, last));
+            weights[tap][i] = at.flag("exclude_outside") && (position < 0 || position > last) ? 0
                               : is_cubic ? cubic(distance, at.real("cubic_coeff_a"))
                                          : std::max(1 - distance, 0.0);
             total += weights[tap][i];
@@ -104,13 +105,13 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
     }
     // Unlike a table, this holds for any length, so it can be exported with dynamic axes.
     if (const Index factor = axis.output / axis.input;
-        is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(cells[0], factor)) {
+        is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(positions[0], factor)) {
         return take(x, axis.axis, trunc_divide(arange(axis.output, at.options(DType::int64)), factor));
     }
     const Shape along = with_length(Ints::filled(x.rank(), 1), axis.axis, axis.output);
     Tensor y;
     for (Index tap = 0; tap < taps; ++tap) {
-        Tensor term = take(x, axis.axis, at.table({axis.output}, cells[tap]));
+        Tensor term = take(x, axis.axis, at.table({axis.output}, positions[tap]));
         term = is_nearest ? term : term * at.table(along, weights[tap], x.dtype());
         y = y.is_none() ? term : y + term;
     }

@@ -46,15 +46,15 @@ double whole_steps(Index start, Index limit, Index delta) {
 }
 
 Tensor range(At at) {
-    const auto real = [&](std::size_t i) { return at.scalar(i).as<double>(); };
+    const auto input = [&](std::size_t i) { return at.scalar(i).as<double>(); };
     const DType dtype = at.value(0).tensor.dtype();
-    double steps =
-        is_floating(dtype) ? (real(1) - real(0)) / real(2) : whole_steps(at.integer(0), at.integer(1), at.integer(2));
+    double steps = is_floating(dtype) ? (input(1) - input(0)) / input(2)
+                                      : whole_steps(at.integer(0), at.integer(1), at.integer(2));
     steps = dtype == DType::float32 ? static_cast<float>(steps) : steps;
-    require(real(2) != 0, "its delta is 0");
+    require(input(2) != 0, "its delta is 0");
     require(steps < 0x1p48, "it would make ", steps, " numbers");
     const Tensor places = arange(static_cast<Index>(std::max(std::ceil(steps), 0.0)), at.options(dtype));
-    return real(0) == 0 && real(2) == 1 ? places : places * at[2] + at[0];
+    return input(0) == 0 && input(2) == 1 ? places : places * at[2] + at[0];
 }
 
 Tensor eye_like(At at) {
@@ -174,17 +174,17 @@ Tensor padded(At at) {
                                          : PadMode::reflect});
 }
 
-/// Moves blocks of cells between the channels and the space of an image.
+/// Moves blocks of pixels between the channels and the space of an image.
 template <bool to_space>
 Tensor reblocked(At at) {
     const Shape& shape = at.shape(0);
     const Index block = at.integer("blocksize");
     require<ShapeError>(shape.size() == 4 && block > 0, "expected (N, C, H, W) and a positive blocksize, got shape ",
                         shape);
-    const Index cells = element_count({block, block});
+    const Index area = element_count({block, block});
     const bool depth_first = at.word("mode") == "DCR";
     if (to_space) {
-        const Index depth = shape[1] / cells;
+        const Index depth = shape[1] / area;
         const Shape channels = depth_first ? Shape{block, block, depth} : Shape{depth, block, block};
         const Tensor parts = reshape(at[0], joined(joined(shape[0], channels), shape.from(2)));
         return reshape(permutedims(parts, depth_first ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3}),
@@ -192,7 +192,7 @@ Tensor reblocked(At at) {
     }
     const Tensor parts = reshape(at[0], {shape[0], shape[1], shape[2] / block, block, shape[3] / block, block});
     return reshape(permutedims(parts, depth_first ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4}),
-                   {shape[0], shape[1] * cells, shape[2] / block, shape[3] / block});
+                   {shape[0], shape[1] * area, shape[2] / block, shape[3] / block});
 }
 
 }  // namespace

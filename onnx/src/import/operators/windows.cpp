@@ -82,8 +82,8 @@ Window pool_window_of(At at) {
                        list_or(at, "dilations", rank, 1), at.flag("ceil_mode") && at.word("auto_pad") == "NOTSET");
 }
 
-/// The place in `x` of the first largest cell of each window. That is where the pool's gradient goes, but windows may
-/// share a cell, so each tap is compared in turn.
+/// The place in `x` of the first largest element of each window. That is where the pool's gradient goes, but windows
+/// may share an element, so each tap is compared in turn.
 Tensor places_of_maxima(At at, In x, In maxima, const Window& window) {
     Ints order = axes_from(0, x.rank());
     if (at.flag("storage_order")) {
@@ -98,14 +98,15 @@ Tensor places_of_maxima(At at, In x, In maxima, const Window& window) {
         Tensor own = places;
         for (Index axis = geometry.rank - 1, rest = tap; axis >= 0; rest /= geometry.axes[axis--].kernel) {
             const AxisGeometry& along = geometry.axes[axis];
-            Integers cells;
+            Integers read;
             for (Index output = 0; output < along.output; ++output) {
-                // A tap in the padding stands for the nearest real one.
-                const Cells real = along.cells(output);
-                cells.push_back(real.first +
-                                std::clamp<Index>(rest % along.kernel - real.first_tap, 0, real.count - 1) * real.step);
+                // A tap in the padding stands for the nearest one inside the input.
+                const Cells inside = along.cells(output);
+                read.push_back(inside.first +
+                               std::clamp<Index>(rest % along.kernel - inside.first_tap, 0, inside.count - 1) *
+                                   inside.step);
             }
-            const Tensor positions = at.table({along.output}, cells);
+            const Tensor positions = at.table({along.output}, read);
             values = take(values, axis + 2, positions);
             own = take(own, axis + 2, positions);
         }
@@ -145,7 +146,7 @@ Tensor pooled_norm(At at, const AddUp& add_up) {
 Tensor lp_pool(At at) {
     const Window window = pool_window_of(at);
     return pooled_norm(at, [&](In powers) {
-        // The zeros around the input also cover what ceil_mode hangs over it, so every window has all its cells.
+        // The zeros around the input also cover what ceil_mode hangs over it, so every window has all its taps.
         const Geometry geometry = window_geometry("", window, powers.shape());
         Ints widths;
         for (const AxisGeometry& axis : std::span(geometry.axes).first(geometry.rank)) {
