@@ -60,10 +60,10 @@ struct Variable {
     std::string name;
     ElementType type{};              ///< the file's own, where that is known
     std::function<Tensor()> read{};  ///< of a constant that has not been read yet
-    Tensor constant{};               ///< of a constant that has, unless it became a weight
+    Tensor constant{};               ///< once it has been read, unless it became a weight
     bool is_initializer = false;
     bool host_needs = false;   ///< a shape, an axis or the like is worked out from it
-    bool sets_a_wave = false;  ///< the angles of a fixed Sin or Cos are, as in a table of positions
+    bool sets_a_wave = false;  ///< it feeds a constant Sin or Cos, as in a positional encoding
     bool is_weight = false;
     std::optional<bool> declared_learned{};  ///< where the exporter says so
 };
@@ -85,7 +85,7 @@ struct Graph {
 
     std::string source;  ///< the file, as errors name it
     bool from_pytorch = false;
-    bool merges_equal_tensors = false;  ///< the exporter does, and leaves no trace of it
+    bool merges_equal_tensors = false;  ///< the exporter stores equal tensors once, and does not say so
     std::vector<Variable> variables;
     Block main;
     std::vector<OnnxPort> inputs;
@@ -97,6 +97,27 @@ struct Graph {
 template <class... Parts>
 [[noreturn]] void refuse(const Graph& graph, const Parts&... cause) {
     throw FileError(graph.source, text(cause...));
+}
+
+/// Returns `work()`, and refuses the file in the name of `subject` if that fails for any cause but the device.
+template <class Work>
+auto refusing(const Graph& graph, std::string_view subject, const Work& work) {
+    try {
+        return work();
+    } catch (const DeviceError&) {
+        throw;
+    } catch (Error& error) {
+        error.blame(subject);
+        refuse(graph, error.what());
+    }
+}
+
+/// Pairs the entries of two lists, from these places on.
+template <class Visit>
+void for_each_pair(std::span<const Slot> from, std::size_t i, std::span<const Slot> to, std::size_t j, Visit visit) {
+    while (i < from.size() && j < to.size()) {
+        visit(from[i++], to[j++]);
+    }
 }
 
 /// Visits the nodes of a block in order, each after those of its own blocks.
@@ -122,7 +143,7 @@ void bind_operators(Graph& graph);
 void infer_types(Graph& graph);
 /// Reads the constants, and sorts them into parameters, buffers and values for the host. Identity nodes go.
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
-/// A part of that: of the values that no input's elements reach, marks those that the host needs or that set a wave.
+/// Sets `host_needs` and `sets_a_wave` for `choose_weights`, on the values that depend on no input's elements.
 void find_host_needs(Graph& graph);
 /// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid or attention.
 void fuse_patterns(Graph& graph);

@@ -9,7 +9,7 @@ namespace fluxnn::detail {
 
 struct SafetensorsEntry {
     std::string dtype;               ///< as the file spells it
-    std::optional<StoredType> type;  ///< absent for complex numbers and 8-bit reals
+    std::optional<StoredType> type;  ///< absent for complex numbers and 8-bit floats
     Shape shape;
     std::uint64_t begin = 0;  ///< from the start of the file
     std::uint64_t end = 0;
@@ -28,6 +28,6 @@ SafetensorsHeader read_safetensors_header(const Input& input);
 /// Reads the whole file, if it has a checksum, and fails unless that is right.
 void verify_checksum(const Input& input, const SafetensorsHeader& header);
 /// The entry must have a `type`.
-Tensor read_entry(const Input& input, const SafetensorsEntry& entry, DType dtype);
+Tensor read_entry(const Input& input, const SafetensorsEntry& entry);
 
 }  // namespace fluxnn::detail

@@ -1,6 +1,4 @@
 // Gathering and scattering. ONNX counts a negative position from the end.
-#include <fluxnn/internal/gather.hpp>
-
 #include <cmath>
 
 #include "import/operator.hpp"
@@ -8,15 +6,12 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 /// One that is out of range stays so, with its own value for the error.
 Tensor from_front(In positions, Index length) {
     return where((positions < 0) & (positions >= -length), positions + length, positions);
 }
 
-/// The row-major places of cells, from their positions on each axis. One that lies outside the shape gets -1.
+/// The row-major places of elements, from their positions on each axis. One that lies outside the shape gets -1.
 Tensor flat_places(const Tensors& positions, const Shape& shape) {
     Tensor places = zeros({}, options_of(positions[0]));
     for (Index axis = 0; axis < std::ssize(positions); ++axis) {
@@ -117,7 +112,7 @@ Tensor reverse_sequences(At at) {
     return gather(x, time, where(steps < lengths, lengths - 1 - steps, steps), IndexCheck::later);
 }
 
-/// The row-major places of an input's cells that are not zero, which the host has to read.
+/// The row-major places of an input's elements that are not zero, which the host has to read.
 Integers nonzero_places(At at, std::size_t input) {
     const Reals values = at.reals(input);
     Integers places;
@@ -148,12 +143,6 @@ Tensor compress(At at) {
 }
 
 }  // namespace
-
-Tensor take(const Tensor& x, Index axis, const Tensor& positions) {
-    axis = checked_axis("", axis, x.rank());
-    const Tensor picked = gather(x, axis, along_axis(positions, axis, x), IndexCheck::later);
-    return reshape(picked, joined(joined(part_of(x.shape(), 0, axis), positions.shape()), x.shape().from(axis + 1)));
-}
 
 Operators indexing_operators() {
     return {
