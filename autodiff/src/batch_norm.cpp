@@ -1,6 +1,5 @@
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/internal/moments.hpp>
-#include <fluxnn/internal/real_checks.hpp>
 
 #include "rules.hpp"
 

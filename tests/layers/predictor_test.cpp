@@ -28,8 +28,6 @@ M trained(M model) {
     return model;
 }
 
-std::string plan_of(const Predictor& predict) { return detail::text(predict); }
-
 void check_agrees(const Layer& model, const Tensor& x, int threads = 1) {
     Predictor predict(model, x.shape(), {.dtype = x.dtype(), .threads = threads});
     const Tensor expected = model(x);
@@ -93,7 +91,8 @@ struct Counter {
 /// How many stages of the model's frozen graph match a pattern.
 std::int64_t frozen_stages(const Layer& model, const Shape& input, const test::Optimised::Pattern& pattern) {
     detail::Freezer freezer(1);
-    const detail::FrozenPlan plan = freezer.freeze([&] { return model.apply({freezer.variable(input, DType::float32)}); });
+    const detail::FrozenPlan plan =
+        freezer.freeze([&] { return model.apply({freezer.variable(input, DType::float32)}); });
     detail::Graph graph = plan.graph().clone();
     return std::ranges::count_if(optimise(graph), pattern);
 }
@@ -144,7 +143,8 @@ BOOST_AUTO_TEST_CASE(a_model_on_any_device_keeps_its_mode_and_may_change_or_go) 
 
 BOOST_AUTO_TEST_CASE(batch_norm_is_folded_unless_its_input_has_another_use, *test::only_on_the_cpu()) {
     const Conv conv({3, 3}, {1, 4});
-    BOOST_TEST(frozen_stages(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8}, test::computes(detail::BinaryOp::multiply)) == 0);
+    BOOST_TEST(frozen_stages(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8},
+                             test::computes(detail::BinaryOp::multiply)) == 0);
     const Chain shared = trained(Chain{conv, SkipConnection(BatchNorm(4, relu), Add())});
     BOOST_TEST(frozen_stages(shared, {1, 1, 8, 8}, test::computes(detail::BinaryOp::multiply)) == 1);
     check_agrees(shared, randn({1, 1, 8, 8}));

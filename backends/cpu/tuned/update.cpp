@@ -13,7 +13,7 @@ namespace {
 /// results are the change or else the new parameter, and then the moments that it has.
 class RuleCode {
 public:
-    RuleCode(UpdateRule rule, bool subtracts) : code_(Formula::of([&](Formula& f) { write(f, rule, subtracts); })) {}
+    RuleCode(UpdateRule rule, bool subtracts) : code_(formula_of(rule, subtracts)) {}
 
     /// Compiled once for each rule.
     static const RuleCode& of(UpdateRule rule, bool subtracts) {
@@ -68,7 +68,8 @@ private:
         }
     };
 
-    void write(Formula& f, UpdateRule rule, bool subtracts) {
+    Formula formula_of(UpdateRule rule, bool subtracts) {
+        Formula f;
         const Inputs in{*this, f.input()};
         const Value gradient = f.input();
         const std::array before{f.input(), f.input(), f.input()};
@@ -79,6 +80,7 @@ private:
              ++moment_count_) {
             f.result(after[moment_count_]);
         }
+        return f;
     }
 
     std::array<Number, max_blocks / 2> numbers_{};

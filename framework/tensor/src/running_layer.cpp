@@ -1,10 +1,9 @@
+#include <fluxnn/internal/context.hpp>
 #include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/running_layer.hpp>
 
 namespace fluxnn::detail {
 namespace {
-
-constinit thread_local RunningLayer* running = nullptr;
 
 /// Where one layer lies in a model.
 class Finder : Walker {
@@ -63,23 +62,23 @@ struct RunningLayer::Route {
 };
 
 RunningLayer::RunningLayer(ModelRef layer, Identity identity, Kind kind)
-    : layer_(layer), identity_(identity), kind_(kind), outer_(running) {
+    : layer_(layer), identity_(identity), kind_(kind), outer_(context.layer) {
     if (outer_ == nullptr || outer_->kind_ != Kind::whole) {
-        running = this;
+        context.layer = this;
     }
 }
 
 RunningLayer::~RunningLayer() {
-    running = outer_;
+    context.layer = outer_;
     if (outer_ != nullptr && outer_->kind_ == Kind::open) {
         outer_->finished_ = identity_;
     }
 }
 
-bool RunningLayer::is_any() { return running != nullptr; }
+bool RunningLayer::is_any() { return context.layer != nullptr; }
 
 bool RunningLayer::is_inside(std::string_view type) {
-    for (const RunningLayer* layer = running; layer != nullptr; layer = layer->outer_) {
+    for (const RunningLayer* layer = context.layer; layer != nullptr; layer = layer->outer_) {
         if (Finder(layer->layer_, {}).model_type == type) {
             return true;
         }
@@ -111,17 +110,17 @@ std::string RunningLayer::place() const {
 }
 
 void RunningLayer::trace(Error& error) const {
-    if (running == this && !error.is_traced()) {
+    if (context.layer == this && !error.is_traced()) {
         error.trace(place());
     }
 }
 
 std::string RunningLayer::name() {
-    if (running == nullptr) {
+    if (context.layer == nullptr) {
         return "";
     }
-    const std::optional<LayerInfo> self = Finder(running->layer_, running->identity_).found;
-    return joined(running->place(), self && self->describe != nullptr ? self->describe(self->object) : "");
+    const std::optional<LayerInfo> self = Finder(context.layer->layer_, context.layer->identity_).found;
+    return joined(context.layer->place(), self && self->describe != nullptr ? self->describe(self->object) : "");
 }
 
 }  // namespace fluxnn::detail

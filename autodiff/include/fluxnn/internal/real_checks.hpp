@@ -1,3 +1,0 @@
-#pragma once
-
-#include <fluxnn/internal/checks.hpp>
