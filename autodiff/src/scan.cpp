@@ -57,6 +57,9 @@ public:
                    !DetectAnomaly::is_enabled()) {
             try_with_data(any->device());
         }
+        if (constexpr Index most_calls = Index{1} << 24; count_ - turn_ > most_calls) {
+            throw ArgumentError("scan", text("cannot call ", count_, " steps one by one: the limit is 2^24"));
+        }
         for (; turn_ < count_; ++turn_) {
             call_step(slices(turn_));
         }

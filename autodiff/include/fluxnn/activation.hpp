@@ -44,7 +44,7 @@ std::string_view function_name(TensorFunction function);
 
 }  // namespace detail
 
-/// What a layer applies to its result. identity, relu, tanh and sigmoid are fused into kernels; others run after them.
+/// What a layer applies to its result. Kernels apply relu themselves, and a plan fuses any other with them.
 class Activation {
 public:
     using holds_no_parameters = void;

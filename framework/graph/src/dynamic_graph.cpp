@@ -172,7 +172,9 @@ Integers ladder_of_lengths(Index least, Index most, Index multiple) {
         add(count);
     }
     for (Index power = short_ones; power <= most / multiple; power *= 2) {
-        add(power);
+        if (power <= 1024) {
+            add(power);
+        }
         add(power + 1);
     }
     if (least <= most) {

@@ -152,11 +152,14 @@ void LoopBuilder::hoist_products() {
         const Tensor stack = stack_like(strided_view(factor, {size}, {1}), count_);
         return written_.emplace_back(Port{buffer_of(factor), sliced_view(stack, 0, count_ - 1, count_, -1)}).stack;
     };
-    const auto can_stack = [&](const Tensor& factor) {
+    const auto can_stack = [&](const Tensor& factor, const Node& product) {
         const auto is_in = [&](const std::vector<Port>& ports) {
             return std::ranges::count(ports, buffer_of(factor), &Port::buffer) > 0;
         };
-        return varies[buffer_of(factor)] && (is_in(read_) || (step_.buffer(factor).is_value && !is_in(next_states_)));
+        const std::vector<std::int32_t>& writers = match.uses(factor).writers;
+        const bool is_complete = !comes_from_outside(step_.buffer(factor)) && !writers.empty() &&
+                                 &step_.nodes[writers.back()] < &product;
+        return varies[buffer_of(factor)] && (is_in(read_) || (is_complete && !is_in(next_states_)));
     };
     std::vector<bool> hoisted(step_.nodes.size());
     for (const Node& add : step_.nodes) {
@@ -164,7 +167,7 @@ void LoopBuilder::hoist_products() {
                                  comes_from_outside(step_.buffer(add.outputs[0]));
         const Node* product = accumulates && match.is_read_once(add.inputs[1]) ? match.writer(add.inputs[1]) : nullptr;
         if (product == nullptr || product->op != Op(op::Matmul{}) || product->inputs.size() != 2 ||
-            product->outputs[0].rank() != 2 || !std::ranges::all_of(product->inputs, can_stack)) {
+            product->outputs[0].rank() != 2 || !can_stack(product->inputs[0], *product) || !can_stack(product->inputs[1], *product)) {
             continue;
         }
         const std::array factors{transposed_view(product->inputs[0]), product->inputs[1]};
