@@ -27,8 +27,9 @@ bool suits_the_kernel(const RecurrentOperands& given) {
     const auto fits = [&](const Tensor& x) {
         return x.is_none() || (x.dtype() == inputs.dtype() && (on_shapes || x.device() == inputs.device()));
     };
-    const bool has_kernel = on_shapes ? !is_recording() : has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1 &&
-                                                              (given.lengths.is_none() || has_data(given.lengths));
+    const bool has_kernel = on_shapes ? !is_recording()
+                                      : has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1 &&
+                                            (given.lengths.is_none() || has_data(given.lengths));
     return has_kernel && inputs.size() > 0 && inputs.shape()[2] == gates &&
            given.weight.shape() == Shape{gates, given.weight.shape()[1]} &&
            (given.bias.is_none() || given.bias.shape() == Shape{gates}) &&
@@ -43,25 +44,29 @@ Tensor while_running(const Tensor& running, const Tensor& next, const Tensor& be
         return next;
     }
     if (next.rank() == 0 || next.shape()[0] != running.size()) {
-        throw ShapeError(recurrence_name, text("with lengths, each part of the cell's state starts with the batch axis of ",
-                                               running.size(), ", but one has shape ", next.shape()));
+        throw ShapeError(recurrence_name,
+                         text("with lengths, each part of the cell's state starts with the batch axis of ",
+                              running.size(), ", but one has shape ", next.shape()));
     }
     return where(along_axis(running, 0, next), next, before.is_none() ? Operand(0) : Operand(before));
 }
 
 }  // namespace
 
-std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& x, const Tensor& lengths, Flat state, bool reverse) {
+std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& x, const Tensor& lengths, Flat state,
+                                            bool reverse) {
     const auto masked_step = [&](const Flat& slices, const Flat& before) {
         auto [outputs, next] = step(Flat(slices.tensors[0]), before);
         Tensor& y = outputs.tensors[0];
         if (y.rank() == 0 || y.shape()[0] != x.shape()[0]) {
-            throw ShapeError(recurrence_name, text("expected the cell to return a batch of ", x.shape()[0], ", got shape ", y.shape()));
+            throw ShapeError(recurrence_name,
+                             text("expected the cell to return a batch of ", x.shape()[0], ", got shape ", y.shape()));
         }
         const Tensor running = lengths.is_none() ? lengths : slices.tensors[1];
         y = while_running(running, y, {});
         for (std::size_t i = 0; i < next.tensors.size(); ++i) {
-            next.tensors[i] = while_running(running, next.tensors[i], i < before.tensors.size() ? before.tensors[i] : Tensor());
+            next.tensors[i] =
+                while_running(running, next.tensors[i], i < before.tensors.size() ? before.tensors[i] : Tensor());
         }
         return std::pair{outputs, next};
     };
@@ -75,21 +80,24 @@ std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& 
 
 CellStep usual_step(CellKind cell, const Tensor& weight, const Tensor& bias) {
     return [=](const Tensor& input, Tensor& hidden, Tensor& memory) {
-        const auto gates_of = [&](const Tensor& x) { return gate_count(cell) > 1 ? chunk(x, gate_count(cell), 1) : std::vector{x}; };
+        const auto gates_of = [&](const Tensor& x) {
+            return gate_count(cell) > 1 ? chunk(x, gate_count(cell), 1) : std::vector{x};
+        };
         cell_forward(cell, gates_of(input), gates_of(linear(hidden, weight, bias)), Unsaved(), hidden, memory);
     };
 }
 
 Recurred recur_in_steps(const RecurrentOperands& given, const CellStep& step) {
     if (const Shape& shape = given.inputs.shape(); shape[1] == 0) {
-        return {zeros(with_length(shape, 2, given.hidden.shape()[1]), options_of(given.inputs)), given.hidden, given.memory};
+        return {zeros(with_length(shape, 2, given.hidden.shape()[1]), options_of(given.inputs)), given.hidden,
+                given.memory};
     }
     const auto flat_step = [&](const Flat& x, Flat state) {
         step(x.tensors[0], state.tensors[0], state.tensors[1]);
         return std::pair{Flat(state.tensors[0]), state};
     };
-    const auto [outputs, last] =
-        scan_within_lengths(flat_step, given.inputs, given.lengths, Flat(std::pair{given.hidden, given.memory}), given.reverse);
+    const auto [outputs, last] = scan_within_lengths(flat_step, given.inputs, given.lengths,
+                                                     Flat(std::pair{given.hidden, given.memory}), given.reverse);
     return {outputs, last.tensors[0], last.tensors[1]};
 }
 
@@ -111,9 +119,11 @@ Recurred recur(const RecurrentOperands& given, bool wants_state) {
     const Tensor previous = array(outputs, tracked);
     const Tensor lengths = dense_or_none(given.lengths);
     const Tensor weight = dense(given.weight);
-    const std::array out{array(outputs), array(state, wants_state), array(state, wants_state && !given.memory.is_none())};
+    const std::array out{array(outputs), array(state, wants_state),
+                         array(state, wants_state && !given.memory.is_none())};
     emit(name, how, {out[0], out[1], out[2], gates, previous},
-         {dense(given.inputs), weight, dense_or_none(given.bias), dense(given.hidden), dense_or_none(given.memory), lengths});
+         {dense(given.inputs), weight, dense_or_none(given.bias), dense(given.hidden), dense_or_none(given.memory),
+          lengths});
     const auto rule = [=, weight = Saved(weight), lengths = Saved(lengths)](Backward& back) {
         std::vector<Tensor> dys = wants_state ? std::move(back.dys) : std::vector{std::move(back.dy)};
         dys.resize(3);

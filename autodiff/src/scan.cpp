@@ -1,5 +1,5 @@
-// The first steps of a scan run as ordinary ops, while a listener writes them down. Once two in a row have done the same,
-// one loop node repeats the second of them for all the rest. If none do, every step is called.
+// The first steps of a scan run as ordinary ops, while a listener writes them down. Once two in a row have done the
+// same, one loop node repeats the second of them for all the rest. If none do, every step is called.
 #include <fluxnn/anomaly.hpp>
 #include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/loop.hpp>
@@ -35,7 +35,7 @@ Tensors joined(Tensors first, const Tensors& second) {
 struct HeardStep {
     Graph graph;
     LoopRecord record;
-    std::vector<Rng> generators;                          ///< once for each draw
+    std::vector<Rng> generators;                              ///< once for each draw
     std::vector<std::pair<std::size_t, Rng::State>> draws{};  ///< each random node, with the state that it had
     bool can_repeat = false;
 };
@@ -92,8 +92,8 @@ private:
     void keep_outputs() {
         parts_.resize(turn_ == 0 ? ys_.tensors.size() : parts_.size());
         if (parts_.size() != ys_.tensors.size()) {
-            throw ArgumentError("scan", text("step ", turn_, " gave ", ys_.tensors.size(), " outputs, and the first ",
-                                             parts_.size()));
+            throw ArgumentError(
+                "scan", text("step ", turn_, " gave ", ys_.tensors.size(), " outputs, and the first ", parts_.size()));
         }
         for (std::size_t i = 0; i < parts_.size(); ++i) {
             if (const Tensor& y = ys_.tensors[i]; !y.is_none()) {
@@ -101,7 +101,8 @@ private:
             }
             if (!parts_[i].empty() && (std::cmp_not_equal(parts_[i].size(), turn_ + 1) ||
                                        parts_[i].back().shape() != parts_[i].front().shape())) {
-                throw ShapeError("scan", text("output ", i, " of step ", turn_, " has another shape than the first step's"));
+                throw ShapeError("scan",
+                                 text("output ", i, " of step ", turn_, " has another shape than the first step's"));
             }
         }
     }
@@ -141,10 +142,10 @@ private:
     /// Whether the next state is like the one before, and no tensor is empty.
     bool keeps_its_state(const LoopRecord& step) const {
         const auto is_like = [](const Tensor& a, const Tensor& b) {
-            return a.is_none() || b.is_none() ? a.is_none() == b.is_none()
-                                              : a.shape() == b.shape() && a.dtype() == b.dtype() &&
-                                                    (!has_data(a) || a.strides() == b.strides()) &&
-                                                    is_tracked({&a, 1}) == is_tracked({&b, 1});
+            return a.is_none() || b.is_none()
+                       ? a.is_none() == b.is_none()
+                       : a.shape() == b.shape() && a.dtype() == b.dtype() &&
+                             (!has_data(a) || a.strides() == b.strides()) && is_tracked({&a, 1}) == is_tracked({&b, 1});
         };
         return std::ranges::equal(std::span(step.inputs).first(step.states), state_.tensors, is_like) &&
                std::ranges::none_of(joined(step.inputs, step.outputs),
@@ -171,7 +172,8 @@ private:
             keep_outputs();
         }
         const auto same_shapes = [](const Tensor& a, const Tensor& b) {
-            return a.is_none() || b.is_none() ? a.is_none() == b.is_none() : a.shape() == b.shape() && a.dtype() == b.dtype();
+            return a.is_none() || b.is_none() ? a.is_none() == b.is_none()
+                                              : a.shape() == b.shape() && a.dtype() == b.dtype();
         };
         if (!repeats(steps[1], steps[2]) || std::ranges::any_of(joined(xs_.tensors, ys_.tensors), &Tensor::is_none) ||
             !std::ranges::equal(steps[0].record.outputs, steps[1].record.outputs, same_shapes)) {
@@ -277,7 +279,8 @@ private:
         }
         if (has_gradient) {
             Tensors tracked;
-            std::ranges::transform(loop.tracked, std::back_inserter(tracked), [&](std::size_t i) { return results[i]; });
+            std::ranges::transform(loop.tracked, std::back_inserter(tracked),
+                                   [&](std::size_t i) { return results[i]; });
             add_rule("scan", tracked, inputs, [loop](Backward& back) { differentiate_loop(loop, back); });
         }
         return results;
@@ -316,18 +319,21 @@ Tensor with_axis_moved(const Tensor& x, std::int64_t from, std::int64_t to) {
     return from == to ? x : permutedims(x, order);
 }
 
-std::pair<Flat, Flat> scan(const ScanStep& step, const Flat& xs, std::int64_t count, Flat state, const ScanOptions& options) {
+std::pair<Flat, Flat> scan(const ScanStep& step, const Flat& xs, std::int64_t count, Flat state,
+                           const ScanOptions& options) {
     const Tensor* first = nullptr;
     for_each_present(xs.tensors, [&](const Tensor& x) {
         const Index length = x.shape()[checked_axis("scan", options.axis, x.rank())];
         if (first != nullptr && length != count) {
-            throw ShapeError("scan", text("shapes ", first->shape(), " and ", x.shape(), " differ on axis ", options.axis));
+            throw ShapeError("scan",
+                             text("shapes ", first->shape(), " and ", x.shape(), " differ on axis ", options.axis));
         }
         first = &x;
         count = length;
     });
     if (first != nullptr && count == 0) {
-        throw ShapeError("scan", text("expected at least one step on axis ", options.axis, ", got shape ", first->shape()));
+        throw ShapeError("scan",
+                         text("expected at least one step on axis ", options.axis, ", got shape ", first->shape()));
     }
     check_at_least("scan", "the count of steps", count, 1);
     Flat sequences = xs;

@@ -1,5 +1,5 @@
-// Backpropagation through time. The rules that one step left on the tape are captured as the body of a second loop, which
-// reads what each turn saved from the forward loop's stacks.
+// Backpropagation through time. The rules that one step left on the tape are captured as the body of a second loop,
+// which reads what each turn saved from the forward loop's stacks.
 #include "scan_gradient.hpp"
 
 #include <fluxnn/internal/capture.hpp>
@@ -34,8 +34,8 @@ public:
         }
     }
 
-    /// A state without a gradient gets none, not zeros, which an infinite derivative would turn into NaN. So turns go one
-    /// by one until the same states have one before and after, or it is clear that they never will.
+    /// A state without a gradient gets none, not zeros, which an infinite derivative would turn into NaN. So turns go
+    /// one by one until the same states have one before and after, or it is clear that they never will.
     void run() {
         constexpr int most_single_turns = 8;
         for (Index left = loop_.count, round = 0; left > 0; ++round) {
@@ -77,8 +77,9 @@ private:
     Index go_back(Index left, bool fills_gaps) {
         std::vector<Tensor> dxs;
         Graph turn = capture_turn(dxs, fills_gaps);
-        const bool is_steady = std::ranges::equal(std::span(dxs).first(loop_.states), std::span(dys_).first(loop_.states),
-                                                  {}, &Tensor::is_none, &Tensor::is_none);
+        const bool is_steady =
+            std::ranges::equal(std::span(dxs).first(loop_.states), std::span(dys_).first(loop_.states), {},
+                               &Tensor::is_none, &Tensor::is_none);
         const Index count = is_steady ? left : 1;
         const auto backwards = [&](const Tensor& stack) { return sliced_view(stack, 0, left - 1, count, -1); };
         LoopBuilder builder(std::move(turn), count);

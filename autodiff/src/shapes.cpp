@@ -50,14 +50,13 @@ Tensor permutedims(const Tensor& x, const Ints& order) {
             "permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
     }
     const Ints axes = checked_axes("permutedims", order, x.rank());
-    return record("permutedims", permuted_view(x, axes), {x},
-                  [axes](Backward& back) {
-                      Ints inverse = axes;
-                      for (Index i = 0; i < axes.size(); ++i) {
-                          inverse[axes[i]] = i;
-                      }
-                      back.give(0, [&] { return permutedims(back.dy, inverse); });
-                  });
+    return record("permutedims", permuted_view(x, axes), {x}, [axes](Backward& back) {
+        Ints inverse = axes;
+        for (Index i = 0; i < axes.size(); ++i) {
+            inverse[axes[i]] = i;
+        }
+        back.give(0, [&] { return permutedims(back.dy, inverse); });
+    });
 }
 
 Tensor transpose(const Tensor& x) {
@@ -88,8 +87,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     if (broadcast_shape("broadcast_to", x.shape(), shape) != shape) {
         throw ShapeError("broadcast_to", text("cannot stretch shape ", x.shape(), " to ", shape));
     }
-    return record("broadcast_to",
-                  broadcast_view(x, shape), {x},
+    return record("broadcast_to", broadcast_view(x, shape), {x},
                   [shape = x.shape()](Backward& back) { back.give(0, [&] { return sum_to(back.dy, shape); }); });
 }
 

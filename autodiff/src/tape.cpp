@@ -183,7 +183,8 @@ public:
             found.gradients.push_back(place >= 0 ? std::exchange(gradient(place), {}) : Tensor());
         }
         for (auto& [place, own] : aside) {
-            if (const Tensor made = std::exchange(gradient(place), std::move(own)); place < span.begin && !made.is_none()) {
+            if (const Tensor made = std::exchange(gradient(place), std::move(own));
+                place < span.begin && !made.is_none()) {
                 found.lacking.push_back({place, made.shape(), made.layout()});
             }
         }
@@ -359,7 +360,9 @@ bool is_tracked(std::span<const Tensor> inputs) {
 }
 
 Index tape_length() { return context.tape != nullptr ? context.tape->size() : 0; }
-bool has_custom_rule(IndexRange span) { return context.tape != nullptr && context.tape->has_op(span, "custom_gradient"); }
+bool has_custom_rule(IndexRange span) {
+    return context.tape != nullptr && context.tape->has_op(span, "custom_gradient");
+}
 
 void add_rule(const char* op, std::span<const Tensor> results, std::span<const Tensor> inputs, Rule rule) {
     Tape* tape = context.tape;

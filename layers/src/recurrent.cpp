@@ -161,8 +161,14 @@ Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& sta
     const auto [hidden, memory] = parts_of(full_state(cell, x, state));
     const std::optional<CellKind> kind = kind_of(cell);
     // One product gives the input's share of the gates for all steps.
-    const RecurrentOperands given{kind.value_or(CellKind::tanh), from_input(cell, x), cell.weight_hh, cell.bias_hh, hidden, memory,
-                                  direction.lengths, direction.reverse};
+    const RecurrentOperands given{kind.value_or(CellKind::tanh),
+                                  from_input(cell, x),
+                                  cell.weight_hh,
+                                  cell.bias_hh,
+                                  hidden,
+                                  memory,
+                                  direction.lengths,
+                                  direction.reverse};
     const Recurred result = kind ? recur(given, direction.wants_state) : recur_in_steps(given, step_of(cell));
     state = state_from<Cell>(result.hidden, result.memory);
     return result.outputs;

@@ -124,7 +124,9 @@ BOOST_AUTO_TEST_CASE(a_scan_is_written_for_any_length) {
         };
         return scan(step, x, Tensor(), {.reverse = true}).first + ones(x.shape());
     };
-    const auto settled = [](In x) { return scan([&](In y) { return std::pair{Tensors(), tanh(x + y)}; }, 10, x).second; };
+    const auto settled = [](In x) {
+        return scan([&](In y) { return std::pair{Tensors(), tanh(x + y)}; }, 10, x).second;
+    };
     const OnnxInput input{.shape = {2, 5, 3}, .dynamic = {{1, "time"}}};
     for (const Layer& model : std::vector<Layer>{GRUv3({3, 4}), Recurrence(LSTMCell({3, 2})), smoothed, settled}) {
         export_onnx(path, model, {.inputs = {input}});
@@ -142,8 +144,9 @@ BOOST_AUTO_TEST_CASE(functions_that_runtimes_fuse_have_their_usual_form) {
     const Chain model{Dense({3, 4}, gelu_erf), LayerNorm(4)};
     export_onnx(path, model, {2, 5, 3});
     const OnnxModel file = import_onnx(path);
-    const std::map<std::string, std::int64_t> expected{{"Add", 2},    {"Div", 1}, {"Erf", 1},      {"Identity", 1},
-        {"LayerNormalization", 1}, {"MatMul", 1}, {"Mul", 2}, {"Transpose", 1}};
+    const std::map<std::string, std::int64_t> expected{
+        {"Add", 2},    {"Div", 1}, {"Erf", 1},      {"Identity", 1}, {"LayerNormalization", 1},
+        {"MatMul", 1}, {"Mul", 2}, {"Transpose", 1}};
     BOOST_TEST((file.operators() == expected));
     const Tensor x = randn({4, 5, 3});
     BOOST_TEST(test::close(file(x), model(x), 1e-4));

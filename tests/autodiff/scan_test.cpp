@@ -77,7 +77,9 @@ BOOST_AUTO_TEST_CASE(sums_known_on_paper) {
     const auto [before, total] = scan(add, x, zeros({}, on_device()), {.axis = 0});
     BOOST_TEST(holds(before, {0, 0, 1, 3, 6, 10, 15, 21, 28, 36, 45, 55}, 0));
     BOOST_TEST(holds(total, {66}, 0));
-    const auto fibonacci = [](const std::pair<Tensor, Tensor>& s) { return std::pair{s.first, std::pair{s.second, s.first + s.second}}; };
+    const auto fibonacci = [](const std::pair<Tensor, Tensor>& s) {
+        return std::pair{s.first, std::pair{s.second, s.first + s.second}};
+    };
     const Tensor one = ones({1}, on_device(DType::int64));
     const auto [numbers, last] = scan(fibonacci, 11, std::pair{one, one});
     BOOST_TEST(holds(numbers, {1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89}, 0));
@@ -88,11 +90,14 @@ BOOST_AUTO_TEST_CASE(a_gated_cell_at_any_length_and_in_either_direction) {
     for (const Index length : {1, 3, 8, 9, 20}) {
         for (const bool reverse : {false, true}) {
             BOOST_TEST_CONTEXT("length " << length << ", reverse " << reverse) {
-                const Tensors tensors{wide_noise({3, length, 2}), wide_noise({3, 5}), wide_noise({10, 7}), wide_noise({10})};
+                const Tensors tensors{wide_noise({3, length, 2}), wide_noise({3, 5}), wide_noise({10, 7}),
+                                      wide_noise({10})};
                 check_like_a_loop(
                     [&](auto loop, const Tensors& t) {
                         const auto [ys, last] = loop(gated(t[2], t[3]), t[0], t[1], {.reverse = reverse});
-                        return length == 9 ? sum(sin(last)) : length == 8 ? sum(sin(ys)) : sum(sin(ys)) + sum(cos(last));
+                        return length == 9   ? sum(sin(last))
+                               : length == 8 ? sum(sin(ys))
+                                             : sum(sin(ys)) + sum(cos(last));
                     },
                     tensors);
             }
@@ -106,7 +111,8 @@ BOOST_AUTO_TEST_CASE(steps_may_draw_look_up_and_derive_their_weights) {
         [&](auto loop, const Tensors& t) {
             const auto step = [&](In id, In h) {
                 const Tensor row = gather(t[0], 0, unsqueeze(id, 1));
-                const Tensor next = tanh(row + matmul(h.is_none() ? row : h, transpose(exp(t[1])) / 9) * rand_like(row));
+                const Tensor next =
+                    tanh(row + matmul(h.is_none() ? row : h, transpose(exp(t[1])) / 9) * rand_like(row));
                 return std::pair{dropout(next, 0.3), next};
             };
             return sum(square(loop(step, ids, Tensor()).first));
@@ -117,9 +123,14 @@ BOOST_AUTO_TEST_CASE(steps_may_draw_look_up_and_derive_their_weights) {
 BOOST_AUTO_TEST_CASE(states_may_swap_wait_in_line_or_be_images) {
     check_like_a_loop(
         [](auto loop, const Tensors& t) {
-            const auto shift = [](In x, const Tensors& line) { return std::pair{line[2] * x, Tensors{x, line[0], line[1]}}; };
-            const auto swap = [](In x, const std::pair<Tensor, Tensor>& s) { return std::pair{x, std::pair{s.second * x, s.first}}; };
-            return sum(loop(shift, t[0], Tensors(3, zeros_like(t[1]))).first) + sum(loop(swap, t[0], std::pair{t[1], t[1]}).second.first);
+            const auto shift = [](In x, const Tensors& line) {
+                return std::pair{line[2] * x, Tensors{x, line[0], line[1]}};
+            };
+            const auto swap = [](In x, const std::pair<Tensor, Tensor>& s) {
+                return std::pair{x, std::pair{s.second * x, s.first}};
+            };
+            return sum(loop(shift, t[0], Tensors(3, zeros_like(t[1]))).first) +
+                   sum(loop(swap, t[0], std::pair{t[1], t[1]}).second.first);
         },
         {wide_noise({2, 21}), wide_noise({2})});
     check_like_a_loop(
@@ -137,7 +148,9 @@ BOOST_AUTO_TEST_CASE(loops_and_gradients_nest) {
     const Tensors tensors{wide_noise({2, 9, 8}), wide_noise({2})};
     const auto decay = [](In x, In h) { return std::pair{sin(h), 0.5 * h * cos(x) + x}; };
     check_like_a_loop(
-        [&](auto loop, const Tensors& t) { return sum(loop([&](In row, In h) { return loop(decay, row, h); }, t[0], t[1]).first); },
+        [&](auto loop, const Tensors& t) {
+            return sum(loop([&](In row, In h) { return loop(decay, row, h); }, t[0], t[1]).first);
+        },
         tensors);
     check_like_a_loop(
         [&](auto loop, const Tensors& t) {
@@ -169,9 +182,24 @@ BOOST_AUTO_TEST_CASE(a_step_that_counts_reads_or_draws_on_the_host_is_called_eve
         int calls = 0;
         const Rng rng(1);
         const Tensor start = zeros({1}, options_of(x));
-        return Tensors{loop([&](In v, In h) { return std::pair{v * ++calls, h}; }, x, start).first,
-                       loop([](In v, In h) { return std::pair{h, v.item<double>() > -1 ? h + v : h}; }, x, start).first,
-                       loop([&](In v, In h) { return std::pair{h, rng.bits() % 8 > 0 ? h + v : h}; }, x, start).first};
+        return Tensors{loop(
+                           [&](In v, In h) {
+                               return std::pair{v * ++calls, h};
+                           },
+                           x, start)
+                           .first,
+                       loop(
+                           [](In v, In h) {
+                               return std::pair{h, v.item<double>() > -1 ? h + v : h};
+                           },
+                           x, start)
+                           .first,
+                       loop(
+                           [&](In v, In h) {
+                               return std::pair{h, rng.bits() % 8 > 0 ? h + v : h};
+                           },
+                           x, start)
+                           .first};
     };
     BOOST_TEST(test::identical(results_with(Scan()), results_with(PlainLoop())));
 }
@@ -201,8 +229,9 @@ BOOST_AUTO_TEST_CASE(a_long_loop_has_the_graph_of_a_short_one) {
         BOOST_TEST(calls == 3);
         const test::Optimised plan(planner);
         // The weight's gradient is one product over the turns that the first three and the last leave.
-        BOOST_TEST(plan.count(test::led_by<detail::op::Matmul>,
-                              [&](const auto& stage) { return stage.head->inputs[1].shape()[0] == 2 * (length - 4); }) == 1);
+        BOOST_TEST(plan.count(test::led_by<detail::op::Matmul>, [&](const auto& stage) {
+            return stage.head->inputs[1].shape()[0] == 2 * (length - 4);
+        }) == 1);
         return planner.graphs()[0].nodes.size();
     };
     BOOST_TEST(size_at(16) == size_at(100));
@@ -215,13 +244,22 @@ BOOST_AUTO_TEST_CASE(bad_arguments_are_refused) {
     BOOST_TEST(throws<ShapeError>([&] { scan(pass, slice(x, 1, 0, 0), x); }, "at least one step"));
     BOOST_TEST(throws<ArgumentError>([&] { scan([](In h) { return std::pair{h, h}; }, 0, x); }, "count of steps"));
     BOOST_TEST(throws<ShapeError>(
-        [&] { scan([](const Tensors& v, In h) { return std::pair{v[0], h}; }, Tensors{x, slice(x, 1, 1)}, x); }, "differ on axis 1"));
-    BOOST_TEST(throws<ShapeError>([&] { scan([](In v, In h) { return std::pair{h, cat({h, v}, 0)}; }, x, selectdim(x, 1, 0)); },
-                                  "another shape"));
+        [&] {
+            scan([](const Tensors& v, In h) { return std::pair{v[0], h}; }, Tensors{x, slice(x, 1, 1)}, x);
+        },
+        "differ on axis 1"));
+    BOOST_TEST(throws<ShapeError>(
+        [&] {
+            scan([](In v, In h) { return std::pair{h, cat({h, v}, 0)}; }, x, selectdim(x, 1, 0));
+        },
+        "another shape"));
     const Tensor ids = cat({zeros({1, 11}, on_device(DType::int64)), full({1, 1}, 2, on_device(DType::int64))}, 1);
     const Tensor table = test::noise({2});
-    BOOST_TEST(throws<ArgumentError>([&] { scan([&](In id, In h) { return std::pair{gather(table, 0, id), h}; }, ids, x); },
-                                     "index 2 is out of range"));
+    BOOST_TEST(throws<ArgumentError>(
+        [&] {
+            scan([&](In id, In h) { return std::pair{gather(table, 0, id), h}; }, ids, x);
+        },
+        "index 2 is out of range"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

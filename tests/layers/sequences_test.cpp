@@ -1,7 +1,7 @@
 // What reference values cannot show of padded sequences, cached keys, CTC, bags and weight norms.
 #include <fluxnn/fluxnn.hpp>
-#include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/capture.hpp>
+#include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <algorithm>
@@ -123,7 +123,8 @@ BOOST_AUTO_TEST_CASE(each_layer_and_direction_is_one_node) {
     detail::Listener listener(Device::shape_only());
     const detail::Graph graph = listener.finish({x, lengths}, {model(x, {.lengths = lengths})});
     BOOST_TEST(graph.outputs[0].shape() == (Shape{2, 5, 8}));
-    BOOST_TEST(std::ranges::count_if(graph.nodes, [](const detail::Node& node) { return node.as<detail::op::Recur>(); }) == 6);
+    BOOST_TEST(
+        std::ranges::count_if(graph.nodes, [](const detail::Node& node) { return node.as<detail::op::Recur>(); }) == 6);
 }
 
 BOOST_AUTO_TEST_CASE(a_step_with_lengths_follows_the_plain_loop) {

@@ -12,14 +12,14 @@
 BOOST_FIXTURE_TEST_SUITE(plan_test, test::Repeatable)
 
 using namespace fluxnn;
+using detail::BinaryOp;
+using detail::UnaryOp;
+using test::computes;
 using test::holds;
 using test::identical;
-using test::computes;
 using test::led_by;
 using test::Optimised;
 using test::reduces;
-using detail::BinaryOp;
-using detail::UnaryOp;
 using Reduction = detail::Formula::ReductionKind;
 namespace op = detail::op;
 using test::mentions;
@@ -127,10 +127,15 @@ BOOST_AUTO_TEST_CASE(a_formula_follows_a_product_or_a_convolution, *test::only_o
     const Tensor x = randn({8, 16, 20, 20});
     const Conv conv({3, 3}, {16, 16}, sin, {.pad = 1});
     const Dense dense({20, 90}, sin);
-    BOOST_TEST(plan_of([&] { return Tensors{2 * conv(x)}; }).count(led_by<op::Convolve>, computes(UnaryOp::sin), computes(BinaryOp::multiply)) == 1);
-    BOOST_TEST(plan_of([&] { return Tensors{sum(dense(x))}; }).count(led_by<op::Matmul>, computes(UnaryOp::sin), reduces(Reduction::sum)) == 1);
+    BOOST_TEST(plan_of([&] {
+                   return Tensors{2 * conv(x)};
+               }).count(led_by<op::Convolve>, computes(UnaryOp::sin), computes(BinaryOp::multiply)) == 1);
+    BOOST_TEST(plan_of([&] {
+                   return Tensors{sum(dense(x))};
+               }).count(led_by<op::Matmul>, computes(UnaryOp::sin), reduces(Reduction::sum)) == 1);
     const Optimised plan = plan_of([&] { return Tensors{cos(slice(linear(x, dense.weight), 3, 1))}; });
-    BOOST_TEST((plan.count(computes(UnaryOp::cos)) == 1 && plan.count(led_by<op::Matmul>, computes(UnaryOp::cos)) == 0));
+    BOOST_TEST(
+        (plan.count(computes(UnaryOp::cos)) == 1 && plan.count(led_by<op::Matmul>, computes(UnaryOp::cos)) == 0));
 }
 
 BOOST_AUTO_TEST_CASE(a_backward_formula_recomputes_cheap_values_of_large_tensors) {
@@ -149,7 +154,8 @@ BOOST_AUTO_TEST_CASE(batch_norm_joins_the_convolution_and_the_residual, *test::o
     const Optimised plan = plan_of_model({Residual(), Residual()}, randn({8, 16, 20, 20}));
     BOOST_TEST(plan.count(led_by<op::Convolve>, reduces(Reduction::variance)) == 2);
     BOOST_TEST(plan.count(computes(BinaryOp::subtract), computes(BinaryOp::add), computes(UnaryOp::relu)) == 2);
-    BOOST_TEST(plan.count(led_by<op::Convolve>, computes(BinaryOp::add), computes(BinaryOp::relu_gradient), reduces(Reduction::sum)) == 1);
+    BOOST_TEST(plan.count(led_by<op::Convolve>, computes(BinaryOp::add), computes(BinaryOp::relu_gradient),
+                          reduces(Reduction::sum)) == 1);
     const Chain apart{Conv({1}, {4, 4}), [](const Tensor& x) { return slice(x, 2, 1); }, BatchNorm(4)};
     BOOST_TEST(plan_of_model(apart, randn({8, 4, 20})).count(led_by<op::Convolve>, reduces(Reduction::variance)) == 0);
 }

@@ -23,7 +23,8 @@ void flatten_into(std::vector<Tensor>& list, std::vector<std::size_t>& lengths, 
     } else if constexpr (requires { std::tuple_size<Nest>::value; }) {
         std::apply([&](const auto&... parts) { (flatten_into(list, lengths, parts), ...); }, nest);
     } else {
-        static_assert(std::same_as<Nest, std::vector<Tensor>>, "scan takes a Tensor, or a vector, pair or tuple of them");
+        static_assert(std::same_as<Nest, std::vector<Tensor>>,
+                      "scan takes a Tensor, or a vector, pair or tuple of them");
         lengths.push_back(nest.size());
         list.insert(list.end(), nest.begin(), nest.end());
     }
@@ -70,13 +71,15 @@ Tensor with_axis_moved(const Tensor& x, std::int64_t from, std::int64_t to);
 using ScanStep = std::function<std::pair<Flat, Flat>(const Flat&, const Flat&)>;
 
 /// With no `xs`, it takes `count` steps.
-std::pair<Flat, Flat> scan(const ScanStep& step, const Flat& xs, std::int64_t count, Flat state, const ScanOptions& options);
+std::pair<Flat, Flat> scan(const ScanStep& step, const Flat& xs, std::int64_t count, Flat state,
+                           const ScanOptions& options);
 
 /// Calls `f` on the state, after `x` if there is one, and returns the outputs and the last state in their own types.
 template <class State, class F, class... Slices>
 auto scan_typed(const F& f, std::int64_t count, const State& state, const ScanOptions& options, const Slices&... xs) {
     using Result = std::invoke_result_t<const F&, const Slices&..., const State&>;
-    static_assert(requires { std::tuple_size<Result>::value; }, "scan's function returns the pair (output, next state)");
+    static_assert(
+        requires { std::tuple_size<Result>::value; }, "scan's function returns the pair (output, next state)");
     using Output = std::remove_cvref_t<std::tuple_element_t<0, Result>>;
     const auto step = [&]([[maybe_unused]] const Flat& x, const Flat& before) {
         const auto [output, next] = f(x.as<Slices>()..., before.as<State>());
@@ -88,9 +91,9 @@ auto scan_typed(const F& f, std::int64_t count, const State& state, const ScanOp
 
 }  // namespace detail
 
-/// Runs `f(x, state)`, which returns the pair (output, next state), on each slice `x` of `xs` along an axis. Returns the
-/// pair of the outputs, stacked on that axis, and the last state. Each of the three may be a Tensor, or a vector, pair or
-/// tuple of them.
+/// Runs `f(x, state)`, which returns the pair (output, next state), on each slice `x` of `xs` along an axis. Returns
+/// the pair of the outputs, stacked on that axis, and the last state. Each of the three may be a Tensor, or a vector,
+/// pair or tuple of them.
 ///
 ///     const auto smooth = [](const Tensor& x, const Tensor& mean) {
 ///         const Tensor next = 0.9 * mean + 0.1 * x;

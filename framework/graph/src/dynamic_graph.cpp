@@ -34,7 +34,8 @@ double take_number(Op& op) {
                    },
                    [&](op::Convolve& conv) {
                        const bool is_forward = conv.pass == op::Convolve::Pass::forward;
-                       return blank(conv.geometry.window, [=](const AxisGeometry& axis) { return is_forward ? 0 : overhang(axis); });
+                       return blank(conv.geometry.window,
+                                    [=](const AxisGeometry& axis) { return is_forward ? 0 : overhang(axis); });
                    },
                    [&](op::Pool& pool) {
                        const bool is_global = pool.geometry.window.output_cells() == 1;
@@ -65,14 +66,16 @@ bool agree(const GraphBuffer& a, const GraphBuffer& b) {
 /// Goes through a graph beside the one at the given lengths, and lists its numbers. It throws a Disagreement.
 class NumberList {
 public:
-    explicit NumberList(const Integers& lengths) : numbers(lengths.begin(), lengths.end()), owners(lengths.size()), lengths_(lengths) {}
+    explicit NumberList(const Integers& lengths)
+        : numbers(lengths.begin(), lengths.end()), owners(lengths.size()), lengths_(lengths) {}
 
     void add(const Graph& given, const Graph& other) {
         for (const Node& node : other.nodes) {
             nodes = std::max<Index>(nodes, node.ordinal);
         }
         std::vector<bool> seen(given.buffers.size());
-        const auto add_operands = [&](const std::vector<Tensor>& own, const std::vector<Tensor>& theirs, bool are_inputs) {
+        const auto add_operands = [&](const std::vector<Tensor>& own, const std::vector<Tensor>& theirs,
+                                      bool are_inputs) {
             require(std::ranges::equal(own, theirs, are_alike), Difference::other_ops);
             for (std::size_t i = 0; i < own.size(); ++i) {
                 if (own[i].is_none() || seen[buffer_of(own[i])]) {
@@ -122,14 +125,16 @@ public:
 
 private:
     static bool are_alike(const Tensor& a, const Tensor& b) {
-        return a.is_none() || b.is_none() ? a.is_none() == b.is_none()
-                                          : buffer_of(a) == buffer_of(b) && a.rank() == b.rank() && a.dtype() == b.dtype();
+        return a.is_none() || b.is_none()
+                   ? a.is_none() == b.is_none()
+                   : buffer_of(a) == buffer_of(b) && a.rank() == b.rank() && a.dtype() == b.dtype();
     }
 
     void require(bool holds, Difference kind) const {
         if (!holds) {
             // NOLINTNEXTLINE(hicpp-exception-baseclass): each caller words it in its own way
-            throw Disagreement{kind, lengths_, node_ != nullptr ? node_->name : "an output", node_ != nullptr ? node_->ordinal : -1};
+            throw Disagreement{kind, lengths_, node_ != nullptr ? node_->name : "an output",
+                               node_ != nullptr ? node_->ordinal : -1};
         }
     }
 
@@ -192,7 +197,8 @@ DynamicGraph::DynamicGraph(std::vector<DynamicAxis> axes, std::size_t samples, C
     owners_ = std::move(list.owners);
     places_ = std::move(list.places);
 
-    // The first samples take one step each. The rest are scattered, so that they fall on every remainder of the strides.
+    // The first samples take one step each. The rest are scattered, so that they fall on every remainder of the
+    // strides.
     constexpr std::size_t consecutive = 4;
     std::minstd_rand scatter;  // NOLINT(bugprone-random-generator-seed): the same model must give the same result
     std::vector<std::vector<double>> numbers{given_numbers_};
@@ -203,7 +209,8 @@ DynamicGraph::DynamicGraph(std::vector<DynamicAxis> axes, std::size_t samples, C
             const Index least = std::min(axis.given / axis.multiple, std::max<Index>(most / 2, 1));
             const Index reach = sample % 2 == 0 ? std::min<Index>(axis.reach, 100) : axis.reach;
             const auto steps = static_cast<Index>(sample < consecutive ? sample : scatter() % reach);
-            lengths.push_back((least + (axis.given / axis.multiple - least + steps) % (most - least + 1)) * axis.multiple);
+            lengths.push_back((least + (axis.given / axis.multiple - least + steps) % (most - least + 1)) *
+                              axis.multiple);
         }
         numbers.push_back(numbers_at(lengths));
     }
@@ -243,7 +250,8 @@ void DynamicGraph::classify(const std::vector<std::vector<double>>& samples) {
         if (place >= axes_.size() && std::ranges::all_of(samples, is_given)) {
             continue;
         }
-        reciprocal_[place] = std::ranges::any_of(samples, [&](const auto& sample) { return !as_whole(sample[place], false); });
+        reciprocal_[place] =
+            std::ranges::any_of(samples, [&](const auto& sample) { return !as_whole(sample[place], false); });
         Integers values;
         for (const std::vector<double>& sample : samples) {
             const std::optional<Index> whole = as_whole(sample[place], reciprocal_[place]);
@@ -341,9 +349,11 @@ void DynamicGraph::climb(const std::vector<std::size_t>& axes, bool upwards) {
 
 std::string DynamicGraph::title(const Node& node) const {
     const auto reader = std::ranges::find_if(graph_.nodes, [&](const Node& other) {
-        return std::ranges::any_of(other.inputs, [&](const Tensor& x) { return is_same_view(x, node.call().outputs[0]); });
+        return std::ranges::any_of(other.inputs,
+                                   [&](const Tensor& x) { return is_same_view(x, node.call().outputs[0]); });
     });
-    return node.as<op::Fill>() && reader != graph_.nodes.end() ? std::string("a constant for ") + reader->name : node.name;
+    return node.as<op::Fill>() && reader != graph_.nodes.end() ? std::string("a constant for ") + reader->name
+                                                               : node.name;
 }
 
 Length DynamicGraph::length_at(std::size_t place) const {

@@ -31,7 +31,8 @@ std::shared_ptr<const Graph> sealed(Graph body) {
 }  // namespace
 
 Tensor stack_like(const Tensor& x, Index count) {
-    const Tensor rows = empty({count, round_up(x.size(), aligned_elements(x.dtype(), x.device()))}, x.dtype(), x.device());
+    const Tensor rows =
+        empty({count, round_up(x.size(), aligned_elements(x.dtype(), x.device()))}, x.dtype(), x.device());
     return sliced_view(rows, 1, 0, x.size());
 }
 
@@ -157,17 +158,19 @@ void LoopBuilder::hoist_products() {
             return std::ranges::count(ports, buffer_of(factor), &Port::buffer) > 0;
         };
         const std::vector<std::int32_t>& writers = match.uses(factor).writers;
-        const bool is_complete = !comes_from_outside(step_.buffer(factor)) && !writers.empty() &&
-                                 &step_.nodes[writers.back()] < &product;
+        const bool is_complete =
+            !comes_from_outside(step_.buffer(factor)) && !writers.empty() && &step_.nodes[writers.back()] < &product;
         return varies[buffer_of(factor)] && (is_in(read_) || (is_complete && !is_in(next_states_)));
     };
     std::vector<bool> hoisted(step_.nodes.size());
     for (const Node& add : step_.nodes) {
-        const bool accumulates = add.op == Op(op::Binary{BinaryOp::add}) && is_same_view(add.outputs[0], add.inputs[0]) &&
+        const bool accumulates = add.op == Op(op::Binary{BinaryOp::add}) &&
+                                 is_same_view(add.outputs[0], add.inputs[0]) &&
                                  comes_from_outside(step_.buffer(add.outputs[0]));
         const Node* product = accumulates && match.is_read_once(add.inputs[1]) ? match.writer(add.inputs[1]) : nullptr;
         if (product == nullptr || product->op != Op(op::Matmul{}) || product->inputs.size() != 2 ||
-            product->outputs[0].rank() != 2 || !can_stack(product->inputs[0], *product) || !can_stack(product->inputs[1], *product)) {
+            product->outputs[0].rank() != 2 || !can_stack(product->inputs[0], *product) ||
+            !can_stack(product->inputs[1], *product)) {
             continue;
         }
         const std::array factors{transposed_view(product->inputs[0]), product->inputs[1]};
@@ -250,7 +253,8 @@ void LoopBuilder::emit(const char* name) {
     std::ranges::for_each(afterwards_, [](const auto& work) { work(); });
 }
 
-op::Loop make_loop(Graph body, std::optional<Graph> first, Index count, std::size_t states, std::vector<Tensor>& operands) {
+op::Loop make_loop(Graph body, std::optional<Graph> first, Index count, std::size_t states,
+                   std::vector<Tensor>& operands) {
     op::Loop loop{{}, {}, count, states, operands.size() - states};
     const auto seal = [&](Graph given) {
         Graph graph = simplified(std::move(given));

@@ -41,7 +41,9 @@ private:
               rows(is_stack ? operand.shape()[0] : 1),
               row_bytes(is_stack ? operand.strides()[0] * static_cast<Index>(element_bytes(operand.dtype())) : 0) {}
 
-        void move_to(Index turn) const { storage->block.pointer = first + (turn < rows ? turn : turn % rows) * row_bytes; }
+        void move_to(Index turn) const {
+            storage->block.pointer = first + (turn < rows ? turn : turn % rows) * row_bytes;
+        }
 
         std::shared_ptr<Storage> storage;
         Tensor operand;

@@ -23,7 +23,9 @@ Tensor as_view(const Op& op, const Tensor& x, const Shape& shape) {
     if (const auto* permute = std::get_if<op::Permute>(&op)) {
         return permuted_view(x, permute->order);
     }
-    return is_any_of<op::Reshape>(op) ? reshaped(x, shape) : is_any_of<op::Broadcast>(op) ? broadcast_view(x, shape) : Tensor();
+    return is_any_of<op::Reshape>(op)     ? reshaped(x, shape)
+           : is_any_of<op::Broadcast>(op) ? broadcast_view(x, shape)
+                                          : Tensor();
 }
 
 /// Gives the inputs what the op asks of them, and returns its result's layout.
@@ -66,7 +68,9 @@ Tensor turn_of(const Tensor& sequence, Index turn) {
 
 /// A loop without a `first` turn, as one node whose body has real layouts.
 Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, Device device) {
-    const auto row_major = [](const Tensor& x) { return x.is_none() ? x : copy_of(x, x.dtype(), Layout::channels_first); };
+    const auto row_major = [](const Tensor& x) {
+        return x.is_none() ? x : copy_of(x, x.dtype(), Layout::channels_first);
+    };
     Tensors given = inputs;
     const std::size_t moving = loop.states + loop.sequences;
     for (std::size_t i = 0; i < moving; ++i) {
@@ -75,7 +79,8 @@ Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, 
     Listener listener(device, true);
     Tensors results = perform(*loop.body, given, device);
     std::ranges::transform(results, results.begin(), row_major);
-    LoopBuilder builder(listener.finish({given.begin(), given.begin() + static_cast<Index>(moving)}, results), loop.count);
+    LoopBuilder builder(listener.finish({given.begin(), given.begin() + static_cast<Index>(moving)}, results),
+                        loop.count);
     for (std::size_t i = loop.states; i < moving; ++i) {
         const Tensor stack = stack_like(given[i], loop.count);
         emit(name, op::Copy{}, rows_as(stack, given[i]), inputs[i]);
@@ -122,8 +127,8 @@ Tensors perform(const char* name, const Op& op, Tensors inputs, const Tensors& l
     if (const auto* loop = std::get_if<op::Loop>(&op); loop != nullptr && device != Device::shape_only()) {
         constexpr Index least_count = 3;
         const auto is_empty = [](const Tensor& x) { return !x.is_none() && x.size() == 0; };
-        const bool repays = loop->count >= least_count && !loop->first &&
-                            std::ranges::none_of(inputs, is_empty) && std::ranges::none_of(like, is_empty);
+        const bool repays = loop->count >= least_count && !loop->first && std::ranges::none_of(inputs, is_empty) &&
+                            std::ranges::none_of(like, is_empty);
         return repays ? repeated(name, *loop, inputs, device) : unrolled(*loop, inputs, device);
     }
     if (Tensor view = inputs.empty() || inputs[0].is_none() ? Tensor() : as_view(op, inputs[0], like[0].shape());

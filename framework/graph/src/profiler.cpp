@@ -71,7 +71,8 @@ detail::Timed::Timed(Device device) : device_(device), on_(detail::context.profi
 void detail::Timed::report(std::string_view op, const Shape& shape, Phase phase, double flops) const {
     synchronize(device_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    detail::context.profiler->add({std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
+    detail::context.profiler->add(
+        {std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
 }
 
 }  // namespace fluxnn

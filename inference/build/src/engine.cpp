@@ -3,7 +3,6 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/graph.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/planner.hpp>

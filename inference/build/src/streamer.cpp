@@ -1,11 +1,11 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/planner.hpp>
+#include <fluxnn/internal/text.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/shapes.hpp>
-#include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/text.hpp>
 #include <fluxnn/streamer.hpp>
 
 #include <ranges>
@@ -97,15 +97,18 @@ private:
                 const Tensors actual = apply(given);
                 for (std::size_t i = 0; i < actual.size(); ++i) {
                     constexpr double rounding = 1e-3;
-                    const Tensor error = max(abs(cast<double>(actual[i]) - cast<double>(piece_of(expected[i], output_lanes_[i]))));
+                    const Tensor error =
+                        max(abs(cast<double>(actual[i]) - cast<double>(piece_of(expected[i], output_lanes_[i]))));
                     if (error.item<double>() > rounding * max(abs(cast<double>(expected[i]))).item<double>()) {
                         throw ShapeError(caller, "it differs");
                     }
                 }
             }
         } catch (const ShapeError&) {
-            throw ArgumentError(caller, text("the model cannot be streamed, because what it does depends on the signal's "
-                                             "length: it computes something else for one of ", length));
+            throw ArgumentError(caller,
+                                text("the model cannot be streamed, because what it does depends on the signal's "
+                                     "length: it computes something else for one of ",
+                                     length));
         } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
         }
         reset();
@@ -264,7 +267,7 @@ private:
     Index most_units_ = 1;
     std::vector<Lanes> input_lanes_;
     std::vector<Lanes> output_lanes_;
-    std::vector<Port> staged_;  ///< the outputs of a block that takes several pieces
+    std::vector<Port> staged_;       ///< the outputs of a block that takes several pieces
     std::vector<BlockPlan> pieces_;  ///< the first block's, and then by rising length
     std::vector<History> histories_;
     Memory arena_;

@@ -39,15 +39,14 @@ Name binary(const Site& at, const char* type, const Name& a, const Name& b) { re
 Name either(const Site& site, const char* type, const char* comparison) {
     return widened(site, [=](const Site& at) {
         return is_floating(at.dtype) ? at.graph.add(type, at.in)
-                                               : choose(at, at.graph.add(comparison, at.in), at.in[0], at.in[1]);
+                                     : choose(at, at.graph.add(comparison, at.in), at.in[0], at.in[1]);
     });
 }
 
 /// ONNX Runtime 1.24 takes the fmod of integers in float64, which rounds beyond 2^53.
 Name left_over(const Site& at) {
-    return is_floating(at.dtype)
-               ? at.graph.add("Mod", at.in, {{"fmod", 1}})
-               : binary(at, "Sub", at.in[0], binary(at, "Mul", at.graph.add("Div", at.in), at.in[1]));
+    return is_floating(at.dtype) ? at.graph.add("Mod", at.in, {{"fmod", 1}})
+                                 : binary(at, "Sub", at.in[0], binary(at, "Mul", at.graph.add("Div", at.in), at.in[1]));
 }
 
 Name rectify(const Site& at) {
@@ -255,7 +254,8 @@ Name translate(const op::Softmax& how, const Site& at) {
     Writer& graph = at.graph;
     Name y = graph.add(how.logarithm ? "LogSoftmax" : "Softmax", at.in, {{"axis", how.axis}});
     const Node* product = at.match.made_by<op::Matmul>(at.node.inputs[0]);
-    if (at.match.made_by<op::Convolve>(at.node.inputs[0]) || (product != nullptr && product->as<op::Matmul>()->b_is_weight)) {
+    if (at.match.made_by<op::Convolve>(at.node.inputs[0]) ||
+        (product != nullptr && product->as<op::Matmul>()->b_is_weight)) {
         return y;
     }
     const Name lowest = at.number(-std::numeric_limits<double>::infinity());
@@ -274,7 +274,8 @@ Name translate(const op::Evaluate& how, const Site& at) {
     const Attribute axes{"axes", listed(how.axes.list())};
     const Name mean = graph.add("ReduceMean", {at.in[0]}, {axes});
     const Name centred = graph.add("Sub", {at.in[0], mean});
-    at.define(at.node.outputs[1], graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {axes, keepdims(at)}));
+    at.define(at.node.outputs[1],
+              graph.add("ReduceMean", {graph.add("Mul", {centred, centred})}, {axes, keepdims(at)}));
     return graph.add("ReduceMean", {at.in[0]}, {axes, keepdims(at)});
 }
 

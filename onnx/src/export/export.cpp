@@ -37,7 +37,8 @@ std::vector<Name> output_names(const std::vector<Name>& given, std::size_t count
 /// Emits simpler ops in place of one that has no translation.
 bool rewrite(const OpCall& call) {
     if (call.as<op::Overwrite>()) {
-        refuse("copyto has no ONNX mapping. Build the result with cat, stack or where, and keep state outside the model.");
+        refuse(
+            "copyto has no ONNX mapping. Build the result with cat, stack or where, and keep state outside the model.");
     }
     // ONNX Runtime's recurrent kernels take only float32.
     if (const auto* how = call.as<op::Recur>(); how != nullptr && call.result().dtype() == DType::float64) {
@@ -52,7 +53,8 @@ bool rewrite(const OpCall& call) {
         return true;
     }
     const auto* formula = call.as<op::Evaluate>();
-    return (formula != nullptr ? formula->formula != BuiltinFormula::moments : call.as<op::BatchNorm>() != nullptr) && expand(call);
+    return (formula != nullptr ? formula->formula != BuiltinFormula::moments : call.as<op::BatchNorm>() != nullptr) &&
+           expand(call);
 }
 
 Graph capture_model(const Layer& outline, const Tensors& inputs) {
@@ -105,7 +107,8 @@ Name range_guard(Writer& writer) {
     Name guard;
     const auto demand = [&](const Name& is_wrong, const std::string& rule) {
         // The index is out of range for a wrong length, and the runtime's error has the node's name in it.
-        const OnnxNode look_up{"Gather", {writer.integers({0}), writer.cast(is_wrong, DType::int64)}, {writer.fresh_name(rule)}};
+        const OnnxNode look_up{
+            "Gather", {writer.integers({0}), writer.cast(is_wrong, DType::int64)}, {writer.fresh_name(rule)}};
         const Name zero = writer.add(look_up, 1)[0];
         guard = guard.empty() ? zero : writer.add("Add", {guard, zero});
     };

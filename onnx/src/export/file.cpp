@@ -108,7 +108,8 @@ void fill(proto::GraphProto& out, const Subgraph& graph, const Writer& writer) {
     std::ranges::for_each(graph.nodes, [&](const OnnxNode& node) { fill(*out.add_node(), node, writer); });
 }
 
-/// Drops the nodes that no output needs, such as a product that an LSTM node computes itself. Adds to the `needed` names.
+/// Drops the nodes that no output needs, such as a product that an LSTM node computes itself. Adds to the `needed`
+/// names.
 void drop_unused(Subgraph& graph, std::set<Name>& needed) {
     std::ranges::for_each(graph.outputs, [&](const Port& output) { needed.insert(output.name); });
     const auto is_unused = [&](const OnnxNode& node) {
@@ -133,7 +134,8 @@ void drop_unused(Subgraph& graph, std::set<Name>& needed) {
 void write_file(const std::filesystem::path& path, Writer& graph) {
     std::set<Name> needed;
     drop_unused(graph, needed);
-    std::erase_if(graph.initializers, [&](const Initializer& initializer) { return !needed.contains(initializer.name); });
+    std::erase_if(graph.initializers,
+                  [&](const Initializer& initializer) { return !needed.contains(initializer.name); });
     std::size_t weight_bytes = 0;
     for (const Initializer& initializer : graph.initializers) {
         weight_bytes += byte_count(initializer.values);

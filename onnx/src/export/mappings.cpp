@@ -89,7 +89,8 @@ void Site::define(const Tensor& y, const Name& name) const {
     }
 }
 
-/// A first turn that differs runs before the Scan, whose own first turn then gives way to it. So the Scan is never empty.
+/// A first turn that differs runs before the Scan, whose own first turn then gives way to it. So the Scan is never
+/// empty.
 Name translate(const op::Loop& loop, const Site& at) {
     Writer& writer = at.graph;
     const Graph& body = *loop.body;
@@ -119,7 +120,8 @@ Name translate(const op::Loop& loop, const Site& at) {
             writer.inputs.push_back({writer.fresh_name("turn"), DType::int64, {}});
         }
         const std::vector<Name> results = write_body(writer, body, operands);
-        const Name is_first = loop.first ? writer.add("Equal", {writer.inputs.back().name, writer.scalar(0, DType::int64)}) : "";
+        const Name is_first =
+            loop.first ? writer.add("Equal", {writer.inputs.back().name, writer.scalar(0, DType::int64)}) : "";
         for (std::size_t i = 0; i < results.size(); ++i) {
             if (const Tensor& y = body.outputs[i]; !y.is_none()) {
                 const Name own = loop.first ? either_of(writer, is_first, firsts[i], results[i], y.dtype())
@@ -129,7 +131,8 @@ Name translate(const op::Loop& loop, const Site& at) {
         }
     };
     const std::shared_ptr<Subgraph> turn = writer.subgraph(write_turn);
-    scan.attributes = {{"body", turn}, {"num_scan_inputs", static_cast<Index>(loop.sequences + (counts_turns ? 1 : 0))}};
+    scan.attributes = {{"body", turn},
+                       {"num_scan_inputs", static_cast<Index>(loop.sequences + (counts_turns ? 1 : 0))}};
     const std::vector<Name> results = writer.add(std::move(scan), turn->outputs.size());
     auto result = results.begin();
     for_each_present(at.node.outputs, [&](const Tensor& y) { at.define(y, *result++); });

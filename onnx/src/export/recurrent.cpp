@@ -44,23 +44,25 @@ Name translate(const op::Recur& how, const Site& at) {
         return x.empty() ? graph.add("Expand", {at.number(0), graph.integers({1, rows})}) : reordered(x, {1, rows});
     };
     const auto state = [&](std::size_t i) {
-        return given(i).empty() || is_zero(at, i) ? Name()
-                                                        : graph.add("Unsqueeze", {at.in[i], graph.integers({0})});
+        return given(i).empty() || is_zero(at, i) ? Name() : graph.add("Unsqueeze", {at.in[i], graph.integers({0})});
     };
 
     const Node& projection = projection_for(at);
     const auto projected = [&](std::size_t i) { return at.name_of(projection.call().inputs[i]); };
     const Index features = projection.inputs[1].shape()[1];
     const Name x = graph.reshape(projected(0), {at.shape[0], at.shape[1], features});
-    OnnxNode node{how.cell == CellKind::lstm  ? "LSTM"
-              : how.cell == CellKind::gru ? "GRU"
-                                          : "RNN",
-              {graph.add("Transpose", {x}, {{"perm", Integers{1, 0, 2}}}), reordered(projected(1), {1, rows, features}),
-               reordered(at.in[1], {1, rows, width}),
-               graph.add("Concat", {bias(projected(2)), bias(given(2))}, {{"axis", 1}}),
-               given(op::Recur::lengths).empty() ? Name() : graph.add("Cast", {at.in[op::Recur::lengths]}, {{"to", onnx_int32}}), state(3), state(4)},
-              {},
-              {{"hidden_size", width}, {"direction", how.reverse ? "reverse" : "forward"}}};
+    OnnxNode node{
+        how.cell == CellKind::lstm  ? "LSTM"
+        : how.cell == CellKind::gru ? "GRU"
+                                    : "RNN",
+        {graph.add("Transpose", {x}, {{"perm", Integers{1, 0, 2}}}), reordered(projected(1), {1, rows, features}),
+         reordered(at.in[1], {1, rows, width}),
+         graph.add("Concat", {bias(projected(2)), bias(given(2))}, {{"axis", 1}}),
+         given(op::Recur::lengths).empty() ? Name()
+                                           : graph.add("Cast", {at.in[op::Recur::lengths]}, {{"to", onnx_int32}}),
+         state(3), state(4)},
+        {},
+        {{"hidden_size", width}, {"direction", how.reverse ? "reverse" : "forward"}}};
     if (how.cell == CellKind::gru) {
         node.attributes.push_back({"linear_before_reset", 1});
     } else if (how.cell == CellKind::relu) {

@@ -66,7 +66,8 @@ Name translate(const op::Fill& how, const Site& at) {
         return expanded(graph, at.number(how.value), {}, at.shape);
     }
     const Name whole = graph.cast(graph.reshape(graph.lengths({at.length()}), {}), at.dtype);
-    return expanded(graph, graph.dynamic.is_reciprocal(at.node) ? graph.add("Reciprocal", {whole}) : whole, {}, at.shape);
+    return expanded(graph, graph.dynamic.is_reciprocal(at.node) ? graph.add("Reciprocal", {whole}) : whole, {},
+                    at.shape);
 }
 
 Name translate(const op::Broadcast& /*how*/, const Site& at) {
@@ -158,8 +159,7 @@ Name translate(const op::Gather& how, const Site& at) {
 
 Name translate(const op::ScatterAdd& how, const Site& at) {
     Writer& graph = at.graph;
-    return graph.add("ScatterElements",
-                     {at.in[2], expanded(graph, at.in[1], at.shape_of(1), at.shape_of(0)), at.in[0]},
+    return graph.add("ScatterElements", {at.in[2], expanded(graph, at.in[1], at.shape_of(1), at.shape_of(0)), at.in[0]},
                      {{"axis", how.axis}, {"reduction", "add"}});
 }
 

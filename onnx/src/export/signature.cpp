@@ -100,7 +100,8 @@ std::string Signature::sizes(const Integers& lengths) const {
     std::string list;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
         const std::string& name = axes_[i].rule.name;
-        list += text(i == 0 ? "" : ", ", name, name == batch_name ? " size " : " ", lengths.empty() ? axes_[i].given : lengths[i]);
+        list += text(i == 0 ? "" : ", ", name, name == batch_name ? " size " : " ",
+                     lengths.empty() ? axes_[i].given : lengths[i]);
     }
     return list;
 }
@@ -114,13 +115,16 @@ void Signature::refuse_for(const Disagreement& found) const {
     switch (found.kind) {
         case Disagreement::Kind::fails: refuse("the model fails at ", other, '.', remedy, ' ', found.subject);
         case Disagreement::Kind::other_ops: refuse("the model runs different ops", both);
-        case Disagreement::Kind::other_argument: refuse("the padding or another argument of ", found.subject, " differs", both);
+        case Disagreement::Kind::other_argument:
+            refuse("the padding or another argument of ", found.subject, " differs", both);
         case Disagreement::Kind::other_constant:
-            refuse("a constant for ", found.subject, " differs between two runs: it is random, or it depends on a dynamic ",
+            refuse("a constant for ", found.subject,
+                   " differs between two runs: it is random, or it depends on a dynamic ",
                    "axis. If so, make it on the input's device, with zeros or arange.", remedy);
         case Disagreement::Kind::other_number: break;
     }
-    refuse(found.subject, " changes from run to run, or depends on a dynamic axis in a way that cannot be written.", remedy);
+    refuse(found.subject, " changes from run to run, or depends on a dynamic axis in a way that cannot be written.",
+           remedy);
 }
 
 }  // namespace fluxnn::detail::onnx_export

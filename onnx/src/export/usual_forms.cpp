@@ -24,7 +24,8 @@ Tensor operand_of(const Site& at, const Tensor& y, BinaryOp kind, double number)
 /// r * (erfc(r * -sqrt(1/2)) * 0.5), with r = maximum(x, -40), becomes x * (erf(x / sqrt(2)) + 1) * 0.5.
 Name gelu_form(const Site& at) {
     const Tensor& raised = at.node.inputs[0];
-    const Node* erfc = at.match.made_by(op::Unary{UnaryOp::erfc}, operand_of(at, at.node.inputs[1], BinaryOp::multiply, 0.5));
+    const Node* erfc =
+        at.match.made_by(op::Unary{UnaryOp::erfc}, operand_of(at, at.node.inputs[1], BinaryOp::multiply, 0.5));
     const Tensor x = operand_of(at, raised, BinaryOp::maximum, -40);
     if (erfc == nullptr || x.is_none() ||
         !is_same_view(operand_of(at, erfc->inputs[0], BinaryOp::multiply, -1 / std::numbers::sqrt2), raised)) {
@@ -78,7 +79,8 @@ Name linear_form(const Site& at) {
     }
     const op::Matmul& how = *product->as<op::Matmul>();
     const Name weight = at.name_of(product->inputs[1]);
-    Name y = at.graph.add("MatMul", {at.name_of(rows->inputs[0]), how.b_is_weight ? at.graph.add("Transpose", {weight}) : weight});
+    Name y = at.graph.add(
+        "MatMul", {at.name_of(rows->inputs[0]), how.b_is_weight ? at.graph.add("Transpose", {weight}) : weight});
     const Name bias = at.name_of(product->call().inputs[2]);
     y = bias.empty() ? y : at.graph.add("Add", {y, bias});
     return how.relu ? at.graph.add("Relu", {y}) : y;

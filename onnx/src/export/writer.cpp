@@ -104,7 +104,8 @@ std::shared_ptr<Subgraph> Writer::subgraph(FunctionRef<void()> write) {
 }
 
 void Writer::refuse_length() const {
-    signature.refuse_for({Disagreement::Kind::other_number, {}, current != nullptr ? dynamic.title(*current) : "an output"});
+    signature.refuse_for(
+        {Disagreement::Kind::other_number, {}, current != nullptr ? dynamic.title(*current) : "an output"});
 }
 
 Name Writer::reshape(const Name& x, const Lengths& shape) {

@@ -21,7 +21,8 @@ struct Subgraph;
 
 struct Attribute {
     std::string name;
-    std::variant<Index, Integers, DType, std::string, std::vector<std::string>, double, std::shared_ptr<Subgraph>> value;
+    std::variant<Index, Integers, DType, std::string, std::vector<std::string>, double, std::shared_ptr<Subgraph>>
+        value;
 };
 
 struct OnnxNode {
@@ -72,7 +73,8 @@ public:
     Name reshape(const Name& x, const Lengths& shape);
     /// Notes a value from whose shape `lengths` may read.
     void offer_lengths(const Name& x, const Lengths& shape);
-    /// What `write` adds to the inputs, outputs and nodes goes into a graph of its own, which may read this one's values.
+    /// What `write` adds to the inputs, outputs and nodes goes into a graph of its own, which may read this one's
+    /// values.
     std::shared_ptr<Subgraph> subgraph(FunctionRef<void()> write);
     /// For a number of the current node that no formula gives.
     [[noreturn]] void refuse_length() const;

@@ -48,8 +48,11 @@ void check_input(const OnnxPort& port, const Tensor& x) {
     require(!x.is_none(), "the input ", port, " is missing");
     require(x.dtype() == port.dtype, "expected ", port, ", got ", x.dtype(), ". Convert it with cast<T>(x).");
     const auto fits = [](Index declared, Index length) { return declared < 0 || declared == length; };
-    require<ShapeError>(!port.shape || std::ranges::equal(*port.shape, x.shape(), fits), "expected ", port, ", got shape ",
-                        x.shape(), port.shape && port.shape->size() == x.rank() ? ". Only the axes that were exported as dynamic take other lengths." : "");
+    require<ShapeError>(!port.shape || std::ranges::equal(*port.shape, x.shape(), fits), "expected ", port,
+                        ", got shape ", x.shape(),
+                        port.shape && port.shape->size() == x.rank()
+                            ? ". Only the axes that were exported as dynamic take other lengths."
+                            : "");
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 // a graph capture nor an exporter sees them.
 #include "import/run.hpp"
 
-#include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/op.hpp>
+#include <fluxnn/internal/planner.hpp>
 
 namespace fluxnn::detail::onnx_import {
 namespace {

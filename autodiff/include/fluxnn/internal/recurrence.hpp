@@ -35,6 +35,7 @@ CellStep usual_step(CellKind cell, const Tensor& weight, const Tensor& bias);
 Recurred recur_in_steps(const RecurrentOperands& given, const CellStep& step);
 
 /// A scan along axis 1 of `x`, whose step has one output. Past its length, a sequence gives zeros and keeps its state.
-std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& x, const Tensor& lengths, Flat state, bool reverse);
+std::pair<Tensor, Flat> scan_within_lengths(const ScanStep& step, const Tensor& x, const Tensor& lengths, Flat state,
+                                            bool reverse);
 
 }  // namespace fluxnn::detail

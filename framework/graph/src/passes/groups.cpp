@@ -1,5 +1,6 @@
-// Chooses the nodes to fuse, in one pass over them. A group is open until some other node reads what it writes, or writes what it touches. So
-// an open group can wait for a later node, and that node joins every open group which it meets element for element.
+// Chooses the nodes to fuse, in one pass over them. A group is open until some other node reads what it writes, or
+// writes what it touches. So an open group can wait for a later node, and that node joins every open group which it
+// meets element for element.
 #include "passes/groups.hpp"
 
 #include <fluxnn/internal/gpu_limits.hpp>

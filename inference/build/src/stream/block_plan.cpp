@@ -73,7 +73,8 @@ private:
             return x;
         }
         const Timing& timing = line_.timing(x);
-        return outline(with_length(x.shape(), timing.axis, timing.outer * line_.cells(x, length_, is_first_)), x.dtype());
+        return outline(with_length(x.shape(), timing.axis, timing.outer * line_.cells(x, length_, is_first_)),
+                       x.dtype());
     }
 
     Slot next_slot(const Tensor& like, Index axis, Layout layout, Index kept, Index most_added) {
@@ -266,7 +267,8 @@ private:
     Tensors results_of(const Node& node, const Motion& motion) {
         const Tensors inputs = inputs_of(node, motion);
         Tensors outlines;
-        std::ranges::transform(node.outputs, std::back_inserter(outlines), [&](const Tensor& y) { return outline_of(y); });
+        std::ranges::transform(node.outputs, std::back_inserter(outlines),
+                               [&](const Tensor& y) { return outline_of(y); });
         switch (motion.kind) {
             case Kind::nothing: break;
             case Kind::window: return {window(node, motion, inputs, outlines[0])};
@@ -291,7 +293,7 @@ private:
 }  // namespace
 
 BlockPlan plan_block(const Timeline& timeline, Index length, bool is_first, Freezer& freezer,
-               std::vector<History>& histories) {
+                     std::vector<History>& histories) {
     std::vector<Index> added;
     FrozenPlan plan = freezer.freeze([&] {
         Emitter emitter(timeline, length, is_first, freezer, histories);

@@ -16,6 +16,6 @@ struct BlockPlan {
 /// The first block of a signal has a plan of its own, which pads, starts from the first states and fills the histories.
 /// Planning that one makes the `histories`.
 BlockPlan plan_block(const Timeline& timeline, Index length, bool is_first, Freezer& freezer,
-               std::vector<History>& histories);
+                     std::vector<History>& histories);
 
 }  // namespace fluxnn::detail::stream

@@ -18,7 +18,11 @@ Shape without(Shape shape, Index axis) {
 class Roller {
 public:
     Roller(Graph& graph, const Node& join)
-        : graph_(graph), match_(graph), join_(join), is_signal_(signals_in(graph)), turns_of_(graph.buffers.size(), -1) {}
+        : graph_(graph),
+          match_(graph),
+          join_(join),
+          is_signal_(signals_in(graph)),
+          turns_of_(graph.buffers.size(), -1) {}
 
     /// The nodes that take the concatenation's place, or none unless every turn but the first does the same.
     std::vector<Node> roll() {
@@ -127,13 +131,17 @@ private:
     bool name_states() {
         const std::span later = std::span(turns_).subspan(1);
         const std::vector<Tensor>& model = later.front().recalled;
-        const auto is_like = [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && a.dtype() == b.dtype(); };
-        if (!std::ranges::all_of(later, [&](const Turn& turn) { return std::ranges::equal(turn.recalled, model, is_like); })) {
+        const auto is_like = [](const Tensor& a, const Tensor& b) {
+            return a.shape() == b.shape() && a.dtype() == b.dtype();
+        };
+        if (!std::ranges::all_of(later,
+                                 [&](const Turn& turn) { return std::ranges::equal(turn.recalled, model, is_like); })) {
             return false;
         }
         for (std::size_t use = 0; use < model.size(); ++use) {
             const auto known = std::ranges::find_if(first_uses_, [&](std::size_t earlier) {
-                return std::ranges::all_of(later, [&](const Turn& turn) { return is_same_view(turn.recalled[earlier], turn.recalled[use]); });
+                return std::ranges::all_of(
+                    later, [&](const Turn& turn) { return is_same_view(turn.recalled[earlier], turn.recalled[use]); });
             });
             state_of_use_.push_back(known - first_uses_.begin());
             if (known == first_uses_.end()) {
@@ -160,7 +168,8 @@ private:
         }
         nodes.push_back({join_.name, op::Reshape{}, {result}, {join_.inputs[turn]}});
         std::vector<Tensor> inputs = turn > 0 ? states_ : std::vector<Tensor>();
-        std::ranges::transform(sequences_, std::back_inserter(inputs), [](const auto& entry) { return entry.second.slice; });
+        std::ranges::transform(sequences_, std::back_inserter(inputs),
+                               [](const auto& entry) { return entry.second.slice; });
         std::vector<Tensor> outputs;
         for (std::size_t i = 0; turn + 1 < turns_.size() && i < states_.size(); ++i) {
             outputs.push_back(turns_[turn + 1].recalled[first_uses_[i]]);
@@ -209,7 +218,8 @@ void roll_up_loops(Graph& graph, const std::set<Index>& fixed) {
         const Node& node = graph.nodes[i];
         if (node.as<op::Concatenate>() && node.inputs.size() > 3 && !fixed.contains(std::ssize(node.inputs))) {
             if (const std::vector<Node> loop = Roller(graph, node).roll(); !loop.empty()) {
-                graph.nodes.insert(graph.nodes.erase(graph.nodes.begin() + static_cast<Index>(i)), loop.begin(), loop.end());
+                graph.nodes.insert(graph.nodes.erase(graph.nodes.begin() + static_cast<Index>(i)), loop.begin(),
+                                   loop.end());
             }
         }
     }

@@ -53,7 +53,8 @@ Graph SignalCapture::as_written(Index length, const std::optional<Refusal>& refu
             refuse(call.name, refusal->reason);
         }
         if (call.as<op::Overwrite>() || call.as<op::Random>()) {
-            refuse(call.name, call.as<op::Random>() ? "it draws random numbers in test mode" : "it writes over a tensor");
+            refuse(call.name,
+                   call.as<op::Random>() ? "it draws random numbers in test mode" : "it writes over a tensor");
         }
         return false;
     });

@@ -17,9 +17,11 @@ struct Refusal {
 /// Captures a model on shapes, at any length of its inputs' time axes.
 class SignalCapture {
 public:
-    SignalCapture(Layer model, Tensors blocks, const Ints& axes) : model_(std::move(model)), blocks_(std::move(blocks)), axes_(axes) {}
+    SignalCapture(Layer model, Tensors blocks, const Ints& axes)
+        : model_(std::move(model)), blocks_(std::move(blocks)), axes_(axes) {}
 
-    /// Finds out, from two lengths, which loops do not run over time. From now on those are unrolled, and the others rolled.
+    /// Finds out, from two lengths, which loops do not run over time. From now on those are unrolled, and the others
+    /// rolled.
     void find_fixed_loops(Index length, Index longer);
     /// A `refusal` is thrown as an ArgumentError from inside its op, so that the layers around it add their names.
     Graph at(Index length, const std::optional<Refusal>& refusal = {}) const;

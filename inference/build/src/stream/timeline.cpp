@@ -31,7 +31,8 @@ const Geometry* window_of(const Op& op) {
 /// Whether the node moves values along an axis, or combines them. A view or a product may just give time another axis,
 /// and its result's shape shows if it does more.
 bool works_along(const Node& node, Index axis) {
-    return !node.as<op::Permute>() && !node.as<op::Reshape>() && !node.as<op::Matmul>() && node.call().mixed_axes().contains(axis);
+    return !node.as<op::Permute>() && !node.as<op::Reshape>() && !node.as<op::Matmul>() &&
+           node.call().mixed_axes().contains(axis);
 }
 
 /// Follows time through a graph, node by node. It throws a Refusal.
@@ -69,7 +70,8 @@ public:
 private:
     void require(bool holds, std::string_view reason) const {
         if (!holds) {
-            throw Refusal{node_ != nullptr ? node_->ordinal : -1, std::string(reason)};  // NOLINT(hicpp-exception-baseclass)
+            throw Refusal{node_ != nullptr ? node_->ordinal : -1,
+                          std::string(reason)};  // NOLINT(hicpp-exception-baseclass)
         }
     }
 
@@ -86,7 +88,9 @@ private:
         }
     }
 
-    bool grows(const Tensor& x) const { return !x.is_none() && std::ranges::any_of(dynamic_.shape(x), &Length::varies); }
+    bool grows(const Tensor& x) const {
+        return !x.is_none() && std::ranges::any_of(dynamic_.shape(x), &Length::varies);
+    }
 
     /// The one axis that follows the signal's length, or -1.
     Index growing_axis(const Tensor& x) const {
@@ -194,7 +198,9 @@ private:
 
     Motion follow_window(const AxisGeometry& axis, const Timing& in, Timing& out) const {
         require(!axis.adaptive, mixes_all_times);
-        const auto is_other_signal = [&](const Tensor& x) { return line_.is_signal(x) && !is_same_view(x, node_->inputs[0]); };
+        const auto is_other_signal = [&](const Tensor& x) {
+            return line_.is_signal(x) && !is_same_view(x, node_->inputs[0]);
+        };
         require(std::ranges::none_of(node_->inputs, is_other_signal), mixes_all_times);
         const auto* convolve = node_->as<op::Convolve>();
         require(convolve == nullptr || convolve->pass != op::Convolve::Pass::filter, mixes_all_times);
@@ -290,7 +296,8 @@ private:
         const Timing in = join_inputs();
         const Tensor& first = node_->inputs[0];
         const auto* gather = node_->as<op::Gather>();
-        const bool gathers_times = gather != nullptr && line_.timing(first).axis == gather->axis && line_.is_signal(first);
+        const bool gathers_times =
+            gather != nullptr && line_.timing(first).axis == gather->axis && line_.is_signal(first);
         check_constants(gathers_times ? 1 : node_->inputs.size());
         Timing out;
         std::optional<Motion> motion;
@@ -298,18 +305,22 @@ private:
             motion = loop != nullptr ? follow_loop(*loop, in) : follow_reshape(in, out);
         } else if (gather == nullptr || line_.timing(first).axis >= 0) {
             motion = follow_along_time(in, out);
-            require(!motion || (in.outer == 1 && (node_->as<op::Concatenate>() || line_.is_signal(first))), mixes_all_times);
+            require(!motion || (in.outer == 1 && (node_->as<op::Concatenate>() || line_.is_signal(first))),
+                    mixes_all_times);
         }
         for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
             const Tensor& y = node_->outputs[i];
             const auto is_y = [&](const Tensor& output) { return is_same_view(output, y); };
             // A last state that nobody reads has no time axis, and needs none.
-            if (y.is_none() || (!grows(y) && uses_[buffer_of(y)].readers.empty() && std::ranges::none_of(graph_.outputs, is_y))) {
+            if (y.is_none() ||
+                (!grows(y) && uses_[buffer_of(y)].readers.empty() && std::ranges::none_of(graph_.outputs, is_y))) {
                 continue;
             }
             Timing own = motion && i == 0 && loop == nullptr ? out : observed(i, in);
             require((motion && loop == nullptr) || (own.rate == in.rate && own.extra == in.extra), mixes_all_times);
-            own.first_overreach = own.valid < std::min<Index>(own.extra, own.lead + 1) && own.first_overreach < 0 ? node_->ordinal : own.first_overreach;
+            own.first_overreach = own.valid < std::min<Index>(own.extra, own.lead + 1) && own.first_overreach < 0
+                                      ? node_->ordinal
+                                      : own.first_overreach;
             own.valid = std::min(own.valid, own.extra);
             line_.timing(y) = own;
             line_.unit = std::lcm(line_.unit, line_.block / std::gcd(line_.block, own.rate));
@@ -385,8 +396,9 @@ Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& ax
     } catch (const Refusal& found) {
         refusal = found;
     } catch (const Disagreement& found) {
-        refusal = {found.ordinal, found.kind == Disagreement::Kind::fails ? "it takes only some lengths. " + found.subject
-                                                                         : depends_on_length};
+        refusal = {found.ordinal, found.kind == Disagreement::Kind::fails
+                                      ? "it takes only some lengths. " + found.subject
+                                      : depends_on_length};
     }
     capture.at(length, refusal);
     throw ArgumentError("Streamer", "the model cannot be streamed, because " + refusal.reason);

@@ -1,4 +1,5 @@
-// How time runs through a model. The way in which each value's shape follows the signal's length shows its time axis and rate.
+// How time runs through a model. The way in which each value's shape follows the signal's length shows its time axis
+// and rate.
 //
 // A stream computes a value's cells as soon as the signal so far decides them. Padding on the left puts a value ahead
 // of the signal, and a window uses that lead up. One that needs more lead than there is reads the future.
@@ -13,20 +14,20 @@ struct Timing {
     Index axis = -1;  ///< -1 for a constant that is the same for every signal
     Index outer = 1;  ///< how many whole sequences a reshape has put one after another on that axis
     Index rate = 0;
-    Index extra = 0;     ///< the cells that it has for a whole signal
-    Index lead = 0;      ///< the cells that a stream has computed
-    Index valid = 0;     ///< the cells that do not depend on where the signal ends
+    Index extra = 0;             ///< the cells that it has for a whole signal
+    Index lead = 0;              ///< the cells that a stream has computed
+    Index valid = 0;             ///< the cells that do not depend on where the signal ends
     Index first_overreach = -1;  ///< the ordinal of the op that first read past the end
 };
 
 /// What a node does along time.
 struct Motion {
     enum class Kind : std::uint8_t {
-        nothing,  ///< each time is on its own
-        window,   ///< a convolution, a pool, a slice or a reshape takes `stride` cells for each of its own
-        transposed,   ///< a transposed convolution gives `stride` cells for each
-        repeat,   ///< so does a gather, after `before` more copies of the first
-        pad,      ///< constant cells come before or after
+        nothing,     ///< each time is on its own
+        window,      ///< a convolution, a pool, a slice or a reshape takes `stride` cells for each of its own
+        transposed,  ///< a transposed convolution gives `stride` cells for each
+        repeat,      ///< so does a gather, after `before` more copies of the first
+        pad,         ///< constant cells come before or after
         running_sum,
         recurrence,
         loop,
@@ -40,8 +41,8 @@ struct Motion {
 };
 
 struct Timeline {
-    Graph graph;                  ///< without the nodes that the signal does not reach
-    Tensors constants;            ///< for each buffer that is one. If it grows with the signal, it has one cell on that axis
+    Graph graph;        ///< without the nodes that the signal does not reach
+    Tensors constants;  ///< for each buffer that is one. If it grows with the signal, it has one cell on that axis
     std::vector<Timing> timings;  ///< for each buffer
     std::vector<Motion> motions;  ///< for each node
     Index block;

@@ -48,7 +48,9 @@ Values loop(At at) {
     }
     for (const Tensors& parts : collected) {
         const std::size_t output = carried.size();
-        carried.push_back({!at.wants(output) ? Tensor() : parts.empty() ? stack_of_none(at, output + 1, 0) : stack(parts, 0)});
+        carried.push_back({!at.wants(output) ? Tensor()
+                           : parts.empty()   ? stack_of_none(at, output + 1, 0)
+                                             : stack(parts, 0)});
     }
     return carried;
 }
@@ -60,7 +62,9 @@ Values scan_body(At at) {
     require(count > 0 && count <= std::ssize(at.node.inputs), "num_scan_inputs is ", count);
     const Index states = std::ssize(at.node.inputs) - count;
     require(std::ssize(body.outputs) >= states, "its body has too few outputs");
-    const auto entry = [&](std::string_view name, std::size_t i) { return i < at.list(name).size() ? at.list(name)[i] : 0; };
+    const auto entry = [&](std::string_view name, std::size_t i) {
+        return i < at.list(name).size() ? at.list(name)[i] : 0;
+    };
     const auto directed = [](const Tensor& x, Index direction) { return direction != 0 ? reverse(x, {0}) : x; };
     Tensors first;
     Tensors sequences;
@@ -82,17 +86,19 @@ Values scan_body(At at) {
         for (const Value& output : at.run.run(body, inputs)) {
             outputs.push_back(at.run.placed(output, at.device));
         }
-        return std::pair{Tensors(outputs.begin() + states, outputs.end()), Tensors(outputs.begin(), outputs.begin() + states)};
+        return std::pair{Tensors(outputs.begin() + states, outputs.end()),
+                         Tensors(outputs.begin(), outputs.begin() + states)};
     };
     const Index length = sequences[0].shape()[0];
     at.run.count_iterations(sequences[0].device() != Device::shape_only() ? length : 1);
-    const auto [stacks, last] = length > 0 ? fluxnn::scan(step, sequences, first, {.axis = 0}) : std::pair{Tensors(), first};
+    const auto [stacks, last] =
+        length > 0 ? fluxnn::scan(step, sequences, first, {.axis = 0}) : std::pair{Tensors(), first};
     Values results;
     std::ranges::transform(last, std::back_inserter(results), [](const Tensor& x) { return Value{x}; });
     for (std::size_t i = 0; results.size() < body.outputs.size(); ++i) {
         const Index axis = entry("scan_output_axes", i);
         results.push_back({!at.wants(results.size()) ? Tensor()
-                           : length == 0 ? stack_of_none(at, results.size(), axis)
+                           : length == 0             ? stack_of_none(at, results.size(), axis)
                                          : with_axis_moved(directed(stacks[i], entry("scan_output_directions", i)), 0,
                                                            checked_axis("", axis, stacks[i].rank()))});
     }

@@ -94,7 +94,9 @@ struct Direction {
     }
 
     Recurred composed() const {
-        return recur_in_steps(given, [&](In input, Tensor& hidden, Tensor& memory) { std::tie(hidden, memory) = step(input, hidden, memory); });
+        return recur_in_steps(given, [&](In input, Tensor& hidden, Tensor& memory) {
+            std::tie(hidden, memory) = step(input, hidden, memory);
+        });
     }
 
     Recurred run(const Cell& cell) {
@@ -153,11 +155,11 @@ Tensors recurrent(At at, const Cell& cell) {
             return at.has(i) ? selectdim(at[i], 1 - batch_axis, direction) : zeros({batch, width}, options_of(x));
         };
         Direction own_way{at,
-                  {cell.kind, linear(x, in_our_order(own(1)), bias(0)), in_our_order(own(2)), bias(1), state(5),
-                   cell.kind == CellKind::lstm ? state(6) : Tensor(), at[4],
-                   direction == 1 || at.word("direction") == "reverse"},
-                  std::span(activations).subspan(direction * cell.activations.size(), cell.activations.size()),
-                  at.has(7) ? chunk(own(7), 3) : Tensors()};
+                          {cell.kind, linear(x, in_our_order(own(1)), bias(0)), in_our_order(own(2)), bias(1), state(5),
+                           cell.kind == CellKind::lstm ? state(6) : Tensor(), at[4],
+                           direction == 1 || at.word("direction") == "reverse"},
+                          std::span(activations).subspan(direction * cell.activations.size(), cell.activations.size()),
+                          at.has(7) ? chunk(own(7), 3) : Tensors()};
         const Recurred result = own_way.run(cell);
         results[0].push_back(result.outputs);
         results[1].push_back(result.hidden);

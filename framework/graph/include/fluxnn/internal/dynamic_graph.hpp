@@ -2,7 +2,8 @@
 //
 // A user's C++ sees a length as a plain integer, so only running it tells what it does. The model is captured on shapes
 // at several lengths near the given ones, from which each number in the graph gets a formula. Then it is captured at a
-// ladder of shorter and longer ones, for as long as the graph keeps its form and its formulas. That is the checked range.
+// ladder of shorter and longer ones, for as long as the graph keeps its form and its formulas. That is the checked
+// range.
 #pragma once
 
 #include <fluxnn/internal/graph.hpp>
@@ -84,8 +85,9 @@ private:
     Graph graph_;
     std::vector<Range> ranges_;
     std::vector<double> given_numbers_;  ///< the axes' lengths, and then all of the graph's numbers
-    std::unordered_map<const void*, std::size_t> places_;  ///< of each node's number, and each storage's shape, in those
-    std::vector<const Node*> owners_;                      ///< for each number
+    std::unordered_map<const void*, std::size_t>
+        places_;                       ///< of each node's number, and each storage's shape, in those
+    std::vector<const Node*> owners_;  ///< for each number
     std::vector<bool> reciprocal_;
     std::vector<Index> class_of_;  ///< -1 for one that does not vary
     std::vector<Class> classes_;   ///< the axes first

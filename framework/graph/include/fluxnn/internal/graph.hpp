@@ -88,8 +88,8 @@ struct Graph {
 
     /// The same graph, in which all but the constants have storages of their own.
     Graph clone() const;
-    /// On shapes: a graph of these nodes, whose operands are this graph's. Its buffers are numbered in order of use, so that like
-    /// parts are equal. The binding of each is its number here.
+    /// On shapes: a graph of these nodes, whose operands are this graph's. Its buffers are numbered in order of use, so
+    /// that like parts are equal. The binding of each is its number here.
     Graph part(std::vector<Node> own, std::vector<Tensor> given, std::vector<Tensor> results) const;
     /// Gives each overwrite of a whole buffer a new one, so that most buffers are values (static single assignment).
     void name_values();

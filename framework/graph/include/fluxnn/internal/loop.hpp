@@ -21,8 +21,8 @@ class LoopBuilder {
 public:
     LoopBuilder(Graph step, Index count);
 
-    /// Each turn reads as `before` what the one before it left as `after`, and the first reads `start`. Turn t leaves it
-    /// in row t of `stack`, which may have fewer rows, and is then a ring.
+    /// Each turn reads as `before` what the one before it left as `after`, and the first reads `start`. Turn t leaves
+    /// it in row t of `stack`, which may have fewer rows, and is then a ring.
     void carry(const Tensor& before, const Tensor& after, const Tensor& start, const Tensor& stack);
     /// Turn t reads row t of `stack` as `x`. Nothing happens if the step does not use `x`.
     void feed(const Tensor& x, const Tensor& stack);
@@ -34,7 +34,8 @@ public:
     /// Collects the tensors that change from turn to turn and that somebody held after the step, as a tape does.
     /// Returns each with its stack.
     std::vector<std::pair<Tensor, Tensor>> collect_kept();
-    /// Where each turn adds a product to a sum, as a weight's gradient does, one product after the loop serves all turns.
+    /// Where each turn adds a product to a sum, as a weight's gradient does, one product after the loop serves all
+    /// turns.
     void hoist_products();
 
     /// Emits the loop, and before it whatever does not change from turn to turn (loop-invariant code motion).
@@ -59,9 +60,10 @@ private:
     std::vector<std::function<void()>> afterwards_;
 };
 
-/// A loop on shapes. The inputs of `body` are the states and then a slice of each sequence, and its outputs the next states
-/// and then those to stack. `first`, if given, does the first turn in its place, and reads only slices. `operands` come
-/// holding the states and the sequences, and get the sources of whatever else the bodies use.
-op::Loop make_loop(Graph body, std::optional<Graph> first, Index count, std::size_t states, std::vector<Tensor>& operands);
+/// A loop on shapes. The inputs of `body` are the states and then a slice of each sequence, and its outputs the next
+/// states and then those to stack. `first`, if given, does the first turn in its place, and reads only slices.
+/// `operands` come holding the states and the sequences, and get the sources of whatever else the bodies use.
+op::Loop make_loop(Graph body, std::optional<Graph> first, Index count, std::size_t states,
+                   std::vector<Tensor>& operands);
 
 }  // namespace fluxnn::detail

@@ -379,8 +379,9 @@ struct SliceGradient {
     void expand(const OpCall& call) const;
 };
 
-/// states..., sequences..., others... -> states..., stacks..., and those of the others that the body writes to. Each turn
-/// reads a row of every sequence and writes one of every stack. With data, a state's output has rows too, as a ring.
+/// states..., sequences..., others... -> states..., stacks..., and those of the others that the body writes to. Each
+/// turn reads a row of every sequence and writes one of every stack. With data, a state's output has rows too, as a
+/// ring.
 struct Loop {
     std::shared_ptr<const Graph> body;   ///< its inputs and outputs go with the loop's, in order
     std::shared_ptr<const Graph> first;  ///< on shapes, the body of the first turn if that differs
