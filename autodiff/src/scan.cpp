@@ -49,7 +49,8 @@ public:
         const Tensors all = joined(xs_.tensors, state_.tensors);
         const auto on_shapes = [](const Tensor& x) { return !x.is_none() && x.device() == Device::shape_only(); };
         const auto any = std::ranges::find_if_not(all, &Tensor::is_none);
-        if (std::ranges::any_of(all, on_shapes)) {
+        if (std::ranges::any_of(all, on_shapes) ||
+            (context.listener != nullptr && context.listener->device() == Device::shape_only())) {
             if (tape_depth() == 0) {
                 try_on_shapes();
             }
@@ -134,13 +135,14 @@ private:
             }
         }
         // A user's pullback could read a value, and by then it would be too late to unroll.
-        step.can_repeat = listener.heard_everything() && !has_custom_rule(record.rules) && keeps_its_state(record) &&
+        step.can_repeat = listener.heard_everything() && !has_custom_rule(record.rules) &&
+                          keeps_its_state(record, device) &&
                           (device == Device::shape_only() || step.draws.size() == step.generators.size());
         return step;
     }
 
-    /// Whether the next state is like the one before, and no tensor is empty.
-    bool keeps_its_state(const LoopRecord& step) const {
+    /// Whether the next state is like the one before, and each tensor is one whose ops the listener hears.
+    bool keeps_its_state(const LoopRecord& step, Device device) const {
         const auto is_like = [](const Tensor& a, const Tensor& b) {
             return a.is_none() || b.is_none()
                        ? a.is_none() == b.is_none()
@@ -148,8 +150,9 @@ private:
                              (!has_data(a) || a.strides() == b.strides()) && is_tracked({&a, 1}) == is_tracked({&b, 1});
         };
         return std::ranges::equal(std::span(step.inputs).first(step.states), state_.tensors, is_like) &&
-               std::ranges::none_of(joined(step.inputs, step.outputs),
-                                    [](const Tensor& x) { return !x.is_none() && x.size() == 0; });
+               std::ranges::none_of(joined(step.inputs, step.outputs), [&](const Tensor& x) {
+                   return !x.is_none() && (x.size() == 0 || x.device() != device);
+               });
     }
 
     static bool repeats(const HeardStep& before, const HeardStep& step) {
@@ -261,7 +264,7 @@ private:
                 // Row t is the state before turn t, which its gradient may need.
                 const Tensor rows = loop.stacks.emplace_back(loop.inputs[i], stack_like(y, count + 1)).second;
                 emit("scan", op::Copy{}, row_as(rows, 0, y), y);
-                builder.carry(loop.inputs[i], y, y, sliced_view(rows, 0, 1, count));
+                builder.carry(loop.inputs[i], y, row_as(rows, 0, y), sliced_view(rows, 0, 1, count));
                 results[i] = row_as(rows, count, y);
             } else {
                 const Tensor ring = stack_like(y, 2);

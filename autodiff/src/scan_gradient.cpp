@@ -38,7 +38,7 @@ public:
     /// one by one until the same states have one before and after, or it is clear that they never will.
     void run() {
         constexpr int most_single_turns = 8;
-        for (Index left = loop_.count, round = 0; left > 0; ++round) {
+        for (Index left = loop_.count, round = 0; left > 0 && !std::ranges::all_of(dys_, &Tensor::is_none); ++round) {
             for (const std::size_t place : loop_.tracked) {
                 if (round >= most_single_turns && place < loop_.states && dys_[place].is_none()) {
                     dys_[place] = zeros_like(loop_.outputs[place]);

@@ -140,6 +140,21 @@ BOOST_AUTO_TEST_CASE(a_scan_is_written_for_any_length) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_scan_may_start_from_constants_or_run_over_them) {
+    const auto decoder = [](In x) {
+        return scan([&](In h) { return std::pair{h, tanh(h + x)}; }, 10, zeros({2, 3})).second;
+    };
+    const auto masked = [](In x) {
+        const auto step = [&](In mask, In h) { return std::pair{h, h + x * (1 - mask)}; };
+        return scan(step, tensor({5}, {0, 0, 0, 1, 1}), x, {.axis = 0}).second;
+    };
+    const Tensor x = randn({2, 3});
+    for (const Layer& model : std::vector<Layer>{decoder, masked}) {
+        export_onnx(path, model, {.inputs = {{.shape = {2, 3}, .batched = false}}});
+        BOOST_TEST(test::close(import_onnx(path)(x), model(x), 1e-5));
+    }
+}
+
 BOOST_AUTO_TEST_CASE(functions_that_runtimes_fuse_have_their_usual_form) {
     const Chain model{Dense({3, 4}, gelu_erf), LayerNorm(4)};
     export_onnx(path, model, {2, 5, 3});

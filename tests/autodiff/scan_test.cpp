@@ -176,6 +176,15 @@ BOOST_AUTO_TEST_CASE(an_output_without_a_gradient_spreads_no_nan) {
         {wide_noise({2, 12}), wide_noise({2})});
 }
 
+BOOST_AUTO_TEST_CASE(a_gradient_may_die_out_on_its_way_back) {
+    check_like_a_loop(
+        [](auto loop, const Tensors& t) {
+            const auto forget = [](In x, In h) { return std::pair{h, sin(x + ignore_derivatives(h))}; };
+            return sum(loop(forget, t[0], t[1]).second) + sum(t[1]);
+        },
+        {wide_noise({2, 12}), wide_noise({2})});
+}
+
 BOOST_AUTO_TEST_CASE(a_step_that_counts_reads_or_draws_on_the_host_is_called_every_time) {
     const Tensor x = wide_noise({1, 12});
     const auto results_with = [&](auto loop) {

@@ -311,7 +311,7 @@ BOOST_AUTO_TEST_CASE(a_scan_streams_over_time_or_within_each_time) {
         return scan(step, delay(x), Tensor(), {.axis = 2}).first;
     };
     const auto settled = [](const Tensor& x) {
-        return scan([&](const Tensor& y) { return std::pair{Tensors(), tanh(x + y)}; }, 10, x).second;
+        return scan([&](const Tensor& y) { return std::pair{Tensors(), tanh(x + y)}; }, 64, x).second;
     };
     check_streams(smoothed, {2, 3, 16}, 2, 2);
     check_streams(settled, {2, 3, 16}, 2, 2);

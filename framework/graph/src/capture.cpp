@@ -291,7 +291,9 @@ void DeferredCapture::flush() {
 
 void run_aside(FunctionRef<void()> work) {
     const Scoped<DeferredCapture*> at_once(context.deferred, nullptr);
-    const Scoped<Listener*> unheard(context.listener, nullptr);
+    // A listener on shapes still has to hear where its constants come from.
+    const bool is_on_shapes = context.listener != nullptr && context.listener->device() == Device::shape_only();
+    const Scoped<Listener*> unheard(context.listener, is_on_shapes ? context.listener : nullptr);
     const Scoped<Graph*> unlowered(context.lowering, nullptr);
     work();
 }

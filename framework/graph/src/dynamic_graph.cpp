@@ -94,7 +94,9 @@ public:
         add_operands(given.inputs, other.inputs, true);
         for (std::size_t i = 0; i < given.nodes.size(); ++i) {
             const Node& node = *(node_ = &given.nodes[i]);
-            require(i < other.nodes.size() && node.op.index() == other.nodes[i].op.index(), Difference::other_ops);
+            require(i < other.nodes.size() && node.op.index() == other.nodes[i].op.index() &&
+                        std::string_view(node.name) == other.nodes[i].name,
+                    Difference::other_ops);
             const Node& twin = other.nodes[i];
             add_operands(node.inputs, twin.inputs, false);
             std::array ops{node.op, twin.op};

@@ -249,7 +249,10 @@ void LoopBuilder::emit(const char* name) {
             x = moved_to(x, x.data().storage, -shift / static_cast<Index>(element_bytes(x.dtype())));
         }
     });
-    detail::emit(name, op::Loop{sealed(std::move(step_)), {}, count_, states_.size(), read_.size()}, outputs, inputs);
+    if (!step_.nodes.empty()) {
+        detail::emit(name, op::Loop{sealed(std::move(step_)), {}, count_, states_.size(), read_.size()}, outputs,
+                     inputs);
+    }
     std::ranges::for_each(afterwards_, [](const auto& work) { work(); });
 }
 

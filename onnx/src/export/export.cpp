@@ -58,6 +58,7 @@ bool rewrite(const OpCall& call) {
 }
 
 Graph capture_model(const Layer& outline, const Tensors& inputs) {
+    const std::uint64_t first_id = next_tensor_id();
     Listener listener(Device::shape_only(), false, rewrite);
     const Tensors outputs = ignore_derivatives([&] { return outline.apply(inputs); });
     if (const auto none = std::ranges::find_if(outputs, &Tensor::is_none); none != outputs.end()) {
@@ -66,7 +67,13 @@ Graph capture_model(const Layer& outline, const Tensors& inputs) {
     if (outputs.empty()) {
         refuse("the model returned no tensor");
     }
-    return simplified(listener.finish(inputs, outputs));
+    Graph graph = simplified(listener.finish(inputs, outputs));
+    for (const GraphBuffer& buffer : graph.buffers) {
+        if (const Tensor& x = buffer.source; !x.is_none() && x.device() == Device::shape_only() && x.id() >= first_id) {
+            refuse("a tensor that no op has made has no ONNX mapping");
+        }
+    }
+    return graph;
 }
 
 void reserve(Writer& writer, const Name& name) {

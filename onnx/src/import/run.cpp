@@ -2,6 +2,7 @@
 // a graph capture nor an exporter sees them.
 #include "import/run.hpp"
 
+#include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/planner.hpp>
 
@@ -123,6 +124,7 @@ bool Run::may_run_on_host(const Node& node) const {
 }
 
 bool Run::makes_little(const Node& node) {
+    const Listener keeps_it_from_an_exporter(Device::shape_only(), true, [](const OpCall& /*call*/) { return false; });
     return std::ranges::all_of(evaluate({*this, node, Device::shape_only()}), [](const Value& output) {
         return output.tensor.is_none() || output.tensor.size() <= max_known_size;
     });

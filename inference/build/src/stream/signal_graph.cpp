@@ -39,7 +39,7 @@ Graph SignalCapture::as_written(Index length, const std::optional<Refusal>& refu
     const Tensors inputs = inputs_at(length);
     Listener listener(Device::shape_only(), false, [&](const OpCall& call) {
         const auto* loop = call.as<op::Loop>();
-        if (loop != nullptr && fixed_counts_.contains(loop->count) && loop->count != length) {
+        if (loop != nullptr && fixed_counts_.contains(loop->count)) {
             const Tensors results = unrolled(*loop, {call.inputs.begin(), call.inputs.end()}, Device::shape_only());
             for (std::size_t i = 0; i < results.size(); ++i) {
                 if (!results[i].is_none()) {
@@ -74,9 +74,7 @@ void SignalCapture::find_fixed_loops(Index length, Index longer) {
 
 Graph SignalCapture::at(Index length, const std::optional<Refusal>& refusal) const {
     Graph graph = as_written(length, refusal);
-    std::set<Index> fixed = fixed_counts_;
-    fixed.erase(length);
-    roll_up_loops(graph, fixed);
+    roll_up_loops(graph, fixed_counts_);
     return simplified(std::move(graph));
 }
 
