@@ -32,18 +32,13 @@ bool holds(const Tensor& x, int kind) {
     return x.dtype() == DType::float64 ? search(elements<double>(host)) : search(elements<float>(host));
 }
 
-template <class... Kinds>
-bool is_one_of(const OpCall& call) {
-    return ((call.as<Kinds>() != nullptr) || ...);
-}
-
 /// How many of the first outputs to look at.
 std::size_t computed_outputs(const OpCall& call) {
     using namespace op;
     // Data with gaps can be loaded, printed and masked. An update has checks of its own, and may leave outputs
     // unwritten.
-    if (is_one_of<Fill, Copy, Select, Gather, Concatenate, PadConstant, Reverse, SliceGradient, Overwrite, Update>(
-            call)) {
+    if (is_any_of<Fill, Copy, Select, Gather, Concatenate, PadConstant, Reverse, SliceGradient, Overwrite, Update>(
+            call.op)) {
         return 0;
     }
     return call.as<Recur>() ? 1 : call.outputs.size();  // the rest, past a sequence's end, may be unwritten too

@@ -11,7 +11,7 @@ namespace {
 using Difference = Disagreement::Kind;
 
 // A model that unrolls a loop, or makes a constant on the host, costs more to capture at each length.
-constexpr Index most_nodes = 32768;
+constexpr Index most_nodes = 16384;
 constexpr Index most_constant_elements = Index{1} << 20;
 constexpr Index vast = Index{1} << 36;
 

@@ -163,6 +163,12 @@ Tensor Graph::add_value(const Shape& shape, DType dtype, Role role) {
     return wrap_storage(add_buffer(role, bytes).storage, shape, dtype, device, Layout::channels_first);
 }
 
+std::vector<bool> Graph::input_buffers() const {
+    std::vector<bool> marked(buffers.size());
+    for_each_present(inputs, [&](const Tensor& x) { marked[buffer_of(x)] = true; });
+    return marked;
+}
+
 std::vector<Graph::Uses> Graph::uses() const {
     std::vector<Uses> all(buffers.size());
     for (std::int32_t i = 0; i < std::ssize(nodes); ++i) {

@@ -14,12 +14,6 @@ bool comes_from_outside(const GraphBuffer& buffer) {
     return buffer.role == Role::outside || buffer.role == Role::borrowed;
 }
 
-std::vector<bool> input_buffers(const Graph& graph) {
-    std::vector<bool> marked(graph.buffers.size());
-    for_each_present(graph.inputs, [&](const Tensor& x) { marked[buffer_of(x)] = true; });
-    return marked;
-}
-
 /// A body names no tensor: all that it uses comes in through its loop's operands.
 std::shared_ptr<const Graph> sealed(Graph body) {
     for (GraphBuffer& buffer : body.buffers) {
@@ -52,7 +46,7 @@ bool do_the_same(const Graph& a, const Graph& b) {
     if (a != b) {
         return false;
     }
-    const std::vector<bool> is_input = input_buffers(a);
+    const std::vector<bool> is_input = a.input_buffers();
     for (std::size_t i = 0; i < a.buffers.size(); ++i) {
         const Tensor& x = a.buffers[i].source;
         const Tensor& y = b.buffers[i].source;
@@ -225,7 +219,7 @@ void LoopBuilder::emit(const char* name) {
     });
 
     // The rest of what the step uses comes in from its first byte on, so that the body is the same wherever that lies.
-    const std::vector<bool> is_port = input_buffers(step_);
+    const std::vector<bool> is_port = step_.input_buffers();
     const std::vector<Graph::Extent> extents = step_.extents();
     std::vector<Index> first_bytes(extents.size());
     for (std::int32_t i = 0; i < std::ssize(extents); ++i) {
@@ -262,7 +256,7 @@ op::Loop make_loop(Graph body, std::optional<Graph> first, Index count, std::siz
     const auto seal = [&](Graph given) {
         Graph graph = simplified(std::move(given));
         graph.inputs.resize(operands.size());
-        std::vector<bool> is_input = input_buffers(graph);
+        std::vector<bool> is_input = graph.input_buffers();
         std::vector<Tensor> others;
         graph.for_each_operand([&](const Tensor& x) {
             if (comes_from_outside(graph.buffer(x)) && !is_input[buffer_of(x)]) {

@@ -10,11 +10,6 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-template <class... Kinds>
-bool is_any_of(const Op& op) {
-    return (std::holds_alternative<Kinds>(op) || ...);
-}
-
 /// None for an op that is no view.
 Tensor as_view(const Op& op, const Tensor& x, const Shape& shape) {
     if (const auto* slice = std::get_if<op::Slice>(&op)) {

@@ -48,7 +48,7 @@ private:
     Clock::duration balance_{};
 };
 
-/// What decides the kernels, besides the recording.
+/// What decides the kernels, besides the graph.
 struct Settings {
     const Backend* backend;
     Index backend_setting;

@@ -28,7 +28,7 @@ std::vector<UpdateItem> update_items(const OpCall& call) {
     for (std::size_t i = 0; i < call.inputs.size() / inputs_per_update_item; ++i) {
         const auto y = call.outputs.begin() + static_cast<Index>(i * outputs_per_update_item);
         const auto x = call.inputs.begin() + static_cast<Index>(i * inputs_per_update_item);
-        // A recording keeps no empty tensors, which a frozen parameter is.
+        // A graph keeps no empty tensors, which a frozen parameter is.
         Tensor parameter = y[0].is_none() ? empty({0}, DType::float32, y[5].device()) : y[0];
         items.push_back({std::move(parameter), x[0], y[1], {y[2], y[3], y[4]}, y[5], x[1], x[2]});
     }

@@ -110,7 +110,7 @@ void check_writable(std::string_view caller, const Tensor& x) {
     for (Index axis = 0; axis < x.rank(); ++axis) {
         if (x.shape()[axis] > 1 && x.strides()[axis] == 0) {
             throw ArgumentError(caller,
-                                text("cannot write to a broadcast view, which repeats its cells on axis ", axis));
+                                text("cannot write to a broadcast view, which repeats its elements on axis ", axis));
         }
     }
 }

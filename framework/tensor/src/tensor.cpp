@@ -12,7 +12,7 @@ void check_readable(std::string_view caller, const Tensor& x) {
     }
     if (context.read_bans > 0) {
         throw ArgumentError(caller,
-                            "a TrainStep's loss cannot read values, because its ops are recorded and run later. "
+                            "a TrainStep's loss cannot read values, because its ops are captured and run later. "
                             "Return the tensor beside the loss, or use withgradient and update.");
     }
 }

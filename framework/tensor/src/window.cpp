@@ -155,7 +155,7 @@ Geometry window_geometry(std::string_view caller, const Window& window, const Sh
         }
         if (axis.output < 1) {
             throw ShapeError(
-                caller, text("the kernel spans ", axis.span(), " cells on axis ", i + 2, ", but shape ", input,
+                caller, text("the kernel spans ", axis.span(), " elements on axis ", i + 2, ", but shape ", input,
                              " has only ", padded, " there with its padding. Use more padding or a larger input."));
         }
     }

@@ -105,7 +105,7 @@ void check_keeps_no_state(std::string_view caller, const Layer& model, const Ten
             const Tensors first = run();
             repeats = std::ranges::equal(first, run(), have_equal_values);
         } catch (const NoValuesError&) {
-            repeats = false;      // it kept a tensor from the call that was recorded
+            repeats = false;      // it kept a tensor from the call that was captured
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model may refuse a made-up input
         }
     });

@@ -25,7 +25,7 @@ constexpr const char* caller = "Streamer";
 struct Lanes {
     Lanes(const Port& port, Index axis, Index units)
         : axis(axis),
-          cells_per_unit(port.shape[axis] / units),
+          frames_per_unit(port.shape[axis] / units),
           numbers_per_unit(port.size / units),
           rows(port.size > 0 ? port.size / element_count(port.shape.from(axis)) : 0),
           bytes_per_unit(numbers_per_unit / std::max<Index>(rows, 1) * static_cast<Index>(element_bytes(port.dtype))) {}
@@ -39,7 +39,7 @@ struct Lanes {
     }
 
     Index axis;
-    Index cells_per_unit;
+    Index frames_per_unit;
     Index numbers_per_unit;
     Index rows;
     Index bytes_per_unit;
@@ -90,7 +90,7 @@ private:
             const Tensors expected = outputs_of(caller, model, signals);
             for (Index done = 0; done < length / unit_; ++done) {
                 const auto piece_of = [&](const Tensor& x, const Lanes& lanes) {
-                    return slice(x, lanes.axis, done * lanes.cells_per_unit, (done + 1) * lanes.cells_per_unit);
+                    return slice(x, lanes.axis, done * lanes.frames_per_unit, (done + 1) * lanes.frames_per_unit);
                 };
                 Tensors given;
                 std::ranges::transform(signals, input_lanes_, std::back_inserter(given), piece_of);
@@ -168,7 +168,7 @@ private:
     }
 
     static Shape shape_for(const Port& port, const Lanes& lanes, Index units) {
-        return with_length(port.shape, lanes.axis, units * lanes.cells_per_unit);
+        return with_length(port.shape, lanes.axis, units * lanes.frames_per_unit);
     }
 
     std::vector<Shape> output_shapes(const Tensors& given) const override {

@@ -20,7 +20,7 @@ struct FrozenGraph {
 
 namespace {
 
-/// Leaves a program whose only ports are its variables and results.
+/// Leaves a graph whose only ports are its variables and results.
 void fold(FrozenGraph& frozen, Bindings& bindings) {
     Graph& graph = frozen.graph;
     std::erase_if(graph.nodes, [](const Node& node) { return node.as<op::Overwrite>() != nullptr; });
@@ -95,7 +95,7 @@ Freezer::Freezer(int threads)
     : threads_(std::min(threads, thread_count())), constants_(std::make_shared<Constants>()) {}
 
 Tensor Freezer::variable(const Shape& shape, DType dtype, Layout layout) {
-    // The op makes it a value that the recording has yet to compute, which nobody may read.
+    // The op makes it a value that the graph has yet to compute, which nobody may read.
     return variables_.emplace_back(emitted("variable", op::Overwrite{}, empty(shape, dtype, Device::cpu(), layout)));
 }
 
@@ -104,7 +104,7 @@ FrozenPlan Freezer::freeze(FunctionRef<std::vector<Tensor>()> work) {
     variables_.clear();
     std::vector<Tensor> results;
     std::shared_ptr<FrozenGraph> frozen;
-    const auto record = [&] {
+    const auto run = [&] {
         for (const Tensor& y : work()) {
             results.push_back(copy_of(y, y.dtype(), Layout::channels_first, "result"));
         }
@@ -119,7 +119,7 @@ FrozenPlan Freezer::freeze(FunctionRef<std::vector<Tensor>()> work) {
         fold(*frozen, bindings);
         return false;
     };
-    run_aside([&] { DeferredCapture().capture_whole(record, take); });
+    run_aside([&] { DeferredCapture().capture_whole(run, take); });
     return FrozenPlan(std::move(frozen));
 }
 

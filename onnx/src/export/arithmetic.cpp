@@ -239,13 +239,13 @@ Name translate(const op::Scatter& how, const Site& at) {
     Writer& graph = at.graph;
     const DType dtype = at.dtype;
     const auto wide = [&](const Name& x) { return element_bytes(dtype) > 1 ? x : graph.cast(x, DType::int64); };
-    const Name cells = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.shape)});
+    const Name start = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.shape)});
     const Name index = graph.add("Expand", {at.in[1], graph.lengths(at.shape_of(0))});
     const char* reduction = how.combine == BinaryOp::multiply  ? "mul"
                             : how.combine == BinaryOp::maximum ? "max"
                                                                : "min";
     const Name y =
-        graph.add("ScatterElements", {cells, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
+        graph.add("ScatterElements", {start, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
     return element_bytes(dtype) > 1 ? y : graph.cast(y, dtype);
 }
 

@@ -1,4 +1,4 @@
-// Ops that make, move and pick cells.
+// Ops that make, move and pick elements.
 #include <fluxnn/creation.hpp>
 #include <fluxnn/pad.hpp>
 #include <fluxnn/shapes.hpp>
@@ -130,14 +130,14 @@ Name translate(const op::PadConstant& how, const Site& at) {
     return at.graph.add("Pad", {at.in[0], at.graph.integers(pads), at.number(how.value.value)});
 }
 
-/// The cell that each padded cell copies. ONNX's Pad has only two of the four modes, and limits their widths.
+/// The element that each padded one copies. ONNX's Pad has only two of the four modes, and limits their widths.
 Name translate(const op::IndexMap& how, const Site& at) {
     if (at.length().varies() || std::ranges::any_of(at.shape, &Length::varies)) {
         return at.graph.reshape(computed_cells(how, at), at.shape);
     }
     const Index after = element_count(at.node.outputs[0].shape()) - how.before - how.length;
-    const Tensor cells = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
-    return at.graph.constant(reshape(cells, at.node.outputs[0].shape()));
+    const Tensor sources = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
+    return at.graph.constant(reshape(sources, at.node.outputs[0].shape()));
 }
 
 Name translate(const op::Gather& how, const Site& at) {

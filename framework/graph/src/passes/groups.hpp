@@ -1,4 +1,4 @@
-// Which ops of a program share a kernel.
+// Which nodes of a graph share a kernel.
 #pragma once
 
 #include <fluxnn/internal/passes.hpp>

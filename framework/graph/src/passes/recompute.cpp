@@ -54,9 +54,9 @@ private:
         if (count < max_span || maker_of(load) < 0) {
             return 0;
         }
-        const auto is_chain = [&](std::int32_t node) { return formulas_[node].has_value(); };
+        const auto is_formula = [&](std::int32_t node) { return formulas_[node].has_value(); };
         const bool saves_the_store = graph_.buffers[load.buffer].role == Role::inner &&
-                                     std::ranges::all_of(uses_[load.buffer].readers, is_chain);
+                                     std::ranges::all_of(uses_[load.buffer].readers, is_formula);
         return count > elements_in_cache ? (saves_the_store ? 30 : 6) : (saves_the_store ? 4 : 0);
     }
 

@@ -9,11 +9,11 @@ namespace fluxnn {
 
 enum class Side : std::uint8_t { before, after };
 
-/// Pads so that n cells give ceil(n / stride).
+/// Pads so that n elements give ceil(n / stride).
 ///
 ///     Conv({3, 3}, {3, 8}, {.stride = 2, .pad = SamePad{.per_call = true}});  // Keras's padding='same'
 struct SamePad {
-    Side extra = Side::after;  ///< where the odd cell goes
+    Side extra = Side::after;  ///< where the odd element goes
     Ints input{};              ///< with the input's lengths, pads no more than those need, as TensorFlow does
     bool per_call = false;     ///< pads each input as `input` would for that input's lengths
 };

@@ -35,10 +35,10 @@ public:
     const Ints& pad() const { return pad_; }
     /// The padding of an input (N, C, spatial...). Another rank is a ShapeError.
     Ints pad_for(const Shape& input) const;
-    /// Where the odd cell goes, if the padding depends on the input.
+    /// Where the odd element goes, if the padding depends on the input.
     std::optional<Side> per_call() const { return per_call_; }
     bool ceil_mode() const { return ceil_mode_; }
-    /// The cells from the first tap to the last.
+    /// The elements from the first tap to the last.
     std::int64_t span(std::int64_t axis) const { return dilation_[axis] * (kernel_[axis] - 1) + 1; }
 
 private:

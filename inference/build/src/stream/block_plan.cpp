@@ -13,8 +13,8 @@ using Kind = Motion::Kind;
 
 Tensor outline(const Shape& shape, DType dtype) { return empty(shape, dtype, Device::shape_only()); }
 Index length_of(const Tensor& x, Index axis) { return x.shape()[axis]; }
-Tensor first_cells(const Tensor& x, Index axis, Index count) { return sliced_view(x, axis, 0, count); }
-Tensor last_cells(const Tensor& x, Index axis, Index count) {
+Tensor first_frames(const Tensor& x, Index axis, Index count) { return sliced_view(x, axis, 0, count); }
+Tensor last_frames(const Tensor& x, Index axis, Index count) {
     return sliced_view(x, axis, length_of(x, axis) - count, count);
 }
 
@@ -29,7 +29,7 @@ Tensor padded(const Tensor& x, const Ints& widths, Scalar value) {
 
 /// A history, as one plan sees it.
 struct Slot {
-    Tensor cells;
+    Tensor frames;
     Index axis;
     Index kept;
     std::size_t index;
@@ -73,7 +73,7 @@ private:
             return x;
         }
         const Timing& timing = line_.timing(x);
-        return outline(with_length(x.shape(), timing.axis, timing.outer * line_.cells(x, length_, is_first_)),
+        return outline(with_length(x.shape(), timing.axis, timing.outer * line_.frames(x, length_, is_first_)),
                        x.dtype());
     }
 
@@ -91,19 +91,19 @@ private:
 
     void remember(const Slot& slot, const Tensor& x) {
         const Index count = is_first_ ? slot.kept : length_of(x, slot.axis);
-        emit("history", op::Copy{}, sliced_view(slot.cells, slot.axis, is_first_ ? 0 : slot.kept, count),
-             last_cells(x, slot.axis, count));
+        emit("history", op::Copy{}, sliced_view(slot.frames, slot.axis, is_first_ ? 0 : slot.kept, count),
+             last_frames(x, slot.axis, count));
         added[slot.index] = is_first_ ? 0 : count;
     }
 
-    /// The `kept` cells before those of `x`, then its own, and then perhaps some that mean nothing.
+    /// The `kept` frames before those of `x`, then its own, and then perhaps some that mean nothing.
     Tensor with_history(const Tensor& x, Index axis, Layout layout, Index kept, Index rate) {
         if (kept == 0) {
             return x;
         }
         const Slot slot = next_slot(x, axis, layout, kept, rate);
         remember(slot, x);
-        return is_first_ ? x : slot.cells;
+        return is_first_ ? x : slot.frames;
     }
 
     /// A state that one block leaves for the next.
@@ -111,11 +111,11 @@ private:
         return next_slot(outline({1, like.size()}, like.dtype()), 0, Layout::channels_first, 1, 1);
     }
     static Tensor state_in(const Slot& slot, const Shape& shape) {
-        return reshaped(first_cells(slot.cells, 0, 1), shape);
+        return reshaped(first_frames(slot.frames, 0, 1), shape);
     }
     void leave_state(const Slot& slot, const Tensor& state) { remember(slot, reshaped(state, {1, state.size()})); }
 
-    /// The first `count` cells of each sequence of a value, once `kept` earlier ones have been put before them.
+    /// The first `count` frames of each sequence of a value, once `kept` earlier ones have been put before them.
     Tensor held_back(const Tensor& x, const Timing& timing, Index kept, Index count) {
         Shape shape = with_length(x.shape(), timing.axis, length_of(x, timing.axis) / timing.outer);
         const Index axis = timing.axis + (timing.outer > 1 ? 1 : 0);
@@ -123,14 +123,14 @@ private:
             shape.insert(timing.axis, timing.outer);
         }
         const Tensor apart = timing.outer > 1 ? reshaped(x, shape) : x;
-        const Tensor cells = first_cells(with_history(apart, axis, apart.layout(), kept, timing.rate), axis, count);
-        return timing.outer > 1 ? reshaped(cells, with_length(x.shape(), timing.axis, timing.outer * count)) : cells;
+        const Tensor frames = first_frames(with_history(apart, axis, apart.layout(), kept, timing.rate), axis, count);
+        return timing.outer > 1 ? reshaped(frames, with_length(x.shape(), timing.axis, timing.outer * count)) : frames;
     }
 
     Tensor delayed(const Tensor& name, Index lead) {
         const Timing& timing = line_.timing(name);
         const Tensor& x = values_[buffer_of(name)];
-        const Index count = line_.cells(name, length_, false) + (is_first_ ? lead : 0);
+        const Index count = line_.frames(name, length_, false) + (is_first_ ? lead : 0);
         return timing.lead == lead ? x : held_back(x, timing, timing.lead - lead, count);
     }
 
@@ -170,7 +170,7 @@ private:
         const Tensor x = padded_at_first(inputs[0], in.axis, is_transposed ? motion.kept : motion.before,
                                          takes_largest ? -std::numeric_limits<double>::infinity() : 0);
         const Tensor all = with_history(x, in.axis, Layout::channels_last, motion.kept, in.rate);
-        const Tensor wanted = first_cells(all, in.axis, length_of(x, in.axis) + (is_first_ ? 0 : motion.kept));
+        const Tensor wanted = first_frames(all, in.axis, length_of(x, in.axis) + (is_first_ ? 0 : motion.kept));
         inputs[0] = is_transposed || is_dense(wanted, Layout::channels_last) ? wanted : all;
         AxisGeometry& axis =
             (pool != nullptr ? pool->geometry.window : std::get<op::Convolve>(op).geometry.window).axes[in.axis - 2];
@@ -183,15 +183,15 @@ private:
 
     Tensor window(const Node& node, const Motion& motion, const Tensors& inputs, const Tensor& result) {
         const Timing& in = line_.timing(node.inputs[0]);
-        const Index cells = line_.cells(node.outputs[0], length_, is_first_);
+        const Index frames = line_.frames(node.outputs[0], length_, is_first_);
         if (node.as<op::Reshape>()) {
-            return reshaped(held_back(inputs[0], in, motion.kept, cells * motion.stride), result.shape());
+            return reshaped(held_back(inputs[0], in, motion.kept, frames * motion.stride), result.shape());
         }
         if (const auto* slice = node.as<op::Slice>()) {
             const Tensor x =
-                last_cells(inputs[0], in.axis, length_of(inputs[0], in.axis) + (is_first_ ? motion.before : 0));
+                last_frames(inputs[0], in.axis, length_of(inputs[0], in.axis) + (is_first_ ? motion.before : 0));
             return sliced_view(with_history(x, in.axis, x.layout(), motion.kept, in.rate), in.axis,
-                               slice->first + motion.before, cells, motion.stride);
+                               slice->first + motion.before, frames, motion.stride);
         }
         Tensor y = slide(node, node.op, motion, inputs, result);
         if (const auto* pool = node.as<op::Pool>();
@@ -218,11 +218,11 @@ private:
 
     Tensor repeat(const Node& node, const Motion& motion, const Tensor& x, const Tensor& result) const {
         const Index axis = node.as<op::Gather>()->axis;
-        std::vector<Index> cells(length_of(result, axis));
-        for (Index i = 0; i < std::ssize(cells); ++i) {
-            cells[i] = std::max<Index>(i - (is_first_ ? motion.before : 0), 0) / motion.stride;
+        std::vector<Index> frames(length_of(result, axis));
+        for (Index i = 0; i < std::ssize(frames); ++i) {
+            frames[i] = std::max<Index>(i - (is_first_ ? motion.before : 0), 0) / motion.stride;
         }
-        const Tensor index = tensor<Index>(with_length(Ints::filled(x.rank(), 1), axis, std::ssize(cells)), cells);
+        const Tensor index = tensor<Index>(with_length(Ints::filled(x.rank(), 1), axis, std::ssize(frames)), frames);
         return result.shape() == x.shape() ? x : perform(node.name, op::Gather{axis, true}, {x, index}, {result})[0];
     }
 
@@ -232,9 +232,9 @@ private:
         const Tensor x = is_floating(result.dtype()) ? f64(inputs[0]) : inputs[0];
         const DType wide = is_floating(result.dtype()) ? DType::float64 : result.dtype();
         Tensor y = perform(node.name, node.op, {x}, {outline(result.shape(), wide)})[0];
-        const Slot total = state_slot(last_cells(y, axis, 1));
+        const Slot total = state_slot(last_frames(y, axis, 1));
         y = is_first_ ? y : y + state_in(total, with_length(y.shape(), axis, 1));
-        leave_state(total, last_cells(y, axis, 1));
+        leave_state(total, last_frames(y, axis, 1));
         return cast(y, result.dtype());
     }
 

@@ -10,7 +10,7 @@ namespace fluxnn::detail::stream {
 struct BlockPlan {
     Index length;
     FrozenPlan plan;
-    std::vector<Index> added;  ///< the cells that it adds to each history
+    std::vector<Index> added;  ///< the frames that it adds to each history
 };
 
 /// The first block of a signal has a plan of its own, which pads, starts from the first states and fills the histories.

@@ -207,8 +207,7 @@ private:
 }  // namespace
 
 std::vector<bool> signals_in(const Graph& graph) {
-    std::vector<bool> marked(graph.buffers.size());
-    for_each_present(graph.inputs, [&](const Tensor& x) { marked[buffer_of(x)] = true; });
+    std::vector<bool> marked = graph.input_buffers();
     mark_dependants(graph, marked);
     return marked;
 }

@@ -174,19 +174,19 @@ private:
                 text("a block of ", line_.block, " is no multiple of the product of the strides"));
     }
 
-    /// Cell j reads up to cell j * stride + span - 1 of the input, with `before` cells put in front of that.
+    /// Frame j reads up to frame j * stride + span - 1 of the input, with `before` frames put in front of that.
     Motion window(const Timing& in, Timing& out, Index span, Index stride, Index before) const {
         require_whole_strides(in, stride);
         out = observed(0, in);
         require(out.rate * stride == in.rate, mixes_all_times);
-        const auto windows_in = [&](Index cells) { return floor_div(cells + before - span, stride) + 1; };
+        const auto windows_in = [&](Index frames) { return floor_div(frames + before - span, stride) + 1; };
         out.lead = std::min(windows_in(in.lead), (in.lead + before) / stride);
         out.valid = windows_in(in.valid);
         require(out.lead >= 0, reads_the_future);
         return {Kind::window, in.lead, stride, before, in.lead + before - out.lead * stride};
     }
 
-    /// Each cell of the input decides `stride` more, after `before` others.
+    /// Each frame of the input decides `stride` more, after `before` others.
     Motion widening(Kind kind, const Timing& in, Timing& out, Index stride, Index before, Index kept = 0) const {
         out = observed(0, in);
         require(out.rate == in.rate * stride, mixes_all_times);
@@ -225,11 +225,11 @@ private:
         for (const Graph* graph : {&graph_, &longer_}) {
             const Node& node = graph->nodes[node_ - graph_.nodes.data()];
             require(node.inputs[1].size() == node.inputs[1].shape()[in.axis], mixes_all_times);
-            const std::vector<Index> cells = constant_values(*graph, {node.inputs[1]})[0].to_vector<Index>();
-            before = before >= 0 ? before : std::ranges::find(cells, 1) - cells.begin() - stride;
+            const std::vector<Index> frames = constant_values(*graph, {node.inputs[1]})[0].to_vector<Index>();
+            before = before >= 0 ? before : std::ranges::find(frames, 1) - frames.begin() - stride;
             const Index end = before + stride * node.inputs[0].shape()[in.axis];
-            for (Index i = 0; i < std::min(end, std::ssize(cells)); ++i) {
-                require(before >= 0 && cells[i] == std::max<Index>(i - before, 0) / stride, reads_the_future);
+            for (Index i = 0; i < std::min(end, std::ssize(frames)); ++i) {
+                require(before >= 0 && frames[i] == std::max<Index>(i - before, 0) / stride, reads_the_future);
             }
         }
         return widening(Kind::repeat, in, out, stride, before);
@@ -334,7 +334,7 @@ private:
         const Timing& timing = line_.timing(output);
         require(line_.is_signal(output) && timing.outer == 1, "an output has no axis for time alone");
         require(timing.extra == 0, text("its output has ", std::abs(timing.extra),
-                                        timing.extra > 0 ? " more" : " fewer", " cells than the signal gives it"));
+                                        timing.extra > 0 ? " more" : " fewer", " frames than the signal gives it"));
         if (timing.valid < 0) {
             throw Refusal{timing.first_overreach, reads_the_future};  // NOLINT(hicpp-exception-baseclass)
         }

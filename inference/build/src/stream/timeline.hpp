@@ -1,7 +1,7 @@
 // How time runs through a model. The way in which each value's shape follows the signal's length shows its time axis
 // and rate.
 //
-// A stream computes a value's cells as soon as the signal so far decides them. Padding on the left puts a value ahead
+// A frame is all of a value's elements at one time. A stream computes a value's frames as soon as the signal so far decides them. Padding on the left puts a value ahead
 // of the signal, and a window uses that lead up. One that needs more lead than there is reads the future.
 #pragma once
 
@@ -9,14 +9,14 @@
 
 namespace fluxnn::detail::stream {
 
-/// Lengths are in the value's own cells, and are counted from `rate` cells for each block of the signal.
+/// Lengths are in the value's own frames, and are counted from `rate` frames for each block of the signal.
 struct Timing {
     Index axis = -1;  ///< -1 for a constant that is the same for every signal
     Index outer = 1;  ///< how many whole sequences a reshape has put one after another on that axis
     Index rate = 0;
-    Index extra = 0;             ///< the cells that it has for a whole signal
-    Index lead = 0;              ///< the cells that a stream has computed
-    Index valid = 0;             ///< the cells that do not depend on where the signal ends
+    Index extra = 0;             ///< the frames that it has for a whole signal
+    Index lead = 0;              ///< the frames that a stream has computed
+    Index valid = 0;             ///< the frames that do not depend on where the signal ends
     Index first_overreach = -1;  ///< the ordinal of the op that first read past the end
 };
 
@@ -24,10 +24,10 @@ struct Timing {
 struct Motion {
     enum class Kind : std::uint8_t {
         nothing,     ///< each time is on its own
-        window,      ///< a convolution, a pool, a slice or a reshape takes `stride` cells for each of its own
-        transposed,  ///< a transposed convolution gives `stride` cells for each
+        window,      ///< a convolution, a pool, a slice or a reshape takes `stride` frames for each of its own
+        transposed,  ///< a transposed convolution gives `stride` frames for each
         repeat,      ///< so does a gather, after `before` more copies of the first
-        pad,         ///< constant cells come before or after
+        pad,         ///< constant frames come before or after
         running_sum,
         recurrence,
         loop,
@@ -36,17 +36,17 @@ struct Motion {
     Kind kind = Kind::nothing;
     Index lead = 0;  ///< that all its inputs are delayed to
     Index stride = 1;
-    Index before = 0;  ///< cells added at the signal's start, or if negative, dropped
-    Index kept = 0;    ///< cells of history
+    Index before = 0;  ///< frames added at the signal's start, or if negative, dropped
+    Index kept = 0;    ///< frames of history
 };
 
 struct Timeline {
     Graph graph;        ///< without the nodes that the signal does not reach
-    Tensors constants;  ///< for each buffer that is one. If it grows with the signal, it has one cell on that axis
+    Tensors constants;  ///< for each buffer that is one. If it grows with the signal, it has one frame on that axis
     std::vector<Timing> timings;  ///< for each buffer
     std::vector<Motion> motions;  ///< for each node
     Index block;
-    Index unit = 1;  ///< the shortest block that gives whole cells of every value
+    Index unit = 1;  ///< the shortest block that gives whole frames of every value
     /// Short lengths at which the model runs other ops. Whether it still computes the same is for the caller to try.
     Integers doubtful_lengths{};
 
@@ -55,8 +55,8 @@ struct Timeline {
     Timing& timing(const Tensor& x) { return timings[buffer_of(x)]; }
     const Timing& timing(const Tensor& x) const { return timings[buffer_of(x)]; }
 
-    /// How many cells of a value a block of this length adds. The first one also gives those of the lead.
-    Index cells(const Tensor& x, Index length, bool is_first) const {
+    /// How many frames of a value a block of this length adds. The first one also gives those of the lead.
+    Index frames(const Tensor& x, Index length, bool is_first) const {
         return timing(x).rate * length / block + (is_first ? timing(x).lead : 0);
     }
 };

@@ -46,7 +46,7 @@ void join_branch(Device device);
 
 /// Abandons a capture whose work needs more than kernels.
 struct CannotCapture : DeviceError {
-    explicit CannotCapture(const std::string& reason) : DeviceError("TrainStep", "cannot be recorded: " + reason) {}
+    explicit CannotCapture(const std::string& reason) : DeviceError("TrainStep", "cannot be captured: " + reason) {}
 };
 
 }  // namespace fluxnn::detail

@@ -1,4 +1,4 @@
-// The rewrites that only a frozen program allows, because it knows which tensors never change.
+// The rewrites that only a frozen graph allows, because it knows which tensors never change.
 #pragma once
 
 #include <list>

@@ -93,6 +93,8 @@ struct Graph {
     Graph part(std::vector<Node> own, std::vector<Tensor> given, std::vector<Tensor> results) const;
     /// Gives each overwrite of a whole buffer a new one, so that most buffers are values (static single assignment).
     void name_values();
+    /// For each buffer, whether it is one of the inputs.
+    std::vector<bool> input_buffers() const;
 
     const GraphBuffer& buffer(const Tensor& x) const { return buffers[x.data().storage->buffer]; }
     GraphBuffer& buffer(const Tensor& x) { return buffers[x.data().storage->buffer]; }

@@ -56,6 +56,11 @@ struct OpCall {
     double flops() const;
 };
 
+template <class... Kinds>
+bool is_any_of(const Op& op) {
+    return (std::holds_alternative<Kinds>(op) || ...);
+}
+
 /// Emits the op as simpler ones. False, with nothing done, if it is not made of any.
 bool expand(const OpCall& call);
 

@@ -1,4 +1,4 @@
-// Recording a function's ops, and running them as a plan.
+// Capturing a function's ops, and running them as a plan.
 #pragma once
 
 #include <fluxnn/internal/function_ref.hpp>
@@ -10,15 +10,15 @@ namespace fluxnn::detail {
 
 struct Graph;
 
-/// The use of a tensor whose op was recorded and has not run.
+/// The use of a tensor whose op was captured and has not run.
 struct NoValuesError : ArgumentError {
     using ArgumentError::ArgumentError;
 };
 
 /// Runs functions through plans, which it keeps.
 ///
-/// The function is called every time, with its ops recorded and not run. If the recording has been seen before, its
-/// plan runs. A plan gives the very bits that the ops give one by one, so when recordings change too often to repay
+/// The function is called every time, with its ops captured and not run. If the graph has been seen before, its
+/// plan runs. A plan gives the very bits that the ops give one by one, so when graphs change too often to repay
 /// their plans, the function simply runs unplanned.
 class Planner {
 public:
@@ -33,7 +33,7 @@ public:
     Planner(const Planner&) = delete;
     Planner& operator=(const Planner&) = delete;
 
-    /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its recording.
+    /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its graph.
     void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work);
 
     /// The latest run's graphs, as they were captured: one, and another for each time that the host needed a value.

@@ -6,7 +6,7 @@
 namespace fluxnn::detail {
 
 /// While one lives, the calling thread's kernels use at most this many threads. Unlike a ThreadLimit, it leaves
-/// a recording alone, and so never allocates, even on a plug-in's first call from a thread.
+/// a capture alone, and so never allocates, even on a plug-in's first call from a thread.
 class WorkerLimit {
 public:
     explicit WorkerLimit(int threads);

@@ -15,7 +15,7 @@ class Constants;
 /// The memory behind a tensor and its views.
 class Storage {
 public:
-    /// Which of a recording's or a plan's buffers a storage stands for.
+    /// Which of a graph's buffers a storage stands for.
     struct Buffer {
         std::int32_t number;
         bool borrowed = false;

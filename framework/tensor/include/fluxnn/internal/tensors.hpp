@@ -32,9 +32,9 @@ inline std::size_t byte_count(const Tensor& x) { return x.size() * element_bytes
 bool is_dense(const Tensor& x, Layout layout = Layout::channels_first);
 
 /// The first element, for use by the calling thread's kernels or by the host. Null for a "none" or empty tensor.
-/// If recorded ops touch it, they run first.
+/// If captured ops touch it, they run first.
 void* memory_of(const Tensor& x);
-/// Like `memory_of`, but recorded ops that only read it go on waiting.
+/// Like `memory_of`, but captured ops that only read it go on waiting.
 const void* memory_to_read(const Tensor& x);
 template <class T>
 T* elements(const Tensor& x) {

@@ -1,4 +1,4 @@
-// A function recorded once and for all, with every tensor but its variables taken as a constant.
+// A function captured once and for all, with every tensor but its variables taken as a constant.
 #pragma once
 
 #include <fluxnn/internal/function_ref.hpp>
@@ -49,8 +49,8 @@ class Freezer {
 public:
     explicit Freezer(int threads);
 
-    /// Records `work`, which returns the results. It is an ArgumentError if that reads a value which it has computed,
-    /// draws random numbers, or writes to a tensor that is older than the recording.
+    /// Captures `work`, which returns the results. It is an ArgumentError if that reads a value which it has computed,
+    /// draws random numbers, or writes to a tensor that is older than the capture.
     FrozenPlan freeze(FunctionRef<std::vector<Tensor>()> work);
     /// For `work` to call: the next of the dense tensors whose values may change from run to run.
     Tensor variable(const Shape& shape, DType dtype, Layout layout = Layout::channels_first);
