@@ -1,10 +1,10 @@
 #include <fluxnn/datasets.hpp>
-#include <fluxnn/internal/input.hpp>
+#include <fluxnn/internal/elements.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
 #include <cstdlib>
 
-#include "arrays/idx.hpp"
+#include "bytes/compressed.hpp"
 
 namespace fluxnn {
 
@@ -37,6 +37,46 @@ void check_label(const Input& input, Index i, Index label) {
     }
 }
 
+std::optional<StoredType> idx_type(char code) {
+    using enum StoredType::Kind;
+    switch (code) {
+        case 0x08: return StoredType{unsigned_integer, 1};
+        case 0x09: return StoredType{signed_integer, 1};
+        case 0x0B: return StoredType{signed_integer, 2, true};
+        case 0x0C: return StoredType{signed_integer, 4, true};
+        case 0x0D: return StoredType{floating, 4, true};
+        case 0x0E: return StoredType{floating, 8, true};
+        default: return std::nullopt;
+    }
+}
+
+/// An IDX file, plain or gzipped, whose header has been read.
+struct IdxFile {
+    explicit IdxFile(const Input& input) : stream(input.head(2) == gzip_magic ? inflated(input) : Stream(input)) {
+        const std::string magic = stream.read(4);
+        if (magic[0] != 0 || magic[1] != 0 || !idx_type(magic[2])) {
+            input.fail("it is not an IDX file: it starts with ", quote(magic));
+        }
+        type = *idx_type(magic[2]);
+        std::vector<std::uint64_t> lengths(static_cast<unsigned char>(magic[3]));
+        for (std::uint64_t& length : lengths) {
+            length = __builtin_bswap32(little_endian(stream.read(4)));
+        }
+        shape = checked_shape(input, lengths);
+    }
+
+    /// Reads the elements, once.
+    Tensor read(DType dtype) {
+        Tensor result = read_elements(stream, type, shape, dtype);
+        stream.finish();
+        return result;
+    }
+
+    Stream stream;
+    StoredType type;
+    Shape shape;
+};
+
 constexpr Index mnist_side = 28;
 
 Path find_file(const Path& folder, const std::string& name) {
@@ -52,13 +92,12 @@ Path find_file(const Path& folder, const std::string& name) {
 }
 
 Tensor read_images(const Input& input) {
-    IdxReader reader(input);
-    if (reader.type() != stored_type(DType::uint8) || reader.shape().size() != 3 ||
-        reader.shape().from(1) != Shape{mnist_side, mnist_side}) {
-        input.fail("expected uint8 images of shape (N, 28, 28), but it holds ", natural_dtype(reader.type()),
-                   reader.shape());
+    IdxFile file(input);
+    if (file.type != stored_type(DType::uint8) || file.shape.size() != 3 ||
+        file.shape.from(1) != Shape{mnist_side, mnist_side}) {
+        input.fail("expected uint8 images of shape (N, 28, 28), but it holds ", natural_dtype(file.type), file.shape);
     }
-    const Tensor images = reader.read(DType::float32);
+    const Tensor images = file.read(DType::float32);
     for (float& value : std::span(elements<float>(images), images.size())) {
         value /= 255;
     }
@@ -66,12 +105,12 @@ Tensor read_images(const Input& input) {
 }
 
 Tensor read_labels(const Input& input, Index count) {
-    IdxReader reader(input);
-    if (reader.type() != stored_type(DType::uint8) || reader.shape() != Shape{count}) {
-        input.fail("expected a uint8 label for each of the ", count, " images, but it holds ",
-                   natural_dtype(reader.type()), reader.shape());
+    IdxFile file(input);
+    if (file.type != stored_type(DType::uint8) || file.shape != Shape{count}) {
+        input.fail("expected a uint8 label for each of the ", count, " images, but it holds ", natural_dtype(file.type),
+                   file.shape);
     }
-    Tensor labels = reader.read(DType::int64);
+    Tensor labels = file.read(DType::int64);
     for (Index i = 0; i < count; ++i) {
         check_label(input, i, elements<Index>(labels)[i]);
     }
@@ -129,6 +168,13 @@ void read_records(const Input& input, float* images, Index* labels) {
 
 }  // namespace
 
+Tensor read_idx(const std::filesystem::path& path) {
+    return read_file(path, [](const Input& input) {
+        IdxFile file(input);
+        return file.read(natural_dtype(file.type));
+    });
+}
+
 LabelledImages fashion_mnist(Split split, const DatasetOptions& options) {
     const Path folder = dataset_folder(options, "fashion-mnist");
     const std::string prefix = split == Split::train ? "train" : "t10k";
@@ -148,10 +194,9 @@ LabelledImages cifar10(Split split, const DatasetOptions& options) {
     const Index count = std::ssize(inputs) * records_in_file;
     LabelledImages data{empty({count, 3, cifar_side, cifar_side}, DType::float32, Device::cpu()),
                         empty({count}, DType::int64, Device::cpu())};
-    Index first = 0;
-    for (const Input& input : inputs) {
-        read_records(input, elements<float>(data.images) + first * samples, elements<Index>(data.labels) + first);
-        first += records_in_file;
+    for (Index i = 0; i < std::ssize(inputs); ++i) {
+        const Index first = i * records_in_file;
+        read_records(inputs[i], elements<float>(data.images) + first * samples, elements<Index>(data.labels) + first);
     }
     return data;
 }

@@ -8,7 +8,6 @@
 #include <mutex>
 
 #include "images/codec.hpp"
-#include "text/encoding.hpp"
 
 namespace fluxnn {
 

@@ -162,36 +162,27 @@ std::string_view type_name(const Tensor& x) {
 }
 
 /// It covers what a file holds and not where, so it outlasts another program's reading and writing of the file.
-class Checksum {
-public:
-    /// Starts with all the metadata but the checksum itself.
-    explicit Checksum(const Metadata& metadata) {
-        for (const auto& [key, words] : metadata) {
-            if (key != checksum_key) {
-                add(key);
-                add(words);
-            }
+/// `crc_of(name, entry)` gives the CRC-32C of a tensor's bytes.
+template <class CrcOf>
+std::string checksum_of(const SafetensorsHeader& header, const CrcOf& crc_of) {
+    std::uint32_t crc = 0;
+    const auto add = [&](const std::string& field) { crc = crc32c(field + '\0', crc); };
+    for (const auto& [key, words] : header.metadata) {
+        if (key != checksum_key) {
+            add(key);
+            add(words);
         }
     }
-
-    /// Call it in the order of the names. `elements` is the CRC-32C of the tensor's bytes.
-    void add_tensor(std::string_view name, std::string_view dtype, const Shape& shape, std::uint32_t elements) {
+    for (const auto& [name, entry] : header.entries) {
         add(name);
-        add(dtype);
-        for (const std::int64_t length : shape) {
+        add(entry.dtype);
+        for (const std::int64_t length : entry.shape) {
             add(std::to_string(length));
         }
-        add(std::to_string(elements));
+        add(std::to_string(crc_of(name, entry)));
     }
-
-    /// As the metadata holds it.
-    std::string value() const { return std::to_string(crc_); }
-
-private:
-    void add(std::string_view field) { crc_ = crc32c(std::string(field) + '\0', crc_); }
-
-    std::uint32_t crc_ = 0;
-};
+    return std::to_string(crc);
+}
 
 /// For a file that is not safetensors: fails with what to do about it, if it is another kind of model file.
 void explain_other_format(const Input& input) {
@@ -235,7 +226,7 @@ void explain_other_format(const Input& input) {
 SafetensorsHeader read_safetensors_header(const Input& input) {
     const std::string start = input.head(16);
     const bool opens_json = start.size() > 8 && std::string_view("{ \t\r\n").find(start[8]) != std::string_view::npos;
-    const std::uint64_t length = opens_json ? little_endian(start, 0, 8) : 0;
+    const std::uint64_t length = opens_json ? little_endian(start.substr(0, 8)) : 0;
     if (!opens_json || length > max_header_bytes) {
         explain_other_format(input);
         if (opens_json && start[8] == '{') {
@@ -256,18 +247,17 @@ void verify_checksum(const Input& input, const SafetensorsHeader& header) {
     if (stated == header.metadata.end()) {
         return;
     }
-    Checksum checksum(header.metadata);
     std::string piece(1 << 16, '\0');
-    for (const auto& [name, entry] : header.entries) {
+    const auto crc_of = [&](const std::string& /*name*/, const SafetensorsEntry& entry) {
         std::uint32_t crc = 0;
         for (std::uint64_t at = entry.begin; at < entry.end; at += piece.size()) {
             const std::size_t count = std::min<std::uint64_t>(piece.size(), entry.end - at);
             input.read(at, piece.data(), count);
             crc = crc32c({piece.data(), count}, crc);
         }
-        checksum.add_tensor(name, entry.dtype, entry.shape, crc);
-    }
-    if (checksum.value() != stated->second) {
+        return crc;
+    };
+    if (checksum_of(header, crc_of) != stated->second) {
         input.fail(
             "it is damaged: its checksum does not match its contents. If another program changed it on purpose, "
             "have that program leave ",
@@ -311,11 +301,14 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
 
     Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
     if (metadata.contains(checksum_key)) {
-        Checksum checksum(metadata);
+        SafetensorsHeader contents{{}, metadata};
         for (const auto& [name, x] : tensors) {
-            checksum.add_tensor(name, type_name(x), x.shape(), crc32c(HostBytes(caller, x).view()));
+            contents.entries[name] = {std::string(type_name(x)), {}, x.shape()};
         }
-        header[std::string(metadata_key)][checksum_key] = checksum.value();
+        header[std::string(metadata_key)][checksum_key] =
+            checksum_of(contents, [&](const std::string& name, const SafetensorsEntry& /*entry*/) {
+                return crc32c(HostBytes(caller, tensors.at(name)).view());
+            });
     }
     std::uint64_t offset = 0;
     for (const auto& [name, x] : ordered) {

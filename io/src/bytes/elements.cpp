@@ -1,3 +1,4 @@
+#include <fluxnn/internal/dispatch.hpp>
 #include <fluxnn/internal/elements.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
@@ -5,8 +6,6 @@
 #include <cmath>
 #include <cstring>
 #include <utility>
-
-#include "bytes/stream.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -75,7 +74,7 @@ void read_converted(const Tensor& result, Stream& stream, StoredType type) {
         for (auto next = bytes.begin(); type.big_endian && next != bytes.end(); next += type.bytes) {
             std::reverse(next, next + type.bytes);
         }
-        convert(left.first(count), bytes.data(), type, stream.input());
+        convert(left.first(count), bytes.data(), type, stream.input);
         left = left.subspan(count);
     }
 }
@@ -118,20 +117,14 @@ Tensor read_elements(Stream& stream, StoredType type, const Shape& shape, DType 
     Tensor result = empty(shape, dtype, Device::cpu());
     if (type == stored_type(dtype) && dtype != DType::boolean) {
         stream.read(memory_of(result), byte_count(result));
-        return result;
-    }
-    switch (dtype) {
-        case DType::float32: read_converted<float>(result, stream, type); break;
-        case DType::float64: read_converted<double>(result, stream, type); break;
-        case DType::int64: read_converted<std::int64_t>(result, stream, type); break;
-        case DType::uint8:
-        case DType::boolean: read_converted<std::uint8_t>(result, stream, type); break;
+    } else {
+        with_type(dtype, [&]<class T>(T /*zero*/) { read_converted<T>(result, stream, type); });
     }
     return result;
 }
 
 Tensor read_elements(const Input& input, std::uint64_t offset, StoredType type, const Shape& shape) {
-    PlainStream stream(input, std::min(offset, input.size()), input.size());
+    Stream stream(input, std::min(offset, input.size()));
     return read_elements(stream, type, shape, natural_dtype(type));
 }
 

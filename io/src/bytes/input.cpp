@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "text/encoding.hpp"
-
 namespace fluxnn::detail {
 
 void Input::require(std::uint64_t offset, std::uint64_t count) const {
@@ -28,6 +26,56 @@ std::string Input::read(std::uint64_t offset, std::uint64_t count) const {
     return bytes;
 }
 
+Stream::Stream(const Input& input, std::uint64_t offset)
+    : Stream(input, input.size() - offset, false, [&input, offset](void* destination, std::size_t count) mutable {
+          count = std::min<std::uint64_t>(count, input.size() - offset);
+          input.read(offset, destination, count);
+          offset += count;
+          return count;
+      }) {}
+
+Stream::Stream(const Input& input, std::uint64_t length, bool is_deflated, ReadSome read_some)
+    : input(input),
+      most_left_(is_deflated ? length * best_deflate_ratio : length),
+      is_deflated_(is_deflated),
+      read_some_(std::move(read_some)) {}
+
+void Stream::require(std::uint64_t count) const {
+    if (count <= most_left_) {
+        return;
+    }
+    if (is_deflated_) {
+        input.fail("it is cut off or damaged: it is too short to unpack to the ", count, " bytes that it declares");
+    }
+    input.fail("it is cut off or damaged: ", count, " more bytes are needed, but ", most_left_, " are left");
+}
+
+void Stream::read(void* destination, std::size_t count) {
+    require(count);
+    for (std::size_t done = 0; done < count;) {
+        const std::size_t got =
+            read_some_(static_cast<std::byte*>(destination) + done, std::min<std::size_t>(count - done, 1 << 30));
+        if (got == 0) {
+            input.fail("it is cut off: it unpacks to fewer bytes than its header declares");
+        }
+        done += got;
+    }
+    most_left_ -= count;
+}
+
+std::string Stream::read(std::size_t count) {
+    require(count);
+    std::string bytes(count, '\0');
+    read(bytes.data(), count);
+    return bytes;
+}
+
+void Stream::finish() {
+    if (std::byte extra{}; read_some_(&extra, 1) > 0) {
+        input.fail("it holds more data than its header declares");
+    }
+}
+
 std::string quote(std::string_view words, std::size_t max_bytes) {
     std::size_t shown = std::min(words.size(), max_bytes);
     while (shown > 0 && shown < words.size() && (words[shown] & 0xC0) == 0x80) {
@@ -46,16 +94,10 @@ std::string quote(std::string_view words, std::size_t max_bytes) {
     return result + (shown < words.size() ? "...\"" : "\"");
 }
 
-std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t count) {
+std::uint64_t little_endian(std::string_view bytes) {
     std::uint64_t value = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-        value |= std::uint64_t{static_cast<unsigned char>(bytes.at(offset + i))} << (8 * i);
-    }
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
-}
-
-std::uint64_t big_endian(std::string_view bytes, std::size_t offset, std::size_t count) {
-    return __builtin_bswap64(little_endian(bytes, offset, count)) >> (64 - 8 * count);
 }
 
 }  // namespace fluxnn::detail

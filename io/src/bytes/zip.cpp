@@ -1,9 +1,10 @@
-#include "bytes/zip.hpp"
-
 #include <zip.h>
 
 #include <algorithm>
 #include <exception>
+#include <memory>
+
+#include "bytes/compressed.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -18,33 +19,26 @@ std::string cause_of(zip_error_t* error) {
     }
 }
 
-zip_stat_t status_of(zip_t* archive, std::size_t entry) {
-    zip_stat_t status{};
-    zip_stat_index(archive, entry, ZIP_FL_ENC_RAW, &status);
-    return status;
-}
-
-class EntryStream : public Stream {
-public:
-    EntryStream(const Input& input, zip_t* archive, const zip_stat_t& status)
-        : Stream(input, status.comp_size, status.comp_method == ZIP_CM_DEFLATE),
-          file_(zip_fopen_index(archive, status.index, 0), zip_fclose) {
-        if (!file_) {
-            input.fail("it is damaged: ", cause_of(zip_get_error(archive)));
-        }
+Stream open_entry(const Input& input, zip_t* archive, const zip_stat_t& status) {
+    // Other methods have no bound on what they unpack to.
+    if (status.encryption_method != ZIP_EM_NONE ||
+        (status.comp_method != ZIP_CM_STORE && status.comp_method != ZIP_CM_DEFLATE)) {
+        input.fail("it is encrypted, or compressed by another method than deflate");
     }
-
-private:
-    std::size_t read_some(void* destination, std::size_t count) override {
-        const zip_int64_t got = zip_fread(file_.get(), destination, count);
+    zip_file_t* opened = zip_fopen_index(archive, status.index, 0);
+    if (opened == nullptr) {
+        input.fail("it is damaged: ", cause_of(zip_get_error(archive)));
+    }
+    const std::shared_ptr<zip_file_t> file(opened, zip_fclose);
+    const auto read_some = [&input, file](void* destination, std::size_t count) -> std::size_t {
+        const zip_int64_t got = zip_fread(file.get(), destination, count);
         if (got < 0) {
-            input().fail("it is damaged: ", cause_of(zip_file_get_error(file_.get())));
+            input.fail("it is damaged: ", cause_of(zip_file_get_error(file.get())));
         }
         return got;
-    }
-
-    std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
-};
+    };
+    return {input, status.comp_size, status.comp_method == ZIP_CM_DEFLATE, read_some};
+}
 
 /// Where libzip writes a new archive. Its own file writer would not sync the file, nor keep a link.
 struct Destination {
@@ -96,39 +90,32 @@ bool add_entry(zip_t* archive, const std::string& name, const std::vector<std::s
 
 }  // namespace
 
-ZipReader::ZipReader(const Input& input) : input_(input), archive_(nullptr, zip_discard) {
+std::vector<ZipEntry> read_zip(const Input& input) {
     os::Descriptor descriptor = input.duplicate();
     int code = ZIP_ER_OK;
-    archive_.reset(zip_fdopen(descriptor.get(), 0, &code));
-    if (!archive_) {
+    zip_t* opened = zip_fdopen(descriptor.get(), 0, &code);
+    if (opened == nullptr) {
         zip_error_t error;
         zip_error_init_with_code(&error, code);
         const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> cleanup(&error, zip_error_fini);
         input.fail("it is cut off or damaged: its ZIP directory cannot be read (", cause_of(&error), ')');
     }
     descriptor.release();
+    const std::shared_ptr<zip_t> archive(opened, zip_discard);
 
+    std::vector<ZipEntry> entries;
     std::uint64_t unclaimed = input.size();  // entries that shared their bytes could unpack without bound
-    for (zip_int64_t entry = 0; entry < zip_get_num_entries(archive_.get(), 0); ++entry) {
-        const zip_stat_t status = status_of(archive_.get(), entry);
+    for (zip_int64_t i = 0; i < zip_get_num_entries(opened, 0); ++i) {
+        zip_stat_t status{};
+        zip_stat_index(opened, i, ZIP_FL_ENC_RAW, &status);
         if (status.comp_size > unclaimed) {
             input.fail("its ZIP directory is damaged: the entries are larger than the file");
         }
         unclaimed -= status.comp_size;
-        names_.emplace_back(status.name != nullptr ? status.name : "");
+        entries.push_back({status.name != nullptr ? status.name : "", status.size,
+                           [&input, archive, status] { return open_entry(input, archive.get(), status); }});
     }
-}
-
-std::uint64_t ZipReader::size_of(std::size_t entry) const { return status_of(archive_.get(), entry).size; }
-
-std::unique_ptr<Stream> ZipReader::open(std::size_t entry) const {
-    const zip_stat_t status = status_of(archive_.get(), entry);
-    // Other methods have no bound on what they unpack to.
-    if (status.encryption_method != ZIP_EM_NONE ||
-        (status.comp_method != ZIP_CM_STORE && status.comp_method != ZIP_CM_DEFLATE)) {
-        input_.fail("it is encrypted, or compressed by another method than deflate");
-    }
-    return std::make_unique<EntryStream>(input_, archive_.get(), status);
+    return entries;
 }
 
 void write_zip(os::OutputFile& file, const std::map<std::string, std::vector<std::string_view>>& entries) {
@@ -138,7 +125,7 @@ void write_zip(os::OutputFile& file, const std::map<std::string, std::vector<std
     }
     Destination destination{file};
     zip_source_t* source = zip_source_function_create(Destination::serve, &destination, nullptr);
-    ZipArchive archive(zip_open_from_source(source, ZIP_TRUNCATE, nullptr), zip_discard);
+    std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(source, ZIP_TRUNCATE, nullptr), zip_discard);
     if (!archive) {
         zip_source_free(source);
         throw std::bad_alloc();

@@ -2,10 +2,6 @@
 
 #include <utility>
 
-#include "csv/numbers.hpp"
-#include "csv/records.hpp"
-#include "text/encoding.hpp"
-
 namespace fluxnn {
 namespace detail {
 namespace {
@@ -89,7 +85,7 @@ void read_rows(const Input& input, std::string_view words, const CsvLayout& layo
             }
             continue;
         }
-        const bool is_header = layout.has_header && record.line == layout.first_line;
+        const bool is_header = layout.has_header.value_or(true) && record.line == layout.first_line;
         check_record(input, record, layout, is_header);
         if (is_header) {
             std::copy_n(record.fields.begin(), layout.columns, cells.names.begin());
@@ -121,19 +117,7 @@ std::optional<char> shown_decimal(const std::vector<ColumnKind>& kinds) {
     return point == shown(&ColumnKind::comma_row) ? std::nullopt : std::optional(point ? '.' : ',');
 }
 
-}  // namespace
-
-std::optional<double> CsvCells::number_in(std::string_view cell) const {
-    const auto plain = plain_number(cell, given_decimal.value_or(shown_decimal.value_or('.')));
-    return plain ? parse_number<double>(*plain) : std::nullopt;
-}
-
-void CsvCells::fail(std::size_t row, std::size_t column, std::string_view cause) const {
-    throw FileError(file, text("line ", lines[row], ", column ", column + 1,
-                               names[column].empty() ? "" : " (" + quote(names[column]) + ")", ": ", cause));
-}
-
-Table read_csv(const Input& input, const CsvOptions& options) {
+Table read_table(const Input& input, const CsvOptions& options) {
     check_options(options);
     check_is_text(input);
     const std::string words = read_text(input, options.encoding);
@@ -146,8 +130,7 @@ Table read_csv(const Input& input, const CsvOptions& options) {
     cells->contents.reserve(words.size());
     cells->given_decimal = options.decimal;
     cells->delimiter = layout.delimiter;
-
-    if (layout.header_is_assumed) {
+    if (!layout.has_header.has_value()) {
         cells->assumed_header = layout.first_line;
     }
     read_rows(input, words, layout, *cells);
@@ -168,10 +151,22 @@ Table read_csv(const Input& input, const CsvOptions& options) {
     return Table(cells);
 }
 
+}  // namespace
+
+std::optional<double> CsvCells::number_in(std::string_view cell) const {
+    const auto plain = plain_number(cell, given_decimal.value_or(shown_decimal.value_or('.')));
+    return plain ? parse_number<double>(*plain) : std::nullopt;
+}
+
+void CsvCells::fail(std::size_t row, std::size_t column, std::string_view cause) const {
+    throw FileError(file, text("line ", lines[row], ", column ", column + 1,
+                               names[column].empty() ? "" : " (" + quote(names[column]) + ")", ": ", cause));
+}
+
 }  // namespace detail
 
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
-    return detail::read_file(path, [&](const detail::Input& input) { return read_csv(input, options); });
+    return detail::read_file(path, [&](const detail::Input& input) { return detail::read_table(input, options); });
 }
 
 }  // namespace fluxnn

@@ -2,9 +2,6 @@
 #include <map>
 
 #include "csv/cells.hpp"
-#include "csv/numbers.hpp"
-#include "csv/records.hpp"
-#include "text/encoding.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -160,17 +157,14 @@ CsvLayout find_layout(const Input& input, std::string_view words, const CsvOptio
     // The record that set the number of columns is no title, so the table is not empty.
     const std::span table(start, sample.records.end());
     layout.first_line = table[0].line;
-    const std::optional<bool> has_header =
-        options.header ? options.header : starts_with_header(input, table, layout.columns);
-    layout.has_header = has_header.value_or(true);
-    layout.header_is_assumed = !has_header;
+    layout.has_header = options.header ? options.header : starts_with_header(input, table, layout.columns);
     // What looks like a title above bare data may be a header or a row that lacks a field.
     // Above nothing but text, it may be the header of one column whose cells have the delimiter in them.
     const bool is_text =
         start != sample.records.begin() && !options.delimiter &&
         std::ranges::none_of(table, [](const Record& row) { return std::ranges::any_of(row.fields, is_number); });
     if (start != sample.records.begin() &&
-        (is_text || !layout.has_header || std::ranges::any_of(start->fields, is_number))) {
+        (is_text || !layout.has_header.value_or(true) || std::ranges::any_of(start->fields, is_number))) {
         const Record& above = *(start - 1);
         input.fail("line ", above.line, " fills ", above.extent(), " columns, but the rows from line ", start->line,
                    " have ", layout.columns,

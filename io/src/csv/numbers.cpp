@@ -1,9 +1,7 @@
-#include "csv/numbers.hpp"
+#include "csv/cells.hpp"
 
 #include <algorithm>
 #include <array>
-
-#include "text/encoding.hpp"
 
 namespace fluxnn::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "csv/records.hpp"
+#include "csv/cells.hpp"
 
 #include <algorithm>
 
@@ -27,8 +27,6 @@ std::size_t Record::extent() const {
 }
 
 bool RecordReader::at_field_end() const { return rest_.empty() || rest_[0] == delimiter_ || is_line_end(rest_[0]); }
-
-void RecordReader::skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size())); }
 
 void RecordReader::skip_lines(std::int64_t count) {
     for (; count > 0 && !rest_.empty(); --count, ++line_) {
@@ -76,7 +74,7 @@ bool RecordReader::read(Record& record) {
     record.has_quotes = record.has_stray_quote = false;
     record.fault = {};
     while (true) {
-        skip_spaces();
+        rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
         if (rest_.starts_with('"')) {
             read_quoted(record);
         } else {

@@ -6,8 +6,6 @@
 #include <set>
 
 #include "csv/cells.hpp"
-#include "csv/numbers.hpp"
-#include "text/encoding.hpp"
 
 namespace fluxnn {
 

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "csv/cells.hpp"
-#include "text/encoding.hpp"
 
 namespace fluxnn::detail {
 namespace {

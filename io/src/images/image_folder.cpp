@@ -1,7 +1,6 @@
 #include <map>
 
 #include "images/codec.hpp"
-#include "text/encoding.hpp"
 
 namespace fluxnn {
 

@@ -25,7 +25,7 @@ void check_arguments(std::string_view caller, const Tensor& image, const PngOpti
                                       shape, ". For ", remedy));
     }
     if (image.dtype() == DType::int64) {
-        throw ArgumentError(caller, "expected reals in [0, 1], uint8 or bool, got int64. Convert it with cast<T>(x).");
+        throw ArgumentError(caller, "expected floats in [0, 1], uint8 or bool, got int64. Convert it with cast<T>(x).");
     }
     if (options.columns < 1 || options.padding < 0 || options.padding > max_side) {
         throw ArgumentError(caller, text("expected at least 1 column and a padding from 0 to 2^20, got ",
@@ -72,6 +72,12 @@ Pixels<std::uint8_t> to_pixels(std::string_view caller, const Tensor& image, con
     return pixels;
 }
 
+void write_picture(const char* caller, const std::filesystem::path& path, const Tensor& x, const PngOptions& options) {
+    os::OutputFile output(path);
+    output.write(png_of(caller, x, options).bytes);
+    output.commit();
+}
+
 }  // namespace
 
 Png detail::png_of(std::string_view caller, const Tensor& image, const PngOptions& options) {
@@ -81,16 +87,6 @@ Png detail::png_of(std::string_view caller, const Tensor& image, const PngOption
         return Png{pixels.height, pixels.width, pixels.channels, encode_png(caller, pixels)};
     });
 }
-
-namespace {
-
-void write_picture(const char* caller, const std::filesystem::path& path, const Tensor& x, const PngOptions& options) {
-    os::OutputFile output(path);
-    output.write(png_of(caller, x, options).bytes);
-    output.commit();
-}
-
-}  // namespace
 
 void write_png(const std::filesystem::path& path, const Tensor& image) { write_picture("write_png", path, image, {}); }
 

@@ -1,5 +1,4 @@
-#include "text/encoding.hpp"
-
+#include <fluxnn/internal/input.hpp>
 #include <fluxnn/text_file.hpp>
 
 #include <iconv.h>

@@ -6,8 +6,6 @@
 
 namespace fluxnn::detail {
 
-class Stream;
-
 struct StoredType {
     enum class Kind : std::uint8_t { boolean, unsigned_integer, signed_integer, floating, bfloat };
 

@@ -1,4 +1,4 @@
-// Where readers get their bytes, and how they report a bad file.
+// Where readers get their bytes and their text, and how they report a bad file.
 #pragma once
 
 #include <fluxnn/error.hpp>
@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -26,8 +27,10 @@ public:
     /// These fail, before allocating, if the input ends first.
     void read(std::uint64_t offset, void* destination, std::size_t count) const;
     std::string read(std::uint64_t offset, std::uint64_t count) const;
-    /// The first `count` bytes, or as many as there are.
-    std::string head(std::uint64_t count) const { return read(0, std::min(count, size_)); }
+    /// The first `count` bytes from `offset` on, or as many as there are.
+    std::string head(std::uint64_t count, std::uint64_t offset = 0) const {
+        return read(offset, std::min(count, size_ - offset));
+    }
     /// For a library that reads by itself. The input must be a file.
     os::Descriptor duplicate() const { return file_->duplicate(); }
 
@@ -45,18 +48,65 @@ private:
     std::span<const std::byte> bytes_;
 };
 
+/// Part of an input, read from start to end, and perhaps inflated on the way.
+class Stream {
+public:
+    /// Reads at most `count` bytes, which is from 1 to 2^30. Returns 0 only at the end.
+    using ReadSome = std::function<std::size_t(void* destination, std::size_t count)>;
+
+    /// No deflated data unpacks to more than this many times its size.
+    static constexpr std::uint64_t best_deflate_ratio = 1032;
+
+    /// The bytes from `offset` on, as they are stored.
+    explicit Stream(const Input& input, std::uint64_t offset = 0);
+    /// `length` is what the part takes in the input.
+    Stream(const Input& input, std::uint64_t length, bool is_deflated, ReadSome read_some);
+
+    /// Fails unless what is left could give `count` bytes. Call it before allocating them.
+    void require(std::uint64_t count) const;
+    void read(void* destination, std::size_t count);
+    std::string read(std::size_t count);
+    /// Fails if bytes are left over or a checksum is wrong.
+    void finish();
+
+    const Input& input;
+
+private:
+    std::uint64_t most_left_;
+    bool is_deflated_;
+    ReadSome read_some_;
+};
+
 /// What `reader` makes of a file.
 template <class Reader>
 auto read_file(const std::filesystem::path& path, const Reader& reader) {
     return allocating(path.native(), [&] { return reader(Input(path)); });
 }
 
+bool is_utf8(std::string_view bytes);
+
+/// The whole input as UTF-8 without a byte-order mark. `encoding` is a name that iconv knows. If it is empty, the input
+/// is UTF-8 unless such a mark says otherwise.
+std::string read_text(const Input& input, const std::string& encoding);
+
+/// With ASCII letters in lower case, whatever the locale.
+std::string lower_case(std::string_view words);
+
 /// A file's own text for a message: in quotes, cut short, and with control characters escaped.
 std::string quote(std::string_view words, std::size_t max_bytes = 80);
 
-/// The unsigned number in `count` bytes at `offset`, which the caller has checked are there.
-std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t count);
-std::uint64_t big_endian(std::string_view bytes, std::size_t offset, std::size_t count);
+/// What `name_of` gives for each item, with commas between.
+template <class Items, class NameOf>
+std::string comma_list(const Items& items, const NameOf& name_of) {
+    std::string list;
+    for (const auto& item : items) {
+        list += (list.empty() ? "" : ", ") + std::invoke(name_of, item);
+    }
+    return list;
+}
+
+/// The unsigned number in at most 8 bytes.
+std::uint64_t little_endian(std::string_view bytes);
 
 /// Absent unless all of `digits` is one number that T holds.
 template <class T>

@@ -1,6 +1,5 @@
 // Takes the place of gzip.cpp and zip.cpp in a build without zlib and libzip.
-#include "bytes/stream.hpp"
-#include "bytes/zip.hpp"
+#include "bytes/compressed.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -11,18 +10,9 @@ constexpr const char* cause =
 
 }  // namespace
 
-std::unique_ptr<Stream> open_plain_or_gzip(const Input& input) {
-    if (input.head(2) == "\x1F\x8B") {
-        input.fail(cause);
-    }
-    return std::make_unique<PlainStream>(input);
-}
+Stream inflated(const Input& input) { input.fail(cause); }
 
-ZipReader::ZipReader(const Input& input) : input_(input), archive_(nullptr, nullptr) { input_.fail(cause); }
-
-std::uint64_t ZipReader::size_of(std::size_t /*entry*/) const { input_.fail(cause); }
-
-std::unique_ptr<Stream> ZipReader::open(std::size_t /*entry*/) const { input_.fail(cause); }
+std::vector<ZipEntry> read_zip(const Input& input) { input.fail(cause); }
 
 void write_zip(os::OutputFile& /*file*/, const std::map<std::string, std::vector<std::string_view>>& /*entries*/) {
     throw ArgumentError("write_npz", cause);

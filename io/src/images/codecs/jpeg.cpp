@@ -1,3 +1,5 @@
+#include <fluxnn/internal/on_exit.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>  // jpeglib.h needs it first
@@ -40,103 +42,88 @@ void cmyk_to_rgb(Pixels<std::uint8_t>& pixels) {
     pixels.channels = 3;
 }
 
-class JpegReader {
-public:
-    explicit JpegReader(const Input& input) : input_(input) {
-        state_.err = jpeg_std_error(&errors_);
-        state_.client_data = &landing_;
-        errors_.error_exit = on_error;
-        errors_.emit_message = on_message;
+/// Later segments continue the first.
+std::string exif_of(const jpeg_decompress_struct& state) {
+    constexpr std::string_view label = "Exif\0\0"sv;
+    std::string tiff;
+    for (jpeg_saved_marker_ptr marker = state.marker_list; marker != nullptr; marker = marker->next) {
+        const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+        tiff += data.starts_with(label) ? data.substr(label.size()) : "";
     }
-    ~JpegReader() { jpeg_destroy_decompress(&state_); }
-    JpegReader(const JpegReader&) = delete;
-    JpegReader& operator=(const JpegReader&) = delete;
+    return tiff;
+}
 
-    DecodedImage decode(std::string_view bytes, bool wants_grey) {
-        run([&] {
-            jpeg_create_decompress(&state_);
-            jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-            jpeg_save_markers(&state_, exif_marker, 0xFFFF);
-            jpeg_read_header(&state_, TRUE);
-        });
-        check_pixels(input_, state_.image_width, state_.image_height, 8 * 64);  // 1 bit for each block
-        if (state_.out_color_space == JCS_UNKNOWN) {
-            input_.fail("it has ", state_.num_components, " channels, so it is neither grey, RGB nor CMYK");
-        }
-        if (wants_grey && state_.jpeg_color_space == JCS_YCbCr) {
-            state_.out_color_space = JCS_GRAYSCALE;
-        }
-        const int orientation = exif_orientation(exif());
-        return {read_pixels(), orientation};
-    }
-
-private:
-    template <class Calls>
-    void run(const Calls& calls) {
-        if (completes(landing_, calls)) {
-            return;
-        }
-        if (errors_.msg_code == JERR_OUT_OF_MEMORY) {
-            throw std::bad_alloc();
-        }
-        std::array<char, JMSG_LENGTH_MAX> message{};
-        errors_.format_message(reinterpret_cast<j_common_ptr>(&state_), message.data());
-        const bool is_short = errors_.msg_code == JWRN_JPEG_EOF || errors_.msg_code == JWRN_HIT_MARKER;
-        input_.fail(is_short ? "it is cut off: " : "cannot decode it: ", message.data());
-    }
-
-    /// Later segments continue the first.
-    std::string exif() const {
-        constexpr std::string_view label = "Exif\0\0"sv;
-        std::string tiff;
-        for (jpeg_saved_marker_ptr marker = state_.marker_list; marker != nullptr; marker = marker->next) {
-            const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-            tiff += data.starts_with(label) ? data.substr(label.size()) : "";
-        }
-        return tiff;
-    }
-
-    /// libjpeg does not warn of a file that ends between two scans.
-    void check_scans_are_all_there() const {
-        for (int channel = 0; channel < state_.num_components; ++channel) {
-            const auto lacks_bits = [](int missing) { return missing != 0; };
-            if (state_.comp_info[channel].quant_table == nullptr ||
-                (state_.coef_bits != nullptr && std::ranges::any_of(state_.coef_bits[channel], lacks_bits))) {
-                input_.fail("it is cut off: its last scans are missing");
-            }
+/// libjpeg does not warn of a file that ends between two scans.
+void check_scans_are_all_there(const Input& input, const jpeg_decompress_struct& state) {
+    for (int channel = 0; channel < state.num_components; ++channel) {
+        const auto lacks_bits = [](int missing) { return missing != 0; };
+        if (state.comp_info[channel].quant_table == nullptr ||
+            (state.coef_bits != nullptr && std::ranges::any_of(state.coef_bits[channel], lacks_bits))) {
+            input.fail("it is cut off: its last scans are missing");
         }
     }
+}
 
-    Pixels<std::uint8_t> read_pixels() {
-        run([&] { jpeg_start_decompress(&state_); });
-        check_scans_are_all_there();
-        Pixels<std::uint8_t> pixels{static_cast<int>(state_.output_height), static_cast<int>(state_.output_width),
-                                    state_.output_components};
-        const std::size_t row_length = std::size_t{state_.output_width} * pixels.channels;
-        pixels.samples.resize(pixels.height * row_length);
-        run([&] {
-            while (state_.output_scanline < state_.output_height) {
-                JSAMPROW row = &pixels.samples[state_.output_scanline * row_length];
-                jpeg_read_scanlines(&state_, &row, 1);
-            }
-            jpeg_finish_decompress(&state_);
-        });
-        if (state_.out_color_space == JCS_CMYK) {
-            cmyk_to_rgb(pixels);
-        }
-        return pixels;
+[[noreturn]] void report_error(const Input& input, jpeg_decompress_struct& state) {
+    const int code = state.err->msg_code;
+    if (code == JERR_OUT_OF_MEMORY) {
+        throw std::bad_alloc();
     }
-
-    const Input& input_;
-    std::jmp_buf landing_{};
-    jpeg_error_mgr errors_{};
-    jpeg_decompress_struct state_{};
-};
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    state.err->format_message(reinterpret_cast<j_common_ptr>(&state), message.data());
+    input.fail(code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ? "it is cut off: " : "cannot decode it: ",
+               message.data());
+}
 
 }  // namespace
 
 DecodedImage decode_jpeg(const Input& input, std::string_view bytes, bool wants_grey) {
-    return JpegReader(input).decode(bytes, wants_grey);
+    std::jmp_buf landing{};
+    jpeg_error_mgr errors{};
+    jpeg_decompress_struct state{};
+    state.err = jpeg_std_error(&errors);
+    state.client_data = &landing;
+    errors.error_exit = on_error;
+    errors.emit_message = on_message;
+    const OnExit cleanup([&] { jpeg_destroy_decompress(&state); });
+    const auto run = [&](const auto& calls) {
+        if (!completes(landing, calls)) {
+            report_error(input, state);
+        }
+    };
+
+    run([&] {
+        jpeg_create_decompress(&state);
+        jpeg_mem_src(&state, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+        jpeg_save_markers(&state, exif_marker, 0xFFFF);
+        jpeg_read_header(&state, TRUE);
+    });
+    check_pixels(input, state.image_width, state.image_height, 8 * 64);  // 1 bit for each block
+    if (state.out_color_space == JCS_UNKNOWN) {
+        input.fail("it has ", state.num_components, " channels, so it is neither grey, RGB nor CMYK");
+    }
+    if (wants_grey && state.jpeg_color_space == JCS_YCbCr) {
+        state.out_color_space = JCS_GRAYSCALE;
+    }
+    const int orientation = exif_orientation(exif_of(state));
+
+    run([&] { jpeg_start_decompress(&state); });
+    check_scans_are_all_there(input, state);
+    Pixels<std::uint8_t> pixels{static_cast<int>(state.output_height), static_cast<int>(state.output_width),
+                                state.output_components};
+    const std::size_t row_length = std::size_t{state.output_width} * pixels.channels;
+    pixels.samples.resize(pixels.height * row_length);
+    run([&] {
+        while (state.output_scanline < state.output_height) {
+            JSAMPROW row = &pixels.samples[state.output_scanline * row_length];
+            jpeg_read_scanlines(&state, &row, 1);
+        }
+        jpeg_finish_decompress(&state);
+    });
+    if (state.out_color_space == JCS_CMYK) {
+        cmyk_to_rgb(pixels);
+    }
+    return {std::move(pixels), orientation};
 }
 
 }  // namespace fluxnn::detail
