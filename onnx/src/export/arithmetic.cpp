@@ -124,7 +124,7 @@ Name extreme(const Site& at, const Integers& axes, bool largest) {
     }
     Name y = at.in[0];
     for (const Index axis : axes) {
-        const std::vector<Attribute> along{{"axis", axis}};
+        const Attributes along{{"axis", axis}};
         const Name place = graph.add(largest ? "ArgMax" : "ArgMin", {y}, along);
         y = graph.add("GatherElements", {y, place}, along);
     }
@@ -230,8 +230,8 @@ Name translate(const op::ArgExtreme& how, const Site& at) {
 Name translate(const op::Argsort& how, const Site& at) {
     return widened(at, [&](const Site& wide) {
         const Name count = at.graph.lengths({at.shape[how.axis]});
-        const std::vector<Attribute> attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
-        return at.graph.add(OnnxNode{"TopK", {wide.in[0], count}, {}, attributes}, 2)[1];
+        const Attributes attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
+        return at.graph.add("TopK", {wide.in[0], count}, attributes, std::vector<Name>(2))[1];
     });
 }
 
@@ -239,13 +239,13 @@ Name translate(const op::Scatter& how, const Site& at) {
     Writer& graph = at.graph;
     const DType dtype = at.dtype;
     const auto wide = [&](const Name& x) { return element_bytes(dtype) > 1 ? x : graph.cast(x, DType::int64); };
-    const Name cells = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.shape)});
+    const Name start = graph.add("Expand", {wide(at.number(how.start.value)), graph.lengths(at.shape)});
     const Name index = graph.add("Expand", {at.in[1], graph.lengths(at.shape_of(0))});
     const char* reduction = how.combine == BinaryOp::multiply  ? "mul"
                             : how.combine == BinaryOp::maximum ? "max"
                                                                : "min";
     const Name y =
-        graph.add("ScatterElements", {cells, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
+        graph.add("ScatterElements", {start, index, wide(at.in[0])}, {{"axis", how.axis}, {"reduction", reduction}});
     return element_bytes(dtype) > 1 ? y : graph.cast(y, dtype);
 }
 

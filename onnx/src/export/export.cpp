@@ -14,14 +14,6 @@ using namespace detail::onnx_export;
 
 namespace {
 
-std::vector<OnnxInput> with_types(std::vector<OnnxInput> inputs, const Layer& model) {
-    const DType usual = usual_input_type(model);
-    for (OnnxInput& input : inputs) {
-        input.dtype = input.dtype.value_or(usual);
-    }
-    return inputs;
-}
-
 std::vector<Name> output_names(const std::vector<Name>& given, std::size_t count) {
     if (!given.empty() && given.size() != count) {
         refuse("the model has ", count, count == 1 ? " output" : " outputs", ", and ", given.size(),
@@ -76,22 +68,14 @@ Graph capture_model(const Layer& outline, const Tensors& inputs) {
     return graph;
 }
 
-void reserve(Writer& writer, const Name& name) {
-    if (name.empty() || !writer.reserve(name)) {
-        refuse("every input, output and weight needs a name of its own, and \"", name, "\" is ",
-               name.empty() ? "empty" : "used twice");
-    }
-}
-
 /// Names the graph's inputs and weights. `outline` is the model's copy on shapes, whose tensors stand for the weights.
 std::vector<Name> declare(Writer& writer, const Layer& model, const Layer& outline) {
     const Graph& graph = writer.dynamic.graph();
     std::vector<Name> names(graph.buffers.size());
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
         const Tensor& x = graph.inputs[i];
-        reserve(writer, names[buffer_of(x)] = writer.signature.inputs()[i].name);
-        writer.inputs.push_back({names[buffer_of(x)], x.dtype(), writer.dynamic.shape(x)});
-        writer.offer_lengths(names[buffer_of(x)], writer.dynamic.shape(x));
+        writer.reserve(names[buffer_of(x)] = writer.signature.inputs()[i].name);
+        writer.add_input(names[buffer_of(x)], x.dtype(), writer.dynamic.shape(x));
     }
     std::map<std::uint64_t, std::size_t> places;  // a shared weight goes by its first path
     for (std::size_t i = 0; const NamedTensor& stand_in : named_tensors(outline)) {
@@ -102,7 +86,7 @@ std::vector<Name> declare(Writer& writer, const Layer& model, const Layer& outli
         const Tensor& source = graph.buffers[i].source;
         if (const auto found = source.is_none() ? places.end() : places.find(source.id()); found != places.end()) {
             const auto& [path, values, trainable] = weights[found->second];
-            reserve(writer, names[i] = path);
+            writer.reserve(names[i] = path);
             writer.initializers.push_back({path, values, trainable ? "parameter" : "buffer"});
         }
     }
@@ -114,9 +98,8 @@ Name range_guard(Writer& writer) {
     Name guard;
     const auto demand = [&](const Name& is_wrong, const std::string& rule) {
         // The index is out of range for a wrong length, and the runtime's error has the node's name in it.
-        const OnnxNode look_up{
-            "Gather", {writer.integers({0}), writer.cast(is_wrong, DType::int64)}, {writer.fresh_name(rule)}};
-        const Name zero = writer.add(look_up, 1)[0];
+        const std::vector<Name> look_up{writer.integers({0}), writer.cast(is_wrong, DType::int64)};
+        const Name zero = writer.add("Gather", look_up, {}, {writer.fresh_name(rule)})[0];
         guard = guard.empty() ? zero : writer.add("Add", {guard, zero});
     };
     for (std::size_t axis = 0; axis < writer.dynamic.ranges().size(); ++axis) {
@@ -143,22 +126,21 @@ void write_model(const std::filesystem::path& path, const Layer& model, const La
                  const std::vector<Name>& given_outputs) {
     const Graph& graph = writer.dynamic.graph();
     const std::vector<Name> outputs = output_names(given_outputs, graph.outputs.size());
-    std::ranges::for_each(outputs, [&](const Name& name) { reserve(writer, name); });
+    std::ranges::for_each(outputs, [&](const Name& name) { writer.reserve(name); });
     std::vector<Name> names = declare(writer, model, outline);
     const Name guard = range_guard(writer);
     writer.needs_opset_18 = needs_opset_18(graph);
     const std::vector<Name> results = write_graph(writer, graph, std::move(names));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-        const Tensor& y = graph.outputs[i];
         if (guard.empty()) {
-            writer.nodes.push_back({"Identity", {results[i]}, {outputs[i]}});
+            writer.add("Identity", {results[i]}, {}, {outputs[i]});
         } else {
             const Name shape = writer.add("Add", {writer.add("Shape", {results[i]}), guard});
-            writer.nodes.push_back({"Reshape", {results[i], shape}, {outputs[i]}, {{"allowzero", Index{1}}}});
+            writer.add("Reshape", {results[i], shape}, {{"allowzero", 1}}, {outputs[i]});
         }
-        writer.outputs.push_back({outputs[i], y.dtype(), writer.dynamic.shape(y)});
+        writer.add_output(outputs[i], graph.outputs[i]);
     }
-    write_file(path, writer);
+    writer.save(path);
 }
 
 }  // namespace
@@ -170,7 +152,7 @@ void export_onnx(const std::filesystem::path& path, const Layer& model, const Sh
 }
 
 void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& given) {
-    const Signature signature(with_types(given.inputs, model));
+    const Signature signature(given.inputs, usual_input_type(model));
     const Layer outline = to(model, Device::shape_only());
     testmode(outline);
     try {

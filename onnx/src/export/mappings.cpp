@@ -95,45 +95,43 @@ Name translate(const op::Loop& loop, const Site& at) {
     Writer& writer = at.graph;
     const Graph& body = *loop.body;
     const std::size_t moving = loop.states + loop.sequences;
-    const auto scalar = [&](const Length& value) { return writer.reshape(writer.lengths({value}), {}); };
     std::vector<Name> operands = at.in;
     std::vector<Name> firsts;
     if (loop.first) {
         for (std::size_t i = loop.states; i < moving; ++i) {
-            operands[i] = writer.add("Gather", {at.in[i], scalar(0)});
+            operands[i] = writer.add("Gather", {at.in[i], writer.scalar(0)});
         }
         firsts = write_body(writer, *loop.first, operands);
     }
-    OnnxNode scan{"Scan", {}, {}};
+    std::vector<Name> scanned;
     const bool counts_turns = loop.first || loop.sequences == 0;
-    const Name turns = writer.add("Range", {scalar(0), scalar(writer.dynamic.number(at.node)), scalar(1)});
+    const Name turns = writer.add("Range", {writer.scalar(0), writer.scalar(at.length()), writer.scalar(1)});
     const auto write_turn = [&] {
         for (std::size_t i = 0; i < moving; ++i) {
             if (const Tensor& x = body.inputs[i]; !x.is_none()) {
-                scan.inputs.push_back(loop.first && i < loop.states ? firsts[i] : at.in[i]);
-                writer.inputs.push_back({operands[i] = writer.fresh_name("turn"), x.dtype(), writer.dynamic.shape(x)});
-                writer.offer_lengths(operands[i], writer.dynamic.shape(x));
+                scanned.push_back(loop.first && i < loop.states ? firsts[i] : at.in[i]);
+                writer.add_input(operands[i] = writer.fresh_name("turn"), x.dtype(), writer.dynamic.shape(x));
             }
         }
+        const Name counter = counts_turns ? writer.fresh_name("turn") : "";
         if (counts_turns) {
-            scan.inputs.push_back(turns);
-            writer.inputs.push_back({writer.fresh_name("turn"), DType::int64, {}});
+            scanned.push_back(turns);
+            writer.add_input(counter, DType::int64, {});
         }
         const std::vector<Name> results = write_body(writer, body, operands);
-        const Name is_first =
-            loop.first ? writer.add("Equal", {writer.inputs.back().name, writer.scalar(0, DType::int64)}) : "";
+        const Name is_first = loop.first ? writer.add("Equal", {counter, writer.scalar(0, DType::int64)}) : "";
         for (std::size_t i = 0; i < results.size(); ++i) {
             if (const Tensor& y = body.outputs[i]; !y.is_none()) {
                 const Name own = loop.first ? either_of(writer, is_first, firsts[i], results[i], y.dtype())
                                             : writer.add("Identity", {results[i]});
-                writer.outputs.push_back({own, y.dtype(), writer.dynamic.shape(y)});
+                writer.add_output(own, y);
             }
         }
     };
-    const std::shared_ptr<Subgraph> turn = writer.subgraph(write_turn);
-    scan.attributes = {{"body", turn},
-                       {"num_scan_inputs", static_cast<Index>(loop.sequences + (counts_turns ? 1 : 0))}};
-    const std::vector<Name> results = writer.add(std::move(scan), turn->outputs.size());
+    const proto::GraphProto turn = writer.subgraph(write_turn);
+    const auto sequences = static_cast<Index>(loop.sequences + (counts_turns ? 1 : 0));
+    const std::vector<Name> results = writer.add("Scan", scanned, {{"body", turn}, {"num_scan_inputs", sequences}},
+                                                 std::vector<Name>(turn.output_size()));
     auto result = results.begin();
     for_each_present(at.node.outputs, [&](const Tensor& y) { at.define(y, *result++); });
     return at.name_of(at.node.call().result());

@@ -51,33 +51,32 @@ Name translate(const op::Recur& how, const Site& at) {
     const auto projected = [&](std::size_t i) { return at.name_of(projection.call().inputs[i]); };
     const Index features = projection.inputs[1].shape()[1];
     const Name x = graph.reshape(projected(0), {at.shape[0], at.shape[1], features});
-    OnnxNode node{
-        how.cell == CellKind::lstm  ? "LSTM"
-        : how.cell == CellKind::gru ? "GRU"
-                                    : "RNN",
-        {graph.add("Transpose", {x}, {{"perm", Integers{1, 0, 2}}}), reordered(projected(1), {1, rows, features}),
-         reordered(at.in[1], {1, rows, width}),
-         graph.add("Concat", {bias(projected(2)), bias(given(2))}, {{"axis", 1}}),
-         given(op::Recur::lengths).empty() ? Name()
-                                           : graph.add("Cast", {at.in[op::Recur::lengths]}, {{"to", onnx_int32}}),
-         state(3), state(4)},
-        {},
-        {{"hidden_size", width}, {"direction", how.reverse ? "reverse" : "forward"}}};
+    const Name lengths = given(op::Recur::lengths);
+    const std::vector<Name> operands{
+        graph.add("Transpose", {x}, {{"perm", Integers{1, 0, 2}}}),
+        reordered(projected(1), {1, rows, features}),
+        reordered(at.in[1], {1, rows, width}),
+        graph.add("Concat", {bias(projected(2)), bias(given(2))}, {{"axis", 1}}),
+        lengths.empty() ? Name() : graph.add("Cast", {lengths}, {{"to", Index{proto::TensorProto::INT32}}}),
+        state(3),
+        state(4)};
+    Attributes attributes{{"hidden_size", width}, {"direction", how.reverse ? "reverse" : "forward"}};
     if (how.cell == CellKind::gru) {
-        node.attributes.push_back({"linear_before_reset", 1});
+        attributes.push_back({"linear_before_reset", 1});
     } else if (how.cell == CellKind::relu) {
-        node.attributes.push_back({"activations", std::vector<std::string>{"Relu"}});
+        attributes.push_back({"activations", std::vector<std::string>{"Relu"}});
     }
-    const std::vector<Name> results = graph.add(std::move(node), how.cell == CellKind::lstm ? 3 : 2);
+    const char* type = how.cell == CellKind::lstm ? "LSTM" : how.cell == CellKind::gru ? "GRU" : "RNN";
+    const auto results = graph.add(type, operands, attributes, std::vector<Name>(how.cell == CellKind::lstm ? 3 : 2));
 
     const Name outputs = graph.add("Squeeze", {results[0], graph.integers({1})});
     const Name y = graph.add("Transpose", {outputs}, {{"perm", Integers{1, 0, 2}}});
     for (std::size_t i = 1; i < results.size(); ++i) {
         Name last = graph.add("Squeeze", {results[i], graph.integers({0})});
         // An empty sequence keeps its first state, where ONNX Runtime gives zeros.
-        if (!given(op::Recur::lengths).empty() && !is_zero(at, 2 + i)) {
-            const Name lengths = graph.add("Unsqueeze", {at.in[op::Recur::lengths], graph.integers({1})});
-            last = graph.add("Where", {graph.add("Equal", {lengths, graph.integers({0})}), at.in[2 + i], last});
+        if (!lengths.empty() && !is_zero(at, 2 + i)) {
+            const Name column = graph.add("Unsqueeze", {lengths, graph.integers({1})});
+            last = graph.add("Where", {graph.add("Equal", {column, graph.integers({0})}), at.in[2 + i], last});
         }
         at.define(at.node.call().outputs[i], last);
     }

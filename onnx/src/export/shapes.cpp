@@ -1,9 +1,7 @@
-// Ops that make, move and pick cells.
+// Ops that make, move and pick elements.
 #include <fluxnn/creation.hpp>
 #include <fluxnn/pad.hpp>
 #include <fluxnn/shapes.hpp>
-
-#include <numeric>
 
 #include "mappings.hpp"
 
@@ -36,26 +34,26 @@ Name joined_to_zeros(const op::PadConstant& how, const Site& at) {
 }
 
 /// An index map as a list, for a length that is dynamic.
-Name computed_cells(const op::IndexMap& how, const Site& at) {
+Name computed_positions(const op::IndexMap& how, const Site& at) {
     Writer& graph = at.graph;
-    const auto scalar = [&](const Length& value) { return graph.reshape(graph.lengths({value}), {}); };
     const Length length = at.length();
     const auto along = std::ranges::find_if(at.shape, [](const Length& axis) { return axis != Length(1); });
     const Length count = along == at.shape.end() ? Length(1) : *along;
-    Name places = graph.add("Range", {scalar(-how.before), scalar(count.plus(-how.before)), scalar(1)});
+    Name places =
+        graph.add("Range", {graph.scalar(-how.before), graph.scalar(count.plus(-how.before)), graph.scalar(1)});
     if (count == length) {
         return places;
     }
     if (how.mode == PadMode::edge) {
-        return graph.add("Clip", {places, scalar(0), scalar(length.plus(-1))});
+        return graph.add("Clip", {places, graph.scalar(0), graph.scalar(length.plus(-1))});
     }
     if (how.mode == PadMode::wrap) {
-        return graph.add("Mod", {places, scalar(length)});
+        return graph.add("Mod", {places, graph.scalar(length)});
     }
     const bool repeats_the_edge = how.mode == PadMode::symmetric;
     const Length period = Length(repeats_the_edge ? 0 : -2).plus(length, 2);
-    const Name phase = graph.add("Mod", {places, graph.add("Max", {scalar(period), scalar(1)})});
-    return graph.add("Min", {phase, graph.add("Sub", {scalar(period.plus(repeats_the_edge ? -1 : 0)), phase})});
+    const Name phase = graph.add("Mod", {places, graph.add("Max", {graph.scalar(period), graph.scalar(1)})});
+    return graph.add("Min", {phase, graph.add("Sub", {graph.scalar(period.plus(repeats_the_edge ? -1 : 0)), phase})});
 }
 
 }  // namespace
@@ -65,7 +63,7 @@ Name translate(const op::Fill& how, const Site& at) {
     if (!at.length().varies()) {
         return expanded(graph, at.number(how.value), {}, at.shape);
     }
-    const Name whole = graph.cast(graph.reshape(graph.lengths({at.length()}), {}), at.dtype);
+    const Name whole = graph.cast(graph.scalar(at.length()), at.dtype);
     return expanded(graph, graph.dynamic.is_reciprocal(at.node) ? graph.add("Reciprocal", {whole}) : whole, {},
                     at.shape);
 }
@@ -130,14 +128,14 @@ Name translate(const op::PadConstant& how, const Site& at) {
     return at.graph.add("Pad", {at.in[0], at.graph.integers(pads), at.number(how.value.value)});
 }
 
-/// The cell that each padded cell copies. ONNX's Pad has only two of the four modes, and limits their widths.
+/// The element that each padded one copies. ONNX's Pad has only two of the four modes, and limits their widths.
 Name translate(const op::IndexMap& how, const Site& at) {
     if (at.length().varies() || std::ranges::any_of(at.shape, &Length::varies)) {
-        return at.graph.reshape(computed_cells(how, at), at.shape);
+        return at.graph.reshape(computed_positions(how, at), at.shape);
     }
     const Index after = element_count(at.node.outputs[0].shape()) - how.before - how.length;
-    const Tensor cells = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
-    return at.graph.constant(reshape(cells, at.node.outputs[0].shape()));
+    const Tensor positions = pad(arange(how.length), {how.before, after}, {.mode = how.mode});
+    return at.graph.constant(reshape(positions, at.node.outputs[0].shape()));
 }
 
 Name translate(const op::Gather& how, const Site& at) {

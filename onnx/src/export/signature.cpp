@@ -5,18 +5,16 @@
 #include <numeric>
 
 namespace fluxnn::detail::onnx_export {
-namespace {
 
 constexpr std::string_view batch_name = "batch";
 
-}  // namespace
-
-Signature::Signature(std::vector<OnnxInput> inputs) : inputs_(std::move(inputs)) {
+Signature::Signature(std::vector<OnnxInput> inputs, DType usual) : inputs_(std::move(inputs)) {
     if (inputs_.empty()) {
         refuse("expected at least one input");
     }
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-        const OnnxInput& input = inputs_[i];
+        OnnxInput& input = inputs_[i];
+        input.dtype = input.dtype.value_or(usual);
         element_count(input.shape);
         if (input.batched && (input.shape.empty() || input.shape[0] < 1)) {
             throw ShapeError("export_onnx", text("expected a batch of at least 1 on axis 0 of \"", input.name,
@@ -91,7 +89,7 @@ Tensors Signature::inputs_at(const Integers& lengths) const {
     }
     Tensors outlines;
     for (const OnnxInput& input : inputs) {
-        outlines.push_back(empty(input.shape, input.dtype.value_or(DType::float32), Device::shape_only()));
+        outlines.push_back(empty(input.shape, *input.dtype, Device::shape_only()));
     }
     return outlines;
 }

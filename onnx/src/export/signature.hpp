@@ -14,8 +14,8 @@ template <class... Parts>
 
 class Signature {
 public:
-    /// Every input has its type set.
-    explicit Signature(std::vector<OnnxInput> inputs);
+    /// An input without a type gets the `usual` one.
+    Signature(std::vector<OnnxInput> inputs, DType usual);
 
     const std::vector<OnnxInput>& inputs() const { return inputs_; }
     std::vector<DynamicAxis> axes() const;

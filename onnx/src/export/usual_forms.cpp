@@ -79,11 +79,10 @@ Name linear_form(const Site& at) {
     }
     const op::Matmul& how = *product->as<op::Matmul>();
     const Name weight = at.name_of(product->inputs[1]);
-    Name y = at.graph.add(
+    const Name y = at.graph.add(
         "MatMul", {at.name_of(rows->inputs[0]), how.b_is_weight ? at.graph.add("Transpose", {weight}) : weight});
     const Name bias = at.name_of(product->call().inputs[2]);
-    y = bias.empty() ? y : at.graph.add("Add", {y, bias});
-    return how.relu ? at.graph.add("Relu", {y}) : y;
+    return activated(at, how.relu, bias.empty() ? y : at.graph.add("Add", {y, bias}));
 }
 
 }  // namespace

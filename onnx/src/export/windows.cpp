@@ -19,7 +19,7 @@ Integers each_axis(const Geometry& geometry, Index AxisGeometry::*field) {
     return values;
 }
 
-std::vector<Attribute> window_attributes(const Geometry& geometry) {
+Attributes window_attributes(const Geometry& geometry) {
     Integers pads = each_axis(geometry, &AxisGeometry::before);
     std::ranges::copy(each_axis(geometry, &AxisGeometry::after), std::back_inserter(pads));
     return {{"kernel_shape", each_axis(geometry, &AxisGeometry::kernel)},
@@ -27,9 +27,9 @@ std::vector<Attribute> window_attributes(const Geometry& geometry) {
             {"pads", pads}};
 }
 
-std::vector<Attribute> conv_attributes(const op::Convolve& how) {
+Attributes conv_attributes(const op::Convolve& how) {
     const Geometry& geometry = how.geometry.window;
-    std::vector<Attribute> attributes = window_attributes(geometry);
+    Attributes attributes = window_attributes(geometry);
     attributes.push_back({"dilations", each_axis(geometry, &AxisGeometry::dilation)});
     attributes.push_back({"group", how.geometry.groups});
     return attributes;
@@ -47,7 +47,7 @@ Name transposed(const op::Convolve& how, const Site& at) {
     if (std::ranges::max(zeros) > 0) {
         in[0] = at.graph.add("Pad", {in[0], at.graph.integers(zeros)});
     }
-    std::vector<Attribute> attributes = conv_attributes(how);
+    Attributes attributes = conv_attributes(how);
     attributes.push_back({"output_padding", outpad});
     return at.graph.add("ConvTranspose", in, attributes);
 }
@@ -71,7 +71,7 @@ std::optional<Geometry> as_onnx_pool(Geometry geometry, PoolKind kind) {
     return geometry;
 }
 
-/// Any windows on one axis: gathers their real cells along a new axis, and reduces that.
+/// Any windows on one axis: gathers their elements along a new axis, and reduces that.
 Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeometry& pool) {
     const AxisGeometry& windows = pool.window.axes[axis - 2];
     const PoolKind kind = pool.kind;
@@ -83,14 +83,14 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
         widest = std::max(widest, windows.cells(output).count);
     }
     Integers positions;
-    std::vector<std::uint8_t> is_real;
+    std::vector<std::uint8_t> is_inside;
     Integers divisors;
     for (Index output = 0; output < windows.output; ++output) {
         const Cells cells = windows.cells(output);
         for (Index tap = 0; tap < widest; ++tap) {
-            // A narrower window repeats its last cell, which a maximum ignores and a mean masks.
+            // A narrower window repeats its last element, which a maximum ignores and a mean masks.
             positions.push_back(cells.first + std::min(tap, cells.count - 1) * cells.step);
-            is_real.push_back(tap < cells.count ? 1 : 0);
+            is_inside.push_back(tap < cells.count ? 1 : 0);
         }
         divisors.push_back(counted_cells(cells, kind));
     }
@@ -105,8 +105,9 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
     shape[0] = windows.output;
     const Name counts = graph.cast(graph.constant(tensor<Index>(shape, divisors)), dtype);
     shape.insert(1, widest);
-    const Name real = graph.add("Where", {graph.constant(tensor<bool>(shape, is_real)), taps, graph.scalar(0, dtype)});
-    return graph.add("Div", {graph.add("ReduceSum", {real, graph.integers({axis + 1})}, {{"keepdims", 0}}), counts});
+    const Name inside =
+        graph.add("Where", {graph.constant(tensor<bool>(shape, is_inside)), taps, graph.scalar(0, dtype)});
+    return graph.add("Div", {graph.add("ReduceSum", {inside, graph.integers({axis + 1})}, {{"keepdims", 0}}), counts});
 }
 
 }  // namespace
@@ -129,7 +130,7 @@ Name translate(const op::Pool& how, const Site& at) {
         return at.graph.add(kind == PoolKind::max ? "GlobalMaxPool" : "GlobalAveragePool", {at.in[0]});
     }
     if (const std::optional<Geometry> geometry = as_onnx_pool(given, kind)) {
-        std::vector<Attribute> attributes = window_attributes(*geometry);
+        Attributes attributes = window_attributes(*geometry);
         if (kind == PoolKind::max) {
             attributes.push_back({"dilations", each_axis(*geometry, &AxisGeometry::dilation)});
         } else {
