@@ -6,15 +6,10 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-/// The inputs, and then what the node's blocks capture.
-Slot dependence(const Node& node, std::size_t i) {
-    return i < node.inputs.size() ? node.inputs[i] : node.captured[i - node.inputs.size()];
-}
-
-std::size_t dependence_count(const Node& node) { return node.inputs.size() + node.captured.size(); }
-
 /// Keeps the file's order where that is valid. It does not recurse, as a path through the nodes may be very long.
-std::vector<std::size_t> sorted_order(const Graph& graph, const std::vector<Node>& nodes) {
+/// `reads` has the dependences of each node.
+std::vector<std::size_t> sorted_order(const Graph& graph, const std::vector<Node>& nodes,
+                                      const std::vector<std::vector<Slot>>& reads) {
     std::unordered_map<Slot, std::size_t> makers;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
         for (const Slot output : nodes[i].outputs) {
@@ -38,11 +33,11 @@ std::vector<std::size_t> sorted_order(const Graph& graph, const std::vector<Node
     for (std::size_t first = 0; first < nodes.size(); ++first) {
         for (open(first); !path.empty();) {
             auto& [i, next] = path.back();
-            if (next == dependence_count(nodes[i])) {
+            if (next == reads[i].size()) {
                 states[i] = State::placed;
                 order.push_back(i);
                 path.pop_back();
-            } else if (const auto maker = makers.find(dependence(nodes[i], next++)); maker != makers.end()) {
+            } else if (const auto maker = makers.find(reads[i][next++]); maker != makers.end()) {
                 open(maker->second);
             }
         }
@@ -53,14 +48,15 @@ std::vector<std::size_t> sorted_order(const Graph& graph, const std::vector<Node
 /// Returns what the block reads from outside itself.
 std::vector<Slot> arrange_block(const Graph& graph, Block& block) {
     std::unordered_set<Slot> own(block.inputs.begin(), block.inputs.end());
+    std::vector<std::vector<Slot>> reads;  // each node's inputs, and then what its blocks capture
     for (Node& node : block.nodes) {
         own.insert(node.outputs.begin(), node.outputs.end());
-        node.captured.clear();
+        reads.push_back(node.inputs);
         for (Block& inner : node.blocks) {
-            std::ranges::copy(arrange_block(graph, inner), std::back_inserter(node.captured));
+            std::ranges::copy(arrange_block(graph, inner), std::back_inserter(reads.back()));
         }
     }
-    const std::vector<std::size_t> order = sorted_order(graph, block.nodes);
+    const std::vector<std::size_t> order = sorted_order(graph, block.nodes, reads);
     std::unordered_set<Slot> needed(block.outputs.begin(), block.outputs.end());
     std::vector<Node> kept;
     for (std::size_t place = order.size(); place-- > 0;) {
@@ -71,8 +67,7 @@ std::vector<Slot> arrange_block(const Graph& graph, Block& block) {
             continue;
         }
         node.last_uses.clear();
-        for (std::size_t i = 0; i < dependence_count(node); ++i) {
-            const Slot slot = dependence(node, i);
+        for (const Slot slot : reads[order[place]]) {
             if (slot != absent && needed.insert(slot).second && own.contains(slot)) {
                 node.last_uses.push_back(slot);
             }

@@ -1,15 +1,36 @@
 // An imported graph in plain structs, and the passes that ready it to run.
 #pragma once
 
-#include <fluxnn/internal/input.hpp>
+#include <fluxnn/internal/elements.hpp>
 #include <fluxnn/internal/shared_code.hpp>
 #include <fluxnn/onnx.hpp>
 
 #include <variant>
 
-#include "import/types.hpp"
-
 namespace fluxnn::detail::onnx_import {
+
+/// ONNX's, with the numbers that files use. A file may hold any other number too.
+enum class ElementType : std::int64_t {
+    unknown = 0,
+    float32 = 1,
+    uint8 = 2,
+    int8 = 3,
+    uint16 = 4,
+    int16 = 5,
+    int32 = 6,
+    int64 = 7,
+    boolean = 9,
+    float16 = 10,
+    float64 = 11,
+    uint32 = 12,
+    uint64 = 13,
+    bfloat16 = 16,
+};
+
+/// An ArgumentError that names the type, if no tensor can hold it.
+StoredType stored_as(ElementType type);
+
+inline DType widened(ElementType type) { return natural_dtype(stored_as(type)); }
 
 /// A value's place among the graph's variables. Those of subgraphs and inlined functions have places of their own.
 using Slot = Index;
@@ -17,12 +38,12 @@ using Slot = Index;
 inline constexpr Slot absent = -1;
 
 using Integers = std::vector<Index>;
-using Reals = std::vector<double>;
+using Floats = std::vector<double>;
 using Words = std::vector<std::string>;
 
 struct Attribute {
     std::string name;
-    std::variant<std::monostate, Index, double, std::string, Integers, Reals, Words> value;
+    std::variant<std::monostate, Index, double, std::string, Integers, Floats, Words> value;
 };
 
 struct Node;
@@ -47,11 +68,16 @@ struct Node {
     std::vector<Block> blocks{};  ///< in the order of their names
 
     const Operator* op = nullptr;
-    std::vector<Slot> captured{};  ///< what its blocks read from outside themselves
     std::vector<Slot> last_uses{};
 
     Slot input(std::size_t i) const { return i < inputs.size() ? inputs[i] : absent; }
     const Attribute* find(std::string_view attribute) const;
+    /// An attribute's value. A list that is left out is empty.
+    template <class T>
+    T get(std::string_view attribute) const {
+        const Attribute* found = find(attribute);
+        return found != nullptr ? std::get<T>(found->value) : T();
+    }
     /// As messages name it.
     std::string title() const { return text(type, " node ", quote(name)); }
 };

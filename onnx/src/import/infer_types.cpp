@@ -22,87 +22,64 @@ bool is_held_wider(ElementType type) {
     return std::ranges::count(std::array{int8, int16, int32, uint8, uint16, uint32, uint64}, type) > 0;
 }
 
-class TypeInference {
-public:
-    explicit TypeInference(Graph& graph) : graph_(graph) {}
+ElementType type_of(const Graph& graph, Slot slot) {
+    return slot == absent ? ElementType::unknown : graph.variables[slot].type;
+}
 
-    void visit(Block& block) {
-        std::vector<Node> nodes;
-        for (Node& node : block.nodes) {
-            node.blocks.empty() ? type_outputs(node) : visit_blocks(node);
-            nodes.push_back(std::move(node));
-            if (can_overflow(nodes.back()) && is_held_wider(type_of(nodes.back().outputs[0]))) {
-                nodes.push_back(wrap_result_of(nodes.back()));
-            }
-        }
-        block.nodes = std::move(nodes);
+ElementType first_output_type(const Graph& graph, const Node& node) {
+    if (is_one_of(node, {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual", "Not",
+                         "Or", "Xor"})) {
+        return ElementType::boolean;
     }
-
-private:
-    ElementType type_of(Slot slot) const { return slot == absent ? ElementType::unknown : graph_.variables[slot].type; }
-
-    void set(Slot slot, ElementType type) {
-        if (slot != absent && type_of(slot) == ElementType::unknown) {
-            graph_.variables[slot].type = type;
-        }
+    if (is_one_of(node, {"ArgMax", "ArgMin", "NonZero", "SequenceLength", "Shape", "Size"})) {
+        return ElementType::int64;
     }
-
-    ElementType first_output_type(const Node& node) const {
-        if (is_one_of(node, {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual",
-                             "Not", "Or", "Xor"})) {
-            return ElementType::boolean;
-        }
-        if (is_one_of(node, {"ArgMax", "ArgMin", "NonZero", "SequenceLength", "Shape", "Size"})) {
-            return ElementType::int64;
-        }
-        if (node.type == "QuantizeLinear") {
-            const auto asked = static_cast<ElementType>(std::get<Index>(node.find("output_dtype")->value));
-            return asked != ElementType::unknown ? asked
-                   : node.input(2) != absent     ? type_of(node.input(2))
-                                                 : ElementType::uint8;
-        }
-        const bool second =
-            is_one_of(node, {"CastLike", "ConstantOfShape", "DequantizeLinear", "SequenceInsert", "Where"});
-        return type_of(node.input(node.type == "OneHot" ? 2 : second ? 1 : 0));
+    if (node.type == "QuantizeLinear") {
+        const auto asked = static_cast<ElementType>(node.get<Index>("output_dtype"));
+        return asked != ElementType::unknown ? asked
+               : node.input(2) != absent     ? type_of(graph, node.input(2))
+                                             : ElementType::uint8;
     }
+    const bool second = is_one_of(node, {"CastLike", "ConstantOfShape", "DequantizeLinear", "SequenceInsert", "Where"});
+    return type_of(graph, node.input(node.type == "OneHot" ? 2 : second ? 1 : 0));
+}
 
-    /// Of later outputs, only Split's can be narrow integers.
-    void type_outputs(const Node& node) {
-        for (std::size_t i = 0; i < (node.type == "Split" ? node.outputs.size() : 1); ++i) {
-            set(node.outputs[i], first_output_type(node));
+void infer_block(Graph& graph, Block& block) {
+    const auto set = [&](Slot slot, ElementType type) {
+        if (slot != absent && type_of(graph, slot) == ElementType::unknown) {
+            graph.variables[slot].type = type;
         }
-    }
-
-    void visit_blocks(Node& node) {
+    };
+    const auto pass_on = [&](Slot from, Slot to) { set(to, type_of(graph, from)); };
+    for (Node& node : std::exchange(block.nodes, {})) {
+        // Of later outputs, only Split's can be narrow integers.
+        for (std::size_t i = 0; node.blocks.empty() && i < (node.type == "Split" ? node.outputs.size() : 1); ++i) {
+            set(node.outputs[i], first_output_type(graph, node));
+        }
         // A Loop's body returns its condition first.
         const std::size_t lead = node.type == "Loop" ? 1 : 0;
-        const auto pass_on = [&](Slot from, Slot to) { set(to, type_of(from)); };
-        for (Block& block : node.blocks) {
-            if (lead > 0 && block.inputs.size() >= 2) {
-                set(block.inputs[0], ElementType::int64);
-                set(block.inputs[1], ElementType::boolean);
+        for (Block& inner : node.blocks) {
+            if (lead > 0 && inner.inputs.size() >= 2) {
+                set(inner.inputs[0], ElementType::int64);
+                set(inner.inputs[1], ElementType::boolean);
             }
-            for_each_pair(node.inputs, 0, block.inputs, 0, pass_on);
-            visit(block);
-            for_each_pair(block.outputs, lead, node.outputs, 0, pass_on);
+            for_each_pair(node.inputs, 0, inner.inputs, 0, pass_on);
+            infer_block(graph, inner);
+            for_each_pair(inner.outputs, lead, node.outputs, 0, pass_on);
+        }
+        Node& kept = block.nodes.emplace_back(std::move(node));
+        // The node gets a new output, from which a Cast makes its old one.
+        if (const Slot result = kept.outputs[0]; can_overflow(kept) && is_held_wider(type_of(graph, result))) {
+            kept.outputs[0] = graph.add({graph.variables[result].name});
+            const Attribute to{"to", static_cast<Index>(type_of(graph, result))};
+            block.nodes.push_back(
+                {"Cast", kept.name, kept.opset, {kept.outputs[0]}, {result}, {to}, {}, find_operator("Cast")});
         }
     }
-
-    /// Gives the node a new output, and returns the Cast from that to its old one.
-    Node wrap_result_of(Node& node) {
-        const Slot result = node.outputs[0];
-        node.outputs[0] = graph_.add({graph_.variables[result].name});
-        Node cast{
-            "Cast", node.name, node.opset, {node.outputs[0]}, {result}, {{"to", static_cast<Index>(type_of(result))}}};
-        cast.op = find_operator(cast.type);
-        return cast;
-    }
-
-    Graph& graph_;
-};
+}
 
 }  // namespace
 
-void infer_types(Graph& graph) { TypeInference(graph).visit(graph.main); }
+void infer_types(Graph& graph) { infer_block(graph, graph.main); }
 
 }  // namespace fluxnn::detail::onnx_import

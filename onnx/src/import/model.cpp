@@ -1,6 +1,6 @@
 #include <fluxnn/internal/layer_support.hpp>
 
-#include "import/run.hpp"
+#include "import/operator.hpp"
 
 namespace fluxnn {
 
@@ -133,14 +133,8 @@ const Tensor& OnnxModel::weight(std::string_view name) const {
 }
 
 std::string OnnxModel::describe() const {
-    const auto names = [](const std::vector<OnnxPort>& ports) {
-        std::string list;
-        for (const OnnxPort& port : ports) {
-            list += (list.empty() ? "" : ", ") + port.name;
-        }
-        return list;
-    };
-    return text("OnnxModel(", names(graph_->inputs), " => ", names(graph_->outputs), ')');
+    return text("OnnxModel(", comma_list(graph_->inputs, &OnnxPort::name), " => ",
+                comma_list(graph_->outputs, &OnnxPort::name), ')');
 }
 
 void OnnxModel::fluxnn_walk(Walker& walker) {

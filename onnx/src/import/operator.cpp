@@ -21,7 +21,7 @@ std::vector<std::string_view> split(std::string_view list, char separator) {
 }
 
 /// In the order of an Attribute's alternatives.
-constexpr std::array<std::string_view, 7> kinds{"other", "int", "real", "word", "ints", "reals", "words"};
+constexpr std::array<std::string_view, 7> kinds{"other", "int", "float", "word", "ints", "floats", "words"};
 
 decltype(Attribute::value) parsed(std::string_view word) {
     if (word.front() > '9') {
@@ -139,11 +139,8 @@ void bind_operators(Graph& graph) {
         }
     });
     if (!missing.empty()) {
-        std::string list;
-        for (const auto& [type, node] : missing) {
-            list += text(list.empty() ? "" : ", ", quote(type), " (first in node ", quote(node), ')');
-        }
-        refuse(graph, "it needs operators that are not supported: ", list,
+        const auto named = [](const auto& op) { return quote(op.first) + " (first in node " + quote(op.second) + ')'; };
+        refuse(graph, "it needs operators that are not supported: ", comma_list(missing, named),
                ". With .outputs, a model can end before them.");
     }
     for_each_node(graph.main, [&](Node& node) { refusing(graph, node.title(), [&] { bind_node(graph, node); }); });

@@ -14,6 +14,8 @@
 #include <fluxnn/softmax.hpp>
 
 #include <deque>
+#include <mutex>
+#include <unordered_map>
 
 #include "import/graph.hpp"
 
@@ -44,43 +46,92 @@ struct Value {
 
 using Values = std::vector<Value>;
 
-class Run;
+Values values_of(const Tensors& tensors);
+/// A number for the host, such as a loop's count.
+Value known_value(Scalar number, DType dtype);
+/// Reads a value with one element.
+Scalar scalar_in(const Value& value);
+
+/// A cache of what the host computed in the latest call, for the next call with the same shapes.
+struct Memory {
+    struct Entry {
+        Integers key;  ///< the inputs' ids, or their shapes
+        Values outputs;
+    };
+
+    std::mutex mutex;  ///< never waited for: a call that finds it locked uses a Memory of its own
+    std::unordered_map<const Node*, Entry> entries;
+};
+
+/// One call of an imported model.
+class Run {
+public:
+    struct Setting {
+        Device device;
+        std::optional<DType> precision;  ///< of all floats, if the model has been converted
+        Mode mode;
+        Rng rng;
+    };
+
+    Run(const Graph& graph, const Tensors& weights, Memory& memory, Setting setting);
+
+    Values run(const Block& block, const Values& inputs);
+    /// The value's tensor on a device, in the model's precision.
+    Tensor placed(const Value& value, Device device) const;
+    /// Throws once a call's loops pass the limit on iterations, which stops a file that would never end.
+    void count_iterations(Index count);
+
+    const Graph& graph;
+    const Setting setting;
+    const Value nothing{};
+    Values values;
+
+private:
+    void run_node(const Node& node);
+    bool may_run_on_host(const Node& node) const;
+    /// Rehearses the node on shapes alone, so that nothing large is allocated to find that out.
+    bool makes_little(const Node& node);
+    /// Empty if the results would be too large.
+    Values run_on_host(const Node& node);
+
+    Memory& memory_;
+    Index iterations_ = 0;
+    bool has_blamed_ = false;
+};
 
 /// One node during one call of its model.
-class Site {
-public:
-    Site(Run& run, const Node& node, Device device) : run(run), node(node), device(device) {}
-
+struct Site {
     // Inputs, by their places.
 
     bool has(std::size_t i) const { return node.input(i) != absent; }
     /// On the device and in the model's precision. None if it is left out.
-    Tensor operator[](std::size_t i) const;
+    Tensor operator[](std::size_t i) const { return run.placed(value(i), device); }
     Tensors all() const;
-    const Value& value(std::size_t i) const;
+    const Value& value(std::size_t i) const { return has(i) ? run.values[node.inputs[i]] : run.nothing; }
     const Shape& shape(std::size_t i) const { return value(i).tensor.shape(); }
     Index rank(std::size_t i) const { return shape(i).size(); }
+    const Variable& variable(std::size_t i) const { return run.graph.variables[node.inputs[i]]; }
     /// The type that it has in the file, which may be narrower than its tensor's.
-    ElementType declared_type(std::size_t i) const;
+    ElementType declared_type(std::size_t i) const { return has(i) ? variable(i).type : ElementType::unknown; }
     /// These read it, which for one that is not known waits for the device. One that is left out is empty.
     Integers integers(std::size_t i) const;
-    Reals reals(std::size_t i) const;
+    Floats floats(std::size_t i) const;
     /// Of an input with one element.
     Index integer(std::size_t i, Index otherwise = 0) const { return has(i) ? scalar(i).as<Index>() : otherwise; }
-    Scalar scalar(std::size_t i) const;
+    Scalar scalar(std::size_t i) const { return scalar_in(value(i)); }
     /// Its value, if it is known and has one element.
-    std::optional<double> number(std::size_t i) const;
+    std::optional<double> known_number(std::size_t i) const;
 
     // Attributes, by their names. The table gives the defaults, and a list that is left out is empty.
 
     bool has(std::string_view name) const { return node.find(name) != nullptr; }
-    Index integer(std::string_view name) const { return std::get<Index>(node.find(name)->value); }
+    Index integer(std::string_view name) const { return node.get<Index>(name); }
     bool flag(std::string_view name) const { return integer(name) != 0; }
-    double real(std::string_view name) const { return std::get<double>(node.find(name)->value); }
+    double number(std::string_view name) const { return node.get<double>(name); }
     const std::string& word(std::string_view name) const { return std::get<std::string>(node.find(name)->value); }
     template <class List = Integers>
     List list(std::string_view name) const {
-        return has(name) ? std::get<List>(node.find(name)->value) : List();
+        return node.get<List>(name);
     }
     /// A list that was an attribute in early opsets, and is an input in later ones.
     Integers integers(std::size_t i, std::string_view name) const { return has(i) ? integers(i) : list(name); }
@@ -93,13 +144,11 @@ public:
     TensorOptions options(DType dtype) const;
     /// Numbers that the host has worked out, as a tensor on the device.
     Tensor table(const Shape& shape, const Integers& values) const;
-    Tensor table(const Shape& shape, const Reals& values, DType dtype) const;
+    Tensor table(const Shape& shape, const Floats& values, DType dtype) const;
 
-    bool is_training() const;
+    bool is_training() const { return fluxnn::is_training(run.setting.mode); }
     /// Whether a node that says it always trains does so: until `testmode` or `trainmode` is called.
-    bool file_decides_mode() const;
-    const Rng& rng() const;
-    const Graph& graph() const;
+    bool file_decides_mode() const { return run.setting.mode.get() == Mode::Setting::automatic; }
 
     Run& run;
     const Node& node;
@@ -129,7 +178,7 @@ enum class Placement : std::uint8_t {
 ///
 ///     name=1  name=0.5   a default, which also tells the kind
 ///     name=a|b|c         the only values, of which the first is the default
-///     name:kind          optional, or required with a `!` after it: int, real, word, ints, reals, words or graph
+///     name:kind          optional, or required with a `!` after it: int, float, word, ints, floats, words or graph
 struct Operator {
     using Function =
         std::variant<TensorFunction, Tensor (*)(const Site&), Tensors (*)(const Site&), Values (*)(const Site&)>;

@@ -66,16 +66,14 @@ private:
         return std::isnormal(number(factor)) ? std::pair(x, number(factor)) : std::pair(slot, 1.0);
     }
 
-    static Index integer(const Node& node, std::string_view name) { return std::get<Index>(node.find(name)->value); }
-
     /// Empty unless this is a mean over constant axes that keeps them.
     Integers mean_axes(Slot slot) const {
         const Node* mean = made_by(slot, "ReduceMean");
-        if (mean == nullptr || integer(*mean, "keepdims") == 0) {
+        if (mean == nullptr || mean->get<Index>("keepdims") == 0) {
             return {};
         }
         if (mean->input(1) == absent) {
-            return mean->find("axes") != nullptr ? std::get<Integers>(mean->find("axes")->value) : Integers();
+            return mean->get<Integers>("axes");
         }
         const Tensor& axes = graph_.variables[mean->input(1)].constant;
         return axes.is_none() || axes.size() > max_rank ? Integers() : axes.to_vector<Index>();

@@ -2,9 +2,9 @@
 #include <google/protobuf/unknown_field_set.h>
 #include <fluxnn/creation.hpp>
 
+#include <deque>
 #include <unordered_map>
 
-#include "import/graph.hpp"
 #include "import/tensor_reader.hpp"
 
 namespace fluxnn::detail::onnx_import {
@@ -72,7 +72,7 @@ OnnxPort port_of(const proto::ValueInfoProto& info) {
 /// Outlives the reader for as long as a constant is unread.
 struct Parsed {
     proto::ModelProto model;
-    std::vector<std::unique_ptr<proto::AttributeProto>> defaults;
+    std::deque<proto::AttributeProto> defaults;
     TensorReader tensors;
 };
 
@@ -103,7 +103,7 @@ public:
         for (const proto::FunctionProto& body : parsed_->model.functions()) {
             Function function{&body, field_of(body, function_overload), {}};
             for (const std::string& bytes : field_of(body, function_defaults)) {
-                auto& attribute = *parsed_->defaults.emplace_back(std::make_unique<proto::AttributeProto>());
+                auto& attribute = parsed_->defaults.emplace_back();
                 if (!attribute.ParseFromString(bytes)) {
                     refuse(graph_, "an attribute of the function ", quote(body.name()), " is damaged");
                 }
@@ -217,10 +217,8 @@ private:
         for (const proto::ValueInfoProto& output : source.output()) {
             block.outputs.push_back(look_up(scope, output.name(), "an output"));
             if (const Slot slot = block.outputs.back();
-                slot != absent && output.type().tensor_type().elem_type() != 0) {
-                ElementType& type = graph_.variables[slot].type;
-                type = type == ElementType::unknown ? static_cast<ElementType>(output.type().tensor_type().elem_type())
-                                                    : type;
+                slot != absent && graph_.variables[slot].type == ElementType::unknown) {
+                graph_.variables[slot].type = static_cast<ElementType>(output.type().tensor_type().elem_type());
             }
             Integers& lengths = block.output_shapes.emplace_back();
             for (const auto& axis : output.type().tensor_type().shape().dim()) {
@@ -354,7 +352,7 @@ private:
             case Proto::FLOAT: return add(double{value.f()});
             case Proto::STRING: return add(std::string(value.s()));
             case Proto::INTS: return add(Integers(value.ints().begin(), value.ints().end()));
-            case Proto::FLOATS: return add(Reals(value.floats().begin(), value.floats().end()));
+            case Proto::FLOATS: return add(Floats(value.floats().begin(), value.floats().end()));
             case Proto::STRINGS: return add(Words(value.strings().begin(), value.strings().end()));
             case Proto::TENSOR:
                 node.inputs.push_back(graph_.add({name}));

@@ -1,10 +1,10 @@
 // Runs a graph's nodes. Those that read only constants and shapes run on the host, by the same operators, where neither
 // a graph capture nor an exporter sees them.
-#include "import/run.hpp"
-
 #include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/planner.hpp>
+
+#include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
@@ -25,14 +25,9 @@ bool host_needs(const Graph& graph, const Node& node) {
 }
 
 Values evaluate(const Site& site) {
-    const auto as_values = [](const Tensors& tensors) {
-        Values values(tensors.size());
-        std::ranges::transform(tensors, values.begin(), [](const Tensor& x) { return Value{x}; });
-        return values;
-    };
     return std::visit(Overloaded{[&](TensorFunction f) { return Values{{f(site[0])}}; },
                                  [&](Tensor (*f)(const Site&)) { return Values{{f(site)}}; },
-                                 [&](Tensors (*f)(const Site&)) { return as_values(f(site)); },
+                                 [&](Tensors (*f)(const Site&)) { return values_of(f(site)); },
                                  [&](Values (*f)(const Site&)) { return f(site); }},
                       site.node.op->function);
 }
@@ -51,6 +46,12 @@ std::vector<T> elements_of(const Value& value) {
 }
 
 }  // namespace
+
+Values values_of(const Tensors& tensors) {
+    Values values(tensors.size());
+    std::ranges::transform(tensors, values.begin(), [](const Tensor& x) { return Value{x}; });
+    return values;
+}
 
 Value known_value(Scalar number, DType dtype) {
     return {made_aside([&] { return full({}, number, {.dtype = dtype}); }), true};
@@ -180,10 +181,6 @@ void Run::count_iterations(Index count) {
     iterations_ += count;
 }
 
-const Value& Site::value(std::size_t i) const { return has(i) ? run.values[node.inputs[i]] : run.nothing; }
-
-Tensor Site::operator[](std::size_t i) const { return run.placed(value(i), device); }
-
 Tensors Site::all() const {
     Tensors inputs(node.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -192,33 +189,23 @@ Tensors Site::all() const {
     return inputs;
 }
 
-ElementType Site::declared_type(std::size_t i) const {
-    return has(i) ? graph().variables[node.inputs[i]].type : ElementType::unknown;
-}
-
 Integers Site::integers(std::size_t i) const { return elements_of<Index>(value(i)); }
-Reals Site::reals(std::size_t i) const { return elements_of<double>(value(i)); }
-Scalar Site::scalar(std::size_t i) const { return scalar_in(value(i)); }
+Floats Site::floats(std::size_t i) const { return elements_of<double>(value(i)); }
 
-std::optional<double> Site::number(std::size_t i) const {
-    return value(i).known && value(i).tensor.size() == 1 ? std::optional(reals(i)[0]) : std::nullopt;
+std::optional<double> Site::known_number(std::size_t i) const {
+    return value(i).known && value(i).tensor.size() == 1 ? std::optional(floats(i)[0]) : std::nullopt;
 }
 
 TensorOptions Site::options(DType dtype) const {
-    return {is_floating(dtype) ? run.setting.precision.value_or(dtype) : dtype, device, rng()};
+    return {is_floating(dtype) ? run.setting.precision.value_or(dtype) : dtype, device, run.setting.rng};
 }
 
 Tensor Site::table(const Shape& shape, const Integers& values) const {
     return made_aside([&] { return to(tensor<Index>(shape, values), device); });
 }
 
-Tensor Site::table(const Shape& shape, const Reals& values, DType dtype) const {
+Tensor Site::table(const Shape& shape, const Floats& values, DType dtype) const {
     return made_aside([&] { return to(cast(tensor<double>(shape, values), dtype), device); });
 }
-
-bool Site::is_training() const { return fluxnn::is_training(run.setting.mode); }
-bool Site::file_decides_mode() const { return run.setting.mode.get() == Mode::Setting::automatic; }
-const Rng& Site::rng() const { return run.setting.rng; }
-const Graph& Site::graph() const { return run.graph; }
 
 }  // namespace fluxnn::detail::onnx_import

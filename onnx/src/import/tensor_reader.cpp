@@ -128,7 +128,7 @@ StoredType stored_as(ElementType type) {
     const auto code = static_cast<std::int64_t>(type);
     const char* kind = code == 8                  ? " (strings)"
                        : code == 14 || code == 15 ? " (complex numbers)"
-                       : code >= 17 && code <= 26 ? " (reals of 8 bits or fewer, or integers of 4 or fewer)"
+                       : code >= 17 && code <= 26 ? " (floats of 8 bits or fewer, or integers of 4 or fewer)"
                                                   : "";
     throw ArgumentError("import_onnx", text("element type ", code, kind, " is not supported"));
 }

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <onnx/onnx_pb.h>
-#include <map>
 
-#include "import/types.hpp"
+#include "import/graph.hpp"
 
 namespace fluxnn::detail::onnx_import {
 

@@ -55,7 +55,7 @@ bool is_table_of_waves(const Tensor& x) {
         return false;
     }
     const Index width = x.shape()[-1];
-    const Reals first = slice(reshape(x, {x.size()}), 0, 0, width).to_vector<double>();
+    const Floats first = slice(reshape(x, {x.size()}), 0, 0, width).to_vector<double>();
     return 2 * std::ranges::count(first, 0) == width && 2 * std::ranges::count(first, 1) == width &&
            max(abs(x)).item<double>() <= 1;
 }
@@ -106,7 +106,7 @@ public:
             for (const std::string& name : *list) {
                 if (!overruled_.erase(name)) {
                     throw ArgumentError("import_onnx", text("expected each name of .parameters and .constants once, "
-                                                            "and a real tensor that the model computes with, got ",
+                                                            "and a float tensor that the model computes with, got ",
                                                             quote(name)));
                 }
             }

@@ -32,14 +32,15 @@ bool fits_the_kernel(const Attention& given) {
 /// softmax(queries keysᵀ scale + bias) values by the kernel, over the scores that `mask` shows. None if it cannot.
 Tensor by_kernel(In queries, In keys, In values, double scale, In bias, In mask, bool causal = false,
                  Index offset = 0) {
-    Attention given{};
-    given.queries = with_four_axes(queries);
-    given.keys = with_four_axes(keys);
-    given.values = with_four_axes(values);
-    given.bias = with_four_axes(bias);
-    given.mask = with_four_axes(mask);
-    given.causal = causal;
-    given.offset = offset;
+    Attention given{with_four_axes(queries),
+                    with_four_axes(keys),
+                    with_four_axes(values),
+                    with_four_axes(bias),
+                    with_four_axes(mask),
+                    causal,
+                    offset,
+                    0,
+                    {}};
     if (!fits_the_kernel(given)) {
         return {};
     }
@@ -53,10 +54,10 @@ Tensor by_kernel(In queries, In keys, In values, double scale, In bias, In mask,
 /// The inputs are the queries, the transposed keys, the values, a factor for each of the first two, a bias, and where
 /// the scores are hidden.
 Tensor spelled_out(At at) {
-    double scale = at.real("scale");
+    double scale = at.number("scale");
     const auto scaled = [&](std::size_t i) {
         const std::optional<double> factor =
-            at.has(3 + i) && at.rank(3 + i) <= at.rank(i) ? at.number(3 + i) : std::nullopt;
+            at.has(3 + i) && at.rank(3 + i) <= at.rank(i) ? at.known_number(3 + i) : std::nullopt;
         scale *= factor.value_or(1);
         return at.has(3 + i) && !factor ? at[i] * at[3 + i] : at[i];
     };
@@ -139,8 +140,8 @@ Tensors attention(At at) {
     if (const Index window = at.integer("right_window_size"); window >= 0) {
         restrict_to(keys_ahead() <= window);
     }
-    const double scale = at.has("scale") ? at.real("scale") : 1 / std::sqrt(queries.shape()[3]);
-    const double cap = at.real("softcap");
+    const double scale = at.has("scale") ? at.number("scale") : 1 / std::sqrt(queries.shape()[3]);
+    const double cap = at.number("softcap");
     const bool uses_kernel = cap <= 0 && !at.wants(3);
     const bool kernel_is_causal = at.flag("is_causal") && uses_kernel && !at.has(6);
     if (at.flag("is_causal") && !kernel_is_causal) {
@@ -180,7 +181,7 @@ Tensor rotary_embedding(At at) {
 Operators attention_operators() {
     return {
         {"Attention", "data data data data? data? data? data?",
-         "is_causal=0|1 kv_num_heads=0 q_num_heads=0 qk_matmul_output_mode=0|1|2|3 scale:real softcap=0.0 "
+         "is_causal=0|1 kv_num_heads=0 q_num_heads=0 qk_matmul_output_mode=0|1|2|3 scale:float softcap=0.0 "
          "softmax_precision:int left_window_size=-1 right_window_size=-1",
          attention},
         {" Attend", "data data data data? data? data? data?", "", spelled_out},

@@ -71,7 +71,7 @@ Tensor per_element(At at, const Tensor& given) {
 }
 
 Tensor quantise(At at) {
-    const StoredType type = stored_as(at.graph().variables[at.node.outputs[0]].type);
+    const StoredType type = stored_as(at.run.graph.variables[at.node.outputs[0]].type);
     require(type.bytes <= 2 && !is_floating(natural_dtype(type)), "expected a result of 8 or 16 bits");
     const Tensor scale = per_element(at, at[1]);
     const Tensor steps = round(cast(at[0], scale.dtype()) / scale);

@@ -1,33 +1,26 @@
 // If, Loop and Scan, which run subgraphs, and the sequences of tensors that exporters use inside a graph.
 #include <fluxnn/scan.hpp>
 
-#include "import/run.hpp"
+#include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
-
-using At = const Site&;
-
-Values inputs_in(At at, std::size_t first, std::size_t last) {
-    Values values;
-    for (std::size_t i = first; i < last; ++i) {
-        values.push_back(at.value(i));
-    }
-    return values;
-}
 
 /// Without a step, only the body's declaration tells the shape of an output.
 Tensor stack_of_none(At at, std::size_t output, Index axis) {
     const Block& body = at.node.blocks[0];
     Shape shape = body.output_shapes[output];
     shape.insert(checked_axis("", axis, shape.size() + 1), 0);
-    return zeros(shape, at.options(widened(at.graph().variables[body.outputs[output]].type)));
+    return zeros(shape, at.options(widened(at.run.graph.variables[body.outputs[output]].type)));
 }
 
 /// Its body takes the turn, a condition and the carried values, and gives the condition, those, and some to stack.
 Values loop(At at) {
     const Block& body = at.node.blocks[0];
-    Values carried = inputs_in(at, 2, at.node.inputs.size());
+    Values carried;
+    for (std::size_t i = 2; i < at.node.inputs.size(); ++i) {
+        carried.push_back(at.value(i));
+    }
     const std::size_t first_stacked = 1 + carried.size();
     require(body.outputs.size() >= first_stacked, "its body has too few outputs");
     std::vector<Tensors> collected(body.outputs.size() - first_stacked);
@@ -66,24 +59,19 @@ Values scan_body(At at) {
         return i < at.list(name).size() ? at.list(name)[i] : 0;
     };
     const auto directed = [](const Tensor& x, Index direction) { return direction != 0 ? reverse(x, {0}) : x; };
-    Tensors first;
+    Tensors first = at.all();
     Tensors sequences;
-    for (Index i = 0; i < states + count; ++i) {
-        if (i < states) {
-            first.push_back(at[i]);
-            continue;
-        }
+    for (Index i = states; i < states + count; ++i) {
         const Index axis = checked_axis("", entry("scan_input_axes", i - states), at.rank(i));
-        sequences.push_back(directed(with_axis_moved(at[i], axis, 0), entry("scan_input_directions", i - states)));
+        sequences.push_back(directed(with_axis_moved(first[i], axis, 0), entry("scan_input_directions", i - states)));
         require<ShapeError>(sequences.back().shape()[0] == sequences[0].shape()[0], "its inputs differ in length");
     }
+    first.resize(states);
     const auto step = [&](const Tensors& slices, const Tensors& state) {
-        Values inputs;
-        for (const Tensors* list : {&state, &slices}) {
-            std::ranges::transform(*list, std::back_inserter(inputs), [](const Tensor& x) { return Value{x}; });
-        }
+        Tensors inputs = state;
+        inputs.insert(inputs.end(), slices.begin(), slices.end());
         Tensors outputs;
-        for (const Value& output : at.run.run(body, inputs)) {
+        for (const Value& output : at.run.run(body, values_of(inputs))) {
             outputs.push_back(at.run.placed(output, at.device));
         }
         return std::pair{Tensors(outputs.begin() + states, outputs.end()),
@@ -93,8 +81,7 @@ Values scan_body(At at) {
     at.run.count_iterations(sequences[0].device() != Device::shape_only() ? length : 1);
     const auto [stacks, last] =
         length > 0 ? fluxnn::scan(step, sequences, first, {.axis = 0}) : std::pair{Tensors(), first};
-    Values results;
-    std::ranges::transform(last, std::back_inserter(results), [](const Tensor& x) { return Value{x}; });
+    Values results = values_of(last);
     for (std::size_t i = 0; results.size() < body.outputs.size(); ++i) {
         const Index axis = entry("scan_output_axes", i);
         results.push_back({!at.wants(results.size()) ? Tensor()
@@ -112,11 +99,8 @@ Values as_sequence(const Tensors& parts) {
 }
 
 const TensorSequence& sequence_in(At at) {
-    const std::optional<TensorSequence>& sequence = at.value(0).sequence;
-    if (!sequence) {
-        throw ArgumentError("", "expected a sequence, got a tensor");
-    }
-    return *sequence;
+    require(at.value(0).sequence.has_value(), "expected a sequence, got a tensor");
+    return *at.value(0).sequence;
 }
 
 Tensors parts_in(const TensorSequence& sequence) {
@@ -135,7 +119,7 @@ Values split_to_sequence(At at) {
         return as_sequence(parts_of(at[0], at.axis(), at.integers(1)));
     }
     const Index each = at.integer(1, 1);
-    require(each > 0 && length / each <= most_parts, "cannot cut ", length, " cells into parts of ", each);
+    require(each > 0 && length / each <= most_parts, "cannot cut ", length, " elements into parts of ", each);
     Integers lengths(length / each, each);
     lengths.resize(lengths.size() + (length % each > 0 ? 1 : 0), length % each);
     return as_sequence(parts_of(at[0], at.axis(), lengths));

@@ -29,14 +29,14 @@ Tensor power(At at) {
         // The result is cut off, and a GPU's pow may fall just short of a whole number.
         return cast(where(abs(y - round(y)) <= 1e-14 * abs(y), round(y), y), base.dtype());
     }
-    const std::optional<double> exponent = at.number(1);
+    const std::optional<double> exponent = at.known_number(1);
     return exponent && at.rank(1) <= base.rank() ? raised(base, *exponent) : pow(base, cast(at[1], base.dtype()));
 }
 
 Tensor clip(At at) {
     Tensor x = at[0];
     const auto limit = [&](std::size_t i, std::string_view name, double otherwise) -> std::optional<double> {
-        return at.has(i) ? at.number(i) : at.has(name) ? at.real(name) : otherwise;
+        return at.has(i) ? at.known_number(i) : at.has(name) ? at.number(name) : otherwise;
     };
     // A bound that is left out is the largest finite number of the type.
     const ElementType type = at.node.opset < 11 ? ElementType::float32 : at.declared_type(0);
@@ -48,7 +48,7 @@ Tensor clip(At at) {
     if (is_floating(x.dtype()) && low && high && *low <= *high) {
         return *low == 0 && *high == 6 ? relu6(x) : clamp(x, *low, *high);
     }
-    require(!at.has("min") && !at.has("max"), "expected reals, and a min that is at most the max");
+    require(!at.has("min") && !at.has("max"), "expected floats, and a min that is at most the max");
     const bool is_float = is_floating(x.dtype());
     x = at.has(1) ? where(x < at[1], at[1], x) : is_float ? maximum(x, -largest) : x;
     return at.has(2) ? where(x > at[2], at[2], x) : is_float ? minimum(x, largest) : x;
@@ -63,8 +63,8 @@ Tensor is_infinite(At at) {
 
 Tensor shrink(At at) {
     const Tensor x = at[0];
-    const double bias = at.real("bias");
-    return where(x < -at.real("lambd"), x + bias, where(x > at.real("lambd"), x - bias, 0));
+    const double bias = at.number("bias");
+    return where(x < -at.number("lambd"), x + bias, where(x > at.number("lambd"), x - bias, 0));
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ Operators elementwise_operators() {
         {"Mean", "data...", "", [](At at) { return folded<plus>(at) / at.node.inputs.size(); }},
         {"Max", "data...", "", folded<maximum>},
         {"Min", "data...", "", folded<minimum>},
-        {"Clip", "data data? data?", "min:real max:real", clip},
+        {"Clip", "data data? data?", "min:float max:float", clip},
 
         {"Equal", "data data", "", [](At at) { return at[0] == at[1]; }},
         {"Less", "data data", "", [](At at) { return at[0] < at[1]; }},
@@ -134,19 +134,19 @@ Operators elementwise_operators() {
         {"Mish", mish},
         {"Softplus", softplus},
         {"Softsign", softsign},
-        {"Celu", "data", "alpha=1.0", [](At at) { return celu(at[0], at.real("alpha")); }},
-        {"Elu", "data", "alpha=1.0", [](At at) { return elu(at[0], at.real("alpha")); }},
+        {"Celu", "data", "alpha=1.0", [](At at) { return celu(at[0], at.number("alpha")); }},
+        {"Elu", "data", "alpha=1.0", [](At at) { return elu(at[0], at.number("alpha")); }},
         {"Gelu", "data", "approximate=none|tanh",
          [](At at) { return at.word("approximate") == "tanh" ? gelu(at[0]) : gelu_erf(at[0]); }},
         {"HardSigmoid", "data", "alpha=0.2 beta=0.5",
-         [](At at) { return clamp(at[0] * at.real("alpha") + at.real("beta"), 0, 1); }},
-        {"LeakyRelu", "data", "alpha=0.01", [](At at) { return leakyrelu(at[0], at.real("alpha")); }},
+         [](At at) { return clamp(at[0] * at.number("alpha") + at.number("beta"), 0, 1); }},
+        {"LeakyRelu", "data", "alpha=0.01", [](At at) { return leakyrelu(at[0], at.number("alpha")); }},
         {"PRelu", "data weight", "", [](At at) { return where(at[0] > 0, at[0], at[0] * at[1]); }},
         {"Selu", "data", "alpha=1.6732632 gamma=1.050701",
-         [](At at) { return elu(at[0], at.real("alpha")) * at.real("gamma"); }},
+         [](At at) { return elu(at[0], at.number("alpha")) * at.number("gamma"); }},
         {"Shrink", "data", "bias=0.0 lambd=0.5", shrink},
-        {"Swish", "data", "alpha=1.0", [](At at) { return at[0] * sigmoid(at[0] * at.real("alpha")); }},
-        {"ThresholdedRelu", "data", "alpha=1.0", [](At at) { return trelu(at[0], at.real("alpha")); }},
+        {"Swish", "data", "alpha=1.0", [](At at) { return at[0] * sigmoid(at[0] * at.number("alpha")); }},
+        {"ThresholdedRelu", "data", "alpha=1.0", [](At at) { return trelu(at[0], at.number("alpha")); }},
     };
 }
 

@@ -114,7 +114,7 @@ Tensor reverse_sequences(At at) {
 
 /// The row-major places of an input's elements that are not zero, which the host has to read.
 Integers nonzero_places(At at, std::size_t input) {
-    const Reals values = at.reals(input);
+    const Floats values = at.floats(input);
     Integers places;
     for (Index i = 0; i < std::ssize(values); ++i) {
         if (values[i] != 0) {

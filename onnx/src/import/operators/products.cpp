@@ -34,12 +34,12 @@ Tensor general_product(At at) {
                         at.shape(1));
     const Tensor a = at.flag("transA") ? transpose(at[0]) : at[0];
     const Tensor weight = at.flag("transB") ? at[1] : transpose(at[1]);
-    const Tensor bias = at.has(2) && at.real("beta") != 0 ? times(at[2], at.real("beta")) : Tensor();
-    if (is_floating(a.dtype()) && at.real("alpha") == 1 && weight.size() > 0 &&
+    const Tensor bias = at.has(2) && at.number("beta") != 0 ? times(at[2], at.number("beta")) : Tensor();
+    if (is_floating(a.dtype()) && at.number("alpha") == 1 && weight.size() > 0 &&
         (bias.is_none() || bias.shape() == Shape{weight.shape()[0]})) {
         return linear(a, weight, bias);
     }
-    const Tensor y = times(any_product(a, transpose(weight)), at.real("alpha"));
+    const Tensor y = times(any_product(a, transpose(weight)), at.number("alpha"));
     return bias.is_none() ? y : y + broadcast_to(bias, y.shape());
 }
 

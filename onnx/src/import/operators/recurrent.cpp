@@ -8,9 +8,6 @@
 namespace fluxnn::detail::onnx_import {
 namespace {
 
-using In = const Tensor&;
-using At = const Site&;
-
 struct Squash {
     std::string_view name;
     Tensor (*apply)(In x, double alpha, double beta);
@@ -42,11 +39,11 @@ struct Cell {
 
 /// Those of every direction, one after another.
 std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
-    const Words names = at.has("activations") ? at.list<Words>("activations") : Words();
+    const Words names = at.list<Words>("activations");
     const std::size_t count = directions * cell.activations.size();
     require(names.empty() || names.size() >= count, "expected ", count, " activations, got ", names.size());
-    const auto alphas = at.list<Reals>("activation_alpha");
-    const auto betas = at.list<Reals>("activation_beta");
+    const auto alphas = at.list<Floats>("activation_alpha");
+    const auto betas = at.list<Floats>("activation_beta");
     std::vector<Squash> chosen;
     for (std::size_t i = 0, alpha = 0, beta = 0; i < count; ++i) {
         std::string name = names.empty() ? cell.activations[i % cell.activations.size()] : names[i];
@@ -64,7 +61,7 @@ std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
 struct Direction {
     Tensor squash(std::size_t i, In x) const {
         const Squash& f = activations[i];
-        return f.apply(at.has("clip") && i < 2 ? clamp(x, -at.real("clip"), at.real("clip")) : x, f.alpha, f.beta);
+        return f.apply(at.has("clip") && i < 2 ? clamp(x, -at.number("clip"), at.number("clip")) : x, f.alpha, f.beta);
     }
 
     /// The next hidden state and memory, from the input's share of the gates.
@@ -93,21 +90,17 @@ struct Direction {
         return {candidate + squash(0, outer[1] + inner[1]) * (hidden - candidate), {}};
     }
 
-    Recurred composed() const {
+    Recurred run(const Cell& cell) {
+        const bool is_relu = cell.kind == CellKind::tanh && activations[0].name == "relu";
+        given.cell = is_relu ? CellKind::relu : cell.kind;
+        if ((is_relu || std::ranges::equal(activations, cell.activations, {}, &Squash::name)) && !at.has("clip") &&
+            peepholes.empty() && !at.flag("input_forget") &&
+            (cell.kind != CellKind::gru || at.flag("linear_before_reset"))) {
+            return recur(given, at.wants(1) || at.wants(2));
+        }
         return recur_in_steps(given, [&](In input, Tensor& hidden, Tensor& memory) {
             std::tie(hidden, memory) = step(input, hidden, memory);
         });
-    }
-
-    Recurred run(const Cell& cell) {
-        if (cell.kind == CellKind::tanh && activations[0].name == "relu") {
-            given.cell = CellKind::relu;
-        } else if (!std::ranges::equal(activations, cell.activations, {}, &Squash::name)) {
-            return composed();
-        }
-        const bool is_usual = !at.has("clip") && peepholes.empty() && !at.flag("input_forget") &&
-                              (cell.kind != CellKind::gru || at.flag("linear_before_reset"));
-        return is_usual ? recur(given, at.wants(1) || at.wants(2)) : composed();
     }
 
     const Site& at;
@@ -116,7 +109,10 @@ struct Direction {
     Tensors peepholes;
 };
 
-Tensors recurrent(At at, const Cell& cell) {
+Tensors recurrent(At at) {
+    const Cell cell = at.node.type == "RNN"   ? Cell{CellKind::tanh, {0}, {"tanh"}}
+                      : at.node.type == "GRU" ? Cell{CellKind::gru, {1, 0, 2}, {"sigmoid", "tanh"}}
+                                              : Cell{CellKind::lstm, {0, 2, 3, 1}, {"sigmoid", "tanh", "tanh"}};
     const Index directions = at.word("direction") == "bidirectional" ? 2 : 1;
     const Index batch_axis = at.flag("layout") ? 0 : 1;
     require<ShapeError>(at.rank(0) == 3 && at.rank(2) == 3, "expected an input and weights with 3 axes");
@@ -178,21 +174,12 @@ Tensors recurrent(At at, const Cell& cell) {
 Operators recurrent_operators() {
     constexpr std::string_view inputs = "data weight weight weight? data? data?";
     constexpr std::string_view attributes =
-        "activation_alpha:reals activation_beta:reals activations:words clip:real hidden_size:int input_forget=0|1 "
+        "activation_alpha:floats activation_beta:floats activations:words clip:float hidden_size:int input_forget=0|1 "
         "direction=forward|reverse|bidirectional layout=0|1 linear_before_reset=0";
     return {
-        {"RNN", inputs, attributes,
-         [](At at) {
-             return recurrent(at, {CellKind::tanh, {0}, {"tanh"}});
-         }},
-        {"GRU", inputs, attributes,
-         [](At at) {
-             return recurrent(at, {CellKind::gru, {1, 0, 2}, {"sigmoid", "tanh"}});
-         }},
-        {"LSTM", "data weight weight weight? data? data? data? weight?", attributes,
-         [](At at) {
-             return recurrent(at, {CellKind::lstm, {0, 2, 3, 1}, {"sigmoid", "tanh", "tanh"}});
-         }},
+        {"RNN", inputs, attributes, recurrent},
+        {"GRU", inputs, attributes, recurrent},
+        {"LSTM", "data weight weight weight? data? data? data? weight?", attributes, recurrent},
     };
 }
 

@@ -82,7 +82,7 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
     const Index taps = is_nearest ? 1 : 2 * static_cast<Index>(reach);
     const auto last = static_cast<double>(axis.input - 1);
     std::vector<Integers> positions(taps, Integers(axis.output));
-    std::vector<Reals> weights(taps, Reals(axis.output));
+    std::vector<Floats> weights(taps, Floats(axis.output));
     Integers outside(axis.output);
     for (Index i = 0; i < axis.output; ++i) {
         const double source = source_of(at, axis, static_cast<double>(i));
@@ -95,11 +95,11 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
             const double distance = std::abs(position - source) * sharpness;
             positions[tap][i] = static_cast<Index>(std::clamp(position, 0.0, last));
             weights[tap][i] = at.flag("exclude_outside") && (position < 0 || position > last) ? 0
-                              : is_cubic ? cubic(distance, at.real("cubic_coeff_a"))
+                              : is_cubic ? cubic(distance, at.number("cubic_coeff_a"))
                                          : std::max(1 - distance, 0.0);
             total += weights[tap][i];
         }
-        for (Reals& weight : weights) {
+        for (Floats& weight : weights) {
             weight[i] /= total == 0 ? 1 : total;
         }
     }
@@ -116,16 +116,16 @@ Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
         y = y.is_none() ? term : y + term;
     }
     return transformation(at) == "tf_crop_and_resize"
-               ? where(at.table(along, outside) == 1, at.real("extrapolation_value"), y)
+               ? where(at.table(along, outside) == 1, at.number("extrapolation_value"), y)
                : y;
 }
 
 std::vector<Axis> axes_of(At at) {
     const Shape& shape = at.shape(0);
     const Ints numbers = at.has("axes") ? checked_axes("", at.list("axes"), shape.size()) : axes_from(0, shape.size());
-    const Reals scales = at.has("scales") ? at.list<Reals>("scales") : at.reals(is_early(at) ? 1 : 2);
+    const Floats scales = at.has("scales") ? at.list<Floats>("scales") : at.floats(is_early(at) ? 1 : 2);
     const Integers sizes = at.integers(3);
-    const Reals region = transformation(at) == "tf_crop_and_resize" ? at.reals(1) : Reals();
+    const Floats region = transformation(at) == "tf_crop_and_resize" ? at.floats(1) : Floats();
     require(scales.empty() != sizes.empty() && std::ssize(scales) + std::ssize(sizes) == numbers.size() &&
                 (region.empty() || std::ssize(region) == 2 * numbers.size()),
             "expected either a scale or a size for each of ", numbers.size(), " axes");
@@ -150,7 +150,7 @@ std::vector<Axis> axes_of(At at) {
             length = std::floor(axis.input * axis.scale() + 0.5);
         }
         require<ShapeError>(length >= 0 && length <= max_window_value && (axis.input > 0 || length == 0),
-                            "cannot resize axis ", axis.axis, " of shape ", shape, " to ", length, " cells");
+                            "cannot resize axis ", axis.axis, " of shape ", shape, " to ", length, " elements");
         axis.output = static_cast<Index>(length);
     }
     return axes;
@@ -192,7 +192,7 @@ Operators resize_operators() {
     constexpr std::string_view resizing =
         "mode=nearest|linear|bilinear|cubic antialias=0|1 axes:ints cubic_coeff_a=-0.75 exclude_outside=0|1 "
         "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
-        "tf_half_pixel_for_nn|tf_crop_and_resize extrapolation_value=0.0 scales:reals "
+        "tf_half_pixel_for_nn|tf_crop_and_resize extrapolation_value=0.0 scales:floats "
         "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
         "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil";
     return {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "import/run.hpp"
+#include "import/operator.hpp"
 
 namespace fluxnn::detail::onnx_import {
 namespace {
@@ -63,7 +63,7 @@ Tensor eye_like(At at) {
 }
 
 Tensor random_normal(At at, const Shape& shape) {
-    return randn(shape, asked_options(at)) * at.real("scale") + at.real("mean");
+    return randn(shape, asked_options(at)) * at.number("scale") + at.number("mean");
 }
 
 Tensor reshaped_as_asked(At at) {
@@ -163,7 +163,7 @@ Tensor padded(At at) {
                 }
             }
         }
-        return pad(at[0], widths, {.value = {has_value ? at.scalar(2) : Scalar(at.real("value"))}});
+        return pad(at[0], widths, {.value = {has_value ? at.scalar(2) : Scalar(at.number("value"))}});
     }
     return pad(at[0], widths,
                {.mode = mode == "edge"   ? PadMode::edge

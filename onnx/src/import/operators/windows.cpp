@@ -65,7 +65,7 @@ Tensor transposed_convolution(At at) {
     Ints pads;
     for (Index axis = 0; axis < rank; ++axis) {
         const Index wanted = asked.empty() ? at.shape(0)[axis + 2] * plain.stride()[axis] : asked[axis - rank];
-        require(wanted > 0 && wanted <= max_window_value, "cannot give ", wanted, " cells on axis ", axis + 2);
+        require(wanted > 0 && wanted <= max_window_value, "cannot give ", wanted, " elements on axis ", axis + 2);
         const Index excess = std::max<Index>(unpadded.axes[axis].input - wanted, 0);
         pads.push_back(at.word("auto_pad") == "SAME_UPPER" ? excess / 2 : excess - excess / 2);
         pads.push_back(excess - pads[-1]);
