@@ -1,12 +1,11 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
 
 #include <bit>
 
-#include "meeting.hpp"
+#include "ranks.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -56,17 +55,17 @@ public:
 
     /// What is frozen, and the learning rate of the first parameter that is not. Ranks would drift apart if they
     /// differed.
-    Fingerprint settings() const {
-        Fingerprint fingerprint;
+    std::string settings() const {
+        std::string words;
         for (const Part& part : parts_) {
-            fingerprint.add(part.slot);
+            words += std::to_string(part.slot) + ',';
         }
         if (!parts_.empty()) {
             for (const UpdateItem& item : slots_[parts_.front().slot].items) {
-                fingerprint.add(std::bit_cast<std::uint64_t>(elements<UpdateNumbers>(cpu(item.numbers))->eta));
+                words += std::to_string(std::bit_cast<Index>(elements<UpdateNumbers>(cpu(item.numbers))->eta)) + ';';
             }
         }
-        return fingerprint;
+        return words;
     }
 
 private:
@@ -92,11 +91,11 @@ private:
 class MeanOverRanks : public GradientExchange {
 public:
     void start(const OptimiserState& state) override {
-        Fingerprint arguments;
+        std::string arguments = text(state.rule());
         for (const Tensor& parameter : state.parameters()) {
-            arguments.add(parameter);
+            arguments += outline_of(parameter);
         }
-        meet("setup", arguments.add(text(state.rule())));
+        meet("setup", arguments);
         copy_from_rank(state.parameters(), 0);
         enrol(state);
     }

@@ -1,10 +1,10 @@
-#include "meeting.hpp"
-
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/lasting.hpp>
 #include <fluxnn/internal/updater.hpp>
 
 #include <bit>
+
+#include "ranks.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -21,6 +21,9 @@ struct Intent {
     Index step_complement = -1;
     Index call_complement = -1;
 };
+
+/// Never negative.
+Index fingerprint_of(const std::string& words) { return static_cast<Index>(std::hash<std::string>()(words) >> 1); }
 
 constexpr Index complement(Index fingerprint) { return std::numeric_limits<Index>::max() - fingerprint; }
 
@@ -86,28 +89,9 @@ void catch_up(Enrolled& entry) {
 
 }  // namespace
 
-Fingerprint& Fingerprint::add(std::uint64_t value) {
-    hash_ = (hash_ ^ value ^ (hash_ >> 29)) * 0x9E3779B97F4A7C15 + 1;
-    return *this;
-}
-
-Fingerprint& Fingerprint::add(std::string_view text) {
-    for (const char letter : text) {
-        add(static_cast<unsigned char>(letter));
-    }
-    return *this;
-}
-
-Fingerprint& Fingerprint::add(const Tensor& x) {
-    for (const Index length : x.shape()) {
-        add(length);
-    }
-    return add(x.rank()).add(static_cast<std::uint64_t>(x.dtype()));
-}
-
-void meet(std::string_view caller, Fingerprint arguments) {
+void meet(std::string_view caller, std::string arguments) {
     world(caller);
-    const Intent mine{.call = arguments.add(caller).value()};
+    const Intent mine{.call = fingerprint_of(arguments.append(caller))};
     Intent all = exchange(mine);
     for (; all.step >= 0; all = exchange(mine)) {
         reduce_across_ranks(zeros({all.length}, {.dtype = static_cast<DType>(all.dtype)}), mpi::Reduction::sum);
@@ -128,7 +112,7 @@ void enrol(const OptimiserState& state) { enrolled().push_back({state}); }
 
 void forget_states() { enrolled().clear(); }
 
-void sum_step(const OptimiserState& state, const Tensor& message, Fingerprint settings) {
+void sum_step(const OptimiserState& state, const Tensor& message, const std::string& settings) {
     const int rank = world("DistributedOptimizer").rank;
     const auto is_it = [&](const Enrolled& entry) {
         return entry.state && &entry.state->updater() == &state.updater();
@@ -137,7 +121,8 @@ void sum_step(const OptimiserState& state, const Tensor& message, Fingerprint se
     if (number == std::ssize(enrolled())) {
         throw ArgumentError("DistributedOptimizer", "this state was set up in another mpi::run");
     }
-    exchange({number, message.size(), static_cast<Index>(message.dtype()), rank, settings.add(number).value()});
+    exchange({number, message.size(), static_cast<Index>(message.dtype()), rank,
+              fingerprint_of(settings + std::to_string(number))});
     reduce_across_ranks(message, mpi::Reduction::sum);
 }
 

@@ -1,49 +1,11 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convert.hpp>
-#include <fluxnn/internal/os/cores.hpp>
-#include <fluxnn/internal/text.hpp>
 
-#include <cstdlib>
-#include <iostream>
-#include <thread>
-
-#include "meeting.hpp"
+#include "ranks.hpp"
 
 namespace fluxnn {
 
 using namespace detail;
-
-namespace {
-
-/// The ranks of one machine share its cores, unless the user has said otherwise.
-int threads_for_each_rank(const World& ranks) {
-    const auto machine = static_cast<int>(std::thread::hardware_concurrency());
-    const int cores = std::min(machine, os::cpu_quota().value_or(machine));
-    return std::getenv("OMP_NUM_THREADS") != nullptr ? thread_count() : std::max(1, cores / ranks.local_size);
-}
-
-[[noreturn]] void end_all(const World& ranks, std::string_view message) {
-    std::cout.flush();
-    std::cerr << text("error on rank ", ranks.rank, ": ", message, '\n') << std::flush;
-    ranks.abort();
-}
-
-}  // namespace
-
-int mpi::run(const std::function<void()>& body) {
-    const World ranks;
-    try {
-        const ThreadLimit limit(threads_for_each_rank(ranks));
-        body();
-        meet("the end of mpi::run");
-        forget_states();
-    } catch (const std::exception& error) {
-        end_all(ranks, error.what());
-    } catch (...) {
-        end_all(ranks, "an exception that is not a std::exception");
-    }
-    return EXIT_SUCCESS;
-}
 
 int mpi::rank() { return world("mpi::rank").rank; }
 int mpi::size() { return world("mpi::size").size; }
@@ -57,17 +19,17 @@ void mpi::broadcast(ModelRef model, int root) {
     if (root < 0 || root >= ranks.size) {
         throw ArgumentError(caller, text("there is no rank ", root, " among ", ranks.size));
     }
-    Fingerprint arguments;
+    std::string arguments = std::to_string(root);
     std::vector<Tensor> tensors;
     for (const NamedTensor& entry : named_tensors(model)) {
         check_readable(caller, entry.value);
         if (ranks.rank != root) {
             check_writable(caller, entry.value);
         }
-        arguments.add(entry.value);
+        arguments += outline_of(entry.value);
         tensors.push_back(entry.value);
     }
-    meet(caller, arguments.add(root));
+    meet(caller, arguments);
     copy_from_rank(tensors, root);
 }
 
@@ -77,7 +39,7 @@ Tensor mpi::allreduce(const Tensor& x, Reduction reduction) {
     if (!is_floating(x.dtype()) && (x.dtype() != DType::int64 || reduction == Reduction::mean)) {
         throw ArgumentError(caller, text("cannot combine ", x.dtype(), " in this way. Convert it with f64(x)."));
     }
-    meet(caller, Fingerprint().add(x).add(static_cast<std::uint64_t>(reduction)));
+    meet(caller, outline_of(x) + std::to_string(static_cast<int>(reduction)));
     Tensor total = dense(copy_to_device(x, Device::cpu()));
     // MPI's maximum and minimum keep or drop a NaN according to the order of the ranks.
     const bool compares = reduction == Reduction::max || reduction == Reduction::min;
