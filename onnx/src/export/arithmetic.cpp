@@ -96,8 +96,8 @@ Name exp_minus_1(const Site& at) {
     return choose(at, binary(at, "Equal", u, unit), x, y);
 }
 
-Name logistic(const Site& at, const Name& x) {
-    const Name odds_against = at.graph.add("Exp", {at.graph.add("Neg", {x})});
+Name logistic(const Site& at) {
+    const Name odds_against = at.graph.add("Exp", {at.graph.add("Neg", at.in)});
     return at.graph.add("Reciprocal", {binary(at, "Add", odds_against, one(at))});
 }
 
@@ -163,7 +163,7 @@ Name translate(const op::Unary& how, const Site& at) {
         case UnaryOp::expm1: return exp_minus_1(at);
         case UnaryOp::log1p: return log_of_1_plus(at);
         case UnaryOp::erfc: return error_complement(at);
-        case UnaryOp::sigmoid: return logistic(at, at.in[0]);
+        case UnaryOp::sigmoid: return logistic(at);
         case UnaryOp::sqrt: return at.graph.add("Sqrt", at.in);
         case UnaryOp::exp: return at.graph.add("Exp", at.in);
         case UnaryOp::log: return at.graph.add("Log", at.in);

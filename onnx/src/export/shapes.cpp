@@ -81,10 +81,7 @@ Name translate(const op::Reshape& /*how*/, const Site& at) {
 }
 
 Name translate(const op::Permute& how, const Site& at) {
-    if (at.shape.empty()) {
-        return at.in[0];
-    }
-    return at.graph.add("Transpose", at.in, {{"perm", listed(how.order)}});
+    return at.shape.empty() ? at.in[0] : at.graph.add("Transpose", at.in, {{"perm", listed(how.order)}});
 }
 
 Name translate(const op::Slice& how, const Site& at) {

@@ -27,16 +27,8 @@ Attributes window_attributes(const Geometry& geometry) {
             {"pads", pads}};
 }
 
-Attributes conv_attributes(const op::Convolve& how) {
-    const Geometry& geometry = how.geometry.window;
-    Attributes attributes = window_attributes(geometry);
-    attributes.push_back({"dilations", each_axis(geometry, &AxisGeometry::dilation)});
-    attributes.push_back({"group", how.geometry.groups});
-    return attributes;
-}
-
-Name transposed(const op::Convolve& how, const Site& at) {
-    // ONNX Runtime wants an output padding below the stride. A zero after the input stands for each whole stride.
+/// ONNX Runtime wants an output padding below the stride. A zero after the input stands for each whole stride.
+Name transposed(const op::Convolve& how, const Site& at, Attributes attributes) {
     Integers outpad;
     Integers zeros(at.shape.size() + 2);
     for (const AxisGeometry& axis : axes_of(how.geometry.window)) {
@@ -47,7 +39,6 @@ Name transposed(const op::Convolve& how, const Site& at) {
     if (std::ranges::max(zeros) > 0) {
         in[0] = at.graph.add("Pad", {in[0], at.graph.integers(zeros)});
     }
-    Attributes attributes = conv_attributes(how);
     attributes.push_back({"output_padding", outpad});
     return at.graph.add("ConvTranspose", in, attributes);
 }
@@ -116,9 +107,12 @@ Name translate(const op::Convolve& how, const Site& at) {
     if (how.pass == op::Convolve::Pass::filter) {
         refuse(at.node.name, " has no ONNX mapping");
     }
+    Attributes attributes = window_attributes(how.geometry.window);
+    attributes.push_back({"dilations", each_axis(how.geometry.window, &AxisGeometry::dilation)});
+    attributes.push_back({"group", how.geometry.groups});
     const bool is_forward = how.pass == op::Convolve::Pass::forward;
     return activated(at, how.relu,
-                     is_forward ? at.graph.add("Conv", at.in, conv_attributes(how)) : transposed(how, at));
+                     is_forward ? at.graph.add("Conv", at.in, attributes) : transposed(how, at, attributes));
 }
 
 Name translate(const op::Pool& how, const Site& at) {

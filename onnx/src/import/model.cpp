@@ -32,14 +32,9 @@ std::optional<DType> precision_of(const onnx_import::Graph& graph, const Tensors
     return std::nullopt;
 }
 
-OnnxPort converted(OnnxPort port, std::optional<DType> precision) {
-    port.dtype = precision && port.dtype && is_floating(*port.dtype) ? precision : port.dtype;
-    return port;
-}
-
 std::vector<OnnxPort> converted(std::vector<OnnxPort> ports, std::optional<DType> precision) {
     for (OnnxPort& port : ports) {
-        port = converted(port, precision);
+        port.dtype = precision && port.dtype && is_floating(*port.dtype) ? precision : port.dtype;
     }
     return ports;
 }
@@ -88,7 +83,8 @@ Tensors OnnxModel::apply(const Tensors& values) const {
     const onnx_import::Graph& graph = *graph_;
     const std::optional<DType> precision = precision_of(graph, weights_);
     Device device = weights_.empty() ? Device::cpu() : weights_.front().device();
-    Values inputs(graph.inputs.size());
+    const std::vector<OnnxPort> ports = converted(graph.inputs, precision);
+    Values inputs(ports.size());
     try {
         require(values.size() <= inputs.size(), "expected ", inputs.size(), inputs.size() == 1 ? " input" : " inputs",
                 ", got ", values.size());
@@ -96,7 +92,7 @@ Tensors OnnxModel::apply(const Tensors& values) const {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             const Tensor x = i < values.size() ? values[i] : Tensor();
             if (!x.is_none() || graph.main.inputs[i] != absent) {
-                check_input(converted(graph.inputs[i], precision), x);
+                check_input(ports[i], x);
                 device = std::exchange(has_device, true) ? common_device("", device, x) : x.device();
                 inputs[i].tensor = x;
             }

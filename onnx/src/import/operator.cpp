@@ -91,19 +91,17 @@ void bind_node(Graph& graph, Node& node) {
     }
 }
 
-struct Table {
-    Table() {
-        for (const auto part : {attention_operators, cast_operators, control_operators, elementwise_operators,
-                                indexing_operators, norm_operators, product_operators, recurrent_operators,
-                                reduction_operators, resize_operators, shape_operators, window_operators}) {
-            for (const Operator& op : part()) {
-                rows.emplace(op.name, op);
-            }
+std::map<std::string_view, Operator> all_operators() {
+    std::map<std::string_view, Operator> rows;
+    for (const auto part : {attention_operators, cast_operators, control_operators, elementwise_operators,
+                            indexing_operators, norm_operators, product_operators, recurrent_operators,
+                            reduction_operators, resize_operators, shape_operators, window_operators}) {
+        for (const Operator& op : part()) {
+            rows.emplace(op.name, op);
         }
     }
-
-    std::map<std::string_view, Operator> rows;
-};
+    return rows;
+}
 
 }  // namespace
 
@@ -124,9 +122,9 @@ Operator::Operator(std::string_view name, std::string_view inputs, std::string_v
 }
 
 const Operator* find_operator(std::string_view type) {
-    static const Lasting<Table> table;
-    const auto found = (*table).rows.find(type);
-    return found == (*table).rows.end() ? nullptr : &found->second;
+    static const Lasting<std::map<std::string_view, Operator>> table(all_operators());
+    const auto found = table->find(type);
+    return found == table->end() ? nullptr : &found->second;
 }
 
 void bind_operators(Graph& graph) {
