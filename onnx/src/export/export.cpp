@@ -151,17 +151,17 @@ void export_onnx(const std::filesystem::path& path, const Layer& model, const Sh
     export_onnx(path, model, OnnxSignature{.inputs = {{.shape = input, .dtype = dtype}}});
 }
 
-void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& given) {
-    const Signature signature(given.inputs, usual_input_type(model));
+void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature) {
+    const Signature checked(signature.inputs, usual_input_type(model));
     const Layer outline = to(model, Device::shape_only());
     testmode(outline);
     try {
-        const DynamicGraph dynamic(signature.axes(), signature.samples(), [&](const Integers& lengths) {
-            return capture_model(outline, signature.inputs_at(lengths));
+        const DynamicGraph dynamic(checked.axes(), checked.samples(), [&](const Integers& lengths) {
+            return capture_model(outline, checked.inputs_at(lengths));
         });
-        write_model(path, model, outline, Writer(signature, dynamic), given.outputs);
+        write_model(path, model, outline, Writer(checked, dynamic), signature.outputs);
     } catch (const Disagreement& found) {
-        signature.refuse_for(found);
+        checked.refuse_for(found);
     }
 }
 

@@ -70,6 +70,7 @@ bool Signature::has_only_a_batch() const {
 
 std::vector<DynamicAxis> Signature::axes() const {
     std::vector<DynamicAxis> axes;
+    axes.reserve(axes_.size());
     for (const auto& [rule, given, places] : axes_) {
         axes.push_back({given, rule.multiple, rule.longest.value_or(std::max(DynamicAxis::unlimited, 2 * given)),
                         rule.name == batch_name ? 100 : 4096});

@@ -56,12 +56,13 @@ void drop_unused(proto::GraphProto& graph, std::set<Name>& needed) {
                             [&](const Name& y) { return needed.contains(y); });
     };
     auto& nodes = *graph.mutable_node();
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        if (is_unused(*node)) {
+    for (int i = nodes.size() - 1; i >= 0; --i) {
+        proto::NodeProto& node = nodes[i];
+        if (is_unused(node)) {
             continue;
         }
-        needed.insert(node->input().begin(), node->input().end());
-        for (proto::AttributeProto& attribute : *node->mutable_attribute()) {
+        needed.insert(node.input().begin(), node.input().end());
+        for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
             if (attribute.has_g()) {
                 drop_unused(*attribute.mutable_g(), needed);
             }

@@ -39,7 +39,7 @@ struct Cell {
 
 /// Those of every direction, one after another.
 std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
-    const Words names = at.list<Words>("activations");
+    const auto names = at.list<Words>("activations");
     const std::size_t count = directions * cell.activations.size();
     require(names.empty() || names.size() >= count, "expected ", count, " activations, got ", names.size());
     const auto alphas = at.list<Floats>("activation_alpha");
