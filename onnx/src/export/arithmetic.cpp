@@ -96,8 +96,8 @@ Name exp_minus_1(const Site& at) {
     return choose(at, binary(at, "Equal", u, unit), x, y);
 }
 
-Name logistic(const Site& at, const Name& x) {
-    const Name odds_against = at.graph.add("Exp", {at.graph.add("Neg", {x})});
+Name logistic(const Site& at) {
+    const Name odds_against = at.graph.add("Exp", {at.graph.add("Neg", at.in)});
     return at.graph.add("Reciprocal", {binary(at, "Add", odds_against, one(at))});
 }
 
@@ -124,7 +124,7 @@ Name extreme(const Site& at, const Integers& axes, bool largest) {
     }
     Name y = at.in[0];
     for (const Index axis : axes) {
-        const std::vector<Attribute> along{{"axis", axis}};
+        const Attributes along{{"axis", axis}};
         const Name place = graph.add(largest ? "ArgMax" : "ArgMin", {y}, along);
         y = graph.add("GatherElements", {y, place}, along);
     }
@@ -163,7 +163,7 @@ Name translate(const op::Unary& how, const Site& at) {
         case UnaryOp::expm1: return exp_minus_1(at);
         case UnaryOp::log1p: return log_of_1_plus(at);
         case UnaryOp::erfc: return error_complement(at);
-        case UnaryOp::sigmoid: return logistic(at, at.in[0]);
+        case UnaryOp::sigmoid: return logistic(at);
         case UnaryOp::sqrt: return at.graph.add("Sqrt", at.in);
         case UnaryOp::exp: return at.graph.add("Exp", at.in);
         case UnaryOp::log: return at.graph.add("Log", at.in);
@@ -230,8 +230,8 @@ Name translate(const op::ArgExtreme& how, const Site& at) {
 Name translate(const op::Argsort& how, const Site& at) {
     return widened(at, [&](const Site& wide) {
         const Name count = at.graph.lengths({at.shape[how.axis]});
-        const std::vector<Attribute> attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
-        return at.graph.add(OnnxNode{"TopK", {wide.in[0], count}, {}, attributes}, 2)[1];
+        const Attributes attributes{{"axis", how.axis}, {"largest", how.descending ? 1 : 0}};
+        return at.graph.add("TopK", {wide.in[0], count}, attributes, std::vector<Name>(2))[1];
     });
 }
 
