@@ -1,5 +1,4 @@
 #include <fluxnn/activations.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 
 #include <numbers>

@@ -1,5 +1,4 @@
 // Element-wise ops on two or three operands.
-#include <fluxnn/convert.hpp>
 #include <fluxnn/internal/fused.hpp>
 
 #include <cmath>
@@ -20,6 +19,23 @@ Tensor as_tensor(const char* op, const Operand& operand, const Operand& other) {
         throw ArgumentError(op, "expected at least one tensor, got two numbers");
     }
     return in_name_of(op, [&] { return full({}, *operand.number, options_of(other.tensor)); });
+}
+
+/// What the larger of two operands gets: all of `dy`, or half at a tie.
+Tensor winners_share(In dy, In own, In other) { return where(own < other, 0, where(own == other, dy / 2, dy)); }
+
+/// The gradient of `a`, or else of `b`, before broadcasting is undone. It reads only the operands that it needs.
+Tensor operand_gradient(BinaryOp kind, bool of_a, In dy, const Saved& a, const Saved& b) {
+    switch (kind) {
+        case BinaryOp::multiply: return of_a ? dy * *b : dy * *a;
+        case BinaryOp::divide: return of_a ? dy / *b : -dy * (*a / *b) / *b;
+        case BinaryOp::fmod: return of_a ? dy : -dy * round((*a - fmod(*a, *b)) / *b);
+        case BinaryOp::maximum: return of_a ? winners_share(dy, *a, *b) : winners_share(dy, *b, *a);
+        case BinaryOp::minimum: return of_a ? winners_share(dy, *b, *a) : winners_share(dy, *a, *b);
+        default:  // a power, whose replaced operands keep 0 * infinity out of the slopes at a base of 0
+            return of_a ? dy * (*b * pow(where((*b == 0) & (*a == 0), 1, *a), *b - 1))
+                        : dy * (pow(*a, *b) * log(where(*a == 0, 1, *a)));
+    }
 }
 
 /// Two operands, checked, and what their result looks like.
@@ -46,13 +62,12 @@ struct Pair {
         return emitted(op, op::Binary{kind}, new_result(a.dtype()), {a, b});
     }
 
-    /// Records a rule from each operand's slope: a function of dy and both operands, before broadcasting is undone.
-    template <class SlopeA, class SlopeB>
-    Tensor apply(BinaryOp kind, SlopeA for_a, SlopeB for_b) const {
+    /// The same with its rule, for a kind that `operand_gradient` knows.
+    Tensor recorded(BinaryOp kind) const {
         return record(op, apply(kind), {a, b},
-                      [=, a = Saved(a), b = Saved(b), a_shape = a.shape(), b_shape = b.shape()](Backward& back) {
-                          back.give(0, [&] { return sum_to(for_a(back.dy, a, b), a_shape); });
-                          back.give(1, [&] { return sum_to(for_b(back.dy, a, b), b_shape); });
+                      [kind, a = Saved(a), b = Saved(b), a_shape = a.shape(), b_shape = b.shape()](Backward& back) {
+                          back.give(0, [&] { return sum_to(operand_gradient(kind, true, back.dy, a, b), a_shape); });
+                          back.give(1, [&] { return sum_to(operand_gradient(kind, false, back.dy, a, b), b_shape); });
                       });
     }
 
@@ -62,9 +77,6 @@ struct Pair {
     Shape shape;
     Device device;
 };
-
-using Dy = const Tensor&;
-using Value = const Saved&;
 
 Tensor add_or_subtract(const Pair& pair, BinaryOp kind) {
     return record(pair.op, pair.apply(kind), {pair.a, pair.b},
@@ -87,19 +99,8 @@ Pair division(const char* op, const Operand& a, const Operand& b) {
     return pair;
 }
 
-Tensor left_over(const Pair& pair) {
-    return pair.apply(
-        BinaryOp::fmod, [](Dy dy, Value, Value) { return dy; },
-        [](Dy dy, Value x, Value y) { return -dy * round((*x - fmod(*x, *y)) / *y); });
-}
-
 /// Where what a truncating division leaves over has the other sign than the divisor, so that rounding down differs.
 Tensor opposes(const Tensor& rest, const Tensor& divisor) { return where(divisor<0, rest> 0, rest < 0); }
-
-/// What the larger of two operands gets: all of `dy`, or half at a tie.
-Tensor winners_share(Dy dy, const Tensor& own, const Tensor& other) {
-    return where(own < other, 0, where(own == other, dy / 2, dy));
-}
 
 Tensor compare(const char* op, CompareOp kind, const Operand& a, const Operand& b) {
     const Pair pair(op, a, b);
@@ -116,19 +117,12 @@ Tensor logical(const char* op, BinaryOp kind, const Tensor& a, const Tensor& b) 
 Tensor operator+(const Operand& a, const Operand& b) { return add_or_subtract({"add", a, b}, BinaryOp::add); }
 Tensor operator-(const Operand& a, const Operand& b) { return add_or_subtract({"subtract", a, b}, BinaryOp::subtract); }
 
-Tensor operator*(const Operand& a, const Operand& b) {
-    return Pair("multiply", a, b)
-        .apply(
-            BinaryOp::multiply, [](Dy dy, Value, Value y) { return dy * *y; },
-            [](Dy dy, Value x, Value) { return dy * *x; });
-}
+Tensor operator*(const Operand& a, const Operand& b) { return Pair("multiply", a, b).recorded(BinaryOp::multiply); }
 
 Tensor operator/(const Operand& a, const Operand& b) {
     const Pair pair("divide", a, b);
     check_floating(pair.op, pair.a);
-    return pair.apply(
-        BinaryOp::divide, [](Dy dy, Value, Value y) { return dy / *y; },
-        [](Dy dy, Value x, Value y) { return -dy * (*x / *y) / *y; });
+    return pair.recorded(BinaryOp::divide);
 }
 
 Tensor trunc_divide(const Operand& a, const Operand& b) {
@@ -151,36 +145,20 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
     });
 }
 
-Tensor fmod(const Operand& a, const Operand& b) { return left_over(division("fmod", a, b)); }
+Tensor fmod(const Operand& a, const Operand& b) { return division("fmod", a, b).recorded(BinaryOp::fmod); }
 
 Tensor remainder(const Operand& a, const Operand& b) {
     const Pair pair = division("remainder", a, b);
-    const Tensor rest = left_over(pair);
+    const Tensor rest = pair.recorded(BinaryOp::fmod);
     return where(opposes(rest, pair.b), rest + pair.b, rest);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
-    // The replaced operands keep 0 * infinity out of the slopes at a base of 0.
-    return Pair("pow", base, exponent)
-        .apply(
-            BinaryOp::power,
-            [](Dy dy, Value x, Value p) { return dy * (*p * pow(where((*p == 0) & (*x == 0), 1, *x), *p - 1)); },
-            [](Dy dy, Value x, Value p) { return dy * (pow(*x, *p) * log(where(*x == 0, 1, *x))); });
+    return Pair("pow", base, exponent).recorded(BinaryOp::power);
 }
 
-Tensor maximum(const Operand& a, const Operand& b) {
-    return Pair("maximum", a, b)
-        .apply(
-            BinaryOp::maximum, [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); },
-            [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); });
-}
-
-Tensor minimum(const Operand& a, const Operand& b) {
-    return Pair("minimum", a, b)
-        .apply(
-            BinaryOp::minimum, [](Dy dy, Value x, Value y) { return winners_share(dy, *y, *x); },
-            [](Dy dy, Value x, Value y) { return winners_share(dy, *x, *y); });
-}
+Tensor maximum(const Operand& a, const Operand& b) { return Pair("maximum", a, b).recorded(BinaryOp::maximum); }
+Tensor minimum(const Operand& a, const Operand& b) { return Pair("minimum", a, b).recorded(BinaryOp::minimum); }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
     // A limit that is a tensor is not read, so it stands for no limit here.

@@ -65,12 +65,10 @@ Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& dr
     emit("attention", how, y, {inputs.data(), inputs.size()});
     return record("attention", std::move(y), {given.queries, given.keys, given.values},
                   [how, saved = std::vector<Saved>(inputs.begin(), inputs.end())](Backward& back) {
-                      std::vector<Tensor> in;
-                      std::ranges::transform(saved, std::back_inserter(in), &Saved::operator*);
+                      std::vector<Tensor> in = transformed(saved, &Saved::operator*);
                       in.push_back(with_plain_rows(back.dy));
-                      std::vector<Tensor> gradients(3);
-                      std::ranges::transform(in.begin(), in.begin() + 3, gradients.begin(),
-                                             [](const Tensor& x) { return empty_heads(x.shape(), x); });
+                      std::vector<Tensor> gradients =
+                          transformed(std::span(in).first(3), [](In x) { return empty_heads(x.shape(), x); });
                       emit("attention", op::AttendGradient{how}, gradients, in);
                       for (std::size_t i = 0; i < gradients.size(); ++i) {
                           back.give(i, [&] { return std::move(gradients[i]); });

@@ -1,6 +1,4 @@
 #include <fluxnn/augment.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/pad.hpp>
 

@@ -89,6 +89,12 @@ void check_at_least(std::string_view caller, std::string_view role, Index value,
     }
 }
 
+void check_can_make(std::string_view caller, Index count, std::string_view things, Index most) {
+    if (count > most) {
+        throw ArgumentError(caller, text("cannot make ", count, ' ', things, ": the limit is ", most));
+    }
+}
+
 Device common_device(std::string_view caller, Device device, const Tensor& x) {
     if (x.is_none() || x.device() == device || device == Device::shape_only()) {
         return device;

@@ -7,8 +7,6 @@
 
 namespace fluxnn::detail {
 
-using In = const Tensor&;
-
 /// Runs `function(x)` in one pass each way.
 template <class F>
 Tensor one_pass(const char* name, const Tensor& x, F function) {
@@ -28,9 +26,8 @@ inline Tensor saturate(In x, double low, double high) { return where(x <= low, l
 template <class Value, class Derivative>
 Tensor with_derivative(const char* name, In given, Value value, Derivative derivative) {
     return float_function(name, given, [=](In x) {
-        return record(
-            name, ignore_derivatives([&] { return value(x); }), {x},
-            [x = Saved(x), derivative](Backward& back) { back.give(0, [&] { return back.dy * derivative(*x); }); });
+        return record_unary(name, ignore_derivatives([&] { return value(x); }), x,
+                            [x = Saved(x), derivative](In dy) { return dy * derivative(*x); });
     });
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 /// Records `y` as the values of `x`, perhaps with another type, device or layout.
 Tensor record_copy(const char* op, Tensor y, const Tensor& x) {
-    return record(op, std::move(y), {x}, [dtype = x.dtype(), device = x.device()](Backward& back) {
-        const Tensor typed = back.dy.dtype() == dtype ? back.dy : cast(back.dy, dtype);
-        back.give(0, [&] { return typed.device() == device ? typed : to(typed, device); });
+    return record_unary(op, std::move(y), x, [dtype = x.dtype(), device = x.device()](In dy) {
+        const Tensor typed = dy.dtype() == dtype ? dy : cast(dy, dtype);
+        return typed.device() == device ? typed : to(typed, device);
     });
 }
 

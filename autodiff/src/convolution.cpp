@@ -9,8 +9,9 @@ using namespace detail;
 
 namespace {
 
-Tensor forward_pass(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue = {});
-Tensor data_pass(const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue = {});
+/// The forward pass or the data pass: each takes an image to an image.
+Tensor image_pass(ConvPass pass, const Tensor& given_image, const Tensor& given_weight, const ConvGeometry& geometry,
+                  const Epilogue& epilogue = {});
 
 Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeometry& geometry) {
     const Layout layout = preferred_layout(given_x);
@@ -24,14 +25,14 @@ Tensor filter_pass(const Tensor& given_x, const Tensor& given_dy, const ConvGeom
     emit("conv filter gradient", op::Convolve{ConvPass::filter, geometry}, dweight, {x, dy});
     return record("conv filter gradient", std::move(dweight), {x, dy},
                   [geometry, x = Saved(x), dy = Saved(dy)](Backward& back) {
-                      back.give(0, [&] { return data_pass(*dy, back.dy, geometry); });
-                      back.give(1, [&] { return forward_pass(*x, back.dy, geometry); });
+                      back.give(0, [&] { return image_pass(ConvPass::data, *dy, back.dy, geometry); });
+                      back.give(1, [&] { return image_pass(ConvPass::forward, *x, back.dy, geometry); });
                   });
 }
 
-/// The forward pass, or if `transposed` the data pass: each takes an image to an image.
-Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& given_weight, const ConvGeometry& geometry,
+Tensor image_pass(ConvPass pass, const Tensor& given_image, const Tensor& given_weight, const ConvGeometry& geometry,
                   const Epilogue& epilogue) {
+    const bool transposed = pass == ConvPass::data;
     const char* op = transposed ? "conv transpose" : "conv";
     const Device device = check_alike(op, given_image, given_weight, epilogue.bias);
     const Layout layout = preferred_layout(given_image);
@@ -42,8 +43,7 @@ Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& give
                      given_image.dtype(), device, layout);
     const Tensor image = in_layout(given_image, layout);
     const Tensor weight = in_layout(given_weight, Layout::channels_first);
-    emit(op, op::Convolve{transposed ? ConvPass::data : ConvPass::forward, geometry, epilogue.relu}, y,
-         {image, weight, dense_or_none(epilogue.bias)});
+    emit(op, op::Convolve{pass, geometry, epilogue.relu}, y, {image, weight, dense_or_none(epilogue.bias)});
     const EpilogueRule epilogue_rule(y, epilogue.relu, 1, 2);
     return record(op, std::move(y), {image, weight, epilogue.bias},
                   [transposed, geometry, epilogue_rule, image = Saved(image), weight = Saved(weight)](Backward& back) {
@@ -51,16 +51,9 @@ Tensor image_pass(bool transposed, const Tensor& given_image, const Tensor& give
                       back.give(1, [&] {
                           return transposed ? filter_pass(dz, *image, geometry) : filter_pass(*image, dz, geometry);
                       });
-                      back.give(0, [&] { return image_pass(!transposed, dz, *weight, geometry, {}); });
+                      const ConvPass adjoint = transposed ? ConvPass::forward : ConvPass::data;
+                      back.give(0, [&] { return image_pass(adjoint, dz, *weight, geometry); });
                   });
-}
-
-Tensor forward_pass(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue) {
-    return image_pass(false, x, weight, geometry, epilogue);
-}
-
-Tensor data_pass(const Tensor& dy, const Tensor& weight, const ConvGeometry& geometry, const Epilogue& epilogue) {
-    return image_pass(true, dy, weight, geometry, epilogue);
 }
 
 /// A layer's public members may have been replaced since its constructor checked them.
@@ -100,8 +93,9 @@ Tensor detail::conv(const Tensor& x, const Tensor& weight, const Tensor& bias, c
     check_weight(weight, window, groups);
     check_image("conv", x, window.rank(), weight.shape()[1] * groups);
     check_shape("conv", "the bias", bias, {weight.shape()[0]});
-    return finish_activation(activation, forward_pass(x, weight, {window_geometry("conv", window, x.shape()), groups},
-                                                      {bias, activation.is(relu)}));
+    const ConvGeometry geometry{window_geometry("conv", window, x.shape()), groups};
+    return finish_activation(activation,
+                             image_pass(ConvPass::forward, x, weight, geometry, {bias, activation.is(relu)}));
 }
 
 Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation,
@@ -110,7 +104,7 @@ Tensor detail::conv_transpose(const Tensor& x, const Tensor& weight, const Tenso
     check_image("conv transpose", x, window.rank(), weight.shape()[0]);
     check_shape("conv transpose", "the bias", bias, {weight.shape()[1] * groups});
     const ConvGeometry geometry{transposed_geometry("conv transpose", window, outpad, x.shape()), groups};
-    return finish_activation(activation, data_pass(x, weight, geometry, {bias, activation.is(relu)}));
+    return finish_activation(activation, image_pass(ConvPass::data, x, weight, geometry, {bias, activation.is(relu)}));
 }
 
 Tensor conv(const Tensor& x, const Tensor& weight, const ConvolveOptions& options) {

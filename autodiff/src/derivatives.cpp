@@ -1,4 +1,3 @@
-#include <fluxnn/convert.hpp>
 #include <fluxnn/derivatives.hpp>
 
 #include "rules.hpp"
@@ -7,21 +6,9 @@ namespace fluxnn {
 
 using namespace detail;
 
-namespace {
-
-using Function = std::function<Tensor(const Tensor&)>;
-
-void check_arguments(std::string_view caller, const Function& f, const Tensor& x) {
-    if (!f) {
-        throw ArgumentError(caller, "the function is empty");
-    }
-    check_floating(caller, x);
-}
-
-}  // namespace
-
-Tensor jacobian(const Function& f, const Tensor& x) {
-    check_arguments("jacobian", f, x);
+Tensor jacobian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x) {
+    check_function("jacobian", f);
+    check_floating("jacobian", x);
     Tensor first;
     std::vector<Tensor> rows;
     // A tape is used up by one backward pass, so each row takes a call of its own.
@@ -43,8 +30,9 @@ Tensor jacobian(const Function& f, const Tensor& x) {
     return slice(cat(rows, 0), 0, 0, first.size());
 }
 
-Tensor hessian(const Function& f, const Tensor& x) {
-    check_arguments("hessian", f, x);
+Tensor hessian(const std::function<Tensor(const Tensor&)>& f, const Tensor& x) {
+    check_function("hessian", f);
+    check_floating("hessian", x);
     const auto one_number = [&](const Tensor& at) {
         Tensor y = f(at);
         if (y.size() != 1) {

@@ -36,12 +36,10 @@ Tensor gathered(const Tensor& x, const Picked& picked) {
         const Index length = shape[picked.axis];
         if (!has_data(back.dy) || with_length(back.dy.shape(), picked.axis, length) != shape) {
             back.give(0, [&] { return sum_to(scattered(back.dy, picked, length), shape); });
-        } else if (is_recording()) {
-            back.give_patch(0, shape, layout,
-                            {back.dy, [picked](const Tensor& whole, const Tensor& part) { picked.add_to(whole, part); },
-                             [picked](const Tensor& whole) { return gathered(whole, picked); }});
         } else {
-            picked.add_to(back.accumulator(0, shape, layout), back.dy);
+            back.give_part(
+                shape, layout, [picked](In whole, In part) { picked.add_to(whole, part); },
+                [picked](In whole) { return gathered(whole, picked); });
         }
     });
 }
@@ -51,9 +49,8 @@ Tensor scattered(const Tensor& values, const Picked& picked, Index length) {
                      common_device("scatter_add", values.device(), *picked.index), values.layout());
     emit("fill", op::Fill{0}, y);
     picked.add_to(y, values);
-    return record("scatter_add", std::move(y), {values}, [picked, shape = values.shape()](Backward& back) {
-        back.give(0, [&] { return broadcast_to(gathered(back.dy, picked), shape); });
-    });
+    return record_unary("scatter_add", std::move(y), values,
+                        [picked, shape = values.shape()](In dy) { return broadcast_to(gathered(dy, picked), shape); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
+#include <fluxnn/internal/transformed.hpp>
 
 namespace fluxnn {
 
@@ -72,8 +73,7 @@ Tensor custom_gradient(const Tensor& result, const std::vector<Tensor>& inputs, 
     saved.emplace_back(result);
     return record("custom_gradient", alias(result), inputs,
                   [saved = std::move(saved), pullback = std::move(pullback)](Backward& back) {
-                      std::vector<Tensor> originals;
-                      std::ranges::transform(saved, std::back_inserter(originals), &Saved::operator*);
+                      std::vector<Tensor> originals = transformed(saved, &Saved::operator*);
                       originals.pop_back();
                       const std::vector<Tensor> gradients = pullback(back.dy);
                       if (gradients.size() != originals.size()) {

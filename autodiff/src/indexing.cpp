@@ -1,7 +1,5 @@
 // Picking, replacing and repeating elements.
-#include <fluxnn/convert.hpp>
 #include <fluxnn/indexing.hpp>
-#include <fluxnn/internal/gather.hpp>
 
 #include "rules.hpp"
 
@@ -36,8 +34,7 @@ Tensor detail::index_select(const Tensor& x, std::int64_t axis, const Tensor& in
     if (indices.rank() == 1) {
         return picked;
     }
-    Shape shape = x.shape();
-    shape.erase(axis);
+    Shape shape = without_axis(x.shape(), axis);
     for (Index i = 0; i < indices.rank(); ++i) {
         shape.insert(axis + i, indices.shape()[i]);
     }

@@ -10,7 +10,6 @@ using namespace detail;
 namespace {
 
 using Slope = Tensor (*)(const Tensor& dy, const Tensor& value);
-using In = const Tensor&;
 
 Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
     if (takes_only_floats(kind)) {
@@ -22,9 +21,7 @@ Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
 }
 
 Tensor with_slope(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Slope slope) {
-    return record(op, y, {x}, [slope, needed = Saved(needed)](Backward& back) {
-        back.give(0, [&] { return slope(back.dy, *needed); });
-    });
+    return record_unary(op, y, x, [slope, needed = Saved(needed)](In dy) { return slope(dy, *needed); });
 }
 
 /// A function whose slope follows from its argument.

@@ -1,5 +1,4 @@
 // numpy.pad. Like NumPy, it goes axis by axis, so later axes fill the corners from what earlier ones added.
-#include <fluxnn/convert.hpp>
 #include <fluxnn/pad.hpp>
 
 #include "rules.hpp"
@@ -139,9 +138,7 @@ Tensor pad(const Tensor& x, const Ints& widths, const PadOptions& options) { ret
 
 Tensor detail::pad_with(const Tensor& x, const Ints& widths, const PadFunction& fill) {
     check_pad("pad", x.rank(), widths, {});
-    if (!fill) {
-        throw ArgumentError("pad", "the function is empty");
-    }
+    check_function("pad", fill);
     return Cropped(x, 0, widths).filled_by([&](const Tensor& y, Index axis, Index before, Index after) {
         Tensor filled = fill(y, axis, before, after);
         check_shape("pad", "the function's result", filled,

@@ -29,8 +29,8 @@ Tensor pool_pass(bool adjoint, const Tensor& given_values, const Tensor& x, Tens
     } else {
         emit(op, op::Pool{geometry}, y, {values, x});
     }
-    return record(op, std::move(y), {values}, [adjoint, geometry, layout, argmax, x = Saved(x)](Backward& back) {
-        back.give(0, [&] { return pool_pass(!adjoint, back.dy, *x, argmax, geometry, layout); });
+    return record_unary(op, std::move(y), values, [adjoint, geometry, layout, argmax, x = Saved(x)](In dy) {
+        return pool_pass(!adjoint, dy, *x, argmax, geometry, layout);
     });
 }
 
@@ -104,14 +104,11 @@ Tensor detail::meanpool(const Tensor& x, const Window& window, bool count_includ
 }
 
 Tensor maxpool(const Tensor& x, const Extents& window, const MaxPoolOptions& options) {
-    return detail::maxpool(
-        x, pool_window("maxpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode));
+    return detail::maxpool(x, pool_window("maxpool", window, options));
 }
 
 Tensor meanpool(const Tensor& x, const Extents& window, const MeanPoolOptions& options) {
-    return detail::meanpool(
-        x, pool_window("meanpool", window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode),
-        options.count_include_pad);
+    return detail::meanpool(x, pool_window("meanpool", window, options), options.count_include_pad);
 }
 
 Tensor adaptive_maxpool(const Tensor& x, const Extents& output) {

@@ -1,5 +1,3 @@
-#include <fluxnn/convert.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/moments.hpp>
 
@@ -49,12 +47,12 @@ struct Reduction {
 
 /// `y` was picked from each group of `x`, and the elements that equal it share its gradient.
 Tensor record_choice(const Reduction& reduction, const Tensor& y, const Tensor& x) {
-    return record(reduction.op, y, {x},
-                  [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](Backward& back) {
-                      const Tensor chosen = (*x == reshaped(*y, kept)) | isnan(*x);
-                      const Tensor ties = cast(sum(chosen, axes, keep), back.dy.dtype());
-                      back.give(0, [&] { return where(chosen, reshape(back.dy, kept) / ties, 0); });
-                  });
+    return record_unary(reduction.op, y, x,
+                        [axes = reduction.axes, kept = reduction.kept, x = Saved(x), y = Saved(y)](In dy) {
+                            const Tensor chosen = (*x == reshaped(*y, kept)) | isnan(*x);
+                            const Tensor ties = cast(sum(chosen, axes, keep), dy.dtype());
+                            return where(chosen, reshape(dy, kept) / ties, 0);
+                        });
 }
 
 Tensor extreme(const char* op, ReduceOp kind, const Tensor& x, const Ints& axes, ReduceOptions options) {
@@ -101,8 +99,8 @@ Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
 Tensor sum(const Tensor& x, const Ints& axes, ReduceOptions options) {
     const Reduction reduction("sum", x, axes, options.keepdims);
     const Tensor y = reduction.apply(ReduceOp::sum, x);
-    return record("sum", y, {x}, [kept = reduction.kept, shape = x.shape()](Backward& back) {
-        back.give(0, [&] { return broadcast_to(reshape(back.dy, kept), shape); });
+    return record_unary("sum", y, x, [kept = reduction.kept, shape = x.shape()](In dy) {
+        return broadcast_to(reshape(dy, kept), shape);
     });
 }
 
@@ -128,6 +126,24 @@ Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options) {
     check_floating("var", x);
     const Index divisor = std::max<Index>(Reduction("var", x, axes, true).count - (options.corrected ? 1 : 0), 0);
     return sum(square(x - mean(x, axes, keep)), axes, {options.keepdims}) / divisor;
+}
+
+Moments detail::moments(const Tensor& x, const Ints& axes) {
+    const AxisSet reduced = AxisSet::of(axes);
+    if (x.size() == 0) {
+        const Tensor centre = mean(x, axes, keep);
+        return {centre, mean(square(x - centre), axes, keep)};
+    }
+    const Tensor centre = empty(kept_shape(x, reduced), x.dtype(), x.device());
+    const Tensor variance = empty_like(centre);
+    emit("mean and variance", op::Evaluate{BuiltinFormula::moments, reduced}, {centre, variance}, x);
+    const auto count = static_cast<double>(x.size()) / static_cast<double>(centre.size());
+    record_unary("mean", centre, x, [count, shape = x.shape()](In dy) { return broadcast_to(dy / count, shape); });
+    record_unary("variance", variance, x, [count, x = Saved(x), centre = Saved(centre)](In dy) {
+        const Tensor factor = dy * (2 / count);
+        return (*x - *centre) * factor;
+    });
+    return {centre, variance};
 }
 
 Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options) {
@@ -170,9 +186,8 @@ Tensor cumsum(const Tensor& x, std::int64_t axis) {
     axis = checked_axis("cumsum", axis, x.rank());
     Tensor y = empty(x.shape(), is_floating(x.dtype()) ? x.dtype() : DType::int64, x.device(), x.layout());
     emit("cumsum", op::Cumsum{axis}, y, x);
-    return record("cumsum", std::move(y), {x}, [axis](Backward& back) {
-        back.give(0, [&] { return reverse(cumsum(reverse(back.dy, axis), axis), axis); });
-    });
+    return record_unary("cumsum", std::move(y), x,
+                        [axis](In dy) { return reverse(cumsum(reverse(dy, axis), axis), axis); });
 }
 
 Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options) {

@@ -1,6 +1,4 @@
 // Reading images between their pixels. Every mode is a weighted sum of gathered taps, axis by axis.
-#include <fluxnn/convert.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/resampling.hpp>
 
@@ -151,9 +149,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
                                              "), for images of shape ", x.shape(), ", got shape ", grid.shape()));
     }
     check_sampling("grid_sample", x, grid, options);
-    Shape result = grid.shape();
-    result.erase(axes + 1);
-    result.insert(1, x.shape()[1]);
+    const Shape result = with_axis(without_axis(grid.shape(), axes + 1), 1, x.shape()[1]);
     const Tensor points = reshape(grid, {batch, 1, element_count(result.from(2)), axes});
     std::vector<Tensor> places;
     for (Index axis = 0; axis < axes; ++axis) {
@@ -170,8 +166,7 @@ Tensor affine_grid(const Tensor& theta, const Shape& shape, AffineGridOptions op
     check_spatial_rank("affine_grid", shape, axes);
     check_floating("affine_grid", theta);
     check_shape("affine_grid", "theta", theta, {shape[0], axes, axes + 1});
-    Shape result = shape;
-    result.erase(1);
+    Shape result = without_axis(shape, 1);
     result.push_back(axes);
     in_name_of("affine_grid", [&] { return element_count(result); });
     std::vector<Tensor> coordinates;

@@ -3,16 +3,20 @@
 
 #include <fluxnn/activation.hpp>
 #include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/tape.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/shapes.hpp>
 
 namespace fluxnn::detail {
+
+using In = const Tensor&;
 
 /// Undoes a broadcast from `shape`, by summing.
 Tensor sum_to(const Tensor& x, const Shape& shape);
@@ -56,15 +60,12 @@ private:
     std::size_t bias_input_;
 };
 
-/// Returns `f()`, with `caller` named in any error of the ops that it is composed of.
+/// `record` for an op with one differentiable input, whose gradient is `pull_back(dy)`.
 template <class F>
-auto in_name_of(std::string_view caller, const F& f) {
-    try {
-        return f();
-    } catch (Error& error) {
-        error.blame(caller);
-        throw;
-    }
+Tensor record_unary(const char* op, Tensor y, const Tensor& x, F pull_back) {
+    return record(op, std::move(y), {x}, [pull_back = std::move(pull_back)](Backward& back) {
+        back.give(0, [&] { return pull_back(back.dy); });
+    });
 }
 
 inline Tensor dense_or_none(const Tensor& x) { return x.is_none() ? x : dense(x); }

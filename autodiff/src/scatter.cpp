@@ -1,5 +1,4 @@
 // Sending values to elements, where those that meet are combined.
-#include <fluxnn/convert.hpp>
 #include <fluxnn/indexing.hpp>
 
 #include "rules.hpp"
@@ -78,7 +77,7 @@ Tensor means(const Tensor& values, const Route& route) {
 
 Tensor products(const Tensor& values, const Route& route) {
     const Tensor y = route.combine(BinaryOp::multiply, values, 1);
-    return record("scatter", y, {values}, [route, values = Saved(values)](Backward& back) {
+    return record_unary("scatter", y, values, [route, values = Saved(values)](In dy) {
         // A derivative is the product of the element's other values. Zeros cannot be divided out of it, so they are
         // kept apart, and a lone one stays a factor for the sake of second derivatives.
         const Tensor is_zero = *values == 0;
@@ -88,16 +87,16 @@ Tensor products(const Tensor& values, const Route& route) {
         const Tensor factors = where(is_zero, 1, *values);
         const Tensor derivatives =
             route.read(products(factors, route)) / factors * where(other_zeros == 0, 1, lone_zero);
-        back.give(0, [&] { return route.read(back.dy) * derivatives; });
+        return route.read(dy) * derivatives;
     });
 }
 
 Tensor extremes(BinaryOp op, const Tensor& values, const Route& route, Scalar start) {
     const Tensor y = route.combine(op, values, start);
-    return record("scatter", y, {values}, [route, values = Saved(values), y = Saved(y)](Backward& back) {
+    return record_unary("scatter", y, values, [route, values = Saved(values), y = Saved(y)](In dy) {
         const Tensor chosen = (*values == route.read(*y)) | isnan(*values);
-        const Tensor ties = maximum(route.add(cast(chosen, back.dy.dtype())), 1);
-        back.give(0, [&] { return where(chosen, route.read(back.dy / ties), 0); });
+        const Tensor ties = maximum(route.add(cast(chosen, dy.dtype())), 1);
+        return where(chosen, route.read(dy / ties), 0);
     });
 }
 

@@ -33,8 +33,7 @@ Shape with_free_length(const Tensor& x, Shape shape) {
 Tensor reshape(const Tensor& x, const Shape& shape) {
     const Shape resolved = with_free_length(x, shape);
     Tensor y = resolved == x.shape() && has_data(x) ? alias(x) : reshaped(x, resolved);
-    return record("reshape", std::move(y), {x},
-                  [shape = x.shape()](Backward& back) { back.give(0, [&] { return reshape(back.dy, shape); }); });
+    return record_unary("reshape", std::move(y), x, [shape = x.shape()](In dy) { return reshape(dy, shape); });
 }
 
 Tensor flatten(const Tensor& x) {
@@ -50,12 +49,12 @@ Tensor permutedims(const Tensor& x, const Ints& order) {
             "permutedims", text("expected an order for the ", x.rank(), " axes of shape ", x.shape(), ", got ", order));
     }
     const Ints axes = checked_axes("permutedims", order, x.rank());
-    return record("permutedims", permuted_view(x, axes), {x}, [axes](Backward& back) {
+    return record_unary("permutedims", permuted_view(x, axes), x, [axes](In dy) {
         Ints inverse = axes;
         for (Index i = 0; i < axes.size(); ++i) {
             inverse[axes[i]] = i;
         }
-        back.give(0, [&] { return permutedims(back.dy, inverse); });
+        return permutedims(dy, inverse);
     });
 }
 
@@ -63,32 +62,27 @@ Tensor transpose(const Tensor& x) {
     if (x.rank() < 2) {
         throw ShapeError("transpose", text("expected at least 2 axes, got shape ", x.shape()));
     }
-    return record("transpose", transposed_view(x), {x},
-                  [](Backward& back) { back.give(0, [&] { return transpose(back.dy); }); });
+    return record_unary("transpose", transposed_view(x), x, [](In dy) { return transpose(dy); });
 }
 
 Tensor unsqueeze(const Tensor& x, std::int64_t axis) {
-    Shape shape = x.shape();
-    shape.insert(checked_axis("unsqueeze", axis, x.rank() + 1), 1);
-    return reshape(x, shape);
+    return reshape(x, with_axis(x.shape(), checked_axis("unsqueeze", axis, x.rank() + 1), 1));
 }
 
 Tensor squeeze(const Tensor& x, std::int64_t axis) {
     axis = checked_axis("squeeze", axis, x.rank());
-    Shape shape = x.shape();
-    if (shape[axis] != 1) {
-        throw ShapeError("squeeze", text("expected length 1 on axis ", axis, ", got shape ", shape));
+    if (x.shape()[axis] != 1) {
+        throw ShapeError("squeeze", text("expected length 1 on axis ", axis, ", got shape ", x.shape()));
     }
-    shape.erase(axis);
-    return reshape(x, shape);
+    return reshape(x, without_axis(x.shape(), axis));
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     if (broadcast_shape("broadcast_to", x.shape(), shape) != shape) {
         throw ShapeError("broadcast_to", text("cannot stretch shape ", x.shape(), " to ", shape));
     }
-    return record("broadcast_to", broadcast_view(x, shape), {x},
-                  [shape = x.shape()](Backward& back) { back.give(0, [&] { return sum_to(back.dy, shape); }); });
+    return record_unary("broadcast_to", broadcast_view(x, shape), x,
+                        [shape = x.shape()](In dy) { return sum_to(dy, shape); });
 }
 
 }  // namespace fluxnn

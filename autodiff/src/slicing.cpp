@@ -7,7 +7,7 @@ using namespace detail;
 
 namespace {
 
-/// Evenly spaced cells of one axis.
+/// Evenly spaced elements of one axis.
 struct Run {
     Index axis;
     Index first;
@@ -19,27 +19,24 @@ struct Run {
 
 Tensor take(const Tensor& x, const Run& run);
 
-/// The adjoint of `take`: zeros of `shape`, with `part` in the run's cells.
+/// The adjoint of `take`: zeros of `shape`, with `part` in the run's elements.
 Tensor place(const Tensor& part, const Run& run, const Shape& shape) {
     const Tensor y = empty(shape, part.dtype(), part.device(), part.layout());
     emit("place", op::SliceGradient{{run.axis, run.first, run.step}}, y, part);
-    return record("place", y, {part}, [run](Backward& back) { back.give(0, [&] { return take(back.dy, run); }); });
+    return record_unary("place", y, part, [run](In dy) { return take(dy, run); });
 }
 
 Tensor take(const Tensor& x, const Run& run) {
     return record("slice", run.view(x), {x}, [run, shape = x.shape(), layout = x.layout()](Backward& back) {
         // In place, so that taking an axis apart costs its length and not the square of it.
         const auto add_to = [run](const Tensor& whole, const Tensor& part) {
-            const Tensor cells = run.view(whole);
-            emit("add", op::Binary{BinaryOp::add}, cells, {cells, part});
+            const Tensor elements = run.view(whole);
+            emit("add", op::Binary{BinaryOp::add}, elements, {elements, part});
         };
-        if (!has_data(back.dy)) {
-            back.give(0, [&] { return place(back.dy, run, shape); });
-        } else if (is_recording()) {
-            back.give_patch(0, shape, layout,
-                            {back.dy, add_to, [run](const Tensor& whole) { return take(whole, run); }});
+        if (has_data(back.dy)) {
+            back.give_part(shape, layout, add_to, [run](In whole) { return take(whole, run); });
         } else {
-            add_to(back.accumulator(0, shape, layout), back.dy);
+            back.give(0, [&] { return place(back.dy, run, shape); });
         }
     });
 }
@@ -51,12 +48,7 @@ void check_some(std::string_view caller, const std::vector<Tensor>& parts) {
 }
 
 /// Views hold no elements, so nothing else stops a list of them from outgrowing the memory.
-void check_part_count(std::string_view caller, Index count) {
-    constexpr Index max_parts = Index{1} << 24;
-    if (count > max_parts) {
-        throw ArgumentError(caller, text("cannot make ", count, " parts: the limit is 2^24"));
-    }
-}
+constexpr Index max_parts = Index{1} << 24;
 
 }  // namespace
 
@@ -86,7 +78,7 @@ Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index) {
 Tensor reverse(const Tensor& x, const Ints& axes) {
     const Tensor y =
         emitted("reverse", op::Reverse{AxisSet::of(checked_axes("reverse", axes, x.rank()))}, empty_like(x), x);
-    return record("reverse", y, {x}, [axes](Backward& back) { back.give(0, [&] { return reverse(back.dy, axes); }); });
+    return record_unary("reverse", y, x, [axes](In dy) { return reverse(dy, axes); });
 }
 
 Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis) {
@@ -137,7 +129,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
         throw ArgumentError("chunk",
                             text("cannot cut axis ", axis, " of shape ", x.shape(), " into ", count, " parts"));
     }
-    check_part_count("chunk", count);
+    check_can_make("chunk", count, "parts", max_parts);
     const Index size = ceil_div(length, count);
     std::vector<Tensor> parts;
     parts.reserve(count);
@@ -149,7 +141,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
 
 std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis) {
     const Index count = x.shape()[checked_axis("unstack", axis, x.rank())];
-    check_part_count("unstack", count);
+    check_can_make("unstack", count, "parts", max_parts);
     std::vector<Tensor> parts(count);
     for (Index i = 0; i < std::ssize(parts); ++i) {
         parts[i] = selectdim(x, axis, i);
@@ -168,12 +160,12 @@ Tensor detail::surround(const Tensor& x, const Ints& widths, Scalar value) {
     }
     const Tensor y =
         emitted("pad", op::PadConstant{widths, {value}}, empty(shape, x.dtype(), x.device(), x.layout()), x);
-    return record("pad", y, {x}, [runs](Backward& back) {
-        Tensor middle = back.dy;
+    return record_unary("pad", y, x, [runs](In dy) {
+        Tensor middle = dy;
         for (const Run& run : runs) {
             middle = take(middle, run);
         }
-        back.give(0, [&] { return middle; });
+        return middle;
     });
 }
 

@@ -1,4 +1,3 @@
-#include <fluxnn/convert.hpp>
 #include <fluxnn/softmax.hpp>
 
 #include "rules.hpp"
@@ -13,10 +12,9 @@ Tensor normalised(const char* op, const Tensor& x, ClassOptions options, bool lo
     check_floating(op, x);
     const Index axis = class_axis(op, options.axis, x.rank());
     const Tensor y = emitted(op, op::Softmax{axis, logarithm}, empty_like(x), x);
-    return record(op, y, {x}, [axis, logarithm, y = Saved(y)](Backward& back) {
+    return record_unary(op, y, x, [axis, logarithm, y = Saved(y)](In dy) {
         const auto total = [&](const Tensor& t) { return sum(t, {axis}, {.keepdims = true}); };
-        back.give(
-            0, [&] { return logarithm ? back.dy - exp(*y) * total(back.dy) : *y * (back.dy - total(back.dy * *y)); });
+        return logarithm ? dy - exp(*y) * total(dy) : *y * (dy - total(dy * *y));
     });
 }
 
@@ -41,8 +39,7 @@ Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, 
     check_floating(op, logits);
     check_dtype(op, "the classes", classes, DType::int64);
     axis = checked_axis(op, axis, logits.rank());
-    Shape shape = logits.shape();
-    shape.erase(axis);
+    const Shape shape = without_axis(logits.shape(), axis);
     if (classes.shape() != shape || (logits.size() == 0 && classes.size() > 0)) {
         throw ShapeError(
             op, text("logits of shape ", logits.shape(), " with classes on axis ", axis,
@@ -54,13 +51,11 @@ Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, 
         is_tracked({&logits, 1}) ? empty(logits.shape(), logits.dtype(), device, logits.layout()) : Tensor();
     Tensor y = empty(shape, logits.dtype(), device);
     emit(op, op::CrossEntropy{axis, ignored}, {y, slope}, {logits, targets});
-    return record(op, std::move(y), {logits},
-                  [axis, ignored, slope, logits = Saved(logits), targets = Saved(targets)](Backward& back) {
-                      back.give(0, [&] {
-                          return (is_recording() ? cross_entropy_slope(*logits, *targets, axis, ignored) : slope) *
-                                 unsqueeze(back.dy, axis);
-                      });
-                  });
+    return record_unary(op, std::move(y), logits,
+                        [axis, ignored, slope, logits = Saved(logits), targets = Saved(targets)](In dy) {
+                            return (is_recording() ? cross_entropy_slope(*logits, *targets, axis, ignored) : slope) *
+                                   unsqueeze(dy, axis);
+                        });
 }
 
 }  // namespace fluxnn

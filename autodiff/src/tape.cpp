@@ -6,13 +6,12 @@
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/tape.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/running_layer.hpp>
 
 #include <map>
 #include <memory_resource>
 #include <unordered_map>
-
-#include "unnamed_fields.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -108,11 +107,11 @@ public:
     void note_write(const Tensor& destination, bool is_tracked) {
         const Storage* storage = destination.data().storage.get();
         if (is_tracked) {
-            writes_.emplace(storage, Write{alias(destination)});
+            writes_.emplace(storage, alias(destination));
         } else if (is_dense(destination, destination.layout())) {
             const IndexRange bytes = byte_range(destination);
             for (auto [entry, end] = writes_.equal_range(storage); entry != end;) {
-                const IndexRange earlier = byte_range(entry->second.cells);
+                const IndexRange earlier = byte_range(entry->second);
                 entry =
                     earlier.begin >= bytes.begin && earlier.end <= bytes.end ? writes_.erase(entry) : std::next(entry);
             }
@@ -179,9 +178,8 @@ public:
             run_rule(place);
         }
         Backward::Repeated found;
-        for (const Index place : wanted) {
-            found.gradients.push_back(place >= 0 ? std::exchange(gradient(place), {}) : Tensor());
-        }
+        found.gradients = transformed(
+            wanted, [&](Index place) { return place >= 0 ? std::exchange(gradient(place), {}) : Tensor(); });
         for (auto& [place, own] : aside) {
             if (const Tensor made = std::exchange(gradient(place), std::move(own));
                 place < span.begin && !made.is_none()) {
@@ -219,32 +217,28 @@ public:
         }
     }
 
-    void add_patch(Index place, const Shape& shape, Layout layout, Patch patch) {
-        patchworks_.try_emplace(place, Patchwork{shape, layout}).first->second.patches.push_back(std::move(patch));
+    void add_patch(const Backward::Sum& sum, Patch patch) {
+        Patchwork& work = patchworks_.try_emplace(sum.place, Patchwork{sum.shape, sum.layout}).first->second;
+        work.patches.push_back(std::move(patch));
     }
 
     Tensor& gradient(Index place) { return entries_[place].gradient; }
-    Tensor new_gradient(Index place, const Shape& shape, Layout layout) const {
-        return empty(shape, entries_[place].dtype, entries_[place].device, layout);
+    Tensor new_gradient(const Backward::Sum& sum) const {
+        return empty(sum.shape, entries_[sum.place].dtype, entries_[sum.place].device, sum.layout);
     }
 
     Tape* const outer;
     const std::function<void(const Tensor&)>* watcher = nullptr;
 
 private:
-    struct Write {
-        Tensor cells;  ///< made at the write, so that handles from before it have lower ids
-    };
-
     /// A later view is either recorded as an op on an older handle, or is meant as a constant.
     bool was_copied_into(const Tensor& x) const {
         if (x.is_none()) {
             return false;
         }
         const auto [first, end] = writes_.equal_range(x.data().storage.get());
-        return std::any_of(first, end, [&](const auto& entry) {
-            return x.id() < entry.second.cells.id() && may_overlap(x, entry.second.cells);
-        });
+        return std::any_of(
+            first, end, [&](const auto& entry) { return x.id() < entry.second.id() && may_overlap(x, entry.second); });
     }
 
     struct Entry;
@@ -297,7 +291,8 @@ private:
     std::pmr::vector<Index> input_places_{&memory_};
     std::pmr::unordered_map<std::uint64_t, Index> places_{32, &memory_};
     std::map<Index, Patchwork> patchworks_;  ///< by place
-    std::unordered_multimap<const Storage*, Write> writes_;
+    /// Views of what copyto wrote, made at the write, so that handles from before it have lower ids.
+    std::unordered_multimap<const Storage*, Tensor> writes_;
     std::map<std::size_t, std::string> layers_;  ///< under DetectAnomaly, the layer that each entry came from
 };
 
@@ -330,23 +325,17 @@ Backward::Repeated Backward::repeat(IndexRange span, std::span<const Tensor> res
     return tape_.repeat(span, results, given, inputs);
 }
 
-Tensor Backward::accumulator(std::size_t input, const Shape& shape, Layout layout) {
-    return accumulator({inputs_[input], shape, layout});
-}
-
 Tensor Backward::accumulator(const Sum& sum) {
     Tensor& total = tape_.gradient(sum.place);
     if (total.is_none()) {
-        total = emitted("fill", op::Fill{0}, tape_.new_gradient(sum.place, sum.shape, sum.layout));
+        total = emitted("fill", op::Fill{0}, tape_.new_gradient(sum));
     } else if (!can_add_in_place(total)) {
         total = deepcopy(total);
     }
     return total;
 }
 
-void Backward::give_patch(std::size_t input, const Shape& shape, Layout layout, Patch patch) {
-    tape_.add_patch(inputs_[input], shape, layout, std::move(patch));
-}
+void Backward::add_patch(const Sum& sum, Patch patch) { tape_.add_patch(sum, std::move(patch)); }
 
 bool Backward::owns_dy() const { return can_add_in_place(dy); }
 
@@ -388,12 +377,7 @@ std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const 
                                       const Tensor& dy) {
     Tape tape(targets);
     tape.walk_from(f(), dy);
-    std::vector<Tensor> gradients;
-    gradients.reserve(targets.size());
-    for (const Tensor& target : targets) {
-        gradients.push_back(std::move(tape.gradient_of_target(target)));
-    }
-    return gradients;
+    return transformed(targets, [&](const Tensor& target) { return std::move(tape.gradient_of_target(target)); });
 }
 
 void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see) {
@@ -432,17 +416,15 @@ Gradients differentiate(const GradientTargets& targets, const std::function<Tens
     }
     check_floating("gradient", value);
     tape.walk_from(value);
-    std::vector<Gradients::Entry> entries;
-    entries.reserve(targets.tensors.size());
-    for (const Tensor& target : targets.tensors) {
+    const auto entry_of = [&](const Tensor& target) {
         // Users may write to a gradient, so each gets memory of its own.
         Tensor& gradient = tape.gradient_of_target(target);
         if (!gradient.is_none() && !can_add_in_place(gradient)) {
             gradient = deepcopy(gradient);
         }
-        entries.push_back({target, gradient});
-    }
-    return Gradients(std::move(entries), std::move(unnamed));
+        return Gradients::Entry{target, gradient};
+    };
+    return Gradients(transformed(targets.tensors, entry_of), std::move(unnamed));
 }
 
 }  // namespace fluxnn::detail

@@ -1,5 +1,3 @@
-#include "unnamed_fields.hpp"
-
 #include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
 #include <fluxnn/internal/text.hpp>

@@ -13,11 +13,6 @@ using namespace detail;
 
 namespace {
 
-template <class Options>
-Window window_of(std::string_view caller, const Extents& window, const Options& options) {
-    return pool_window(caller, window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode);
-}
-
 Call pool_call(std::string_view type, const Window& window) {
     return Call(type)
         .list(window.kernel())
@@ -49,14 +44,14 @@ Ints unit_lengths(const Tensor& x) { return Ints::filled(spatial_rank_of("pool",
 }  // namespace
 
 MaxPool::MaxPool(const Extents& window, const MaxPoolOptions& options)
-    : Windowed(window_of("MaxPool", window, options)) {}
+    : Windowed(pool_window("MaxPool", window, options)) {}
 Tensor MaxPool::operator()(const Tensor& x) const {
     return run_layer(*this, [&] { return detail::maxpool(x, window_); });
 }
 std::string MaxPool::describe() const { return pool_call("MaxPool", window_); }
 
 MeanPool::MeanPool(const Extents& window, const MeanPoolOptions& options)
-    : Windowed(window_of("MeanPool", window, options)), count_include_pad_(options.count_include_pad) {}
+    : Windowed(pool_window("MeanPool", window, options)), count_include_pad_(options.count_include_pad) {}
 Tensor MeanPool::operator()(const Tensor& x) const {
     return run_layer(*this, [&] { return detail::meanpool(x, window_, count_include_pad_); });
 }
@@ -66,7 +61,7 @@ std::string MeanPool::describe() const {
 std::string MeanPool::geometry() const { return window_text() + (count_include_pad_ ? ", count_include_pad" : ""); }
 
 LPPool::LPPool(const Extents& window, double p, const LPPoolOptions& options)
-    : Windowed(window_of("LPPool", window, options)), p_(p) {
+    : Windowed(pool_window("LPPool", window, options)), p_(p) {
     if (!std::isfinite(p) || p <= 0) {
         throw ArgumentError("LPPool", text("p must be positive and finite, got ", p, ". For infinity use MaxPool."));
     }

@@ -34,6 +34,10 @@ namespace detail {
 /// Resolves a pool's options, and refuses padding as long as the window.
 Window pool_window(std::string_view caller, const Ints& window, const Ints& stride, const Padding& pad,
                    const Ints& dilation, bool ceil_mode);
+template <class Options>
+Window pool_window(std::string_view caller, const Extents& window, const Options& options) {
+    return pool_window(caller, window.lengths, options.stride, options.pad, options.dilation, options.ceil_mode);
+}
 /// The checked output lengths of an adaptive pool.
 Ints adaptive_output(std::string_view caller, const Ints& output);
 

@@ -1,4 +1,4 @@
-// Lists of axes, and vectors that lie along one.
+// Lists of axes, shapes that differ on one, and vectors that lie along one.
 #pragma once
 
 #include <fluxnn/shapes.hpp>
@@ -14,12 +14,18 @@ inline Ints axes_from(std::int64_t first, std::int64_t rank) {
     return axes;
 }
 
-/// Every axis of this rank but one.
-inline Ints axes_except(std::int64_t rank, std::int64_t kept) {
-    Ints axes = axes_from(0, rank);
-    axes.erase(kept);
-    return axes;
+inline Shape with_axis(Shape shape, std::int64_t axis, std::int64_t length) {
+    shape.insert(axis, length);
+    return shape;
 }
+
+inline Shape without_axis(Shape shape, std::int64_t axis) {
+    shape.erase(axis);
+    return shape;
+}
+
+/// Every axis of this rank but one.
+inline Ints axes_except(std::int64_t rank, std::int64_t kept) { return without_axis(axes_from(0, rank), kept); }
 
 inline Shape with_length(Shape shape, std::int64_t axis, std::int64_t length) {
     shape[axis] = length;

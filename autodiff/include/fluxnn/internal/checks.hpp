@@ -5,6 +5,7 @@
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/tensor.hpp>
 
+#include <functional>
 #include <optional>
 
 namespace fluxnn::detail {
@@ -25,6 +26,15 @@ void check_numbers(std::string_view caller, const Tensor& x);
 /// Passes a "none" `x`.
 void check_shape(std::string_view caller, std::string_view role, const Tensor& x, const Shape& shape);
 void check_at_least(std::string_view caller, std::string_view role, Index value, Index least);
+/// For a count of `things` that could exhaust the memory.
+void check_can_make(std::string_view caller, Index count, std::string_view things, Index most);
+
+template <class Signature>
+void check_function(std::string_view caller, const std::function<Signature>& function) {
+    if (!function) {
+        throw ArgumentError(caller, "the function is empty");
+    }
+}
 
 // The ranges of floating options. All four refuse NaN and infinity.
 
@@ -49,5 +59,16 @@ Device check_alike(std::string_view caller, const Tensor& first, const Others&..
 }
 
 Shape broadcast_shape(std::string_view caller, const Shape& a, const Shape& b);
+
+/// Returns `f()`, with `caller` named in any error of the ops that it is composed of.
+template <class F>
+auto in_name_of(std::string_view caller, const F& f) {
+    try {
+        return f();
+    } catch (Error& error) {
+        error.blame(caller);
+        throw;
+    }
+}
 
 }  // namespace fluxnn::detail

@@ -17,10 +17,10 @@ private:
     std::uint64_t version_;
 };
 
-/// A gradient for only some cells of a tensor.
+/// A gradient for only some elements of a tensor.
 struct Patch {
     Tensor values;
-    /// Adds values to those cells, in place and unrecorded.
+    /// Adds values to those elements, in place and unrecorded.
     std::function<void(const Tensor& whole, const Tensor& values)> add_to;
     /// The adjoint, in ops.
     std::function<Tensor(const Tensor& whole)> take_from;
@@ -40,10 +40,13 @@ public:
             add(input, compute());
         }
     }
-    /// An input's gradient so far, to add to in place. Only while no outer tape records.
-    Tensor accumulator(std::size_t input, const Shape& shape, Layout layout);
-    /// What serves instead while one does. All of an input's patches become one op, so each costs only its own size.
-    void give_patch(std::size_t input, const Shape& shape, Layout layout, Patch patch);
+    /// Adds `dy` to some elements of the only input's gradient, as a Patch says, at the cost of only those: in place
+    /// or, while an outer tape records, in one op with all of that input's patches.
+    template <class AddTo, class TakeFrom>
+    void give_part(const Shape& shape, Layout layout, const AddTo& add_to, const TakeFrom& take_from) {
+        const Sum whole{inputs_[0], shape, layout};
+        is_training() ? add_patch(whole, {dy, add_to, take_from}) : add_to(accumulator(whole), dy);
+    }
     /// Whether a kernel may write over `dy`.
     bool owns_dy() const;
 
@@ -53,6 +56,7 @@ public:
         Shape shape;
         Layout layout;
     };
+    /// That gradient so far, to add to in place. Only while no outer tape records.
     Tensor accumulator(const Sum& sum);
 
     struct Repeated {
@@ -69,6 +73,7 @@ public:
 
 private:
     void add(std::size_t input, Tensor gradient);
+    void add_patch(const Sum& sum, Patch patch);
 
     Tape& tape_;
     std::span<const Index> inputs_;
@@ -84,6 +89,9 @@ bool is_training_a_model();
 void note_as_parameters(const Tensor& x);
 /// Describes a tensor that the running layer uses, as in "float32(2, 2) in Net (after Net.first) Dense({2, 2})".
 std::string use_of(const Tensor& x);
+/// A function to be shown the inputs of a forward pass's ops. It describes in `found` the oldest floating one that the
+/// model holds in a field which no FLUXNN_LAYER names.
+std::function<void(const Tensor&)> unnamed_field_finder(const CopyableModel& model, UnnamedField& found);
 /// How many tapes record on this thread.
 int tape_depth();
 /// Calls `f` under a new tape, and takes `dy`, the gradient of its result, back to each target. A target that the
