@@ -1,11 +1,7 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/attention.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/attend.hpp>
-#include <fluxnn/products.hpp>
-#include <fluxnn/shapes.hpp>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -176,8 +172,7 @@ std::string MultiHeadAttention::describe() const {
     const std::string in = brief(size.in);
     const std::string inner = brief(size.inner);
     const std::string out = text(size.out);
-    return Call(attention_name)
-        .argument(in == out && inner == out ? out : text('{', in, ", ", inner, ", ", out, '}'))
+    return Call(attention_name, in == out && inner == out ? out : text('{', in, ", ", inner, ", ", out, '}'))
         .option("nheads", nheads, 8)
         .option("bias", !in_proj_bias.is_none(), false)
         .option("dropout_prob", attn_drop.p, 0);

@@ -1,11 +1,6 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/bilinear.hpp>
-#include <fluxnn/internal/axes.hpp>
-#include <fluxnn/products.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -50,10 +45,7 @@ Tensor Bilinear::operator()(const Tensor& x, const Tensor& y) const {
 std::string Bilinear::describe() const {
     const Shape& shape = weight.shape();
     const std::string in = sizes_text(shape[1] == shape[2] ? Ints(shape[1]) : shape.from(1));
-    return Call("Bilinear")
-        .argument(text('{', in, ", ", shape[0], '}'))
-        .activation(activation)
-        .option("bias", !bias.is_none(), true);
+    return Call("Bilinear", text('{', in, ", ", shape[0], '}')).activation(activation).bias(bias);
 }
 
 }  // namespace fluxnn

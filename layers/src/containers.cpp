@@ -1,7 +1,6 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/containers.hpp>
-#include <fluxnn/internal/layer_support.hpp>
-#include <fluxnn/shapes.hpp>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -33,7 +32,7 @@ Tensor Cat::operator()(const Tensors& parts) const {
     return run_layer(*this, [&] { return cat(parts, axis); });
 }
 
-std::string Cat::describe() const { return Call("Cat").argument(axis); }
+std::string Cat::describe() const { return Call("Cat", axis); }
 
 Tensors SkipConnection::apply(const Tensors& inputs) const {
     return run_container(*this, [&] {
@@ -84,12 +83,8 @@ Maxout::Maxout(std::vector<Layer> layers) : layers(std::move(layers)) {
 
 Maxout::Maxout(const std::function<Layer()>& make, Integer count) {
     check_at_least("Maxout", "the number of layers", count.value, 1);
-    if (constexpr Index most = 1 << 16; count.value > most) {
-        throw ArgumentError("Maxout", text("cannot make ", count.value, " layers: the limit is ", most));
-    }
-    if (!make) {
-        throw ArgumentError("Maxout", "the function is empty");
-    }
+    check_can_make("Maxout", count.value, "layers", 1 << 16);
+    check_function("Maxout", make);
     for (Index i = 0; i < count.value; ++i) {
         layers.push_back(make());
     }

@@ -1,11 +1,10 @@
 #include <fluxnn/conv.hpp>
 #include <fluxnn/convolution.hpp>
 #include <fluxnn/dense.hpp>
-#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/geometry.hpp>
-#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/pad.hpp>
-#include <fluxnn/shapes.hpp>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -25,10 +24,7 @@ void check_groups(std::string_view caller, Index groups, Index channels) {
 Shape filter_shape(std::string_view caller, Index whole, Index grouped, Index groups, const Ints& kernel) {
     check_groups(caller, groups, whole);
     check_groups(caller, groups, grouped);
-    Shape shape = kernel;
-    shape.insert(0, grouped / groups);
-    shape.insert(0, whole);
-    return shape;
+    return with_axis(with_axis(kernel, 0, grouped / groups), 0, whole);
 }
 
 Ints kernel_of(std::string_view caller, const Tensor& weight) {
@@ -180,7 +176,7 @@ std::string Conv::describe() const {
         .option("groups", groups_, kind_ == Kind::depthwise ? groups_ : 1)
         .option("pad_mode", pad_mode_, PadMode::constant)
         .option("flip", flip_, false)
-        .option("bias", !bias.is_none(), true);
+        .bias(bias);
 }
 
 std::string Conv::geometry() const {
@@ -231,7 +227,7 @@ std::string ConvTranspose::describe() const {
         .option("dilation", dilation(), Ints(1))
         .option("groups", groups_, 1)
         .option("flip", flip_, false)
-        .option("bias", !bias.is_none(), true);
+        .bias(bias);
 }
 
 std::string ConvTranspose::geometry() const {

@@ -1,14 +1,8 @@
 // Connectionist temporal classification (Graves et al., 2006), by its forward recursion on log-probabilities.
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/creation.hpp>
-#include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/peek.hpp>
 #include <fluxnn/losses.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
 
+#include "common.hpp"
 #include "lengths.hpp"
 
 namespace fluxnn {

@@ -25,10 +25,7 @@ Tensor Dense::operator()(const Tensor& x) const {
 }
 
 std::string Dense::describe() const {
-    return Call("Dense")
-        .list({weight.shape()[-1], weight.shape()[0]})
-        .activation(activation)
-        .option("bias", !bias.is_none(), true);
+    return Call("Dense").list({weight.shape()[-1], weight.shape()[0]}).activation(activation).bias(bias);
 }
 
 }  // namespace fluxnn

@@ -1,13 +1,11 @@
 #include <fluxnn/activations.hpp>
 #include <fluxnn/dropout.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/tensors.hpp>
 
 #include <cmath>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -54,7 +52,7 @@ Tensor Dropout::operator()(const Tensor& x) const {
     return run_layer(*this, [&] { return dropout(x, p, {dims, p > 0 && is_training(mode), rng}); });
 }
 
-std::string Dropout::describe() const { return Call("Dropout").argument(p).option("dims", Call::braced(dims), "{}"); }
+std::string Dropout::describe() const { return Call("Dropout", p).option("dims", Call::braced(dims), "{}"); }
 
 AlphaDropout::AlphaDropout(double p, const AlphaDropoutOptions& options)
     : p(p), mode(mode_for(options.active)), rng(options.rng) {
@@ -75,6 +73,6 @@ Tensor AlphaDropout::operator()(const Tensor& x) const {
     });
 }
 
-std::string AlphaDropout::describe() const { return Call("AlphaDropout").argument(p); }
+std::string AlphaDropout::describe() const { return Call("AlphaDropout", p); }
 
 }  // namespace fluxnn

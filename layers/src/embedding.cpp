@@ -1,12 +1,9 @@
-#include <fluxnn/convert.hpp>
 #include <fluxnn/embedding.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/indexing.hpp>
 #include <fluxnn/internal/peek.hpp>
-#include <fluxnn/reductions.hpp>
 
+#include "common.hpp"
 #include "lengths.hpp"
-#include "option_checks.hpp"
 
 namespace fluxnn {
 
@@ -41,9 +38,7 @@ Tensor rows_at(const Tensor& table, const Tensor& indices, std::optional<Index> 
     if (frozen && is_training()) {
         rows = where(column == *frozen, ignore_derivatives(rows), rows);
     }
-    Shape shape = indices.shape();
-    shape.push_back(table.shape()[1]);
-    return reshape(rows, shape);
+    return reshape(rows, with_axis(indices.shape(), indices.rank(), table.shape()[1]));
 }
 
 BagReduction checked(BagReduction reduction) {

@@ -1,15 +1,11 @@
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
 #include <fluxnn/gradcheck.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/tape.hpp>
-#include <fluxnn/reductions.hpp>
 
 #include <cmath>
 #include <unordered_set>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 

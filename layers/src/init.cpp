@@ -1,15 +1,9 @@
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
 #include <fluxnn/init.hpp>
-#include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/products.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
 
 #include <cmath>
 #include <numbers>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -60,12 +54,6 @@ double normal_quantile(double p) {
     return x;
 }
 
-void check_some(const std::function<Tensor(const Shape&)>& function) {
-    if (!function) {
-        throw ArgumentError("init", "the function is empty");
-    }
-}
-
 template <class Options>
 Init with_options(Tensor (*rule)(const Shape&, const Options&), const Options& options) {
     return [=](const Shape& shape) { return rule(shape, options); };
@@ -89,10 +77,10 @@ Tensor orthonormal_rows(const Tensor& rows) {
 
 }  // namespace
 
-Init::Init(Tensor (*function)(const Shape&)) : function_(function) { check_some(function_); }
+Init::Init(Tensor (*function)(const Shape&)) : function_(function) { check_function("init", function_); }
 
 Tensor Init::operator()(const Shape& shape) const {
-    check_some(function_);
+    check_function("init", function_);
     element_count(shape);  // refuses a bad shape before the user's function allocates for it
     Tensor result = function_(shape);
     check_floating("init", result);

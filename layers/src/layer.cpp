@@ -1,6 +1,7 @@
 #include <fluxnn/inspect.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/path_walker.hpp>
+#include <fluxnn/internal/transformed.hpp>
 
 #include <set>
 
@@ -71,10 +72,8 @@ std::vector<const void*> detail::layers_of_type(ModelRef model, const std::type_
         if (layer.type_id == nullptr || *layer.type_id != type) {
             return;
         }
-        std::vector<std::uint64_t> ids;
-        for (const NamedTensor& part : named_tensors(as_model(layer.object))) {
-            ids.push_back(part.value.id());
-        }
+        const auto ids =
+            transformed(named_tensors(as_model(layer.object)), [](const NamedTensor& part) { return part.value.id(); });
         if (ids.empty() || seen.insert(ids).second) {
             found.push_back(layer.object);
         }

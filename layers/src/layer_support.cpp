@@ -55,10 +55,10 @@ Tensor initial_bias(bool wanted, Index length, const Tensor& weight) {
     return wanted ? zeros({length}, options_of(weight)) : Tensor();
 }
 
-void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, Index length) {
+void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, const Shape& shape) {
     check_floating(caller, weight);
     check_alike(caller, weight, bias);
-    check_shape(caller, "the bias", bias, {length});
+    check_shape(caller, "the bias", bias, shape);
 }
 
 }  // namespace fluxnn::detail

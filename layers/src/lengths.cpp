@@ -1,12 +1,8 @@
 #include "lengths.hpp"
 
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/creation.hpp>
-#include <fluxnn/internal/axes.hpp>
-#include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/peek.hpp>
+
+#include "common.hpp"
 
 namespace fluxnn::detail {
 

@@ -1,13 +1,8 @@
 #include <fluxnn/activations.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/fused.hpp>
-#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/losses.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 

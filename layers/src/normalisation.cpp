@@ -1,16 +1,9 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/batch_norm.hpp>
-#include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/fused.hpp>
-#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/moments.hpp>
-#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/normalisation.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -147,8 +140,7 @@ TrackingNorm::TrackingNorm(std::string_view name, Index channels, Activation act
 }
 
 std::string TrackingNorm::describe_as(std::string_view name, bool usually_on) const {
-    return Call(name)
-        .argument(channels)
+    return Call(name, channels)
         .activation(activation)
         .option("affine", !weight.is_none(), usually_on)
         .option("track_stats", !running_mean.is_none(), usually_on)
@@ -247,9 +239,7 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
     });
 }
 
-std::string GroupNorm::describe() const {
-    return with_options(Call("GroupNorm").argument(channels).argument(groups), *this);
-}
+std::string GroupNorm::describe() const { return with_options(Call("GroupNorm", channels, groups), *this); }
 
 LayerNorm::LayerNorm(const Ints& sizes, Activation activation, const NormOptions& options)
     : Norm("LayerNorm", sizes, std::move(activation), options), sizes(sizes) {}
@@ -265,6 +255,6 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
     });
 }
 
-std::string LayerNorm::describe() const { return with_options(Call("LayerNorm").argument(sizes_text(sizes)), *this); }
+std::string LayerNorm::describe() const { return with_options(Call("LayerNorm", sizes_text(sizes)), *this); }
 
 }  // namespace fluxnn

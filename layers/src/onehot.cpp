@@ -1,13 +1,8 @@
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/creation.hpp>
-#include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/onehot.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/shapes.hpp>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -27,14 +22,11 @@ Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions opt
     check_at_least("onehotbatch", "the number of classes", classes, 1);
     const Index axis = class_axis("onehotbatch", options.axis, labels.rank() + 1);
     const Tensor positions = unsqueeze(labels, axis);
-    try {
+    return in_name_of("onehotbatch", [&] {
         // Unlike a comparison, scattering reports a label that is out of range.
         const Tensor marks = ones(positions.shape(), {.device = labels.device()});
         return cast(scatter_add(marks, axis, positions, classes), options.dtype);
-    } catch (Error& error) {
-        error.blame("onehotbatch");
-        throw;
-    }
+    });
 }
 
 Tensor onecold(const Tensor& scores, ClassOptions options) {

@@ -1,14 +1,12 @@
 // Runs a copy of a model on tensors that have a shape but no data.
 #include <fluxnn/autosize.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/inspect.hpp>
-#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
-#include <fluxnn/internal/tensors.hpp>
 
 #include <iostream>
 #include <map>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -16,44 +14,26 @@ using namespace detail;
 
 namespace {
 
-/// What each layer returned while one of these lives.
-class OutputLog {
-public:
-    OutputLog() : outer_(std::exchange(active, this)) {}
-    ~OutputLog() { active = outer_; }
-    OutputLog(const OutputLog&) = delete;
-    OutputLog& operator=(const OutputLog&) = delete;
-
-    void add(const void* layer, const std::type_info& type, std::span<const Tensor> outputs) {
-        std::string shapes;
-        for (const Tensor& output : outputs) {
-            shapes += text(shapes.empty() ? "" : " ", output.is_none() ? "none" : text(output.shape()));
-        }
-        entries_.emplace(layer, Entry{&type, std::move(shapes)});
-    }
-
-    std::string shapes_of(const LayerInfo& layer) const {
-        // A struct shares its address with its first field, so the type tells them apart. A built-in layer may report
-        // as its base class.
-        const auto [first, last] = entries_.equal_range(layer.object);
-        const auto found =
-            std::find_if(first, last, [&](const auto& entry) { return *entry.second.type == *layer.type_id; });
-        return found != last                                ? found->second.shapes
-               : first != last && layer.describe != nullptr ? first->second.shapes
-                                                            : "";
-    }
-
-    static inline thread_local OutputLog* active = nullptr;
-
-private:
-    struct Entry {
-        const std::type_info* type;
-        std::string shapes;
-    };
-
-    OutputLog* outer_;
-    std::multimap<const void*, Entry> entries_;
+struct Returned {
+    const std::type_info* type;
+    std::string shapes;
 };
+
+/// What each layer returned, by its address.
+using OutputLog = std::multimap<const void*, Returned>;
+
+thread_local OutputLog* output_log = nullptr;  // while `summary` runs
+
+std::string shapes_of(const OutputLog& log, const LayerInfo& layer) {
+    // A struct shares its address with its first field, so the type tells them apart. A built-in layer may report as
+    // its base class.
+    const auto [first, last] = log.equal_range(layer.object);
+    const auto found =
+        std::find_if(first, last, [&](const auto& entry) { return *entry.second.type == *layer.type_id; });
+    return found != last                                ? found->second.shapes
+           : first != last && layer.describe != nullptr ? first->second.shapes
+                                                        : "";
+}
 
 Layer without_data(const Layer& model) {
     Layer copy = to(model, Device::shape_only());
@@ -70,8 +50,12 @@ Tensors run_on_shapes(std::string_view caller, const Layer& model, const std::ve
 }  // namespace
 
 void detail::report_outputs(const void* layer, const std::type_info& type, std::span<const Tensor> outputs) {
-    if (OutputLog::active != nullptr) {
-        OutputLog::active->add(layer, type, outputs);
+    if (output_log != nullptr) {
+        std::string shapes;
+        for (const Tensor& output : outputs) {
+            shapes += text(shapes.empty() ? "" : " ", output.is_none() ? "none" : text(output.shape()));
+        }
+        output_log->emplace(layer, Returned{&type, std::move(shapes)});
     }
 }
 
@@ -99,8 +83,9 @@ Chain autosize(const InputShapes& inputs, std::initializer_list<LayerMaker> laye
 void summary(std::ostream& out, const Layer& model, const InputShapes& inputs, const InputOptions& options) {
     const Layer copy = without_data(model);
     OutputLog log;
+    const Scoped logging(output_log, &log);
     run_on_shapes("summary", copy, inputs.shapes, options);
-    print_annotated(out, copy, [&](const LayerInfo& layer) { return log.shapes_of(layer); });
+    print_annotated(out, copy, [&](const LayerInfo& layer) { return shapes_of(log, layer); });
     out << '\n';
 }
 

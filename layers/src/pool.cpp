@@ -1,11 +1,10 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/internal/geometry.hpp>
-#include <fluxnn/internal/layer_support.hpp>
-#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/pad.hpp>
 #include <fluxnn/pool.hpp>
 
 #include <cmath>
+
+#include "common.hpp"
 
 namespace fluxnn {
 

@@ -1,14 +1,13 @@
 // A model as an indented tree of constructor calls, in Flux's manner.
 #include <fluxnn/inspect.hpp>
-#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/os/terminal.hpp>
-#include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/internal/text.hpp>
 
 #include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <map>
+
+#include "common.hpp"
 
 namespace fluxnn::detail {
 namespace {

@@ -1,13 +1,9 @@
 #include <fluxnn/anomaly.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/recurrence.hpp>
-#include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/products.hpp>
 #include <fluxnn/recurrent.hpp>
-#include <fluxnn/shapes.hpp>
 
+#include "common.hpp"
 #include "lengths.hpp"
-#include "option_checks.hpp"
 
 namespace fluxnn {
 
@@ -93,13 +89,7 @@ HiddenAndCell share_of(const HiddenAndCell& state, const Place& place) {
 Tensor stacked(const Tensors& states) { return stack(states); }
 
 HiddenAndCell stacked(const std::vector<HiddenAndCell>& states) {
-    Tensors hiddens;
-    Tensors memories;
-    for (const auto& [h, c] : states) {
-        hiddens.push_back(h);
-        memories.push_back(c);
-    }
-    return {stack(hiddens), stack(memories)};
+    return {stack(transformed(states, &HiddenAndCell::first)), stack(transformed(states, &HiddenAndCell::second))};
 }
 
 Tensor from_input(const Gates& cell, const Tensor& x) { return linear(x, cell.weight_ih, cell.bias_ih); }
@@ -136,16 +126,6 @@ CellStep step_of(const GRUv3Cell& cell) {
         const Tensor candidate = tanh(share(gates[0] * h, 2 * width, to_end));
         h = candidate + gates[1] * (h - candidate);
     };
-}
-
-template <class Cell>
-std::pair<Tensor, typename Cell::State> one_step(const Cell& cell, const Tensor& x, const typename Cell::State& state) {
-    return run_layer(cell, [&] {
-        check_input(cell, x, 2);
-        auto [h, c] = parts_of(full_state(cell, x, state));
-        step_of(cell)(from_input(cell, x), h, c);
-        return std::pair{h, state_from<Cell>(h, c)};
-    });
 }
 
 /// One cell's way through a batch.
@@ -187,20 +167,13 @@ Call call_of(const Cell& cell, std::string_view suffix) {
     return call;
 }
 
-template <class Cell>
-std::string description(const Cell& cell) {
-    return call_of(cell, "Cell").option("bias", !cell.bias_ih.is_none(), true);
-}
-
 /// One of the cells of a layer with these options, which it checks.
 template <class Cell>
 Cell cell_of_layer(InOut size, const Activation& activation, const RecurrentOptions& options) {
     constexpr std::string_view name = layer_name<Cell>;
     check_sizes(name, {size.in, size.out});
     check_at_least(name, "layers", options.layers, 1);
-    if (constexpr Index most = 4096; options.layers > most) {
-        throw ArgumentError(name, text("cannot make ", options.layers, " layers: the limit is ", most));
-    }
+    check_can_make(name, options.layers, "layers", 4096);
     check_fraction(name, "dropout", options.dropout);
     const RecurrentOptions own{.bias = options.bias,
                                .init_kernel = options.init_kernel,
@@ -228,7 +201,9 @@ std::pair<Tensor, Flat> detail::run_cell(const ScanStep& cell, const Tensor& x, 
     return scan_within_lengths(cell, values, lengths, std::move(state), false);
 }
 
-Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOptions& options) {
+template <class Cell, class State>
+CellCalls<Cell, State>::CellCalls(InOut size, Index gates, const RecurrentOptions& options) {
+    const std::string name = text(layer_name<Cell>, "Cell");
     check_sizes(name, {size.in, size.out});
     if (options.layers != 1 || options.bidirectional || options.dropout != 0) {
         throw ArgumentError(name, "a cell takes one step, so layers, bidirectional and dropout are for its layer");
@@ -241,29 +216,29 @@ Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOpti
     bias_hh = initial_bias(options.bias, rows, weight_ih);
 }
 
+template <class Cell, class State>
+std::pair<Tensor, State> CellCalls<Cell, State>::operator()(const Tensor& x, const State& state) const {
+    const Cell& cell = static_cast<const Cell&>(*this);
+    return run_layer(cell, [&] {
+        check_input(cell, x, 2);
+        auto [h, c] = parts_of(full_state(cell, x, state));
+        step_of(cell)(from_input(cell, x), h, c);
+        return std::pair{h, state_from<Cell>(h, c)};
+    });
+}
+
+template <class Cell, class State>
+std::string CellCalls<Cell, State>::describe() const {
+    return call_of(static_cast<const Cell&>(*this), "Cell").bias(bias_ih);
+}
+
+template struct detail::CellCalls<RNNCell>;
+template struct detail::CellCalls<LSTMCell, HiddenAndCell>;
+template struct detail::CellCalls<GRUCell>;
+template struct detail::CellCalls<GRUv3Cell>;
+
 RNNCell::RNNCell(InOut size, Activation activation, const RecurrentOptions& options)
-    : Gates("RNNCell", size, 1, options), activation(std::move(activation)) {}
-
-std::pair<Tensor, Tensor> RNNCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, HiddenAndCell> LSTMCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, Tensor> GRUCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, Tensor> GRUv3Cell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::string RNNCell::describe() const { return description(*this); }
-std::string LSTMCell::describe() const { return description(*this); }
-std::string GRUCell::describe() const { return description(*this); }
-std::string GRUv3Cell::describe() const { return description(*this); }
+    : CellCalls(size, 1, options), activation(std::move(activation)) {}
 
 template <class Cell>
 Recurrent<Cell>::Recurrent(const RecurrentOptions& options, InOut size, const Activation& activation)
@@ -318,7 +293,7 @@ std::string Recurrent<Cell>::describe() const {
         .option("layers", (1 + later_cells.size()) / (bidirectional ? 2 : 1), 1)
         .option("bidirectional", bidirectional, false)
         .option("dropout", dropout ? dropout->p : 0, 0)
-        .option("bias", !cell.bias_ih.is_none(), true);
+        .bias(cell.bias_ih);
 }
 
 template <class Cell>

@@ -1,14 +1,9 @@
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/internal/axes.hpp>
-#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/geometry.hpp>
-#include <fluxnn/internal/layer_support.hpp>
-#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/resize.hpp>
-#include <fluxnn/shapes.hpp>
 
 #include <cmath>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -55,12 +50,10 @@ Tensor Pad::operator()(const Tensor& x) const {
 }
 
 std::string Pad::describe() const {
-    std::vector<double> values;
-    std::ranges::transform(options_.value.list, std::back_inserter(values), &Scalar::as<double>);
     Call call("Pad");
     return (widths_.size() == 1 ? call.argument(widths_[0]) : call.list(widths_))
         .option("mode", options_.mode, PadMode::constant)
-        .option<std::string>("value", numbers_text(values), "0")
+        .option<std::string>("value", numbers_text(transformed(options_.value.list, &Scalar::as<double>)), "0")
         .option("stat_length", options_.stat_length, Ints(0));
 }
 
@@ -115,8 +108,7 @@ Tensor Upsample::operator()(const Tensor& x) const {
 }
 
 std::string Upsample::describe() const {
-    return Call("Upsample")
-        .argument(mode_ == UpsampleMode::nearest ? "UpsampleMode::nearest" : "UpsampleMode::linear")
+    return Call("Upsample", mode_ == UpsampleMode::nearest ? "UpsampleMode::nearest" : "UpsampleMode::linear")
         .option<std::string>("scale", numbers_text(options_.scale.factors), "")
         .option("size", options_.size, Ints())
         .option("align_corners", options_.align_corners, true);
@@ -146,6 +138,6 @@ Tensor PixelShuffle::operator()(const Tensor& x) const {
     });
 }
 
-std::string PixelShuffle::describe() const { return Call("PixelShuffle").argument(factor_); }
+std::string PixelShuffle::describe() const { return Call("PixelShuffle", factor_); }
 
 }  // namespace fluxnn

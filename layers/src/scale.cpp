@@ -1,7 +1,6 @@
-#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/scale.hpp>
 
-#include "option_checks.hpp"
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -16,9 +15,7 @@ Scale::Scale(const Ints& sizes, Activation activation, const ScaleOptions& optio
 
 Scale::Scale(Tensor scale, Tensor bias, Activation activation)
     : scale(std::move(scale)), bias(std::move(bias)), activation(std::move(activation)) {
-    check_floating("Scale", this->scale);
-    check_alike("Scale", this->scale, this->bias);
-    check_shape("Scale", "the bias", this->bias, this->scale.shape());
+    check_bias("Scale", this->scale, this->bias, this->scale.shape());
 }
 
 Tensor Scale::operator()(const Tensor& x) const {
@@ -26,10 +23,7 @@ Tensor Scale::operator()(const Tensor& x) const {
 }
 
 std::string Scale::describe() const {
-    return Call("Scale")
-        .argument(sizes_text(scale.shape()))
-        .activation(activation)
-        .option("bias", !bias.is_none(), true);
+    return Call("Scale", sizes_text(scale.shape())).activation(activation).bias(bias);
 }
 
 }  // namespace fluxnn

@@ -1,12 +1,9 @@
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/axes.hpp>
-#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/path_walker.hpp>
-#include <fluxnn/reductions.hpp>
 #include <fluxnn/weight_norm.hpp>
 
 #include <map>
+
+#include "common.hpp"
 
 namespace fluxnn {
 
@@ -119,8 +116,7 @@ Tensors WeightNorm::apply(const Tensors& inputs) const {
 
 std::string WeightNorm::describe() const {
     const LayerInfo inner = outermost_layer(layer_);
-    Call call(weight_norm_name);
-    call.argument(inner.describe != nullptr ? inner.describe(inner.object) : text(inner.type, "{...}"));
+    Call call(weight_norm_name, inner.describe != nullptr ? inner.describe(inner.object) : text(inner.type, "{...}"));
     if (field_ != "weight") {
         call.argument(text('"', field_, '"'));
     }

@@ -33,9 +33,19 @@ struct Gates {
     Tensor weight_hh;  ///< (gates * out, out)
     Tensor bias_ih;
     Tensor bias_hh;
+};
 
-protected:
-    Gates(std::string_view name, InOut size, std::int64_t gates, const RecurrentOptions& options);
+/// The calls of a built-in cell.
+template <class Cell, class CellState = Tensor>
+struct CellCalls : Gates {
+    using State = CellState;
+
+    std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
+    std::string describe() const;
+
+private:
+    friend Cell;
+    CellCalls(InOut size, std::int64_t gates, const RecurrentOptions& options);
 };
 
 }  // namespace detail
@@ -44,50 +54,30 @@ protected:
 // (N, out), or (out) for the whole batch, or none for zeros.
 
 /// h = activation(W x + b + U h + c).
-struct RNNCell : detail::Gates {
-    using State = Tensor;
-
+struct RNNCell : detail::CellCalls<RNNCell> {
     explicit RNNCell(InOut size, const RecurrentOptions& options = {}) : RNNCell(size, tanh, options) {}
     RNNCell(InOut size, Activation activation, const RecurrentOptions& options = {});
-
-    std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
-    std::string describe() const;
     FLUXNN_LAYER(RNNCell, weight_ih, weight_hh, bias_ih, bias_hh)
 
     Activation activation;
 };
 
 /// Long short-term memory. Its gates are input, forget, cell and output, and its state is (h, c).
-struct LSTMCell : detail::Gates {
-    using State = std::pair<Tensor, Tensor>;
-
-    explicit LSTMCell(InOut size, const RecurrentOptions& options = {}) : Gates("LSTMCell", size, 4, options) {}
-
-    std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
-    std::string describe() const;
+struct LSTMCell : detail::CellCalls<LSTMCell, std::pair<Tensor, Tensor>> {
+    explicit LSTMCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 4, options) {}
     FLUXNN_LAYER(LSTMCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
 /// The gated recurrent unit. Its gates are reset, update and candidate, and the reset gate scales `bias_hh` too.
-struct GRUCell : detail::Gates {
-    using State = Tensor;
-
-    explicit GRUCell(InOut size, const RecurrentOptions& options = {}) : Gates("GRUCell", size, 3, options) {}
-
-    std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
-    std::string describe() const;
+struct GRUCell : detail::CellCalls<GRUCell> {
+    explicit GRUCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
     FLUXNN_LAYER(GRUCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
 /// The unit of Cho et al.'s third version, and of Keras with `reset_after=False`. It is a GRUCell whose reset gate
 /// scales the state before the product with `weight_hh`.
-struct GRUv3Cell : detail::Gates {
-    using State = Tensor;
-
-    explicit GRUv3Cell(InOut size, const RecurrentOptions& options = {}) : Gates("GRUv3Cell", size, 3, options) {}
-
-    std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
-    std::string describe() const;
+struct GRUv3Cell : detail::CellCalls<GRUv3Cell> {
+    explicit GRUv3Cell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
     FLUXNN_LAYER(GRUv3Cell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 

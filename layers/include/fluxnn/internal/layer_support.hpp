@@ -12,7 +12,10 @@ namespace fluxnn::detail {
 /// Builds the text of a constructor call, such as "Conv({3, 3}, {1, 32}, relu, {.pad = 1})".
 class Call {
 public:
-    explicit Call(std::string_view type) : type_(type) {}
+    template <class... Arguments>
+    explicit Call(std::string_view type, const Arguments&... arguments) : type_(type) {
+        (argument(arguments), ...);
+    }
 
     template <class T>
     Call& argument(const T& value) {
@@ -30,6 +33,8 @@ public:
     }
     /// A list of equal entries collapses to one number.
     Call& option(std::string_view name, const Ints& values, const Ints& usual);
+    /// The option `bias`, for a layer that usually has one.
+    Call& bias(const Tensor& value) { return option("bias", !value.is_none(), true); }
     /// The option `pad`: the window's widths, or its rule if they depend on the input.
     Call& pad(const Window& window);
 
@@ -87,7 +92,7 @@ Index spatial_rank_of(std::string_view caller, const Tensor& x);
 /// Zeros that go with `weight`, or none if the layer has no bias.
 Tensor initial_bias(bool wanted, Index length, const Tensor& weight);
 
-/// Checks given weights in a constructor: floating, alike, and a bias (or none) of this length.
-void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, Index length);
+/// Checks given weights in a constructor: floating, alike, and a bias (or none) of this shape.
+void check_bias(std::string_view caller, const Tensor& weight, const Tensor& bias, const Shape& shape);
 
 }  // namespace fluxnn::detail

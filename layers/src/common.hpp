@@ -1,8 +1,17 @@
-// Checking the options of layers, losses and initialisers.
+// What most layers, losses and initialisers need: the usual ops, and checks of their sizes.
 #pragma once
 
-#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/gather.hpp>
 #include <fluxnn/internal/layer_support.hpp>
+#include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/transformed.hpp>
+#include <fluxnn/products.hpp>
+#include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
 
 namespace fluxnn::detail {
 
