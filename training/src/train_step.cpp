@@ -8,10 +8,11 @@
 #include <bit>
 
 namespace fluxnn::detail {
+namespace {
 
-class StepCore::Runner {
+class StepRunner final : public StepCore {
 public:
-    Runner(ModelRef model, const OptimiserState& state, Plans plans)
+    StepRunner(ModelRef model, const OptimiserState& state, Plans plans)
         : state_(state),
           slots_(updater().slots_of("TrainStep", model)),
           gradients_(updater().slots().size()),
@@ -19,7 +20,9 @@ public:
         find_live();
     }
 
-    void follow(ModelRef model) {
+    void watch(ModelRef original) override { original_.emplace(original); }
+
+    void follow(ModelRef model) override {
         if (Slots slots = updater().slots_of("TrainStep", model); slots != slots_) {
             slots_ = std::move(slots);
             steps_ = 0;
@@ -27,8 +30,8 @@ public:
         }
     }
 
-    std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
-        if (const std::string* path = original ? original->replaced() : nullptr) {
+    std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) override {
+        if (const std::string* path = original_ ? original_->replaced() : nullptr) {
             throw ArgumentError("TrainStep", text("the model", path->empty() ? "" : "'s part ", *path,
                                                   " was replaced after this step had copied the model, so the new one "
                                                   "would never be trained. Call setup again, and make a new step."));
@@ -40,9 +43,7 @@ public:
         return outputs;
     }
 
-    const Planner& planner() const { return *planner_; }
-
-    std::optional<ReplacementWatch> original;
+    std::ostream& print(std::ostream& out) const override { return out << *planner_; }
 
 private:
     std::vector<Tensor> take_step(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
@@ -106,21 +107,13 @@ private:
     std::uint64_t steps_ = 0;
     std::vector<Tensor> gradients_;  ///< all none between steps
     std::shared_ptr<Planner> planner_;
+    std::optional<ReplacementWatch> original_;
 };
 
-StepCore::StepCore(ModelRef model, const OptimiserState& state, Plans plans)
-    : runner_(std::make_unique<Runner>(model, state, plans)) {}
-StepCore::StepCore(StepCore&&) noexcept = default;
-StepCore& StepCore::operator=(StepCore&&) noexcept = default;
-StepCore::~StepCore() = default;
+}  // namespace
 
-void StepCore::watch(ModelRef original) { runner_->original.emplace(original); }
-void StepCore::follow(ModelRef model) { runner_->follow(model); }
-
-std::vector<Tensor> StepCore::run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) {
-    return runner_->run(model, inputs, loss);
+std::unique_ptr<StepCore> StepCore::make(ModelRef model, const OptimiserState& state, Plans plans) {
+    return std::make_unique<StepRunner>(model, state, plans);
 }
-
-std::ostream& operator<<(std::ostream& out, const StepCore& step) { return out << step.runner_->planner(); }
 
 }  // namespace fluxnn::detail

@@ -31,7 +31,7 @@ public:
 private:
     OptimiserState state_;
     const TrainOptions& options_;
-    StepCore core_;
+    std::unique_ptr<StepCore> core_;
     ProgressBar bar_;
     bool is_resumed_at_the_end_;
     std::int64_t steps_ = 0;

@@ -13,22 +13,15 @@ public:
 
     enum class Plans : std::uint8_t { own, kept_with_the_state };
 
-    StepCore(ModelRef model, const OptimiserState& state, Plans plans);
-    StepCore(StepCore&&) noexcept;
-    StepCore& operator=(StepCore&&) noexcept;
-    ~StepCore();
+    static std::unique_ptr<StepCore> make(ModelRef model, const OptimiserState& state, Plans plans = Plans::own);
+    virtual ~StepCore() = default;
 
     /// Makes a step an error once a layer has been replaced in the model that it was copied from.
-    void watch(ModelRef original);
+    virtual void watch(ModelRef original) = 0;
     /// For a tuple of references, whose layers may have been replaced since the last step.
-    void follow(ModelRef model);
-    std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss);
-
-    friend std::ostream& operator<<(std::ostream& out, const StepCore& step);
-
-private:
-    class Runner;
-    std::unique_ptr<Runner> runner_;
+    virtual void follow(ModelRef model) = 0;
+    virtual std::vector<Tensor> run(const CopyableModel& model, std::span<const Tensor> inputs, const Loss& loss) = 0;
+    virtual std::ostream& print(std::ostream& out) const = 0;
 };
 
 /// Whether `Loss` takes a model and these tensors. If not, compiling stops with a sentence that says why.
@@ -95,28 +88,28 @@ class TrainStep {
 public:
     /// It keeps a copy of the model, so after replacing a layer, make a new step.
     TrainStep(Loss loss, const M& model, const OptimiserState& state)
-        : loss_(std::move(loss)), model_(model), core_(model_, state, detail::StepCore::Plans::own) {
+        : loss_(std::move(loss)), model_(model), core_(detail::StepCore::make(model_, state)) {
         if constexpr (!detail::holds_references<M>) {
-            core_.watch(model);
+            core_->watch(model);
         }
     }
     TrainStep(Loss loss, M&& model, const OptimiserState& state)
-        : loss_(std::move(loss)), model_(std::move(model)), core_(model_, state, detail::StepCore::Plans::own) {}
+        : loss_(std::move(loss)), model_(std::move(model)), core_(detail::StepCore::make(model_, state)) {}
 
     /// Returns the loss, or the tuple of tensors that starts with it, without waiting for the device. A loss or a
     /// gradient that is not finite is an ArgumentError, and leaves the parameters as they were.
     template <class... Inputs>
     auto operator()(const Inputs&... inputs) {
-        return detail::run_step(core_, loss_, model_, inputs...);
+        return detail::run_step(*core_, loss_, model_, inputs...);
     }
 
     /// Prints the latest step's plan: each kernel, the ops that were fused into it, and the size of its arena.
-    friend std::ostream& operator<<(std::ostream& out, const TrainStep& step) { return out << step.core_; }
+    friend std::ostream& operator<<(std::ostream& out, const TrainStep& step) { return step.core_->print(out); }
 
 private:
     Loss loss_;
     M model_;
-    detail::StepCore core_;
+    std::unique_ptr<detail::StepCore> core_;
 };
 
 }  // namespace fluxnn

@@ -3,6 +3,7 @@
 
 #include <fluxnn/tensor.hpp>
 
+#include <functional>
 #include <optional>
 
 namespace fluxnn {
@@ -14,38 +15,15 @@ struct PlateauOptions {
 
 namespace detail {
 
-/// Counts how many times in a row something held.
-class Streak {
-public:
-    Streak(std::string_view caller, std::int64_t wanted);
-    bool is_complete_after(bool holds);
+/// A function that is told whether something holds, and returns whether it has for `wanted` calls in a row.
+std::function<bool(bool)> streak_counter(std::string_view caller, std::int64_t wanted);
+/// A function that is told each score, and returns whether that has stood still.
+std::function<bool(double)> standstill_test(const PlateauOptions& options);
+/// A function that returns whether the seconds have passed. A yes starts the next wait.
+std::function<bool()> interval_timer(double seconds);
 
-private:
-    std::int64_t wanted_;
-    std::int64_t count_ = 0;
-};
-
-class Standstill {
-public:
-    explicit Standstill(const PlateauOptions& options);
-    bool holds_at(double score);
-    bool holds_at(const Tensor& score) { return holds_at(score.item<double>()); }
-
-private:
-    double last_;
-    double min_dist_;
-};
-
-class Pace {
-public:
-    explicit Pace(double seconds);
-    /// A yes starts the next wait.
-    bool is_due();
-
-private:
-    double seconds_;
-    std::optional<double> last_;
-};
+inline double as_score(double score) { return score; }
+inline double as_score(const Tensor& score) { return score.item<double>(); }
 
 }  // namespace detail
 
@@ -54,8 +32,8 @@ private:
 ///     auto diverges = patience([](double loss) { return loss > 100; }, 3);
 template <class F>
 auto patience(F predicate, Integer wait) {
-    return [predicate = std::move(predicate), streak = detail::Streak("patience", wait.value)](
-               const auto&... arguments) mutable { return streak.is_complete_after(predicate(arguments...)); };
+    return [predicate = std::move(predicate), streak = detail::streak_counter("patience", wait.value)](
+               const auto&... arguments) mutable { return streak(predicate(arguments...)); };
 }
 
 /// A function that passes its arguments to `score`, and returns whether the score has stood still for `width` calls in
@@ -64,9 +42,9 @@ auto patience(F predicate, Integer wait) {
 ///     auto is_flat = plateau([&] { return loss(model, x, y); }, 3, {.min_dist = 1e-4});
 template <class F>
 auto plateau(F score, Integer width, const PlateauOptions& options = {}) {
-    return [score = std::move(score), standstill = detail::Standstill(options),
-            streak = detail::Streak("plateau", width.value)](const auto&... arguments) mutable {
-        return streak.is_complete_after(standstill.holds_at(score(arguments...)));
+    return [score = std::move(score), stands_still = detail::standstill_test(options),
+            streak = detail::streak_counter("plateau", width.value)](const auto&... arguments) mutable {
+        return streak(stands_still(detail::as_score(score(arguments...))));
     };
 }
 
@@ -76,8 +54,8 @@ auto plateau(F score, Integer width, const PlateauOptions& options = {}) {
 ///     auto keep = throttle([&] { save("run.safetensors", model, state); }, 60);
 template <class F>
 auto throttle(F action, double seconds) {
-    return [action = std::move(action), pace = detail::Pace(seconds)](const auto&... arguments) mutable {
-        const bool is_due = pace.is_due();
+    return [action = std::move(action), timer = detail::interval_timer(seconds)](const auto&... arguments) mutable {
+        const bool is_due = timer();
         if (is_due) {
             action(arguments...);
         }

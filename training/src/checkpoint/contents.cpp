@@ -96,8 +96,14 @@ void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std:
     if (const std::string name = prefix + checkpoint_names::proportion; !has || has(name)) {
         add(name, updater.proportion(slot));
     }
-    slots_.push_back({&updater, slot, tensor<bool>({}, {updater.slots()[slot].frozen}), leaves_out_moments});
-    add(prefix + "frozen", slots_.back().frozen);
+    const Tensor frozen = tensor<bool>({}, {updater.slots()[slot].frozen});
+    add(prefix + "frozen", frozen);
+    restorers_.emplace_back([&updater, slot, frozen, leaves_out_moments] {
+        if (leaves_out_moments) {
+            updater.reset_moments(slot);
+        }
+        updater.set_frozen({slot}, frozen.item<bool>());
+    });
 }
 
 /// Names follow the parameters and not the states, whose order therefore matters only where they share one.
@@ -132,36 +138,32 @@ CheckpointContents::CheckpointContents(ModelRef model, States states, const HasN
     }
     LayerFacts facts;
     model.walk(facts);
-    geometry_ = std::move(facts.geometry);
-    kinds_ = std::move(facts.kinds);
+    geometry = std::move(facts.geometry);
+    kinds = std::move(facts.kinds);
     if (states.empty()) {
         return;
     }
     add_states(named, states, has);
     for (const auto& [name, rng] : facts.generators) {
         const auto [seed, draws] = rng.state();
-        generators_.emplace_back(
-            rng, tensor<std::int64_t>({2}, {static_cast<std::int64_t>(seed), static_cast<std::int64_t>(draws)}));
-        add(name, generators_.back().second);
+        const Tensor numbers = tensor<Index>({2}, {static_cast<Index>(seed), static_cast<Index>(draws)});
+        add(name, numbers);
+        restorers_.emplace_back([generator = rng, numbers] {
+            const std::vector<std::uint64_t> words = numbers.to_vector<std::uint64_t>();
+            generator.set_state({words[0], words[1]});
+        });
     }
 }
 
 void CheckpointContents::add(const std::string& name, const Tensor& value) {
-    if (!tensors_.emplace(name, value).second) {
+    if (!tensors.emplace(name, value).second) {
         throw ArgumentError(caller_, text("two of the model's tensors have the path \"", name, '"'));
     }
 }
 
 void CheckpointContents::restore() const {
-    for (const auto& [rng, numbers] : generators_) {
-        const std::vector<std::uint64_t> words = numbers.to_vector<std::uint64_t>();
-        rng.set_state({words[0], words[1]});
-    }
-    for (const auto& [updater, slot, frozen, resets_moments] : slots_) {
-        if (resets_moments) {
-            updater->reset_moments(slot);
-        }
-        updater->set_frozen({slot}, frozen.item<bool>());
+    for (const auto& restorer : restorers_) {
+        restorer();
     }
 }
 

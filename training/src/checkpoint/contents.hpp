@@ -35,32 +35,20 @@ public:
     /// moments of parameters that have had no update.
     CheckpointContents(ModelRef model, States states, const HasName& has = {});
 
-    const TensorMap& tensors() const { return tensors_; }
-    /// By the layer's path.
-    const Metadata& geometry() const { return geometry_; }
-    /// Of the built-in layers, by path.
-    const Metadata& kinds() const { return kinds_; }
     /// Passes on the tensors that stand in for generators and flags.
     void restore() const;
 
-private:
-    struct SlotFlags {
-        Updater* updater;
-        std::size_t slot;
-        Tensor frozen;
-        bool resets_moments;
-    };
+    TensorMap tensors;
+    Metadata geometry;  ///< by the layer's path
+    Metadata kinds;     ///< of the built-in layers, by path
 
+private:
     void add_states(const std::vector<NamedTensor>& named, States states, const HasName& has);
     void add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName& has);
     void add(const std::string& name, const Tensor& value);
 
     std::string_view caller_;
-    TensorMap tensors_;
-    Metadata geometry_;
-    Metadata kinds_;
-    std::vector<std::pair<Rng, Tensor>> generators_;
-    std::vector<SlotFlags> slots_;
+    std::vector<std::function<void()>> restorers_;
 };
 
 /// A finite value of `x` that `dtype` would turn into infinity, if it has one.

@@ -140,9 +140,8 @@ private:
 
     bool model_has(const std::string& part) const {
         const auto is_in_part = [&](const auto& item) { return is_under(item.first, part); };
-        return std::ranges::any_of(contents_.tensors(), is_in_part) ||
-               std::ranges::any_of(contents_.geometry(), is_in_part) ||
-               std::ranges::any_of(contents_.kinds(), is_in_part);
+        return std::ranges::any_of(contents_.tensors, is_in_part) ||
+               std::ranges::any_of(contents_.geometry, is_in_part) || std::ranges::any_of(contents_.kinds, is_in_part);
     }
 
     void check_options() {
@@ -218,8 +217,8 @@ private:
                 continue;
             }
             const std::string origin = name == stored_name ? "" : ", renamed from " + quote(stored_name, 1000);
-            const auto found = contents_.tensors().find(name);
-            if (found == contents_.tensors().end()) {
+            const auto found = contents_.tensors.find(name);
+            if (found == contents_.tensors.end()) {
                 if (name != "num_batches_tracked" && !name.ends_with(".num_batches_tracked")) {
                     note(loaded_.unexpected, "unexpected", name, origin);
                 }
@@ -241,7 +240,7 @@ private:
 
     /// One name is enough for a shared parameter.
     void find_missing() {
-        for (const auto& [name, value] : contents_.tensors()) {
+        for (const auto& [name, value] : contents_.tensors) {
             const bool is_derived = version_ == 1 && name.ends_with("AccumGrad.used");  // which that version lacks
             if (!offered_.contains(value.id()) && !is_skipped(name) && !is_derived) {
                 note(loaded_.missing, "missing", name);
@@ -262,7 +261,7 @@ private:
 
     void compare_kinds() {
         const auto saved = saved_facts(names::kind);
-        for (const auto& [layer, kind] : contents_.kinds()) {
+        for (const auto& [layer, kind] : contents_.kinds) {
             // Renaming may bring several of the file's layers to one path, as when it drops a container's name.
             const auto [first, last] = saved.equal_range(layer);
             if (first == last || is_skipped(layer) ||
@@ -282,7 +281,7 @@ private:
         for (const auto& [layer, geometry] : saved_facts(names::geometry)) {
             layers[layer][0] = geometry;
         }
-        for (const auto& [layer, geometry] : contents_.geometry()) {
+        for (const auto& [layer, geometry] : contents_.geometry) {
             layers[layer][1] = geometry;
         }
         for (const auto& [layer, sides] : layers) {

@@ -30,14 +30,14 @@ void save(const std::filesystem::path& path, AnyModel model, const OptimiserStat
     if (position.seed) {
         metadata[names::seed] = std::to_string(*position.seed);
     }
-    for (const auto& [layer, geometry] : contents.geometry()) {
+    for (const auto& [layer, geometry] : contents.geometry) {
         metadata[names::geometry + layer] = geometry;
     }
-    for (const auto& [layer, kind] : contents.kinds()) {
+    for (const auto& [layer, kind] : contents.kinds) {
         metadata[names::kind + layer] = kind;
     }
     try {
-        write_safetensors(path, contents.tensors(), metadata);
+        write_safetensors(path, contents.tensors, metadata);
     } catch (ArgumentError& error) {
         error.blame("save");
         throw;

@@ -1,9 +1,10 @@
 #include <fluxnn/batchseq.hpp>
 #include <fluxnn/creation.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/pad.hpp>
-#include <fluxnn/shapes.hpp>
 
 namespace fluxnn {
 
@@ -28,19 +29,15 @@ std::pair<Tensor, Tensor> batchseq(const std::vector<Tensor>& sequences, Scalar 
         lengths.push_back(expected[axis]);
     }
     const Index longest = std::ranges::max(lengths);
-    std::vector<Tensor> padded;
-    padded.reserve(sequences.size());
-    try {
-        for (const Tensor& sequence : sequences) {
-            Ints widths = Ints::filled(2 * first.rank(), 0);
-            widths[2 * axis + 1] = longest - sequence.shape()[axis];
-            padded.push_back(pad(sequence, widths, {.value = {value}}));
-        }
-        return {stack(padded), copy_to_device(tensor<Index>({lengths.size()}, lengths), first.device())};
-    } catch (Error& error) {
-        error.blame("batchseq");
-        throw;
-    }
+    const auto padded = [&](const Tensor& sequence) {
+        const Ints widths =
+            with_length(Ints::filled(2 * first.rank(), 0), 2 * axis + 1, longest - sequence.shape()[axis]);
+        return pad(sequence, widths, {.value = {value}});
+    };
+    return in_name_of("batchseq", [&] {
+        return std::pair{stack(transformed(sequences, padded)),
+                         copy_to_device(tensor<Index>({lengths.size()}, lengths), first.device())};
+    });
 }
 
 }  // namespace fluxnn

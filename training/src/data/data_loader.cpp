@@ -1,12 +1,7 @@
-#include <fluxnn/data_loader.hpp>
 #include <fluxnn/internal/os/fork.hpp>
-#include <fluxnn/internal/random_uses.hpp>
-#include <fluxnn/internal/text.hpp>
 
-#include "data/collator.hpp"
 #include "data/prefetcher.hpp"
 #include "data/rows.hpp"
-#include "data/weighted_sampler.hpp"
 
 namespace fluxnn::detail {
 
@@ -24,7 +19,8 @@ struct Loader::State {
             throw ArgumentError("DataLoader", text("the dataset's size() is ", count));
         }
         if (!options.weights.is_none()) {
-            count = sampler.emplace(count, options).samples();
+            count = options.samples.value_or(observations);
+            sampler = weighted_sampler(observations, count, options);
         } else if (options.samples) {
             throw ArgumentError("DataLoader", ".samples needs .weights to draw by");
         }
@@ -47,7 +43,7 @@ struct Loader::State {
     ErasedDataset dataset;
     Index count;  // of observations in an epoch
     DataLoaderOptions options;
-    std::optional<WeightedSampler> sampler;
+    Sampler sampler;  // empty without weights
 
     /// A pass that was left early was an epoch all the same.
     void end_pass() { move_to(position.epoch + 1, 0); }
@@ -95,7 +91,7 @@ public:
 
     void prepare() {
         const DataLoaderOptions& options = state_->options;
-        order_ = state_->sampler ? state_->sampler->order(*start_.seed, start_.epoch)
+        order_ = state_->sampler ? state_->sampler(*start_.seed, start_.epoch)
                                  : observation_order(state_->count, RandomUse::batch_order,
                                                      options.shuffle ? start_.seed : std::nullopt, start_.epoch);
         if (state_->parts.empty() && options.workers > 0) {
@@ -151,14 +147,12 @@ private:
             return take_parts(state_->parts, rows);
         }
         const ErasedDataset& dataset = state_->dataset;
-        Collator collator(rows);
-        for (Index i = 0; i < std::ssize(rows); ++i) {
+        return collate(rows, [&](Index i) {
             // A sampler may draw a row twice, and its place in the epoch tells the two apart.
             const Rng rng = generator_of(state_->sampler ? &rows[i] - order_.data() : rows[i]);
             const AsDefaultRng own_draws(rng);
-            collator.add(dataset.observe(dataset.object.get(), rows[i], rng));
-        }
-        return collator.finish();
+            return dataset.observe(dataset.object.get(), rows[i], rng);
+        });
     }
 
     /// Depends on the seed, the epoch and the observation alone, so not on threads or on where a run resumed.

@@ -1,9 +1,7 @@
 #include "data/rows.hpp"
 
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/text.hpp>
 #include <fluxnn/mapobs.hpp>
-#include <fluxnn/shapes.hpp>
 
 #include <cmath>
 #include <cstring>
@@ -12,8 +10,7 @@ namespace fluxnn::detail {
 namespace {
 
 Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
-    Shape shape = x.shape();
-    shape[0] = std::ssize(rows);
+    const Shape shape = with_length(x.shape(), 0, std::ssize(rows));
     Tensor result = empty(shape, x.dtype(), x.device(), x.layout());
     if (!has_data(result)) {
         return result;
@@ -31,8 +28,7 @@ Tensor take_rows(const Tensor& x, std::span<const Index> rows) {
         }
         return result;
     }
-    Ints strides = Ints::filled(shape.size(), 0);
-    strides[0] = 1;
+    const Ints strides = with_length(Ints::filled(shape.size(), 0), 0, 1);
     const Tensor index = copy_to_device(fluxnn::borrow(rows.data(), {rows.size()}), x.device());
     emit("gather", op::Gather{0, true}, result, {x, strided_view(index, shape, strides)});
     return result;
@@ -64,22 +60,12 @@ std::optional<std::uint64_t> seed_if(bool needed, std::optional<std::uint64_t> g
 }
 
 std::vector<Tensor> take_parts(const std::vector<Tensor>& parts, std::span<const Index> rows) {
-    std::vector<Tensor> taken;
-    taken.reserve(parts.size());
-    for (const Tensor& part : parts) {
-        taken.push_back(take_rows(part, rows));
-    }
-    return taken;
+    return transformed(parts, [&](const Tensor& part) { return take_rows(part, rows); });
 }
 
 std::vector<Tensor> observation_at(const std::vector<Tensor>& parts, Index index) {
     check_observation("mapobs", parts.front().shape()[0], index);
-    std::vector<Tensor> views;
-    views.reserve(parts.size());
-    for (const Tensor& part : parts) {
-        views.push_back(selectdim(part, 0, index));
-    }
-    return views;
+    return transformed(parts, [&](const Tensor& part) { return selectdim(part, 0, index); });
 }
 
 Index observation_count(std::string_view caller, const std::vector<Tensor>& parts) {
@@ -118,15 +104,12 @@ std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions&
 
 std::array<std::vector<Tensor>, 2> split_parts(const std::vector<Tensor>& parts, const SplitOptions& options) {
     const auto rows = split_indices(observation_count("splitobs", parts), options);
-    std::array<std::vector<Tensor>, 2> sides;
-    for (const Index side : {0, 1}) {
-        for (const Tensor& part : parts) {
-            sides[side].push_back(options.shuffle
-                                      ? take_rows(part, rows[side])
-                                      : sliced_view(part, 0, side * std::ssize(rows[0]), std::ssize(rows[side])));
-        }
-    }
-    return sides;
+    const auto side = [&](const std::vector<Index>& own, Index first) {
+        return transformed(parts, [&](const Tensor& part) {
+            return options.shuffle ? take_rows(part, own) : sliced_view(part, 0, first, std::ssize(own));
+        });
+    };
+    return {side(rows[0], 0), side(rows[1], std::ssize(rows[0]))};
 }
 
 }  // namespace fluxnn::detail

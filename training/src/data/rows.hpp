@@ -1,10 +1,13 @@
-// The order in which observations come.
+// The order in which observations come, and how they become a batch.
 #pragma once
 
+#include <fluxnn/data_loader.hpp>
+#include <fluxnn/internal/axes.hpp>
+#include <fluxnn/internal/checks.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/tensors.hpp>
-
-#include <optional>
+#include <fluxnn/internal/transformed.hpp>
 
 namespace fluxnn::detail {
 
@@ -15,5 +18,14 @@ std::vector<Index> observation_order(Index count, RandomUse use, std::optional<s
 
 /// Nothing unless a seed is `needed`: then the given one, or else a draw from the default generator.
 std::optional<std::uint64_t> seed_if(bool needed, std::optional<std::uint64_t> given);
+
+/// An epoch's observations, as a pure function of its arguments.
+using Sampler = std::function<std::vector<Index>(std::uint64_t seed, Index epoch)>;
+/// Draws `samples` of `count` observations in proportion to the options' `.weights`, which it checks.
+Sampler weighted_sampler(Index count, Index samples, const DataLoaderOptions& options);
+
+/// Puts `observe(i)` together as one batch, for each place in `rows`. It copies each as it comes, so a dataset may
+/// reuse its memory.
+std::vector<Tensor> collate(std::span<const Index> rows, FunctionRef<std::vector<ObservedPart>(Index)> observe);
 
 }  // namespace fluxnn::detail

@@ -1,4 +1,3 @@
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/subsets.hpp>
 
 #include <cmath>
@@ -21,12 +20,7 @@ Series::Series(std::vector<Tensor> parts, Index length, const SlidingWindowOptio
 
 std::vector<Tensor> Series::window(Index index) const {
     check_observation("slidingwindow", count_, index);
-    std::vector<Tensor> views;
-    views.reserve(parts_.size());
-    for (const Tensor& part : parts_) {
-        views.push_back(sliced_view(part, 0, index * stride_, length_));
-    }
-    return views;
+    return transformed(parts_, [&](const Tensor& part) { return sliced_view(part, 0, index * stride_, length_); });
 }
 
 Indices shuffled_indices(Index count, const ShuffleOptions& options) {

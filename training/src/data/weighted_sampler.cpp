@@ -1,24 +1,48 @@
-#include "data/weighted_sampler.hpp"
-
-#include <fluxnn/internal/checks.hpp>
-#include <fluxnn/internal/random_uses.hpp>
-
 #include <cmath>
+
+#include "data/rows.hpp"
 
 namespace fluxnn::detail {
 namespace {
+
+/// An observation whose weight is above 0.
+struct Candidate {
+    Index row;
+    double weight;
+};
 
 std::vector<double> uniform_numbers(Index count, const Rng& rng) {
     return rand({count}, {.dtype = DType::float64, .rng = rng}).to_vector<double>();
 }
 
+std::vector<Index> with_replacement(const std::vector<Candidate>& candidates, Index samples, const Rng& rng) {
+    // Dividing by the largest weight keeps the total finite.
+    const double largest = std::ranges::max(candidates, {}, &Candidate::weight).weight;
+    double total = 0;
+    const auto ends = transformed(candidates, [&](const Candidate& next) { return total += next.weight / largest; });
+    return transformed(uniform_numbers(samples, rng), [&](double draw) {
+        return candidates[std::upper_bound(ends.begin(), ends.end() - 1, draw * total) - ends.begin()].row;
+    });
+}
+
+/// A race in which each observation's time is exponential, with its weight as the rate (Efraimidis and Spirakis, 2006).
+std::vector<Index> without_replacement(const std::vector<Candidate>& candidates, Index samples, const Rng& rng) {
+    const std::vector<double> draws = uniform_numbers(std::ssize(candidates), rng);
+    std::vector<std::pair<double, Index>> log_times(candidates.size());
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+        log_times[i] = {std::log(-std::log1p(-draws[i])) - std::log(candidates[i].weight), candidates[i].row};
+    }
+    std::ranges::partial_sort(log_times, log_times.begin() + samples);
+    return transformed(std::span(log_times).first(samples), &std::pair<double, Index>::second);
+}
+
 }  // namespace
 
-WeightedSampler::WeightedSampler(Index count, const DataLoaderOptions& options)
-    : samples_(options.samples.value_or(count)), replaces_(options.replacement) {
+Sampler weighted_sampler(Index count, Index samples, const DataLoaderOptions& options) {
     check_shape("DataLoader", "the weights", options.weights, {count});
     check_readable("DataLoader", options.weights);
-    check_at_least("DataLoader", "samples", samples_, 0);
+    check_at_least("DataLoader", "samples", samples, 0);
+    std::vector<Candidate> candidates;
     Index row = 0;
     for (const double weight : options.weights.to_vector<double>()) {
         if (weight < 0 || !std::isfinite(weight)) {
@@ -26,51 +50,22 @@ WeightedSampler::WeightedSampler(Index count, const DataLoaderOptions& options)
                                 text("weights must be finite and at least 0, but observation ", row, " has ", weight));
         }
         if (weight > 0) {
-            rows_.push_back(row);
-            weights_.push_back(weight);
+            candidates.push_back({row, weight});
         }
         ++row;
     }
-    if (samples_ > std::ssize(rows_) && (rows_.empty() || !replaces_)) {
+    if (samples > std::ssize(candidates) && (candidates.empty() || !options.replacement)) {
         throw ArgumentError("DataLoader",
-                            text("cannot draw ", samples_, " samples", replaces_ ? "" : " without replacement", ": ",
-                                 rows_.size(), " of the weights are above 0"));
+                            text("cannot draw ", samples, " samples", options.replacement ? "" : " without replacement",
+                                 ": ", candidates.size(), " of the weights are above 0"));
     }
-}
-
-std::vector<Index> WeightedSampler::order(std::uint64_t seed, Index epoch) const {
-    if (samples_ == 0) {
-        return {};
-    }
-    const Rng rng = generator_for(RandomUse::batch_order, seed, rows_.size());
-    rng.advance(epoch);
-    return allocating("DataLoader", [&] { return replaces_ ? with_replacement(rng) : without_replacement(rng); });
-}
-
-std::vector<Index> WeightedSampler::with_replacement(const Rng& rng) const {
-    const double largest = std::ranges::max(weights_);  // dividing by it keeps the total finite
-    std::vector<double> ends(weights_.size());
-    double total = 0;
-    std::ranges::transform(weights_, ends.begin(), [&](double weight) { return total += weight / largest; });
-    const std::vector<double> draws = uniform_numbers(samples_, rng);
-    std::vector<Index> order(draws.size());
-    std::ranges::transform(draws, order.begin(), [&](double draw) {
-        return rows_[std::upper_bound(ends.begin(), ends.end() - 1, draw * total) - ends.begin()];
-    });
-    return order;
-}
-
-/// A race in which each observation's time is exponential, with its weight as the rate (Efraimidis and Spirakis, 2006).
-std::vector<Index> WeightedSampler::without_replacement(const Rng& rng) const {
-    const std::vector<double> draws = uniform_numbers(std::ssize(rows_), rng);
-    std::vector<std::pair<double, Index>> log_times(rows_.size());
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-        log_times[i] = {std::log(-std::log1p(-draws[i])) - std::log(weights_[i]), rows_[i]};
-    }
-    std::ranges::partial_sort(log_times, log_times.begin() + samples_);
-    std::vector<Index> order(samples_);
-    std::ranges::transform(std::span(log_times).first(samples_), order.begin(), &std::pair<double, Index>::second);
-    return order;
+    const auto draw = options.replacement ? with_replacement : without_replacement;
+    return [candidates = std::move(candidates), samples, draw](std::uint64_t seed, Index epoch) {
+        const Rng rng = generator_for(RandomUse::batch_order, seed, candidates.size());
+        rng.advance(epoch);
+        return allocating("DataLoader",
+                          [&] { return samples > 0 ? draw(candidates, samples, rng) : std::vector<Index>(); });
+    };
 }
 
 }  // namespace fluxnn::detail

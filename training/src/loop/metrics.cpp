@@ -1,10 +1,11 @@
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/metrics.hpp>
 #include <fluxnn/reductions.hpp>
-#include <fluxnn/softmax.hpp>
 
 #include <cmath>
 #include <iomanip>
@@ -28,15 +29,13 @@ struct Verdicts {
 /// The values of `x`, each of which must be a class.
 std::vector<Index> read_classes(std::string_view caller, const Tensor& x, Index classes) {
     check_readable(caller, x);
-    std::vector<Index> found;
-    for (const double value : x.to_vector<double>()) {
+    return transformed(x.to_vector<double>(), [&](double value) {
         if (value < 0 || value >= static_cast<double>(classes) || value != std::floor(value)) {
             throw ArgumentError(
                 caller, text("class ", value, " is out of range: there are ", classes, " classes, counted from 0"));
         }
-        found.push_back(static_cast<Index>(value));
-    }
-    return found;
+        return static_cast<Index>(value);
+    });
 }
 
 /// `target` holds int64 classes, or is one-hot and shaped like `scores`.
@@ -44,8 +43,7 @@ Verdicts judge(std::string_view caller, const Tensor& scores, const Tensor& targ
     const PauseRecording pause;
     check_readable(caller, scores);
     const Index axis = class_axis(caller, options.axis, scores.rank());
-    Shape samples = scores.shape();
-    samples.erase(axis);
+    const Shape samples = without_axis(scores.shape(), axis);
     const bool one_hot = target.shape() == scores.shape();
     if (!one_hot) {
         if (target.shape() != samples) {

@@ -8,7 +8,7 @@ TrainPass::TrainPass(ModelRef model, const OptimiserState& state, Index batches,
                      const TrainOptions& options)
     : state_(state),
       options_(options),
-      core_(model, state, StepCore::Plans::kept_with_the_state),
+      core_(StepCore::make(model, state, StepCore::Plans::kept_with_the_state)),
       bar_(batches, options.progress),
       is_resumed_at_the_end_(is_resumed_at_the_end) {}
 
@@ -16,7 +16,7 @@ StepCore& TrainPass::begin_step() {
     if (options_.schedule) {
         rescale(state_, (*options_.schedule)(options_.first_step + steps_));
     }
-    return core_;
+    return *core_;
 }
 
 void TrainPass::end_step(const Tensor& loss, std::initializer_list<Tensor> batch) {

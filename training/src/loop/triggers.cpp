@@ -7,32 +7,30 @@
 
 namespace fluxnn::detail {
 
-Streak::Streak(std::string_view caller, Index wanted) : wanted_(wanted) {
+std::function<bool(bool)> streak_counter(std::string_view caller, Index wanted) {
     check_at_least(caller, "the number of calls", wanted, 1);
+    return [wanted, count = Index{0}](bool holds) mutable {
+        count = holds ? count + 1 : 0;
+        return count >= wanted;
+    };
 }
 
-bool Streak::is_complete_after(bool holds) {
-    count_ = holds ? count_ + 1 : 0;
-    return count_ >= wanted_;
-}
-
-Standstill::Standstill(const PlateauOptions& options)
-    : last_(options.init_score.value_or(NAN)), min_dist_(options.min_dist) {
+std::function<bool(double)> standstill_test(const PlateauOptions& options) {
     check_finite("plateau", "init_score", options.init_score.value_or(0));
-    check_positive("plateau", "min_dist", min_dist_);
+    check_positive("plateau", "min_dist", options.min_dist);
+    return [last = options.init_score.value_or(NAN), min_dist = options.min_dist](double score) mutable {
+        return std::abs(std::exchange(last, score) - score) < min_dist;
+    };
 }
 
-bool Standstill::holds_at(double score) { return std::abs(std::exchange(last_, score) - score) < min_dist_; }
-
-Pace::Pace(double seconds) : seconds_(seconds) { check_not_negative("throttle", "the seconds", seconds); }
-
-bool Pace::is_due() {
-    const double now = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-    if (last_ && now - *last_ < seconds_) {
-        return false;
-    }
-    last_ = now;
-    return true;
+std::function<bool()> interval_timer(double seconds) {
+    check_not_negative("throttle", "the seconds", seconds);
+    return [seconds, last = -HUGE_VAL]() mutable {
+        const double now = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+        const bool is_due = now - last >= seconds;
+        last = is_due ? now : last;
+        return is_due;
+    };
 }
 
 }  // namespace fluxnn::detail

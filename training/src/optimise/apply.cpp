@@ -3,6 +3,7 @@
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/internal/updater.hpp>
 
 namespace fluxnn::detail {
@@ -95,18 +96,6 @@ void Updater::add_to_batch(Batch& batch, std::size_t slot, Role role) const {
     }
 }
 
-void Updater::intern_names() {
-    std::vector<std::string> names;
-    std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
-    stage_names_ = &interned(std::move(names));
-    std::vector<std::string> paths;
-    paths.reserve(slots_.size());
-    for (const Slot& slot : slots_) {
-        paths.push_back(slot.path.empty() ? text("the parameter of shape ", slot.parameter.shape()) : slot.path);
-    }
-    paths_ = &interned(std::move(paths));
-}
-
 /// One op checks each run of neighbouring slots, and names a parameter by its place in that.
 void Updater::check_gradients(const Batch& batch, std::span<const UpdateItem> items) const {
     std::vector<Tensor> run;
@@ -167,7 +156,10 @@ void Updater::check_and_plan(std::vector<Tensor>& gradients) {
         }
     }
     if (paths_ == nullptr) {
-        intern_names();
+        stage_names_ = &interned(transformed(stages(), &Stage::name));
+        paths_ = &interned(transformed(slots_, [](const Slot& slot) {
+            return slot.path.empty() ? text("the parameter of shape ", slot.parameter.shape()) : slot.path;
+        }));
     }
     batches_ = std::move(batches);
     for (std::size_t i = 0; i < slots_.size(); ++i) {

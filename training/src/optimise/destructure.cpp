@@ -3,6 +3,7 @@
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/path_walker.hpp>
 #include <fluxnn/internal/tape.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/shapes.hpp>
 
 #include <unordered_map>
@@ -21,24 +22,19 @@ Tensor joined(std::string_view caller, const std::vector<Tensor>& tensors) {
         return zeros({0});
     }
     const DType dtype = widest_dtype(tensors);
-    std::vector<Tensor> vectors;
-    vectors.reserve(tensors.size());
-    for (const Tensor& x : tensors) {
+    const auto as_vector = [&](const Tensor& x) {
         common_device(caller, tensors.front().device(), x);
-        vectors.push_back(cast(reshape(x, {x.size()}), dtype));
-    }
-    return cat(vectors, 0);
+        return cast(reshape(x, {x.size()}), dtype);
+    };
+    return cat(transformed(tensors, as_vector), 0);
 }
 
 std::vector<Tensor> split_like(const Tensor& flat, const std::vector<Tensor>& tensors) {
-    std::vector<Tensor> parts;
-    parts.reserve(tensors.size());
-    Index start = 0;
-    for (const Tensor& x : tensors) {
-        parts.push_back(cast(reshape(slice(flat, 0, start, start + x.size()), x.shape()), x.dtype()));
-        start += x.size();
-    }
-    return parts;
+    Index end = 0;
+    return transformed(tensors, [&](const Tensor& x) {
+        end += x.size();
+        return cast(reshape(slice(flat, 0, end - x.size(), end), x.shape()), x.dtype());
+    });
 }
 
 void replace_parameters(ModelRef model, const Tensor& flat) {

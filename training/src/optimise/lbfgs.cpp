@@ -3,6 +3,7 @@
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/tensors.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/lbfgs.hpp>
 #include <fluxnn/reductions.hpp>
 
@@ -180,8 +181,7 @@ private:
             throw ArgumentError("lbfgs",
                                 "the loss depends on no parameter. Compute it from the model that it is given.");
         }
-        std::vector<Tensor> parts(targets_.tensors.size());
-        std::ranges::transform(targets_.tensors, parts.begin(), [&](const Tensor& x) { return grads[x]; });
+        const std::vector<Tensor> parts = transformed(targets_.tensors, [&](const Tensor& x) { return grads[x]; });
         return {.value = value.item<double>(), .position = position, .gradient = joined("lbfgs", parts)};
     }
 

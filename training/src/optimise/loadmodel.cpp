@@ -4,7 +4,6 @@
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/random_uses.hpp>
 #include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/internal/text.hpp>
 #include <fluxnn/loadmodel.hpp>
 
 #include <unordered_map>
@@ -43,10 +42,10 @@ void check_match(const NamedTensor& destination, const Tensor& source) {
 void check_kinds(ModelRef destination, ModelRef source) {
     const CheckpointContents here(destination, {});
     const CheckpointContents there(source, {});
-    for (const auto& [path, kind] : here.kinds()) {
-        const auto other = there.kinds().find(path);
+    for (const auto& [path, kind] : here.kinds) {
+        const auto other = there.kinds.find(path);
         const auto is_inside = [&layer = path](const auto& entry) { return is_under(entry.first, layer); };
-        if (other != there.kinds().end() && other->second != kind && std::ranges::any_of(here.tensors(), is_inside)) {
+        if (other != there.kinds.end() && other->second != kind && std::ranges::any_of(here.tensors, is_inside)) {
             throw ArgumentError("loadmodel", text(path.empty() ? "the layer" : path, " is ", kind,
                                                   " in the destination, but ", other->second, " in the source"));
         }

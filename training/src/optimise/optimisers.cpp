@@ -1,6 +1,6 @@
 // The built-in rules' arguments and state. Their arithmetic is in backends/general/update_rules-inl.hpp.
+#include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/internal/recipe.hpp>
-#include <fluxnn/internal/text.hpp>
 
 #include <cmath>
 
@@ -28,10 +28,10 @@ public:
     using Pair = std::array<double, 2>;
 
     Builder(const char* name, UpdateRule rule, std::vector<Moment> moments = {})
-        : stage_{.name = name, .rule = rule, .moments = std::move(moments)} {}
+        : stage_{.name = name, .rule = rule, .moments = std::move(moments)}, call_(name) {}
 
     Builder& argument(NumberField field, double value) {
-        arguments_ = text(value);
+        call_.argument(value);
         return number(field, value);
     }
     Builder& eta(double value) { return argument({"eta", &UpdateNumbers::eta}, value); }
@@ -44,7 +44,7 @@ public:
         return number({"beta1", &UpdateNumbers::beta1}, value[0]).number({"beta2", &UpdateNumbers::beta2}, value[1]);
     }
     Builder& option(NumberField field, double value, double usual) {
-        return show(value != usual, text(field.name, " = ", value)).number(field, value);
+        return show(field.name, value, usual).number(field, value);
     }
     Builder& counts_steps() { return number({"steps", &UpdateNumbers::steps}, 0); }
     Builder& notes_use() { return number({"used", &UpdateNumbers::used}, 0); }
@@ -52,18 +52,16 @@ public:
         stage_.numbers.*member = value;
         return *this;
     }
-    Builder& show(bool unusual, const std::string& option) {
-        options_ += unusual ? (options_.empty() ? "." : ", .") + option : "";
+    template <class T>
+    Builder& show(std::string_view name, const T& value, const std::type_identity_t<T>& usual) {
+        call_.option(name, value, usual);
         return *this;
     }
     Builder& show_pair(std::string_view name, Pair value, Pair usual) {
-        return show(value != usual, text(name, " = {", value[0], ", ", value[1], "}"));
+        return show<std::string>(name, value == usual ? "" : text('{', value[0], ", ", value[1], '}'), "");
     }
 
-    Recipe recipe() const {
-        const std::string options = options_.empty() ? "" : (arguments_.empty() ? "{" : ", {") + options_ + "}";
-        return {text(stage_.name, "(", arguments_, options, ")"), {stage_}};
-    }
+    operator Recipe() const { return {call_, {stage_}}; }
 
 private:
     Builder& number(NumberField field, double value) {
@@ -73,15 +71,14 @@ private:
     }
 
     Stage stage_;
-    std::string arguments_;
-    std::string options_;
+    Call call_;
 };
 
 template <class Options>
 Recipe adam_like(const char* name, UpdateRule rule, std::vector<Moment> moments, double eta, const Options& options) {
     Builder builder(name, rule, std::move(moments));
     builder.eta(eta).beta(options.beta, Options().beta).eps(options.eps, Options().eps);
-    return (rule == UpdateRule::amsgrad ? builder : builder.counts_steps()).recipe();
+    return rule == UpdateRule::amsgrad ? builder : builder.counts_steps();
 }
 
 Recipe rprop(double eta, const RpropOptions& options) {
@@ -99,20 +96,19 @@ Recipe rprop(double eta, const RpropOptions& options) {
     builder.fixed(&UpdateNumbers::shrink, shrink).fixed(&UpdateNumbers::grow, grow);
     builder.fixed(&UpdateNumbers::least_step, least).fixed(&UpdateNumbers::most_step, most);
     builder.eta(eta).show_pair("ell", options.ell, RpropOptions().ell);
-    return builder.show_pair("gamma", options.gamma, RpropOptions().gamma).recipe();
+    return builder.show_pair("gamma", options.gamma, RpropOptions().gamma);
 }
 
 Recipe rmsprop(double eta, const RMSPropOptions& options) {
     Builder builder = options.centred ? Builder("RMSProp", UpdateRule::centred_rmsprop, {{"mean_square"}, {"mean"}})
                                       : Builder("RMSProp", UpdateRule::rmsprop, {{"mean_square"}});
-    return builder.eta(eta).rho(options.rho).eps(options.eps).show(options.centred, "centred = true").recipe();
+    return builder.eta(eta).rho(options.rho).eps(options.eps).show("centred", options.centred, false);
 }
 
 Recipe adamw(double eta, const AdamWOptions& options) {
     Builder builder("AdamW", UpdateRule::adam, {{"mean"}, {"mean_square"}});
     builder.eta(eta).beta(options.beta).option(lambda_field, options.lambda, 0).eps(options.eps).counts_steps();
-    builder.fixed(&UpdateNumbers::coupled, options.couple ? 1 : 0).show(!options.couple, "couple = false");
-    return builder.recipe();
+    return builder.fixed(&UpdateNumbers::coupled, options.couple ? 1 : 0).show("couple", options.couple, true);
 }
 
 Recipe clip_norm(double omega, const ClipNormOptions& options) {
@@ -122,16 +118,14 @@ Recipe clip_norm(double omega, const ClipNormOptions& options) {
     Builder builder("ClipNorm", options.global ? UpdateRule::clip_global_norm : UpdateRule::clip_norm);
     builder.argument({"omega", &UpdateNumbers::omega}, omega);
     builder.fixed(&UpdateNumbers::p, options.p).fixed(&UpdateNumbers::checks, options.check_finite ? 1 : 0);
-    builder.show(options.p != 2, text("p = ", options.p)).show(options.global, "global = true");
-    return builder.show(!options.check_finite, "check_finite = false").recipe();
+    builder.show("p", options.p, 2).show("global", options.global, false);
+    return builder.show("check_finite", options.check_finite, true);
 }
 
 Recipe accum_grad(Index n) {
-    if (n < 1) {
-        throw ArgumentError("AccumGrad", text("n must be at least 1, got ", n));
-    }
+    check_at_least("AccumGrad", "n", n, 1);
     Builder builder("AccumGrad", UpdateRule::accum_grad, {{"mean"}});
-    Recipe recipe = builder.counts_steps().notes_use().fixed(&UpdateNumbers::period, static_cast<double>(n)).recipe();
+    Recipe recipe = builder.counts_steps().notes_use().fixed(&UpdateNumbers::period, static_cast<double>(n));
     recipe.description = text("AccumGrad(", n, ")");
     return recipe;
 }
@@ -168,13 +162,13 @@ Optimiser::Optimiser(ErasedRule rule) : Optimiser(custom(std::move(rule))) {}
 
 std::ostream& operator<<(std::ostream& out, const Optimiser& rule) { return out << rule.recipe().description; }
 
-Descent::Descent(double eta) : Optimiser(Builder("Descent", UpdateRule::descent).eta(eta).recipe()) {}
+Descent::Descent(double eta) : Optimiser(Builder("Descent", UpdateRule::descent).eta(eta)) {}
 
 Momentum::Momentum(double eta, const MomentumOptions& options)
-    : Optimiser(Builder("Momentum", UpdateRule::momentum, {{"velocity"}}).eta(eta).rho(options.rho).recipe()) {}
+    : Optimiser(Builder("Momentum", UpdateRule::momentum, {{"velocity"}}).eta(eta).rho(options.rho)) {}
 
 Nesterov::Nesterov(double eta, const MomentumOptions& options)
-    : Optimiser(Builder("Nesterov", UpdateRule::nesterov, {{"velocity"}}).eta(eta).rho(options.rho).recipe()) {}
+    : Optimiser(Builder("Nesterov", UpdateRule::nesterov, {{"velocity"}}).eta(eta).rho(options.rho)) {}
 
 RMSProp::RMSProp(double eta, const RMSPropOptions& options) : Optimiser(rmsprop(eta, options)) {}
 
@@ -204,29 +198,26 @@ AMSGrad::AMSGrad(double eta, const AdamOptions& options)
                           options)) {}
 
 AdaGrad::AdaGrad(double eta, const AdaGradOptions& options)
-    : Optimiser(
-          Builder("AdaGrad", UpdateRule::adagrad, {{"sum_square", options.eps}}).eta(eta).eps(options.eps).recipe()) {}
+    : Optimiser(Builder("AdaGrad", UpdateRule::adagrad, {{"sum_square", options.eps}}).eta(eta).eps(options.eps)) {}
 
 AdaDelta::AdaDelta(const AdaDeltaOptions& options)
     : Optimiser(Builder("AdaDelta", UpdateRule::adadelta, {{"mean_square"}, {"mean_square_change"}})
                     .rho(options.rho)
-                    .eps(options.eps)
-                    .recipe()) {}
+                    .eps(options.eps)) {}
 
 Lion::Lion(double eta, const LionOptions& options)
-    : Optimiser(Builder("Lion", UpdateRule::lion, {{"mean"}}).eta(eta).beta(options.beta).recipe()) {}
+    : Optimiser(Builder("Lion", UpdateRule::lion, {{"mean"}}).eta(eta).beta(options.beta)) {}
 
 Rprop::Rprop(double eta, const RpropOptions& options) : Optimiser(rprop(eta, options)) {}
 
 SignDecay::SignDecay(double lambda)
-    : Optimiser(Builder("SignDecay", UpdateRule::sign_decay).argument(lambda_field, lambda).recipe()) {}
+    : Optimiser(Builder("SignDecay", UpdateRule::sign_decay).argument(lambda_field, lambda)) {}
 
 WeightDecay::WeightDecay(double lambda)
-    : Optimiser(Builder("WeightDecay", UpdateRule::weight_decay).argument(lambda_field, lambda).recipe()) {}
+    : Optimiser(Builder("WeightDecay", UpdateRule::weight_decay).argument(lambda_field, lambda)) {}
 
 ClipGrad::ClipGrad(double delta)
-    : Optimiser(Builder("ClipGrad", UpdateRule::clip_grad).argument({"delta", &UpdateNumbers::delta}, delta).recipe()) {
-}
+    : Optimiser(Builder("ClipGrad", UpdateRule::clip_grad).argument({"delta", &UpdateNumbers::delta}, delta)) {}
 
 ClipNorm::ClipNorm(double omega, const ClipNormOptions& options) : Optimiser(clip_norm(omega, options)) {}
 

@@ -1,6 +1,7 @@
 // An optimiser's state as a table, with a row for each parameter.
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/internal/updater.hpp>
 
 #include <iomanip>
@@ -26,10 +27,8 @@ void add_columns(std::vector<TextRow>& rows, const Updater& updater, std::size_t
     const std::vector<Stage>& stages = updater.rule().recipe().stages;
     const Stage& stage = stages[position];
     const auto add = [&](std::string_view name, const std::string& unremarkable, const auto& number_of) {
-        TextRow cells;
-        for (const Updater::Slot& slot : updater.slots()) {
-            cells.push_back(cell_of(number_of(slot), name));
-        }
+        const TextRow cells =
+            transformed(updater.slots(), [&](const Updater::Slot& slot) { return cell_of(number_of(slot), name); });
         if (std::ranges::all_of(cells, [&](const std::string& cell) { return cell.empty() || cell == unremarkable; })) {
             return;
         }

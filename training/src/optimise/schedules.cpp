@@ -1,5 +1,3 @@
-#include <fluxnn/creation.hpp>
-#include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/layer_support.hpp>
 #include <fluxnn/schedules.hpp>
 
@@ -25,9 +23,7 @@ Schedule::Schedule(std::string description, std::function<double(Index)> functio
 Schedule::Schedule(double constant) : Schedule(text(constant), [constant](Index /*step*/) { return constant; }) {}
 
 double Schedule::operator()(Index step) const {
-    if (!function_) {
-        throw ArgumentError("Schedule", "the function is empty");
-    }
+    check_function("Schedule", function_);
     check_at_least(description_, "the step", step, 0);
     return function_(step);
 }
@@ -35,10 +31,7 @@ double Schedule::operator()(Index step) const {
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule) { return out << schedule.description_; }
 
 StepDecay::StepDecay(double eta, Integer period, const StepDecayOptions& options)
-    : Schedule(Call("StepDecay")
-                   .argument(eta)
-                   .argument(period.value)
-                   .option("factor", options.factor, StepDecayOptions().factor),
+    : Schedule(Call("StepDecay", eta, period.value).option("factor", options.factor, StepDecayOptions().factor),
                [=](Index step) { return eta * std::pow(options.factor, step / period.value); }) {
     check_not_negative("StepDecay", "eta", eta);
     check_at_least("StepDecay", "period", period.value, 1);
@@ -46,14 +39,13 @@ StepDecay::StepDecay(double eta, Integer period, const StepDecayOptions& options
 }
 
 ExponentialDecay::ExponentialDecay(double eta, double factor)
-    : Schedule(text("ExponentialDecay(", eta, ", ", factor, ")"),
-               [=](Index step) { return eta * std::pow(factor, step); }) {
+    : Schedule(Call("ExponentialDecay", eta, factor), [=](Index step) { return eta * std::pow(factor, step); }) {
     check_not_negative("ExponentialDecay", "eta", eta);
     check_positive("ExponentialDecay", "factor", factor);
 }
 
 CosineDecay::CosineDecay(double eta, Integer steps, const CosineDecayOptions& options)
-    : Schedule(Call("CosineDecay").argument(eta).argument(steps.value).option("minimum", options.minimum, 0),
+    : Schedule(Call("CosineDecay", eta, steps.value).option("minimum", options.minimum, 0),
                [=](Index step) { return ease(eta, options.minimum, step, steps.value); }) {
     check_not_negative("CosineDecay", "eta", eta);
     check_at_least("CosineDecay", "steps", steps.value, 1);
@@ -61,16 +53,14 @@ CosineDecay::CosineDecay(double eta, Integer steps, const CosineDecayOptions& op
 }
 
 Warmup::Warmup(Integer steps, const Schedule& then)
-    : Schedule(text("Warmup(", steps.value, ", ", then, ")"), [=](Index step) {
+    : Schedule(Call("Warmup", steps.value, then), [=](Index step) {
           return step < steps.value ? then(0) * (step + 1) / steps.value : then(step - steps.value);
       }) {
     check_at_least("Warmup", "steps", steps.value, 0);
 }
 
 OneCycle::OneCycle(double peak, Integer steps, const OneCycleOptions& options)
-    : Schedule(Call("OneCycle")
-                   .argument(peak)
-                   .argument(steps.value)
+    : Schedule(Call("OneCycle", peak, steps.value)
                    .option("rise", options.rise, OneCycleOptions().rise)
                    .option("start_divisor", options.start_divisor, OneCycleOptions().start_divisor)
                    .option("end_divisor", options.end_divisor, OneCycleOptions().end_divisor),
@@ -124,8 +114,7 @@ double ReduceOnPlateau::operator()(double score) {
 
 std::string ReduceOnPlateau::describe() const {
     const ReduceOnPlateauOptions usual;
-    return Call("ReduceOnPlateau")
-        .argument(eta.item<double>())
+    return Call("ReduceOnPlateau", eta.item<double>())
         .option("factor", options_.factor, usual.factor)
         .option("patience", options_.patience, usual.patience)
         .option("threshold", options_.threshold, usual.threshold)

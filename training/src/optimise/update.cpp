@@ -1,4 +1,5 @@
 #include <fluxnn/internal/text.hpp>
+#include <fluxnn/internal/transformed.hpp>
 #include <fluxnn/internal/updater.hpp>
 
 #include <cmath>
@@ -56,11 +57,7 @@ void adjust_slots(Updater& updater, const Slots& slots, const Adjustment& number
 }  // namespace
 
 std::vector<Tensor> OptimiserState::parameters() const {
-    std::vector<Tensor> all;
-    for (const Updater::Slot& slot : updater_->slots()) {
-        all.push_back(slot.parameter);
-    }
-    return all;
+    return transformed(updater_->slots(), &Updater::Slot::parameter);
 }
 
 bool OptimiserState::contains(const Tensor& parameter) const {

@@ -84,7 +84,6 @@ private:
     void add_stage(const Stage& stage);
     double first_eta(const Slot& slot) const;
     void add_to_batch(Batch& batch, std::size_t slot, Role role) const;
-    void intern_names();
     void check_gradients(const Batch& batch, std::span<const UpdateItem> items) const;
     void check_and_plan(std::vector<Tensor>& gradients);
     void run_stage(std::size_t stage);
