@@ -62,28 +62,23 @@ HiddenAndCell full_state(const Gates& cell, const Tensor& x, const HiddenAndCell
     return {full_state(cell, x, state.first), full_state(cell, x, state.second)};
 }
 
-/// Where a cell stands among those of a layer that has several.
-struct Place {
-    Index index;
-    Shape states;  ///< (cells, N, out)
-};
-
-Tensor share_of(const Tensor& state, const Place& place) {
+/// One cell's part of the state of a layer that has several. `states` is (cells, N, out).
+Tensor share_of(const Tensor& state, Index cell, const Shape& states) {
     if (state.is_none()) {
         return state;
     }
-    const Shape for_all{place.states[0], 1, place.states[2]};
-    if (state.shape() != place.states && state.shape() != for_all) {
+    const Shape for_all{states[0], 1, states[2]};
+    if (state.shape() != states && state.shape() != for_all) {
         throw ShapeError(
-            "cell", text("expected a state of shape ", place.states, " or ", for_all,
+            "cell", text("expected a state of shape ", states, " or ", for_all,
                          ", whose first axis is for the levels and directions, got ", state.shape(), hint_for(state)));
     }
-    const Tensor own = selectdim(state, 0, place.index);
-    return state.shape() == place.states ? own : squeeze(own, 0);
+    const Tensor own = selectdim(state, 0, cell);
+    return state.shape() == states ? own : squeeze(own, 0);
 }
 
-HiddenAndCell share_of(const HiddenAndCell& state, const Place& place) {
-    return {share_of(state.first, place), share_of(state.second, place)};
+HiddenAndCell share_of(const HiddenAndCell& state, Index cell, const Shape& states) {
+    return {share_of(state.first, cell, states), share_of(state.second, cell, states)};
 }
 
 Tensor stacked(const Tensors& states) { return stack(states); }
@@ -128,16 +123,10 @@ CellStep step_of(const GRUv3Cell& cell) {
     };
 }
 
-/// One cell's way through a batch.
-struct Direction {
-    Tensor lengths;
-    bool reverse;
-    bool wants_state;
-};
-
 /// Every step's output. `state` becomes the last one, if that is wanted.
 template <class Cell>
-Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Direction& direction) {
+Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Tensor& lengths, bool reverse,
+                    bool wants_state) {
     const auto [hidden, memory] = parts_of(full_state(cell, x, state));
     const std::optional<CellKind> kind = kind_of(cell);
     // One product gives the input's share of the gates for all steps.
@@ -147,9 +136,9 @@ Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& sta
                                   cell.bias_hh,
                                   hidden,
                                   memory,
-                                  direction.lengths,
-                                  direction.reverse};
-    const Recurred result = kind ? recur(given, direction.wants_state) : recur_in_steps(given, step_of(cell));
+                                  lengths,
+                                  reverse};
+    const Recurred result = kind ? recur(given, wants_state) : recur_in_steps(given, step_of(cell));
     state = state_from<Cell>(result.hidden, result.memory);
     return result.outputs;
 }
@@ -272,8 +261,8 @@ Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceO
             if (dropout && i > 0 && !reverse) {
                 values = (*dropout)(values);
             }
-            states[i] = count == 1 ? first : share_of(first, {i, {count, x.shape()[0], output_size(own)}});
-            const Tensor outputs = run_sequence(own, values, states[i], {lengths, reverse, last != nullptr});
+            states[i] = count == 1 ? first : share_of(first, i, {count, x.shape()[0], output_size(own)});
+            const Tensor outputs = run_sequence(own, values, states[i], lengths, reverse, last != nullptr);
             if (reverse) {
                 values = cat({forwards, outputs}, 2);
             } else {
