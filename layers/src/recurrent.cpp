@@ -1,13 +1,9 @@
 #include <fluxnn/anomaly.hpp>
-#include <fluxnn/gradient.hpp>
 #include <fluxnn/internal/recurrence.hpp>
-#include <fluxnn/internal/tensors.hpp>
-#include <fluxnn/products.hpp>
 #include <fluxnn/recurrent.hpp>
-#include <fluxnn/shapes.hpp>
 
+#include "common.hpp"
 #include "lengths.hpp"
-#include "option_checks.hpp"
 
 namespace fluxnn {
 
@@ -66,40 +62,29 @@ HiddenAndCell full_state(const Gates& cell, const Tensor& x, const HiddenAndCell
     return {full_state(cell, x, state.first), full_state(cell, x, state.second)};
 }
 
-/// Where a cell stands among those of a layer that has several.
-struct Place {
-    Index index;
-    Shape states;  ///< (cells, N, out)
-};
-
-Tensor share_of(const Tensor& state, const Place& place) {
+/// One cell's part of the state of a layer that has several. `states` is (cells, N, out).
+Tensor share_of(const Tensor& state, Index cell, const Shape& states) {
     if (state.is_none()) {
         return state;
     }
-    const Shape for_all{place.states[0], 1, place.states[2]};
-    if (state.shape() != place.states && state.shape() != for_all) {
+    const Shape for_all{states[0], 1, states[2]};
+    if (state.shape() != states && state.shape() != for_all) {
         throw ShapeError(
-            "cell", text("expected a state of shape ", place.states, " or ", for_all,
+            "cell", text("expected a state of shape ", states, " or ", for_all,
                          ", whose first axis is for the levels and directions, got ", state.shape(), hint_for(state)));
     }
-    const Tensor own = selectdim(state, 0, place.index);
-    return state.shape() == place.states ? own : squeeze(own, 0);
+    const Tensor own = selectdim(state, 0, cell);
+    return state.shape() == states ? own : squeeze(own, 0);
 }
 
-HiddenAndCell share_of(const HiddenAndCell& state, const Place& place) {
-    return {share_of(state.first, place), share_of(state.second, place)};
+HiddenAndCell share_of(const HiddenAndCell& state, Index cell, const Shape& states) {
+    return {share_of(state.first, cell, states), share_of(state.second, cell, states)};
 }
 
 Tensor stacked(const Tensors& states) { return stack(states); }
 
 HiddenAndCell stacked(const std::vector<HiddenAndCell>& states) {
-    Tensors hiddens;
-    Tensors memories;
-    for (const auto& [h, c] : states) {
-        hiddens.push_back(h);
-        memories.push_back(c);
-    }
-    return {stack(hiddens), stack(memories)};
+    return {stack(transformed(states, &HiddenAndCell::first)), stack(transformed(states, &HiddenAndCell::second))};
 }
 
 Tensor from_input(const Gates& cell, const Tensor& x) { return linear(x, cell.weight_ih, cell.bias_ih); }
@@ -138,26 +123,10 @@ CellStep step_of(const GRUv3Cell& cell) {
     };
 }
 
-template <class Cell>
-std::pair<Tensor, typename Cell::State> one_step(const Cell& cell, const Tensor& x, const typename Cell::State& state) {
-    return run_layer(cell, [&] {
-        check_input(cell, x, 2);
-        auto [h, c] = parts_of(full_state(cell, x, state));
-        step_of(cell)(from_input(cell, x), h, c);
-        return std::pair{h, state_from<Cell>(h, c)};
-    });
-}
-
-/// One cell's way through a batch.
-struct Direction {
-    Tensor lengths;
-    bool reverse;
-    bool wants_state;
-};
-
 /// Every step's output. `state` becomes the last one, if that is wanted.
 template <class Cell>
-Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Direction& direction) {
+Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& state, const Tensor& lengths, bool reverse,
+                    bool wants_state) {
     const auto [hidden, memory] = parts_of(full_state(cell, x, state));
     const std::optional<CellKind> kind = kind_of(cell);
     // One product gives the input's share of the gates for all steps.
@@ -167,9 +136,9 @@ Tensor run_sequence(const Cell& cell, const Tensor& x, typename Cell::State& sta
                                   cell.bias_hh,
                                   hidden,
                                   memory,
-                                  direction.lengths,
-                                  direction.reverse};
-    const Recurred result = kind ? recur(given, direction.wants_state) : recur_in_steps(given, step_of(cell));
+                                  lengths,
+                                  reverse};
+    const Recurred result = kind ? recur(given, wants_state) : recur_in_steps(given, step_of(cell));
     state = state_from<Cell>(result.hidden, result.memory);
     return result.outputs;
 }
@@ -187,20 +156,13 @@ Call call_of(const Cell& cell, std::string_view suffix) {
     return call;
 }
 
-template <class Cell>
-std::string description(const Cell& cell) {
-    return call_of(cell, "Cell").option("bias", !cell.bias_ih.is_none(), true);
-}
-
 /// One of the cells of a layer with these options, which it checks.
 template <class Cell>
 Cell cell_of_layer(InOut size, const Activation& activation, const RecurrentOptions& options) {
     constexpr std::string_view name = layer_name<Cell>;
     check_sizes(name, {size.in, size.out});
     check_at_least(name, "layers", options.layers, 1);
-    if (constexpr Index most = 4096; options.layers > most) {
-        throw ArgumentError(name, text("cannot make ", options.layers, " layers: the limit is ", most));
-    }
+    check_can_make(name, options.layers, "layers", 4096);
     check_fraction(name, "dropout", options.dropout);
     const RecurrentOptions own{.bias = options.bias,
                                .init_kernel = options.init_kernel,
@@ -228,7 +190,9 @@ std::pair<Tensor, Flat> detail::run_cell(const ScanStep& cell, const Tensor& x, 
     return scan_within_lengths(cell, values, lengths, std::move(state), false);
 }
 
-Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOptions& options) {
+template <class Cell, class State>
+CellCalls<Cell, State>::CellCalls(InOut size, Index gates, const RecurrentOptions& options) {
+    const std::string name = text(layer_name<Cell>, "Cell");
     check_sizes(name, {size.in, size.out});
     if (options.layers != 1 || options.bidirectional || options.dropout != 0) {
         throw ArgumentError(name, "a cell takes one step, so layers, bidirectional and dropout are for its layer");
@@ -241,29 +205,29 @@ Gates::Gates(std::string_view name, InOut size, Index gates, const RecurrentOpti
     bias_hh = initial_bias(options.bias, rows, weight_ih);
 }
 
+template <class Cell, class State>
+std::pair<Tensor, State> CellCalls<Cell, State>::operator()(const Tensor& x, const State& state) const {
+    const Cell& cell = static_cast<const Cell&>(*this);
+    return run_layer(cell, [&] {
+        check_input(cell, x, 2);
+        auto [h, c] = parts_of(full_state(cell, x, state));
+        step_of(cell)(from_input(cell, x), h, c);
+        return std::pair{h, state_from<Cell>(h, c)};
+    });
+}
+
+template <class Cell, class State>
+std::string CellCalls<Cell, State>::describe() const {
+    return call_of(static_cast<const Cell&>(*this), "Cell").bias(bias_ih);
+}
+
+template struct detail::CellCalls<RNNCell>;
+template struct detail::CellCalls<LSTMCell, HiddenAndCell>;
+template struct detail::CellCalls<GRUCell>;
+template struct detail::CellCalls<GRUv3Cell>;
+
 RNNCell::RNNCell(InOut size, Activation activation, const RecurrentOptions& options)
-    : Gates("RNNCell", size, 1, options), activation(std::move(activation)) {}
-
-std::pair<Tensor, Tensor> RNNCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, HiddenAndCell> LSTMCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, Tensor> GRUCell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::pair<Tensor, Tensor> GRUv3Cell::operator()(const Tensor& x, const State& state) const {
-    return one_step(*this, x, state);
-}
-
-std::string RNNCell::describe() const { return description(*this); }
-std::string LSTMCell::describe() const { return description(*this); }
-std::string GRUCell::describe() const { return description(*this); }
-std::string GRUv3Cell::describe() const { return description(*this); }
+    : CellCalls(size, 1, options), activation(std::move(activation)) {}
 
 template <class Cell>
 Recurrent<Cell>::Recurrent(const RecurrentOptions& options, InOut size, const Activation& activation)
@@ -297,8 +261,8 @@ Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceO
             if (dropout && i > 0 && !reverse) {
                 values = (*dropout)(values);
             }
-            states[i] = count == 1 ? first : share_of(first, {i, {count, x.shape()[0], output_size(own)}});
-            const Tensor outputs = run_sequence(own, values, states[i], {lengths, reverse, last != nullptr});
+            states[i] = count == 1 ? first : share_of(first, i, {count, x.shape()[0], output_size(own)});
+            const Tensor outputs = run_sequence(own, values, states[i], lengths, reverse, last != nullptr);
             if (reverse) {
                 values = cat({forwards, outputs}, 2);
             } else {
@@ -318,7 +282,7 @@ std::string Recurrent<Cell>::describe() const {
         .option("layers", (1 + later_cells.size()) / (bidirectional ? 2 : 1), 1)
         .option("bidirectional", bidirectional, false)
         .option("dropout", dropout ? dropout->p : 0, 0)
-        .option("bias", !cell.bias_ih.is_none(), true);
+        .bias(cell.bias_ih);
 }
 
 template <class Cell>
