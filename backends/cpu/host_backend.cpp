@@ -6,7 +6,6 @@
 #include <fluxnn/internal/os/pages.hpp>
 
 #include <cstring>
-#include <utility>
 
 namespace fluxnn::detail {
 namespace cpu {
@@ -40,12 +39,10 @@ void HostBackend::download(void* destination, const Tensor& source) {
     std::memcpy(destination, memory_of(source), byte_count(source));
 }
 
-void HostBackend::run(const OpCall& call) { HostBackend().GeneralBackend::run(call); }
-
-void HostBackend::report_fault() {
-    if (fault_.kind != Fault::none) {
-        throw_fault(std::exchange(fault_, {}));
-    }
+void HostBackend::run(const OpCall& call) {
+    Fault fault;
+    run_plain(call, &fault);
+    throw_if_raised(fault);
 }
 
 }  // namespace cpu

@@ -70,4 +70,10 @@ inline void raise_fault(Fault* fault, Fault::Kind kind, Index value, Index limit
     }
 }
 
+inline void throw_if_raised(const Fault& fault) {
+    if (fault.kind != Fault::none) {
+        throw_fault(fault);
+    }
+}
+
 }  // namespace fluxnn::detail::cpu

@@ -3,7 +3,6 @@
 
 #include "cpu/tuned_backend.hpp"
 #include "general/arithmetic.hpp"
-#include "general/shuffle.hpp"
 
 namespace fluxnn::detail::cpu {
 namespace {

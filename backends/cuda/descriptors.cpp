@@ -2,7 +2,7 @@
 
 #include <fluxnn/internal/text.hpp>
 
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {

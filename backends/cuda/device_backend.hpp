@@ -1,12 +1,12 @@
 #pragma once
 
 #include "cuda/stream.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 
 /// A GPU's general path: the plain kernels, device memory, and cuBLAS.
-class DeviceBackend : public GeneralBackend {
+class DeviceBackend : public Backend {
 public:
     explicit DeviceBackend(Device device) : device_(device) {}
 
@@ -16,11 +16,11 @@ public:
     void download(void* destination, const Tensor& source) override;
     void wait() override { stream().wait(); }
     Index setting() override;
+    Layout window_layout(const Tensor& image) const override { return image.layout(); }
+    void run(const OpCall& call) override { run_plain(call, stream().fault_record()); }
 
 protected:
     Stream& stream() const { return Stream::of(device_); }
-    Fault* fault_record() override { return stream().fault_record(); }
-    void report_fault() override {}
 
 private:
     Device device_;

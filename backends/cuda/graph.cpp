@@ -41,9 +41,9 @@ Owned<cudaGraph_t> capture_work(Stream& stream, StreamCapture& capture, Function
     return graph;
 }
 
-class CudaGraph : public CudaGraph {
+class CapturedGraph final : public CudaGraph {
 public:
-    CudaGraph(Device device, FunctionRef<void()> work)
+    CapturedGraph(Device device, FunctionRef<void()> work)
         : device_(device), capture_{make_allocator(device, false), make_allocator(device, false)} {
         const Owned<cudaGraph_t> graph = capture_work(Stream::of(device), capture_, work);
         cudaGraphExec_t executable = nullptr;
@@ -70,7 +70,7 @@ private:
 }  // namespace cuda
 
 std::unique_ptr<CudaGraph> capture_graph(Device device, FunctionRef<void()> work) {
-    return std::make_unique<cuda::CudaGraph>(device, work);
+    return std::make_unique<cuda::CapturedGraph>(device, work);
 }
 
 void run_on_branch(Device device, FunctionRef<void()> work) {

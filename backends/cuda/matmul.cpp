@@ -203,10 +203,10 @@ void TunedBackend::run(const op::Matmul& how, const OpCall& call) {
             return;
         }
     }
-    GeneralBackend::run(how, call);
+    run_plain(how, call);
 }
 
-void GeneralBackend::run(const op::Matmul& how, const OpCall& call) {
+void run_plain(const op::Matmul& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     const Tensor& a = call.inputs[op::Matmul::a];
     const Tensor b = right_factor(how, call);

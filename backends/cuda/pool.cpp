@@ -134,7 +134,7 @@ void TunedBackend::run(const op::Pool& how, const OpCall& call) {
         memory_of(values) == memory_of(call.inputs[op::Pool::x])) {
         max_pool(y, call.outputs[op::Pool::argmax], values, how.geometry.window);
     } else if (!try_pooling(values, y, how.geometry, false)) {
-        GeneralBackend::run(how, call);
+        run_plain(how, call);
     }
 }
 
@@ -145,7 +145,7 @@ void TunedBackend::run(const op::PoolGradient& how, const OpCall& call) {
     if (!argmax.is_none() && argmax.dtype() == DType::uint8) {
         max_pool_gradient(dx, dy, argmax, call.inputs[op::PoolGradient::y], how.geometry.window);
     } else if (!try_pooling(dx, dy, how.geometry, true)) {
-        GeneralBackend::run(how, call);
+        run_plain(how, call);
     }
 }
 

@@ -5,7 +5,6 @@
 
 #include "cuda/formula_batch.hpp"
 #include "cuda/tuned_kernels.hpp"
-#include "general/update_table.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -67,15 +66,6 @@ Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geome
     return has_max_pool(geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
 }
 
-void TunedBackend::run(const op::Update& how, const OpCall& call) {
-    const UpdateRule rule = how.rule;
-    const std::vector<UpdateItem> items = update_items(call);
-    if (clips_norm(rule)) {
-        measure_gradient_norms(items, rule == UpdateRule::clip_global_norm, fault_record());
-    }
-    update_with_norms(rule, items, fault_record());
-}
-
 void TunedBackend::run(const OpCall& call) {
     if (const std::optional<FusedFormula> fused = as_fused_formula(call)) {
         run_formula(*fused);
@@ -88,9 +78,9 @@ void TunedBackend::run(const OpCall& call) {
             } else if constexpr (requires { run_op(how, call); }) {
                 run_op(how, call);
             } else if constexpr (requires(Fault* fault) { run_op(how, call, fault); }) {
-                run_op(how, call, fault_record());
+                run_op(how, call, stream().fault_record());
             } else {
-                GeneralBackend::run(call);
+                DeviceBackend::run(call);
             }
         },
         call.op);

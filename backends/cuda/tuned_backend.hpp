@@ -30,7 +30,6 @@ private:
     void run(const op::Convolve& how, const OpCall& call);
     void run(const op::Pool& how, const OpCall& call);
     void run(const op::PoolGradient& how, const OpCall& call);
-    void run(const op::Update& how, const OpCall& call);
 
     std::shared_ptr<const ConvPlan> plan_for(const ConvCall& call, Layout layout, bool has_bias_and_relu);
     /// Writes `y`, or for the `backward` pass `x`. False, with nothing done, where cuDNN would give another result.

@@ -1,7 +1,7 @@
 // The kernels in cuda/kernels/, which are written for a GPU alone.
 #pragma once
 
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 
@@ -15,14 +15,12 @@ void run_op(const op::ArgExtreme& how, const OpCall& call);
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault);
 void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault);
 void run_op(const op::Scatter& how, const OpCall& call, Fault* fault);
+void run_op(const op::Update& how, const OpCall& call, Fault* fault);
 void run_op(const op::PadConstant& how, const OpCall& call);
 void run_op(const op::Recur& how, const OpCall& call);
 void run_op(const op::RecurGradient& how, const OpCall& call);
 void run_op(const op::Attend& how, const OpCall& call);
 void run_op(const op::AttendGradient& how, const OpCall& call);
-
-/// Leaves ClipNorm's norm in each item's numbers: that of its own gradient, or of all of them.
-void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault);
 
 /// Whether the next two can do a max pool with this window.
 bool has_max_pool(const Geometry& window);

@@ -101,6 +101,15 @@ FLUXNN_SHARED T apply(T a, T b) {
     }
 }
 
+/// One of the four ops by which a scatter takes in a value.
+template <class T>
+FLUXNN_SHARED T combined(BinaryOp op, T a, T b) {
+    return op == BinaryOp::add        ? apply<BinaryOp::add>(a, b)
+           : op == BinaryOp::multiply ? apply<BinaryOp::multiply>(a, b)
+           : op == BinaryOp::maximum  ? apply<BinaryOp::maximum>(a, b)
+                                      : apply<BinaryOp::minimum>(a, b);
+}
+
 /// Rounds twice, where a SIMD vector's rounds once.
 template <class T>
 FLUXNN_SHARED T mul_add(T a, T b, T c) {
@@ -126,6 +135,25 @@ FLUXNN_SHARED T after_epilogue(Sum total, const T* bias, Index channel, bool rel
 template <class T>
 FLUXNN_SHARED bool beats(T candidate, T best) {
     return candidate > best || (is_nan(candidate) && !is_nan(best));
+}
+
+/// Binary search, as `std::partition_point` on numbers: the first in [low, high) that is not `is_before`, or `high`.
+template <class IsBefore>
+FLUXNN_SHARED Index first_not(Index low, Index high, const IsBefore& is_before) {
+    while (low < high) {
+        const Index middle = (low + high) / 2;
+        if (is_before(middle)) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+/// Step i of a shuffle puts i in this place, from 0 to i, and moves what was there to place i.
+FLUXNN_SHARED Index shuffle_target(double uniform, Index i) {
+    return static_cast<Index>(uniform * static_cast<double>(i + 1));
 }
 
 /// What turns a line of logits into probabilities, kept so that a near certainty loses no digits.

@@ -1,19 +1,11 @@
 // The kernels that write nothing, and raise a fault at a bad value.
 #include <cmath>
 
-#include "general/general_backend.hpp"
+#include "general/arithmetic.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
-
-void check_all(const Tensor& condition, Requirement requirement, Fault* fault) {
-    const auto* holds = elements<std::uint8_t>(condition);
-    launch_elements(condition.device(), element_loop(condition), [=] FLUXNN_KERNEL(Offsets<1> at) {
-        if (holds[at[0]] == 0) {
-            raise_fault(fault, Fault::unmet_requirement, static_cast<Index>(requirement), 0);
-        }
-    });
-}
 
 /// Many dense arrays as one run of work items, small enough to be a GPU kernel's argument.
 struct ArrayTable {
@@ -35,34 +27,32 @@ void check_table(Device device, const ArrayTable& table, Fault fault_for_first, 
     // The value is a host address. Its complement cannot be taken for memory that the kernel reads.
     fault_for_first.value = ~fault_for_first.value;
     launch(device, table.entries[table.count - 1].end, 8, [=] FLUXNN_KERNEL(Index item) {
-        Index low = 0;
-        for (Index high = table.count - 1; low < high;) {
-            const Index middle = (low + high) / 2;
-            if (table.entries[middle].end > item) {
-                high = middle;
-            } else {
-                low = middle + 1;
-            }
-        }
-        const ArrayTable::Entry& entry = table.entries[low];
+        const Index array = first_not(0, table.count - 1, [&](Index i) { return table.entries[i].end <= item; });
+        const ArrayTable::Entry& entry = table.entries[array];
         const Index i = entry.end - 1 - item;
         if (entry.is_double
                 ? !(std::abs(static_cast<const double*>(entry.values)[i]) <= table.limits[1])
                 : !(std::abs(static_cast<const float*>(entry.values)[i]) <= static_cast<float>(table.limits[0]))) {
             raise_fault(fault, static_cast<Fault::Kind>(fault_for_first.kind), ~fault_for_first.value,
-                        fault_for_first.limit + low);
+                        fault_for_first.limit + array);
         }
     });
 }
 
 }  // namespace
 
-void GeneralBackend::run(const op::Require& how, const OpCall& call) {
-    check_all(call.inputs[0], how.requirement, fault_record());
-    report_fault();
+void run_plain(const op::Require& how, const OpCall& call, Fault* fault) {
+    const Tensor& condition = call.inputs[0];
+    const auto* holds = elements<std::uint8_t>(condition);
+    const auto requirement = static_cast<Index>(how.requirement);
+    launch_elements(condition.device(), element_loop(condition), [=] FLUXNN_KERNEL(Offsets<1> at) {
+        if (holds[at[0]] == 0) {
+            raise_fault(fault, Fault::unmet_requirement, requirement, 0);
+        }
+    });
 }
 
-void GeneralBackend::run(const op::CheckFinite& how, const OpCall& call) {
+void run_plain(const op::CheckFinite& how, const OpCall& call, Fault* fault) {
     const Operands& tensors = call.inputs;
     for (std::size_t first = 0; first < tensors.size(); first += ArrayTable::capacity) {
         ArrayTable table{};
@@ -71,9 +61,8 @@ void GeneralBackend::run(const op::CheckFinite& how, const OpCall& call) {
             const Tensor& x = tensors[first + table.count];
             table.entries[table.count] = {memory_of(x), end += x.size(), x.dtype() == DType::float64};
         }
-        check_table(tensors[0].device(), table, non_finite_fault(how.parameters, how.first + first), fault_record());
+        check_table(tensors[0].device(), table, non_finite_fault(how.parameters, how.first + first), fault);
     }
-    report_fault();
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,7 +1,7 @@
 // Convolution straight from its definition, summed in float64: what faster kernels are checked against.
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
 #include "general/image.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -80,7 +80,7 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
 
 }  // namespace
 
-void GeneralBackend::run(const op::Convolve& how, const OpCall& call) {
+void run_plain(const op::Convolve& how, const OpCall& call) {
     with_floating_type(call.outputs[0].dtype(), [&]<class T>(T) {
         switch (how.pass) {
             case ConvPass::forward: return convolve_image<T, false>(how, call);

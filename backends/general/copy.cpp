@@ -1,6 +1,6 @@
 // Fill, and a copy that converts the type and broadcasts: float32 (3) into float64 (2, 3).
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -21,7 +21,7 @@ void copy_as(const Tensor& out, const Tensor& x) {
 
 }  // namespace
 
-void GeneralBackend::run(const op::Fill& how, const OpCall& call) {
+void run_plain(const op::Fill& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     if (out.dtype() == DType::boolean) {
         fill_with<std::uint8_t>(out, how.value.as<bool>() ? 1 : 0);
@@ -30,7 +30,7 @@ void GeneralBackend::run(const op::Fill& how, const OpCall& call) {
     }
 }
 
-void GeneralBackend::run(const op::Copy& /*how*/, const OpCall& call) {
+void run_plain(const op::Copy& /*how*/, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class From>(From) {

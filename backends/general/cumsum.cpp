@@ -1,6 +1,6 @@
 // Running sums (an inclusive scan), a line to each work item: [1, 2, 3] gives [1, 3, 6].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -26,7 +26,7 @@ void running_sums(const Tensor& out, const Tensor& x, Index axis) {
 
 }  // namespace
 
-void GeneralBackend::run(const op::Cumsum& how, const OpCall& call) {
+void run_plain(const op::Cumsum& how, const OpCall& call) {
     with_type(call.inputs[0].dtype(), [&]<class T>(T) { running_sums<T>(call.outputs[0], call.inputs[0], how.axis); });
 }
 

@@ -1,6 +1,6 @@
 // Element-wise (pointwise) ops with broadcasting, one op at a time: [1, 2] + [10] gives [11, 12].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -56,7 +56,7 @@ void apply_epilogue(const Tensor& y, const Epilogue& epilogue, Index axis) {
     }
 }
 
-void GeneralBackend::run(const op::Unary& how, const OpCall& call) {
+void run_plain(const op::Unary& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class T>(T) {
@@ -68,7 +68,7 @@ void GeneralBackend::run(const op::Unary& how, const OpCall& call) {
     });
 }
 
-void GeneralBackend::run(const op::Binary& how, const OpCall& call) {
+void run_plain(const op::Binary& how, const OpCall& call) {
     with_type(call.inputs[0].dtype(), [&]<class T>(T) {
         with_constant(how.kind, [&]<class Op>(Op) {
             if constexpr (std::is_floating_point_v<T> || !takes_only_floats(Op::value)) {
@@ -78,13 +78,13 @@ void GeneralBackend::run(const op::Binary& how, const OpCall& call) {
     });
 }
 
-void GeneralBackend::run(const op::Compare& how, const OpCall& call) {
+void run_plain(const op::Compare& how, const OpCall& call) {
     with_type(call.inputs[0].dtype(), [&]<class T>(T) {
         with_constant(how.kind, [&]<class Op>(Op) { map_binary<CompareOp, Op::value, bool, T>(call); });
     });
 }
 
-void GeneralBackend::run(const op::Select& /*how*/, const OpCall& call) {
+void run_plain(const op::Select& /*how*/, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     with_type(out.dtype(), [&]<class T>(T) {
         map_select<T>(out, call.inputs[op::Select::condition], call.inputs[op::Select::if_true],

@@ -1,6 +1,6 @@
 // Gather and scatter along an axis. Gathering [a, b, c] by [2, 0] gives [c, a], and scatter-add is its gradient.
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -20,11 +20,6 @@ FLUXNN_SHARED Index mapped_index(Index position, Index length, PadMode mode) {
     const Index period = 2 * (length - 1 + repeated_edge);
     const Index phase = floor_mod(position, period);
     return phase < length ? phase : period - repeated_edge - phase;
-}
-
-void write_index_map(const Tensor& out, Index length, Index before, PadMode mode) {
-    auto* to = elements<Index>(out);
-    launch(out.device(), out.size(), 4, [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_index(i - before, length, mode); });
 }
 
 template <class T>
@@ -49,15 +44,10 @@ void gather_as(const Tensor& out, const Tensor& x, Index axis, const Tensor& ind
 }
 
 template <class T>
-FLUXNN_SHARED T combined(BinaryOp op, T cell, T value) {
-    return op == BinaryOp::add        ? apply<BinaryOp::add>(cell, value)
-           : op == BinaryOp::multiply ? apply<BinaryOp::multiply>(cell, value)
-           : op == BinaryOp::maximum  ? apply<BinaryOp::maximum>(cell, value)
-                                      : apply<BinaryOp::minimum>(cell, value);
-}
-
-template <class T>
-void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis, const Tensor& index, Fault* fault) {
+void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
+    const Tensor& out = call.outputs[0];
+    const Tensor& values = call.inputs[op::ScatterAdd::values];
+    const Tensor& index = call.inputs[op::ScatterAdd::index];
     T* to = elements<T>(out);
     const T* from = elements<T>(values);
     const auto* positions = elements<Index>(index);
@@ -70,8 +60,8 @@ void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis
         for (Index i = 0; i < count; ++i) {
             const Index position = positions[at[2] + i * step[2]];
             if (position >= 0 && position < length) {
-                T& cell = to[at[0] + position * step[0]];
-                cell = combined(op, cell, from[at[1] + i * step[1]]);
+                T& element = to[at[0] + position * step[0]];
+                element = combined(op, element, from[at[1] + i * step[1]]);
             } else {
                 raise_fault(fault, Fault::bad_index, position, length);
             }
@@ -81,33 +71,25 @@ void scatter_as(BinaryOp op, const Tensor& out, const Tensor& values, Index axis
 
 }  // namespace
 
-void GeneralBackend::run(const op::IndexMap& how, const OpCall& call) {
-    write_index_map(call.outputs[0], how.length, how.before, how.mode);
+void run_plain(const op::IndexMap& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    auto* to = elements<Index>(out);
+    launch(out.device(), out.size(), 4,
+           [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_index(i - how.before, how.length, how.mode); });
 }
 
-void GeneralBackend::run(const op::Gather& how, const OpCall& call) {
+void run_plain(const op::Gather& how, const OpCall& call, Fault* fault) {
     const Tensor& x = call.inputs[0];
-    with_type(x.dtype(),
-              [&]<class T>(T) { gather_as<T>(call.outputs[0], x, how.axis, call.inputs[1], fault_record()); });
-    report_fault();
+    with_type(x.dtype(), [&]<class T>(T) { gather_as<T>(call.outputs[0], x, how.axis, call.inputs[1], fault); });
 }
 
-void GeneralBackend::run(const op::ScatterAdd& how, const OpCall& call) {
-    const Tensor& out = call.outputs[0];
-    with_type(out.dtype(), [&]<class T>(T) {
-        scatter_as<T>(BinaryOp::add, out, call.inputs[op::ScatterAdd::values], how.axis,
-                      call.inputs[op::ScatterAdd::index], fault_record());
-    });
-    report_fault();
+void run_plain(const op::ScatterAdd& how, const OpCall& call, Fault* fault) {
+    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(BinaryOp::add, how.axis, call, fault); });
 }
 
-void GeneralBackend::run(const op::Scatter& how, const OpCall& call) {
-    const Tensor& out = call.outputs[0];
-    run_general(how.start, out);
-    with_type(out.dtype(), [&]<class T>(T) {
-        scatter_as<T>(how.combine, out, call.inputs[0], how.axis, call.inputs[1], fault_record());
-    });
-    report_fault();
+void run_plain(const op::Scatter& how, const OpCall& call, Fault* fault) {
+    run_general(how.start, call.outputs);
+    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(how.combine, how.axis, call, fault); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

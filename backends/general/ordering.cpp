@@ -1,6 +1,6 @@
 // Argmax, argmin and a stable argsort along an axis: [3, 1, 2] has argmax 0 and argsort [1, 2, 0].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -52,16 +52,9 @@ void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending)
             const Index place = item % length;
             const Index line_start = item - place;
             const Index other_run = std::min(((place / run) ^ 1) * run, length);
-            Index low = other_run;
-            Index high = std::min(other_run + run, length);
-            while (low < high) {
-                const Index middle = (low + high) / 2;
-                if (sorts_before(line, step, descending, order[line_start + middle], order[item])) {
-                    low = middle + 1;
-                } else {
-                    high = middle;
-                }
-            }
+            const Index low = first_not(other_run, std::min(other_run + run, length), [&](Index other) {
+                return sorts_before(line, step, descending, order[line_start + other], order[item]);
+            });
             merged[line_start + place - place % (2 * run) + place % run + low - other_run] = order[item];
         });
         std::swap(order, merged);
@@ -75,14 +68,14 @@ void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending)
 
 }  // namespace
 
-void GeneralBackend::run(const op::ArgExtreme& how, const OpCall& call) {
+void run_plain(const op::ArgExtreme& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class T>(T) {
         find_extreme<T>(with_kept_axes(call.outputs[0], x, AxisSet::of({how.axis})), x, how.axis, how.largest);
     });
 }
 
-void GeneralBackend::run(const op::Argsort& how, const OpCall& call) {
+void run_plain(const op::Argsort& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_type(x.dtype(), [&]<class T>(T) { sort_lines<T>(call.outputs[0], x, how.axis, how.descending); });
 }

@@ -1,7 +1,7 @@
 // Max and mean pooling from their definitions: windows of 2 take [1, 4, 2, 3] to [4, 3], or to [2.5, 2.5].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
 #include "general/image.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -100,14 +100,14 @@ void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool)
 
 }  // namespace
 
-void GeneralBackend::run(const op::Pool& how, const OpCall& call) {
+void run_plain(const op::Pool& how, const OpCall& call) {
     const Tensor& y = call.outputs[op::Pool::y];
     with_floating_type(y.dtype(), [&]<class T>(T) {
         forward<T>(y, call.inputs[op::Pool::values], call.inputs[op::Pool::x], how.geometry);
     });
 }
 
-void GeneralBackend::run(const op::PoolGradient& how, const OpCall& call) {
+void run_plain(const op::PoolGradient& how, const OpCall& call) {
     const Tensor& dx = call.outputs[0];
     const Tensor& dy = call.inputs[op::PoolGradient::dy];
     with_floating_type(dx.dtype(), [&]<class T>(T) {

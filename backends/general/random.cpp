@@ -4,19 +4,19 @@
 #include <cmath>
 #include <numbers>
 
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
 /// Each block of random bits gives two values, which float32 gets to fewer digits than float64.
 template <class T>
-FLUXNN_SHARED std::array<T, 2> sample(const RandomBits& bits, Distribution distribution, Index low, Index high) {
+FLUXNN_SHARED std::array<T, 2> sample(const RandomBits& bits, const RandomDraw& draw) {
     if constexpr (std::is_integral_v<T>) {
-        const std::uint64_t range = static_cast<std::uint64_t>(high) - low;
-        return {static_cast<T>(low + bits.wide(0) % range), static_cast<T>(low + bits.wide(1) % range)};
+        const std::uint64_t range = static_cast<std::uint64_t>(draw.high) - draw.low;
+        return {static_cast<T>(draw.low + bits.wide(0) % range), static_cast<T>(draw.low + bits.wide(1) % range)};
     } else {
-        if (distribution == Distribution::normal) {
+        if (draw.distribution == Distribution::normal) {
             const double radius = std::sqrt(-2 * std::log(1 - unit_interval(bits.wide(0))));
             const double angle = 2 * std::numbers::pi * unit_interval(bits.wide(1));
             return {static_cast<T>(radius * std::cos(angle)), static_cast<T>(radius * std::sin(angle))};
@@ -33,15 +33,10 @@ void draw_as(const Tensor& out, const RandomDraw& draw, const Tensor& base_state
     T* to = elements<T>(out);
     const auto* base = elements<std::uint64_t>(base_state);
     const Index count = out.size();
-    const Rng::State state = draw.state;
-    const Distribution distribution = draw.distribution;
-    const std::uint64_t first = draw.first_block;
-    const Index low = draw.low;
-    const Index high = draw.high;
     launch(out.device(), ceil_div(count, 2), 64, [=] FLUXNN_KERNEL(Index block) {
-        const RandomBits bits = philox(state.seed + (base != nullptr ? base[0] : 0),
-                                       state.draws + (base != nullptr ? base[1] : 0), first + block);
-        const std::array<T, 2> values = sample<T>(bits, distribution, low, high);
+        const RandomBits bits = philox(draw.state.seed + (base != nullptr ? base[0] : 0),
+                                       draw.state.draws + (base != nullptr ? base[1] : 0), draw.first_block + block);
+        const std::array<T, 2> values = sample<T>(bits, draw);
         to[2 * block] = values[0];
         if (2 * block + 1 < count) {
             to[2 * block + 1] = values[1];
@@ -51,7 +46,7 @@ void draw_as(const Tensor& out, const RandomDraw& draw, const Tensor& base_state
 
 }  // namespace
 
-void GeneralBackend::run(const op::Random& how, const OpCall& call) {
+void run_plain(const op::Random& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     if (how.draw.distribution == Distribution::integer) {
         draw_as<Index>(out, how.draw, call.inputs[0]);

@@ -1,6 +1,6 @@
 // Sum, max and min over any axes, as a tree: a sum of 1,024 values is the sum of two sums of 512.
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -71,7 +71,7 @@ void reduce_all(const Tensor& out, const Tensor& x) {
 
 }  // namespace
 
-void GeneralBackend::run(const op::Reduce& how, const OpCall& call) {
+void run_plain(const op::Reduce& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     const Tensor out = with_kept_axes(call.outputs[0], x, how.axes);
     with_type(x.dtype(),

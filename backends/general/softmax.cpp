@@ -1,6 +1,6 @@
 // Softmax, log-softmax and cross-entropy, with the largest logit subtracted first: [1000, 1000] gives [0.5, 0.5].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -54,31 +54,30 @@ void softmax_as(const Tensor& out, const Tensor& x, Index axis, bool logarithm) 
 }
 
 template <class T>
-void cross_entropy_as(const Tensor& loss, const Tensor& gradient, const Tensor& logits, const Tensor& classes,
-                      Index axis, std::optional<Index> ignored, Fault* fault) {
-    T* losses = elements<T>(loss);
-    T* derivatives = elements<T>(gradient);
+void cross_entropy_as(const op::CrossEntropy& how, const OpCall& call, Fault* fault) {
+    const Tensor& logits = call.inputs[op::CrossEntropy::logits];
+    T* losses = elements<T>(call.outputs[op::CrossEntropy::loss]);
+    T* derivatives = elements<T>(call.outputs[op::CrossEntropy::derivatives]);
     const T* from = elements<T>(logits);
-    const auto* targets = elements<Index>(classes);
-    const Tensor& like_derivatives = gradient.is_none() ? logits : gradient;
-    const Index length = logits.shape()[axis];
-    const Index step = logits.strides()[axis];
-    const Index derivative_step = like_derivatives.strides()[axis];
-    const bool ignores = ignored.has_value();
-    const Index ignored_class = ignored.value_or(0);
-    const auto lines = line_loop(axis, logits, loss, classes, like_derivatives);
-    launch(loss.device(), lines.count, exp_cost * length, [=] FLUXNN_KERNEL(Index item) {
+    const auto* targets = elements<Index>(call.inputs[op::CrossEntropy::classes]);
+    const Index length = logits.shape()[how.axis];
+    const Index step = logits.strides()[how.axis];
+    const Index derivative_step = step_along(call.outputs[op::CrossEntropy::derivatives], how.axis);
+    const bool ignores = how.ignored.has_value();
+    const Index ignored_class = how.ignored.value_or(0);
+    const StridedLoop<4> lines = class_lines(how, call);
+    launch(logits.device(), lines.count, exp_cost * length, [=] FLUXNN_KERNEL(Index item) {
         const Offsets<4> at = lines.offsets(item);
         const T* line = from + at[0];
-        T* line_derivatives = derivatives != nullptr ? derivatives + at[3] : nullptr;
-        const Index target = targets[at[2]];
+        T* line_derivatives = derivatives != nullptr ? derivatives + at[1] : nullptr;
+        const Index target = targets[at[3]];
         bool kept = !ignores || target != ignored_class;
         if (kept && (target < 0 || target >= length)) {
             raise_fault(fault, Fault::bad_class, target, length);
             kept = false;
         }
         const Normaliser<T> norm = normalise(line, step, length, line_derivatives, derivative_step);
-        losses[at[1]] = kept ? norm.log_total() - norm.shifted(line[target * step]) : T(0);
+        losses[at[2]] = kept ? norm.log_total() - norm.shifted(line[target * step]) : T(0);
         for (Index i = 0; line_derivatives != nullptr && i < length; ++i) {
             T& value = line_derivatives[i * derivative_step];
             value /= 1 + norm.excess;
@@ -89,20 +88,13 @@ void cross_entropy_as(const Tensor& loss, const Tensor& gradient, const Tensor& 
 
 }  // namespace
 
-void GeneralBackend::run(const op::Softmax& how, const OpCall& call) {
+void run_plain(const op::Softmax& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     with_floating_type(x.dtype(), [&]<class T>(T) { softmax_as<T>(call.outputs[0], x, how.axis, how.logarithm); });
 }
 
-void GeneralBackend::run(const op::CrossEntropy& how, const OpCall& call) {
-    const Tensor& logits = call.inputs[op::CrossEntropy::logits];
-    const Tensor& classes = call.inputs[op::CrossEntropy::classes];
-    with_floating_type(logits.dtype(), [&]<class T>(T) {
-        cross_entropy_as<T>(reshaped(call.outputs[op::CrossEntropy::loss], classes.shape()),
-                            call.outputs[op::CrossEntropy::derivatives], logits, classes, how.axis, how.ignored,
-                            fault_record());
-    });
-    report_fault();
+void run_plain(const op::CrossEntropy& how, const OpCall& call, Fault* fault) {
+    with_floating_type(call.result().dtype(), [&]<class T>(T) { cross_entropy_as<T>(how, call, fault); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

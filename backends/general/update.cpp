@@ -1,6 +1,6 @@
 // One stage of an optimiser for a whole table of parameters in one launch ("multi-tensor apply"). With arrays of 3 and
 // 2 elements, work item 4 updates element 1 of the second. ClipNorm first measures its norms, chunk by chunk.
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 #include "general/update_table.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
@@ -15,14 +15,10 @@ void join_powers(Device device, const UpdateTable<T>& table, double* total) {
     const Tensor scratch = empty({table.first_chunk(table.count, norm_chunk)}, DType::float64, device);
     auto* partial = elements<double>(scratch);
     launch(device, scratch.size(), norm_chunk, [=] FLUXNN_KERNEL(Index chunk) {
-        const Index array = table.array_of_chunk(chunk, norm_chunk);
-        const UpdateArrays<T>& arrays = table.arrays[array];
-        const Index begin = (chunk - table.first_chunk(array, norm_chunk)) * norm_chunk;
-        const Index size = is_open(arrays.gate) ? table.starts[array + 1] - table.starts[array] : 0;
-        const double p = arrays.numbers->p;
+        const auto [gradient, range, p] = table.chunk(chunk, norm_chunk);
         double joined = 0;
-        for (Index i = begin; i < size && i < begin + norm_chunk; ++i) {
-            joined = join(joined, power_of(arrays.gradient[i], p), p);
+        for (Index i = range.begin; i < range.end; ++i) {
+            joined = join(joined, power_of(gradient[i], p), p);
         }
         partial[chunk] = joined;
     });
@@ -107,7 +103,7 @@ void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const
     for_each_table(items, [&](const auto& table) { update_table(device, rule, table, fault); });
 }
 
-void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool global) {
+void measure_norms(std::span<const UpdateItem> items, bool global, Fault* fault) {
     const Device device = items.front().parameter.device();
     Tensor scratch;
     if (global) {
@@ -116,17 +112,15 @@ void GeneralBackend::measure_norms(std::span<const UpdateItem> items, bool globa
     }
     auto* total = elements<double>(scratch);
     for_each_table(items, [&](const auto& table) { join_powers(device, table, total); });
-    for_each_table(items, [&](const auto& table) { take_roots(device, table, total, fault_record()); });
-    report_fault();
+    for_each_table(items, [&](const auto& table) { take_roots(device, table, total, fault); });
 }
 
-void GeneralBackend::run(const op::Update& how, const OpCall& call) {
-    const UpdateRule rule = how.rule;
+void run_plain(const op::Update& how, const OpCall& call, Fault* fault) {
     const std::vector<UpdateItem> items = update_items(call);
-    if (clips_norm(rule)) {
-        measure_norms(items, rule == UpdateRule::clip_global_norm);
+    if (clips_norm(how.rule)) {
+        measure_norms(items, how.rule == UpdateRule::clip_global_norm, fault);
     }
-    update_with_norms(rule, items, fault_record());
+    update_with_norms(how.rule, items, fault);
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -41,21 +41,21 @@ struct UpdateTable {
     FLUXNN_SHARED Index first_chunk(Index array, Index size) const { return starts[array] / size + array; }
 
     FLUXNN_SHARED Index array_of(Index element) const {
-        return last_array([&](Index array) { return starts[array] <= element; });
-    }
-    FLUXNN_SHARED Index array_of_chunk(Index chunk, Index size) const {
-        return last_array([&](Index array) { return first_chunk(array, size) <= chunk; });
+        return first_not(1, count, [&](Index array) { return starts[array] <= element; }) - 1;
     }
 
-private:
-    template <class HasStarted>
-    FLUXNN_SHARED Index last_array(const HasStarted& has_started) const {
-        Index low = 0;
-        for (Index high = count; high - low > 1;) {
-            const Index middle = (low + high) / 2;
-            (has_started(middle) ? low : high) = middle;
-        }
-        return low;
+    struct Chunk {
+        const T* gradient;
+        IndexRange range;  ///< empty behind a closed gate
+        double p;
+    };
+
+    /// What one chunk adds to a norm.
+    FLUXNN_SHARED Chunk chunk(Index number, Index size) const {
+        const Index array = first_not(1, count, [&](Index other) { return first_chunk(other, size) <= number; }) - 1;
+        const Index begin = (number - first_chunk(array, size)) * size;
+        const Index length = is_open(arrays[array].gate) ? starts[array + 1] - starts[array] : 0;
+        return {arrays[array].gradient, {begin, std::min(begin + size, length)}, arrays[array].numbers->p};
     }
 };
 

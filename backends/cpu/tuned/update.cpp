@@ -146,7 +146,9 @@ public:
 private:
     void execute() override {
         if (clips_norm(rule_)) {
-            HostBackend().measure_norms(items_, rule_ == UpdateRule::clip_global_norm);
+            Fault fault;
+            measure_norms(items_, rule_ == UpdateRule::clip_global_norm, &fault);
+            throw_if_raised(fault);
         }
         ItemMemory* memory = memory_.part();
         for (std::size_t i = 0; i < items_.size(); ++i) {

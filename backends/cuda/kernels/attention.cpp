@@ -1,7 +1,5 @@
 // Attention over short sequences, with the heads read where they lie. A group of lanes takes each query. The gradient
 // works the scores out again, so they take memory only while a kernel runs.
-#include <fluxnn/internal/dispatch.hpp>
-
 #include "cuda/kernels/rows.hpp"
 #include "cuda/tuned_kernels.hpp"
 

@@ -28,14 +28,10 @@ struct JoinChunks {
     Lanes lanes{threads_per_block, true};
 
     FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
-        const Index array = table.array_of_chunk(block.number(), block_chunk);
-        const UpdateArrays<T>& arrays = table.arrays[array];
-        const Index first = (block.number() - table.first_chunk(array, block_chunk)) * block_chunk;
-        const Index size = is_open(arrays.gate) ? table.starts[array + 1] - table.starts[array] : 0;
-        const double p = arrays.numbers->p;
+        const auto chunk = table.chunk(block.number(), block_chunk);
         join_range(
-            block, lanes, first, std::min(first + block_chunk, size), p,
-            [&](Index i) { return power_of(arrays.gradient[i], p); },
+            block, lanes, chunk.range.begin, chunk.range.end, chunk.p,
+            [&](Index i) { return power_of(chunk.gradient[i], chunk.p); },
             [&](int /*group*/, double total) { joins[block.number()] = total; });
     }
 };
@@ -64,8 +60,6 @@ struct TakeRoots {
     }
 };
 
-}  // namespace
-
 void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault) {
     const Device device = items.front().parameter.device();
     const auto chunks_in = [](const auto& table) { return table.first_chunk(table.count, block_chunk); };
@@ -82,6 +76,16 @@ void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Faul
         launch_blocks(device, table.count, TakeRoots<T>{table, next, global ? chunks : 0, fault});
         next += global ? 0 : chunks_in(table);
     });
+}
+
+}  // namespace
+
+void run_op(const op::Update& how, const OpCall& call, Fault* fault) {
+    const std::vector<UpdateItem> items = update_items(call);
+    if (clips_norm(how.rule)) {
+        measure_gradient_norms(items, how.rule == UpdateRule::clip_global_norm, fault);
+    }
+    update_with_norms(how.rule, items, fault);
 }
 
 }  // namespace fluxnn::detail::cuda

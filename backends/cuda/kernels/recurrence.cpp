@@ -1,7 +1,5 @@
 // A recurrent cell's steps. Each is a product and one kernel for the gates. If the weight is small enough to stay in
 // L1, a thread block takes each sample through all its steps instead, in one launch.
-#include <fluxnn/internal/dispatch.hpp>
-
 #include "cuda/kernels/rows.hpp"
 #include "cuda/tuned_kernels.hpp"
 

@@ -2,7 +2,6 @@
 #include "cuda/kernels/rows.hpp"
 
 #include "cuda/tuned_kernels.hpp"
-#include "general/general_backend.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -12,7 +11,7 @@ template <class T, std::size_t N>
 FLUXNN_KERNEL const Normaliser<T>* normalise(const ThreadBlock& block, const Lines<N>& lines, const T* logits,
                                              Index step) {
     return find_normalisers<T>(block, lines.lanes, [&](int thread, const auto& visit) {
-        lines.for_each_cell(block, thread, [&](const Offsets<N>& at, Index i) { visit(logits[at[0] + i * step]); });
+        lines.for_each_element(block, thread, [&](const Offsets<N>& at, Index i) { visit(logits[at[0] + i * step]); });
     });
 }
 
@@ -29,7 +28,7 @@ struct Softmax {
         block.each([&](int thread) {
             const Normaliser<T> norm = norms[lines.lanes.group_of(thread)];
             const T log_total = norm.log_total();
-            lines.for_each_cell(block, thread, [&](const Offsets<2>& at, Index i) {
+            lines.for_each_element(block, thread, [&](const Offsets<2>& at, Index i) {
                 const T logit = logits[at[0] + i * steps[0]];
                 results[at[1] + i * steps[1]] = logarithm ? norm.shifted(logit) - log_total : probability(norm, logit);
             });
@@ -72,7 +71,7 @@ struct CrossEntropy {
             if (derivatives == nullptr) {
                 return;
             }
-            lines.for_each_cell(block, thread, [&](const Offsets<4>& at, Index i) {
+            lines.for_each_element(block, thread, [&](const Offsets<4>& at, Index i) {
                 const Index target = classes[at[3]];
                 const T p = probability(norms[group], logits[at[0] + i * steps[0]]);
                 derivatives[at[1] + i * steps[1]] = !counts(target) ? T(0) : i == target ? norms[group].less_one(p) : p;
@@ -103,7 +102,7 @@ struct ArgExtreme {
         };
         const auto search = [&](int thread) {
             Best best{0, -1};
-            lines.for_each_cell(block, thread, [&](const Offsets<2>& at, Index i) {
+            lines.for_each_element(block, thread, [&](const Offsets<2>& at, Index i) {
                 best = better(best, Best{values[at[0] + i * step], i});
             });
             return best;
@@ -134,17 +133,15 @@ void run_op(const op::Softmax& how, const OpCall& call) {
 
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault) {
     const Tensor& logits = call.inputs[op::CrossEntropy::logits];
-    const Tensor& classes = call.inputs[op::CrossEntropy::classes];
     const Tensor& derivatives = call.outputs[op::CrossEntropy::derivatives];
-    const Tensor& like_derivatives = derivatives.is_none() ? logits : derivatives;
-    const Tensor losses = reshaped(call.outputs[op::CrossEntropy::loss], classes.shape());
-    const auto lines = lines_of(how.axis, logits, like_derivatives, losses, classes);
-    const Offsets<2> steps{logits.strides()[how.axis], like_derivatives.strides()[how.axis]};
+    const Offsets<2> steps{logits.strides()[how.axis], step_along(derivatives, how.axis)};
+    const Lines<4> lines(class_lines(how, call), logits.shape()[how.axis], steps[0]);
     with_floating_type(logits.dtype(), [&]<class T>(T) {
-        launch_blocks(
-            logits.device(), lines.blocks(),
-            CrossEntropy<T>{lines, steps, elements<T>(logits), elements<T>(derivatives), elements<T>(losses),
-                            elements<Index>(classes), how.ignored.has_value(), how.ignored.value_or(0), fault});
+        launch_blocks(logits.device(), lines.blocks(),
+                      CrossEntropy<T>{lines, steps, elements<T>(logits), elements<T>(derivatives),
+                                      elements<T>(call.outputs[op::CrossEntropy::loss]),
+                                      elements<Index>(call.inputs[op::CrossEntropy::classes]), how.ignored.has_value(),
+                                      how.ignored.value_or(0), fault});
     });
 }
 

@@ -75,7 +75,7 @@ struct Lines {
 
     /// Calls `body(starts, i)` on a thread's share of its line.
     template <class Body>
-    FLUXNN_KERNEL void for_each_cell(const ThreadBlock& block, int thread, const Body& body) const {
+    FLUXNN_KERNEL void for_each_element(const ThreadBlock& block, int thread, const Body& body) const {
         with_line(block, lanes.group_of(thread), [&](const Offsets<N>& at) {
             block.stride(lanes.lane_of(thread), length, lanes.count(), [&](Index i) { body(at, i); });
         });

@@ -1,6 +1,4 @@
 // Scatter without atomics, so that it repeats: the indices are sorted, and each run of equal ones is combined in order.
-#include <fluxnn/internal/dispatch.hpp>
-
 #include "cuda/kernels/rows.hpp"
 #include "cuda/tuned_kernels.hpp"
 
@@ -10,7 +8,7 @@ namespace {
 /// A loop over the elements of `leader`. Its offsets are those of the element, of the starts of its line along `axis`
 /// in the `others`, and last its position on that line.
 template <class... Others>
-StridedLoop<sizeof...(Others) + 2> cells_of(Index axis, const Tensor& leader, const Others&... others) {
+StridedLoop<sizeof...(Others) + 2> places_of(Index axis, const Tensor& leader, const Others&... others) {
     const Shape& shape = leader.shape();
     std::array strides{leader.strides(), broadcast_strides(others, shape)..., Ints::filled(shape.size(), 0)};
     std::for_each(strides.begin() + 1, strides.end(), [&](Ints& steps) { steps[axis] = 0; });
@@ -20,7 +18,7 @@ StridedLoop<sizeof...(Others) + 2> cells_of(Index axis, const Tensor& leader, co
 
 /// Sorts short lines in one launch: each index counts those that go before it.
 struct SortByCounting {
-    Lines<4> cells;  ///< each index, the starts of its lines of indices and of the order, and its position
+    Lines<4> places;  ///< each index, the starts of its lines of indices and of the order, and its position
     Offsets<2> steps;
     const Index* indices;
     Index* order;
@@ -28,15 +26,15 @@ struct SortByCounting {
     FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
         const auto count_earlier = [&](int thread) {
             int earlier = 0;
-            cells.for_each_cell(block, thread, [&](const Offsets<4>& at, Index i) {
+            places.for_each_element(block, thread, [&](const Offsets<4>& at, Index i) {
                 const Index own = indices[at[0]];
                 const Index other = indices[at[1] + i * steps[0]];
                 earlier += other < own || (other == own && i < at[3]) ? 1 : 0;
             });
             return earlier;
         };
-        add_up(block, cells.lanes, count_earlier, [&](int group, int earlier) {
-            cells.with_line(block, group, [&](const Offsets<4>& at) { order[at[2] + earlier * steps[1]] = at[3]; });
+        add_up(block, places.lanes, count_earlier, [&](int group, int earlier) {
+            places.with_line(block, group, [&](const Offsets<4>& at) { order[at[2] + earlier * steps[1]] = at[3]; });
         });
     }
 };
@@ -49,12 +47,12 @@ Tensor sorted_order(const Tensor& index, Index axis) {
         run_general(op::Argsort{axis, false}, order, index);
         return order;
     }
-    Lines<4> cells(cells_of(axis, index, index, order), length, 1);
-    cells.lanes = Lanes(ceil_div(length, 32), true);
+    Lines<4> places(places_of(axis, index, index, order), length, 1);
+    places.lanes = Lanes(ceil_div(length, 32), true);
     launch_blocks(
-        index.device(), cells.blocks(),
+        index.device(), places.blocks(),
         SortByCounting{
-            cells, {index.strides()[axis], order.strides()[axis]}, elements<Index>(index), elements<Index>(order)});
+            places, {index.strides()[axis], order.strides()[axis]}, elements<Index>(index), elements<Index>(order)});
     return order;
 }
 
@@ -65,10 +63,10 @@ template <class T>
 struct CombineRuns {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     enum : std::uint8_t { in_values = 1, in_indices, in_order, in_heads, in_results, position };
-    using Cell = Offsets<position + 1>;
+    using Place = Offsets<position + 1>;
 
-    GridLoop<position + 1> cells;
-    Cell steps;
+    GridLoop<position + 1> places;
+    Place steps;
     const T* values;
     const Index* indices;
     const Index* order;
@@ -80,35 +78,28 @@ struct CombineRuns {
     BinaryOp op;
     Fault* fault;
 
-    FLUXNN_KERNEL Total combined(Total a, Total b) const {
-        return op == BinaryOp::add        ? apply<BinaryOp::add>(a, b)
-               : op == BinaryOp::multiply ? apply<BinaryOp::multiply>(a, b)
-               : op == BinaryOp::maximum  ? apply<BinaryOp::maximum>(a, b)
-                                          : apply<BinaryOp::minimum>(a, b);
-    }
-
-    FLUXNN_KERNEL Index offset(const Cell& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
-    FLUXNN_KERNEL Index source(const Cell& at, Index rank) const { return order[offset(at, in_order, rank)]; }
-    FLUXNN_KERNEL Total value(const Cell& at, Index rank) const {
+    FLUXNN_KERNEL Index offset(const Place& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
+    FLUXNN_KERNEL Index source(const Place& at, Index rank) const { return order[offset(at, in_order, rank)]; }
+    FLUXNN_KERNEL Total value(const Place& at, Index rank) const {
         return values[offset(at, in_values, source(at, rank))];
     }
-    FLUXNN_KERNEL Index target(const Cell& at, Index rank) const {
+    FLUXNN_KERNEL Index target(const Place& at, Index rank) const {
         return indices[offset(at, in_indices, source(at, rank))];
     }
-    FLUXNN_KERNEL bool goes_to(const Cell& at, Index rank, Index own) const {
+    FLUXNN_KERNEL bool goes_to(const Place& at, Index rank, Index own) const {
         return rank >= 0 && rank < length && target(at, rank) == own;
     }
 
-    FLUXNN_KERNEL Total rest_of_piece(const Cell& at, Index rank, Index own) const {
+    FLUXNN_KERNEL Total rest_of_piece(const Place& at, Index rank, Index own) const {
         Total total = value(at, rank);
         for (Index next = rank + 1; next >> piece_bits == rank >> piece_bits && goes_to(at, next, own); ++next) {
-            total = combined(total, value(at, next));
+            total = combined(op, total, value(at, next));
         }
         return total;
     }
 
     FLUXNN_KERNEL void operator()(Index item) const {
-        const Cell at = cells.offsets(item);
+        const Place at = places.offsets(item);
         const Index rank = results == nullptr ? at[position] << piece_bits : at[position];
         const Index own = target(at, rank);
         const bool starts_a_run = !goes_to(at, rank - 1, own);
@@ -124,10 +115,10 @@ struct CombineRuns {
         }
         Total total = rest_of_piece(at, rank, own);
         for (Index piece = (rank >> piece_bits) + 1; goes_to(at, piece << piece_bits, own); ++piece) {
-            total = combined(total, heads[offset(at, in_heads, piece)]);
+            total = combined(op, total, heads[offset(at, in_heads, piece)]);
         }
-        T& cell = results[offset(at, in_results, own)];
-        cell = static_cast<T>(combined(cell, total));
+        T& result = results[offset(at, in_results, own)];
+        result = static_cast<T>(combined<Total>(op, result, total));
     }
 };
 
@@ -151,7 +142,7 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
         empty(shape, std::is_floating_point_v<T> ? DType::float64 : values.dtype(), values.device(), values.layout());
     const auto run_over = [&](const Tensor& leader, T* to, Index cost) {
         launch(values.device(), leader.size(), cost,
-               CombineRuns<T>{GridLoop(cells_of(axis, leader, values, index, order, heads, results)),
+               CombineRuns<T>{GridLoop(places_of(axis, leader, values, index, order, heads, results)),
                               {0, values.strides()[axis], index.strides()[axis], order.strides()[axis],
                                heads.strides()[axis], results.strides()[axis], 0},
                               elements<T>(values),
@@ -171,19 +162,15 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     run_over(values, elements<T>(results), std::min(length, piece + pieces));
 }
 
-void scatter(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
-    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(op, axis, call, fault); });
-}
-
 }  // namespace
 
 void run_op(const op::ScatterAdd& how, const OpCall& call, Fault* fault) {
-    scatter(BinaryOp::add, how.axis, call, fault);
+    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(BinaryOp::add, how.axis, call, fault); });
 }
 
 void run_op(const op::Scatter& how, const OpCall& call, Fault* fault) {
     run_general(how.start, call.outputs);
-    scatter(how.combine, how.axis, call, fault);
+    with_type(call.outputs[0].dtype(), [&]<class T>(T) { scatter_as<T>(how.combine, how.axis, call, fault); });
 }
 
 }  // namespace fluxnn::detail::cuda

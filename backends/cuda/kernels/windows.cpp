@@ -1,6 +1,4 @@
 // Max pooling that keeps its argmax, and padding.
-#include <fluxnn/internal/dispatch.hpp>
-
 #include "cuda/tuned_kernels.hpp"
 #include "general/arithmetic.hpp"
 
