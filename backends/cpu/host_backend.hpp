@@ -15,6 +15,5 @@ public:
     Layout window_layout(const Tensor& image) const override { return image.layout(); }
     void run(const OpCall& call) override;
 };
-};
 
 }  // namespace fluxnn::detail::cpu

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "cpu/tuned/kernels.hpp"
-#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/packing.hpp"
 #include "cpu/tuned/simd/sequences.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -25,6 +25,7 @@ public:
     explicit Heads(const Tensor& x) : Heads(x, x.shape()) { rows = multiples(x.shape()[2], steps_[2]); }
 
     explicit operator bool() const { return !tensor_.is_none(); }
+    Index length(int axis) const { return tensor_.shape()[axis]; }
     Index row_step() const { return steps_[2]; }
     Index column_step() const { return steps_[3]; }
     /// `head` counts over all samples.
@@ -53,27 +54,13 @@ class AttentionKernel : public Kernel {
 protected:
     AttentionKernel(const op::Attend& how, const OpCall& call, bool divides_heads)
         : how_(how),
-          shape_{call.inputs[op::Attend::queries].shape()[0], call.inputs[op::Attend::queries].shape()[1],
-                 call.inputs[op::Attend::queries].shape()[2], call.inputs[op::Attend::keys].shape()[2]},
-          features_(call.inputs[op::Attend::queries].shape()[3]),
-          value_features_(call.inputs[op::Attend::values].shape()[3]),
-          scale_(static_cast<Real>(1 / std::sqrt(features_))),
           queries_(call.inputs[op::Attend::queries]),
           keys_(call.inputs[op::Attend::keys]),
           values_(call.inputs[op::Attend::values]),
           bias_(call.inputs[op::Attend::bias], shape_),
           mask_(call.inputs[op::Attend::mask], shape_),
           draw_(call.inputs[op::Attend::random_state]),
-          blocks_(ceil_div(shape_[2], how.causal && shape_[2] <= 4 * most_queries ? most_queries / 2 : most_queries)),
-          unit_(divides_heads ? 1 : blocks_),
-          workers_(workers_for(shape_[0] * shape_[1] * blocks_ / unit_,
-                               unit_ * shape_[2] / blocks_ * shape_[3] * (features_ + 16) / 16)),
-          row_step_(round_up(shape_[3], simd::max_lanes) | simd::max_lanes),
-          turned_keys_(*this, features_, shape_[3], workers_),
-          scores_(*this, ceil_div(shape_[2], blocks_) * row_step_, workers_),
-          uniforms_(*this, how.dropout > 0 ? shape_[3] + 1 : 0, workers_),
-          score_rows_(multiples(most_queries, row_step_)),
-          counting_(multiples(std::max({shape_[3], features_, value_features_}), 1)) {}
+          unit_(divides_heads ? 1 : blocks_) {}
 
     /// Calls `body(block, starts_a_head)` in parallel, with the block's probabilities before dropout in `scores_`.
     template <class Body>
@@ -136,25 +123,28 @@ protected:
     }
 
     op::Attend how_;
-    Shape shape_;  ///< of the scores
-    Index features_;
-    Index value_features_;
-    Real scale_;
     Heads<Real> queries_;
     Heads<Real> keys_;
     Heads<Real> values_;
+    Shape shape_{queries_.length(0), queries_.length(1), queries_.length(2), keys_.length(2)};  ///< of the scores
+    Index features_ = queries_.length(3);
+    Index value_features_ = values_.length(3);
+    Real scale_ = static_cast<Real>(1 / std::sqrt(features_));
     Heads<Real> bias_;
     Heads<std::uint8_t> mask_;
     Tensor draw_;
-    Index blocks_;  ///< in a head
-    Index unit_;    ///< the blocks that stay with one thread
-    int workers_;
-    Index row_step_;  ///< an odd number of cache lines, which keeps rows out of each other's sets
-    Panels turned_keys_;
-    Scratch<Real> scores_;
-    Scratch<float> uniforms_;
-    std::vector<Index> score_rows_;
-    std::vector<Index> counting_;
+    Index block_queries_ = how_.causal && shape_[2] <= 4 * most_queries ? most_queries / 2 : most_queries;
+    Index blocks_ = ceil_div(shape_[2], block_queries_);  ///< in a head
+    Index unit_;                                          ///< the blocks that stay with one thread
+    int workers_ = workers_for(shape_[0] * shape_[1] * blocks_ / unit_,
+                               (unit_ * shape_[2] / blocks_ * shape_[3] * (features_ + 16)) / 16);
+    /// An odd number of cache lines, which keeps rows out of each other's sets.
+    Index row_step_ = round_up(shape_[3], simd::max_lanes) | simd::max_lanes;
+    Panels turned_keys_{*this, features_, shape_[3], workers_};
+    Scratch<Real> scores_{*this, ceil_div(shape_[2], blocks_) * row_step_, workers_};
+    Scratch<float> uniforms_{*this, how_.dropout > 0 ? shape_[3] + 1 : 0, workers_};
+    std::vector<Index> score_rows_ = multiples(most_queries, row_step_);
+    std::vector<Index> counting_ = multiples(std::max({shape_[3], features_, value_features_}), 1);
 
 private:
     Index keys_seen_by(Index query) const {
@@ -207,9 +197,7 @@ public:
           d_result_(call.inputs[op::AttendGradient::dy]),
           d_queries_(call.outputs[op::AttendGradient::d_queries]),
           d_keys_(call.outputs[op::AttendGradient::d_keys]),
-          d_values_(call.outputs[op::AttendGradient::d_values]),
-          turned_values_(*this, value_features_, shape_[3], workers_),
-          d_scores_(*this, scores_.step(), workers_) {}
+          d_values_(call.outputs[op::AttendGradient::d_values]) {}
 
 private:
     void execute() override {
@@ -265,8 +253,8 @@ private:
     Heads<Real> d_queries_;
     Heads<Real> d_keys_;
     Heads<Real> d_values_;
-    Panels turned_values_;
-    Scratch<Real> d_scores_;
+    Panels turned_values_{*this, value_features_, shape_[3], workers_};
+    Scratch<Real> d_scores_{*this, scores_.step(), workers_};
 };
 
 }  // namespace

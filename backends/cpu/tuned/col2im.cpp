@@ -1,7 +1,7 @@
 // A convolution's input gradient as a product and then col2im, the adjoint of im2col. With a kernel of 2, the product
 // gives dy[i] * w[0] and dy[i] * w[1] for every i, and col2im adds those to dx[i] and dx[i + 1].
 #include "cpu/tuned/convolution.hpp"
-#include "cpu/tuned/pack.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -10,24 +10,7 @@ constexpr Index values_in_cache = 1 << 17;
 
 class Col2Im final : public LeadingKernel {
 public:
-    explicit Col2Im(ImageCall pass)
-        : pass_(std::move(pass)),
-          samples_(pass_.target.shape()[0]),
-          channels_(pass_.target.shape()[1]),
-          depth_(pass_.source.shape()[1]),
-          positions_(pass_.geometry.window.output_cells()),
-          columns_(round_up(pass_.geometry.window.taps() * channels_, simd::lanes())),
-          workers_(workers_for(samples_, positions_ * columns_ * depth_ / 16)),
-          together_(std::clamp<Index>(std::min(least_rows, values_in_cache / columns_) / positions_, 1,
-                                      ceil_div(samples_, workers_))),
-          filters_(*this, depth_ * columns_),
-          sent_(*this, together_ * positions_ * columns_ + simd::max_lanes,
-                workers_),  // a vector load reads past the last pixel
-          source_rows_(multiples(together_ * positions_, depth_)),
-          sent_rows_(multiples(together_ * positions_, columns_)),
-          depths_(multiples(depth_, 1)) {
-        list_all_terms(pass_.geometry.window);
-    }
+    explicit Col2Im(Convolution pass) : pass_(std::move(pass)) { list_all_terms(pass_.window); }
 
     int workers() const override { return workers_; }
 
@@ -39,7 +22,7 @@ private:
         // sent.
         std::array<std::vector<std::vector<Index>>, max_spatial_rank> reaching;
         Index position_step = columns_;
-        Index tap_step = channels_;
+        Index tap_step = pass_.targets;
         for (int i = max_spatial_rank - 1; i >= 0; --i) {
             const AxisGeometry& axis = geometry.axes[i];
             reaching[i].resize(axis.input);
@@ -71,18 +54,18 @@ private:
     }
 
     void execute() override {
-        const Index taps = pass_.geometry.window.taps();
-        parallel_for(depth_, columns_ / 2, [&](IndexRange rows) {
+        const Index taps = pass_.window.taps();
+        parallel_for(pass_.sources, columns_ / 2, [&](IndexRange rows) {
             for (Index k = rows.begin; k < rows.end; ++k) {
                 Real* row = filters_.part() + k * columns_;
-                simd::transpose(row, channels_, elements<Real>(pass_.weight) + k * channels_ * taps, taps, channels_,
-                                taps);
-                std::fill(row + channels_ * taps, row + columns_, Real{0});
+                simd::transpose(row, pass_.targets, elements<Real>(pass_.weight) + k * pass_.targets * taps, taps,
+                                pass_.targets, taps);
+                std::fill(row + pass_.targets * taps, row + columns_, Real{0});
             }
         });
-        const int parts = parts_for(samples_ / together_, workers_);
+        const int parts = parts_for(pass_.samples / together_, workers_);
         run_parts(workers_, parts, [&](int worker, int part) {
-            const IndexRange share = share_of(samples_, part, parts);
+            const IndexRange share = share_of(pass_.samples, part, parts);
             for (Index first = share.begin; first < share.end; first += together_) {
                 multiply_and_sum(worker, first, std::min(together_, share.end - first));
             }
@@ -90,7 +73,7 @@ private:
     }
 
     void multiply_and_sum(int worker, Index first_sample, Index samples) const {
-        simd::multiply({.a = elements<Real>(pass_.source) + first_sample * positions_ * depth_,
+        simd::multiply({.a = elements<Real>(pass_.source) + first_sample * positions_ * pass_.sources,
                         .a_rows = std::span(source_rows_).first(samples * positions_),
                         .a_depths = depths_,
                         .b = filters_.part(),
@@ -99,11 +82,11 @@ private:
                         .c = sent_.part(worker),
                         .c_rows = sent_rows_.data(),
                         .columns = columns_});
-        const Index sample_values = pass_.geometry.window.input_cells() * channels_;
+        const Index sample_values = pass_.window.input_cells() * pass_.targets;
         for (Index i = 0; i < samples; ++i) {
             const Index start = (first_sample + i) * sample_values;
             Real* result = elements<Real>(pass_.target) + start;
-            simd::sum_terms(result, sent_.part(worker) + i * positions_ * columns_, terms_.data(), ends_, channels_,
+            simd::sum_terms(result, sent_.part(worker) + i * positions_ * columns_, terms_.data(), ends_, pass_.targets,
                             elements<Real>(pass_.bias));
             if (pass_.relu) {
                 simd::apply_relu(result, sample_values);
@@ -112,41 +95,41 @@ private:
         }
     }
 
-    ImageCall pass_;
-    Index samples_;
-    Index channels_;
-    Index depth_;
-    Index positions_;
-    Index columns_;
-    int workers_;
-    Index together_;  ///< samples in one product
-    Scratch<Real> filters_;
-    Scratch<Real> sent_;
-    std::vector<Index> source_rows_;
-    std::vector<Index> sent_rows_;
-    std::vector<Index> depths_;
+    Convolution pass_;
+    Index positions_ = pass_.window.output_cells();
+    Index columns_ = round_up(pass_.window.taps() * pass_.targets, simd::lanes());
+    int workers_ = workers_for(pass_.samples, (positions_ * columns_ * pass_.sources) / 16);
+    /// Samples in one product.
+    Index together_ = std::clamp<Index>(std::min(least_rows, values_in_cache / columns_) / positions_, 1,
+                                        ceil_div(pass_.samples, workers_));
+    Scratch<Real> filters_{*this, (pass_.sources * columns_)};
+    /// With room for a vector load past the last pixel.
+    Scratch<Real> sent_{*this, (together_ * positions_ * columns_) + simd::max_lanes, workers_};
+    std::vector<Index> source_rows_ = multiples(together_ * positions_, pass_.sources);
+    std::vector<Index> sent_rows_ = multiples(together_ * positions_, columns_);
+    std::vector<Index> depths_ = multiples(pass_.sources, 1);
     std::vector<Index> terms_;  ///< as `sum_terms` takes them
     std::vector<Index> ends_;
 };
 
 }  // namespace
 
-bool suits_col2im(const Tensor& dx, const Tensor& dy, const ConvGeometry& conv) {
+bool suits_col2im(const Convolution& pass) {
     constexpr Index least_samples = 8;  // to repay the table of terms
-    const Geometry& window = conv.window;
-    const Index channels = dx.shape()[1];
+    const Geometry& window = pass.window;
+    const Index channels = pass.targets;
     const auto sent = static_cast<double>(window.output_cells()) * static_cast<double>(window.taps());
-    if (conv.groups > 1 || dx.shape()[0] < least_samples || sent * static_cast<double>(channels) > values_in_cache) {
+    if (pass.groups > 1 || pass.samples < least_samples || sent * static_cast<double>(channels) > values_in_cache) {
         return false;
     }
     const auto strides = static_cast<double>(window.axes[0].stride * window.axes[1].stride * window.axes[2].stride);
     const auto lanes = static_cast<double>(round_up(channels, simd::lanes()));
-    const auto depth = static_cast<double>(dy.shape()[1]);
+    const auto depth = static_cast<double>(pass.sources);
     const double direct = static_cast<double>(window.input_cells() * window.taps()) / strides * depth * lanes;
     const double margin = channels < simd::panel_width() ? 1.2 : 2.25;  // Winograd's method may save that much
     return margin * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
 }
 
-Prepared col2im_kernel(ImageCall pass) { return std::make_unique<Col2Im>(std::move(pass)); }
+Prepared col2im_kernel(const Convolution& pass) { return std::make_unique<Col2Im>(pass); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -5,8 +5,7 @@
 
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
-#include "cpu/tuned/pack.hpp"
-#include "cpu/tuned/packed.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -142,12 +141,8 @@ std::vector<simd::Stretch> stretches_of(const AxisCorrelation& axis) {
 
 class DepthwiseImage final : public LeadingKernel {
 public:
-    explicit DepthwiseImage(ImageCall pass)
-        : pass_(std::move(pass)),
-          channels_(pass_.geometry.groups),
-          step_(round_up(channels_, simd::lanes())),
-          weights_(*this, pass_.weight, Form::channels, {}, pass_.geometry.window.taps() * step_) {
-        const Geometry& window = pass_.geometry.window;
+    explicit DepthwiseImage(Convolution pass) : pass_(std::move(pass)) {
+        const Geometry& window = pass_.window;
         for (Correlation& correlation : correlations_of(window, pass_.transposed)) {
             phases_.emplace_back(*this, std::move(correlation), window, pass_.source.shape(), step_);
             stretches_.push_back(stretches_of(phases_.back().inner()));
@@ -161,8 +156,8 @@ public:
 
 private:
     void pack_weights() const {
-        const Index taps = pass_.geometry.window.taps();
-        pack(weights_.part(), step_, {elements<Real>(pass_.weight), taps, channels_, 1, taps});
+        const Index taps = pass_.window.taps();
+        pack(weights_.part(), step_, {elements<Real>(pass_.weight), taps, pass_.groups, 1, taps});
     }
 
     void execute() override {
@@ -181,36 +176,28 @@ private:
                        [&](int worker, int /*part*/, const simd::DepthwiseLine& line, Index target) {
                            simd::correlate_line(line, stretches, results + target, weights_.part(), bias, pass_.relu);
                            const auto pixel = [&](Index position) { return target + position * line.target_step; };
-                           if (phases_.size() == 1 && line.target_step == channels_) {
+                           if (phases_.size() == 1 && line.target_step == pass_.groups) {
                                report(worker, {pixel(line.positions.begin), pixel(line.positions.end)});
                            }
                        });
     }
 
-    ImageCall pass_;
-    Index channels_;
-    Index step_;
-    Packed weights_;  ///< by tap and channel
+    Convolution pass_;
+    Index step_ = round_up(pass_.groups, simd::lanes());
+    Packed weights_{*this, pass_.weight, Form::channels, {}, pass_.window.taps() * step_};  ///< by tap and channel
     std::vector<Lines> phases_;
     std::vector<std::vector<simd::Stretch>> stretches_;
 };
 
 class DepthwiseFilter final : public Kernel {
 public:
-    explicit DepthwiseFilter(FilterCall pass)
-        : pass_(std::move(pass)),
-          taps_(pass_.geometry.window.taps()),
-          step_(round_up(pass_.geometry.groups, simd::lanes())),
-          lines_(*this, forward_correlation(pass_.geometry.window), pass_.geometry.window, pass_.x.shape(), step_),
-          reaches_(reaches_of(lines_.inner())),
-          parts_(lines_.parts(taps_ * step_)),
-          sums_(*this, taps_ * step_, parts_, lines_.most_in_a_part(parts_)) {}
+    explicit DepthwiseFilter(Convolution pass) : pass_(std::move(pass)) {}
 
 private:
     void execute() override {
-        const Real* gradient = elements<Real>(pass_.dy);
+        const Real* gradient = elements<Real>(pass_.target);
         sums_.begin();
-        lines_.for_each(elements<Real>(pass_.x), parts_,
+        lines_.for_each(elements<Real>(pass_.source), parts_,
                         [&](int /*worker*/, int part, const simd::DepthwiseLine& line, Index target) {
                             const LongSums::Target sums = sums_.next(part);
                             if (!sums.accumulates) {
@@ -218,22 +205,20 @@ private:
                             }
                             simd::add_line_to_filter(line, reaches_, gradient + target, sums.sums);
                         });
-        simd::transpose(elements<Real>(pass_.dweight), taps_, sums_.total(0, taps_ * step_), step_, taps_,
-                        pass_.geometry.groups);
+        simd::transpose(elements<Real>(pass_.weight), taps_, sums_.total(0, taps_ * step_), step_, taps_, pass_.groups);
     }
 
-    FilterCall pass_;
-    Index taps_;
-    Index step_;
-    Lines lines_;
-    std::vector<IndexRange> reaches_;
-    int parts_;
-    LongSums sums_;
+    Convolution pass_;
+    Index taps_ = pass_.window.taps();
+    Index step_ = round_up(pass_.groups, simd::lanes());
+    Lines lines_{*this, forward_correlation(pass_.window), pass_.window, pass_.source.shape(), step_};
+    std::vector<IndexRange> reaches_ = reaches_of(lines_.inner());
+    int parts_ = lines_.parts(taps_ * step_);
+    LongSums sums_{*this, (taps_ * step_), parts_, lines_.most_in_a_part(parts_)};
 };
 
 }  // namespace
 
-Prepared depthwise_kernel(ImageCall pass) { return std::make_unique<DepthwiseImage>(std::move(pass)); }
-Prepared depthwise_kernel(FilterCall pass) { return std::make_unique<DepthwiseFilter>(std::move(pass)); }
+Prepared depthwise_kernel(const Convolution& pass) { return kernel_of<DepthwiseImage, DepthwiseFilter>(pass); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -21,8 +21,6 @@ public:
           totals_(kernel, spills_ ? size : 0, parts),
           additions_(kernel, 1, parts) {}
 
-    int parts() const { return parts_; }
-
     void begin() const {
         for (int part = 0; part < parts_; ++part) {
             *additions_.part(part) = 0;

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "cpu/tuned/kernels.hpp"
-#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -62,11 +62,7 @@ struct Factors {
 /// A product cut into blocks of rows by one panel of columns, which threads take in turn.
 class BlockedProduct final : public LeadingKernel, Factors {
 public:
-    explicit BlockedProduct(Factors factors)
-        : Factors(std::move(factors)),
-          lanes_(simd::lanes()),
-          panel_(simd::panel_width()),
-          panels_(ceil_div(b.columns, panel_)) {
+    explicit BlockedProduct(Factors factors) : Factors(std::move(factors)) {
         workers_ = workers_for(batches * panels_ * ceil_div(a.rows, 8),
                                (a.columns + store_depth) * std::min(panel_, b.columns) / 8);
         // Each row block packs b again, so there are more of them only where panels cannot keep the workers equally
@@ -171,9 +167,9 @@ private:
         }
     }
 
-    Index lanes_;
-    Index panel_;
-    Index panels_;
+    Index lanes_ = simd::lanes();
+    Index panel_ = simd::panel_width();
+    Index panels_ = ceil_div(b.columns, panel_);
     Index row_blocks_;
     int workers_;
     bool in_place_;
@@ -183,15 +179,7 @@ private:
 /// For a constant b, which is packed once. Threads take rows where there are enough, and otherwise panels.
 class PackedProduct final : public LeadingKernel, Factors {
 public:
-    explicit PackedProduct(Factors factors)
-        : Factors(std::move(factors)),
-          panels_(*this, right, b),
-          workers_(workers_for(panels_.count() * ceil_div(a.rows, 8), a.columns * panels_.width() / 8)),
-          column_parts_(a.rows >= b.columns ? 1 : static_cast<int>(std::min<Index>(workers_, panels_.count()))),
-          row_blocks_(std::min(a.rows, round_up(ceil_div(a.rows, block_rows), ceil_div(workers_, column_parts_)))),
-          a_rows_(multiples(ceil_div(a.rows, row_blocks_), a.row_step)),
-          c_rows_(multiples(std::ssize(a_rows_), b.columns)),
-          depths_(multiples(a.columns, a.column_step)) {}
+    explicit PackedProduct(Factors factors) : Factors(std::move(factors)) {}
 
     int workers() const override { return workers_; }
 
@@ -225,13 +213,13 @@ private:
         });
     }
 
-    Panels panels_;
-    int workers_;
-    int column_parts_;
-    Index row_blocks_;
-    std::vector<Index> a_rows_;
-    std::vector<Index> c_rows_;
-    std::vector<Index> depths_;
+    Panels panels_{*this, right, b};
+    int workers_ = workers_for(panels_.count() * ceil_div(a.rows, 8), (a.columns * panels_.width()) / 8);
+    int column_parts_ = a.rows >= b.columns ? 1 : static_cast<int>(std::min<Index>(workers_, panels_.count()));
+    Index row_blocks_ = std::min(a.rows, round_up(ceil_div(a.rows, block_rows), ceil_div(workers_, column_parts_)));
+    std::vector<Index> a_rows_ = multiples(ceil_div(a.rows, row_blocks_), a.row_step);
+    std::vector<Index> c_rows_ = multiples(std::ssize(a_rows_), b.columns);
+    std::vector<Index> depths_ = multiples(a.columns, a.column_step);
 };
 
 /// For few rows, where turning a Dense layer's weight round would cost more than the product, and for one column,

@@ -6,12 +6,7 @@ namespace {
 
 class Draw final : public LeadingKernel {
 public:
-    Draw(const RandomDraw& draw, const OpCall& call)
-        : draw_(draw),
-          out_(call.outputs[0]),
-          base_(call.inputs[0]),
-          runs_(ceil_div(out_.size(), run_length)),
-          workers_(workers_for(runs_, 4 * run_length)) {}
+    Draw(const RandomDraw& draw, const OpCall& call) : draw_(draw), out_(call.outputs[0]), base_(call.inputs[0]) {}
 
     int workers() const override { return workers_; }
 
@@ -37,8 +32,8 @@ private:
     RandomDraw draw_;
     Tensor out_;
     Tensor base_;
-    Index runs_;
-    int workers_;
+    Index runs_ = ceil_div(out_.size(), run_length);
+    int workers_ = workers_for(runs_, 4 * run_length);
 };
 
 }  // namespace

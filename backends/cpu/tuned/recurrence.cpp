@@ -2,7 +2,7 @@
 #include <fluxnn/internal/flush_denormals.hpp>
 
 #include "cpu/tuned/kernels.hpp"
-#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/packing.hpp"
 #include "cpu/tuned/simd/sequences.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -11,24 +11,14 @@ namespace {
 /// What both directions share.
 class SequenceKernel : public Kernel {
 protected:
-    /// The samples whose state and gates stay in L1s.
+    /// The samples whose state and gates stay in L1.
     static constexpr Index most_together = 48;
 
     SequenceKernel(const op::Recur& how, const OpCall& call, Tensor lengths)
         : how_(how),
           outputs_(call.outputs.begin(), call.outputs.end()),
           inputs_(call.inputs.begin(), call.inputs.end()),
-          lengths_(std::move(lengths)),
-          samples_(inputs_[op::Recur::inputs].shape()[0]),
-          steps_(inputs_[op::Recur::inputs].shape()[1]),
-          gates_(inputs_[op::Recur::weight].shape()[0]),
-          width_(inputs_[op::Recur::weight].shape()[1]),
-          saved_width_(saved_gates(how.cell) * width_),
-          workers_(workers_for(samples_, steps_ * gates_ * (width_ + 32) / 16)),
-          together_(std::min(most_together, ceil_div(samples_, workers_))),
-          hidden_(*this, together_ * width_, workers_),
-          memory_(*this, together_ * width_, workers_),
-          state_rows_(multiples(together_, width_)) {}
+          lengths_(std::move(lengths)) {}
 
     /// Some samples, and their state or its gradient.
     struct Batch {
@@ -82,27 +72,21 @@ protected:
     std::vector<Tensor> outputs_;
     std::vector<Tensor> inputs_;
     Tensor lengths_;
-    Index samples_;
-    Index steps_;
-    Index gates_;  ///< values in all of a step's gates
-    Index width_;
-    Index saved_width_;
-    int workers_;
-    Index together_;
-    Scratch<Real> hidden_;
-    Scratch<Real> memory_;
-    std::vector<Index> state_rows_;
+    Index samples_ = inputs_[op::Recur::inputs].shape()[0];
+    Index steps_ = inputs_[op::Recur::inputs].shape()[1];
+    Index gates_ = inputs_[op::Recur::weight].shape()[0];  ///< values in all of a step's gates
+    Index width_ = inputs_[op::Recur::weight].shape()[1];
+    Index saved_width_ = saved_gates(how_.cell) * width_;
+    int workers_ = workers_for(samples_, (steps_ * gates_ * (width_ + 32)) / 16);
+    Index together_ = std::min(most_together, ceil_div(samples_, workers_));
+    Scratch<Real> hidden_{*this, (together_ * width_), workers_};
+    Scratch<Real> memory_{*this, (together_ * width_), workers_};
+    std::vector<Index> state_rows_ = multiples(together_, width_);
 };
 
 class Recur final : public SequenceKernel {
 public:
-    Recur(const op::Recur& how, const OpCall& call)
-        : SequenceKernel(how, call, call.inputs[op::Recur::lengths]),
-          weight_(*this, inputs_[op::Recur::weight], {nullptr, width_, gates_, 1, width_}),
-          bias_(*this, gates_ + simd::max_lanes),
-          recurrent_(*this, together_ * gates_, workers_),
-          gate_rows_(multiples(together_, gates_)),
-          depths_(multiples(width_, 1)) {}
+    Recur(const op::Recur& how, const OpCall& call) : SequenceKernel(how, call, call.inputs[op::Recur::lengths]) {}
 
 private:
     void execute() override {
@@ -148,20 +132,17 @@ private:
         }
     }
 
-    Panels weight_;
-    Scratch<Real> bias_;
-    Scratch<Real> recurrent_;  ///< the state's share of a step's gates
-    std::vector<Index> gate_rows_;
-    std::vector<Index> depths_;
+    Panels weight_{*this, inputs_[op::Recur::weight], {nullptr, width_, gates_, 1, width_}};
+    Scratch<Real> bias_{*this, gates_ + simd::max_lanes};
+    Scratch<Real> recurrent_{*this, (together_ * gates_), workers_};  ///< the state's share of a step's gates
+    std::vector<Index> gate_rows_ = multiples(together_, gates_);
+    std::vector<Index> depths_ = multiples(width_, 1);
 };
 
 class RecurGradient final : public SequenceKernel {
 public:
     RecurGradient(const op::Recur& how, const OpCall& call)
-        : SequenceKernel(how, call, call.inputs[op::RecurGradient::lengths]),
-          weight_(*this, inputs_[op::RecurGradient::weight], {nullptr, gates_, width_, width_, 1}),
-          sample_rows_(multiples(together_, steps_ * gates_)),
-          depths_(multiples(gates_, 1)) {}
+        : SequenceKernel(how, call, call.inputs[op::RecurGradient::lengths]) {}
 
 private:
     void execute() override {
@@ -203,9 +184,9 @@ private:
         }
     }
 
-    Panels weight_;
-    std::vector<Index> sample_rows_;
-    std::vector<Index> depths_;
+    Panels weight_{*this, inputs_[op::RecurGradient::weight], {nullptr, gates_, width_, width_, 1}};
+    std::vector<Index> sample_rows_ = multiples(together_, (steps_ * gates_));
+    std::vector<Index> depths_ = multiples(gates_, 1);
 };
 
 }  // namespace

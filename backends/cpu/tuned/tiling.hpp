@@ -1,6 +1,7 @@
 // How Winograd's convolution covers a batch with tiles, and divides them among threads.
 #pragma once
 
+#include <fluxnn/internal/kernel.hpp>
 #include <fluxnn/internal/parallel.hpp>
 
 #include <vector>
@@ -88,24 +89,25 @@ public:
     Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding)
         : target_(target, target, geometry, {0, 0}),
           source_(source, target, geometry, padding),
-          rows_(target_.rows()),
-          columns_(target_.columns()),
+          planes_(planes_of(geometry)),
           count_(target[0] * rows_ * columns_),
           workers_(workers_for(ceil_div(count_, 12), 12 * source[1] * target[1])) {
         // Both sets of planes stay in L2, in a multiple of every register tile's height.
         constexpr Index values_in_cache = 320'000 / sizeof(Real);
-        block_ =
-            std::clamp<Index>(values_in_cache / planes_of(geometry) / (source[1] + target[1]) / 24 * 24, 48, max_block);
+        block_ = std::clamp<Index>(values_in_cache / planes_ / (source[1] + target[1]) / 24 * 24, 48, max_block);
     }
 
+    Index planes() const { return planes_; }
     int workers() const { return workers_; }
     int parts(Index own_values = 0) const { return parts_for(count_ / block_ / 2, workers_, own_values); }
     Index most_blocks_in_a_part(int parts) const { return count_ / block_ / parts + 2; }
     Index block() const { return block_; }
     Index source_step() const { return source_.tile_step(); }
     Index target_step() const { return target_.tile_step(); }
-    /// The odd cache line keeps the planes out of each other's cache sets.
-    Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
+    /// For each worker's planes of a block.
+    Scratch<Real> room(Kernel& kernel, Index tile_step) const {
+        return {kernel, planes_ * plane_step(tile_step), workers_};
+    }
 
     /// Calls `body` on each TileBlock, in parallel.
     template <class Body>
@@ -139,10 +141,14 @@ public:
     }
 
 private:
+    /// The odd cache line keeps the planes out of each other's cache sets.
+    Index plane_step(Index tile_step) const { return (round_up(block_ * tile_step, 16) / 16 | 1) * 16; }
+
     TiledImage target_;
     TiledImage source_;
-    Index rows_;
-    Index columns_;
+    Index planes_;
+    Index rows_ = target_.rows();
+    Index columns_ = target_.columns();
     Index count_;
     int workers_;
     Index block_;

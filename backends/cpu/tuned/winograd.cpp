@@ -2,8 +2,7 @@
 // axis, 4 inputs and 3 taps give 2 outputs in 4 multiplications.
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
-#include "cpu/tuned/pack.hpp"
-#include "cpu/tuned/packed.hpp"
+#include "cpu/tuned/packing.hpp"
 #include "cpu/tuned/tiling.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -60,31 +59,17 @@ void transform_weights(int rank, Real* to, Index to_step, const Real* from, Inde
     }
 }
 
-std::array<Index, 2> padding_of(const Geometry& geometry, bool transposed) {
+Tiling tiling_of(const Convolution& pass) {
     const auto before = [&](const AxisGeometry& axis) {
-        return transposed ? axis.span() - 1 - axis.before : axis.before;
+        return pass.transposed ? axis.span() - 1 - axis.before : axis.before;
     };
-    return {before(geometry.axes[0]), before(geometry.axes[1])};
+    const std::array padding{before(pass.window.axes[0]), before(pass.window.axes[1])};
+    return {pass.target.shape(), pass.source.shape(), pass.window, padding};
 }
 
 class WinogradImage final : public LeadingKernel {
 public:
-    explicit WinogradImage(ImageCall pass)
-        : pass_(std::move(pass)),
-          tiling_(pass_.target.shape(), pass_.source.shape(), pass_.geometry.window,
-                  padding_of(pass_.geometry.window, pass_.transposed)),
-          planes_(planes_of(pass_.geometry.window)),
-          sources_(pass_.source.shape()[1]),
-          targets_(pass_.target.shape()[1]),
-          panel_(std::min(simd::panel_width(), tiling_.target_step())),
-          panels_(ceil_div(targets_, panel_)),
-          filters_(*this, pass_.weight, Form::transformed_filters, {pass_.transposed ? 1 : 0},
-                   panels_ * sources_ * panel_ + simd::max_lanes, planes_),
-          inputs_(*this, planes_ * tiling_.plane_step(tiling_.source_step()), tiling_.workers()),
-          outputs_(*this, planes_ * tiling_.plane_step(tiling_.target_step()), tiling_.workers()),
-          input_rows_(multiples(tiling_.block(), tiling_.source_step())),
-          output_rows_(multiples(tiling_.block(), tiling_.target_step())),
-          depths_(multiples(sources_, 1)) {
+    explicit WinogradImage(Convolution pass) : pass_(std::move(pass)) {
         if (filters_.wants_filling_now()) {
             transform_filters();
         }
@@ -94,18 +79,19 @@ public:
 
 private:
     void transform_filters() const {
-        const Geometry& geometry = pass_.geometry.window;
+        const Geometry& geometry = pass_.window;
         const Index kernel = geometry.taps();
         const bool transposed = pass_.transposed;
         const Real* weights = elements<Real>(pass_.weight);
-        parallel_for(panels_ * sources_, planes_ * panel_, [&](IndexRange range) {
+        parallel_for(panels_ * pass_.sources, planes_ * panel_, [&](IndexRange range) {
             std::array<Real, 9 * simd::max_panel_width> taps;
             for (Index item = range.begin; item < range.end; ++item) {
-                const Index first = item / sources_ * panel_;
-                const Index from = item % sources_;
-                pack(taps.data(), panel_,
-                     {weights + kernel * (transposed ? from * targets_ + first : first * sources_ + from), kernel,
-                      std::min(panel_, targets_ - first), 1, transposed ? kernel : kernel * sources_});
+                const Index first = item / pass_.sources * panel_;
+                const Index from = item % pass_.sources;
+                const Index filter = transposed ? from * pass_.targets + first : first * pass_.sources + from;
+                const Index step = transposed ? kernel : kernel * pass_.sources;
+                const Index count = std::min(panel_, pass_.targets - first);
+                pack(taps.data(), panel_, {weights + kernel * filter, kernel, count, 1, step});
                 // The data pass reads the kernel backwards.
                 transform_weights<false>(geometry.rank, filters_.part(0) + item * panel_, filters_.step(),
                                          &taps[transposed ? (kernel - 1) * panel_ : 0], transposed ? -panel_ : panel_,
@@ -127,7 +113,7 @@ private:
                             .a_depths = depths_,
                             .b = filters_.part(0),
                             .b_step = panel_,
-                            .b_panel_step = sources_ * panel_,
+                            .b_panel_step = pass_.sources * panel_,
                             .c = outputs_.part(worker),
                             .c_rows = output_rows_.data(),
                             .columns = tiling_.target_step(),
@@ -138,38 +124,24 @@ private:
         });
     }
 
-    ImageCall pass_;
-    Tiling tiling_;
-    Index planes_;
-    Index sources_;
-    Index targets_;
-    Index panel_;
-    Index panels_;
-    Packed filters_;  ///< by plane, panel of target channels, source channel and target channel
-    Scratch<Real> inputs_;
-    Scratch<Real> outputs_;
-    std::vector<Index> input_rows_;
-    std::vector<Index> output_rows_;
-    std::vector<Index> depths_;
+    Convolution pass_;
+    Tiling tiling_ = tiling_of(pass_);
+    Index planes_ = tiling_.planes();
+    Index panel_ = std::min(simd::panel_width(), tiling_.target_step());
+    Index panels_ = ceil_div(pass_.targets, panel_);
+    Index plane_ = panels_ * pass_.sources * panel_ + simd::max_lanes;
+    /// By plane, panel of target channels, source channel and target channel.
+    Packed filters_{*this, pass_.weight, Form::transformed_filters, {pass_.transposed ? 1 : 0}, plane_, planes_};
+    Scratch<Real> inputs_ = tiling_.room(*this, tiling_.source_step());
+    Scratch<Real> outputs_ = tiling_.room(*this, tiling_.target_step());
+    std::vector<Index> input_rows_ = multiples(tiling_.block(), tiling_.source_step());
+    std::vector<Index> output_rows_ = multiples(tiling_.block(), tiling_.target_step());
+    std::vector<Index> depths_ = multiples(pass_.sources, 1);
 };
 
 class WinogradFilter final : public Kernel {
 public:
-    explicit WinogradFilter(FilterCall pass)
-        : pass_(std::move(pass)),
-          tiling_(pass_.dy.shape(), pass_.x.shape(), pass_.geometry.window, padding_of(pass_.geometry.window, false)),
-          planes_(planes_of(pass_.geometry.window)),
-          sources_(pass_.x.shape()[1]),
-          step_(tiling_.target_step()),
-          plane_(sources_ * step_),
-          parts_(tiling_.parts(planes_ * plane_)),
-          inputs_(*this, planes_ * tiling_.plane_step(tiling_.source_step()), tiling_.workers()),
-          gradients_(*this, planes_ * tiling_.plane_step(step_), tiling_.workers()),
-          taps_(*this, pass_.geometry.window.taps() * step_, sources_),
-          sums_(*this, planes_ * plane_, parts_, tiling_.most_blocks_in_a_part(parts_)),
-          rows_(multiples(sources_, 1)),
-          sum_rows_(multiples(sources_, step_)),
-          depths_(multiples(tiling_.block(), tiling_.source_step())) {}
+    explicit WinogradFilter(Convolution pass) : pass_(std::move(pass)) {}
 
 private:
     void execute() override {
@@ -177,8 +149,8 @@ private:
         tiling_.for_each(parts_, [&](const TileBlock& block) {
             const auto& [worker, part, from, to, completes] = block;
             const LongSums::Target target = sums_.next(part);
-            simd::winograd_input(from, inputs_.part(worker), elements<Real>(pass_.x));
-            simd::winograd_gradient(to, gradients_.part(worker), elements<Real>(pass_.dy));
+            simd::winograd_input(from, inputs_.part(worker), elements<Real>(pass_.source));
+            simd::winograd_gradient(to, gradients_.part(worker), elements<Real>(pass_.target));
             simd::multiply({.a = inputs_.part(worker),
                             .a_rows = rows_,
                             .a_depths = std::span(depths_).first(from.tiles.size()),
@@ -189,63 +161,61 @@ private:
                             .c_rows = sum_rows_.data(),
                             .columns = step_,
                             .accumulate = target.accumulates,
-                            .upcoming = {pixels_of(pass_.x, from, true), pixels_of(pass_.dy, to, true)}},
+                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, true)}},
                            {planes_, from.plane_step, to.plane_step, plane_});
         });
         transform_back();
     }
 
     void transform_back() const {
-        const Index kernel = pass_.geometry.window.taps();
-        Real* result = elements<Real>(pass_.dweight);
-        parallel_for(sources_, planes_ * step_ * parts_, [&](IndexRange range) {
+        const Index kernel = pass_.window.taps();
+        Real* result = elements<Real>(pass_.weight);
+        parallel_for(pass_.sources, planes_ * step_ * parts_, [&](IndexRange range) {
             const Real* totals = nullptr;
             for (Index plane = 0; plane < planes_; ++plane) {
                 totals = sums_.total(plane * plane_ + range.begin * step_, (range.end - range.begin) * step_);
             }
             for (Index channel = range.begin; channel < range.end; ++channel) {
-                transform_weights<true>(pass_.geometry.window.rank, taps_.part(channel), step_,
-                                        totals + channel * step_, plane_, step_);
-                simd::transpose(result + kernel * channel, kernel * sources_, taps_.part(channel), step_, kernel,
-                                pass_.dy.shape()[1]);
+                transform_weights<true>(pass_.window.rank, taps_.part(channel), step_, totals + channel * step_, plane_,
+                                        step_);
+                simd::transpose(result + kernel * channel, kernel * pass_.sources, taps_.part(channel), step_, kernel,
+                                pass_.targets);
             }
         });
     }
 
-    FilterCall pass_;
-    Tiling tiling_;
-    Index planes_;
-    Index sources_;
-    Index step_;
-    Index plane_;
-    int parts_;
-    Scratch<Real> inputs_;
-    Scratch<Real> gradients_;
-    Scratch<Real> taps_;
-    LongSums sums_;
-    std::vector<Index> rows_;
-    std::vector<Index> sum_rows_;
-    std::vector<Index> depths_;
+    Convolution pass_;
+    Tiling tiling_ = tiling_of(pass_);
+    Index planes_ = tiling_.planes();
+    Index step_ = tiling_.target_step();
+    Index plane_ = pass_.sources * step_;
+    int parts_ = tiling_.parts(planes_ * plane_);
+    Scratch<Real> inputs_ = tiling_.room(*this, tiling_.source_step());
+    Scratch<Real> gradients_ = tiling_.room(*this, step_);
+    Scratch<Real> taps_{*this, pass_.window.taps() * step_, pass_.sources};
+    LongSums sums_{*this, (planes_ * plane_), parts_, tiling_.most_blocks_in_a_part(parts_)};
+    std::vector<Index> rows_ = multiples(pass_.sources, 1);
+    std::vector<Index> sum_rows_ = multiples(pass_.sources, step_);
+    std::vector<Index> depths_ = multiples(tiling_.block(), tiling_.source_step());
 };
 
 }  // namespace
 
-bool suits_winograd(const Tensor& x, const Tensor& y, const ConvGeometry& conv, bool has_constant_weights) {
+bool suits_winograd(const Convolution& pass) {
     const auto plain = [](const AxisGeometry& axis) { return axis.kernel == 3 && axis.stride == 1; };
-    const auto& [rows, columns, unused] = conv.window.axes;
-    if (conv.window.rank > 2 || conv.groups != 1 || !plain(rows) || (conv.window.rank == 2 && !plain(columns))) {
+    const auto& [rows, columns, unused] = pass.window.axes;
+    if (pass.window.rank > 2 || pass.groups != 1 || !plain(rows) || (pass.window.rank == 2 && !plain(columns))) {
         return false;
     }
     const Index tiles = tiles_along(rows.output, rows.dilation) * tiles_along(columns.output, columns.dilation);
     const bool saves_products =
-        9 * planes_of(conv.window) * tiles < 8 * conv.window.taps() * conv.window.output_cells();
-    const Index least_channels = conv.window.rank == 1 ? 40 : 12;
-    const Index least_tiles = has_constant_weights ? 12 : 40;  // which repay the weights' loads, or their transform
-    return std::min(x.shape()[1], y.shape()[1]) >= least_channels && saves_products &&
-           y.shape()[0] * tiles >= least_tiles;
+        9 * planes_of(pass.window) * tiles < 8 * pass.window.taps() * pass.window.output_cells();
+    const Index least_channels = pass.window.rank == 1 ? 40 : 12;
+    const Index least_tiles = is_constant(pass.weight) ? 12 : 40;  // which repay the weights' loads, or their transform
+    return std::min(pass.sources, pass.targets) >= least_channels && saves_products &&
+           pass.samples * tiles >= least_tiles;
 }
 
-Prepared winograd_kernel(ImageCall pass) { return std::make_unique<WinogradImage>(std::move(pass)); }
-Prepared winograd_kernel(FilterCall pass) { return std::make_unique<WinogradFilter>(std::move(pass)); }
+Prepared winograd_kernel(const Convolution& pass) { return kernel_of<WinogradImage, WinogradFilter>(pass); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL
