@@ -49,77 +49,54 @@ Entry* sort_entries(Entry* entries, Entry* spare, Index count) {
 }
 
 template <class T>
-class SortLines final : public Kernel {
-public:
-    SortLines(Tensor out, Tensor x, const op::Argsort& how)
-        : out_(std::move(out)),
-          x_(std::move(x)),
-          how_(how),
-          lines_(line_loop(how.axis, x_, out_)),
-          length_(x_.shape()[how.axis]),
-          workers_(workers_for(lines_.count, 16 * length_)),
-          entries_(*this, 2 * length_, workers_) {}
-
-private:
-    void execute() override {
-        const Offsets<2> steps{x_.strides()[how_.axis], out_.strides()[how_.axis]};
-        const T* from = elements<T>(x_);
-        auto* to = elements<Index>(out_);
-        run_workers(workers_, [&](int worker) {
-            Entry* entries = entries_.part(worker);
-            const IndexRange share = share_of(lines_.count, worker, workers_);
+std::unique_ptr<Kernel> line_sorter(const Tensor& out, const Tensor& x, const op::Argsort& how) {
+    const StridedLoop<2> lines = line_loop(how.axis, x, out);
+    const Offsets<2> steps{x.strides()[how.axis], out.strides()[how.axis]};
+    const Index length = x.shape()[how.axis];
+    const int workers = workers_for(lines.count, 16 * length);
+    auto kernel = std::make_unique<ClosureKernel>();
+    const Scratch<Entry> room(*kernel, 2 * length, workers);
+    kernel->work = [=] {
+        const T* from = elements<T>(x);
+        auto* to = elements<Index>(out);
+        run_workers(workers, [&](int worker) {
+            Entry* entries = room.part(worker);
+            const IndexRange share = share_of(lines.count, worker, workers);
             for (Index line = share.begin; line < share.end; ++line) {
-                const Offsets<2> at = lines_.offsets(line);
-                for (Index i = 0; i < length_; ++i) {
+                const Offsets<2> at = lines.offsets(line);
+                for (Index i = 0; i < length; ++i) {
                     const std::uint64_t key = sort_key(from[at[0] + i * steps[0]]);
-                    entries[i] = {how_.descending ? ~key : key, i};
+                    entries[i] = {how.descending ? ~key : key, i};
                 }
-                const Entry* sorted = sort_entries(entries, entries + length_, length_);
-                for (Index i = 0; i < length_; ++i) {
+                const Entry* sorted = sort_entries(entries, entries + length, length);
+                for (Index i = 0; i < length; ++i) {
                     to[at[1] + i * steps[1]] = sorted[i].place;
                 }
             }
         });
-    }
-
-    Tensor out_;
-    Tensor x_;
-    op::Argsort how_;
-    StridedLoop<2> lines_;
-    Index length_;
-    int workers_;
-    Scratch<Entry> entries_;
-};
-
-class SerialShuffle final : public Kernel {
-public:
-    explicit SerialShuffle(const OpCall& call) : out_(call.outputs[0]), uniform_(call.inputs[0]) {}
-
-private:
-    void execute() override {
-        auto* order = elements<Index>(out_);
-        const auto* numbers = elements<double>(uniform_);
-        const Index count = out_.size();
-        for (Index i = 0; i < count; ++i) {
-            const Index target = shuffle_target(numbers[i], i);
-            order[i] = i;
-            std::swap(order[i], order[target]);
-        }
-    }
-
-    Tensor out_;
-    Tensor uniform_;
-};
+    };
+    return kernel;
+}
 
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call) {
     std::unique_ptr<Kernel> kernel;
     with_type(call.inputs[0].dtype(),
-              [&]<class T>(T) { kernel = std::make_unique<SortLines<T>>(call.outputs[0], call.inputs[0], how); });
+              [&]<class T>(T) { kernel = line_sorter<T>(call.outputs[0], call.inputs[0], how); });
     return kernel;
 }
 
-std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call) { return std::make_unique<SerialShuffle>(call); }
+std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call) {
+    return std::make_unique<ClosureKernel>([out = call.outputs[0], uniform = call.inputs[0]] {
+        auto* order = elements<Index>(out);
+        const auto* numbers = elements<double>(uniform);
+        for (Index i = 0, count = out.size(); i < count; ++i) {
+            const Index target = shuffle_target(numbers[i], i);
+            order[i] = i;
+            std::swap(order[i], order[target]);
+        }
+    });
+}
 
 }  // namespace fluxnn::detail::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cpu/host_backend.hpp"
 
 namespace fluxnn::detail::cpu {
@@ -18,6 +20,19 @@ public:
 
     Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }
     Tensor room_for_argmax(const Tensor& pooled, const Geometry& geometry) const override;
+};
+
+/// A kernel that is too simple for a class of its own. Its closure keeps the tensors, and whatever was worked out
+/// while preparing.
+class ClosureKernel final : public Kernel {
+public:
+    ClosureKernel() = default;
+    explicit ClosureKernel(std::function<void()> closure) : work(std::move(closure)) {}
+
+    std::function<void()> work;
+
+private:
+    void execute() override { work(); }
 };
 
 std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);

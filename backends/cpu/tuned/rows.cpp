@@ -5,159 +5,115 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
 
 /// A table, some rows, and which row of the table each is. Both arrays lie as (outer, rows, width).
-class RowKernel : public Kernel {
-public:
-    RowKernel(Tensor table, Tensor rows, Tensor index, Index axis)
-        : table_(std::move(table)),
-          rows_(std::move(rows)),
-          index_(std::move(index)),
-          count_(index_.size()),
-          length_(table_.shape()[axis]),
-          index_step_(index_.strides()[axis]),
-          width_(dense_strides(rows_.shape(), rows_.layout())[axis]),
-          outer_(rows_.size() / count_ / width_) {}
+struct Rows {
+    Tensor table;
+    Tensor rows;
+    Tensor index;
+    Index axis;
+    Index count = index.size();
+    Index length = table.shape()[axis];
+    Index index_step = index.strides()[axis];
+    Index width = dense_strides(rows.shape(), rows.layout())[axis];
+    Index outer = rows.size() / count / width;
 
-    static bool suits(const Tensor& table, const Tensor& rows, const Tensor& index, Index axis) {
-        return index.size() == index.shape()[axis] && index.size() == rows.shape()[axis] &&
-               table.size() / table.shape()[axis] == rows.size() / rows.shape()[axis] &&
-               is_dense(table, rows.layout()) && is_dense(rows, rows.layout());
+    /// Nothing if the tensors do not lie so.
+    static std::optional<Rows> of(const Tensor& table, const Tensor& rows, const Tensor& index, Index axis) {
+        const bool suit = index.size() == index.shape()[axis] && index.size() == rows.shape()[axis] &&
+                          table.size() / table.shape()[axis] == rows.size() / rows.shape()[axis] &&
+                          is_dense(table, rows.layout()) && is_dense(rows, rows.layout());
+        return suit ? std::optional(Rows{table, rows, index, axis}) : std::nullopt;
     }
 
-protected:
-    /// Calls `body(row of the table, row)` for these rows, counted over all of `outer_`.
+    /// Calls `body(row of the table, row)` for these rows, counted over all of `outer`.
     template <class Body>
     void for_each(IndexRange range, const Body& body) const {
-        Real* table = elements<Real>(table_) + range.begin / count_ * length_ * width_;
-        Real* rows = elements<Real>(rows_);
-        const Index* index = elements<Index>(index_);
-        for (Index row = range.begin, entry = row % count_; row < range.end; ++row) {
-            body(table + index[entry * index_step_] * width_, rows + row * width_);
-            if (++entry == count_) {
+        Real* in_table = elements<Real>(table) + range.begin / count * length * width;
+        Real* in_rows = elements<Real>(rows);
+        const Index* entries = elements<Index>(index);
+        for (Index row = range.begin, entry = row % count; row < range.end; ++row) {
+            body(in_table + entries[entry * index_step] * width, in_rows + row * width);
+            if (++entry == count) {
                 entry = 0;
-                table += length_ * width_;
+                in_table += length * width;
             }
         }
     }
 
-    Tensor table_;
-    Tensor rows_;
-    Tensor index_;
-    Index count_;
-    Index length_;
-    Index index_step_;
-    Index width_;
-    Index outer_;
-};
-
-class GatherRows final : public RowKernel {
-public:
-    GatherRows(const op::Gather& how, const OpCall& call)
-        : RowKernel(call.inputs[0], call.outputs[0], call.inputs[1], how.axis), checked_(how.checked) {}
-
-private:
-    void execute() override {
-        const Index* index = elements<Index>(index_);
-        for (Index i = 0; !checked_ && i < count_; ++i) {
-            if (const Index row = index[i * index_step_]; row < 0 || row >= length_) {
-                throw_fault({Fault::bad_index, row, length_});
+    void gather(bool checked) const {
+        const Index* entries = elements<Index>(index);
+        for (Index i = 0; !checked && i < count; ++i) {
+            if (const Index row = entries[i * index_step]; row < 0 || row >= length) {
+                throw_fault({Fault::bad_index, row, length});
             }
         }
-        parallel_for(outer_ * count_, 2 + width_ / 2, [&](IndexRange range) {
-            if (width_ == 1) {
+        parallel_for(outer * count, 2 + width / 2, [&](IndexRange range) {
+            if (width == 1) {
                 for_each(range, [](const Real* from, Real* to) { *to = *from; });
             } else {
-                for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width_, to); });
+                for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width, to); });
             }
         });
     }
 
-    bool checked_;
-};
-
-/// Threads never share a sum, so each is added in the order of the index.
-class ScatterRows final : public RowKernel {
-    using RowKernel::RowKernel;
-
-    void execute() override {
-        const Index run = outer_ > 1 ? width_ : 64;
-        const Index runs = ceil_div(width_, run);
-        parallel_for(outer_ * runs, count_ * (2 + run / 2), [&](IndexRange items) {
-            const IndexRange rows =
-                outer_ > 1 ? IndexRange{items.begin * count_, items.end * count_} : IndexRange{0, count_};
-            const Index first = outer_ > 1 ? 0 : items.begin * run;
-            const Index end = outer_ > 1 ? width_ : std::min(items.end * run, width_);
-            for_each(rows, [&](Real* to, const Real* from) {
+    /// Threads never share a sum, so each is added in the order of the index.
+    void scatter_add() const {
+        const Index run = outer > 1 ? width : 64;
+        parallel_for(outer * ceil_div(width, run), count * (2 + run / 2), [&](IndexRange items) {
+            const IndexRange own =
+                outer > 1 ? IndexRange{items.begin * count, items.end * count} : IndexRange{0, count};
+            const Index first = outer > 1 ? 0 : items.begin * run;
+            const Index end = outer > 1 ? width : std::min(items.end * run, width);
+            for_each(own, [&](Real* to, const Real* from) {
                 std::transform(to + first, to + end, from + first, to + first, std::plus<>());
             });
         });
     }
 };
 
-class SumRows final : public Kernel {
-public:
-    explicit SumRows(const OpCall& call)
-        : sums_(call.outputs[0]),
-          rows_(call.outputs[1]),
-          values_(call.inputs[0]),
-          index_(call.inputs[1]),
-          order_(*this, index_.size()) {}
+}  // namespace
 
-private:
-    struct Entry {
-        Index row;
-        Index place;
+Prepared kernel_for(const op::Gather& how, const OpCall& call) {
+    const std::optional rows = Rows::of(call.inputs[0], call.outputs[0], call.inputs[1], how.axis);
+    return rows ? std::make_unique<ClosureKernel>([=] { rows->gather(how.checked); }) : nullptr;
+}
 
-        bool operator<(const Entry& other) const { return std::tie(row, place) < std::tie(other.row, other.place); }
-    };
+Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {
+    const std::optional rows =
+        Rows::of(call.outputs[0], call.inputs[op::ScatterAdd::values], call.inputs[op::ScatterAdd::index], how.axis);
+    return rows && how.checked ? std::make_unique<ClosureKernel>([=] { rows->scatter_add(); }) : nullptr;
+}
 
-    void execute() override {
-        const std::span entries(order_.part(), static_cast<std::size_t>(index_.size()));
-        const Index* index = elements<Index>(index_);
+Prepared kernel_for(const op::SumRows& /*how*/, const OpCall& call) {
+    const Tensor& values = call.inputs[0];
+    const Tensor& index = call.inputs[1];
+    auto kernel = std::make_unique<ClosureKernel>();
+    const Scratch<std::pair<Index, Index>> order(*kernel, index.size());
+    kernel->work = [=, results = call.outputs[0], listed = call.outputs[1]] {
+        const std::span entries(order.part(), static_cast<std::size_t>(index.size()));
+        const Index* wanted = elements<Index>(index);
         for (Index i = 0; i < std::ssize(entries); ++i) {
-            entries[i] = {index[i * index_.strides()[0]], i};
+            entries[i] = {wanted[i * index.strides()[0]], i};
         }
         std::sort(entries.begin(), entries.end());
-        Real* sums = elements<Real>(sums_);
-        auto* rows = elements<Index>(rows_);
-        std::fill_n(sums, sums_.size(), Real{0});
-        const Index width = sums_.shape()[1];
-        const Index step = values_.strides()[1];
+        Real* sums = elements<Real>(results);
+        auto* rows = elements<Index>(listed);
+        std::fill_n(sums, results.size(), Real{0});
+        const Index width = results.shape()[1];
+        const Index step = values.strides()[1];
         Index count = 0;
-        for (const Entry& entry : entries) {
-            if (count == 0 || rows[count - 1] != entry.row) {
-                rows[count++] = entry.row;
+        for (const auto& [row, place] : entries) {
+            if (count == 0 || rows[count - 1] != row) {
+                rows[count++] = row;
             }
             Real* sum = sums + (count - 1) * width;
-            const Real* from = elements<Real>(values_) + entry.place * values_.strides()[0];
+            const Real* from = elements<Real>(values) + place * values.strides()[0];
             for (Index i = 0; i < width; ++i) {
                 sum[i] += from[i * step];
             }
         }
-        std::fill(rows + count, rows + rows_.size(), std::numeric_limits<Index>::max());
-    }
-
-    Tensor sums_;
-    Tensor rows_;
-    Tensor values_;
-    Tensor index_;
-    Scratch<Entry> order_;
-};
-
-}  // namespace
-
-Prepared kernel_for(const op::Gather& how, const OpCall& call) {
-    const bool suits = RowKernel::suits(call.inputs[0], call.outputs[0], call.inputs[1], how.axis);
-    return suits ? std::make_unique<GatherRows>(how, call) : nullptr;
+        std::fill(rows + count, rows + listed.size(), std::numeric_limits<Index>::max());
+    };
+    return kernel;
 }
-
-Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {
-    const bool suits = how.checked && RowKernel::suits(call.outputs[0], call.inputs[op::ScatterAdd::values],
-                                                       call.inputs[op::ScatterAdd::index], how.axis);
-    return suits ? std::make_unique<ScatterRows>(call.outputs[0], call.inputs[op::ScatterAdd::values],
-                                                 call.inputs[op::ScatterAdd::index], how.axis)
-                 : nullptr;
-}
-
-Prepared kernel_for(const op::SumRows& /*how*/, const OpCall& call) { return std::make_unique<SumRows>(call); }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -134,86 +134,73 @@ void update_from_rows(UpdateRule rule, const UpdateItem& item, const ItemMemory&
     }
 }
 
-class Update final : public Kernel {
-public:
-    Update(UpdateRule rule, std::vector<UpdateItem> items) : rule_(rule), items_(std::move(items)) {
-        for (const UpdateItem& item : items_) {
-            total_ += item.parameter.size();
-        }
-        memory_ = Scratch<ItemMemory>(*this, std::ssize(items_));
+/// `memory` has room for each item.
+void update_all(UpdateRule rule, std::span<const UpdateItem> items, ItemMemory* memory) {
+    if (clips_norm(rule)) {
+        Fault fault;
+        measure_norms(items, rule == UpdateRule::clip_global_norm, &fault);
+        throw_if_raised(fault);
     }
-
-private:
-    void execute() override {
-        if (clips_norm(rule_)) {
-            Fault fault;
-            measure_norms(items_, rule_ == UpdateRule::clip_global_norm, &fault);
-            throw_if_raised(fault);
-        }
-        ItemMemory* memory = memory_.part();
-        for (std::size_t i = 0; i < items_.size(); ++i) {
-            memory[i] = {arrays_of<Real>(items_[i]), {}};
-            std::ranges::transform(items_[i].moments, memory[i].moments.begin(), elements<Real>);
-            begin_step(rule_, memory[i]);
-        }
-        parallel_for(total_, 1, [&](IndexRange range) {
-            const FlushDenormals flush;
-            Index start = 0;
-            for (std::size_t i = 0; i < items_.size(); start += items_[i++].parameter.size()) {
-                const IndexRange own{std::max<Index>(range.begin - start, 0),
-                                     std::min(range.end - start, items_[i].parameter.size())};
-                if (own.begin < own.end && takes_step(rule_, memory[i])) {
-                    items_[i].rows.is_none() ? update_range(rule_, memory[i], own)
-                                             : update_from_rows(rule_, items_[i], memory[i], own);
-                }
-            }
-        });
+    Index total = 0;
+    for (std::size_t i = 0; i < items.size(); ++i) {
+        memory[i] = {arrays_of<Real>(items[i]), {}};
+        std::ranges::transform(items[i].moments, memory[i].moments.begin(), elements<Real>);
+        begin_step(rule, memory[i]);
+        total += items[i].parameter.size();
     }
-
-    UpdateRule rule_;
-    std::vector<UpdateItem> items_;
-    Index total_ = 0;
-    Scratch<ItemMemory> memory_;
-};
-
-class CheckFinite final : public Kernel {
-public:
-    CheckFinite(const op::CheckFinite& how, Operands tensors)
-        : how_(how), limit_(static_cast<Real>(how.limit(dtype_of<Real>))), tensors_(tensors.begin(), tensors.end()) {}
-
-private:
-    void execute() override {
-        for (std::size_t i = 0; i < tensors_.size(); ++i) {
-            const Real* values = elements<Real>(tensors_[i]);
-            std::atomic<bool> finite = true;
-            constexpr Index run = 16;
-            parallel_for(ceil_div(tensors_[i].size(), run), run / 4, [&](IndexRange runs) {
-                const Index first = runs.begin * run;
-                if (!simd::all_within(values + first, std::min(runs.end * run, tensors_[i].size()) - first, limit_)) {
-                    finite = false;
-                }
-            });
-            if (!finite) {
-                throw_fault(non_finite_fault(how_.parameters, how_.first + i));
+    parallel_for(total, 1, [&](IndexRange range) {
+        const FlushDenormals flush;
+        Index start = 0;
+        for (std::size_t i = 0; i < items.size(); start += items[i++].parameter.size()) {
+            const IndexRange own{std::max<Index>(range.begin - start, 0),
+                                 std::min(range.end - start, items[i].parameter.size())};
+            if (own.begin < own.end && takes_step(rule, memory[i])) {
+                items[i].rows.is_none() ? update_range(rule, memory[i], own)
+                                        : update_from_rows(rule, items[i], memory[i], own);
             }
         }
-    }
+    });
+}
 
-    op::CheckFinite how_;
-    Real limit_;
-    std::vector<Tensor> tensors_;
-};
+bool is_within(const Tensor& x, Real limit) {
+    const Real* values = elements<Real>(x);
+    std::atomic<bool> within = true;
+    constexpr Index run = 16;
+    parallel_for(ceil_div(x.size(), run), run / 4, [&](IndexRange runs) {
+        const Index first = runs.begin * run;
+        if (!simd::all_within(values + first, std::min(runs.end * run, x.size()) - first, limit)) {
+            within = false;
+        }
+    });
+    return within;
+}
 
 }  // namespace
 
 Prepared kernel_for(const op::Update& how, const OpCall& call) {
     std::vector<UpdateItem> items = update_items(call);
     const auto suits = [](const UpdateItem& item) { return !has_data(item.parameter) || is_real(item.parameter); };
-    return std::ranges::all_of(items, suits) ? std::make_unique<Update>(how.rule, std::move(items)) : nullptr;
+    if (!std::ranges::all_of(items, suits)) {
+        return nullptr;
+    }
+    auto kernel = std::make_unique<ClosureKernel>();
+    const Scratch<ItemMemory> memory(*kernel, std::ssize(items));
+    kernel->work = [=, all = std::move(items)] { update_all(how.rule, all, memory.part()); };
+    return kernel;
 }
 
 Prepared kernel_for(const op::CheckFinite& how, const OpCall& call) {
-    return std::ranges::all_of(call.inputs, is_real) ? std::make_unique<CheckFinite>(how, call.inputs) : nullptr;
+    if (!std::ranges::all_of(call.inputs, is_real)) {
+        return nullptr;
+    }
+    const auto limit = static_cast<Real>(how.limit(dtype_of<Real>));
+    return std::make_unique<ClosureKernel>([=, tensors = std::vector(call.inputs.begin(), call.inputs.end())] {
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            if (!is_within(tensors[i], limit)) {
+                throw_fault(non_finite_fault(how.parameters, how.first + i));
+            }
+        }
+    });
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL
