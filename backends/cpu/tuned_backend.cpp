@@ -3,6 +3,8 @@
 #include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lasting.hpp>
 
+#include "cpu/tuned/simd/simd.hpp"
+
 namespace fluxnn::detail {
 namespace cpu {
 
@@ -29,7 +31,7 @@ std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::u
     return prepare(std::move(fused), std::move(head));
 }
 
-Index TunedBackend::setting() { return float32::simd_target(); }
+Index TunedBackend::setting() { return float32::simd::target(); }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {
     Index pixels = 1;

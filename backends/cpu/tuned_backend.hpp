@@ -43,14 +43,12 @@ std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
 namespace float32 {
 std::unique_ptr<Kernel> prepare(const OpCall& call);
 std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
-Index simd_target();
 void draw(const RandomDraw& draw, float* to, Index count);
 }  // namespace float32
 
 namespace float64 {
 std::unique_ptr<Kernel> prepare(const OpCall& call);
 std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
-Index simd_target();
 void draw(const RandomDraw& draw, double* to, Index count);
 }  // namespace float64
 

@@ -8,13 +8,6 @@ namespace {
 /// The most values that one work item combines. Longer reductions go in stages, the same on every device.
 constexpr Index values_per_item = 512;
 
-template <ReduceOp op, class T>
-FLUXNN_SHARED T combine(T a, T b) {
-    constexpr BinaryOp extreme = op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum;
-    constexpr BinaryOp step = op == ReduceOp::sum ? BinaryOp::add : extreme;
-    return apply<step>(a, b);
-}
-
 /// A sum of bytes is int64.
 template <ReduceOp op, class T>
 using Result = std::conditional_t<op == ReduceOp::sum && sizeof(T) == 1, std::int64_t, T>;
@@ -22,13 +15,15 @@ using Result = std::conditional_t<op == ReduceOp::sum && sizeof(T) == 1, std::in
 template <ReduceOp op, class T>
 FLUXNN_SHARED Result<op, T> reduce_range(const T* from, const StridedLoop<1>& loop, Index begin, Index end) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, Result<op, T>>;
+    constexpr BinaryOp extreme = op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum;
+    constexpr BinaryOp join = op == ReduceOp::sum ? BinaryOp::add : extreme;
     Total total = from[loop.offsets(begin)[0]];
     const Index step = loop.steps[0][0];
     for (Index element = begin + 1; element < end;) {
         const T* row = from + loop.offsets(element)[0];
         const Index run = std::min(end - element, loop.lengths[0] - element % loop.lengths[0]);
         for (Index i = 0; i < run; ++i) {
-            total = combine<op, Total>(total, row[i * step]);
+            total = apply<join, Total>(total, row[i * step]);
         }
         element += run;
     }

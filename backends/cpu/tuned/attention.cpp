@@ -6,7 +6,6 @@
 
 #include "cpu/tuned/kernels.hpp"
 #include "cpu/tuned/packing.hpp"
-#include "cpu/tuned/simd/sequences.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {

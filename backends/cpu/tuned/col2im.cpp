@@ -2,6 +2,7 @@
 // gives dy[i] * w[0] and dy[i] * w[1] for every i, and col2im adds those to dx[i] and dx[i + 1].
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/packing.hpp"
+#include "general/image.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -10,44 +11,27 @@ constexpr Index values_in_cache = 1 << 17;
 
 class Col2Im final : public LeadingKernel {
 public:
-    explicit Col2Im(Convolution pass) : pass_(std::move(pass)) { list_all_terms(pass_.window); }
+    explicit Col2Im(Convolution pass) : pass_(std::move(pass)) { list_terms(pass_.window); }
 
     int workers() const override { return workers_; }
 
 private:
     static constexpr Index least_rows = 48;  ///< of a product, where one sample has fewer
 
-    void list_all_terms(const Geometry& geometry) {
-        // For each axis and input pixel, the (position, tap) pairs that reach it, as parts of an offset into what is
-        // sent.
-        std::array<std::vector<std::vector<Index>>, max_spatial_rank> reaching;
-        Index position_step = columns_;
-        Index tap_step = pass_.targets;
-        for (int i = max_spatial_rank - 1; i >= 0; --i) {
-            const AxisGeometry& axis = geometry.axes[i];
-            reaching[i].resize(axis.input);
-            for (Index output = 0; output < axis.output; ++output) {
-                const Cells pixels = axis.cells(output);
-                for (Index j = 0; j < pixels.count; ++j) {
-                    reaching[i][pixels.first + j * pixels.step].push_back(output * position_step +
-                                                                          (pixels.first_tap + j) * tap_step);
-                }
-            }
-            position_step *= axis.output;
-            tap_step *= axis.kernel;
-        }
-        const auto list_terms = [&](const auto& first, const auto& second, const auto& third) {
-            for (const Index i : first) {
-                for (const Index j : second) {
-                    std::ranges::transform(third, std::back_inserter(terms_), [&](Index k) { return i + j + k; });
-                }
-            }
-            ends_.push_back(std::ssize(terms_));
+    /// For each pixel, where the positions and taps that reach it lie in what is sent.
+    void list_terms(const Geometry& window) {
+        const auto& axes = window.axes;
+        const auto add_term = [&](const Point& output, const Point& tap) {
+            const Index position = (output[0] * axes[1].output + output[1]) * axes[2].output + output[2];
+            const Index tap_number = (tap[0] * axes[1].kernel + tap[1]) * axes[2].kernel + tap[2];
+            terms_.push_back(position * columns_ + tap_number * pass_.targets);
         };
-        for (const auto& first : reaching[0]) {
-            for (const auto& second : reaching[1]) {
-                for (const auto& third : reaching[2]) {
-                    list_terms(first, second, third);
+        terms_.reserve(positions_ * window.taps());
+        for (Index i = 0; i < axes[0].input; ++i) {
+            for (Index j = 0; j < axes[1].input; ++j) {
+                for (Index k = 0; k < axes[2].input; ++k) {
+                    for_each_window_on(window, {i, j, k}, add_term);
+                    ends_.push_back(std::ssize(terms_));
                 }
             }
         }

@@ -13,10 +13,7 @@
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
-struct Tap {
-    Index offset;  ///< in source pixels, from the position's origin; never negative
-    Index index;   ///< in the kernel
-};
+using simd::Tap;
 
 /// Position p reads the source at origin + p * step + each tap's offset, where pixels outside it are zero, and belongs
 /// to pixel first_target + p * target_step of the target.

@@ -1,9 +1,8 @@
 // Depthwise convolution on channels-last images. It reads them where they lie, and skips the taps that meet padding.
-#include "cpu/tuned/simd/depthwise.hpp"
-
 #include <fluxnn/internal/flush_denormals.hpp>
 
 #include "cpu/tuned/convolution.hpp"
+#include "cpu/tuned/correlation.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/packing.hpp"
 

@@ -14,6 +14,4 @@ Prepared prepare(const OpCall& call) {
         call.op);
 }
 
-Index simd_target() { return simd::target(); }
-
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -117,8 +117,8 @@ private:
                             .c = outputs_.part(worker),
                             .c_rows = output_rows_.data(),
                             .columns = tiling_.target_step(),
-                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, false)}},
-                           {planes_, from.plane_step, filters_.step(), to.plane_step});
+                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, false)},
+                            .repeats = {planes_, from.plane_step, filters_.step(), to.plane_step}});
             simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
             report(worker, completes);
         });
@@ -161,8 +161,8 @@ private:
                             .c_rows = sum_rows_.data(),
                             .columns = step_,
                             .accumulate = target.accumulates,
-                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, true)}},
-                           {planes_, from.plane_step, to.plane_step, plane_});
+                            .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, true)},
+                            .repeats = {planes_, from.plane_step, to.plane_step, plane_}});
         });
         transform_back();
     }

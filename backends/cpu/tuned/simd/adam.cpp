@@ -22,7 +22,7 @@ struct VectorInputs {
 
 }  // namespace
 
-void adam_run(const UpdateNumbers& shared, const UpdateRun& run, Index count) {
+void adam(const UpdateNumbers& shared, const UpdateRun& run, Index count) {
     // No store can change these copies, so what is read from them stays in registers.
     const UpdateNumbers numbers = shared;
     const auto [parameter, gradient, change, moments] = run;
@@ -44,14 +44,4 @@ void adam_run(const UpdateNumbers& shared, const UpdateRun& run, Index count) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(adam_run);
-
-void adam(const UpdateNumbers& numbers, const UpdateRun& run, Index count) {
-    HWY_DYNAMIC_DISPATCH(adam_run)(numbers, run, count);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(adam)

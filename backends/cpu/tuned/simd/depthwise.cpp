@@ -1,6 +1,4 @@
 // Register tiles for depthwise convolution: y[p, c] is the sum over the taps t of x[p + t, c] * w[t, c].
-#include "cpu/tuned/simd/depthwise.hpp"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
@@ -114,8 +112,8 @@ IndexRange overlap(IndexRange a, IndexRange b) { return {std::max(a.begin, b.beg
 
 }  // namespace
 
-void image_line(const DepthwiseLine& given, std::span<const Stretch> stretches, Real* target, const Real* weights,
-                const Real* bias, bool relu) {
+void correlate_line(const DepthwiseLine& given, std::span<const Stretch> stretches, Real* target, const Real* weights,
+                    const Real* bias, bool relu) {
     const ImageLine line{given, target, weights, bias, relu};
     for (const Stretch& stretch : stretches) {
         const std::span<const Tap> taps = line.taps.subspan(stretch.taps.begin, stretch.taps.end - stretch.taps.begin);
@@ -132,7 +130,8 @@ void image_line(const DepthwiseLine& given, std::span<const Stretch> stretches, 
     }
 }
 
-void filter_line(const DepthwiseLine& given, std::span<const IndexRange> reaches, const Real* gradient, Real* sums) {
+void add_line_to_filter(const DepthwiseLine& given, std::span<const IndexRange> reaches, const Real* gradient,
+                        Real* sums) {
     const FilterLine line{given, gradient, sums};
     for (std::size_t outer = 0; outer < line.outer_taps.size();) {
         const std::size_t count = std::min<std::size_t>(3, line.outer_taps.size() - outer);
@@ -153,21 +152,5 @@ void filter_line(const DepthwiseLine& given, std::span<const IndexRange> reaches
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(image_line);
-HWY_EXPORT(filter_line);
-
-void correlate_line(const DepthwiseLine& line, std::span<const Stretch> stretches, Real* target, const Real* weights,
-                    const Real* bias, bool relu) {
-    HWY_DYNAMIC_DISPATCH(image_line)(line, stretches, target, weights, bias, relu);
-}
-
-void add_line_to_filter(const DepthwiseLine& line, std::span<const IndexRange> reaches, const Real* gradient,
-                        Real* sums) {
-    HWY_DYNAMIC_DISPATCH(filter_line)(line, reaches, gradient, sums);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(correlate_line)
+FLUXNN_DISPATCH(add_line_to_filter)

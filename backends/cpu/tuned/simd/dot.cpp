@@ -41,7 +41,7 @@ HWY_INLINE void dot_some(Real* c, const Real* a, const Real* b, Index b_step, In
 
 }  // namespace
 
-void dot_all(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count) {
+void dot_rows(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count) {
     const FlushDenormals flush;
     constexpr int together = 4;
     Index n = 0;
@@ -56,14 +56,4 @@ void dot_all(Real* c, const Real* a, const Real* b, Index b_step, Index depth, I
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(dot_all);
-
-void dot_rows(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count) {
-    HWY_DYNAMIC_DISPATCH(dot_all)(c, a, b, b_step, depth, count);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(dot_rows)

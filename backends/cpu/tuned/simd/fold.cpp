@@ -10,21 +10,14 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
 
 template <BinaryOp op>
-constexpr Real neutral() {
-    constexpr Real infinity = std::numeric_limits<Real>::infinity();
-    if constexpr (op == BinaryOp::add) {
-        return 0;
-    } else if constexpr (op == BinaryOp::maximum) {
-        return -infinity;
-    } else {
-        return infinity;
-    }
-}
+constexpr Real neutral = op == BinaryOp::add       ? 0
+                         : op == BinaryOp::maximum ? -std::numeric_limits<Real>::infinity()
+                                                   : std::numeric_limits<Real>::infinity();
 
 /// Joins `count` vectors that lie `step` apart, in four operands so that no addition waits for the one before.
 template <BinaryOp op>
 HWY_INLINE Vector join_vectors(const Real* values, Index count, Index step, Index lanes) {
-    Vector a = splat(neutral<op>());
+    Vector a = splat(neutral<op>);
     Index i = 0;
     if (count >= 4) {
         Vector b = a;
@@ -49,7 +42,7 @@ HWY_INLINE Vector join_row(const Real* values, Index count) {
     Vector all = join_vectors<op>(values, count / width, width, width);
     if (const Index rest = count % width; rest > 0) {
         const Vector last = load(values + count - rest, rest);
-        all = apply<op>(all, hn::IfThenElse(hn::FirstN(Tag(), rest), last, splat(neutral<op>())));
+        all = apply<op>(all, hn::IfThenElse(hn::FirstN(Tag(), rest), last, splat(neutral<op>)));
     }
     if constexpr (op == BinaryOp::add) {
         return hn::SumOfLanes(Tag(), all);
@@ -117,7 +110,7 @@ HWY_INLINE Deviations row_deviations(const Real* values, Vector centre, Index co
 
 }  // namespace
 
-void fold_span(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
+void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
     switch (reduction_kind) {
         case Formula::ReductionKind::sum: return fold_by<BinaryOp::add>(fold, to);
         case Formula::ReductionKind::max: return fold_by<BinaryOp::maximum>(fold, to);
@@ -125,7 +118,7 @@ void fold_span(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to
     }
 }
 
-void fold_span_moments(const Fold& fold, Real* centres, Index step) {
+void fold_moments(const Fold& fold, Real* centres, Index step) {
     if (!fold.adds) {
         fold_by<BinaryOp::add>(fold, centres);
     }
@@ -148,7 +141,7 @@ void fold_span_moments(const Fold& fold, Real* centres, Index step) {
     }
 }
 
-bool is_array_within(const Real* values, Index count, Real limit) {
+bool all_within(const Real* values, Index count, Real limit) {
     auto within = hn::Eq(splat(0), splat(0));
     for (Index i = 0; i < count; i += width) {
         within = hn::And(within, hn::Le(hn::Abs(load(values + i, count - i)), splat(limit)));
@@ -159,24 +152,6 @@ bool is_array_within(const Real* values, Index count, Real limit) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(fold_span);
-HWY_EXPORT(fold_span_moments);
-HWY_EXPORT(is_array_within);
-
-void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
-    HWY_DYNAMIC_DISPATCH(fold_span)(fold, reduction_kind, to);
-}
-
-void fold_moments(const Fold& fold, Real* centres, Index step) {
-    HWY_DYNAMIC_DISPATCH(fold_span_moments)(fold, centres, step);
-}
-
-bool all_within(const Real* values, Index count, Real limit) {
-    return HWY_DYNAMIC_DISPATCH(is_array_within)(values, count, limit);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(fold)
+FLUXNN_DISPATCH(fold_moments)
+FLUXNN_DISPATCH(all_within)

@@ -179,6 +179,8 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
     }
 }
 
+void apply_relu(Real* values, Index count) { map<relu<Vector>>(values, values, count); }
+
 void raise_array(Real* to, const Real* bases, const Real* exponents, Index count) {
     for (Index i = 0; i < count; i += width) {
         const Index lanes = std::min(width, count - i);
@@ -189,12 +191,4 @@ void raise_array(Real* to, const Real* bases, const Real* exponents, Index count
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(map_array);
-
-void apply_relu(Real* values, Index count) { HWY_DYNAMIC_DISPATCH(map_array)(UnaryOp::relu, values, values, count); }
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(apply_relu)

@@ -259,13 +259,13 @@ bool is_narrow(const Pooling& pooling) { return pooling.channels <= width_of<Nar
 
 }  // namespace
 
-void forward_rows(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
+void pool_forward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
     // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = is_narrow(pooling) ? forward_for<NarrowTag>(pooling) : forward_for<Tag>(pooling);
     run(pooling, rows, arrays);
 }
 
-void backward_rows(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
+void pool_backward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
     // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = is_narrow(pooling) ? backward_for<NarrowTag>(pooling, arrays) : backward_for<Tag>(pooling, arrays);
     run(pooling, rows, arrays);
@@ -274,19 +274,5 @@ void backward_rows(const Pooling& pooling, IndexRange rows, const PoolArrays& ar
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(forward_rows);
-HWY_EXPORT(backward_rows);
-
-void pool_forward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
-    HWY_DYNAMIC_DISPATCH(forward_rows)(pooling, rows, arrays);
-}
-
-void pool_backward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays) {
-    HWY_DYNAMIC_DISPATCH(backward_rows)(pooling, rows, arrays);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(pool_forward)
+FLUXNN_DISPATCH(pool_backward)

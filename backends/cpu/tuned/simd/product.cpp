@@ -198,7 +198,34 @@ HWY_INLINE void gather_b(Slab& slab, Real* buffer) {
     slab.b_step = panel;
 }
 
-HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) {
+template <class D>
+void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
+                const Real* bias) {
+    Index begin = 0;
+    for (const Index end : ends) {
+        for (Index c = 0; c < channels; c += width_of<D>) {
+            auto even = bias != nullptr ? load<D>(bias + c) : splat<D>(0);
+            auto odd = (end - begin) % 2 == 1 ? load<D>(from + c + terms[end - 1]) : splat<D>(0);
+            for (Index term = begin; term + 1 < end; term += 2) {
+                even = hn::Add(even, load<D>(from + c + terms[term]));
+                odd = hn::Add(odd, load<D>(from + c + terms[term + 1]));
+            }
+            store(hn::Add(even, odd), to + c, channels - c);
+        }
+        to += channels;
+        begin = end;
+    }
+}
+
+}  // namespace
+
+Index lanes() { return width; }
+Index target() { return HWY_TARGET; }
+Index panel_width() { return panel; }
+
+void multiply(const Product& product) {
+    const FlushDenormals flush;
+    const Repeats& repeats = product.repeats;
     alignas(64) std::array<Real, depth_block * panel> buffer;
     const Index depth = std::ssize(product.a_depths);
     const Index rows = std::ssize(product.a_rows);
@@ -243,38 +270,8 @@ HWY_INLINE void multiply_blocks(const Product& product, const Repeats& repeats) 
     }
 }
 
-template <class D>
-void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-                const Real* bias) {
-    Index begin = 0;
-    for (const Index end : ends) {
-        for (Index c = 0; c < channels; c += width_of<D>) {
-            auto even = bias != nullptr ? load<D>(bias + c) : splat<D>(0);
-            auto odd = (end - begin) % 2 == 1 ? load<D>(from + c + terms[end - 1]) : splat<D>(0);
-            for (Index term = begin; term + 1 < end; term += 2) {
-                even = hn::Add(even, load<D>(from + c + terms[term]));
-                odd = hn::Add(odd, load<D>(from + c + terms[term + 1]));
-            }
-            store(hn::Add(even, odd), to + c, channels - c);
-        }
-        to += channels;
-        begin = end;
-    }
-}
-
-}  // namespace
-
-Index vector_lanes() { return width; }
-Index target_bit() { return HWY_TARGET; }
-Index panel_columns() { return panel; }
-
-void multiply_panels(const Product& product, const Repeats& repeats) {
-    const FlushDenormals flush;
-    multiply_blocks(product, repeats);
-}
-
-void sum_listed(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-                const Real* bias) {
+void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
+               const Real* bias) {
     // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
     const auto run = channels <= width_of<NarrowTag> ? sum_pixels<NarrowTag> : sum_pixels<Tag>;
     run(to, from, terms, ends, channels, bias);
@@ -283,25 +280,8 @@ void sum_listed(Real* to, const Real* from, const Index* terms, std::span<const 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(vector_lanes);
-HWY_EXPORT(target_bit);
-HWY_EXPORT(panel_columns);
-HWY_EXPORT(multiply_panels);
-HWY_EXPORT(sum_listed);
-
-Index lanes() { return HWY_DYNAMIC_DISPATCH(vector_lanes)(); }
-Index target() { return HWY_DYNAMIC_DISPATCH(target_bit)(); }
-Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_columns)(); }
-
-void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-               const Real* bias) {
-    HWY_DYNAMIC_DISPATCH(sum_listed)(to, from, terms, ends, channels, bias);
-}
-
-void multiply(const Product& first, const Repeats& repeats) { HWY_DYNAMIC_DISPATCH(multiply_panels)(first, repeats); }
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(lanes)
+FLUXNN_DISPATCH(target)
+FLUXNN_DISPATCH(panel_width)
+FLUXNN_DISPATCH(sum_terms)
+FLUXNN_DISPATCH(multiply)

@@ -102,7 +102,7 @@ void write_normals(Real* __restrict to, const std::uint64_t* first, const std::u
 
 }  // namespace
 
-void draw_array(const RandomDraw& draw, Real* to, IndexRange range) {
+void draw(const RandomDraw& draw, Real* to, IndexRange range) {
     std::array<std::uint64_t, batch> first;
     std::array<std::uint64_t, batch> second;
     std::array<Real, 2 * batch> values;
@@ -123,12 +123,4 @@ void draw_array(const RandomDraw& draw, Real* to, IndexRange range) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(draw_array);
-
-void draw(const RandomDraw& draw, Real* to, IndexRange range) { HWY_DYNAMIC_DISPATCH(draw_array)(draw, to, range); }
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(draw)

@@ -1,7 +1,5 @@
 // The gates of one step of an RNN, LSTM or GRU in one pass (a "fused cell"), and attention's softmax derivative. An
 // LSTM of 32 units reads rows of 4 * 32 floats, and takes a vector of units at a time through all four gates.
-#include "cpu/tuned/simd/sequences.hpp"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/sequences.cpp"
 #include <hwy/foreach_target.h>
@@ -61,7 +59,7 @@ void backward(const CellGradient step) {
 
 }  // namespace
 
-void step_forward(const CellStep& step) {
+void step_cell(const CellStep& step) {
     switch (step.cell) {
         case CellKind::tanh: return forward<CellKind::tanh>(step);
         case CellKind::relu: return forward<CellKind::relu>(step);
@@ -70,7 +68,7 @@ void step_forward(const CellStep& step) {
     }
 }
 
-void step_backward(const CellGradient& step) {
+void step_cell_back(const CellGradient& step) {
     switch (step.cell) {
         case CellKind::tanh: return backward<CellKind::tanh>(step);
         case CellKind::relu: return backward<CellKind::relu>(step);
@@ -79,7 +77,7 @@ void step_backward(const CellGradient& step) {
     }
 }
 
-void row_backward(Real* gradient, const Real* probabilities, Index length, Real scale) {
+void softmax_row_back(Real* gradient, const Real* probabilities, Index length, Real scale) {
     Vector mean = splat(0);
     for (Index i = 0; i < length; i += width) {
         mean = hn::MulAdd(load(gradient + i, length - i), load(probabilities + i, length - i), mean);
@@ -94,19 +92,6 @@ void row_backward(Real* gradient, const Real* probabilities, Index length, Real 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(step_forward);
-HWY_EXPORT(step_backward);
-HWY_EXPORT(row_backward);
-
-void step_cell(const CellStep& step) { HWY_DYNAMIC_DISPATCH(step_forward)(step); }
-void step_cell_back(const CellGradient& step) { HWY_DYNAMIC_DISPATCH(step_backward)(step); }
-
-void softmax_row_back(Real* gradient, const Real* probabilities, Index length, Real scale) {
-    HWY_DYNAMIC_DISPATCH(row_backward)(gradient, probabilities, length, scale);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(step_cell)
+FLUXNN_DISPATCH(step_cell_back)
+FLUXNN_DISPATCH(softmax_row_back)

@@ -1,4 +1,5 @@
-// The inner loops. Highway compiles each for several instruction sets and picks one at run time.
+// The inner loops. Highway compiles each for several instruction sets and picks one at run time: each name
+// here refers to the function that does that, which `FLUXNN_DISPATCH` defines.
 // They may read up to a vector past the end of an array, which the allocator's slack allows.
 #pragma once
 
@@ -14,12 +15,12 @@
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
 
 /// Values in a vector.
-Index lanes();
+extern Index (&lanes)();
 inline constexpr Index max_lanes = 64 / sizeof(Real);
 /// Tells apart the instruction sets.
-Index target();
+extern Index (&target)();
 /// The columns of the widest register tile.
-Index panel_width();
+extern Index (&panel_width)();
 inline constexpr Index max_panel_width = 4 * max_lanes;
 
 /// Values that will be needed soon. They may run past an array's end, and are never read.
@@ -27,6 +28,14 @@ struct Upcoming {
     const Real* array = nullptr;
     Index first = 0;
     Index count = 0;
+};
+
+/// How many products of one shape there are, and how far apart their operands lie.
+struct Repeats {
+    Index count = 1;
+    Index a = 0;
+    Index b = 0;
+    Index c = 0;
 };
 
 /// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
@@ -47,25 +56,48 @@ struct Product {
     bool accumulate = false;  ///< add to c, and leave out the bias
     /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
     std::array<Upcoming, 2> upcoming{};
+    Repeats repeats{};
 };
 
-/// How many products there are, and how far apart their operands lie.
-struct Repeats {
-    Index count;
-    Index a;
-    Index b;
-    Index c;
-};
-
-/// One product, or several of one shape.
-void multiply(const Product& first, const Repeats& repeats = {1, 0, 0, 0});
+extern void (&multiply)(const Product& product);
 
 /// c[n] = the dot product of `a` with row n of `b`. It reads nothing past their ends.
-void dot_rows(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count);
+extern void (&dot_rows)(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count);
 
 /// Pixel i of `to` gets the bias (unless null) and the pixels of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
-void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-               const Real* bias);
+extern void (&sum_terms)(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
+                         const Real* bias);
+
+struct Tap {
+    Index offset;  ///< in source pixels, from the position's origin; never negative
+    Index index;   ///< in the kernel
+};
+
+/// Neighbouring positions on the innermost axis, for which the same taps of that axis lie inside the source.
+struct Stretch {
+    IndexRange positions;
+    IndexRange taps;
+};
+
+/// Some positions along the innermost axis of a depthwise convolution, which has a channel in each lane. Offsets count
+/// values, and a tap's index is that of its first weight.
+struct DepthwiseLine {
+    const Real* source;
+    Index source_step;
+    Index target_step;
+    Index channels;
+    IndexRange positions;
+    std::span<const Tap> outer_taps;  ///< those of the other axes that lie inside the source, from its start
+    std::span<const Tap> taps;
+};
+
+/// `target` is the pixel of position 0, and `bias` may be null.
+extern void (&correlate_line)(const DepthwiseLine& line, std::span<const Stretch> stretches, Real* target,
+                              const Real* weights, const Real* bias, bool relu);
+
+/// Adds to the weights' gradient. `reaches` has, for each tap, the positions from which it lies inside the source.
+extern void (&add_line_to_filter)(const DepthwiseLine& line, std::span<const IndexRange> reaches, const Real* gradient,
+                                  Real* sums);
 
 /// A square of pixels in a channels-last image.
 struct Tile {
@@ -84,15 +116,15 @@ struct TileBatch {
     Index plane_step;
 };
 
-void winograd_input(const TileBatch& batch, Real* planes, const Real* image);
-void winograd_output(const TileBatch& batch, Real* image, const Real* planes, const Real* bias, bool relu);
+extern void (&winograd_input)(TileBatch batch, Real* planes, const Real* image);
+extern void (&winograd_output)(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool relu);
 /// The adjoint of `winograd_output`.
-void winograd_gradient(const TileBatch& batch, Real* planes, const Real* image);
+extern void (&winograd_gradient)(TileBatch batch, Real* planes, const Real* image);
 
 /// to[j * to_step + i] = from[i * from_step + j], for `rows` values of i and `columns` of j.
-void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns);
+extern void (&transpose)(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns);
 
-void apply_relu(Real* values, Index count);
+extern void (&apply_relu)(Real* values, Index count);
 
 /// The most values that the machine of a fused formula holds in its accumulator.
 inline constexpr Index accumulator_length = 128;
@@ -142,16 +174,16 @@ struct Fold {
 };
 
 /// For a sum, a maximum or a minimum.
-void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to);
+extern void (&fold)(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to);
 /// Leaves three arrays, `step` apart: the mean of the first rows, and the sums of the deviations from that and of their
 /// squares.
-void fold_moments(const Fold& fold, Real* centres, Index step);
+extern void (&fold_moments)(const Fold& fold, Real* centres, Index step);
 
 /// Whether none is NaN or larger in size than `limit`.
-bool all_within(const Real* values, Index count, Real limit);
+extern bool (&all_within)(const Real* values, Index count, Real limit);
 
 /// Writes these elements of a draw of floats. The range starts at an even one.
-void draw(const RandomDraw& draw, Real* to, IndexRange range);
+extern void (&draw)(const RandomDraw& draw, Real* to, IndexRange range);
 
 /// How many lines `normalise_lines` takes at once.
 inline constexpr Index line_block = 16;
@@ -165,9 +197,40 @@ struct Lines {
 };
 
 /// Turns logits into probabilities. As in the general path, a line of nothing but -inf gets zeros.
-void normalise_lines(Lines& lines);
+extern void (&normalise_lines)(Lines& lines);
 /// The same for one contiguous line.
-Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length);
+extern Normaliser<Real> (&normalise_row)(Real* to, const Real* logits, Index length);
+
+/// One sample's step of a recurrent cell. Gates lie one after another, `width` floats each.
+struct CellStep {
+    CellKind cell;
+    Index width;
+    const Real* inputs;     ///< the input's share of the gates
+    const Real* recurrent;  ///< the state's share
+    Real* hidden;           ///< this and the memory are replaced
+    Real* memory;
+    Real* output;
+    Real* saved;  ///< what the derivatives need, or null
+};
+
+extern void (&step_cell)(const CellStep& step);
+
+struct CellGradient {
+    CellKind cell;
+    Index width;
+    const Real* saved;
+    const Real* previous;  ///< the hidden state before the step
+    const Real* d_output;
+    Real* d_hidden;  ///< left with the part that does not pass through the weight
+    Real* d_memory;
+    Real* d_inputs;
+    Real* d_recurrent;  ///< for a GRU
+};
+
+extern void (&step_cell_back)(const CellGradient& step);
+
+/// Turns the gradient of a row of probabilities into that of their logits, times `scale`.
+extern void (&softmax_row_back)(Real* gradient, const Real* probabilities, Index length, Real scale);
 
 /// Pooling over channels-last images.
 struct Pooling {
@@ -191,9 +254,9 @@ struct PoolArrays {
 };
 
 /// Both take the outputs in `rows` of the first spatial axis.
-void pool_forward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
+extern void (&pool_forward)(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
 /// Unless the windows partition the input, adds to what is there.
-void pool_backward(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
+extern void (&pool_backward)(const Pooling& pooling, IndexRange rows, const PoolArrays& arrays);
 
 /// Where a run of elements starts in each array of an UpdateItem. Those that the item lacks are null.
 struct UpdateRun {
@@ -203,6 +266,6 @@ struct UpdateRun {
     std::array<Real*, max_moments> moments;
 };
 
-void adam(const UpdateNumbers& numbers, const UpdateRun& run, Index count);
+extern void (&adam)(const UpdateNumbers& numbers, const UpdateRun& run, Index count);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd

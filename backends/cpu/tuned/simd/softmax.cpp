@@ -37,7 +37,7 @@ HWY_INLINE Vector load_logits(const Real* from, Index count) {
 
 }  // namespace
 
-void normalise_block(Lines& lines) {
+void normalise_lines(Lines& lines) {
     const Index end = lines.length * line_block;
     for (Index j = 0; j < line_block; j += width) {
         Real* values = lines.values + j;
@@ -58,7 +58,7 @@ void normalise_block(Lines& lines) {
     }
 }
 
-Normaliser<Real> normalise_one(Real* to, const Real* logits, Index length) {
+Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length) {
     Vector largest = splat(-infinity);
     for (Index i = 0; i < length; i += width) {
         largest = hn::Max(largest, load_logits(logits + i, length - i));
@@ -80,17 +80,5 @@ Normaliser<Real> normalise_one(Real* to, const Real* logits, Index length) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(normalise_block);
-HWY_EXPORT(normalise_one);
-
-void normalise_lines(Lines& lines) { HWY_DYNAMIC_DISPATCH(normalise_block)(lines); }
-
-Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length) {
-    return HWY_DYNAMIC_DISPATCH(normalise_one)(to, logits, length);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(normalise_lines)
+FLUXNN_DISPATCH(normalise_row)

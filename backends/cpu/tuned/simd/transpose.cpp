@@ -42,7 +42,7 @@ HWY_INLINE void transpose_block(Real* to, Index to_step, const Real* from, Index
 #endif
 #endif
 
-void transpose_matrix(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns) {
+void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns) {
     if (rows < block || columns < block) {
         for (Index i = 0; i < rows; ++i) {
             for (Index j = 0; j < columns; ++j) {
@@ -67,14 +67,4 @@ void transpose_matrix(Real* to, Index to_step, const Real* from, Index from_step
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(transpose_matrix);
-
-void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns) {
-    HWY_DYNAMIC_DISPATCH(transpose_matrix)(to, to_step, from, from_step, rows, columns);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(transpose)

@@ -111,7 +111,7 @@ HWY_INLINE V relu(V x) {
     return hn::IfThenZeroElse(hn::Le(x, splat<hn::DFromV<V>>(0)), x);
 }
 
-// What kernels/arithmetic.hpp has for one value, for the ops that take a few instructions.
+// What general/arithmetic.hpp has for one value, for the ops that take a few instructions.
 
 template <UnaryOp op>
 HWY_INLINE Vector apply(Vector x) {
@@ -169,5 +169,23 @@ void raise_array(Real* to, const Real* bases, const Real* exponents, Index count
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+/// Defines a loop of simd.hpp as a call of the chosen target's function of the same name and signature.
+#undef FLUXNN_DISPATCH
+#if HWY_ONCE
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to define
+#define FLUXNN_DISPATCH(loop)                            \
+    namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {   \
+    HWY_EXPORT(loop);                                    \
+    template <class Result, class... Arguments>          \
+    Result dispatch_##loop(Arguments... arguments) {     \
+        return HWY_DYNAMIC_DISPATCH(loop)(arguments...); \
+    }                                                    \
+    constinit decltype(loop) loop = dispatch_##loop;     \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+#else
+#define FLUXNN_DISPATCH(loop)
+#endif
 
 #endif

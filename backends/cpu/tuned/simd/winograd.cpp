@@ -83,7 +83,7 @@ HWY_INLINE void input_pair(const TileBatch& batch, const Tile tile, Real* to, co
 
 }  // namespace
 
-void input_tiles(TileBatch batch, Real* planes, const Real* image) {
+void winograd_input(TileBatch batch, Real* planes, const Real* image) {
     for (const Tile& tile : batch.tiles) {
         if (batch.rank == 1) {
             input_pair(batch, tile, planes, image);
@@ -96,7 +96,7 @@ void input_tiles(TileBatch batch, Real* planes, const Real* image) {
     }
 }
 
-void gradient_tiles(TileBatch batch, Real* planes, const Real* image) {
+void winograd_gradient(TileBatch batch, Real* planes, const Real* image) {
     const Index plane = batch.plane_step;
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
@@ -119,7 +119,7 @@ void gradient_tiles(TileBatch batch, Real* planes, const Real* image) {
     }
 }
 
-void output_tiles(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
+void winograd_output(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
     const Index plane = batch.plane_step;
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
@@ -154,23 +154,6 @@ void output_tiles(TileBatch batch, Real* image, const Real* planes, const Real* 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(input_tiles);
-HWY_EXPORT(gradient_tiles);
-HWY_EXPORT(output_tiles);
-
-void winograd_input(const TileBatch& batch, Real* planes, const Real* image) {
-    HWY_DYNAMIC_DISPATCH(input_tiles)(batch, planes, image);
-}
-void winograd_gradient(const TileBatch& batch, Real* planes, const Real* image) {
-    HWY_DYNAMIC_DISPATCH(gradient_tiles)(batch, planes, image);
-}
-
-void winograd_output(const TileBatch& batch, Real* image, const Real* planes, const Real* bias, bool relu) {
-    HWY_DYNAMIC_DISPATCH(output_tiles)(batch, image, planes, bias, relu);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(winograd_input)
+FLUXNN_DISPATCH(winograd_gradient)
+FLUXNN_DISPATCH(winograd_output)
