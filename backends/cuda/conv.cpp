@@ -15,27 +15,11 @@ void run_own_kernel(const ConvCall& call) {
 }
 
 /// A call's tensors as cuDNN can take them. It wants the weight in the images' layout too.
-class PresentedCall {
-public:
-    PresentedCall(const ConvCall& call, Layout layout)
-        : x_(call.x, layout, call.pass == ConvPass::data),
-          weight_(call.weight, layout, call.pass == ConvPass::filter),
-          y_(call.y, layout, call.pass == ConvPass::forward),
-          call_{call.pass, x_.tensor(), weight_.tensor(), y_.tensor(), call.geometry} {}
-
-    const ConvCall& call() const { return call_; }
-    void deliver() const {
-        x_.deliver();
-        weight_.deliver();
-        y_.deliver();
-    }
-
-private:
-    Presented x_;
-    Presented weight_;
-    Presented y_;
-    ConvCall call_;
-};
+ConvCall presented_call(const ConvCall& call, Layout layout) {
+    return {call.pass, presented(call.x, layout, call.pass == ConvPass::data),
+            presented(call.weight, layout, call.pass == ConvPass::filter),
+            presented(call.y, layout, call.pass == ConvPass::forward), call.geometry};
+}
 
 /// One pass on random data, perhaps with a bias and a relu after it, and our own kernel's answer before those.
 class ConvCheck {
@@ -43,7 +27,7 @@ public:
     ConvCheck(const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
         : reference_{like.pass, noise_like(like.x, 1), noise_like(like.weight, 2), noise_like(like.y, 3),
                      like.geometry},
-          presented_(with_own_result(reference_), layout),
+          presented_(presented_call(with_own_result(reference_), layout)),
           layout_(layout),
           rules_(rules) {
         if (has_bias_and_relu) {
@@ -56,7 +40,7 @@ public:
     /// The engine's first plan, if that passes.
     PlanPointer confirm(const ConvEngine& engine) const {
         PlanPointer found;
-        ConvPlan::search(presented_.call(), layout_, rules_, engine.fuses, engine.number, [&](const PlanPointer& plan) {
+        ConvPlan::search(presented_, layout_, rules_, engine.fuses, engine.number, [&](const PlanPointer& plan) {
             found = score(*plan, false) ? plan : nullptr;
             return true;
         });
@@ -82,8 +66,8 @@ public:
             }
             return best && rules_.deterministic;
         };
-        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_.call(), layout_, rules_, true, {}, consider)) {
-            ConvPlan::search(presented_.call(), layout_, rules_, false, {}, consider);
+        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_, layout_, rules_, true, {}, consider)) {
+            ConvPlan::search(presented_, layout_, rules_, false, {}, consider);
         }
         if (!best && shortage) {
             std::rethrow_exception(shortage);  // or a passing shortage would leave these shapes slow for good
@@ -105,10 +89,10 @@ private:
 
     /// Nothing if the plan is wrong. Otherwise its milliseconds, or 0 if it is not `timed`.
     std::optional<float> score(const ConvPlan& plan, bool timed) const {
-        const Tensor& result = presented_.call().result();
+        const Tensor& result = presented_.result();
         const Tensor workspace = plan.make_workspace(device());
         const auto runs = [&](const Tensor& bias) {
-            return succeeded(plan.execute(presented_.call(), bias, workspace), "cudnnBackendExecute");
+            return succeeded(plan.execute(presented_, bias, workspace), "cudnnBackendExecute");
         };
         const auto runs_with_epilogue = [&] {
             const bool ran = runs(epilogue_.bias);
@@ -136,7 +120,7 @@ private:
     }
 
     ConvCall reference_;
-    PresentedCall presented_;
+    ConvCall presented_;
     Layout layout_;
     EngineRules rules_;
     Epilogue epilogue_;
@@ -199,10 +183,10 @@ void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
             capture->plans.push_back(plan);
         }
         has_fused = plan->engine().fuses;
-        const PresentedCall presented(even, layout);
-        const Tensor bias = has_fused ? Presented(epilogue.bias, Layout::channels_first).tensor() : Tensor();
-        check(plan->execute(presented.call(), bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");
-        presented.deliver();
+        const ConvCall shown = presented_call(even, layout);
+        const Tensor bias = has_fused ? presented(epilogue.bias, Layout::channels_first) : Tensor();
+        check(plan->execute(shown, bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");
+        deliver(even.result(), shown.result());
         ++cudnn_calls;
     };
     if (within_reach(call.geometry.window)) {

@@ -50,7 +50,7 @@ Descriptor describe_tensor(const Shape& given, DType dtype, Layout layout, Index
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, dense_strides(shape, layout))
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, cudnn_alignment)
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, library_alignment)
         .finalized();
 }
 

@@ -22,8 +22,6 @@ void check_attribute(cudnnStatus_t status, const char* call, cudnnBackendAttribu
 
 }  // namespace
 
-cudnnDataType_t cudnn_type(DType dtype) { return dtype == DType::float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE; }
-
 Shape lifted(Shape shape) {
     if (shape.size() == 3) {
         shape.insert(2, 1);
@@ -50,32 +48,27 @@ bool within_reach(const Geometry& window) {
     return pixels <= std::numeric_limits<int>::max();
 }
 
-Presented::Presented(const Tensor& x, Layout layout, bool result) : original_(x), shown_(x) {
-    // Blocks are aligned, so only a view's offset can spoil it.
-    if (is_dense(x, layout) && x.data().offset * element_bytes(x.dtype()) % cudnn_alignment == 0) {
-        return;
+Tensor presented(const Tensor& x, Layout layout, bool result) {
+    if (is_dense(x, layout) && is_aligned(x)) {
+        return x;
     }
-    shown_ = empty(x.shape(), x.dtype(), x.device(), layout);
-    pending_ = result;
+    Tensor shown = empty(x.shape(), x.dtype(), x.device(), layout);
     if (!result) {
-        run_general(op::Copy{}, shown_, x);
+        run_general(op::Copy{}, shown, x);
     }
+    return shown;
 }
 
-void Presented::deliver() const {
-    if (pending_) {
-        run_general(op::Copy{}, original_, shown_);
-    }
-}
-
-Descriptor::Shared::~Shared() {
-    if (raw != nullptr) {
-        cudnn().cudnnBackendDestroyDescriptor(raw);
+void deliver(const Tensor& result, const Tensor& shown) {
+    if (shown.data().storage != result.data().storage) {
+        run_general(op::Copy{}, result, shown);
     }
 }
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
-    FLUXNN_CUDNN(cudnnBackendCreateDescriptor, type, &shared_->raw);
+    cudnnBackendDescriptor_t raw = nullptr;
+    FLUXNN_CUDNN(cudnnBackendCreateDescriptor, type, &raw);
+    shared_->raw.reset(raw);
 }
 
 Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count,
@@ -83,14 +76,6 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, cudnnBackendAttrib
     check_attribute(cudnn().cudnnBackendSetAttribute(get(), name, type, count, values), "cudnnBackendSetAttribute",
                     name);
     return *this;
-}
-
-Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Ints& values) {
-    return set(name, CUDNN_TYPE_INT64, values.size(), values.begin());
-}
-
-Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& other) {
-    return set(name, std::vector{other});
 }
 
 Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others) {
@@ -101,8 +86,6 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<
     }
     return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(raw), static_cast<const void*>(raw.data()));
 }
-
-cudnnStatus_t Descriptor::try_finalize() const { return cudnn().cudnnBackendFinalize(get()); }
 
 Descriptor Descriptor::finalized() const {
     check(try_finalize(), "cudnnBackendFinalize");

@@ -7,10 +7,15 @@
 
 namespace fluxnn::detail::cuda {
 
-/// What every pointer that cuDNN gets is a multiple of.
-inline constexpr Index cudnn_alignment = 16;
+/// What every pointer that cuDNN or cuBLASLt gets is a multiple of.
+inline constexpr Index library_alignment = 16;
 
-cudnnDataType_t cudnn_type(DType dtype);
+/// Blocks are aligned, so only a view's offset can spoil it.
+inline bool is_aligned(const Tensor& x) { return x.data().offset * element_bytes(x.dtype()) % library_alignment == 0; }
+
+inline cudnnDataType_t cudnn_type(DType dtype) {
+    return dtype == DType::float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+}
 
 /// cuDNN runs on two or three spatial axes, so a single one gets an axis of length 1 before it.
 Shape lifted(Shape shape);
@@ -21,29 +26,18 @@ Ints lifted(const Geometry& window, Index AxisGeometry::*value);
 /// reach further, and no engine check could recover from a kernel's stray access.
 bool within_reach(const Geometry& window);
 
-/// A tensor as cuDNN can take it, dense in a layout and aligned: itself, or else a stand-in.
-class Presented {
-public:
-    /// The stand-in of a `result` starts without values.
-    Presented(const Tensor& x, Layout layout, bool result = false);
-
-    const Tensor& tensor() const { return shown_; }
-    void* memory() const { return memory_of(shown_); }
-    /// Moves a result from its stand-in to where it belongs.
-    void deliver() const;
-
-private:
-    Tensor original_;
-    Tensor shown_;
-    bool pending_ = false;
-};
+/// `x` as cuDNN can take it, dense in a layout and aligned: itself, or else a stand-in. That of a `result` starts
+/// without values.
+Tensor presented(const Tensor& x, Layout layout, bool result = false);
+/// Moves a result from its stand-in, if it got one, to where it belongs.
+void deliver(const Tensor& result, const Tensor& shown);
 
 /// A descriptor of the graph API. Copies share it, and it keeps alive those that it refers to.
 class Descriptor {
 public:
     explicit Descriptor(cudnnBackendDescriptorType_t type);
 
-    cudnnBackendDescriptor_t get() const { return shared_->raw; }
+    cudnnBackendDescriptor_t get() const { return shared_->raw.get(); }
 
     template <class T>
     Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const T& value) {
@@ -51,11 +45,13 @@ public:
     }
     Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count,
                     const void* values);
-    Descriptor& set(cudnnBackendAttributeName_t name, const Ints& values);
-    Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other);
+    Descriptor& set(cudnnBackendAttributeName_t name, const Ints& values) {
+        return set(name, CUDNN_TYPE_INT64, values.size(), values.begin());
+    }
+    Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other) { return set(name, std::vector{other}); }
     Descriptor& set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others);
 
-    cudnnStatus_t try_finalize() const;
+    cudnnStatus_t try_finalize() const { return cudnn().cudnnBackendFinalize(get()); }
     Descriptor finalized() const;
 
     /// Reads at most `capacity` values, and returns how many the attribute has.
@@ -66,10 +62,8 @@ public:
 
 private:
     struct Shared {
-        cudnnBackendDescriptor_t raw = nullptr;
         std::vector<std::shared_ptr<const Shared>> needs;
-
-        ~Shared();
+        Owned<cudnnBackendDescriptor_t, cudnnStatus_t> raw{nullptr, cudnn().cudnnBackendDestroyDescriptor};
     };
 
     std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

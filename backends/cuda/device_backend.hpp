@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fluxnn/gpu.hpp>
+
 #include "cuda/stream.hpp"
 #include "general/kernels.hpp"
 
@@ -12,10 +14,17 @@ public:
 
     std::shared_ptr<CachingAllocator> allocator() override { return stream().allocator(); }
     void claim(const std::shared_ptr<Storage>& storage) override { stream().claim(storage); }
-    void upload(const Tensor& destination, const void* source) override;
-    void download(void* destination, const Tensor& source) override;
+    void upload(const Tensor& destination, const void* source) override {
+        stream().upload(memory_of(destination), source, byte_count(destination));
+    }
+    void download(void* destination, const Tensor& source) override {
+        stream().download(destination, memory_of(source), byte_count(source));
+        wait();
+    }
     void wait() override { stream().wait(); }
-    Index setting() override;
+    Index setting() override {
+        return 4 * stream().number() + (tf32_allowed() ? 2 : 0) + (determinism_required() ? 1 : 0);
+    }
     Layout window_layout(const Tensor& image) const override { return image.layout(); }
     void run(const OpCall& call) override { run_plain(call, stream().fault_record()); }
 

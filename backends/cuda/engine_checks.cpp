@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "cuda/device_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {

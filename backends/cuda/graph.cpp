@@ -1,6 +1,5 @@
 // Capturing a thread's kernels as a CUDA graph.
 #include <fluxnn/internal/backends.hpp>
-#include <fluxnn/internal/on_exit.hpp>
 
 #include "cuda/memory.hpp"
 #include "cuda/stream.hpp"
@@ -73,19 +72,7 @@ std::unique_ptr<CudaGraph> capture_graph(Device device, FunctionRef<void()> work
     return std::make_unique<cuda::CapturedGraph>(device, work);
 }
 
-void run_on_branch(Device device, FunctionRef<void()> work) {
-    cuda::Stream& stream = cuda::Stream::of(device);
-    cuda::StreamCapture* capture = stream.capture();
-    if (capture == nullptr) {
-        work();
-        return;
-    }
-    stream.open_branch();
-    capture->is_on_branch = true;
-    const OnExit leave([&] { capture->is_on_branch = false; });
-    work();
-}
-
+void run_on_branch(Device device, FunctionRef<void()> work) { cuda::Stream::of(device).run_on_branch(work); }
 void join_branch(Device device) { cuda::Stream::of(device).join_branch(); }
 
 }  // namespace fluxnn::detail

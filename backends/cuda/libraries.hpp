@@ -120,9 +120,9 @@ bool supported(cudnnStatus_t status, std::string_view call);
 /// False if an engine failed its check. A failure that says nothing of the engine, and must not be cached, throws.
 bool succeeded(cudnnStatus_t status, std::string_view call);
 
-/// A handle of the CUDA runtime that is destroyed with its owner. A failure then shows in the next checked call.
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
+/// A handle that is destroyed with its owner. A failure then shows in the next checked call.
+template <class Handle, class Status = cudaError_t>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
 
 Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDisableTiming);
 

@@ -41,23 +41,6 @@ Tensor make_workspace(Device device) {
     return empty({Index{generation >= hopper ? 32 : 4} << 20}, DType::uint8, device);
 }
 
-/// cuBLAS is column-major, so it is asked for the transpose of the result: b' a'.
-template <class T, class Gemm>
-cublasStatus_t multiply(Gemm gemm, cublasHandle_t handle, const Tensor& out, const Operand& a, const Operand& b,
-                        Index depth) {
-    const T one = 1;
-    const T zero = 0;
-    const auto rows = static_cast<int>(out.shape()[-2]);
-    const auto columns = static_cast<int>(out.shape()[-1]);
-    return gemm(handle, b.operation, a.operation, columns, rows, static_cast<int>(depth), &one, elements<T>(b.stored),
-                *row_step(b.stored), b.batch_step(), elements<T>(a.stored), *row_step(a.stored), a.batch_step(), &zero,
-                elements<T>(out), columns, Index{rows} * columns,
-                out.rank() == 3 ? static_cast<int>(out.shape()[0]) : 1);
-}
-
-template <class Handle>
-using LtOwned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
-
 /// A product of matrices with its epilogue, in cuBLASLt's terms.
 class FusedProduct {
 public:
@@ -84,11 +67,14 @@ public:
         }
     }
 
-    /// cuBLASLt's first choice for operands that are aligned to `alignment`, if it has any.
-    std::optional<cublasLtMatmulAlgo_t> suggestion(std::uint32_t alignment) const {
+    /// cuBLASLt's first choice, if it has any. It asks the same alignment of every operand, and so depends on no
+    /// address.
+    std::optional<cublasLtMatmulAlgo_t> suggestion() const {
+        constexpr std::uint32_t alignment = library_alignment;
         cublasLtMatmulPreference_t raw = nullptr;
         FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceCreate, &raw);
-        const LtOwned<cublasLtMatmulPreference_t> preference(raw, cublas_lt().cublasLtMatmulPreferenceDestroy);
+        const Owned<cublasLtMatmulPreference_t, cublasStatus_t> preference(raw,
+                                                                           cublas_lt().cublasLtMatmulPreferenceDestroy);
         const std::uint64_t bytes = byte_count(workspace_);
         FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceSetAttribute, raw, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes,
                          sizeof(bytes));
@@ -138,17 +124,11 @@ private:
     Stream& stream_;
     std::array<Tensor, 3> matrices_;
     Tensor workspace_;
-    LtOwned<cublasLtMatmulDesc_t> product_{nullptr, cublas_lt().cublasLtMatmulDescDestroy};
-    std::vector<LtOwned<cublasLtMatrixLayout_t>> layouts_;
+    Owned<cublasLtMatmulDesc_t, cublasStatus_t> product_{nullptr, cublas_lt().cublasLtMatmulDescDestroy};
+    std::vector<Owned<cublasLtMatrixLayout_t, cublasStatus_t>> layouts_;
 };
 
-/// What the fused product asks of every operand's address, so that its choice of kernel depends on none.
-constexpr std::uint32_t fused_alignment = 16;
-
 bool can_fuse(const Tensor& out, const Tensor& a, const Tensor& b, const Epilogue& epilogue) {
-    const auto is_aligned = [](const Tensor& x) {
-        return x.data().offset * element_bytes(x.dtype()) % fused_alignment == 0;
-    };
     const auto is_plain = [&](const Tensor& x) {
         return (is_dense(x) || is_dense(transposed_view(x))) && is_aligned(x) &&
                std::ranges::max(x.shape()) <= max_length;
@@ -162,7 +142,7 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& 
                                                const Epilogue& like) {
     // No better aligned than a real operand has to be. The suggestion goes by the address of the bias.
     const auto noise = [](const Tensor& x, std::uint64_t seed) {
-        const auto skipped = static_cast<Index>(fused_alignment / element_bytes(x.dtype()));
+        const auto skipped = static_cast<Index>(library_alignment / element_bytes(x.dtype()));
         return strided_view(noise_like(empty({skipped + x.size()}, x.dtype(), x.device()), seed), x.shape(),
                             x.strides(), skipped);
     };
@@ -175,7 +155,7 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& 
     const auto with = [&](const Tensor& shift) {
         return FusedProduct(actual, Operand(a), Operand(b), {shift, like.relu});
     };
-    const std::optional<cublasLtMatmulAlgo_t> algorithm = with(bias).suggestion(fused_alignment);
+    const std::optional<cublasLtMatmulAlgo_t> algorithm = with(bias).suggestion();
     const auto runs = [&](const Tensor& shift) {
         return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
     };
@@ -222,10 +202,18 @@ void run_plain(const op::Matmul& how, const OpCall& call) {
     FLUXNN_CUBLAS(cublasSetWorkspace_v2, handle, memory_of(workspace), byte_count(workspace));
     FLUXNN_CUBLAS(cublasSetMathMode, handle,
                   single && tf32_allowed() ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
-    const Index depth = a.shape()[-1];
+    const auto rows = static_cast<int>(out.shape()[-2]);
+    const auto columns = static_cast<int>(out.shape()[-1]);
+    // cuBLAS is column-major, so it is asked for the transpose of the result: b' a'.
+    const auto multiply = [&]<class T>(auto gemm, T one, T zero) {
+        return gemm(handle, right.operation, left.operation, columns, rows, static_cast<int>(a.shape()[-1]), &one,
+                    elements<T>(right.stored), *row_step(right.stored), right.batch_step(), elements<T>(left.stored),
+                    *row_step(left.stored), left.batch_step(), &zero, elements<T>(out), columns, Index{rows} * columns,
+                    out.rank() == 3 ? static_cast<int>(out.shape()[0]) : 1);
+    };
     const cublasStatus_t status = stream.with_room([&] {
-        return single ? multiply<float>(cublas().cublasSgemmStridedBatched, handle, out, left, right, depth)
-                      : multiply<double>(cublas().cublasDgemmStridedBatched, handle, out, left, right, depth);
+        return single ? multiply(cublas().cublasSgemmStridedBatched, 1.0F, 0.0F)
+                      : multiply(cublas().cublasDgemmStridedBatched, 1.0, 0.0);
     });
     check(status, single ? "cublasSgemmStridedBatched" : "cublasDgemmStridedBatched");
     apply_epilogue(out, {call.inputs[op::Matmul::bias], how.relu}, out.rank() - 1);

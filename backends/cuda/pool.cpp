@@ -8,16 +8,13 @@
 namespace fluxnn::detail::cuda {
 namespace {
 
-/// A descriptor of cuDNN's older API, which counts in int.
-template <class Handle>
-using Legacy = std::unique_ptr<std::remove_pointer_t<Handle>, cudnnStatus_t (*)(Handle)>;
-
+/// cuDNN's older API counts in int.
 std::vector<int> narrowed(const Ints& values) { return {values.begin(), values.end()}; }
 
-Legacy<cudnnTensorDescriptor_t> legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
+auto legacy_tensor(const Shape& shape, DType dtype, Layout layout) {
     cudnnTensorDescriptor_t raw = nullptr;
     FLUXNN_CUDNN(cudnnCreateTensorDescriptor, &raw);
-    Legacy<cudnnTensorDescriptor_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
+    Owned<cudnnTensorDescriptor_t, cudnnStatus_t> descriptor(raw, cudnn().cudnnDestroyTensorDescriptor);
     const Shape lengths = lifted(shape);
     FLUXNN_CUDNN(cudnnSetTensorNdDescriptor, raw, cudnn_type(dtype), static_cast<int>(lengths.size()),
                  narrowed(lengths).data(), narrowed(dense_strides(lengths, layout)).data());
@@ -43,10 +40,10 @@ std::optional<PoolGeometry> as_cudnn_pools(PoolGeometry pool) {
     return pool;
 }
 
-Legacy<cudnnPoolingDescriptor_t> describe(const PoolGeometry& pool) {
+auto describe(const PoolGeometry& pool) {
     cudnnPoolingDescriptor_t raw = nullptr;
     check(cudnn_pooling()->cudnnCreatePoolingDescriptor(&raw), "cudnnCreatePoolingDescriptor");
-    Legacy<cudnnPoolingDescriptor_t> descriptor(raw, cudnn_pooling()->cudnnDestroyPoolingDescriptor);
+    Owned<cudnnPoolingDescriptor_t, cudnnStatus_t> descriptor(raw, cudnn_pooling()->cudnnDestroyPoolingDescriptor);
     const std::vector<int> kernel = narrowed(lifted(pool.window, &AxisGeometry::kernel));
     check(cudnn_pooling()->cudnnSetPoolingNdDescriptor(
               raw,
@@ -65,20 +62,19 @@ cudnnStatus_t run_pooling(const Tensor& x, const Tensor& y, const PoolGeometry& 
     const auto window = describe(pool);
     const auto x_form = legacy_tensor(x.shape(), dtype, layout);
     const auto y_form = legacy_tensor(y.shape(), dtype, layout);
-    const Presented in(x, layout, backward);
-    const Presented out(y, layout, !backward);
+    const Tensor in = presented(x, layout, backward);
+    const Tensor out = presented(y, layout, !backward);
     Stream& stream = Stream::of(x.device());
     // A mean's gradient does not depend on the forward values, so the gradients stand in for them.
     const cudnnStatus_t status = stream.with_room([&] {
         return backward
                    ? cudnn_pooling()->cudnnPoolingBackward(
-                         stream.cudnn_handle(), window.get(), one(dtype), y_form.get(), out.memory(), y_form.get(),
-                         out.memory(), x_form.get(), in.memory(), zero(dtype), x_form.get(), in.memory())
+                         stream.cudnn_handle(), window.get(), one(dtype), y_form.get(), memory_of(out), y_form.get(),
+                         memory_of(out), x_form.get(), memory_of(in), zero(dtype), x_form.get(), memory_of(in))
                    : cudnn_pooling()->cudnnPoolingForward(stream.cudnn_handle(), window.get(), one(dtype), x_form.get(),
-                                                          in.memory(), zero(dtype), y_form.get(), out.memory());
+                                                          memory_of(in), zero(dtype), y_form.get(), memory_of(out));
     });
-    in.deliver();
-    out.deliver();
+    deliver(backward ? x : y, backward ? in : out);
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "cuda/stream.hpp"
 
 #include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/on_exit.hpp>
 
 #include <bit>
 
@@ -26,6 +27,17 @@ Handle make_handle(const Stream& stream, Status (*create)(Handle*), std::string_
         check(create(&handle), call);
     }
     return handle;
+}
+
+void start(Device device, const void* entry, Index blocks, Index threads, Index count, const void* kernel) {
+    std::array<void*, 2> arguments{&count, const_cast<void*>(kernel)};
+    Stream& stream = Stream::of(device);
+    // A kernel is loaded into the card's memory on first use.
+    const cudaError_t status = stream.with_room([&] {
+        return cudaLaunchKernel(entry, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
+                                arguments.data(), 0, stream.handle());
+    });
+    check(status, "cudaLaunchKernel");
 }
 
 }  // namespace
@@ -215,11 +227,15 @@ void Stream::follow(cudaStream_t later, cudaStream_t earlier) {
     FLUXNN_CUDA(cudaStreamWaitEvent, later, fork_.get(), cudaEventWaitDefault);
 }
 
-void Stream::open_branch() {
-    if (capture_ != nullptr) {
-        follow(branching_.get(), capturing_.get());
-        capture_->has_open_branch = true;
+void Stream::run_on_branch(FunctionRef<void()> work) {
+    if (capture_ == nullptr) {
+        work();
+        return;
     }
+    follow(branching_.get(), capturing_.get());
+    capture_->has_open_branch = capture_->is_on_branch = true;
+    const OnExit leave([capture = capture_] { capture->is_on_branch = false; });
+    work();
 }
 
 void Stream::join_branch() {
@@ -233,21 +249,6 @@ void Stream::refuse_capture(const char* reason) const {
         throw CannotCapture(reason);
     }
 }
-
-namespace {
-
-void start(Device device, const void* entry, Index blocks, Index threads, Index count, const void* kernel) {
-    std::array<void*, 2> arguments{&count, const_cast<void*>(kernel)};
-    Stream& stream = Stream::of(device);
-    // A kernel is loaded into the card's memory on first use.
-    const cudaError_t status = stream.with_room([&] {
-        return cudaLaunchKernel(entry, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
-                                arguments.data(), 0, stream.handle());
-    });
-    check(status, "cudaLaunchKernel");
-}
-
-}  // namespace
 
 void enqueue(Device device, const void* entry, Index count, const void* kernel) {
     // Few items go in small blocks, which spreads them over more of the card's multiprocessors.

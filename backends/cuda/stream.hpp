@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fluxnn/internal/fault.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/storage.hpp>
 
 #include <unordered_set>
@@ -75,8 +76,8 @@ public:
     void begin_capture(StreamCapture& capture);
     /// The caller owns `graph`. The capture is over whatever the status.
     cudaError_t end_capture(cudaGraph_t& graph) noexcept;
-    /// These two do nothing outside a capture.
-    void open_branch();
+    /// As the functions of these names in backends.hpp.
+    void run_on_branch(FunctionRef<void()> work);
     void join_branch();
     /// Throws CannotCapture during a capture.
     void refuse_capture(const char* reason) const;

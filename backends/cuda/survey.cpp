@@ -76,8 +76,16 @@ std::string failure_of(const Step& step) {
     }
 }
 
+}  // namespace
+
+int gpu_count() {
+    // A machine without a card is spared loading the libraries, which are large.
+    static const int count = failure_of(count_cards).empty() && gpu_obstacle().empty() ? count_cards() : 0;
+    return count;
+}
+
 /// Of the driver and the two libraries, so that all that is missing can be installed in one go.
-std::string failures() {
+std::string gpu_obstacle() {
     std::string all;
     for (const std::string& failure :
          {failure_of(count_cards), failure_of(load_cublas), failure_of(cuda::load_cudnn_parts)}) {
@@ -85,16 +93,6 @@ std::string failures() {
     }
     return all;
 }
-
-}  // namespace
-
-int gpu_count() {
-    // A machine without a card is spared loading the libraries, which are large.
-    static const int count = failure_of(count_cards).empty() && failures().empty() ? count_cards() : 0;
-    return count;
-}
-
-std::string gpu_obstacle() { return failures(); }
 
 std::string describe_gpu(int index) {
     cudaDeviceProp card{};

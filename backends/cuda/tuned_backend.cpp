@@ -1,12 +1,16 @@
 // Which kernel does each op on a GPU.
 #include "cuda/tuned_backend.hpp"
 
+#include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lowering.hpp>
+
+#include <deque>
 
 #include "cuda/formula_batch.hpp"
 #include "cuda/tuned_kernels.hpp"
 
-namespace fluxnn::detail::cuda {
+namespace fluxnn::detail {
+namespace cuda {
 namespace {
 
 /// It follows no head, since a GPU's plans give fused formulas none.
@@ -86,4 +90,25 @@ void TunedBackend::run(const OpCall& call) {
         call.op);
 }
 
-}  // namespace fluxnn::detail::cuda
+}  // namespace cuda
+
+Backend& cuda_backend(int index, bool general) {
+    struct Paths {
+        cuda::DeviceBackend general;
+        cuda::TunedBackend tuned;
+
+        explicit Paths(Device device) : general(device), tuned(device) {}
+    };
+    // Never destroyed: at exit, cuDNN may be gone before its plans.
+    static auto* const cards = [] {
+        auto* made = new std::deque<Paths>;
+        for (int card = 0; card < gpu_count(); ++card) {
+            made->emplace_back(Device::cuda(card));
+        }
+        return made;
+    }();
+    Paths& paths = (*cards)[index];
+    return general ? paths.general : paths.tuned;
+}
+
+}  // namespace fluxnn::detail
