@@ -52,23 +52,16 @@ void forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolG
     });
 }
 
-/// Each output's argmax, as a row-major position in its channel.
-template <class T>
-Tensor find_argmax(const Tensor& y, const Tensor& x, const Geometry& geometry) {
-    Tensor argmax = empty(y.shape(), DType::int64, y.device(), y.layout());
-    const Image<Index> out(argmax);
-    const Image<T> in(x);
-    launch(y.device(), y.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
-        const ImagePosition at = out.position(element);
-        out[element] = input_position(geometry, first_maximum(in, at, WindowPixels(geometry, at.point)));
-    });
-    return argmax;
-}
-
+/// First finds each output's argmax, as a row-major position in its channel.
 template <class T>
 void max_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Geometry& geometry) {
-    const Tensor argmax_indices = find_argmax<T>(dy, x, geometry);
-    const Image<Index> argmax(argmax_indices);
+    const Tensor positions = empty(dy.shape(), DType::int64, dy.device(), dy.layout());
+    const Image<Index> argmax(positions);
+    const Image<T> values(x);
+    launch(dy.device(), dy.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = argmax.position(element);
+        argmax[element] = input_position(geometry, first_maximum(values, at, WindowPixels(geometry, at.point)));
+    });
     const Image<T> in(dx);
     const Image<T> out(dy);
     launch(dx.device(), dx.size(), 64, [=] FLUXNN_KERNEL(Index element) {

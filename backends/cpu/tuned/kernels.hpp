@@ -1,7 +1,6 @@
 // How each op gets its tuned kernel. A null one leaves the op to the general path.
 #pragma once
 
-#include "cpu/leading_kernel.hpp"
 #include "cpu/tuned/simd/simd.hpp"
 #include "cpu/tuned_backend.hpp"
 

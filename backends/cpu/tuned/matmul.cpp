@@ -21,11 +21,7 @@ struct Factors {
           right(call.inputs[op::Matmul::b]),
           bias(call.inputs[op::Matmul::bias]),
           relu(how.relu),
-          a(matrix_of(left)),
-          b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)),
-          batches(result.rank() == 3 ? result.shape()[0] : 1),
-          a_batch_step(left.strides()[0]),
-          b_batch_step(right.strides()[0]) {}
+          b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)) {}
 
     static MatrixView matrix_of(const Tensor& x) {
         return {nullptr, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
@@ -51,12 +47,12 @@ struct Factors {
     Tensor right;
     Tensor bias;
     bool relu;
-    MatrixView a;
+    MatrixView a = matrix_of(left);
     MatrixView b;
     Real* c = nullptr;
-    Index batches;
-    Index a_batch_step;
-    Index b_batch_step;
+    Index batches = result.rank() == 3 ? result.shape()[0] : 1;
+    Index a_batch_step = left.strides()[0];
+    Index b_batch_step = right.strides()[0];
 };
 
 /// A product cut into blocks of rows by one panel of columns, which threads take in turn.

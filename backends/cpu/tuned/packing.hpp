@@ -101,8 +101,6 @@ public:
     Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1)
         : weight_(std::move(weight)),
           matrix_(matrix),
-          width_(std::min(simd::panel_width(), round_up(matrix.columns, simd::lanes()))),
-          count_(ceil_div(matrix.columns, width_)),
           values_(kernel, weight_, Form::panels, {matrix.row_step, matrix.column_step, matrix.columns},
                   matrix.rows * width_, count_ * copies) {
         if (values_.wants_filling_now()) {
@@ -145,8 +143,8 @@ private:
 
     Tensor weight_;
     MatrixView matrix_;
-    Index width_;
-    Index count_;
+    Index width_ = std::min(simd::panel_width(), round_up(matrix_.columns, simd::lanes()));
+    Index count_ = ceil_div(matrix_.columns, width_);
     Packed values_;
 };
 
