@@ -27,7 +27,7 @@ public:
 
 private:
     void run(const op::Matmul& how, const OpCall& call);
-    void run(const op::Convolve& how, const OpCall& call);
+    void run(const op::Convolve& how, const OpCall& given);
     void run(const op::Pool& how, const OpCall& call);
     void run(const op::PoolGradient& how, const OpCall& call);
 

@@ -49,6 +49,7 @@ void measure_norms(std::span<const UpdateItem> items, bool global, Fault* fault)
 /// Runs an op's general kernel at once, as a part of another kernel.
 template <class Kind>
 void run_general(const Kind& how, Operands outputs, Operands inputs = {}) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the name is a literal
     run_plain(how, {Kind::facts.name.data(), how, outputs, inputs});
 }
 

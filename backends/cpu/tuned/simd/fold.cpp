@@ -10,14 +10,21 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
 
 template <BinaryOp op>
-constexpr Real neutral = op == BinaryOp::add       ? 0
-                         : op == BinaryOp::maximum ? -std::numeric_limits<Real>::infinity()
-                                                   : std::numeric_limits<Real>::infinity();
+constexpr Real neutral() {
+    constexpr Real infinity = std::numeric_limits<Real>::infinity();
+    if constexpr (op == BinaryOp::add) {
+        return 0;
+    } else if constexpr (op == BinaryOp::maximum) {
+        return -infinity;
+    } else {
+        return infinity;
+    }
+}
 
 /// Joins `count` vectors that lie `step` apart, in four operands so that no addition waits for the one before.
 template <BinaryOp op>
 HWY_INLINE Vector join_vectors(const Real* values, Index count, Index step, Index lanes) {
-    Vector a = splat(neutral<op>);
+    Vector a = splat(neutral<op>());
     Index i = 0;
     if (count >= 4) {
         Vector b = a;
@@ -42,7 +49,7 @@ HWY_INLINE Vector join_row(const Real* values, Index count) {
     Vector all = join_vectors<op>(values, count / width, width, width);
     if (const Index rest = count % width; rest > 0) {
         const Vector last = load(values + count - rest, rest);
-        all = apply<op>(all, hn::IfThenElse(hn::FirstN(Tag(), rest), last, splat(neutral<op>)));
+        all = apply<op>(all, hn::IfThenElse(hn::FirstN(Tag(), rest), last, splat(neutral<op>())));
     }
     if constexpr (op == BinaryOp::add) {
         return hn::SumOfLanes(Tag(), all);

@@ -1,5 +1,5 @@
-// The inner loops. Highway compiles each for several instruction sets and picks one at run time: each name
-// here refers to the function that does that, which `FLUXNN_DISPATCH` defines.
+// The inner loops. Highway compiles each for several instruction sets. The names here are references, which
+// `FLUXNN_DISPATCH` binds to functions that pick one at run time.
 // They may read up to a vector past the end of an array, which the allocator's slack allows.
 #pragma once
 
