@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cpu/host_backend.hpp"
 
 namespace fluxnn::detail::cpu {
@@ -20,6 +22,47 @@ public:
     Tensor room_for_argmax(const Tensor& pooled, const Geometry& geometry) const override;
 };
 
+/// Works on another kernel's result while that is still in cache.
+class Follower {
+public:
+    /// Called by the worker that has just finished these elements, counted in memory order.
+    virtual void follow(int worker, IndexRange elements) = 0;
+
+protected:
+    ~Follower() = default;
+};
+
+/// A kernel that can say which parts of its result are done. It need not report them all.
+class LeadingKernel : public Kernel {
+public:
+    /// How many threads do most of its work.
+    virtual int workers() const = 0;
+    void lead(Follower& follower) { follower_ = &follower; }
+
+protected:
+    void report(int worker, IndexRange elements) const {
+        if (follower_ != nullptr && elements.begin < elements.end) {
+            follower_->follow(worker, elements);
+        }
+    }
+
+private:
+    Follower* follower_ = nullptr;
+};
+
+/// A kernel that is too simple for a class of its own. Its closure keeps the tensors, and whatever was worked out
+/// while preparing.
+class ClosureKernel final : public Kernel {
+public:
+    ClosureKernel() = default;
+    explicit ClosureKernel(std::function<void()> closure) : work(std::move(closure)) {}
+
+    std::function<void()> work;
+
+private:
+    void execute() override { work(); }
+};
+
 std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);
 std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
 
@@ -28,14 +71,12 @@ std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
 namespace float32 {
 std::unique_ptr<Kernel> prepare(const OpCall& call);
 std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
-Index simd_target();
 void draw(const RandomDraw& draw, float* to, Index count);
 }  // namespace float32
 
 namespace float64 {
 std::unique_ptr<Kernel> prepare(const OpCall& call);
 std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
-Index simd_target();
 void draw(const RandomDraw& draw, double* to, Index count);
 }  // namespace float64
 

@@ -1,26 +1,35 @@
 #pragma once
 
+#include <fluxnn/gpu.hpp>
+
 #include "cuda/stream.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 
 /// A GPU's general path: the plain kernels, device memory, and cuBLAS.
-class DeviceBackend : public GeneralBackend {
+class DeviceBackend : public Backend {
 public:
     explicit DeviceBackend(Device device) : device_(device) {}
 
     std::shared_ptr<CachingAllocator> allocator() override { return stream().allocator(); }
     void claim(const std::shared_ptr<Storage>& storage) override { stream().claim(storage); }
-    void upload(const Tensor& destination, const void* source) override;
-    void download(void* destination, const Tensor& source) override;
+    void upload(const Tensor& destination, const void* source) override {
+        stream().upload(memory_of(destination), source, byte_count(destination));
+    }
+    void download(void* destination, const Tensor& source) override {
+        stream().download(destination, memory_of(source), byte_count(source));
+        wait();
+    }
     void wait() override { stream().wait(); }
-    Index setting() override;
+    Index setting() override {
+        return 4 * stream().number() + (tf32_allowed() ? 2 : 0) + (determinism_required() ? 1 : 0);
+    }
+    Layout window_layout(const Tensor& image) const override { return image.layout(); }
+    void run(const OpCall& call) override { run_plain(call, stream().fault_record()); }
 
 protected:
     Stream& stream() const { return Stream::of(device_); }
-    Fault* fault_record() override { return stream().fault_record(); }
-    void report_fault() override {}
 
 private:
     Device device_;

@@ -1,6 +1,5 @@
 // Capturing a thread's kernels as a CUDA graph.
 #include <fluxnn/internal/backends.hpp>
-#include <fluxnn/internal/on_exit.hpp>
 
 #include "cuda/memory.hpp"
 #include "cuda/stream.hpp"
@@ -41,9 +40,9 @@ Owned<cudaGraph_t> capture_work(Stream& stream, StreamCapture& capture, Function
     return graph;
 }
 
-class CudaGraph : public CudaGraph {
+class CapturedGraph final : public CudaGraph {
 public:
-    CudaGraph(Device device, FunctionRef<void()> work)
+    CapturedGraph(Device device, FunctionRef<void()> work)
         : device_(device), capture_{make_allocator(device, false), make_allocator(device, false)} {
         const Owned<cudaGraph_t> graph = capture_work(Stream::of(device), capture_, work);
         cudaGraphExec_t executable = nullptr;
@@ -70,22 +69,10 @@ private:
 }  // namespace cuda
 
 std::unique_ptr<CudaGraph> capture_graph(Device device, FunctionRef<void()> work) {
-    return std::make_unique<cuda::CudaGraph>(device, work);
+    return std::make_unique<cuda::CapturedGraph>(device, work);
 }
 
-void run_on_branch(Device device, FunctionRef<void()> work) {
-    cuda::Stream& stream = cuda::Stream::of(device);
-    cuda::StreamCapture* capture = stream.capture();
-    if (capture == nullptr) {
-        work();
-        return;
-    }
-    stream.open_branch();
-    capture->is_on_branch = true;
-    const OnExit leave([&] { capture->is_on_branch = false; });
-    work();
-}
-
+void run_on_branch(Device device, FunctionRef<void()> work) { cuda::Stream::of(device).run_on_branch(work); }
 void join_branch(Device device) { cuda::Stream::of(device).join_branch(); }
 
 }  // namespace fluxnn::detail

@@ -1,13 +1,16 @@
 // Which kernel does each op on a GPU.
 #include "cuda/tuned_backend.hpp"
 
+#include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lowering.hpp>
+
+#include <deque>
 
 #include "cuda/formula_batch.hpp"
 #include "cuda/tuned_kernels.hpp"
-#include "general/update_table.hpp"
 
-namespace fluxnn::detail::cuda {
+namespace fluxnn::detail {
+namespace cuda {
 namespace {
 
 /// It follows no head, since a GPU's plans give fused formulas none.
@@ -67,15 +70,6 @@ Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geome
     return has_max_pool(geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
 }
 
-void TunedBackend::run(const op::Update& how, const OpCall& call) {
-    const UpdateRule rule = how.rule;
-    const std::vector<UpdateItem> items = update_items(call);
-    if (clips_norm(rule)) {
-        measure_gradient_norms(items, rule == UpdateRule::clip_global_norm, fault_record());
-    }
-    update_with_norms(rule, items, fault_record());
-}
-
 void TunedBackend::run(const OpCall& call) {
     if (const std::optional<FusedFormula> fused = as_fused_formula(call)) {
         run_formula(*fused);
@@ -88,12 +82,33 @@ void TunedBackend::run(const OpCall& call) {
             } else if constexpr (requires { run_op(how, call); }) {
                 run_op(how, call);
             } else if constexpr (requires(Fault* fault) { run_op(how, call, fault); }) {
-                run_op(how, call, fault_record());
+                run_op(how, call, stream().fault_record());
             } else {
-                GeneralBackend::run(call);
+                DeviceBackend::run(call);
             }
         },
         call.op);
 }
 
-}  // namespace fluxnn::detail::cuda
+}  // namespace cuda
+
+Backend& cuda_backend(int index, bool general) {
+    struct Paths {
+        cuda::DeviceBackend general;
+        cuda::TunedBackend tuned;
+
+        explicit Paths(Device device) : general(device), tuned(device) {}
+    };
+    // Never destroyed: at exit, cuDNN may be gone before its plans.
+    static auto* const cards = [] {
+        auto* made = new std::deque<Paths>;
+        for (int card = 0; card < gpu_count(); ++card) {
+            made->emplace_back(Device::cuda(card));
+        }
+        return made;
+    }();
+    Paths& paths = (*cards)[index];
+    return general ? paths.general : paths.tuned;
+}
+
+}  // namespace fluxnn::detail

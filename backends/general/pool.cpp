@@ -1,7 +1,7 @@
 // Max and mean pooling from their definitions: windows of 2 take [1, 4, 2, 3] to [4, 3], or to [2.5, 2.5].
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
 #include "general/image.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
@@ -52,23 +52,16 @@ void forward(const Tensor& y, const Tensor& values, const Tensor& x, const PoolG
     });
 }
 
-/// Each output's argmax, as a row-major position in its channel.
-template <class T>
-Tensor find_argmax(const Tensor& y, const Tensor& x, const Geometry& geometry) {
-    Tensor argmax = empty(y.shape(), DType::int64, y.device(), y.layout());
-    const Image<Index> out(argmax);
-    const Image<T> in(x);
-    launch(y.device(), y.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
-        const ImagePosition at = out.position(element);
-        out[element] = input_position(geometry, first_maximum(in, at, WindowPixels(geometry, at.point)));
-    });
-    return argmax;
-}
-
+/// First finds each output's argmax, as a row-major position in its channel.
 template <class T>
 void max_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Geometry& geometry) {
-    const Tensor argmax_indices = find_argmax<T>(dy, x, geometry);
-    const Image<Index> argmax(argmax_indices);
+    const Tensor positions = empty(dy.shape(), DType::int64, dy.device(), dy.layout());
+    const Image<Index> argmax(positions);
+    const Image<T> values(x);
+    launch(dy.device(), dy.size(), cost_per_window(geometry), [=] FLUXNN_KERNEL(Index element) {
+        const ImagePosition at = argmax.position(element);
+        argmax[element] = input_position(geometry, first_maximum(values, at, WindowPixels(geometry, at.point)));
+    });
     const Image<T> in(dx);
     const Image<T> out(dy);
     launch(dx.device(), dx.size(), 64, [=] FLUXNN_KERNEL(Index element) {
@@ -100,14 +93,14 @@ void mean_backward(const Tensor& dx, const Tensor& dy, const PoolGeometry& pool)
 
 }  // namespace
 
-void GeneralBackend::run(const op::Pool& how, const OpCall& call) {
+void run_plain(const op::Pool& how, const OpCall& call) {
     const Tensor& y = call.outputs[op::Pool::y];
     with_floating_type(y.dtype(), [&]<class T>(T) {
         forward<T>(y, call.inputs[op::Pool::values], call.inputs[op::Pool::x], how.geometry);
     });
 }
 
-void GeneralBackend::run(const op::PoolGradient& how, const OpCall& call) {
+void run_plain(const op::PoolGradient& how, const OpCall& call) {
     const Tensor& dx = call.outputs[0];
     const Tensor& dy = call.inputs[op::PoolGradient::dy];
     with_floating_type(dx.dtype(), [&]<class T>(T) {

@@ -1,19 +1,12 @@
 // Sum, max and min over any axes, as a tree: a sum of 1,024 values is the sum of two sums of 512.
 #include "general/arithmetic.hpp"
-#include "general/general_backend.hpp"
+#include "general/kernels.hpp"
 
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
 /// The most values that one work item combines. Longer reductions go in stages, the same on every device.
 constexpr Index values_per_item = 512;
-
-template <ReduceOp op, class T>
-FLUXNN_SHARED T combine(T a, T b) {
-    constexpr BinaryOp extreme = op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum;
-    constexpr BinaryOp step = op == ReduceOp::sum ? BinaryOp::add : extreme;
-    return apply<step>(a, b);
-}
 
 /// A sum of bytes is int64.
 template <ReduceOp op, class T>
@@ -22,13 +15,15 @@ using Result = std::conditional_t<op == ReduceOp::sum && sizeof(T) == 1, std::in
 template <ReduceOp op, class T>
 FLUXNN_SHARED Result<op, T> reduce_range(const T* from, const StridedLoop<1>& loop, Index begin, Index end) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, Result<op, T>>;
+    constexpr BinaryOp extreme = op == ReduceOp::max ? BinaryOp::maximum : BinaryOp::minimum;
+    constexpr BinaryOp join = op == ReduceOp::sum ? BinaryOp::add : extreme;
     Total total = from[loop.offsets(begin)[0]];
     const Index step = loop.steps[0][0];
     for (Index element = begin + 1; element < end;) {
         const T* row = from + loop.offsets(element)[0];
         const Index run = std::min(end - element, loop.lengths[0] - element % loop.lengths[0]);
         for (Index i = 0; i < run; ++i) {
-            total = combine<op, Total>(total, row[i * step]);
+            total = apply<join, Total>(total, row[i * step]);
         }
         element += run;
     }
@@ -71,7 +66,7 @@ void reduce_all(const Tensor& out, const Tensor& x) {
 
 }  // namespace
 
-void GeneralBackend::run(const op::Reduce& how, const OpCall& call) {
+void run_plain(const op::Reduce& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     const Tensor out = with_kept_axes(call.outputs[0], x, how.axes);
     with_type(x.dtype(),

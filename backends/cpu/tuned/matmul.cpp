@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "cpu/tuned/kernels.hpp"
-#include "cpu/tuned/panels.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -21,11 +21,7 @@ struct Factors {
           right(call.inputs[op::Matmul::b]),
           bias(call.inputs[op::Matmul::bias]),
           relu(how.relu),
-          a(matrix_of(left)),
-          b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)),
-          batches(result.rank() == 3 ? result.shape()[0] : 1),
-          a_batch_step(left.strides()[0]),
-          b_batch_step(right.strides()[0]) {}
+          b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)) {}
 
     static MatrixView matrix_of(const Tensor& x) {
         return {nullptr, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
@@ -51,22 +47,18 @@ struct Factors {
     Tensor right;
     Tensor bias;
     bool relu;
-    MatrixView a;
+    MatrixView a = matrix_of(left);
     MatrixView b;
     Real* c = nullptr;
-    Index batches;
-    Index a_batch_step;
-    Index b_batch_step;
+    Index batches = result.rank() == 3 ? result.shape()[0] : 1;
+    Index a_batch_step = left.strides()[0];
+    Index b_batch_step = right.strides()[0];
 };
 
 /// A product cut into blocks of rows by one panel of columns, which threads take in turn.
 class BlockedProduct final : public LeadingKernel, Factors {
 public:
-    explicit BlockedProduct(Factors factors)
-        : Factors(std::move(factors)),
-          lanes_(simd::lanes()),
-          panel_(simd::panel_width()),
-          panels_(ceil_div(b.columns, panel_)) {
+    explicit BlockedProduct(Factors factors) : Factors(std::move(factors)) {
         workers_ = workers_for(batches * panels_ * ceil_div(a.rows, 8),
                                (a.columns + store_depth) * std::min(panel_, b.columns) / 8);
         // Each row block packs b again, so there are more of them only where panels cannot keep the workers equally
@@ -171,9 +163,9 @@ private:
         }
     }
 
-    Index lanes_;
-    Index panel_;
-    Index panels_;
+    Index lanes_ = simd::lanes();
+    Index panel_ = simd::panel_width();
+    Index panels_ = ceil_div(b.columns, panel_);
     Index row_blocks_;
     int workers_;
     bool in_place_;
@@ -183,15 +175,7 @@ private:
 /// For a constant b, which is packed once. Threads take rows where there are enough, and otherwise panels.
 class PackedProduct final : public LeadingKernel, Factors {
 public:
-    explicit PackedProduct(Factors factors)
-        : Factors(std::move(factors)),
-          panels_(*this, right, b),
-          workers_(workers_for(panels_.count() * ceil_div(a.rows, 8), a.columns * panels_.width() / 8)),
-          column_parts_(a.rows >= b.columns ? 1 : static_cast<int>(std::min<Index>(workers_, panels_.count()))),
-          row_blocks_(std::min(a.rows, round_up(ceil_div(a.rows, block_rows), ceil_div(workers_, column_parts_)))),
-          a_rows_(multiples(ceil_div(a.rows, row_blocks_), a.row_step)),
-          c_rows_(multiples(std::ssize(a_rows_), b.columns)),
-          depths_(multiples(a.columns, a.column_step)) {}
+    explicit PackedProduct(Factors factors) : Factors(std::move(factors)) {}
 
     int workers() const override { return workers_; }
 
@@ -225,13 +209,13 @@ private:
         });
     }
 
-    Panels panels_;
-    int workers_;
-    int column_parts_;
-    Index row_blocks_;
-    std::vector<Index> a_rows_;
-    std::vector<Index> c_rows_;
-    std::vector<Index> depths_;
+    Panels panels_{*this, right, b};
+    int workers_ = workers_for(panels_.count() * ceil_div(a.rows, 8), (a.columns * panels_.width()) / 8);
+    int column_parts_ = a.rows >= b.columns ? 1 : static_cast<int>(std::min<Index>(workers_, panels_.count()));
+    Index row_blocks_ = std::min(a.rows, round_up(ceil_div(a.rows, block_rows), ceil_div(workers_, column_parts_)));
+    std::vector<Index> a_rows_ = multiples(ceil_div(a.rows, row_blocks_), a.row_step);
+    std::vector<Index> c_rows_ = multiples(std::ssize(a_rows_), b.columns);
+    std::vector<Index> depths_ = multiples(a.columns, a.column_step);
 };
 
 /// For few rows, where turning a Dense layer's weight round would cost more than the product, and for one column,

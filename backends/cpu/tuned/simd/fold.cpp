@@ -117,7 +117,7 @@ HWY_INLINE Deviations row_deviations(const Real* values, Vector centre, Index co
 
 }  // namespace
 
-void fold_span(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
+void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
     switch (reduction_kind) {
         case Formula::ReductionKind::sum: return fold_by<BinaryOp::add>(fold, to);
         case Formula::ReductionKind::max: return fold_by<BinaryOp::maximum>(fold, to);
@@ -125,7 +125,7 @@ void fold_span(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to
     }
 }
 
-void fold_span_moments(const Fold& fold, Real* centres, Index step) {
+void fold_moments(const Fold& fold, Real* centres, Index step) {
     if (!fold.adds) {
         fold_by<BinaryOp::add>(fold, centres);
     }
@@ -148,7 +148,7 @@ void fold_span_moments(const Fold& fold, Real* centres, Index step) {
     }
 }
 
-bool is_array_within(const Real* values, Index count, Real limit) {
+bool all_within(const Real* values, Index count, Real limit) {
     auto within = hn::Eq(splat(0), splat(0));
     for (Index i = 0; i < count; i += width) {
         within = hn::And(within, hn::Le(hn::Abs(load(values + i, count - i)), splat(limit)));
@@ -159,24 +159,6 @@ bool is_array_within(const Real* values, Index count, Real limit) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace fluxnn::detail::cpu::FLUXNN_REAL::simd {
-
-HWY_EXPORT(fold_span);
-HWY_EXPORT(fold_span_moments);
-HWY_EXPORT(is_array_within);
-
-void fold(const Fold& fold, Formula::ReductionKind reduction_kind, Real* to) {
-    HWY_DYNAMIC_DISPATCH(fold_span)(fold, reduction_kind, to);
-}
-
-void fold_moments(const Fold& fold, Real* centres, Index step) {
-    HWY_DYNAMIC_DISPATCH(fold_span_moments)(fold, centres, step);
-}
-
-bool all_within(const Real* values, Index count, Real limit) {
-    return HWY_DYNAMIC_DISPATCH(is_array_within)(values, count, limit);
-}
-
-}  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd
-#endif
+FLUXNN_DISPATCH(fold)
+FLUXNN_DISPATCH(fold_moments)
+FLUXNN_DISPATCH(all_within)
