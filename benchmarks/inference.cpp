@@ -21,17 +21,17 @@ struct Settings {
 
 /// The application's own memory for a tensor of either type.
 struct Array {
-    std::vector<float> reals;
+    std::vector<float> floats;
     std::vector<std::int64_t> integers;
 
-    explicit Array(const Tensor& x) : reals(x.to_vector<float>()) {
+    explicit Array(const Tensor& x) : floats(x.to_vector<float>()) {
         if (x.dtype() == DType::int64) {
             integers = x.to_vector<std::int64_t>();
         }
     }
     template <class Numbers>
     Numbers as() {
-        return integers.empty() ? Numbers(reals) : Numbers(integers);
+        return integers.empty() ? Numbers(floats) : Numbers(integers);
     }
 };
 

@@ -32,7 +32,7 @@ Tensor operand_gradient(BinaryOp kind, bool of_a, In dy, const Saved& a, const S
         case BinaryOp::fmod: return of_a ? dy : -dy * round((*a - fmod(*a, *b)) / *b);
         case BinaryOp::maximum: return of_a ? winners_share(dy, *a, *b) : winners_share(dy, *b, *a);
         case BinaryOp::minimum: return of_a ? winners_share(dy, *b, *a) : winners_share(dy, *a, *b);
-        default:  // a power, whose replaced operands keep 0 * infinity out of the slopes at a base of 0
+        default:  // a power, whose replaced operands keep 0 * infinity out of the derivatives at a base of 0
             return of_a ? dy * (*b * pow(where((*b == 0) & (*a == 0), 1, *a), *b - 1))
                         : dy * (pow(*a, *b) * log(where(*a == 0, 1, *a)));
     }

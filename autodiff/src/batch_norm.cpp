@@ -1,4 +1,5 @@
 #include <fluxnn/batch_norm.hpp>
+#include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/moments.hpp>
 
 #include "rules.hpp"
@@ -30,6 +31,16 @@ BatchNormalised composed_batch_norm(const Tensor& x, const Tensor& weight, const
 }
 
 }  // namespace
+
+Tensor detail::standardised(const Tensor& x, const Ints& axes, const Tensor& weight, const Tensor& bias, double eps) {
+    return fused("layer_norm", {x, weight, bias}, [=](std::span<const Tensor> in) {
+        const auto [centre, variance] = moments(in[0], axes);
+        const Tensor scale = 1 / sqrt(variance + eps);
+        const Tensor y = (in[0] - centre) * scale;
+        const Tensor weighted = in[1].is_none() ? y : y * in[1];
+        return in[2].is_none() ? weighted : weighted + in[2];
+    });
+}
 
 BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
                            const Activation& activation) {

@@ -9,7 +9,7 @@ using namespace detail;
 
 namespace {
 
-using Slope = Tensor (*)(const Tensor& dy, const Tensor& value);
+using Derivative = Tensor (*)(const Tensor& dy, const Tensor& value);
 
 Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
     if (takes_only_floats(kind)) {
@@ -20,19 +20,19 @@ Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
     return emitted(op, op::Unary{kind}, empty_like(x), x);
 }
 
-Tensor with_slope(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Slope slope) {
-    return record_unary(op, y, x, [slope, needed = Saved(needed)](In dy) { return slope(dy, *needed); });
+Tensor with_derivative(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Derivative derivative) {
+    return record_unary(op, y, x, [derivative, needed = Saved(needed)](In dy) { return derivative(dy, *needed); });
 }
 
-/// A function whose slope follows from its argument.
-Tensor by_argument(const char* op, UnaryOp kind, const Tensor& x, Slope slope) {
-    return with_slope(op, mapped(op, kind, x), x, x, slope);
+/// A function whose derivative follows from its argument.
+Tensor by_argument(const char* op, UnaryOp kind, const Tensor& x, Derivative derivative) {
+    return with_derivative(op, mapped(op, kind, x), x, x, derivative);
 }
 
-/// A function whose slope follows from its result.
-Tensor by_result(const char* op, UnaryOp kind, const Tensor& x, Slope slope) {
+/// A function whose derivative follows from its result.
+Tensor by_result(const char* op, UnaryOp kind, const Tensor& x, Derivative derivative) {
     const Tensor y = mapped(op, kind, x);
-    return with_slope(op, y, x, y, slope);
+    return with_derivative(op, y, x, y, derivative);
 }
 
 template <BinaryOp kind>
@@ -43,7 +43,7 @@ Tensor activation_slope(In dy, In y) {
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
-    return with_slope("negate", mapped("negate", UnaryOp::negate, x), x, {}, [](In dy, In) { return -dy; });
+    return with_derivative("negate", mapped("negate", UnaryOp::negate, x), x, {}, [](In dy, In) { return -dy; });
 }
 
 Tensor abs(const Tensor& x) {

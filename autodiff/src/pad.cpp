@@ -32,8 +32,8 @@ struct Cropped {
             const Index begin = std::max<Index>(-before, 0);
             const Index end = x.shape()[axis] - std::max<Index>(-after, 0);
             if (begin > end) {
-                throw ShapeError("pad", text("cannot crop ", begin + x.shape()[axis] - end, " cells from axis ", axis,
-                                             " of shape ", x.shape()));
+                throw ShapeError("pad", text("cannot crop ", begin + x.shape()[axis] - end, " elements from axis ",
+                                             axis, " of shape ", x.shape()));
             }
             kept = slice(kept, axis, begin, end);
             added[2 * axis] = std::max<Index>(before, 0);

@@ -52,7 +52,7 @@ Tensor sliding_pool(const Tensor& x, const Window& window, PoolKind kind) {
         // With padding shorter than the window, only taps further apart than the input is long can all miss it.
         const AxisGeometry& axis = geometry.axes[i];
         for (Index output = 0; axis.dilation > axis.input && output < axis.output; ++output) {
-            if (axis.cells(output).count == 0) {
+            if (axis.pixels(output).count == 0) {
                 throw ShapeError(op, text("window ", output, " on axis ", i + 2, " of shape ", x.shape(),
                                           " holds nothing but padding. Use a smaller dilation or a larger input."));
             }
@@ -69,7 +69,7 @@ Tensor adaptive_pool(const Tensor& x, const Ints& given_output, PoolKind kind) {
     for (int i = 0; i < geometry.rank; ++i) {
         if (x.shape()[i + 2] > max_window_value) {
             throw ShapeError(op, text("an adaptive pool takes at most ", max_window_value,
-                                      " cells on an axis, got shape ", x.shape()));
+                                      " elements on an axis, got shape ", x.shape()));
         }
         geometry.axes[i] = {.input = x.shape()[i + 2], .output = output[i], .adaptive = true};
     }
@@ -84,7 +84,7 @@ Window detail::pool_window(std::string_view caller, const Ints& window, const In
     for (Index side = 0; side < resolved.pad().size(); ++side) {
         if (resolved.pad()[side] >= resolved.span(side / 2)) {
             throw ArgumentError(caller, text("padding must be shorter than the window, which spans ",
-                                             resolved.span(side / 2), " cells; got ", resolved.pad()[side]));
+                                             resolved.span(side / 2), " elements; got ", resolved.pad()[side]));
         }
     }
     return resolved;

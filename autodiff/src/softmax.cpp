@@ -18,12 +18,12 @@ Tensor normalised(const char* op, const Tensor& x, ClassOptions options, bool lo
     });
 }
 
-/// What the kernel leaves in its `slope`, from differentiable ops.
-Tensor cross_entropy_slope(const Tensor& logits, const Tensor& classes, Index axis, std::optional<Index> ignored) {
+/// What the kernel leaves in its `derivative`, from differentiable ops.
+Tensor cross_entropy_derivative(const Tensor& logits, const Tensor& classes, Index axis, std::optional<Index> ignored) {
     const Tensor is_target =
         along_axis(arange(logits.shape()[axis], {.device = classes.device()}), axis, logits) == classes;
-    const Tensor slope = softmax(logits, {axis}) - cast(is_target, logits.dtype());
-    return ignored ? where(classes == *ignored, 0, slope) : slope;
+    const Tensor derivative = softmax(logits, {axis}) - cast(is_target, logits.dtype());
+    return ignored ? where(classes == *ignored, 0, derivative) : derivative;
 }
 
 }  // namespace
@@ -47,15 +47,15 @@ Tensor detail::class_cross_entropy(const Tensor& logits, const Tensor& classes, 
     }
     const Tensor targets = unsqueeze(classes, axis);
     const Device device = common_device(op, logits.device(), classes);
-    const Tensor slope =
+    const Tensor derivative =
         is_tracked({&logits, 1}) ? empty(logits.shape(), logits.dtype(), device, logits.layout()) : Tensor();
     Tensor y = empty(shape, logits.dtype(), device);
-    emit(op, op::CrossEntropy{axis, ignored}, {y, slope}, {logits, targets});
-    return record_unary(op, std::move(y), logits,
-                        [axis, ignored, slope, logits = Saved(logits), targets = Saved(targets)](In dy) {
-                            return (is_recording() ? cross_entropy_slope(*logits, *targets, axis, ignored) : slope) *
-                                   unsqueeze(dy, axis);
-                        });
+    emit(op, op::CrossEntropy{axis, ignored}, {y, derivative}, {logits, targets});
+    return record_unary(
+        op, std::move(y), logits, [axis, ignored, derivative, logits = Saved(logits), targets = Saved(targets)](In dy) {
+            return (is_recording() ? cross_entropy_derivative(*logits, *targets, axis, ignored) : derivative) *
+                   unsqueeze(dy, axis);
+        });
 }
 
 }  // namespace fluxnn

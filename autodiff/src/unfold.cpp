@@ -24,7 +24,7 @@ struct Windows {
         }
         positions = element_count(padded.from(2));
         const Index taps = element_count(kernel.lengths);
-        const Index count = geometry.output_cells();
+        const Index count = geometry.output_pixels();
         columns = {image[0], element_count({image[1], taps}), count};
         element_count(columns);  // refuses a huge result before its index is made
     }

@@ -39,7 +39,7 @@ Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geome
         pixels *= std::min<Index>(axis.adaptive ? ceil_div(axis.input, axis.output) + 1 : axis.kernel, 257);
     }
     // Each window gets whole vectors of channels.
-    const Shape shape{pooled.shape()[0] * geometry.output_cells(), round_up(pooled.shape()[1], argmax_lanes)};
+    const Shape shape{pooled.shape()[0] * geometry.output_pixels(), round_up(pooled.shape()[1], argmax_lanes)};
     return pixels <= 256 ? empty(shape, DType::uint8, pooled.device()) : Tensor();
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "cpu/host_backend.hpp"
 
 namespace fluxnn::detail::cpu {
@@ -48,19 +46,6 @@ protected:
 
 private:
     Follower* follower_ = nullptr;
-};
-
-/// A kernel that is too simple for a class of its own. Its closure keeps the tensors, and whatever was worked out
-/// while preparing.
-class ClosureKernel final : public Kernel {
-public:
-    ClosureKernel() = default;
-    explicit ClosureKernel(std::function<void()> closure) : work(std::move(closure)) {}
-
-    std::function<void()> work;
-
-private:
-    void execute() override { work(); }
 };
 
 std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);

@@ -192,7 +192,7 @@ void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
     if (within_reach(call.geometry.window)) {
         with_even_padding(call, run_even);
     } else {
-        note_own_kernel(call, "a padded channel has more cells than cuDNN can count");
+        note_own_kernel(call, "a padded channel has more elements than cuDNN can count");
         run_own_kernel(call);
     }
     apply_epilogue(call.result(), has_fused ? Epilogue() : epilogue, 1);

@@ -93,7 +93,7 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
         return refuse("cuDNN cannot describe these windows");
     }
     if (!within_reach(pool->window) || std::max(x.size(), y.size()) > std::numeric_limits<int>::max()) {
-        return refuse("it has more cells than cuDNN can count");
+        return refuse("it has more elements than cuDNN can count");
     }
     if (cudnn_pooling() == nullptr) {
         return refuse("this cuDNN no longer has the pooling functions");

@@ -13,17 +13,6 @@ namespace fluxnn::detail {
 namespace cuda {
 namespace {
 
-/// It follows no head, since a GPU's plans give fused formulas none.
-class FormulaKernel final : public Kernel {
-public:
-    explicit FormulaKernel(FusedFormula fused) : fused_(std::move(fused)) {}
-
-private:
-    void execute() override { run_formula(fused_); }
-
-    FusedFormula fused_;
-};
-
 /// Makes ops of the copies that cuDNN needs, so that a plan shares them between the passes and fuses them.
 bool present_convolution(const OpCall& call, const op::Convolve& how) {
     const Tensor& result = call.result();
@@ -62,8 +51,9 @@ bool TunedBackend::lower(const OpCall& call) {
     return call.as<op::PadConstant>() == nullptr && lower_to_formulas(call);  // padding has a kernel, of one launch
 }
 
+/// A GPU's plans give fused formulas no head.
 std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> /*head*/) {
-    return std::make_unique<FormulaKernel>(std::move(fused));
+    return std::make_unique<ClosureKernel>([fused = std::move(fused)] { run_formula(fused); });
 }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {

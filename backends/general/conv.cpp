@@ -52,7 +52,7 @@ void backward_filter(const Tensor& dweight, const Tensor& x, const Tensor& dy, c
     const Image<T> out(dy);
     const Geometry geometry = conv.window;
     const Index group_outputs = out.channels() / conv.groups;
-    launch(x.device(), dweight.size(), in.samples() * geometry.output_cells(), [=] FLUXNN_KERNEL(Index element) {
+    launch(x.device(), dweight.size(), in.samples() * geometry.output_pixels(), [=] FLUXNN_KERNEL(Index element) {
         const ImagePosition at = filter.position(element);
         const Index output = at.sample;
         const Index input = output / group_outputs * filter.channels() + at.channel;

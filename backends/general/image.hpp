@@ -65,11 +65,11 @@ FLUXNN_SHARED Index input_position(const Geometry& geometry, const Point& pixel)
 
 /// The real pixels of one output's window.
 struct WindowPixels {
-    std::array<Cells, max_spatial_rank> axes;
+    std::array<Pixels, max_spatial_rank> axes;
 
     FLUXNN_SHARED WindowPixels(const Geometry& geometry, const Point& output)
-        : axes{geometry.axes[0].cells(output[0]), geometry.axes[1].cells(output[1]),
-               geometry.axes[2].cells(output[2])} {}
+        : axes{geometry.axes[0].pixels(output[0]), geometry.axes[1].pixels(output[1]),
+               geometry.axes[2].pixels(output[2])} {}
 
     /// Calls `visit(pixel, tap)` in row-major order.
     template <class Visit>

@@ -22,15 +22,15 @@ FLUXNN_SHARED Point first_maximum(const Image<T>& in, const ImagePosition& at, c
 
 FLUXNN_SHARED double divisor(const WindowPixels& window, PoolKind kind) {
     double pixels = 1;
-    for (const Cells& axis : window.axes) {
-        pixels *= static_cast<double>(counted_cells(axis, kind));
+    for (const Pixels& axis : window.axes) {
+        pixels *= static_cast<double>(counted_pixels(axis, kind));
     }
     return pixels;
 }
 
 Index cost_per_window(const Geometry& geometry) {
-    return 32 + std::max(std::min(geometry.taps(), geometry.input_cells()),
-                         geometry.input_cells() / geometry.output_cells());
+    return 32 + std::max(std::min(geometry.taps(), geometry.input_pixels()),
+                         geometry.input_pixels() / geometry.output_pixels());
 }
 
 template <class T>

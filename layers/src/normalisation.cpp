@@ -25,17 +25,6 @@ void check_channels(const Tensor& x, Index channels, Index least_rank, const Ten
     check_alike("norm", x, parameter);
 }
 
-/// Over the axes from `first_axis` on. The weight and the bias may be none.
-Tensor normalised_rows(const Tensor& x, Index first_axis, const Tensor& weight, const Tensor& bias, double eps) {
-    return fused("layer_norm", {x, weight, bias}, [=](std::span<const Tensor> in) {
-        const auto [centre, variance] = moments(in[0], axes_from(first_axis, in[0].rank()));
-        const Tensor scale = 1 / sqrt(variance + eps);
-        const Tensor y = (in[0] - centre) * scale;
-        const Tensor weighted = in[1].is_none() ? y : y * in[1];
-        return in[2].is_none() ? weighted : weighted + in[2];
-    });
-}
-
 /// Each channel's own moments serve its group's, so that an image stays in the layout that it has.
 Tensor normalised_groups(const Tensor& x, Index groups, const Tensor& weight, const Tensor& bias, double eps) {
     return fused("group_norm", {x, weight, bias}, [=](std::span<const Tensor> in) {
@@ -98,7 +87,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
     check_shape(name, "the weight", weight, x.shape().from(x.rank() - axes));
     check_shape(name, "the bias", bias, x.shape().from(x.rank() - axes));
     check_alike(name, x, weight, bias);
-    return normalised_rows(x, x.rank() - axes, weight, bias, options.eps);
+    return standardised(x, axes_from(x.rank() - axes, x.rank()), weight, bias, options.eps);
 }
 
 Tensor group_norm(const Tensor& x, Integer groups, const Tensor& weight, const Tensor& bias,
@@ -215,7 +204,7 @@ Tensor InstanceNorm::operator()(const Tensor& x) const {
         }
         const Index count = element_count(x.shape().from(2));
         if (count == 1) {
-            throw ShapeError("InstanceNorm", text("expected more than one spatial cell, got shape ", x.shape()));
+            throw ShapeError("InstanceNorm", text("expected more than one spatial element, got shape ", x.shape()));
         }
         Tensor y = activation(normalised_groups(x, channels, weight, bias, eps));
         if (!running_mean.is_none()) {
@@ -251,7 +240,7 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
         if (first_axis < 0 || x.shape().from(first_axis) != sizes) {
             throw ShapeError("LayerNorm", text("expected a shape that ends in ", sizes, ", got ", x.shape()));
         }
-        return activation(normalised_rows(x, first_axis, weight, bias, eps));
+        return activation(standardised(x, axes_from(first_axis, x.rank()), weight, bias, eps));
     });
 }
 

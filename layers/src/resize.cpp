@@ -13,11 +13,7 @@ namespace {
 
 /// One number as it is, and several in braces.
 std::string numbers_text(const std::vector<double>& numbers) {
-    std::string list;
-    for (const double number : numbers) {
-        list += text(list.empty() ? "" : ", ", number);
-    }
-    return numbers.size() > 1 ? '{' + list + '}' : list;
+    return numbers.size() > 1 ? '{' + comma_list(numbers) + '}' : comma_list(numbers);
 }
 
 /// The positions come from ops on the device, so that a captured step needs nothing from the host.
@@ -84,7 +80,7 @@ Ints Upsample::output_lengths(const Shape& input) const {
                                               : std::floor(static_cast<double>(lengths[axis]) * factors[axis % given]);
         if (lengths[axis] == 0 || length < 1 || length > max_window_value) {
             throw ShapeError("upsample",
-                             text("cannot resample axis ", axis + 2, " of shape ", input, " to ", length, " cells"));
+                             text("cannot resample axis ", axis + 2, " of shape ", input, " to ", length, " elements"));
         }
         lengths[axis] = static_cast<Index>(length);
     }

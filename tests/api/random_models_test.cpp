@@ -29,7 +29,7 @@ struct Problem {
 bool is_misfit(const Error& error) {
     static const std::regex misfits(
         "expected (\\(N, |queries|a kernel with|an output size with|a multiple of|\\d+ channels on|\\d axes|"
-        "exactly one of scale|more than one spatial cell)|widths takes one number|groups do not divide|"
+        "exactly one of scale|more than one spatial element)|widths takes one number|groups do not divide|"
         "goes with integer padding only|CausalPad has no transposed form|outpad must be below|the kernel spans|"
         "padding must be shorter|the padding leaves no output|holds nothing but padding");
     return std::regex_search(error.what(), misfits);

@@ -11,7 +11,7 @@ from node_cases import node_cases
 from onnx.backend.test.case.test_case import TestCase as Case
 
 LEAST_RIGHT = 1690
-# Its expected values count cells beyond the padding, which ONNX Runtime does not either.
+# Its expected values count elements beyond the padding, which ONNX Runtime does not either.
 HELD_TO_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 

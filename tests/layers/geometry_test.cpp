@@ -131,7 +131,7 @@ BOOST_AUTO_TEST_CASE(a_causal_output_reads_no_later_input) {
     });
 }
 
-// Input i adds x[i] * w[t] at i + 3t, and the two extra cells get only the bias.
+// Input i adds x[i] * w[t] at i + 3t, and the two extra elements get only the bias.
 BOOST_AUTO_TEST_CASE(outpad_may_pass_the_stride_under_dilation) {
     for (const DType dtype : {DType::float32, DType::float64}) {
         const ConvTranspose up(values({1, 1, 2}, {1, 10}, dtype), values({1}, {0.5}, dtype), identity,

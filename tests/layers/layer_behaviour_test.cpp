@@ -265,7 +265,7 @@ BOOST_AUTO_TEST_CASE(bad_input_names_the_layer) {
     BOOST_TEST(throws<ShapeError>([&] { placed(BatchNorm(3))(x); }, "BatchNorm(3): expected 3 channels on axis 1"));
     BOOST_TEST(throws<ShapeError>([&] { placed(GroupNorm(3, 1))(x); }, "permutedims(x, {0, 3, 1, 2})"));
     BOOST_TEST(throws<ArgumentError>([&] { placed(BatchNorm(5))(f64(x)); }, "BatchNorm(5): "));
-    BOOST_TEST(throws<ShapeError>([&] { InstanceNorm(3)(noise({2, 3, 1})); }, "more than one spatial cell"));
+    BOOST_TEST(throws<ShapeError>([&] { InstanceNorm(3)(noise({2, 3, 1})); }, "more than one spatial element"));
     BOOST_TEST(throws<ShapeError>([&] { placed(LayerNorm({5, 5}))(x); }, "ends in (5, 5)"));
     BOOST_TEST(throws<Error>([&] { Dropout(0.5, {.dims = 4})(x); }, "Dropout(0.5, {.dims = {4}}): "));
     BOOST_TEST(throws<ShapeError>([&] { placed(Scale(4))(x); }, "Scale(4): "));

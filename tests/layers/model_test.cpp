@@ -145,7 +145,7 @@ BOOST_AUTO_TEST_CASE(an_error_names_the_layer_and_the_remedy) {
         "(128, 14, 14, 32). For N, H, W, C data use permutedims(x, {0, 3, 1, 2})."));
     BOOST_TEST(throws<ShapeError>([&] { model(zeros({32, 4, 4})); }, "expected 4 axes"));
     BOOST_TEST(throws<ArgumentError>([&] { model(f64(zeros({1, 32, 4, 4}))); }, "cannot mix float64 and float32"));
-    BOOST_TEST(throws<ShapeError>([] { Conv({5}, {1, 1})(zeros({1, 1, 4})); }, "the kernel spans 5 cells"));
+    BOOST_TEST(throws<ShapeError>([] { Conv({5}, {1, 1})(zeros({1, 1, 4})); }, "the kernel spans 5 elements"));
     BOOST_TEST(throws<ShapeError>([] { Dense({8, 1})(zeros({1, 2, 4})); }, "Put flatten before it"));
 }
 

@@ -228,7 +228,7 @@ BOOST_AUTO_TEST_CASE(a_model_that_is_not_causal_is_refused_by_layer) {
     BOOST_TEST(refuses(Upsample(UpsampleMode::bilinear, {.scale = 2}), "cannot be streamed"));
     BOOST_TEST(refuses(GlobalMeanPool(), "mixes all times"));
     BOOST_TEST(refuses(InstanceNorm(2), "mixes all times"));
-    BOOST_TEST(refuses(Conv({3}, {2, 2}, {.pad = {2, 2}}), "2 more cells"));
+    BOOST_TEST(refuses(Conv({3}, {2, 2}, {.pad = {2, 2}}), "2 more frames"));
     BOOST_TEST(refuses(MaxPool({3}), "no multiple"));
     BOOST_TEST(refuses([](const Tensor& x) { return reverse(x, {2}); }, "reads the future"));
     BOOST_TEST(refuses([](const Tensor& x) { return softmax(x, {.axis = 2}); }, "mixes all times"));

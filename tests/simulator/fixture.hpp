@@ -11,7 +11,7 @@ namespace simulator {
 
 using Tensors = std::vector<fluxnn::Tensor>;
 
-/// Each cell less the next, with a zero after the end: padding (0, 1). With a bias, a relu follows.
+/// Each element less the next, with a zero after the end: padding (0, 1). With a bias, a relu follows.
 inline fluxnn::Tensor differences(const fluxnn::Tensor& x,
                                   const fluxnn::Tensor& weight = test::values({1, 1, 2}, {1, -1}),
                                   const fluxnn::Tensor& bias = {}) {

@@ -66,7 +66,7 @@ private:
                         .c = sent_.part(worker),
                         .c_rows = sent_rows_.data(),
                         .columns = columns_});
-        const Index sample_values = pass_.window.input_cells() * pass_.targets;
+        const Index sample_values = pass_.window.input_pixels() * pass_.targets;
         for (Index i = 0; i < samples; ++i) {
             const Index start = (first_sample + i) * sample_values;
             Real* result = elements<Real>(pass_.target) + start;
@@ -80,7 +80,7 @@ private:
     }
 
     Convolution pass_;
-    Index positions_ = pass_.window.output_cells();
+    Index positions_ = pass_.window.output_pixels();
     Index columns_ = round_up(pass_.window.taps() * pass_.targets, simd::lanes());
     int workers_ = workers_for(pass_.samples, (positions_ * columns_ * pass_.sources) / 16);
     /// Samples in one product.
@@ -102,14 +102,14 @@ bool suits_col2im(const Convolution& pass) {
     constexpr Index least_samples = 8;  // to repay the table of terms
     const Geometry& window = pass.window;
     const Index channels = pass.targets;
-    const auto sent = static_cast<double>(window.output_cells()) * static_cast<double>(window.taps());
+    const auto sent = static_cast<double>(window.output_pixels()) * static_cast<double>(window.taps());
     if (pass.groups > 1 || pass.samples < least_samples || sent * static_cast<double>(channels) > values_in_cache) {
         return false;
     }
     const auto strides = static_cast<double>(window.axes[0].stride * window.axes[1].stride * window.axes[2].stride);
     const auto lanes = static_cast<double>(round_up(channels, simd::lanes()));
     const auto depth = static_cast<double>(pass.sources);
-    const double direct = static_cast<double>(window.input_cells() * window.taps()) / strides * depth * lanes;
+    const double direct = static_cast<double>(window.input_pixels() * window.taps()) / strides * depth * lanes;
     const double margin = channels < simd::panel_width() ? 1.2 : 2.25;  // Winograd's method may save that much
     return margin * sent * (depth * static_cast<double>(channels) + 4 * lanes) < direct;
 }

@@ -22,7 +22,7 @@ public:
         // Overlapping windows add to the same pixels, so their gradient goes a sample at a time.
         unit_ = backward_ && !pooling_.partitions ? rows : 1;
         items_ = to_.shape()[0] * rows / unit_;
-        const Index row_cost = pool.window.output_cells() / rows * most_taps_ * ceil_div(pooling_.channels, 4);
+        const Index row_cost = pool.window.output_pixels() / rows * most_taps_ * ceil_div(pooling_.channels, 4);
         workers_ = workers_for(items_, unit_ * row_cost);
         taps_ = Scratch<Index>(*this, most_taps_, workers_);
     }
@@ -38,7 +38,7 @@ private:
             Index next_pixel = 0;
             windows_[i].reserve(axis.output);
             for (Index output = 0; output < axis.output; ++output) {
-                const Cells pixels = windows_[i].emplace_back(axis.cells(output));
+                const Pixels pixels = windows_[i].emplace_back(axis.pixels(output));
                 longest = std::max(longest, pixels.count);
                 pooling_.partitions = pooling_.partitions && pixels.first == next_pixel && pixels.step == 1;
                 pooling_.whole = pooling_.whole && !axis.adaptive && pixels.count == axis.kernel;
@@ -67,19 +67,20 @@ private:
     /// Returns the values of the result that it has finished.
     IndexRange pool_rows(const simd::Pooling& pooling, Index sample, IndexRange rows) const {
         const Geometry& geometry = pooling.geometry;
-        const Index input_values = geometry.input_cells() * pooling.channels;
-        const Index output_values = geometry.output_cells() * pooling.channels;
+        const Index input_values = geometry.input_pixels() * pooling.channels;
+        const Index output_values = geometry.output_pixels() * pooling.channels;
         const auto of_sample = [&]<class T>(T* first, Index step) {
             return first != nullptr ? first + sample * step : first;
         };
         const Index argmax_step = round_up(pooling.channels, argmax_lanes);
         const Index values = backward_ ? input_values : output_values;
-        const simd::PoolArrays arrays{of_sample(elements<Real>(to_), values),
-                                      of_sample(elements<Real>(from_), backward_ ? output_values : input_values),
-                                      of_sample(elements<Real>(x_), input_values),
-                                      of_sample(elements<std::uint8_t>(argmax_), geometry.output_cells() * argmax_step),
-                                      of_sample(elements<Real>(pooled_), output_values),
-                                      argmax_step};
+        const simd::PoolArrays arrays{
+            of_sample(elements<Real>(to_), values),
+            of_sample(elements<Real>(from_), backward_ ? output_values : input_values),
+            of_sample(elements<Real>(x_), input_values),
+            of_sample(elements<std::uint8_t>(argmax_), geometry.output_pixels() * argmax_step),
+            of_sample(elements<Real>(pooled_), output_values),
+            argmax_step};
         if (!backward_) {
             simd::pool_forward(pooling, rows, arrays);
         } else if (pooling.partitions) {
@@ -101,7 +102,7 @@ private:
     Tensor x_;
     Tensor argmax_;
     Index most_taps_ = 1;
-    std::array<std::vector<Cells>, max_spatial_rank> windows_;
+    std::array<std::vector<Pixels>, max_spatial_rank> windows_;
     simd::Pooling pooling_;
     Index unit_;  ///< the rows of outputs in an item
     Index items_;

@@ -209,7 +209,7 @@ bool suits_winograd(const Convolution& pass) {
     }
     const Index tiles = tiles_along(rows.output, rows.dilation) * tiles_along(columns.output, columns.dilation);
     const bool saves_products =
-        9 * planes_of(pass.window) * tiles < 8 * pass.window.taps() * pass.window.output_cells();
+        9 * planes_of(pass.window) * tiles < 8 * pass.window.taps() * pass.window.output_pixels();
     const Index least_channels = pass.window.rank == 1 ? 40 : 12;
     const Index least_tiles = is_constant(pass.weight) ? 12 : 40;  // which repay the weights' loads, or their transform
     return std::min(pass.sources, pass.targets) >= least_channels && saves_products &&

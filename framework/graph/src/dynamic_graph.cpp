@@ -38,7 +38,7 @@ double take_number(Op& op) {
                                     [=](const AxisGeometry& axis) { return is_forward ? 0 : overhang(axis); });
                    },
                    [&](op::Pool& pool) {
-                       const bool is_global = pool.geometry.window.output_cells() == 1;
+                       const bool is_global = pool.geometry.window.output_pixels() == 1;
                        return blank(pool.geometry.window, [=](const AxisGeometry& axis) {
                            return !axis.adaptive ? std::max<Index>(overhang(axis), 0) : is_global ? 0 : axis.input;
                        });

@@ -61,7 +61,7 @@ AxisSet Reshape::mixed_axes(const OpCall& call) {
 double Matmul::flops(const OpCall& call) { return product_flops(call.inputs[a].shape()[-1], call.result()); }
 
 double Convolve::flops(const OpCall& call) const {
-    return product_flops(call.inputs[image].shape()[0] * geometry.window.output_cells(),
+    return product_flops(call.inputs[image].shape()[0] * geometry.window.output_pixels(),
                          pass == Pass::filter ? call.result() : call.inputs[weight]);
 }
 

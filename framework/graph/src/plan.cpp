@@ -10,22 +10,10 @@
 namespace fluxnn::detail {
 namespace {
 
-/// An op for which the back end has nothing to prepare.
-class PlainKernel final : public Kernel {
-public:
-    PlainKernel(Backend& backend, Node node) : backend_(backend), node_(std::move(node)) {}
-
-private:
-    void execute() override { backend_.run(node_.call()); }
-
-    Backend& backend_;
-    Node node_;
-};
-
 std::unique_ptr<Kernel> kernel_for(Backend& backend, const FusedOps& stage) {
     std::unique_ptr<Kernel> head = stage.head ? prepare(backend, stage.head->call()) : nullptr;
     if (stage.head && !head) {
-        head = std::make_unique<PlainKernel>(backend, *stage.head);
+        head = std::make_unique<ClosureKernel>([&backend, node = *stage.head] { backend.run(node.call()); });
     }
     return stage.fused ? backend.prepare_formula(*stage.fused, std::move(head)) : std::move(head);
 }

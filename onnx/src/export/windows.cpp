@@ -71,19 +71,19 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
     }
     Index widest = 1;
     for (Index output = 0; output < windows.output; ++output) {
-        widest = std::max(widest, windows.cells(output).count);
+        widest = std::max(widest, windows.pixels(output).count);
     }
     Integers positions;
     std::vector<std::uint8_t> is_inside;
     Integers divisors;
     for (Index output = 0; output < windows.output; ++output) {
-        const Cells cells = windows.cells(output);
+        const Pixels pixels = windows.pixels(output);
         for (Index tap = 0; tap < widest; ++tap) {
             // A narrower window repeats its last element, which a maximum ignores and a mean masks.
-            positions.push_back(cells.first + std::min(tap, cells.count - 1) * cells.step);
-            is_inside.push_back(tap < cells.count ? 1 : 0);
+            positions.push_back(pixels.first + std::min(tap, pixels.count - 1) * pixels.step);
+            is_inside.push_back(tap < pixels.count ? 1 : 0);
         }
-        divisors.push_back(counted_cells(cells, kind));
+        divisors.push_back(counted_pixels(pixels, kind));
     }
     Writer& graph = at.graph;
     const Name taps =
@@ -120,7 +120,7 @@ Name translate(const op::Pool& how, const Site& at) {
     if (kind == PoolKind::max && at.in[0] != at.in[1]) {
         refuse("the second derivative of maxpool has no ONNX mapping");
     }
-    if (given.axes[0].adaptive && given.output_cells() == 1) {
+    if (given.axes[0].adaptive && given.output_pixels() == 1) {
         return at.graph.add(kind == PoolKind::max ? "GlobalMaxPool" : "GlobalAveragePool", {at.in[0]});
     }
     if (const std::optional<Geometry> geometry = as_onnx_pool(given, kind)) {

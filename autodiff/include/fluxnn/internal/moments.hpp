@@ -12,4 +12,7 @@ struct Moments {
 /// Of a floating tensor, over axes that are counted from the front. The results keep them, at length 1.
 Moments moments(const Tensor& x, const Ints& axes);
 
+/// Layer normalisation over these axes. The weight and the bias may be none.
+Tensor standardised(const Tensor& x, const Ints& axes, const Tensor& weight, const Tensor& bias, double eps);
+
 }  // namespace fluxnn::detail

@@ -19,7 +19,7 @@ struct WindowAt {
     Real divisor;
 };
 
-Index list_taps(Index* taps, const std::array<const Cells*, 3>& pixels, const std::array<Index, 3>& steps) {
+Index list_taps(Index* taps, const std::array<const Pixels*, 3>& pixels, const std::array<Index, 3>& steps) {
     Index count = 0;
     for (Index i = 0; i < pixels[0]->count; ++i) {
         for (Index j = 0; j < pixels[1]->count; ++j) {
@@ -76,17 +76,17 @@ void for_each_window(const Pooling& pooling, IndexRange rows, const PoolArrays a
     const Index skipped = rows.begin * axes[1].output * axes[2].output;
     WindowAt<std::dynamic_extent> window{0, skipped * channels, skipped * arrays.argmax_step, {}, 1};
     std::array<Index, 3> listed{};  // most windows have the shape of the one before, and so its taps
-    for (const Cells& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
-        for (const Cells& second : pooling.windows[1]) {
-            for (const Cells& third : pooling.windows[2]) {
+    for (const Pixels& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
+        for (const Pixels& second : pooling.windows[1]) {
+            for (const Pixels& third : pooling.windows[2]) {
                 if (first.count != listed[0] || second.count != listed[1] || third.count != listed[2]) {
                     listed = {first.count, second.count, third.count};
                     window.taps = std::span(pooling.taps, list_taps(pooling.taps, {&first, &second, &third}, steps));
                 }
                 window.input = first.first * steps[0] + second.first * steps[1] + third.first * steps[2];
-                window.divisor = static_cast<Real>(counted_cells(first, kind)) *
-                                 static_cast<Real>(counted_cells(second, kind)) *
-                                 static_cast<Real>(counted_cells(third, kind));
+                window.divisor = static_cast<Real>(counted_pixels(first, kind)) *
+                                 static_cast<Real>(counted_pixels(second, kind)) *
+                                 static_cast<Real>(counted_pixels(third, kind));
                 Visit::at(window, channels, arrays);
                 window.output += channels;
                 window.argmax += arrays.argmax_step;

@@ -95,16 +95,6 @@ std::string lower_case(std::string_view words);
 /// A file's own text for a message: in quotes, cut short, and with control characters escaped.
 std::string quote(std::string_view words, std::size_t max_bytes = 80);
 
-/// What `name_of` gives for each item, with commas between.
-template <class Items, class NameOf>
-std::string comma_list(const Items& items, const NameOf& name_of) {
-    std::string list;
-    for (const auto& item : items) {
-        list += (list.empty() ? "" : ", ") + std::invoke(name_of, item);
-    }
-    return list;
-}
-
 /// The unsigned number in at most 8 bytes.
 std::uint64_t little_endian(std::string_view bytes);
 

@@ -43,13 +43,7 @@ Tensors batch_normalisation(At at) {
 /// Inputs 1 and 2, where they are given, scale and shift the result.
 Tensor standardised(At at, const Ints& axes) {
     check_floating("", at[0]);
-    return fused("layer_norm", {at[0], at[1], at[2]}, [axes, eps = at.number("epsilon")](std::span<const Tensor> in) {
-        const auto [centre, variance] = moments(in[0], axes);
-        const Tensor scale = 1 / sqrt(variance + eps);
-        const Tensor y = (in[0] - centre) * scale;
-        const Tensor weighted = in[1].is_none() ? y : y * in[1];
-        return in[2].is_none() ? weighted : weighted + in[2];
-    });
+    return detail::standardised(at[0], axes, at[1], at[2], at.number("epsilon"));
 }
 
 Tensors layer_normalisation(At at) {

@@ -23,7 +23,7 @@ FLUXNN_SHARED void cell_forward(CellKind cell, const Input& input, const Recurre
     } else if (cell == CellKind::gru) {
         const T reset = sigmoid(input[0] + recurrent[0]);
         const T update = sigmoid(input[1] + recurrent[1]);
-        const T recalled = recurrent[2];
+        const T& recalled = recurrent[2];
         const T candidate = tanh(mul_add(reset, recalled, input[2]));
         h = mul_add(update, h - candidate, candidate);
         saved.put(reset, update, candidate, recalled);

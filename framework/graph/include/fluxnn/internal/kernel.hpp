@@ -4,6 +4,7 @@
 #include <fluxnn/internal/shared_code.hpp>
 
 #include <cstddef>
+#include <functional>
 
 namespace fluxnn::detail {
 
@@ -34,6 +35,19 @@ private:
     friend class Scratch;
 
     std::size_t scratch_bytes_ = 0;
+};
+
+/// A kernel that is too simple for a class of its own. Its closure keeps the tensors, and whatever was worked out
+/// while preparing.
+class ClosureKernel final : public Kernel {
+public:
+    ClosureKernel() = default;
+    explicit ClosureKernel(std::function<void()> closure) : work(std::move(closure)) {}
+
+    std::function<void()> work;
+
+private:
+    void execute() override { work(); }
 };
 
 /// Some of a kernel's working memory, in equal parts that each start on a cache line. It is valid during a run.

@@ -124,8 +124,8 @@ struct ConvGeometry {
 enum class PoolKind : std::uint8_t { max, mean_with_padding, mean_without_padding };
 
 /// One axis's factor of a mean's divisor.
-FLUXNN_SHARED Index counted_cells(const Cells& cells, PoolKind kind) {
-    return kind == PoolKind::mean_with_padding ? cells.with_padding : cells.count;
+FLUXNN_SHARED Index counted_pixels(const Pixels& pixels, PoolKind kind) {
+    return kind == PoolKind::mean_with_padding ? pixels.with_padding : pixels.count;
 }
 
 struct PoolGeometry {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <locale>
 #include <sstream>
 #include <string>
@@ -13,6 +14,16 @@ std::string text(const Parts&... parts) {
     out.imbue(std::locale::classic());
     (out << ... << parts);
     return out.str();
+}
+
+/// What `name_of` gives for each item, with commas between.
+template <class Items, class NameOf = std::identity>
+std::string comma_list(const Items& items, const NameOf& name_of = {}) {
+    std::string list;
+    for (const auto& item : items) {
+        list += text(list.empty() ? "" : ", ", std::invoke(name_of, item));
+    }
+    return list;
 }
 
 }  // namespace fluxnn::detail

@@ -8,8 +8,8 @@ namespace fluxnn::detail {
 
 inline constexpr int max_spatial_rank = 3;
 
-/// The real cells of one window along one axis: `count` of them, `step` apart.
-struct Cells {
+/// The real pixels of one window along one axis: `count` of them, `step` apart.
+struct Pixels {
     Index first;
     Index count;
     Index step;
@@ -34,7 +34,7 @@ struct AxisGeometry {
 
     FLUXNN_SHARED Index span() const { return dilation * (kernel - 1) + 1; }
 
-    FLUXNN_SHARED Cells cells(Index out) const {
+    FLUXNN_SHARED Pixels pixels(Index out) const {
         if (adaptive) {
             const Index first = out * input / output;
             const Index count = ceil_div((out + 1) * input, output) - first;
@@ -46,7 +46,7 @@ struct AxisGeometry {
                 taps_before(input + after, start)};
     }
 
-    /// The outputs whose windows reach over this input cell. A dilated one may still step past it.
+    /// The outputs whose windows reach over this input pixel. A dilated one may still step past it.
     FLUXNN_SHARED IndexRange windows_over(Index in) const {
         if (adaptive) {
             return {in * output / input, ceil_div((in + 1) * output, input)};
@@ -75,8 +75,8 @@ struct Geometry {
     Shape input_shape(Index batch, Index channels) const;
     Shape output_shape(Index batch, Index channels) const;
     FLUXNN_SHARED Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
-    FLUXNN_SHARED Index input_cells() const { return axes[0].input * axes[1].input * axes[2].input; }
-    FLUXNN_SHARED Index output_cells() const { return axes[0].output * axes[1].output * axes[2].output; }
+    FLUXNN_SHARED Index input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
+    FLUXNN_SHARED Index output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
 
     friend bool operator==(const Geometry&, const Geometry&) = default;
 };
