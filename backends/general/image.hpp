@@ -65,7 +65,7 @@ FLUXNN_SHARED Index input_position(const Geometry& geometry, const Point& pixel)
 
 /// The real pixels of one output's window.
 struct WindowPixels {
-    std::array<Pixels, max_spatial_rank> axes;
+    std::array<AxisPixels, max_spatial_rank> axes;
 
     FLUXNN_SHARED WindowPixels(const Geometry& geometry, const Point& output)
         : axes{geometry.axes[0].pixels(output[0]), geometry.axes[1].pixels(output[1]),

@@ -22,7 +22,7 @@ FLUXNN_SHARED Point first_maximum(const Image<T>& in, const ImagePosition& at, c
 
 FLUXNN_SHARED double divisor(const WindowPixels& window, PoolKind kind) {
     double pixels = 1;
-    for (const Pixels& axis : window.axes) {
+    for (const AxisPixels& axis : window.axes) {
         pixels *= static_cast<double>(counted_pixels(axis, kind));
     }
     return pixels;

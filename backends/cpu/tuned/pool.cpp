@@ -38,7 +38,7 @@ private:
             Index next_pixel = 0;
             windows_[i].reserve(axis.output);
             for (Index output = 0; output < axis.output; ++output) {
-                const Pixels pixels = windows_[i].emplace_back(axis.pixels(output));
+                const AxisPixels pixels = windows_[i].emplace_back(axis.pixels(output));
                 longest = std::max(longest, pixels.count);
                 pooling_.partitions = pooling_.partitions && pixels.first == next_pixel && pixels.step == 1;
                 pooling_.whole = pooling_.whole && !axis.adaptive && pixels.count == axis.kernel;
@@ -102,7 +102,7 @@ private:
     Tensor x_;
     Tensor argmax_;
     Index most_taps_ = 1;
-    std::array<std::vector<Pixels>, max_spatial_rank> windows_;
+    std::array<std::vector<AxisPixels>, max_spatial_rank> windows_;
     simd::Pooling pooling_;
     Index unit_;  ///< the rows of outputs in an item
     Index items_;

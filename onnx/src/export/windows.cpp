@@ -77,7 +77,7 @@ Name pooled_by_gather(const Site& at, const Name& x, Index axis, const PoolGeome
     std::vector<std::uint8_t> is_inside;
     Integers divisors;
     for (Index output = 0; output < windows.output; ++output) {
-        const Pixels pixels = windows.pixels(output);
+        const AxisPixels pixels = windows.pixels(output);
         for (Index tap = 0; tap < widest; ++tap) {
             // A narrower window repeats its last element, which a maximum ignores and a mean masks.
             positions.push_back(pixels.first + std::min(tap, pixels.count - 1) * pixels.step);

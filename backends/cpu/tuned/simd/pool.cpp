@@ -19,7 +19,7 @@ struct WindowAt {
     Real divisor;
 };
 
-Index list_taps(Index* taps, const std::array<const Pixels*, 3>& pixels, const std::array<Index, 3>& steps) {
+Index list_taps(Index* taps, const std::array<const AxisPixels*, 3>& pixels, const std::array<Index, 3>& steps) {
     Index count = 0;
     for (Index i = 0; i < pixels[0]->count; ++i) {
         for (Index j = 0; j < pixels[1]->count; ++j) {
@@ -76,9 +76,9 @@ void for_each_window(const Pooling& pooling, IndexRange rows, const PoolArrays a
     const Index skipped = rows.begin * axes[1].output * axes[2].output;
     WindowAt<std::dynamic_extent> window{0, skipped * channels, skipped * arrays.argmax_step, {}, 1};
     std::array<Index, 3> listed{};  // most windows have the shape of the one before, and so its taps
-    for (const Pixels& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
-        for (const Pixels& second : pooling.windows[1]) {
-            for (const Pixels& third : pooling.windows[2]) {
+    for (const AxisPixels& first : pooling.windows[0].subspan(rows.begin, rows.end - rows.begin)) {
+        for (const AxisPixels& second : pooling.windows[1]) {
+            for (const AxisPixels& third : pooling.windows[2]) {
                 if (first.count != listed[0] || second.count != listed[1] || third.count != listed[2]) {
                     listed = {first.count, second.count, third.count};
                     window.taps = std::span(pooling.taps, list_taps(pooling.taps, {&first, &second, &third}, steps));

@@ -234,7 +234,7 @@ extern void (&softmax_row_back)(Real* gradient, const Real* probabilities, Index
 
 /// Pooling over channels-last images.
 struct Pooling {
-    std::array<std::span<const Pixels>, max_spatial_rank> windows;  ///< for each output along each axis
+    std::array<std::span<const AxisPixels>, max_spatial_rank> windows;  ///< for each output along each axis
     Geometry geometry;
     PoolKind kind;
     Index channels;

@@ -101,7 +101,7 @@ Tensor places_of_maxima(At at, In x, In maxima, const Window& window) {
             Integers read;
             for (Index output = 0; output < along.output; ++output) {
                 // A tap in the padding stands for the nearest one inside the input.
-                const Pixels inside = along.pixels(output);
+                const AxisPixels inside = along.pixels(output);
                 read.push_back(inside.first +
                                std::clamp<Index>(rest % along.kernel - inside.first_tap, 0, inside.count - 1) *
                                    inside.step);

@@ -124,7 +124,7 @@ struct ConvGeometry {
 enum class PoolKind : std::uint8_t { max, mean_with_padding, mean_without_padding };
 
 /// One axis's factor of a mean's divisor.
-FLUXNN_SHARED Index counted_pixels(const Pixels& pixels, PoolKind kind) {
+FLUXNN_SHARED Index counted_pixels(const AxisPixels& pixels, PoolKind kind) {
     return kind == PoolKind::mean_with_padding ? pixels.with_padding : pixels.count;
 }
 

@@ -9,7 +9,7 @@ namespace fluxnn::detail {
 inline constexpr int max_spatial_rank = 3;
 
 /// The real pixels of one window along one axis: `count` of them, `step` apart.
-struct Pixels {
+struct AxisPixels {
     Index first;
     Index count;
     Index step;
@@ -34,7 +34,7 @@ struct AxisGeometry {
 
     FLUXNN_SHARED Index span() const { return dilation * (kernel - 1) + 1; }
 
-    FLUXNN_SHARED Pixels pixels(Index out) const {
+    FLUXNN_SHARED AxisPixels pixels(Index out) const {
         if (adaptive) {
             const Index first = out * input / output;
             const Index count = ceil_div((out + 1) * input, output) - first;
