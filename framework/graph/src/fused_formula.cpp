@@ -5,8 +5,11 @@ namespace {
 
 using ReductionKind = Formula::ReductionKind;
 
-/// False for an op that no formula describes.
-bool write_formula(Formula& f, const Op& any) {
+bool has_formula(const Op& any) {
+    return is_any_of<op::Evaluate, op::Copy, op::Unary, op::Binary, op::Compare, op::Select, op::Reduce>(any);
+}
+
+void write_formula(Formula& f, const Op& any) {
     if (const auto* given = std::get_if<op::Evaluate>(&any)) {
         f = builtin_formula(given->formula, given->relu);
     } else if (std::holds_alternative<op::Copy>(any)) {
@@ -23,13 +26,10 @@ bool write_formula(Formula& f, const Op& any) {
         const Formula::Value condition = f.input();
         const Formula::Value a = f.input();
         f.result(select(condition, a, f.input()));
-    } else if (const auto* reduce = std::get_if<op::Reduce>(&any)) {
-        constexpr std::array kinds{ReductionKind::sum, ReductionKind::max, ReductionKind::min};
-        f.result(f.input(), kinds.at(static_cast<std::size_t>(reduce->kind)));
     } else {
-        return false;
+        constexpr std::array kinds{ReductionKind::sum, ReductionKind::max, ReductionKind::min};
+        f.result(f.input(), kinds.at(static_cast<std::size_t>(std::get<op::Reduce>(any).kind)));
     }
-    return true;
 }
 
 /// The one floating type among the operands, or bool if all are masks. A copy may also read uint8.
@@ -91,6 +91,34 @@ std::optional<Reduced> reduced_run(const Shape& shape, const Ints& order, AxisSe
     return run.length > 1 ? run : Reduced{run.inner, 1, 1};
 }
 
+/// False if one pass over them will not do.
+bool add_operands(FusedFormula& fused, const OpCall& call) {
+    const bool reduces = fused.formula.reduces();
+    const Tensor& leader = reduces ? call.inputs[0] : call.outputs[0];
+    const Shape& shape = leader.shape();
+    const Ints order = memory_order(leader);
+    const AxisSet axes = call.mixed_axes();
+    const std::optional<Reduced> reduced = reduces ? reduced_run(shape, order, axes) : Reduced();
+    if (!reduced) {
+        return false;
+    }
+    fused.count = leader.size();
+    fused.operands.reserve(call.inputs.size() + call.outputs.size());
+    for (const Tensor& x : call.inputs) {
+        fused.operands.push_back({x, strides_over(x, shape, order)});
+    }
+    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+        const Tensor& y = call.outputs[i];
+        fused.operands.push_back(fused.formula.results()[i].reduction_kind == ReductionKind::none
+                                     ? StridedOperand{y, strides_over(y, shape, order)}
+                                     : StridedOperand{y, kept_strides(y, shape, order, axes), *reduced});
+    }
+    // On the CPU, a copy that turns a matrix round has a kernel of its own, which goes by blocks.
+    const Strides& source = fused.operands[0].strides;
+    const bool transposes = call.as<op::Copy>() && source.rank > 1 && source.steps[0] > 1 && source.steps[1] == 1;
+    return !transposes || leader.device() != Device::cpu();
+}
+
 }  // namespace
 
 void Strides::add_axis(Index length, Index step) {
@@ -140,37 +168,14 @@ bool are_neighbours_in_memory(const Tensor& x, AxisSet axes) {
 }
 
 std::optional<FusedFormula> as_fused_formula(const OpCall& call) {
-    std::optional<FusedFormula> fused(std::in_place);
-    const std::optional<DType> dtype = write_formula(fused->formula, call.op) ? working_type(call) : std::nullopt;
-    if (!dtype) {
-        return std::nullopt;
-    }
-    const bool reduces = fused->formula.reduces();
-    const Tensor& leader = reduces ? call.inputs[0] : call.outputs[0];
-    const Shape& shape = leader.shape();
-    const Ints order = memory_order(leader);
-    const AxisSet axes = call.mixed_axes();
-    const std::optional<Reduced> reduced = reduces ? reduced_run(shape, order, axes) : Reduced();
-    if (!reduced) {
-        return std::nullopt;
-    }
-    fused->dtype = *dtype;
-    fused->count = leader.size();
-    fused->operands.reserve(call.inputs.size() + call.outputs.size());
-    for (const Tensor& x : call.inputs) {
-        fused->operands.push_back({x, strides_over(x, shape, order)});
-    }
-    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-        const Tensor& y = call.outputs[i];
-        fused->operands.push_back(fused->formula.results()[i].reduction_kind == ReductionKind::none
-                                      ? StridedOperand{y, strides_over(y, shape, order)}
-                                      : StridedOperand{y, kept_strides(y, shape, order, axes), *reduced});
-    }
-    // On the CPU, a copy that turns a matrix round has a kernel of its own, which goes by blocks.
-    const Strides& source = fused->operands[0].strides;
-    if (call.as<op::Copy>() != nullptr && source.rank > 1 && source.steps[0] > 1 && source.steps[1] == 1 &&
-        leader.device() == Device::cpu()) {
-        return std::nullopt;
+    // Every op outside a step comes here, so the result is built where it will lie.
+    std::optional<FusedFormula> fused;
+    if (const std::optional<DType> dtype = has_formula(call.op) ? working_type(call) : std::nullopt) {
+        write_formula(fused.emplace().formula, call.op);
+        fused->dtype = *dtype;
+        if (!add_operands(*fused, call)) {
+            fused.reset();
+        }
     }
     return fused;
 }
