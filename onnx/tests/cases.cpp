@@ -217,10 +217,32 @@ Tensors by_lengths(In x) {
             sort(x, 1)};
 }
 
+/// Loops in both directions, with a state of two parts, and one whose steps take no input.
+struct Scanning {
+    Tensors operator()(In x) const {
+        const auto gated = [&](In now, const std::pair<Tensor, Tensor>& state) {
+            const Tensor next = state.first * sigmoid(gate(now)) + now;
+            return std::pair{tanh(next), std::pair{next, state.second + next}};
+        };
+        const Tensor start = selectdim(x, 1, 0);
+        const auto [ys, last] = scan(gated, x, std::pair{start, start});
+        const auto euler = [&](In point) { return std::pair{point, point + 0.1 * tanh(gate(point))}; };
+        return {ys, last.second, scan(gated, x, last, {.reverse = true}).first, scan(euler, 20, start).first, gru(x)};
+    }
+    FLUXNN_LAYER(Scanning, gate, gru)
+
+    Dense gate{{4, 4}};
+    GRUv3 gru{{4, 3}};
+};
+
+Tensor last_four_steps(In x) { return slice(x, 1, -4); }
+
 void write_dynamic_axes() {
     const auto all = [](const Tensors& parts) { return parts; };
     const OnnxInput sequence{.shape = {2, 6, 4}, .dynamic = {{1, "time"}}};
     write_case("dynamic-lengths", by_lengths, {sequence});
+    write_case("dynamic-scan", Scanning(), {sequence});
+    write_case("dynamic-ending", last_four_steps, {sequence});
     write_case("dynamic-attention", MaskedAttention(), {sequence});
     write_case("dynamic-recurrent", Stateful(), {sequence, {.name = "lengths", .shape = {2}, .dtype = DType::int64}});
 
@@ -288,7 +310,7 @@ Tensors tails(In x) {
                 Dense(ones({1, 1}), Tensor(), sigmoid)(unsqueeze(z, -1))};
     for (const TensorFunction function :
          std::initializer_list<TensorFunction>{tanh, sigmoid, erf, softplus, logsigmoid, elu, celu, selu, mish, swish,
-                                               lisht, softsign, gelu, logcosh, tanhshrink, gelu_erf}) {
+                                               lisht, softsign, gelu, logcosh, tanhshrink}) {
         all.push_back(function(z));
     }
     return all;

@@ -15,6 +15,7 @@ LAYERS = ["pads", "pad-then-window", "resizing", "norms", "activations", "recurr
 LAYERS += ["containers", "embedding", "two-inputs", "unbatched-input", "maths", "reductions", "shapes", "bytes"]
 LAYERS += ["tails", "scatters", "wide-integers"]
 LAYERS += [f"dynamic-{name}" for name in ("lengths", "attention", "recurrent", "image", "multiple")]
+LAYERS += ["dynamic-scan", "dynamic-ending"]
 CASES = [f"example-{name}" for name in EXAMPLES] + LAYERS + [f"geometry-{i}" for i in range(500)]
 
 
@@ -68,6 +69,19 @@ def test_import_gives_our_outputs(folder: Path, runner: Runner, name: str) -> No
 def test_recurrent_layers_are_single_nodes(folder: Path) -> None:
     types = [node.op_type for node in onnx.load(folder / "dynamic-recurrent.onnx").graph.node]
     assert [types.count(name) for name in ("LSTM", "GRU", "RNN", "Gemm")] == [1, 4, 1, 0]
+
+
+def test_loops_are_single_nodes(folder: Path) -> None:
+    assert [node.op_type for node in onnx.load(folder / "dynamic-scan.onnx").graph.node].count("Scan") == 4
+
+
+def test_onnx_runtime_refuses_a_length_outside_the_checked_range(folder: Path) -> None:
+    session = onnxruntime.InferenceSession(folder / "dynamic-ending.onnx", providers=["CPUExecutionProvider"])
+    x = np.arange(2 * 3000 * 4, dtype=np.float32).reshape(2, 3000, 4)
+    for length in (4, 5, 3000):
+        np.testing.assert_array_equal(session.run(None, {"input": x[:, :length]})[0], x[:, length - 4 : length])
+    with pytest.raises(Exception, match="time_must_be_at_least_4"):
+        session.run(None, {"input": x[:, :3]})
 
 
 def test_weights_keep_their_paths(folder: Path) -> None:
