@@ -1,5 +1,5 @@
-// What each optimiser does to one element, written once for any number type T: a float, a Formula::Value or a SIMD
-// vector. With Momentum, a velocity of 1 and a gradient of 2 give a change of 0.9 * 1 + eta * 2.
+// What each optimiser does to one element, written once for any number type T: a float or a SIMD vector.
+// With Momentum, a velocity of 1 and a gradient of 2 give a change of 0.9 * 1 + eta * 2.
 //
 // `in[&N::eta]` is that one of the stage's numbers as a T, and `in.parameter()` is the parameter's element.
 // The file is included inside a namespace and has no guard, as Highway needs a copy for each instruction set.
@@ -34,11 +34,6 @@ FLUXNN_SHARED T adam_change(const Inputs& in, T g, T& mean, T& mean_square) {
     return over_root(in, numerator, adam_mean_square(in, mean_square, g) * in[&N::correction]);
 }
 
-template <class T, class Inputs>
-FLUXNN_SHARED T adamw_change(const Inputs& in, T g, T& mean, T& mean_square) {
-    return mul_add(in[&N::decay], in.parameter(), adam_change(in, g, mean, mean_square));
-}
-
 /// Advances the moments, which come in the order of the rule's recipe, and returns the change.
 template <class T, class Inputs>
 FLUXNN_SHARED T change_of(UpdateRule rule, const Inputs& in, T g, T& first, T& second, T& third) {
@@ -54,7 +49,7 @@ FLUXNN_SHARED T change_of(UpdateRule rule, const Inputs& in, T g, T& first, T& s
             blend(first, in[&N::rho], in[&N::rest_rho], g * g);
             // Rounding can leave the variance of a steady gradient below zero.
             return over_root(in, in[&N::eta] * g, apply<UnaryOp::relu>(first - second * second));
-        case UpdateRule::adam: return adamw_change(in, g, first, second);
+        case UpdateRule::adam: return mul_add(in[&N::decay], in.parameter(), adam_change(in, g, first, second));
         case UpdateRule::radam: {
             const T adaptive = adam_change(in, g, first, second);
             return select(in[&N::correction], adaptive, in[&N::rate] * first);

@@ -1,4 +1,4 @@
-// An optimiser's step for one array: what is derived once, and the rules for floats and for formulas.
+// An optimiser's step for one array: what is derived once, and the rules for single floats.
 #pragma once
 
 #include <fluxnn/internal/tensors.hpp>

@@ -1,93 +1,13 @@
 // One stage of an optimiser for all its parameters ("multi-tensor apply"). The threads share the elements as if the
-// arrays lay end to end, and interpret the rule's formula on them: for Descent, parameter - eta * gradient.
+// arrays lay end to end: with arrays of 3 and 5 elements, the second of two threads takes the last 4.
 #include <fluxnn/internal/flush_denormals.hpp>
 
-#include "cpu/tuned/bytecode.hpp"
 #include "cpu/tuned/kernels.hpp"
+#include "cpu/tuned/simd/simd.hpp"
 #include "general/update_rules.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
-
-/// A rule as bytecode. Its inputs are the parameter, the gradient, the moments and the numbers that it reads. Its
-/// results are the change or else the new parameter, and then the moments that it has.
-class RuleCode {
-public:
-    RuleCode(UpdateRule rule, bool subtracts) : code_(formula_of(rule, subtracts)) {}
-
-    /// Compiled once for each rule.
-    static const RuleCode& of(UpdateRule rule, bool subtracts) {
-        static const auto all = []<int... I>(std::integer_sequence<int, I...>) {
-            return std::array{RuleCode(static_cast<UpdateRule>(I / 2), I % 2 != 0)...};
-        }(std::make_integer_sequence<int, 2 * static_cast<int>(UpdateRule::count)>());
-        return all[2 * static_cast<int>(rule) + (subtracts ? 1 : 0)];
-    }
-
-    void run(const UpdateNumbers& numbers, const simd::UpdateRun& run, Index count) const {
-        alignas(64) std::array<Real, max_blocks * simd::accumulator_length> blocks;
-        std::array<simd::Slot, 2 * array_inputs + max_blocks> slots;
-        simd::Slot* slot = slots.data();
-        Index used = 0;
-        const auto add_array = [&](Real* array) { *slot++ = {array, -1}; };
-        const auto add_block = [&] { return (*slot++ = {&blocks.at(simd::accumulator_length * used++), 0}).values; };
-        const auto add_number = [&](double value) {
-            std::fill_n(add_block(), std::min(count, simd::accumulator_length), static_cast<Real>(value));
-        };
-        add_array(run.parameter);
-        run.gradient != nullptr ? add_array(run.gradient) : add_number(0);
-        std::ranges::for_each(run.moments, add_array);
-        std::for_each_n(numbers_.begin(), number_count_, [&](Number number) { add_number(numbers.*number); });
-        add_array(run.change != nullptr ? run.change : run.parameter);
-        std::for_each_n(run.moments.begin(), moment_count_, add_array);
-        for (int i = 0; i < code_.temporaries; ++i) {
-            add_block();
-        }
-        simd::run_code(code_.instructions(), slots.data(), count);
-    }
-
-private:
-    using Number = double UpdateNumbers::*;
-    using Value = Formula::Value;
-
-    static constexpr int array_inputs = 2 + max_moments;
-    static constexpr int max_blocks = 24;  ///< for the numbers and the temporaries of any rule
-
-    struct Inputs {
-        RuleCode& code;
-        Value x;
-
-        Value parameter() const { return x; }
-        Value operator[](Number number) const {
-            const auto place = std::find(code.numbers_.begin(), code.numbers_.begin() + code.number_count_, number) -
-                               code.numbers_.begin();
-            if (place == code.number_count_) {
-                code.numbers_.at(code.number_count_++) = number;
-                return x.formula->input();
-            }
-            return x.formula->add({Formula::Term::Kind::input, static_cast<std::uint8_t>(array_inputs + place), {}});
-        }
-    };
-
-    Formula formula_of(UpdateRule rule, bool subtracts) {
-        Formula f;
-        const Inputs in{*this, f.input()};
-        const Value gradient = f.input();
-        const std::array before{f.input(), f.input(), f.input()};
-        std::array after = before;
-        const Value change = rules::change_of(rule, in, gradient, after[0], after[1], after[2]);
-        f.result(subtracts ? in.x - change : change);
-        for (; moment_count_ < max_moments && after[moment_count_].term != before[moment_count_].term;
-             ++moment_count_) {
-            f.result(after[moment_count_]);
-        }
-        return f;
-    }
-
-    std::array<Number, max_blocks / 2> numbers_{};
-    int number_count_ = 0;
-    std::size_t moment_count_ = 0;
-    Bytecode code_;
-};
 
 /// An item's memory, which the calling thread looks up once a step.
 struct ItemMemory : UpdateArrays<Real> {
@@ -97,16 +17,11 @@ struct ItemMemory : UpdateArrays<Real> {
 /// Updates `range` of an item's elements. If `gathered` is not null, it is the gradient of just those.
 void update_range(UpdateRule rule, const ItemMemory& item, IndexRange range, const Real* gathered = nullptr) {
     const auto from = [&](auto* array) { return array != nullptr ? array + range.begin : nullptr; };
-    // The interpreter has one type for the slots that it reads and those that it writes.
-    Real* gradient = const_cast<Real*>(gathered != nullptr ? gathered : from(item.gradient));
+    const Real* gradient = gathered != nullptr ? gathered : from(item.gradient);
     const auto& [first, second, third] = item.moments;
     const simd::UpdateRun run{
         from(item.parameter), gradient, from(item.change), {from(first), from(second), from(third)}};
-    if (rule == UpdateRule::adam) {
-        simd::adam(*item.numbers, run, range.end - range.begin);
-    } else {
-        RuleCode::of(rule, run.change == nullptr).run(*item.numbers, run, range.end - range.begin);
-    }
+    simd::update(rule, *item.numbers, run, range.end - range.begin);
 }
 
 /// Every row moves, since moments decay. The gradient of each run of elements is put together in the cache.

@@ -261,11 +261,11 @@ extern void (&pool_backward)(const Pooling& pooling, IndexRange rows, const Pool
 /// Where a run of elements starts in each array of an UpdateItem. Those that the item lacks are null.
 struct UpdateRun {
     Real* parameter;
-    Real* gradient;
+    const Real* gradient;
     Real* change;
     std::array<Real*, max_moments> moments;
 };
 
-extern void (&adam)(const UpdateNumbers& numbers, const UpdateRun& run, Index count);
+extern void (&update)(UpdateRule rule, const UpdateNumbers& numbers, const UpdateRun& run, Index count);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd

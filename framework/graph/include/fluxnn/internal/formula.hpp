@@ -69,20 +69,6 @@ Formula::Value apply(BinaryOp op, Formula::Value a, Formula::Value b);
 Formula::Value apply(CompareOp op, Formula::Value a, Formula::Value b);
 Formula::Value select(Formula::Value condition, Formula::Value a, Formula::Value b);
 
-// As for floats and vectors, so that one template can serve all three.
-template <UnaryOp op>
-Formula::Value apply(Formula::Value x) {
-    return apply(op, x);
-}
-template <BinaryOp op>
-Formula::Value apply(Formula::Value a, Formula::Value b) {
-    return apply(op, a, b);
-}
-template <CompareOp op>
-Formula::Value apply(Formula::Value a, Formula::Value b) {
-    return apply(op, a, b);
-}
-
 inline Formula::Value operator+(Formula::Value a, Formula::Value b) { return apply(BinaryOp::add, a, b); }
 inline Formula::Value operator-(Formula::Value a, Formula::Value b) { return apply(BinaryOp::subtract, a, b); }
 inline Formula::Value operator*(Formula::Value a, Formula::Value b) { return apply(BinaryOp::multiply, a, b); }
