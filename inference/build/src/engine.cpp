@@ -3,11 +3,9 @@
 #include <fluxnn/convert.hpp>
 #include <fluxnn/creation.hpp>
 #include <fluxnn/gradient.hpp>
-#include <fluxnn/internal/graph.hpp>
 #include <fluxnn/internal/model_inputs.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/tape.hpp>
-#include <fluxnn/internal/text.hpp>
 
 namespace fluxnn::detail {
 namespace {
@@ -44,16 +42,31 @@ Memory::Memory(Index bytes)
 
 Memory::Memory(const Memory& other) : Memory(other.bytes_.size()) { std::copy_n(other.data_, bytes_.size(), data_); }
 
-void Engine::warm_up(FrozenPlan& plan, const Memory& arena) {
+void Engine::attach(FrozenPlan& plan, const Memory& arena) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        plan.place_variable(i, inputs[i].memory.data());
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        plan.place_result(i, outputs[i].memory.data());
+    }
     try {
         plan.run(arena.data(), false);
     } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): a model may refuse an input of zeros
     }
 }
 
-void Engine::throw_wrong_length(std::string_view kind, std::size_t index, Index count, const Shape& wanted) const {
-    throw ShapeError(name, text(kind, ' ', index, " has shape ", wanted, ", which is ", element_count(wanted),
-                                " numbers; got ", count));
+void Engine::take_in(Inputs given, Index first, Index count, Index units) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const auto* from = static_cast<const std::byte*>(given[i].data) + first * inputs[i].bytes_per_unit;
+        inputs[i].copy(inputs[i].memory.data(), count, from, units, count);
+    }
+}
+
+void Engine::hand_out(const std::vector<Port>& ports, Outputs wanted) {
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+        std::copy_n(ports[i].memory.data(), wanted[i].count * element_bytes(ports[i].dtype),
+                    static_cast<std::byte*>(wanted[i].data));
+    }
 }
 
 Layer for_inference(const Layer& model) {
@@ -90,17 +103,10 @@ void check_keeps_no_state(std::string_view caller, const Layer& model, const Ten
     bool repeats = true;
     run_aside([&] {
         const ThreadLimit alone(1);
-        Tensors inputs;
-        for (const Tensor& x : outlines) {
-            inputs.push_back(made_up_input(x.shape(), x.dtype()));
-        }
-        const auto run = [&] {
-            Tensors outputs = outputs_of(caller, model, inputs);
-            for (Tensor& y : outputs) {
-                y = copy_of(y, y.dtype(), Layout::channels_first);
-            }
-            return outputs;
-        };
+        const Tensors inputs =
+            transformed(outlines, [](const Tensor& x) { return made_up_input(x.shape(), x.dtype()); });
+        const auto row_major = [](const Tensor& y) { return copy_of(y, y.dtype(), Layout::channels_first); };
+        const auto run = [&] { return transformed(outputs_of(caller, model, inputs), row_major); };
         try {
             const Tensors first = run();
             repeats = std::ranges::equal(first, run(), have_equal_values);
@@ -144,10 +150,11 @@ Tensors Engine::apply(const Tensors& tensors) {
         given.emplace_back(memory_to_read(held.back()), x.size(), x.dtype());
     }
     check_types(name, "input", Inputs(given), inputs);
+    const Index units = units_of(tensors);
     Tensors results;
     std::vector<PlannedModel::Output> wanted;
-    for (const Shape& shape : output_shapes(tensors)) {
-        const Tensor& y = results.emplace_back(empty(shape, outputs[results.size()].dtype, Device::cpu()));
+    for (const Port& port : outputs) {
+        const Tensor& y = results.emplace_back(empty(port.shape_for(units), port.dtype, Device::cpu()));
         wanted.emplace_back(memory_of(y), y.size(), y.dtype());
     }
     run(given, wanted, true);
