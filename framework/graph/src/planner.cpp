@@ -178,9 +178,7 @@ private:
     void run_on_cpu(Plan& plan, Bindings& bindings) const {
         const Storage arena(backend(Device::cpu()).allocator(), arena_bytes_);
         for (const Plan::Port& port : plan.ports()) {
-            port.storage->block.pointer = port.role == Role::numbers
-                                              ? bindings.numbers.data()
-                                              : static_cast<void*>(bindings.addresses[port.binding]);
+            port.storage->block.pointer = bindings.address(port.role, port.binding);
         }
         try {
             plan.run(static_cast<std::byte*>(arena.block.pointer));

@@ -50,6 +50,10 @@ struct Bindings {
     std::vector<std::byte*> addresses;  ///< for each buffer that is not inner
     std::vector<std::uint64_t> numbers;
     std::vector<std::int32_t> completed;  ///< a run that throws lists here the kept buffers that have their values
+
+    void* address(Role role, std::int32_t binding) {
+        return role == Role::numbers ? static_cast<void*>(numbers.data()) : addresses[binding];
+    }
 };
 
 /// While it is active, the calling thread's new tensors on its device get no memory, and their ops do not run.

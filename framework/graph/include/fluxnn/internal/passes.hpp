@@ -6,6 +6,8 @@
 
 namespace fluxnn::detail {
 
+struct Bindings;
+
 /// The graph in ops for which its device has kernels, with its values named.
 Graph lowered(Graph graph);
 
@@ -24,6 +26,11 @@ void update_touched_rows(Graph& graph);
 void fold_relu_into_pool_gradient(Graph& graph);
 /// Each large gradient is tested for NaN by a fused formula, which `fuse` then joins to the kernel that writes it.
 void check_gradients_where_made(Graph& graph);
+
+/// For a frozen graph: computes, once, what depends only on constants, which may change the last bits. That leaves the
+/// `variables` and the `results` as its only ports.
+void fold_constants(Graph& graph, std::span<const std::int32_t> variables, std::span<const std::int32_t> results,
+                    Bindings& bindings, Constants& constants);
 
 /// One kernel of a plan: an op, a fused formula, or an op and the fused formula that follows it through its result.
 struct FusedOps {

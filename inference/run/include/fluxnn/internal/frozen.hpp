@@ -2,46 +2,48 @@
 #pragma once
 
 #include <fluxnn/internal/function_ref.hpp>
-#include <fluxnn/tensor.hpp>
-
-#include <iosfwd>
+#include <fluxnn/internal/plan.hpp>
 
 namespace fluxnn::detail {
 
-class Constants;
-struct Graph;
-class Plan;
-struct FrozenGraph;
+struct FrozenGraph {
+    Graph graph;
+    std::shared_ptr<Constants> constants;
+    int threads;
+    std::vector<std::int32_t> variables{};  ///< buffers
+    std::vector<std::int32_t> results{};    ///< buffers, or -1 for an empty one
+    std::vector<Tensor> result_shapes{};
+};
 
 /// Prepared kernels on the CPU. A copy has kernels of its own, and shares the constants and the packed weights.
 class FrozenPlan {
 public:
     explicit FrozenPlan(std::shared_ptr<const FrozenGraph> graph);
     FrozenPlan(const FrozenPlan& other) : FrozenPlan(other.frozen_) {}
-    FrozenPlan(FrozenPlan&&) noexcept;
+    FrozenPlan(FrozenPlan&&) noexcept = default;
     FrozenPlan& operator=(const FrozenPlan&) = delete;
-    ~FrozenPlan();
+    ~FrozenPlan() = default;
 
     /// With its constants folded.
-    const Graph& graph() const;
+    const Graph& graph() const { return frozen_->graph; }
     /// Each is only a shape and a type. Results are row-major.
-    const std::vector<Tensor>& results() const;
-    std::int64_t arena_bytes() const;
+    const std::vector<Tensor>& results() const { return frozen_->result_shapes; }
+    std::int64_t arena_bytes() const { return plan_->arena_bytes(); }
 
     /// Both take memory that has the allocator's slack after it.
-    void place_variable(std::size_t index, void* memory);
+    void place_variable(std::size_t index, void* memory) { variables_[index]->block.pointer = memory; }
     void place_result(std::size_t index, void* memory);
 
     /// With one thread and not `profiled`, it allocates nothing, takes no lock and uses no thread-local variable.
     void run(std::byte* arena, bool profiled);
 
-    friend std::ostream& operator<<(std::ostream& out, const FrozenPlan& plan);
+    friend std::ostream& operator<<(std::ostream& out, const FrozenPlan& plan) { return out << *plan.plan_; }
 
 private:
     std::shared_ptr<const FrozenGraph> frozen_;
     std::vector<std::shared_ptr<Storage>> variables_;
     std::vector<std::shared_ptr<Storage>> results_;
-    std::unique_ptr<Plan> plan_;
+    std::optional<Plan> plan_;
 };
 
 /// Makes frozen plans, which keep equal constants once between them.
