@@ -1,10 +1,10 @@
 #include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/plan.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <iomanip>
 
-#include "passes/arena.hpp"
 #include "timed.hpp"
 
 namespace fluxnn::detail {
@@ -16,22 +16,6 @@ std::unique_ptr<Kernel> kernel_for(Backend& backend, const FusedOps& stage) {
         head = std::make_unique<ClosureKernel>([&backend, node = *stage.head] { backend.run(node.call()); });
     }
     return stage.fused ? backend.prepare_formula(*stage.fused, std::move(head)) : std::move(head);
-}
-
-std::vector<std::int32_t> kept_results(const Graph& graph, const FusedOps& stage) {
-    std::vector<std::int32_t> bindings;
-    const auto note = [&](const Tensor& y) {
-        if (graph.buffer(y).role == Role::kept) {
-            bindings.push_back(graph.buffer(y).binding);
-        }
-    };
-    if (stage.head) {
-        for_each_present(stage.head->outputs, note);
-    }
-    for (const StridedOperand& output : stage.fused ? stage.fused->outputs() : std::span<const StridedOperand>()) {
-        note(output.tensor);
-    }
-    return bindings;
 }
 
 /// As in "conv + add + multiply x3", with each name where it first comes.
@@ -62,25 +46,22 @@ Plan::Plan(Graph graph) : device_(graph.device), ops_(graph.nodes.size()) {
     arena_bytes_ = layout.bytes;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
         steps_[i].scratch = layout.scratch[i];
-        steps_[i].kept = kept_results(graph, stages[i]);
+        for_each_operand(stages[i], [&](const Tensor& y, bool written) {
+            if (written && graph.buffer(y).role == Role::kept) {
+                steps_[i].kept.push_back(graph.buffer(y).binding);
+            }
+        });
         steps_[i].branches = stages[i].branch_length > 0;
         if (const std::size_t end = i + stages[i].branch_length; i < end && end < steps_.size()) {
             steps_[end].joins = true;
         }
     }
-    for (std::size_t i = 0; i < graph.buffers.size(); ++i) {
-        if (layout.buffers[i] >= 0) {
-            inner_.emplace_back(graph.buffers[i].storage, layout.buffers[i]);
-        }
-    }
-    list_ports(graph);
-}
-
-void Plan::list_ports(const Graph& graph) {
     const std::vector<Graph::Extent> extents = graph.extents();
     for (std::size_t i = 0; i < extents.size(); ++i) {
         const GraphBuffer& buffer = graph.buffers[i];
-        if (buffer.role == Role::constant) {
+        if (layout.buffers[i] >= 0) {
+            inner_.emplace_back(buffer.storage, layout.buffers[i]);
+        } else if (buffer.role == Role::constant) {
             constants_.push_back(buffer.source);
         } else if (const auto& [bytes, dtype, written] = extents[i]; dtype && buffer.role != Role::inner) {
             ports_.push_back({buffer.storage, buffer.binding, buffer.family, buffer.role, *dtype, bytes, written});

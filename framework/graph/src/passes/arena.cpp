@@ -1,5 +1,5 @@
 // Memory planning by liveness. In a = f(x); b = g(a); c = h(b), a is dead by the time of c, which takes its place.
-#include "passes/arena.hpp"
+#include <fluxnn/internal/passes.hpp>
 
 #include <map>
 #include <set>
@@ -68,7 +68,8 @@ bool can_overwrite(const Graph& graph, const FusedOps& stage, const StridedOpera
                    stage.fused->count * static_cast<Index>(element_bytes(operand.tensor.dtype()));
     };
     int touches = 0;
-    for_each_operand(stage, [&](const Tensor& x) { touches += buffer_of(x) == buffer_of(input.tensor) ? 1 : 0; });
+    for_each_operand(
+        stage, [&](const Tensor& x, bool /*written*/) { touches += buffer_of(x) == buffer_of(input.tensor) ? 1 : 0; });
     const bool leads = stage.head && buffer_of(stage.head->outputs[0]) == buffer_of(input.tensor);
     return touches == (leads ? 2 : 1) && input.tensor.dtype() == output.tensor.dtype() && is_whole(input) &&
            is_whole(output);
@@ -80,7 +81,7 @@ ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, con
     constexpr std::size_t nobody = std::numeric_limits<std::size_t>::max();
     std::vector<std::size_t> last_user(graph.buffers.size(), nobody);
     for (std::size_t i = 0; i < stages.size(); ++i) {
-        for_each_operand(stages[i], [&](const Tensor& x) {
+        for_each_operand(stages[i], [&](const Tensor& x, bool /*written*/) {
             std::size_t& last = last_user[buffer_of(x)];
             const std::size_t until = std::max(i + stages[i].branch_length, last == nobody ? 0 : last);
             last = graph.buffer(x).role == Role::inner ? until : nobody;
@@ -115,12 +116,12 @@ ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, con
                 }
             }
         }
-        for_each_operand(stage, place);
+        for_each_operand(stage, [&](const Tensor& x, bool /*written*/) { place(x); });
         layout.scratch.push_back(scratch_bytes[i] > 0 ? gaps.take(room_for(scratch_bytes[i])) : 0);
         if (scratch_bytes[i] > 0) {
             gaps.give_back(layout.scratch.back(), room_for(scratch_bytes[i]));
         }
-        const auto release = [&](const Tensor& x) {
+        const auto release = [&](const Tensor& x, bool /*written*/) {
             if (last_user[buffer_of(x)] == i) {
                 gaps.give_back(layout.buffers[buffer_of(x)], room_for(graph.buffer(x).bytes));
                 last_user[buffer_of(x)] = nobody;

@@ -21,13 +21,12 @@ bool has_to_wait(const Graph& graph, const FusedOps& later, const Node& node) {
         for_each_present(
             tensors, [&](const Tensor& own) { waits = waits || graph.buffer(own).family == graph.buffer(x).family; });
     };
-    for_each_operand(later, [&](const Tensor& x) { meet(node.outputs, x); });
-    if (later.head) {
-        for_each_present(later.head->outputs, [&](const Tensor& y) { meet(node.inputs, y); });
-    }
-    for (const StridedOperand& output : later.fused ? later.fused->outputs() : std::span<const StridedOperand>()) {
-        meet(node.inputs, output.tensor);
-    }
+    for_each_operand(later, [&](const Tensor& x, bool written) {
+        meet(node.outputs, x);
+        if (written) {
+            meet(node.inputs, x);
+        }
+    });
     return waits;
 }
 

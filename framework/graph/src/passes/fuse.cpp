@@ -122,15 +122,11 @@ std::vector<FusedOps> fuse(const Graph& graph) {
     std::vector<FusedOps> stages;
     stages.reserve(groups.size());
     std::vector<bool> read_later(graph.buffers.size());
-    const auto note_read = [&](const Tensor& x) { read_later[buffer_of(x)] = true; };
     for (const Group& group : std::views::reverse(groups)) {
         FusedOps stage = stage_of(group, graph, formulas, read_later);
-        for (const StridedOperand& input : stage.fused ? stage.fused->inputs() : std::span<const StridedOperand>()) {
-            note_read(input.tensor);
-        }
-        if (stage.head) {
-            for_each_present(stage.head->inputs, note_read);
-        }
+        for_each_operand(stage, [&](const Tensor& x, bool written) {
+            read_later[buffer_of(x)] = read_later[buffer_of(x)] || !written;
+        });
         if (stage.head || stage.fused) {
             stages.push_back(std::move(stage));
         }

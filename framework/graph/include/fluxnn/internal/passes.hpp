@@ -43,16 +43,15 @@ struct FusedOps {
     std::size_t branch_length = 0;
 };
 
-/// Calls `body` on each tensor that the stage reads or writes.
+/// Calls `body(x, written)` on each tensor that the stage reads or writes.
 template <class Body>
 void for_each_operand(const FusedOps& stage, const Body& body) {
     if (stage.head) {
-        for_each_present(stage.head->inputs, body);
-        for_each_present(stage.head->outputs, body);
+        for_each_present(stage.head->inputs, [&](const Tensor& x) { body(x, false); });
+        for_each_present(stage.head->outputs, [&](const Tensor& y) { body(y, true); });
     }
-    for (const StridedOperand& operand :
-         stage.fused ? std::span(stage.fused->operands) : std::span<const StridedOperand>()) {
-        body(operand.tensor);
+    for (int i = 0; stage.fused && i < std::ssize(stage.fused->operands); ++i) {
+        body(stage.fused->operands[i].tensor, i >= stage.fused->formula.inputs());
     }
 }
 
@@ -67,6 +66,15 @@ void branch_weight_gradients(const Graph& graph, std::vector<FusedOps>& stages);
 
 /// All the passes of a plan, in order, on a lowered graph.
 std::vector<FusedOps> optimise(Graph& graph);
+
+/// One block of memory for all of a plan's inner values, in which those that never live together share a place.
+struct ArenaLayout {
+    Index bytes = 0;
+    std::vector<Index> buffers;  ///< where each inner buffer starts, or -1 if no stage touches it
+    std::vector<Index> scratch;  ///< where each stage's working memory starts
+};
+
+ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, const std::vector<Index>& scratch_bytes);
 
 /// What passes match with. A pattern is read from its result back to its inputs.
 class Matcher {

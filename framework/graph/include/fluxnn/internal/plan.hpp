@@ -53,7 +53,6 @@ private:
     };
 
     void place_in(std::byte* arena);
-    void list_ports(const Graph& graph);
 
     Device device_;
     std::size_t ops_;
