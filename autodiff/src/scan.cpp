@@ -122,9 +122,8 @@ private:
         LoopRecord record{{tape_length(), 0}, joined(state_.tensors, x.tensors), {}, state_.tensors.size(), 0};
         Listener listener(device);
         std::tie(ys_, state_) = step_(x, state_);
-        for (Tensors* list : {&ys_.tensors, &state_.tensors}) {
-            std::ranges::transform(*list, list->begin(), apart);
-        }
+        ys_.tensors = transformed(ys_.tensors, apart);
+        state_.tensors = transformed(state_.tensors, apart);
         record.outputs = joined(state_.tensors, ys_.tensors);
         record.rules.end = tape_length();
         HeardStep step{listener.finish(record.inputs, record.outputs), record, listener.draws()};
@@ -144,10 +143,8 @@ private:
     /// Whether the next state is like the one before, and each tensor is one whose ops the listener hears.
     bool keeps_its_state(const LoopRecord& step, Device device) const {
         const auto is_like = [](const Tensor& a, const Tensor& b) {
-            return a.is_none() || b.is_none()
-                       ? a.is_none() == b.is_none()
-                       : a.shape() == b.shape() && a.dtype() == b.dtype() &&
-                             (!has_data(a) || a.strides() == b.strides()) && is_tracked({&a, 1}) == is_tracked({&b, 1});
+            return are_alike(a, b) &&
+                   (a.is_none() || ((!has_data(a) || lie_alike(a, b)) && is_tracked({&a, 1}) == is_tracked({&b, 1})));
         };
         return std::ranges::equal(std::span(step.inputs).first(step.states), state_.tensors, is_like) &&
                std::ranges::none_of(joined(step.inputs, step.outputs), [&](const Tensor& x) {
@@ -174,12 +171,8 @@ private:
             std::tie(ys_, state_) = results[turn_];
             keep_outputs();
         }
-        const auto same_shapes = [](const Tensor& a, const Tensor& b) {
-            return a.is_none() || b.is_none() ? a.is_none() == b.is_none()
-                                              : a.shape() == b.shape() && a.dtype() == b.dtype();
-        };
         if (!repeats(steps[1], steps[2]) || std::ranges::any_of(joined(xs_.tensors, ys_.tensors), &Tensor::is_none) ||
-            !std::ranges::equal(steps[0].record.outputs, steps[1].record.outputs, same_shapes)) {
+            !std::ranges::equal(steps[0].record.outputs, steps[1].record.outputs, are_alike)) {
             return;
         }
         std::optional<Graph> first;
@@ -194,11 +187,8 @@ private:
         const op::Loop loop = make_loop(std::move(steps[1].graph), std::move(first), count_, states.size(), operands);
         Tensors outputs = steps[1].record.outputs;
         for_each_present(outputs, [&](Tensor& y) {
-            Shape shape = y.shape();
-            if (&y >= outputs.data() + states.size()) {
-                shape.insert(0, count_);
-            }
-            y = empty(shape, y.dtype(), Device::shape_only());
+            const bool is_state = &y < outputs.data() + states.size();
+            y = empty(is_state ? y.shape() : with_axis(y.shape(), 0, count_), y.dtype(), Device::shape_only());
         });
         emit("scan", loop, outputs, operands);
         parts_.assign(parts_.size(), {});
@@ -281,9 +271,7 @@ private:
             y = y.is_none() ? y : copy_of(y, y.dtype(), y.layout(), "scan");
         }
         if (has_gradient) {
-            Tensors tracked;
-            std::ranges::transform(loop.tracked, std::back_inserter(tracked),
-                                   [&](std::size_t i) { return results[i]; });
+            const Tensors tracked = transformed(loop.tracked, [&](std::size_t i) { return results[i]; });
             add_rule("scan", tracked, inputs, [loop](Backward& back) { differentiate_loop(loop, back); });
         }
         return results;

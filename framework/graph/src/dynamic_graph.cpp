@@ -76,7 +76,7 @@ public:
         std::vector<bool> seen(given.buffers.size());
         const auto add_operands = [&](const std::vector<Tensor>& own, const std::vector<Tensor>& theirs,
                                       bool are_inputs) {
-            require(std::ranges::equal(own, theirs, are_alike), Difference::other_ops);
+            require(std::ranges::equal(own, theirs, correspond), Difference::other_ops);
             for (std::size_t i = 0; i < own.size(); ++i) {
                 if (own[i].is_none() || seen[buffer_of(own[i])]) {
                     continue;
@@ -126,7 +126,7 @@ public:
     Index grown = 0;    ///< the most elements that a constant has gained
 
 private:
-    static bool are_alike(const Tensor& a, const Tensor& b) {
+    static bool correspond(const Tensor& a, const Tensor& b) {
         return a.is_none() || b.is_none()
                    ? a.is_none() == b.is_none()
                    : buffer_of(a) == buffer_of(b) && a.rank() == b.rank() && a.dtype() == b.dtype();

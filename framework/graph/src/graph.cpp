@@ -8,44 +8,6 @@
 namespace fluxnn::detail {
 namespace {
 
-/// Reads a packed graph's operands in turn.
-class OperandReader {
-public:
-    OperandReader(const PackedGraph& packed, const Graph& graph)
-        : next_(packed.operands.data()), graph_(graph), latest_(packed.buffers.size()) {}
-
-    std::vector<Tensor> read(std::size_t count) {
-        std::vector<Tensor> tensors(count);
-        for (Tensor& x : tensors) {
-            const auto header = std::bit_cast<PackedGraph::Header>(*next_++);
-            if (header.buffer < 0) {
-                continue;
-            }
-            const Index offset = *next_++;
-            Shape shape;
-            Ints strides;
-            while (shape.size() < header.rank) {
-                shape.push_back(*next_++);
-                strides.push_back(*next_++);
-            }
-            // Most operands repeat their buffer's last one. Sharing it keeps a long graph small.
-            Tensor& latest = latest_[header.buffer];
-            if (latest.is_none() || latest.data().offset != offset || latest.shape() != shape ||
-                latest.strides() != strides || latest.dtype() != header.dtype || latest.layout() != header.layout) {
-                latest = make_tensor(graph_.buffers[header.buffer].storage, offset, shape, strides, header.dtype,
-                                     graph_.device, header.layout);
-            }
-            x = latest;
-        }
-        return tensors;
-    }
-
-private:
-    const Index* next_;
-    const Graph& graph_;
-    std::vector<Tensor> latest_;
-};
-
 std::shared_ptr<Storage> placeholder(std::int32_t number, Role role) {
     return std::make_shared<Storage>(Storage::Buffer{number, role == Role::borrowed || role == Role::numbers, true});
 }
@@ -56,12 +18,16 @@ bool are_same_views(const std::vector<Tensor>& a, const std::vector<Tensor>& b) 
 
 }  // namespace
 
+bool are_alike(const Tensor& a, const Tensor& b) {
+    return a.is_none() || b.is_none() ? a.is_none() == b.is_none() : a.dtype() == b.dtype() && a.shape() == b.shape();
+}
+
+bool lie_alike(const Tensor& a, const Tensor& b) {
+    return are_alike(a, b) && (a.is_none() || a.strides() == b.strides());
+}
+
 bool is_same_view(const Tensor& a, const Tensor& b) {
-    if (a.is_none() || b.is_none()) {
-        return a.is_none() && b.is_none();
-    }
-    return buffer_of(a) == buffer_of(b) && a.data().offset == b.data().offset && a.dtype() == b.dtype() &&
-           a.shape() == b.shape() && a.strides() == b.strides();
+    return lie_alike(a, b) && (a.is_none() || (buffer_of(a) == buffer_of(b) && a.data().offset == b.data().offset));
 }
 
 Tensor moved_to(const Tensor& x, std::shared_ptr<Storage> storage, Index shift) {
@@ -74,7 +40,7 @@ bool have_equal_values(const Tensor& a, const Tensor& b) {
         return dense(x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu()));
     };
     return a.id() == b.id() ||
-           (a.dtype() == b.dtype() && a.shape() == b.shape() &&
+           (are_alike(a, b) &&
             (a.size() == 0 || std::memcmp(memory_to_read(on_host(a)), memory_to_read(on_host(b)), byte_count(a)) == 0));
 }
 
@@ -84,10 +50,36 @@ Graph::Graph(const PackedGraph& packed, Device device) : device(device) {
         const auto number = static_cast<std::int32_t>(buffers.size());
         buffers.push_back({buffer, number, placeholder(number, buffer.role)});
     }
-    OperandReader reader(packed, *this);
+    const Index* next = packed.operands.data();
+    std::vector<Tensor> latest_of(buffers.size());
+    const auto read = [&](std::size_t count) {
+        std::vector<Tensor> tensors(count);
+        for (Tensor& x : tensors) {
+            const auto header = std::bit_cast<PackedGraph::Header>(*next++);
+            if (header.buffer < 0) {
+                continue;
+            }
+            const Index offset = *next++;
+            Shape shape;
+            Ints strides;
+            while (shape.size() < header.rank) {
+                shape.push_back(*next++);
+                strides.push_back(*next++);
+            }
+            // Most operands repeat their buffer's last one. Sharing it keeps a long graph small.
+            Tensor& latest = latest_of[header.buffer];
+            if (latest.is_none() || latest.data().offset != offset || latest.shape() != shape ||
+                latest.strides() != strides || latest.dtype() != header.dtype || latest.layout() != header.layout) {
+                latest = make_tensor(buffers[header.buffer].storage, offset, shape, strides, header.dtype, device,
+                                     header.layout);
+            }
+            x = latest;
+        }
+        return tensors;
+    };
     nodes.reserve(packed.calls.size());
     for (const PackedGraph::Call& call : packed.calls) {
-        nodes.push_back({call.name, call.op, reader.read(call.outputs), reader.read(call.inputs), call.phase,
+        nodes.push_back({call.name, call.op, read(call.outputs), read(call.inputs), call.phase,
                          static_cast<std::int32_t>(nodes.size())});
     }
 }

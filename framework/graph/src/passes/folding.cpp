@@ -216,9 +216,9 @@ void compute_in_place(Graph& graph) {
         const Tensor from = copy.inputs[0];
         const Tensor to = copy.outputs[0];
         const StridedLoop<2> loop = element_loop(to, from);
-        const bool lie_alike = loop.count == 1 || (loop.rank == 1 && loop.steps[0] == Offsets<2>{1, 1});
-        if (!lie_alike || from.dtype() != to.dtype() || !graph.is_inner_value(from) || !graph.covers_its_buffer(from) ||
-            uses[buffer_of(to)].writers.size() > 1) {
+        const bool same_order = loop.count == 1 || (loop.rank == 1 && loop.steps[0] == Offsets<2>{1, 1});
+        if (!same_order || from.dtype() != to.dtype() || !graph.is_inner_value(from) ||
+            !graph.covers_its_buffer(from) || uses[buffer_of(to)].writers.size() > 1) {
             continue;
         }
         const auto move = [&](Tensor& x) {

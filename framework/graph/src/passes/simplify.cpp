@@ -29,86 +29,60 @@ std::size_t hash_of(const Node& node) {
     return hash;
 }
 
-bool lie_alike(const Tensor& a, const Tensor& b) {
-    return a.is_none() || b.is_none() ? a.is_none() == b.is_none()
-                                      : a.dtype() == b.dtype() && a.shape() == b.shape() && a.strides() == b.strides();
-}
-
 bool do_the_same(const Node& a, const Node& b) {
     return a.op == b.op && std::ranges::equal(a.inputs, b.inputs, is_same_view) &&
            std::ranges::equal(a.outputs, b.outputs, lie_alike);
 }
 
-class Sharer {
-public:
-    explicit Sharer(Graph& graph)
-        : graph_(graph),
-          twins_(graph.buffers.size(), -1),
-          numbers_(graph.buffers.size()),
-          writes_(graph.buffers.size()) {}
-
-    /// Whether the node repeats an earlier one, whose outputs later nodes will read in its place.
-    bool repeats(Node& node) {
-        std::size_t writes_seen = 0;
-        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-            if (!node.inputs[i].is_none()) {
-                redirect(node.inputs[i], takes_any_strides(node, i));
-                writes_seen += writes_[graph_.buffer(node.inputs[i]).family];
-            }
-        }
-        bool gives_values = !node.outputs.empty();
-        bool is_inner = true;
-        for_each_present(node.outputs, [&](const Tensor& y) {
-            ++writes_[graph_.buffer(y).family];
-            gives_values = gives_values && graph_.buffer(y).is_value;
-            is_inner = is_inner && graph_.buffer(y).role == Role::inner;
-        });
-        if (!gives_values) {
-            return false;
-        }
-        if (is_fill(graph_, node)) {
-            numbers_[buffer_of(node.outputs[0])] = node.inputs[0];
-        }
-        const std::size_t hash = hash_of(node);
-        for (auto [entry, end] = earlier_.equal_range(hash); is_inner && entry != end; ++entry) {
-            const auto& [twin, twins_writes_seen] = entry->second;
-            if (twins_writes_seen == writes_seen && do_the_same(*twin, node)) {
-                for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-                    if (!node.outputs[i].is_none()) {
-                        twins_[buffer_of(node.outputs[i])] = buffer_of(twin->outputs[i]);
-                    }
-                }
-                return true;
-            }
-        }
-        earlier_.emplace(hash, std::pair{&node, writes_seen});
-        return false;
-    }
-
-private:
-    void redirect(Tensor& x, bool any_strides) const {
-        if (const Tensor& number = numbers_[buffer_of(x)]; any_strides && !number.is_none()) {
-            x = strided_view(number, x.shape(), Ints::filled(x.rank(), 0));
-        } else if (const std::int32_t twin = twins_[buffer_of(x)]; twin >= 0) {
-            x = moved_to(x, graph_.buffers[twin].storage);
-        }
-    }
-
-    Graph& graph_;
-    std::vector<std::int32_t> twins_;
-    std::vector<Tensor> numbers_;      ///< what each filled buffer is filled with
-    std::vector<std::size_t> writes_;  ///< to each family so far
-    std::unordered_multimap<std::size_t, std::pair<const Node*, std::size_t>> earlier_;
-};
+bool gives_only_values(const Graph& graph, const Node& node) {
+    const auto is_value = [&](const Tensor& y) { return y.is_none() || graph.buffer(y).is_value; };
+    return !node.outputs.empty() && std::ranges::all_of(node.outputs, is_value);
+}
 
 }  // namespace
 
 void eliminate_common_subexpressions(Graph& graph) {
-    Sharer sharer(graph);
-    std::vector<bool> repeated;
-    repeated.reserve(graph.nodes.size());
+    std::vector<Tensor> twins(graph.buffers.size());        // the earlier value to read in each buffer's place
+    std::vector<Tensor> numbers(graph.buffers.size());      // what each filled buffer is filled with
+    std::vector<std::size_t> writes(graph.buffers.size());  // to each family so far
+    std::unordered_multimap<std::size_t, std::pair<const Node*, std::size_t>> earlier;
+    std::vector<bool> repeated(graph.nodes.size());
     for (Node& node : graph.nodes) {
-        repeated.push_back(sharer.repeats(node));
+        std::size_t writes_seen = 0;
+        for_each_present(node.inputs, [&](Tensor& x) {
+            if (const Tensor& number = numbers[buffer_of(x)];
+                !number.is_none() && takes_any_strides(node, &x - node.inputs.data())) {
+                x = strided_view(number, x.shape(), Ints::filled(x.rank(), 0));
+            } else if (const Tensor& twin = twins[buffer_of(x)]; !twin.is_none()) {
+                x = moved_to(x, twin.data().storage);
+            }
+            writes_seen += writes[graph.buffer(x).family];
+        });
+        bool is_inner = true;
+        for_each_present(node.outputs, [&](const Tensor& y) {
+            ++writes[graph.buffer(y).family];
+            is_inner = is_inner && graph.buffer(y).role == Role::inner;
+        });
+        if (!gives_only_values(graph, node)) {
+            continue;
+        }
+        if (is_fill(graph, node)) {
+            numbers[buffer_of(node.outputs[0])] = node.inputs[0];
+        }
+        const std::size_t hash = hash_of(node);
+        const auto [first, end] = earlier.equal_range(hash);
+        const auto found = std::find_if(first, end, [&](const auto& entry) {
+            const auto& [other, others_writes_seen] = entry.second;
+            return is_inner && others_writes_seen == writes_seen && do_the_same(*other, node);
+        });
+        if (found == end) {
+            earlier.emplace(hash, std::pair{&node, writes_seen});
+            continue;
+        }
+        const Node& twin = *found->second.first;
+        for_each_present(node.outputs,
+                         [&](const Tensor& y) { twins[buffer_of(y)] = twin.outputs[&y - node.outputs.data()]; });
+        repeated[&node - graph.nodes.data()] = true;
     }
     erase_marked(graph.nodes, repeated);
 }

@@ -58,11 +58,7 @@ public:
                 }
             }
         }
-        Tensors outputs;
-        for (const Tensor& output : line_.graph.outputs) {
-            outputs.push_back(delayed(output, 0));
-        }
-        return outputs;
+        return transformed(line_.graph.outputs, [&](const Tensor& output) { return delayed(output, 0); });
     }
 
     std::vector<Index> added;
@@ -117,12 +113,9 @@ private:
 
     /// The first `count` frames of each sequence of a value, once `kept` earlier ones have been put before them.
     Tensor held_back(const Tensor& x, const Timing& timing, Index kept, Index count) {
-        Shape shape = with_length(x.shape(), timing.axis, length_of(x, timing.axis) / timing.outer);
+        const Shape each = with_length(x.shape(), timing.axis, length_of(x, timing.axis) / timing.outer);
         const Index axis = timing.axis + (timing.outer > 1 ? 1 : 0);
-        if (timing.outer > 1) {
-            shape.insert(timing.axis, timing.outer);
-        }
-        const Tensor apart = timing.outer > 1 ? reshaped(x, shape) : x;
+        const Tensor apart = timing.outer > 1 ? reshaped(x, with_axis(each, timing.axis, timing.outer)) : x;
         const Tensor frames = first_frames(with_history(apart, axis, apart.layout(), kept, timing.rate), axis, count);
         return timing.outer > 1 ? reshaped(frames, with_length(x.shape(), timing.axis, timing.outer * count)) : frames;
     }
@@ -266,9 +259,7 @@ private:
 
     Tensors results_of(const Node& node, const Motion& motion) {
         const Tensors inputs = inputs_of(node, motion);
-        Tensors outlines;
-        std::ranges::transform(node.outputs, std::back_inserter(outlines),
-                               [&](const Tensor& y) { return outline_of(y); });
+        const Tensors outlines = transformed(node.outputs, [&](const Tensor& y) { return outline_of(y); });
         switch (motion.kind) {
             case Kind::nothing: break;
             case Kind::window: return {window(node, motion, inputs, outlines[0])};

@@ -9,11 +9,6 @@
 namespace fluxnn::detail::stream {
 namespace {
 
-Shape without(Shape shape, Index axis) {
-    shape.erase(axis);
-    return shape;
-}
-
 /// Follows each part of a concatenation back to the slices that its turn picks, and to the turn before.
 class Roller {
 public:
@@ -35,7 +30,7 @@ public:
         if (!name_states()) {
             return {};
         }
-        const Tensor result = graph_.add_value(without(join_.inputs[0].shape(), axis), join_.inputs[0].dtype());
+        const Tensor result = graph_.add_value(without_axis(join_.inputs[0].shape(), axis), join_.inputs[0].dtype());
         Graph body = body_of(1, result);
         for (std::size_t turn = 2; turn < turns_.size(); ++turn) {
             Graph other = body_of(turn, result);
@@ -58,16 +53,14 @@ public:
             outputs.push_back(graph_.add_value(state.shape(), state.dtype()));
         }
         for (const auto& [key, sequence] : sequences_) {
-            Ints order = axes_except(sequence.whole.rank(), key.second);
-            order.insert(0, key.second);
+            const Ints order = with_axis(axes_except(sequence.whole.rank(), key.second), 0, key.second);
             operands.push_back(add(op::Permute{order}, stack_of(sequence.slice), {sequence.whole}));
         }
         outputs.push_back(stack_of(result));
         const op::Loop loop = make_loop(with_outer_constants(std::move(body)), with_outer_constants(body_of(0, result)),
                                         std::ssize(turns_), states_.size(), operands);
         nodes.push_back({join_.name, loop, outputs, operands, join_.phase, join_.ordinal});
-        Ints order = axes_from(1, outputs.back().rank());
-        order.insert(axis, 0);
+        const Ints order = with_axis(axes_from(1, outputs.back().rank()), axis, 0);
         add(op::Permute{order}, join_.outputs[0], {outputs.back()});
         return nodes;
     }
@@ -113,7 +106,7 @@ private:
             if (const Tensor& whole = node->call().inputs[0]; picks(*node, number)) {
                 const Index axis = node->as<op::Slice>()->axis;
                 if (Sequence& own = sequences_[{buffer_of(whole), axis}]; own.whole.is_none()) {
-                    own = {whole, graph_.add_value(without(whole.shape(), axis), whole.dtype(), Role::outside)};
+                    own = {whole, graph_.add_value(without_axis(whole.shape(), axis), whole.dtype(), Role::outside)};
                 }
             } else {
                 std::ranges::copy_if(node->inputs, std::back_inserter(turn.recalled),
@@ -131,11 +124,8 @@ private:
     bool name_states() {
         const std::span later = std::span(turns_).subspan(1);
         const std::vector<Tensor>& model = later.front().recalled;
-        const auto is_like = [](const Tensor& a, const Tensor& b) {
-            return a.shape() == b.shape() && a.dtype() == b.dtype();
-        };
-        if (!std::ranges::all_of(later,
-                                 [&](const Turn& turn) { return std::ranges::equal(turn.recalled, model, is_like); })) {
+        if (!std::ranges::all_of(
+                later, [&](const Turn& turn) { return std::ranges::equal(turn.recalled, model, are_alike); })) {
             return false;
         }
         for (std::size_t use = 0; use < model.size(); ++use) {
@@ -187,9 +177,7 @@ private:
     }
 
     Tensor stack_of(const Tensor& x) {
-        Shape shape = x.shape();
-        shape.insert(0, std::ssize(turns_));
-        return graph_.add_value(shape, x.dtype());
+        return graph_.add_value(with_axis(x.shape(), 0, std::ssize(turns_)), x.dtype());
     }
 
     Graph& graph_;

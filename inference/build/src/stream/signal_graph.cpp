@@ -27,16 +27,11 @@ std::set<Index> loop_counts(const Graph& graph) {
 
 }  // namespace
 
-Tensors SignalCapture::inputs_at(Index length) const {
+Graph SignalCapture::as_written(Index length, const std::optional<Refusal>& refusal) const {
     Tensors inputs;
     for (const Tensor& x : blocks_) {
         inputs.push_back(empty(with_length(x.shape(), axes_[std::ssize(inputs)], length), x.dtype(), x.device()));
     }
-    return inputs;
-}
-
-Graph SignalCapture::as_written(Index length, const std::optional<Refusal>& refusal) const {
-    const Tensors inputs = inputs_at(length);
     Listener listener(Device::shape_only(), false, [&](const OpCall& call) {
         const auto* loop = call.as<op::Loop>();
         if (loop != nullptr && fixed_counts_.contains(loop->count)) {

@@ -26,9 +26,6 @@ public:
     /// A `refusal` is thrown as an ArgumentError from inside its op, so that the layers around it add their names.
     Graph at(Index length, const std::optional<Refusal>& refusal = {}) const;
 
-    /// Each is only a shape and a type.
-    Tensors inputs_at(Index length) const;
-
 private:
     Graph as_written(Index length, const std::optional<Refusal>& refusal = {}) const;
 

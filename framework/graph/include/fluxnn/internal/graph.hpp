@@ -135,6 +135,10 @@ struct Graph {
 
 inline std::int32_t buffer_of(const Tensor& x) { return x.data().storage->buffer; }
 
+/// Whether two tensors have the same shape and type, or are both none.
+bool are_alike(const Tensor& a, const Tensor& b);
+/// The same, and the same strides.
+bool lie_alike(const Tensor& a, const Tensor& b);
 /// Whether two tensors are the same elements of the same buffer, or both none.
 bool is_same_view(const Tensor& a, const Tensor& b);
 /// The same view of another storage, `shift` elements further on.
