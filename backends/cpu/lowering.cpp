@@ -1,5 +1,5 @@
 // The ops that the CPU's tuned back end does as other ones.
-#include <fluxnn/internal/lowering.hpp>
+#include <fluxnn/internal/backend.hpp>
 
 #include <ranges>
 

@@ -1,7 +1,7 @@
 // Convolution through the fastest of cuDNN's engines that gives the right answer.
 #include <fluxnn/gpu.hpp>
 #include <fluxnn/internal/backends.hpp>
-#include <fluxnn/internal/cudnn_calls.hpp>
+#include <fluxnn/internal/context.hpp>
 
 #include "cuda/tuned_backend.hpp"
 
@@ -187,7 +187,7 @@ void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
         const Tensor bias = has_fused ? presented(epilogue.bias, Layout::channels_first) : Tensor();
         check(plan->execute(shown, bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");
         deliver(even.result(), shown.result());
-        ++cudnn_calls;
+        ++context.cudnn_calls;
     };
     if (within_reach(call.geometry.window)) {
         with_even_padding(call, run_even);

@@ -1,6 +1,6 @@
 // Mean pooling through cuDNN. Max pooling stays with our own kernel, since cuDNN's turns -inf into a finite number.
 #include <fluxnn/internal/backends.hpp>
-#include <fluxnn/internal/cudnn_calls.hpp>
+#include <fluxnn/internal/context.hpp>
 
 #include "cuda/tuned_backend.hpp"
 #include "cuda/tuned_kernels.hpp"
@@ -119,7 +119,7 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
         return refuse("cuDNN's result was wrong in a trial");
     }
     check(run_pooling(x, y, *pool, layout, backward), backward ? "cudnnPoolingBackward" : "cudnnPoolingForward");
-    ++cudnn_calls;
+    ++context.cudnn_calls;
     return true;
 }
 

@@ -1,8 +1,8 @@
 // Which kernel does each op on a GPU.
 #include "cuda/tuned_backend.hpp"
 
+#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/backends.hpp>
-#include <fluxnn/internal/lowering.hpp>
 
 #include <deque>
 

@@ -1,5 +1,5 @@
 // Connectionist temporal classification (Graves et al., 2006), by its forward recursion on log-probabilities.
-#include <fluxnn/internal/peek.hpp>
+#include <fluxnn/internal/op.hpp>
 #include <fluxnn/losses.hpp>
 
 #include "common.hpp"

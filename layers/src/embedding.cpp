@@ -1,6 +1,6 @@
 #include <fluxnn/embedding.hpp>
 #include <fluxnn/indexing.hpp>
-#include <fluxnn/internal/peek.hpp>
+#include <fluxnn/internal/op.hpp>
 
 #include "common.hpp"
 #include "lengths.hpp"

@@ -1,6 +1,6 @@
 #include "lengths.hpp"
 
-#include <fluxnn/internal/peek.hpp>
+#include <fluxnn/internal/op.hpp>
 
 #include "common.hpp"
 

@@ -98,7 +98,7 @@ BOOST_AUTO_TEST_CASE(a_plan_draws_afresh_what_plain_calls_draw) {
     detail::Planner planner;
     for (int step = 0; step < 4; ++step) {
         const auto program = [&] {
-            const detail::ForbidHostReads pure;
+            const detail::Scoped pure(detail::context.forbids_reads, true);
             return Inputs{all_of_them(x, recorded)};
         };
         BOOST_TEST(identical(planned(planner, program), {all_of_them(x, plain)}));

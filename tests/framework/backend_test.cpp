@@ -1,7 +1,7 @@
 // A device's chosen path against its general one: on a GPU, cuDNN and cuBLAS against our own kernels and the CPU.
 #include <fluxnn/gpu.hpp>
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/cudnn_calls.hpp>
+#include <fluxnn/internal/context.hpp>
 #include <fluxnn/internal/even_padding.hpp>
 
 #include <fstream>
@@ -49,7 +49,7 @@ Tensor noise(const Shape& shape, DType dtype, Layout layout = Layout::channels_f
 /// How many calls cuDNN has taken, and if `or_reported`, also those that were reported as fall-backs. A card has to
 /// serve the usual cases, and may leave us the rest.
 Index calls_taken(bool or_reported) {
-    Index calls = cudnn_calls;
+    Index calls = context.cudnn_calls;
     for (const GpuFallback& fallback : gpu_fallbacks()) {
         calls += or_reported ? fallback.calls : 0;
     }

@@ -188,7 +188,7 @@ BOOST_AUTO_TEST_CASE(empty_batches_pass_and_nothing_is_read_on_the_host) {
                                      GRU({2, 2}), MultiHeadAttention(2, {.nheads = 1}), [](In y, In) { return y; }});
     for (const int count : {0, 3}) {
         const Tensor x = noise({count, 4, 2});
-        const detail::ForbidHostReads forbid;
+        const detail::Scoped forbid(detail::context.forbids_reads, true);
         BOOST_TEST(in_training(model, x).shape() == x.shape());
     }
 }

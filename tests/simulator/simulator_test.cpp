@@ -1,7 +1,7 @@
 // What only a simulated GPU can be made to do on demand: pick among engines, fail, fill up, and lack its libraries.
 #include <fluxnn/gpu.hpp>
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/cudnn_calls.hpp>
+#include <fluxnn/internal/context.hpp>
 
 #include <latch>
 #include <thread>
@@ -35,7 +35,7 @@ BOOST_AUTO_TEST_CASE(the_fastest_engine_that_is_right_and_allowed_is_chosen_once
 }
 
 BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
-    const Index calls = cudnn_calls;
+    const Index calls = context.cudnn_calls;
     controls().has_engines = false;
     BOOST_TEST(convolves(21));
     controls().pooling_is_wrong = true;
@@ -44,14 +44,14 @@ BOOST_AUTO_TEST_CASE(our_kernels_serve_where_cudnn_has_no_plan_or_is_wrong) {
     backend_of(x).run(
         {"meanpool", op::Pool{{{1, {AxisGeometry{2, 2, 3, 1, 1, 1, 1}}}, PoolKind::mean_with_padding}}, y, x});
     BOOST_TEST(test::holds(y, {3, 3}));
-    BOOST_TEST(cudnn_calls == calls);
+    BOOST_TEST(context.cudnn_calls == calls);
     BOOST_TEST(convolves(21));
     BOOST_TEST(fallbacks("conv of float32 (1, 1, 22) by (1, 1, 2)", "no engine") == 2);  // with its padding
     BOOST_TEST(fallbacks("meanpool of float32 (1, 1, 2)", "wrong in a trial") == 1);
 }
 
 BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
-    const Index calls = cudnn_calls;
+    const Index calls = context.cudnn_calls;
     const Tensor x = test::values({1, 1, 2}, {3, 6});
     const Tensor y = empty_like(x);
     // The first window lies in the padding, and the second starts on the input.
@@ -63,7 +63,7 @@ BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
     backend_of(x).run(
         {"meanpool", op::Pool{{{1, {AxisGeometry{2, 1, 2, max_window_value}}}, PoolKind::mean_with_padding}}, mean, x});
     BOOST_TEST(test::holds(mean, {4.5}));
-    BOOST_TEST(cudnn_calls == calls);
+    BOOST_TEST(context.cudnn_calls == calls);
 }
 
 BOOST_AUTO_TEST_CASE(a_failed_call_is_named_and_the_next_one_works) {

@@ -50,7 +50,7 @@ private:
         if (freezes_seen_ != updater().freezes()) {
             find_live();
         }
-        const ForbidHostReads pure;
+        const Scoped pure(context.forbids_reads, true);
         std::vector<Tensor> outputs;
         const auto value = [&] { return (outputs = loss(inputs)).front(); };
         // Looks for unnamed fields at steps 1, 2, 4, 8 and so on, since some may be used in only a few steps.

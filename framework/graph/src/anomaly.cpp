@@ -1,5 +1,4 @@
-#include "anomaly.hpp"
-
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/text.hpp>

@@ -1,14 +1,13 @@
 // The door: every op passes here on its way to a graph or a kernel.
+#include <fluxnn/anomaly.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/capture.hpp>
 #include <fluxnn/internal/fault.hpp>
 #include <fluxnn/internal/lasting.hpp>
-#include <fluxnn/internal/lowering.hpp>
 #include <fluxnn/internal/other_threads.hpp>
 #include <fluxnn/internal/plan.hpp>
 #include <fluxnn/internal/strided_loop.hpp>
 
-#include "anomaly.hpp"
 #include "timed.hpp"
 
 namespace fluxnn::detail {
@@ -82,6 +81,19 @@ void emit(const char* name, const Op& op, Operands outputs, Operands inputs) {
 const Tensor& Operands::none() {
     static const Lasting<Tensor> nothing;
     return *nothing;
+}
+
+std::optional<std::vector<Index>> peek(const Tensor& integers) {
+    if (integers.device() != Device::cpu() || !may_peek()) {
+        return std::nullopt;
+    }
+    const auto* first = static_cast<const Index*>(memory_to_read(integers));
+    const StridedLoop<2> row_major(integers.shape(), {dense_strides(integers.shape()), integers.strides()});
+    std::vector<Index> values(integers.size());
+    for (Index i = 0; i < integers.size(); ++i) {
+        values[i] = first[row_major.offsets(i)[1]];
+    }
+    return values;
 }
 
 bool check_indices(const Tensor& index, Index length) {

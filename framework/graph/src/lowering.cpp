@@ -1,5 +1,5 @@
+// Lowering: an op that its device has no kernel for becomes ops that it has kernels for.
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/lowering.hpp>
 
 namespace fluxnn::detail {
 namespace {

@@ -10,7 +10,7 @@ void check_readable(std::string_view caller, const Tensor& x) {
     if (x.device() == Device::shape_only()) {
         throw ArgumentError(caller, "this tensor has a shape but no values, because only shapes are being worked out");
     }
-    if (context.read_bans > 0) {
+    if (context.forbids_reads) {
         throw ArgumentError(caller,
                             "a TrainStep's loss cannot read values, because its ops are captured and run later. "
                             "Return the tensor beside the loss, or use withgradient and update.");

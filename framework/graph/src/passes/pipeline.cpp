@@ -1,7 +1,6 @@
 // From a captured graph to the stages of a plan: lower, simplify, rewrite, fuse.
 #include <fluxnn/creation.hpp>
 #include <fluxnn/internal/backend.hpp>
-#include <fluxnn/internal/lowering.hpp>
 #include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/planner.hpp>
 

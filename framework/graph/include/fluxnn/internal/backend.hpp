@@ -47,6 +47,12 @@ public:
 Backend& backend(Device device);
 inline Backend& backend_of(const Tensor& x) { return backend(x.device()); }
 
+/// Emits other ops in place of this one, or gives false if its back end takes it as it is. It reads no values.
+bool lower(const OpCall& call);
+
+/// The lowering that back ends with fused formulas share: they expand all but the formulas that take one pass.
+bool lower_to_formulas(const OpCall& call);
+
 /// While one lives, the calling thread's ops take the plain general path, to which tests hold the tuned one.
 class UseGeneralPath {
 public:

@@ -67,6 +67,9 @@ bool expand(const OpCall& call);
 /// Runs the op, or adds it to the graph that the calling thread is capturing. It does neither if the result is empty.
 void emit(const char* name, const Op& op, Operands outputs, Operands inputs = {});
 
+/// What `emit` does under a DetectAnomaly: runs the op at once, and throws if its result holds a NaN.
+void emit_and_inspect(const OpCall& call);
+
 /// Emits an op that has one output, and returns that.
 inline Tensor emitted(const char* name, const Op& op, Tensor output, Operands inputs = {}) {
     emit(name, op, output, inputs);
@@ -90,6 +93,9 @@ inline Tensor right_factor(const op::Matmul& how, const OpCall& call) {
     return how.b_is_weight ? transposed_view(call.inputs[op::Matmul::b]) : call.inputs[op::Matmul::b];
 }
 
+/// The values of an int64 tensor in row-major order, for checking them, even inside a step. There are none if that
+/// would mean waiting for a GPU, or if the values are not yet known.
+std::optional<std::vector<Index>> peek(const Tensor& integers);
 /// Throws if an index is not in [0, length). False if that cannot be told without waiting for a GPU.
 bool check_indices(const Tensor& index, Index length);
 

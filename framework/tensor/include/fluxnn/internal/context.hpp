@@ -27,9 +27,10 @@ struct Context {
     RunningLayer* layer = nullptr;        ///< the innermost
     Profiler* profiler = nullptr;
     Phase phase = Phase::forward;
-    int training_tapes = 0;  ///< paused ones too
-    int read_bans = 0;
+    int training_tapes = 0;      ///< paused ones too
+    bool forbids_reads = false;  ///< reading a tensor's values on the host is an ArgumentError
     int general_path_guards = 0;
+    std::int64_t cudnn_calls = 0;  ///< how many results have been left to cuDNN
 };
 
 /// A frozen plan must not touch it, since a plug-in's first use of a thread-local variable allocates.

@@ -82,15 +82,6 @@ Tensor copy_to_device(const Tensor& x, Device device);
 /// How many times the calling thread has reordered a tensor's memory from one layout to the other.
 Index layout_conversions();
 
-/// While one lives, reading a tensor's values on this thread is an ArgumentError.
-class ForbidHostReads {
-public:
-    ForbidHostReads() { ++context.read_bans; }
-    ~ForbidHostReads() { --context.read_bans; }
-    ForbidHostReads(const ForbidHostReads&) = delete;
-    ForbidHostReads& operator=(const ForbidHostReads&) = delete;
-};
-
 /// Throws if the values of `x` cannot be read now.
 void check_readable(std::string_view caller, const Tensor& x);
 
