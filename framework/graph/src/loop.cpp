@@ -62,8 +62,6 @@ bool do_the_same(const Graph& a, const Graph& b) {
     return true;
 }
 
-LoopBuilder::LoopBuilder(Graph step, Index count) : step_(std::move(step)), count_(count) {}
-
 std::int32_t LoopBuilder::find(const Tensor& x) const {
     const auto found = std::ranges::find_if(step_.buffers, [&](const GraphBuffer& buffer) {
         return !buffer.source.is_none() && buffer.source.data().storage == x.data().storage;
@@ -109,11 +107,8 @@ std::vector<std::pair<Tensor, Tensor>> LoopBuilder::collect_kept() {
     std::vector<std::pair<Tensor, Tensor>> kept;
     for (std::int32_t i = 0; i < std::ssize(step_.buffers); ++i) {
         const GraphBuffer& buffer = step_.buffers[i];
-        const auto is_listed = [&](const std::vector<Port>& ports) {
-            return std::ranges::count(ports, i, &Port::buffer) > 0;
-        };
         if (const std::optional<DType> dtype = extents[i].dtype;
-            dtype && buffer.role == Role::kept && varies[i] && !is_listed(written_) && !is_listed(next_states_)) {
+            dtype && buffer.role == Role::kept && varies[i] && !has(written_, i) && !has(next_states_, i)) {
             const Tensor y = wrap_storage(buffer.source.data().storage, {buffer.bytes / element_bytes(*dtype)}, *dtype,
                                           step_.device, Layout::channels_first);
             written_.push_back({i, kept.emplace_back(y, stack_like(y, count_)).second});
@@ -148,13 +143,11 @@ void LoopBuilder::hoist_products() {
         return written_.emplace_back(Port{buffer_of(factor), sliced_view(stack, 0, count_ - 1, count_, -1)}).stack;
     };
     const auto can_stack = [&](const Tensor& factor, const Node& product) {
-        const auto is_in = [&](const std::vector<Port>& ports) {
-            return std::ranges::count(ports, buffer_of(factor), &Port::buffer) > 0;
-        };
+        const std::int32_t buffer = buffer_of(factor);
         const std::vector<std::int32_t>& writers = match.uses(factor).writers;
         const bool is_complete =
             !comes_from_outside(step_.buffer(factor)) && !writers.empty() && &step_.nodes[writers.back()] < &product;
-        return varies[buffer_of(factor)] && (is_in(read_) || (is_complete && !is_in(next_states_)));
+        return varies[buffer] && (has(read_, buffer) || (is_complete && !has(next_states_, buffer)));
     };
     std::vector<bool> hoisted(step_.nodes.size());
     for (const Node& add : step_.nodes) {

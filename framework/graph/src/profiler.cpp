@@ -15,20 +15,6 @@ Profiler::Profiler() : outer_(detail::context.profiler) {
 
 Profiler::~Profiler() { detail::context.profiler = outer_; }
 
-void Profiler::add(const Row& call) {
-    const auto row = std::ranges::find_if(rows_, [&](const Row& other) {
-        return other.op == call.op && other.shape == call.shape && other.backward == call.backward &&
-               other.update == call.update;
-    });
-    if (row == rows_.end()) {
-        rows_.push_back(call);
-        return;
-    }
-    row->calls += call.calls;
-    row->seconds += call.seconds;
-    row->flops += call.flops;
-}
-
 std::vector<Profiler::Row> Profiler::rows() const {
     std::vector<Row> sorted = rows_;
     std::ranges::sort(sorted, std::greater(), &Row::seconds);
@@ -71,8 +57,15 @@ detail::Timed::Timed(Device device) : device_(device), on_(detail::context.profi
 void detail::Timed::report(std::string_view op, const Shape& shape, Phase phase, double flops) const {
     synchronize(device_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    detail::context.profiler->add(
-        {std::string(op), shape, phase == Phase::backward, 1, elapsed.count(), flops, phase == Phase::update});
+    const Profiler::Row fresh{
+        .op = std::string(op), .shape = shape, .backward = phase == Phase::backward, .update = phase == Phase::update};
+    std::vector<Profiler::Row>& rows = detail::context.profiler->rows_;
+    const auto key = [](const Profiler::Row& row) { return std::tie(row.op, row.shape, row.backward, row.update); };
+    const auto found = std::ranges::find(rows, key(fresh), key);
+    Profiler::Row& row = found != rows.end() ? *found : rows.emplace_back(fresh);
+    ++row.calls;
+    row.seconds += elapsed.count();
+    row.flops += flops;
 }
 
 }  // namespace fluxnn

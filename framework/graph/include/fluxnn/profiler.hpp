@@ -33,7 +33,6 @@ public:
 
 private:
     friend class detail::Timed;
-    void add(const Row& call);
 
     Profiler* outer_;
     std::vector<Row> rows_;

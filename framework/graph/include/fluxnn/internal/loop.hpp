@@ -19,7 +19,7 @@ bool do_the_same(const Graph& a, const Graph& b);
 /// turn to turn. Each is dense, and is all of its storage. Any other is the same in every turn.
 class LoopBuilder {
 public:
-    LoopBuilder(Graph step, Index count);
+    LoopBuilder(Graph step, Index count) : step_(std::move(step)), count_(count) {}
 
     /// Each turn reads as `before` what the one before it left as `after`, and the first reads `start`. Turn t leaves
     /// it in row t of `stack`, which may have fewer rows, and is then a ring.
@@ -47,6 +47,9 @@ private:
         Tensor stack;
     };
 
+    static bool has(const std::vector<Port>& ports, std::int32_t buffer) {
+        return std::ranges::count(ports, buffer, &Port::buffer) > 0;
+    }
     std::int32_t find(const Tensor& x) const;
     std::vector<bool> varying() const;
     Tensor outside(const Tensor& x);
