@@ -1,6 +1,7 @@
 // Kernel fusion: each group of nodes becomes one formula, which stores only what somebody will read.
 //
 //     a = x * w; b = exp(a); y = sum(b)    becomes    y = sum(exp(x * w)), in one pass over x and w
+#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/passes.hpp>
 
 #include <ranges>
@@ -90,12 +91,13 @@ private:
     std::vector<Known> known_;
 };
 
-FusedOps stage_of(const Node& node) { return {node, {}, {node.name}, node.call().result().shape(), node.phase}; }
-
 FusedOps stage_of(const Group& group, const Graph& graph, const NodeFormulas& formulas, const std::vector<bool>& read) {
     const Node& first = graph.nodes[group.head >= 0 ? group.head : group.members.front()];
-    FusedOps stage =
-        group.head >= 0 ? stage_of(first) : FusedOps{{}, {}, {}, first.call().result().shape(), first.phase};
+    FusedOps stage{{}, {}, {}, first.call().result().shape(), first.phase};
+    if (group.head >= 0) {
+        stage.head = first;
+        stage.names.push_back(first.name);
+    }
     std::vector<std::int32_t> nodes;
     std::ranges::merge(group.repeated, group.members, std::back_inserter(nodes));
     Splicer splicer;
@@ -111,10 +113,11 @@ FusedOps stage_of(const Group& group, const Graph& graph, const NodeFormulas& fo
 }  // namespace
 
 std::vector<FusedOps> fuse(const Graph& graph) {
+    const bool has_formulas = backend(graph.device).fuses();
     NodeFormulas formulas;
     formulas.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
-        formulas.push_back(as_fused_formula(node.call()));
+        formulas.push_back(has_formulas ? as_fused_formula(node.call()) : std::nullopt);
     }
     std::vector<Group> groups = find_groups(graph, formulas);
     recompute_cheap_values(graph, formulas, groups);
@@ -132,15 +135,6 @@ std::vector<FusedOps> fuse(const Graph& graph) {
         }
     }
     std::ranges::reverse(stages);
-    return stages;
-}
-
-std::vector<FusedOps> unfused(const Graph& graph) {
-    std::vector<FusedOps> stages;
-    stages.reserve(graph.nodes.size());
-    for (const Node& node : graph.nodes) {
-        stages.push_back(stage_of(node));
-    }
     return stages;
 }
 

@@ -47,14 +47,9 @@ bool can_read_rows(const Node& node, const Tensor& table) {
 }
 
 bool is_relu_gradient(const Node& node) {
-    const std::optional<FusedFormula> fused = as_fused_formula(node.call());
-    if (!fused || fused->formula.terms().size() != 3 || fused->outputs()[0].reduced.length != 0) {
-        return false;
-    }
-    const auto code = static_cast<std::uint8_t>(BinaryOp::relu_gradient);
-    const auto results = fused->formula.results();
-    return fused->formula.terms()[2] == Formula::Term{Formula::Term::Kind::binary, code, {0, 1}} &&
-           (results.size() == 1 || (results.size() == 2 && results[1].reduction_kind == Formula::ReductionKind::sum));
+    const auto* formula = node.as<op::Evaluate>();
+    return node.op == Op(op::Binary{BinaryOp::relu_gradient}) ||
+           (formula != nullptr && formula->formula == BuiltinFormula::relu_gradient_and_sum);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ std::vector<FusedOps> optimise(Graph& graph) {
     eliminate_common_subexpressions(graph);
     eliminate_dead_code(graph);
     if (!backend(graph.device).fuses()) {
-        return unfused(graph);
+        return fuse(graph);  // a stage for each op
     }
     const bool on_cpu = graph.device == Device::cpu();
     fold_relu_into_pool_gradient(graph);

@@ -57,9 +57,8 @@ void for_each_operand(const FusedOps& stage, const Body& body) {
 
 /// Joins element-wise ops and reductions into fused formulas, and fused formulas to the products, convolutions and
 /// pools before them. A fused formula computes a cheap value again where that saves storing or loading it.
+/// On a back end without formulas, each op is a stage.
 std::vector<FusedOps> fuse(const Graph& graph);
-/// A stage for each op.
-std::vector<FusedOps> unfused(const Graph& graph);
 
 /// Puts each weight's gradient, which only the update wants, on a branch beside the backward pass, until the next one.
 void branch_weight_gradients(const Graph& graph, std::vector<FusedOps>& stages);
