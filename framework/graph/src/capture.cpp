@@ -105,7 +105,7 @@ void DeferredCapture::restart() {
     clear();
     has_borrowed_ = false;
     bindings_.numbers.assign(1, 0);
-    places_.insert(number_key(0), zero_number);
+    places_.assign(number_key(0), zero_number);
 }
 
 std::shared_ptr<Storage> DeferredCapture::new_storage(Index bytes) {
@@ -132,11 +132,11 @@ std::int32_t DeferredCapture::outside_buffer(const TensorData& data) {
         std::int32_t family = places_.find(family_key(*data.storage));
         if (family == FlatIndex::absent) {
             family = static_cast<std::int32_t>(sources_.size());
-            places_.insert(family_key(*data.storage), family);
+            places_.assign(family_key(*data.storage), family);
         }
         number = add_buffer({data.storage->is_borrowed() ? Role::borrowed : Role::outside, family},
                             {.held = data.storage, .first_byte = first_byte});
-        places_.insert(key, number);
+        places_.assign(key, number);
         has_borrowed_ = has_borrowed_ || data.storage->is_borrowed();
     }
     return number;
@@ -165,7 +165,7 @@ Index DeferredCapture::place_of(Scalar number, DType dtype) {
     if (place == FlatIndex::absent) {
         place = static_cast<std::int32_t>(bindings_.numbers.size());
         bindings_.numbers.push_back(bits);
-        places_.insert(number_key(bits), place);
+        places_.assign(number_key(bits), place);
     }
     return place;
 }

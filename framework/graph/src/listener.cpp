@@ -44,7 +44,7 @@ bool Listener::hear(const OpCall& call) {
 void Listener::note_storage(const std::shared_ptr<Storage>& storage, Index bytes) {
     if (device_ != Device::shape_only()) {
         const auto number = static_cast<std::int32_t>(sources_.size());
-        places_.insert(storage_key(*storage), add_buffer({Role::inner, number, bytes}, {.weak = storage}));
+        places_.assign(storage_key(*storage), add_buffer({Role::inner, number, bytes}, {.weak = storage}));
     }
     if (outer_ != nullptr && !muted_) {
         outer_->note_storage(storage, bytes);
@@ -73,7 +73,7 @@ std::int32_t Listener::buffer_for(const Tensor& x) {
     if (number == FlatIndex::absent) {
         number = static_cast<std::int32_t>(sources_.size());
         const bool is_borrowed = !on_shapes && storage->is_borrowed();
-        places_.insert(key, add_buffer({is_borrowed ? Role::borrowed : Role::outside, number}, {.weak = storage}));
+        places_.assign(key, add_buffer({is_borrowed ? Role::borrowed : Role::outside, number}, {.weak = storage}));
         if (on_shapes) {
             outside_.emplace_back(number, x);
             constants_.insert(storage.get());

@@ -15,20 +15,13 @@ public:
 
     std::int32_t find(Key key) const { return entries_[place_of(key)].value; }
 
-    /// The key must be absent.
-    void insert(Key key, std::int32_t value) {
-        if (2 * ++count_ > entries_.size()) {
+    void assign(Key key, std::int32_t value) {
+        if (2 * count_ >= entries_.size()) {
             grow();
         }
-        entries_[place_of(key)] = {key, value};
-    }
-
-    void assign(Key key, std::int32_t value) {
-        if (find(key) == absent) {
-            insert(key, value);
-        } else {
-            entries_[place_of(key)].value = value;
-        }
+        Entry& entry = entries_[place_of(key)];
+        count_ += entry.value == absent ? 1 : 0;
+        entry = {key, value};
     }
 
     void clear() {
@@ -44,7 +37,7 @@ private:
         std::int32_t value = absent;
     };
 
-    /// Kept out of `insert`, so that the compiler inlines that.
+    /// Kept out of `assign`, so that the compiler inlines that.
     [[gnu::noinline]] void grow() {
         for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
             if (entry.value != absent) {
