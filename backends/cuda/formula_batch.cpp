@@ -1,6 +1,6 @@
 #include "cuda/formula_batch.hpp"
 
-#include <fluxnn/internal/gpu_limits.hpp>
+#include <fluxnn/internal/formula.hpp>
 
 #include "cuda/stream.hpp"
 #include "cuda/tuned_kernels.hpp"

@@ -153,16 +153,16 @@ BOOST_AUTO_TEST_CASE(layout_is_converted_at_most_once) {
         device());
     const auto conversions = [&](const Tensor& x) {
         model(x);  // a GPU's first call also checks its plans
-        const std::int64_t before = detail::layout_conversions();
+        const std::int64_t before = detail::context.layout_conversions;
         model(x);
-        return detail::layout_conversions() - before;
+        return detail::context.layout_conversions - before;
     };
     const Tensor x = randn({2, 3, 12, 12}, on_device());
     BOOST_TEST(conversions(x) <= 1);
     BOOST_TEST(conversions(channels_last(x)) == 0);
-    const std::int64_t before = detail::layout_conversions();
+    const std::int64_t before = detail::context.layout_conversions;
     channels_last(x);
-    BOOST_TEST(detail::layout_conversions() == before + 1);
+    BOOST_TEST(detail::context.layout_conversions == before + 1);
 }
 
 BOOST_AUTO_TEST_CASE(constructors_refuse_what_no_input_could_satisfy) {

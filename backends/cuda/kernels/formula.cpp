@@ -1,7 +1,7 @@
 // The interpreter of fused formulas. All threads take the same path through the instructions, each with a pack of
 // elements.
 #include <fluxnn/internal/dispatch.hpp>
-#include <fluxnn/internal/gpu_limits.hpp>
+#include <fluxnn/internal/formula.hpp>
 
 #include "cuda/formula_program.hpp"
 #include "cuda/tuned_kernels.hpp"

@@ -7,8 +7,6 @@
 namespace fluxnn::detail {
 namespace {
 
-thread_local Index conversions = 0;
-
 void make_usable(const TensorData& data, bool only_to_read) {
     if (context.listener != nullptr) {
         context.listener->note_host_access();
@@ -143,7 +141,7 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
 
 Tensor copy_of(const Tensor& x, DType dtype, Layout layout, const char* name) {
     Tensor result = empty(x.shape(), dtype, x.device(), layout);
-    conversions += has_data(result) && result.layout() != x.layout() && !is_dense(x, layout) ? 1 : 0;
+    context.layout_conversions += has_data(result) && result.layout() != x.layout() && !is_dense(x, layout) ? 1 : 0;
     return emitted(name, op::Copy{}, std::move(result), x);
 }
 
@@ -170,8 +168,6 @@ Tensor copy_to_device(const Tensor& x, Device device) {
     }
     return result;
 }
-
-Index layout_conversions() { return conversions; }
 
 void write_over(const Tensor& destination, const Tensor& source) {
     if (destination.shape() != source.shape()) {

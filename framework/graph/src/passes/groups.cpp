@@ -3,8 +3,6 @@
 // meets element for element.
 #include "passes/groups.hpp"
 
-#include <fluxnn/internal/gpu_limits.hpp>
-
 namespace fluxnn::detail {
 namespace {
 

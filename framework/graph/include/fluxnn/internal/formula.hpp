@@ -59,6 +59,15 @@ private:
     int inputs_ = 0;
 };
 
+/// The largest that a GPU runs. Its description is a kernel's argument, and its values lie on each thread's stack.
+namespace gpu_limits {
+inline constexpr int most_terms = 64;
+/// All are over the same elements. A mean and its variance count as two.
+inline constexpr int most_reductions = 4;
+/// In the walks of all its element-wise operands, those aside that are dense or a single number.
+inline constexpr int most_axes = 32;
+}  // namespace gpu_limits
+
 const Formula& builtin_formula(BuiltinFormula name, bool relu);
 
 /// About how many simple operations the term costs.

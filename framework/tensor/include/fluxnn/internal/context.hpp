@@ -30,7 +30,8 @@ struct Context {
     int training_tapes = 0;      ///< paused ones too
     bool forbids_reads = false;  ///< reading a tensor's values on the host is an ArgumentError
     int general_path_guards = 0;
-    std::int64_t cudnn_calls = 0;  ///< how many results have been left to cuDNN
+    std::int64_t cudnn_calls = 0;         ///< how many results have been left to cuDNN
+    std::int64_t layout_conversions = 0;  ///< how many copies have gone from one layout to the other
 };
 
 /// A frozen plan must not touch it, since a plug-in's first use of a thread-local variable allocates.

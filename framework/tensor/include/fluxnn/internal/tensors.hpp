@@ -79,9 +79,6 @@ Tensor with_layout(const Tensor& x, Layout layout);
 /// A copy on `device`, in the same layout.
 Tensor copy_to_device(const Tensor& x, Device device);
 
-/// How many times the calling thread has reordered a tensor's memory from one layout to the other.
-Index layout_conversions();
-
 /// Throws if the values of `x` cannot be read now.
 void check_readable(std::string_view caller, const Tensor& x);
 
