@@ -11,7 +11,10 @@ IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.b
 }  // namespace
 
 CudaReplay::CudaReplay(Plan& plan, Device device, bool captures)
-    : plan_(plan), device_(device), places_(plan.ports().size()), attempts_left_(captures ? 2 : 0) {}
+    : plan_(plan),
+      device_(device),
+      places_(plan.ports().begin(), plan.ports().end()),
+      attempts_left_(captures ? 2 : 0) {}
 
 void CudaReplay::notice_moves(const Bindings& bindings, std::byte* arena) {
     if (bindings.numbers != uploaded_numbers_) {
@@ -22,12 +25,10 @@ void CudaReplay::notice_moves(const Bindings& bindings, std::byte* arena) {
         uploaded_numbers_ = bindings.numbers;
     }
     bool stale = std::exchange(arena_, arena) != arena;
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-        const Plan::Port& port = plan_.ports()[i];
-        Place& place = places_[i];
+    for (Place& place : places_) {
         std::byte* address =
-            port.role == Role::numbers ? elements<std::byte>(numbers_) : bindings.addresses[port.binding];
-        if (!place.moves && (port.role == Role::kept || (place.address != nullptr && place.address != address))) {
+            place.role == Role::numbers ? elements<std::byte>(numbers_) : bindings.addresses[place.binding];
+        if (!place.moves && (place.role == Role::kept || (place.address != nullptr && place.address != address))) {
             place.moves = stale = true;
         }
         place.address = address;
@@ -39,35 +40,28 @@ void CudaReplay::notice_moves(const Bindings& bindings, std::byte* arena) {
 
 /// A stand-in would not see a write to another view of the same memory.
 bool CudaReplay::can_use_stand_ins() const {
-    const std::vector<Plan::Port>& ports = plan_.ports();
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-        const auto conflicts = [&](const Plan::Port& other) {
-            return &other != &ports[i] && other.family == ports[i].family && (other.written || ports[i].written);
-        };
-        if (places_[i].moves && std::ranges::any_of(ports, conflicts)) {
-            return false;
-        }
-    }
-    return true;
+    return std::ranges::none_of(places_, [&](const Place& place) {
+        return place.moves && std::ranges::any_of(places_, [&](const Place& other) {
+                   return &other != &place && other.family == place.family && (other.written || place.written);
+               });
+    });
 }
 
 void CudaReplay::point_ports(bool at_stand_ins) const {
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-        const Plan::Port& port = plan_.ports()[i];
-        port.storage->block.pointer = at_stand_ins && places_[i].moves
-                                          ? elements<std::byte>(places_[i].stand_in) - copied_bytes(port).begin
-                                          : places_[i].address;
+    for (const Place& place : places_) {
+        place.storage->block.pointer = at_stand_ins && place.moves
+                                           ? elements<std::byte>(place.stand_in) - copied_bytes(place).begin
+                                           : place.address;
     }
 }
 
 /// Nothing runs during a capture, so one that fails leaves the step still to be done.
 void CudaReplay::capture() {
     try {
-        for (std::size_t i = 0; i < places_.size(); ++i) {
-            if (const Plan::Port& port = plan_.ports()[i]; places_[i].moves && places_[i].stand_in.is_none()) {
-                const IndexRange bytes = copied_bytes(port);
-                places_[i].stand_in =
-                    empty({(bytes.end - bytes.begin) / element_bytes(port.dtype)}, port.dtype, device_);
+        for (Place& place : places_) {
+            if (place.moves && place.stand_in.is_none()) {
+                const IndexRange bytes = copied_bytes(place);
+                place.stand_in = empty({(bytes.end - bytes.begin) / element_bytes(place.dtype)}, place.dtype, device_);
             }
         }
         point_ports(true);
@@ -83,13 +77,11 @@ void CudaReplay::capture() {
 }
 
 void CudaReplay::copy_stand_ins(bool inwards) const {
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-        const Plan::Port& port = plan_.ports()[i];
-        const Place& place = places_[i];
-        if (place.moves && (inwards ? port.role != Role::kept : port.written)) {
+    for (const Place& place : places_) {
+        if (place.moves && (inwards ? place.role != Role::kept : place.written)) {
             const Tensor original =
-                wrap_storage(std::make_shared<Storage>(place.address + copied_bytes(port).begin, true),
-                             place.stand_in.shape(), port.dtype, device_, Layout::channels_first);
+                wrap_storage(std::make_shared<Storage>(place.address + copied_bytes(place).begin, true),
+                             place.stand_in.shape(), place.dtype, device_, Layout::channels_first);
             const UseGeneralPath plain_copy;
             backend(device_).run(
                 {"copy", op::Copy{}, inwards ? place.stand_in : original, inwards ? original : place.stand_in});

@@ -21,7 +21,9 @@ public:
     Index launches() const { return launches_; }
 
 private:
-    struct Place {
+    struct Place : Plan::Port {
+        explicit Place(const Plan::Port& port) : Plan::Port(port) {}
+
         std::byte* address = nullptr;
         bool moves = false;
         Tensor stand_in{};
@@ -35,7 +37,7 @@ private:
 
     Plan& plan_;
     Device device_;
-    std::vector<Place> places_;  ///< for each port
+    std::vector<Place> places_;
     std::vector<std::uint64_t> uploaded_numbers_;
     Tensor numbers_;
     std::byte* arena_ = nullptr;
