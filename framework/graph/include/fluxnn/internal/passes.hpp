@@ -6,6 +6,8 @@
 
 namespace fluxnn::detail {
 
+struct Bindings;
+
 /// The graph in ops for which its device has kernels, with its values named.
 Graph lowered(Graph graph);
 
@@ -25,6 +27,11 @@ void fold_relu_into_pool_gradient(Graph& graph);
 /// Each large gradient is tested for NaN by a fused formula, which `fuse` then joins to the kernel that writes it.
 void check_gradients_where_made(Graph& graph);
 
+/// For a frozen graph: computes, once, what depends only on constants, which may change the last bits. That leaves the
+/// `variables` and the `results` as its only ports.
+void fold_constants(Graph& graph, std::span<const std::int32_t> variables, std::span<const std::int32_t> results,
+                    Bindings& bindings, Constants& constants);
+
 /// One kernel of a plan: an op, a fused formula, or an op and the fused formula that follows it through its result.
 struct FusedOps {
     std::optional<Node> head;
@@ -36,30 +43,37 @@ struct FusedOps {
     std::size_t branch_length = 0;
 };
 
-/// Calls `body` on each tensor that the stage reads or writes.
+/// Calls `body(x, written)` on each tensor that the stage reads or writes.
 template <class Body>
 void for_each_operand(const FusedOps& stage, const Body& body) {
     if (stage.head) {
-        for_each_present(stage.head->inputs, body);
-        for_each_present(stage.head->outputs, body);
+        for_each_present(stage.head->inputs, [&](const Tensor& x) { body(x, false); });
+        for_each_present(stage.head->outputs, [&](const Tensor& y) { body(y, true); });
     }
-    for (const StridedOperand& operand :
-         stage.fused ? std::span(stage.fused->operands) : std::span<const StridedOperand>()) {
-        body(operand.tensor);
+    for (int i = 0; stage.fused && i < std::ssize(stage.fused->operands); ++i) {
+        body(stage.fused->operands[i].tensor, i >= stage.fused->formula.inputs());
     }
 }
 
 /// Joins element-wise ops and reductions into fused formulas, and fused formulas to the products, convolutions and
 /// pools before them. A fused formula computes a cheap value again where that saves storing or loading it.
+/// On a back end without formulas, each op is a stage.
 std::vector<FusedOps> fuse(const Graph& graph);
-/// A stage for each op.
-std::vector<FusedOps> unfused(const Graph& graph);
 
 /// Puts each weight's gradient, which only the update wants, on a branch beside the backward pass, until the next one.
 void branch_weight_gradients(const Graph& graph, std::vector<FusedOps>& stages);
 
 /// All the passes of a plan, in order, on a lowered graph.
 std::vector<FusedOps> optimise(Graph& graph);
+
+/// One block of memory for all of a plan's inner values, in which those that never live together share a place.
+struct ArenaLayout {
+    Index bytes = 0;
+    std::vector<Index> buffers;  ///< where each inner buffer starts, or -1 if no stage touches it
+    std::vector<Index> scratch;  ///< where each stage's working memory starts
+};
+
+ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, const std::vector<Index>& scratch_bytes);
 
 /// What passes match with. A pattern is read from its result back to its inputs.
 class Matcher {
