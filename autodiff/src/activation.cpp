@@ -69,7 +69,7 @@ Tensor detail::finish_activation(const Activation& activation, Tensor y) {
 }
 
 Tensor EpilogueRule::operator()(Backward& back) const {
-    constexpr const char* name = "bias and activation";
+    const char* name = relu_ ? "bias and relu" : "bias";
     back.dy = in_layout(back.dy, layout_);
     const Tensor& dy = back.dy;
     if (is_recording() || !has_data(dy)) {

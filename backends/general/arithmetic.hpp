@@ -35,8 +35,14 @@ FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
         case UnaryOp::sigmoid: return 1 / (1 + std::exp(-x));
         case UnaryOp::floor: return std::floor(x);
         case UnaryOp::ceil: return std::ceil(x);
-        default: return std::rint(x);
+        case UnaryOp::round: return std::rint(x);
+        case UnaryOp::negate:  // these take integers too, in `apply`
+        case UnaryOp::abs:
+        case UnaryOp::sign:
+        case UnaryOp::relu:
+        case UnaryOp::count: break;
     }
+    return x;
 }
 
 template <UnaryOp op, class T>

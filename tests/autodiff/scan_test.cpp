@@ -246,6 +246,19 @@ BOOST_AUTO_TEST_CASE(a_long_loop_has_the_graph_of_a_short_one) {
     BOOST_TEST(size_at(16) == size_at(100));
 }
 
+BOOST_AUTO_TEST_CASE(integers_that_round_to_one_double_stay_apart) {
+    constexpr Index large = Index{1} << 60;
+    const auto count_up = [](In total) { return std::pair{total, total + (large + 3) - large}; };
+    BOOST_TEST(scan(count_up, 20, zeros({1}, on_device(DType::int64))).second.item<Index>() == 60);
+
+    detail::Planner planner;
+    for (const Index value : {large, large + 1}) {
+        const Tensor x = zeros({1}, on_device(DType::int64));
+        const Tensors padded = test::planned(planner, [&] { return Tensors{pad(x, {0, 1}, {.value = value})}; });
+        BOOST_TEST(padded[0].to_vector<Index>()[1] == value);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(bad_arguments_are_refused) {
     const Tensor x = test::noise({2, 12});
     const auto pass = [](In v, In h) { return std::pair{v, h}; };

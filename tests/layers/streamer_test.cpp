@@ -327,6 +327,8 @@ BOOST_AUTO_TEST_CASE(what_a_model_does_only_at_other_lengths_is_refused) {
         [](In x) { return where(arange(x.shape()[2], {.device = x.device()}) >= 1'000'000'000, x, 0); },
         [](In x) { return where(arange(x.shape()[2]) >= 1'000'000'000, x, 0); },
         [](In x) { return where(cumsum(ones_like(x), 2) > 1e12, 0, x); },
+        [](In x) { return x.shape()[2] < 12 ? log(-abs(x)) : sin(x); },
+        [](In x) { return cast<Index>(x) + ((Index{1} << 60) + std::min<Index>(x.shape()[2], 100)); },
     };
     for (const Layer& model : models) {
         BOOST_TEST(throws<ArgumentError>([&] { Streamer(model, {1, 1, 64}); }, "depends on the signal's length"));

@@ -248,6 +248,27 @@ BOOST_AUTO_TEST_CASE(changing_shapes_give_what_plain_steps_give) {
     BOOST_TEST(identical(trainables(by_steps), trainables(by_hand)));
 }
 
+BOOST_AUTO_TEST_CASE(a_long_unrolled_loop_is_planned_only_in_part, *test::only_on_the_cpu()) {
+    const Dense layer({3, 3}, tanh);
+    // The plan ends in the forward pass, and then in the backward one.
+    for (const int turns : {9000, 3000}) {
+        const test::Program program = [&] {
+            const auto loss = [&](const Dense& m) {
+                Tensor h = ones({2, 3});
+                for (int turn = 0; turn < turns; ++turn) {
+                    h = h + 0.001 * m(h);
+                }
+                return sum(h);
+            };
+            return Tensors{gradient(loss, layer)[layer.weight]};
+        };
+        detail::Planner planner;
+        BOOST_TEST(identical(test::planned(planner, program), program()));
+        BOOST_TEST_REQUIRE(planner.graphs().size() == 1U);
+        BOOST_TEST(planner.graphs()[0].nodes.size() == 16384U);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_bad_index_names_its_layer, *test::only_on_the_cpu()) {
     const Chain model{[](const Tensor& x) { return cast<std::int64_t>(2 * x); }, Embedding({4, 2})};
     TrainStep step([](const Chain& m, const Tensor& x) { return sum(m(x)); }, model, setup(Adam(), model));

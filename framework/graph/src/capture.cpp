@@ -208,7 +208,11 @@ void DeferredCapture::add(const OpCall& call) {
         packed_.operands.resize(words_before);
         throw;
     }
-    if (has_borrowed_ && !is_pure_) {
+    // A plan takes kilobytes for each op. Past this many it falls out of a CPU's cache, and is no faster than its ops.
+    constexpr std::size_t most_ops_on_the_cpu = 16384;
+    if (op_count() >= most_ops_on_the_cpu && !whole_ && device_ == Device::cpu()) [[unlikely]] {
+        stop_capturing();
+    } else if (has_borrowed_ && !is_pure_) {
         flush();
     }
 }

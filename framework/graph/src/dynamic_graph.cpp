@@ -27,7 +27,11 @@ double take_number(Op& op) {
     return std::visit(
         Overloaded{[](op::Slice& slice) { return static_cast<double>(std::exchange(slice.first, 0)); },
                    [](op::IndexMap& map) { return static_cast<double>(std::exchange(map.length, 0)); },
-                   [](op::Fill& fill) { return std::exchange(fill.value, 0).as<double>(); },
+                   [](op::Fill& fill) {
+                       // A double could not tell a larger integer from its neighbours, so that has to stay as it is.
+                       const bool is_exact = std::abs(fill.value.as<double>()) < 0x1p53;
+                       return is_exact ? std::exchange(fill.value, 0).as<double>() : 0.0;
+                   },
                    [](op::Loop& loop) {
                        loop.body = loop.first = nullptr;
                        return static_cast<double>(std::exchange(loop.count, 0));

@@ -2,6 +2,7 @@
 #include <fluxnn/error.hpp>
 #include <fluxnn/internal/text.hpp>
 
+#include <bit>
 #include <cmath>
 
 namespace fluxnn {
@@ -20,6 +21,12 @@ std::int64_t Scalar::exact_integer(DType dtype) const {
                                                               ". Convert the tensor first, as in cast<float>(x)."));
     }
     return value;
+}
+
+bool operator==(const Scalar& a, const Scalar& b) {
+    // From 2^53 on, several integers round to one double.
+    return std::bit_cast<std::int64_t>(a.real_) == std::bit_cast<std::int64_t>(b.real_) &&
+           (std::abs(a.real_) < 0x1p53 || a.integer_ == b.integer_);
 }
 
 }  // namespace fluxnn

@@ -19,6 +19,12 @@ namespace {
 
 constexpr const char* caller = "Streamer";
 
+/// Whether they are equal but for rounding, which is judged by the `whole` signal's largest finite value.
+bool agree(const Tensor& a, const Tensor& b, const Tensor& whole) {
+    const Tensor rounding = 1e-3 * max(where(isfinite(whole), abs(whole), 0));
+    return min((a == b) | (isnan(a) & isnan(b)) | (abs(a - b) <= rounding)).item<bool>();
+}
+
 /// Has plans for the longest block and for each power of two below it, so any block is a few of them in turn.
 class Stream final : public Engine {
 public:
@@ -68,10 +74,7 @@ private:
                 std::ranges::transform(signals, inputs, std::back_inserter(given), piece_of);
                 const Tensors actual = apply(given);
                 for (std::size_t i = 0; i < actual.size(); ++i) {
-                    constexpr double rounding = 1e-3;
-                    const Tensor error =
-                        max(abs(cast<double>(actual[i]) - cast<double>(piece_of(expected[i], outputs[i]))));
-                    if (error.item<double>() > rounding * max(abs(cast<double>(expected[i]))).item<double>()) {
+                    if (!agree(f64(actual[i]), f64(piece_of(expected[i], outputs[i])), f64(expected[i]))) {
                         throw ShapeError(caller, "it differs");
                     }
                 }

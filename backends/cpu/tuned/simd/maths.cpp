@@ -175,7 +175,11 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
         case UnaryOp::floor: return map<floor_of>(to, from, count);
         case UnaryOp::ceil: return map<ceil_of>(to, from, count);
         case UnaryOp::round: return map<round_of>(to, from, count);
-        default: std::abort();  // the machine does the rest in its registers
+        case UnaryOp::negate:  // the interpreter does these in its registers
+        case UnaryOp::abs:
+        case UnaryOp::sign:
+        case UnaryOp::sqrt:
+        case UnaryOp::count: std::abort();
     }
 }
 

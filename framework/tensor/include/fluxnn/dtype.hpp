@@ -54,6 +54,9 @@ public:
         }
     }
 
+    /// Whether both fill any tensor with the same bits. So a NaN equals itself, and 0 differs from -0.
+    friend bool operator==(const Scalar& a, const Scalar& b);
+
 private:
     std::int64_t exact_integer(DType dtype) const;
 

@@ -13,7 +13,7 @@ namespace {
 using Kind = Motion::Kind;
 
 constexpr const char* reads_the_future = "it reads the future. A causal layer pads on the left only, as CausalPad does";
-constexpr const char* mixes_all_times = "it mixes all times, or picks among them";
+constexpr const char* mixes_all_times = "it mixes all times, or mixes them in a way that a stream cannot follow";
 constexpr const char* depends_on_length = "what it does depends on the signal's length, or on the place in it";
 
 Index floor_div(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0); }

@@ -42,10 +42,7 @@ struct Facts {
 /// -> y
 struct Fill {
     Scalar value;
-    static constexpr Facts facts{"fill", Mixes::nothing};
-    friend bool operator==(const Fill& a, const Fill& b) {
-        return std::bit_cast<Index>(a.value.as<double>()) == std::bit_cast<Index>(b.value.as<double>());
-    }
+    FLUXNN_OP(Fill, "fill", Mixes::nothing)
 };
 
 /// x -> y, perhaps of another element type.
