@@ -94,7 +94,8 @@ private:
         for (std::size_t i = loop_.states; i < dxs.size(); ++i) {
             if (!dxs[i].is_none()) {
                 if (dx_stacks_[i].is_none()) {
-                    dx_stacks_[i] = emitted("fill", op::Fill{0}, stack_like(dxs[i], loop_.count));
+                    const Tensor stack = stack_like(dxs[i], loop_.count);
+                    dx_stacks_[i] = count == loop_.count ? stack : emitted("fill", op::Fill{0}, stack);
                 }
                 builder.collect(dxs[i], backwards(dx_stacks_[i]));
             }

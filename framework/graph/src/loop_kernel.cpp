@@ -45,6 +45,16 @@ private:
             storage->block.pointer = first + (turn < rows ? turn : turn % rows) * row_bytes;
         }
 
+        /// A processor's own prefetching does not follow many stacks of short rows, least of all backwards.
+        void prefetch(Index turn) const {
+            constexpr Index longest_row = 4096;
+            constexpr Index cache_line = 64;
+            for (Index i = 0; turn < rows && std::abs(row_bytes) <= longest_row && i < std::abs(row_bytes);
+                 i += cache_line) {
+                __builtin_prefetch(first + turn * row_bytes + i, 0, 2);
+            }
+        }
+
         std::shared_ptr<Storage> storage;
         Tensor operand;
         Index rows;
@@ -67,6 +77,10 @@ private:
                 }
             }
             std::ranges::for_each(outputs_, [&](const Port& port) { port.move_to(turn); });
+            constexpr Index turns_ahead = 2;
+            for (const std::vector<Port>* ports : {&inputs_, &outputs_}) {
+                std::ranges::for_each(*ports, [&](const Port& port) { port.prefetch(turn + turns_ahead); });
+            }
             plan_->run_unwatched(arena_.part());
         }
     }

@@ -21,7 +21,10 @@ constexpr const char* caller = "Streamer";
 
 /// Whether they are equal but for rounding, which is judged by the `whole` signal's largest finite value.
 bool agree(const Tensor& a, const Tensor& b, const Tensor& whole) {
-    const Tensor rounding = 1e-3 * max(where(isfinite(whole), abs(whole), 0));
+    if (!is_floating(a.dtype())) {
+        return min(a == b).item<bool>();
+    }
+    const Tensor rounding = (a.dtype() == DType::float64 ? 1e-10 : 1e-4) * max(where(isfinite(whole), abs(whole), 0));
     return min((a == b) | (isnan(a) & isnan(b)) | (abs(a - b) <= rounding)).item<bool>();
 }
 
@@ -74,7 +77,7 @@ private:
                 std::ranges::transform(signals, inputs, std::back_inserter(given), piece_of);
                 const Tensors actual = apply(given);
                 for (std::size_t i = 0; i < actual.size(); ++i) {
-                    if (!agree(f64(actual[i]), f64(piece_of(expected[i], outputs[i])), f64(expected[i]))) {
+                    if (!agree(actual[i], piece_of(expected[i], outputs[i]), expected[i])) {
                         throw ShapeError(caller, "it differs");
                     }
                 }
