@@ -110,6 +110,7 @@ public:
 
     std::vector<Graph> graphs() const {
         std::vector<Graph> all;
+        all.reserve(latest_.size());
         for (const std::shared_ptr<KnownPlan>& known : latest_) {
             all.emplace_back(known->packed, capture_.device());
         }

@@ -191,14 +191,14 @@ struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::Sta
 private:
     friend detail::SequenceCalls<Recurrence, State>;
 
-    Tensor run(const Tensor& x, State state, const SequenceOptions& options, State* last) const {
+    Tensor run(const Tensor& x, const State& state, const SequenceOptions& options, State* last) const {
         using detail::Flat;
         const auto step = [&](const Flat& input, const Flat& before) {
             const auto [output, next] = cell(input.tensors[0], before.as<State>());
             return std::pair{Flat(output), Flat(State(next))};
         };
         std::function<Flat(const Tensor&)> initial_state;
-        if constexpr (requires { state = cell.initialstates(x); }) {
+        if constexpr (requires { State(cell.initialstates(x)); }) {
             initial_state = [&](const Tensor& input) { return Flat(State(cell.initialstates(input))); };
         }
         const auto [outputs, end] = detail::run_cell(step, x, options.lengths, Flat(state), initial_state);

@@ -17,8 +17,8 @@ struct Refusal {
 /// Captures a model on shapes, at any length of its inputs' time axes.
 class SignalCapture {
 public:
-    SignalCapture(Layer model, Tensors blocks, const Ints& axes)
-        : model_(std::move(model)), blocks_(std::move(blocks)), axes_(axes) {}
+    SignalCapture(const Layer& model, Tensors blocks, const Ints& axes)
+        : model_(model), blocks_(std::move(blocks)), axes_(axes) {}
 
     /// Finds out, from two lengths, which loops do not run over time. From now on those are unrolled, and the others
     /// rolled.

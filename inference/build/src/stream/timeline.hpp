@@ -1,8 +1,9 @@
 // How time runs through a model. The way in which each value's shape follows the signal's length shows its time axis
 // and rate.
 //
-// A frame is all of a value's elements at one time. A stream computes a value's frames as soon as the signal so far decides them. Padding on the left puts a value ahead
-// of the signal, and a window uses that lead up. One that needs more lead than there is reads the future.
+// A frame is all of a value's elements at one time. A stream computes a value's frames as soon as the signal so far
+// decides them. Padding on the left puts a value ahead of the signal, and a window uses that lead up. One that needs
+// more lead than there is reads the future.
 #pragma once
 
 #include "stream/signal_graph.hpp"
