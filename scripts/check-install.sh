@@ -76,7 +76,7 @@ check_fetch_content() {
         fail "as a subproject, fluxnn built more than the library"
     fi
     if ninja -C "$build" -t commands CMakeFiles/app.dir/main.cpp.o | tr ' ' '\n' | grep -E '^-' |
-        grep -vE "^-(I$clone/[a-z]+/include|O3|DNDEBUG|std=gnu\+\+20|M[DTF]|o|c)$"; then
+        grep -vE "^-(I$clone/[a-z/]+/include|O3|DNDEBUG|std=gnu\+\+20|M[DTF]|o|c)$"; then
         fail "these flags leaked into the user's target"
     fi
     quietly cmake --install "$build" --prefix "$work/app-prefix"

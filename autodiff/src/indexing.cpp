@@ -16,8 +16,23 @@ Tensor triangle(const char* op, const Tensor& x, Index diagonal, bool upper) {
     const Index rows = x.shape()[-2];
     const Index columns = x.shape()[-1];
     const Tensor column = arange(columns, {.device = x.device()});
-    const Tensor edge = unsqueeze(arange(rows, {.device = x.device()}) + std::clamp(diagonal, -rows, columns), 1);
+    constexpr Index far = Index{1} << 52;  // beyond any matrix, and short of an overflow
+    const Tensor edge = unsqueeze(arange(rows, {.device = x.device()}) + std::clamp(diagonal, -far, far), 1);
     return where(upper ? column >= edge : column <= edge, x, 0);
+}
+
+/// Broadcasts along a new axis beside each of the old ones. The ops are the same for any counts, so they may follow a
+/// length in an exported model.
+Tensor repeat_at_once(const Tensor& x, const Shape& shape, const Ints& counts, bool inner) {
+    Shape once;
+    Shape repeated;
+    for (Index axis = 0; axis < shape.size(); ++axis) {
+        for (const bool is_new : {!inner, inner}) {
+            once.push_back(is_new ? 1 : shape[axis]);
+            repeated.push_back(is_new ? counts[axis] : shape[axis]);
+        }
+    }
+    return deepcopy(broadcast_to(reshape(x, once), repeated));
 }
 
 /// Gives every run of `run_length` elements, in row-major order, `count` times.
@@ -76,6 +91,9 @@ Tensor repeat(const Tensor& x, const Ints& counts, RepeatOptions options) {
         }
         if (element_count(result) == 0) {
             return zeros(result, options_of(x));
+        }
+        if (2 * shape.size() <= max_rank) {
+            return reshape(repeat_at_once(x, shape, counts, options.inner), result);
         }
         Tensor y = result == shape ? deepcopy(x) : x;
         for (Index axis = shape.size() - 1; axis >= 0; --axis) {

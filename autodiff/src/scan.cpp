@@ -26,6 +26,8 @@ Tensor apart(const Tensor& x) {
     });
 }
 
+bool is_on_shapes(const Tensor& x) { return !x.is_none() && x.device() == Device::shape_only(); }
+
 Tensors joined(Tensors first, const Tensors& second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;
@@ -47,9 +49,8 @@ public:
 
     std::pair<Flat, Flat> run() {
         const Tensors all = joined(xs_.tensors, state_.tensors);
-        const auto on_shapes = [](const Tensor& x) { return !x.is_none() && x.device() == Device::shape_only(); };
         const auto any = std::ranges::find_if_not(all, &Tensor::is_none);
-        if (std::ranges::any_of(all, on_shapes) ||
+        if (std::ranges::any_of(all, is_on_shapes) ||
             (context.listener != nullptr && context.listener->device() == Device::shape_only())) {
             if (tape_depth() == 0) {
                 try_on_shapes();
@@ -113,6 +114,19 @@ private:
         keep_outputs();
     }
 
+    /// Ops on constants with values, such as a first state of `zeros`, would run unheard. So once one of the loop's
+    /// tensors is only a shape, all are.
+    void drop_values() {
+        if (std::ranges::any_of(joined(xs_.tensors, joined(state_.tensors, ys_.tensors)), is_on_shapes)) {
+            for (Flat* list : {&xs_, &state_, &ys_}) {
+                for_each_present(list->tensors, [&](Tensor& x) {
+                    has_dropped_values_ = has_dropped_values_ || !is_on_shapes(x);
+                    x = is_on_shapes(x) ? x : copy_to_device(x, Device::shape_only());
+                });
+            }
+        }
+    }
+
     HeardStep hear_step(Device device, Index turn) {
         Flat x = slices(turn);
         std::ranges::transform(x.tensors, x.tensors.begin(), apart);
@@ -122,6 +136,7 @@ private:
         LoopRecord record{{tape_length(), 0}, joined(state_.tensors, x.tensors), {}, state_.tensors.size(), 0};
         Listener listener(device);
         std::tie(ys_, state_) = step_(x, state_);
+        drop_values();
         ys_.tensors = transformed(ys_.tensors, apart);
         state_.tensors = transformed(state_.tensors, apart);
         record.outputs = joined(state_.tensors, ys_.tensors);
@@ -160,12 +175,22 @@ private:
 
     /// The loop stands for every turn, however few, so that the graph has one form at all lengths.
     void try_on_shapes() {
+        const std::pair given(xs_, state_);
+        drop_values();
         const Tensors start = state_.tensors;
         std::vector<HeardStep> steps;
         std::vector<std::pair<Flat, Flat>> results;
-        for (Index turn = 0; turn < 3; ++turn) {
-            steps.push_back(hear_step(Device::shape_only(), std::min(turn, count_ - 1)));
-            results.emplace_back(ys_, state_);
+        try {
+            for (Index turn = 0; turn < 3; ++turn) {
+                steps.push_back(hear_step(Device::shape_only(), std::min(turn, count_ - 1)));
+                results.emplace_back(ys_, state_);
+            }
+        } catch (const ArgumentError&) {
+            if (!has_dropped_values_) {
+                throw;
+            }
+            std::tie(xs_, state_) = given;  // the step may have wanted to read one
+            return;
         }
         for (; turn_ < std::min<Index>(3, count_); ++turn_) {
             std::tie(ys_, state_) = results[turn_];
@@ -294,6 +319,7 @@ private:
     Flat state_;
     Index axis_;
     Index turn_ = 0;
+    bool has_dropped_values_ = false;
     Flat ys_;                     ///< the latest step's outputs
     std::vector<Tensors> parts_;  ///< of each output, with the time axis
 };

@@ -116,6 +116,38 @@ BOOST_AUTO_TEST_CASE(a_file_refuses_the_lengths_at_which_the_model_does_somethin
     BOOST_TEST(test::throws<ArgumentError>([&] { file(ones({1, 9001})); }, "time_must_be_at_most_9000"));
 }
 
+BOOST_AUTO_TEST_CASE(a_file_is_right_or_refuses_where_a_model_compares_two_lengths) {
+    using Index = std::int64_t;
+    const std::vector<bool (*)(Index, Index)> conditions{
+        [](Index h, Index w) { return std::max(h, w) > 8; }, [](Index h, Index w) { return h * w >= 64; },
+        [](Index h, Index w) { return h * w > 1; }, [](Index h, Index w) { return std::min(h, w) < 20000; }};
+    for (const auto condition : conditions) {
+        const Layer model = stateless([=](In x) { return condition(x.shape()[1], x.shape()[2]) ? sin(x) : cos(x); });
+        export_onnx(path, model, {.inputs = {{.shape = {2, 32, 32}, .dynamic = {{1, "h"}, {2, "w"}}}}});
+        const OnnxModel file = import_onnx(path);
+        for (const Index h : {1, 2, 4, 8, 9, 32, 50}) {
+            for (const Index w : {1, 2, 4, 8, 9, 32, 50}) {
+                const Tensor x = randn({1, h, w});
+                if (std::min(h, w) >= 32 || !test::throws<ArgumentError>([&] { file(x); }, "must_be_at_least")) {
+                    BOOST_TEST(test::close(file(x), model(x)));
+                }
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_count_or_a_band_may_follow_a_length_down_to_1) {
+    const Layer model = [](In x) {
+        const std::int64_t length = x.shape()[1];
+        return triu(repeat(x, {1, 1, length}), -3);
+    };
+    export_onnx(path, model, {.inputs = {{.shape = {2, 20, 2}, .dynamic = {{1, "time"}}}}});
+    for (const std::int64_t length : {1, 2, 7}) {
+        const Tensor x = randn({1, length, 2});
+        BOOST_TEST(test::close(import_onnx(path)(x), model(x)));
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_scan_is_written_for_any_length) {
     const auto smoothed = [](In x) {
         const auto step = [](In now, In mean) {

@@ -259,6 +259,14 @@ BOOST_AUTO_TEST_CASE(integers_that_round_to_one_double_stay_apart) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_step_on_shapes_may_read_a_state_that_has_values) {
+    const Layer model = [](In x) {
+        const auto step = [](In now, In count) { return std::pair{now * count.item<double>(), count + 1}; };
+        return scan(step, x, zeros({})).first;
+    };
+    BOOST_TEST(outputsize(model, {2, 9, 3}) == (Shape{2, 9, 3}));
+}
+
 BOOST_AUTO_TEST_CASE(bad_arguments_are_refused) {
     const Tensor x = test::noise({2, 12});
     const auto pass = [](In v, In h) { return std::pair{v, h}; };

@@ -313,6 +313,16 @@ BOOST_AUTO_TEST_CASE(a_scan_streams_over_time_or_within_each_time) {
     const auto settled = [](const Tensor& x) {
         return scan([&](const Tensor& y) { return std::pair{Tensors(), tanh(x + y)}; }, 64, x).second;
     };
+    // Neither state is made on the input's device, and the position does not meet the input in the first step.
+    const auto spring = [](const Tensor& x) {
+        const auto step = [](const Tensor& force, const std::pair<Tensor, Tensor>& state) {
+            const Tensor position = state.first + 0.1 * state.second;
+            return std::pair{position, std::pair{position, 0.8 * state.second + 0.1 * (force - state.first)}};
+        };
+        const Tensor rest = zeros({2, 3}, {.dtype = x.dtype()});
+        return scan(step, x, std::pair{rest, rest}, {.axis = 2}).first;
+    };
+    check_streams(spring, {2, 3, 16}, 2, 2);
     check_streams(smoothed, {2, 3, 16}, 2, 2);
     check_streams(settled, {2, 3, 16}, 2, 2);
     check_streams(GRUv3({3, 4}), {2, 16, 3}, 1, 1);
@@ -327,6 +337,7 @@ BOOST_AUTO_TEST_CASE(what_a_model_does_only_at_other_lengths_is_refused) {
         [](In x) { return where(arange(x.shape()[2], {.device = x.device()}) >= 1'000'000'000, x, 0); },
         [](In x) { return where(arange(x.shape()[2]) >= 1'000'000'000, x, 0); },
         [](In x) { return where(cumsum(ones_like(x), 2) > 1e12, 0, x); },
+        [](In x) { return slice(x, 2, 0, std::min<Index>(400, x.shape()[2])); },
         [](In x) { return x.shape()[2] < 12 ? log(-abs(x)) : sin(x); },
         [](In x) { return cast<Index>(x) + ((Index{1} << 60) + std::min<Index>(x.shape()[2], 100)); },
     };

@@ -224,13 +224,23 @@ DynamicGraph::DynamicGraph(std::vector<DynamicAxis> axes, std::size_t samples, C
 
     std::vector<std::size_t> all(axes_.size());
     std::iota(all.begin(), all.end(), 0);
+    for (const DynamicAxis& axis : axes_) {
+        ranges_.push_back({axis.multiple, axis.longest});
+    }
+    // A model may compare lengths, so each axis is also tried with the earlier ones all short, and all long.
+    std::array starts{given, given, given};
     for (const std::size_t axis : all) {
-        ranges_.push_back({axes_[axis].multiple, axes_[axis].longest});
-        climb({axis}, false);
-        climb({axis}, true);
+        for (const Integers& start : std::span(starts).first(axis == 0 ? 1 : 3)) {
+            climb(start, {axis}, false);
+            climb(start, {axis}, true);
+        }
+        const Range& range = ranges_[axis];
+        const Index longest = range.longest / axes_[axis].multiple * axes_[axis].multiple;
+        starts[1][axis] = range.shortest;
+        starts[2][axis] = range.beyond ? longest : std::min(longest, 4 * given[axis]);
     }
     if (all.size() > 1) {
-        climb(all, true);  // a model may go by a product of lengths
+        climb(given, all, true);  // a model may go by a product of lengths
     }
 }
 
@@ -313,12 +323,12 @@ std::optional<Disagreement> DynamicGraph::check(const Integers& lengths) {
     return std::nullopt;
 }
 
-/// Takes these axes away from their given lengths together, and ends their ranges where the graph first disagrees.
-void DynamicGraph::climb(const std::vector<std::size_t>& axes, bool upwards) {
+/// Takes these axes away from `start` together, and ends their ranges where the graph first disagrees.
+void DynamicGraph::climb(const Integers& start, const std::vector<std::size_t>& axes, bool upwards) {
     const DynamicAxis& first = axes_[axes[0]];
     const Index step = axes.size() == 1 ? first.multiple : 1;
     const auto lengths_at = [&](Index rung) {
-        Integers lengths = given_lengths(axes_);
+        Integers lengths = start;
         for (const std::size_t i : axes) {
             const Index own = round_up(upwards ? std::max(rung, axes_[i].given) : rung, axes_[i].multiple);
             lengths[i] = std::min(own, ranges_[i].longest / axes_[i].multiple * axes_[i].multiple);
@@ -326,8 +336,15 @@ void DynamicGraph::climb(const std::vector<std::size_t>& axes, bool upwards) {
         return lengths;
     };
     Index good = axes.size() == 1 ? first.given : 1;
-    const Index most = axes.size() == 1 ? first.longest / step * step : DynamicAxis::unlimited;
-    Integers rungs = upwards ? ladder_of_lengths(good + 1, most, step) : ladder_of_lengths(1, good - step, step);
+    const Range& range = ranges_[axes[0]];
+    const Index least = upwards ? good + 1 : range.shortest;
+    const Index most = !upwards ? good - step : axes.size() == 1 ? range.longest / step * step : DynamicAxis::unlimited;
+    Integers rungs = ladder_of_lengths(least, most, step);
+    for (const Index other : start) {  // where two lengths are equal
+        if (other >= least && other <= most && other % step == 0) {
+            rungs.insert(std::ranges::lower_bound(rungs, other), other);
+        }
+    }
     if (!upwards) {
         std::ranges::reverse(rungs);
     }
@@ -340,7 +357,7 @@ void DynamicGraph::climb(const std::vector<std::size_t>& axes, bool upwards) {
             (nearer ? rung : good) = middle;
             found = nearer ? nearer : found;
         }
-        if (found || (upwards && is_slow_ && axes.size() == 1)) {
+        if (found || (upwards && is_slow_ && axes.size() == 1 && start == given_lengths(axes_))) {
             const Integers ends = lengths_at(good);
             for (const std::size_t i : axes) {
                 (upwards ? ranges_[i].longest : ranges_[i].shortest) = ends[i];

@@ -1,5 +1,5 @@
 // A fused optimiser: one pass that advances the moments and moves the parameter. For Descent, that is
-// parameter - eta * gradient. Each rule is compiled for vectors from the one file that has them all.
+// parameter - eta * gradient. The rules are those of every device, compiled for vectors.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/update.cpp"
 #include <hwy/foreach_target.h>
@@ -34,8 +34,9 @@ HWY_INLINE void store_if_present(Vector values, Real* array, Index i, Index coun
     }
 }
 
-template <UpdateRule rule>
-HWY_FLATTEN void update_by(const UpdateNumbers& shared, const UpdateRun& run, Index count) {
+/// With the rule as a constant, its case of the switch is all that is left.
+template <class Rule>
+HWY_NOINLINE HWY_FLATTEN void update_by(Rule rule, const UpdateNumbers& shared, const UpdateRun& run, Index count) {
     // No store can change these copies, so what is read from them stays in registers.
     const UpdateNumbers numbers = shared;
     const auto [parameter, gradient, change, moments] = run;
@@ -56,16 +57,19 @@ HWY_FLATTEN void update_by(const UpdateNumbers& shared, const UpdateRun& run, In
     }
 }
 
-template <std::size_t... Rules>
-constexpr auto loops_for(std::index_sequence<Rules...> /*all*/) {
-    return std::array{&update_by<static_cast<UpdateRule>(Rules)>...};
-}
+template <UpdateRule rule>
+using Constant = std::integral_constant<UpdateRule, rule>;
 
 }  // namespace
 
+/// Only the usual rules have loops of their own, which keeps the library small.
 void update(UpdateRule rule, const UpdateNumbers& numbers, const UpdateRun& run, Index count) {
-    static constexpr auto loops = loops_for(std::make_index_sequence<static_cast<std::size_t>(UpdateRule::count)>());
-    loops[static_cast<std::size_t>(rule)](numbers, run, count);
+    switch (rule) {
+        case UpdateRule::descent: return update_by(Constant<UpdateRule::descent>(), numbers, run, count);
+        case UpdateRule::momentum: return update_by(Constant<UpdateRule::momentum>(), numbers, run, count);
+        case UpdateRule::adam: return update_by(Constant<UpdateRule::adam>(), numbers, run, count);
+        default: return update_by(rule, numbers, run, count);
+    }
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE

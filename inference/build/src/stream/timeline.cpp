@@ -166,6 +166,10 @@ private:
         out.rate = (own.at(1) - own.at(0)) / out.outer;  // the second sample is one block longer
         out.extra = own.at(0) / out.outer - signal.at(0) / line_.block * out.rate;
         require(out.rate > 0, depends_on_length);
+        for (std::size_t i = 0; i < signal.samples().size(); ++i) {
+            const Index blocks = (signal.at(i) - signal.at(0)) / line_.block;
+            require(blocks < 0 || own.at(i) == own.at(0) + blocks * out.rate * out.outer, depends_on_length);
+        }
         return out;
     }
 

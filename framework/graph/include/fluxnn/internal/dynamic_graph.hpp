@@ -78,7 +78,7 @@ private:
     std::vector<double> numbers_at(const Integers& lengths);
     void classify(const std::vector<std::vector<double>>& samples);
     Length length_at(std::size_t place) const;
-    void climb(const std::vector<std::size_t>& axes, bool upwards);
+    void climb(const Integers& start, const std::vector<std::size_t>& axes, bool upwards);
 
     std::vector<DynamicAxis> axes_;
     Capture capture_;
