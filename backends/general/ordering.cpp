@@ -16,10 +16,12 @@ void find_extreme(const Tensor& out, const Tensor& x, Index axis, bool largest) 
         const Offsets<2> at = lines.offsets(item);
         const T* line = from + at[0];
         Index best = 0;
-        for (Index i = 1; i < length && !is_nan(line[best * step]); ++i) {
+        T extreme = line[0];
+        for (Index i = 1; i < length && !is_nan(extreme); ++i) {
             const T value = line[i * step];
-            if (is_nan(value) || (largest ? value > line[best * step] : value < line[best * step])) {
+            if (is_nan(value) || (largest ? value > extreme : value < extreme)) {
                 best = i;
+                extreme = value;
             }
         }
         to[at[1]] = best;
