@@ -24,51 +24,59 @@ struct VectorInputs {
     HWY_INLINE Vector parameter() const { return x; }
 };
 
-HWY_INLINE Vector load_if_present(const Real* array, Index i, Index count) {
-    return array != nullptr ? load(array + i, count - i) : splat(0);
-}
+/// A rule that is known when compiling, with its count of moments. Its loop asks for neither.
+template <UpdateRule rule, std::size_t moments>
+struct KnownRule {
+    static UpdateRule kind() { return rule; }
+    static bool has_moment(const UpdateRun& /*run*/, std::size_t moment) { return moment < moments; }
+};
 
-HWY_INLINE void store_if_present(Vector values, Real* array, Index i, Index count) {
-    if (array != nullptr) {
-        store(values, array + i, count - i);
-    }
-}
+struct AnyRule {
+    UpdateRule rule;
 
-/// With the rule as a constant, its case of the switch is all that is left.
+    UpdateRule kind() const { return rule; }
+    static bool has_moment(const UpdateRun& run, std::size_t moment) { return run.moments[moment] != nullptr; }
+};
+
 template <class Rule>
-HWY_NOINLINE HWY_FLATTEN void update_by(Rule rule, const UpdateNumbers& shared, const UpdateRun& run, Index count) {
-    // No store can change these copies, so what is read from them stays in registers.
+HWY_NOINLINE HWY_FLATTEN void update_by(Rule rule, const UpdateNumbers& shared, const UpdateRun run, Index count) {
+    // No store can change a copy, so what is read from the numbers and the run stays in registers.
     const UpdateNumbers numbers = shared;
-    const auto [parameter, gradient, change, moments] = run;
     for (Index i = 0; i < count; i += width) {
-        const VectorInputs in{numbers, load(parameter + i, count - i)};
-        Vector first = load_if_present(moments[0], i, count);
-        Vector second = load_if_present(moments[1], i, count);
-        Vector third = load_if_present(moments[2], i, count);
-        const Vector step = change_of(rule, in, load_if_present(gradient, i, count), first, second, third);
-        store_if_present(first, moments[0], i, count);
-        store_if_present(second, moments[1], i, count);
-        store_if_present(third, moments[2], i, count);
-        if (change != nullptr) {
-            store(step, change + i, count - i);
+        const auto load_moment = [&](std::size_t moment) {
+            return Rule::has_moment(run, moment) ? load(run.moments[moment] + i, count - i) : splat(0);
+        };
+        const auto store_moment = [&](std::size_t moment, Vector values) {
+            if (Rule::has_moment(run, moment)) {
+                store(values, run.moments[moment] + i, count - i);
+            }
+        };
+        const VectorInputs in{numbers, load(run.parameter + i, count - i)};
+        const Vector gradient = run.gradient != nullptr ? load(run.gradient + i, count - i) : splat(0);
+        Vector first = load_moment(0);
+        Vector second = load_moment(1);
+        Vector third = load_moment(2);
+        const Vector step = change_of(rule.kind(), in, gradient, first, second, third);
+        store_moment(0, first);
+        store_moment(1, second);
+        store_moment(2, third);
+        if (run.change != nullptr) {
+            store(step, run.change + i, count - i);
         } else {
-            store(in.x - step, parameter + i, count - i);
+            store(in.x - step, run.parameter + i, count - i);
         }
     }
 }
-
-template <UpdateRule rule>
-using Constant = std::integral_constant<UpdateRule, rule>;
 
 }  // namespace
 
 /// Only the usual rules have loops of their own, which keeps the library small.
 void update(UpdateRule rule, const UpdateNumbers& numbers, const UpdateRun& run, Index count) {
     switch (rule) {
-        case UpdateRule::descent: return update_by(Constant<UpdateRule::descent>(), numbers, run, count);
-        case UpdateRule::momentum: return update_by(Constant<UpdateRule::momentum>(), numbers, run, count);
-        case UpdateRule::adam: return update_by(Constant<UpdateRule::adam>(), numbers, run, count);
-        default: return update_by(rule, numbers, run, count);
+        case UpdateRule::descent: return update_by(KnownRule<UpdateRule::descent, 0>(), numbers, run, count);
+        case UpdateRule::momentum: return update_by(KnownRule<UpdateRule::momentum, 1>(), numbers, run, count);
+        case UpdateRule::adam: return update_by(KnownRule<UpdateRule::adam, 2>(), numbers, run, count);
+        default: return update_by(AnyRule{rule}, numbers, run, count);
     }
 }
 
