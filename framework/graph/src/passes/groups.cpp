@@ -223,9 +223,12 @@ private:
 }  // namespace
 
 bool Group::fits_a_kernel(Device device) const {
+    if (std::ssize(loads) > Formula::max_inputs) {
+        return false;
+    }
     const Index all_terms = terms + std::ssize(loads);
-    if (std::ssize(loads) > Formula::max_inputs || device == Device::cpu()) {
-        return std::ssize(loads) <= Formula::max_inputs && all_terms <= Formula::max_terms;
+    if (device == Device::cpu()) {
+        return all_terms <= Formula::max_terms;
     }
     int axes = 0;
     for (const std::vector<Access>* accesses : {&loads, &values}) {
