@@ -10,6 +10,7 @@ function(fluxnn_find_cuda result)
         return()
     endif()
     find_path(FLUXNN_CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+    find_path(FLUXNN_NVRTC_INCLUDE_DIR nvrtc.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
     # cudnn_graph.h came with version 9.
     find_path(FLUXNN_CUDNN_INCLUDE_DIR cudnn_graph.h
         HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
@@ -17,6 +18,8 @@ function(fluxnn_find_cuda result)
         HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
     if(NOT FLUXNN_CUBLAS_INCLUDE_DIR)
         set(${result} "the CUDA Toolkit has no cuBLAS headers" PARENT_SCOPE)
+    elseif(NOT FLUXNN_NVRTC_INCLUDE_DIR)
+        set(${result} "the CUDA Toolkit has no NVRTC header" PARENT_SCOPE)
     elseif(NOT FLUXNN_CUDNN_INCLUDE_DIR OR NOT FLUXNN_CUDNN_LIBRARY)
         set(${result} "cuDNN 9 was not found (set CUDNN_ROOT to the folder above its include and lib)" PARENT_SCOPE)
     else()
@@ -37,14 +40,6 @@ function(fluxnn_add_gpu_objects target)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:fluxnn_framework,INTERFACE_INCLUDE_DIRECTORIES>
         ${fluxnn_SOURCE_DIR}/backends ${fluxnn_SOURCE_DIR}/backends/cuda)
-endfunction()
-
-# Sets `result` to generated sources that compile the kernels in `folder` after the header `launcher`.
-function(fluxnn_wrap_kernels result folder launcher extension)
-    set(root ${fluxnn_SOURCE_DIR}/backends)
-    file(GLOB kernels CONFIGURE_DEPENDS ${root}/${folder}/*.cpp)
-    fluxnn_unite(kernels ${root} EXTENSION ${extension} FIRST "#include <${launcher}>\n")
-    set(${result} ${kernels} PARENT_SCOPE)
 endfunction()
 
 set(FLUXNN_GPU_FOLDER cuda/absent)

@@ -47,11 +47,11 @@ Tensor with_plain_rows(const Tensor& x) {
     return x.strides()[3] == 1 && !x.data().storage->is_borrowed() ? x : copy_of(x, x.dtype(), Layout::channels_first);
 }
 
-/// A GPU's kernel saves launches, but on longer sequences cuBLAS's products are worth them.
+/// A GPU's kernel divides the queries among its blocks. A few queries on many keys, as in decoding, would leave the
+/// card idle, and their scores are small.
 bool has_kernel(Device device, const Shape& scores) {
-    constexpr Index longest_on_a_gpu = 128;
-    return device != Device::shape_only() && backend(device).fuses() &&
-           (device == Device::cpu() || std::max(scores[2], scores[3]) <= longest_on_a_gpu);
+    const bool is_decoding = scores[2] <= 16 && scores[3] > 128;
+    return device != Device::shape_only() && backend(device).fuses() && (device == Device::cpu() || !is_decoding);
 }
 
 Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& draw) {

@@ -3,6 +3,7 @@
 #include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/context.hpp>
 
+#include "cuda/conv_sample.hpp"
 #include "cuda/tuned_backend.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -21,26 +22,24 @@ ConvCall presented_call(const ConvCall& call, Layout layout) {
             presented(call.y, layout, call.pass == ConvPass::forward), call.geometry};
 }
 
-/// One pass on random data, perhaps with a bias and a relu after it, and our own kernel's answer before those.
+/// One pass on random data, perhaps with a bias and a relu after it, and the right answer before those.
 class ConvCheck {
 public:
     ConvCheck(const ConvCall& like, Layout layout, EngineRules rules, bool has_bias_and_relu)
-        : reference_{like.pass, noise_like(like.x, 1), noise_like(like.weight, 2), noise_like(like.y, 3),
-                     like.geometry},
+        : reference_(solved_like(like)),
           presented_(presented_call(with_own_result(reference_), layout)),
           layout_(layout),
           rules_(rules) {
         if (has_bias_and_relu) {
             epilogue_ = {noise_like(empty({like.y.shape()[1]}, like.y.dtype(), device()), 5), true};
         }
-        run_own_kernel(reference_);
         wait_for_crashes();
     }
 
     /// The engine's first plan, if that passes.
     PlanPointer confirm(const ConvEngine& engine) const {
         PlanPointer found;
-        ConvPlan::search(presented_, layout_, rules_, engine.fuses, engine.number, [&](const PlanPointer& plan) {
+        ConvPlan::search(presented_, layout_, rules_, engine.graph, engine.number, [&](const PlanPointer& plan) {
             found = score(*plan, false) ? plan : nullptr;
             return true;
         });
@@ -66,8 +65,12 @@ public:
             }
             return best && rules_.deterministic;
         };
-        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_, layout_, rules_, true, {}, consider)) {
-            ConvPlan::search(presented_, layout_, rules_, false, {}, consider);
+        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_, layout_, rules_, ConvGraph::fused, {}, consider)) {
+            ConvPlan::search(presented_, layout_, rules_, ConvGraph::plain, {}, consider);
+        }
+        // Only a timing tells whether its copies pay.
+        if (rules_.rounding == Rounding::bf16 && !rules_.deterministic) {
+            ConvPlan::search(presented_, layout_, rules_, ConvGraph::bfloat16, {}, consider);
         }
         if (!best && shortage) {
             std::rethrow_exception(shortage);  // or a passing shortage would leave these shapes slow for good
@@ -96,17 +99,19 @@ private:
         };
         const auto runs_with_epilogue = [&] {
             const bool ran = runs(epilogue_.bias);
-            apply_epilogue(result, plan.engine().fuses ? Epilogue() : epilogue_, 1);
+            apply_epilogue(result, plan.engine().fuses() ? Epilogue() : epilogue_, 1);
             return ran;
         };
+        const Rounding rounding =
+            plan.engine().graph == ConvGraph::bfloat16 ? Rounding::bf16 : std::min(rules_.rounding, Rounding::tf32);
         try {
             poison(result);
             if (!workspace.is_none()) {
                 poison(workspace);
             }
-            const bool is_right = plan.engine().fuses
-                                      ? fuses_rightly(result, reference_.result(), epilogue_, rules_.tf32, runs)
-                                      : runs({}) && agrees(result, reference_.result(), rules_.tf32);
+            const bool is_right = plan.engine().fuses()
+                                      ? fuses_rightly(result, reference_.result(), epilogue_, rounding, runs)
+                                      : runs({}) && agrees(result, reference_.result(), rounding);
             if (!is_right) {
                 wait_for_crashes();
                 return std::nullopt;
@@ -146,9 +151,9 @@ void note_own_kernel(const ConvCall& call, const char* cause) {
 }  // namespace
 
 PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has_bias_and_relu) {
-    const EngineRules rules{tf32_allowed() && call.x.dtype() == DType::float32, determinism_required()};
+    const EngineRules rules{allowed_rounding(call.x.dtype()), determinism_required()};
     const std::initializer_list<Index> others{static_cast<Index>(call.pass), call.y.shape()[1],
-                                              call.geometry.groups,          rules.tf32,
+                                              call.geometry.groups,          static_cast<Index>(rules.rounding),
                                               rules.deterministic,           has_bias_and_relu};
     return plans_.outcome(
         stream(), check_key(call.x.dtype(), call.x.shape(), layout, call.geometry.window, others), [&] {
@@ -182,7 +187,7 @@ void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
         if (StreamCapture* capture = stream().capture()) {
             capture->plans.push_back(plan);
         }
-        has_fused = plan->engine().fuses;
+        has_fused = plan->engine().fuses();
         const ConvCall shown = presented_call(even, layout);
         const Tensor bias = has_fused ? presented(epilogue.bias, Layout::channels_first) : Tensor();
         check(plan->execute(shown, bias, plan->make_workspace(even.x.device())), "cudnnBackendExecute");

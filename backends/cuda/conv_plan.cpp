@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cuda/stream.hpp"
+#include "cuda/tuned_kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -42,15 +43,15 @@ constexpr std::array<PassNames, 3> pass_names{{
 }};
 
 /// cuDNN tells the layout from the strides, so even an axis of length 1 gets the layout's own.
-Descriptor describe_tensor(const Shape& given, DType dtype, Layout layout, Index id, bool is_virtual = false) {
+Descriptor describe_tensor(const Shape& given, cudnnDataType_t type, Layout layout, Index id, bool is_virtual = false) {
     const Shape shape = lifted(given);
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(dtype))
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, dense_strides(shape, layout))
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, library_alignment)
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, gpu_alignment)
         .finalized();
 }
 
@@ -72,12 +73,12 @@ cudnnBackendAttributeType_t factor_type(DType dtype) {
 }
 
 /// cuDNN works out the groups from the channels of the input and the weight.
-Descriptor describe_convolution(const ConvCall& call, Layout layout, const Descriptor& y) {
+Descriptor describe_convolution(const ConvCall& call, cudnnDataType_t type, Layout layout, const Descriptor& y) {
     const PassNames& names = pass_names[static_cast<std::size_t>(call.pass)];
     const DType dtype = call.x.dtype();
     return Descriptor(names.operation)
-        .set(names.x, describe_tensor(call.x.shape(), dtype, layout, x_id))
-        .set(names.weight, describe_tensor(call.weight.shape(), dtype, layout, weight_id))
+        .set(names.x, describe_tensor(call.x.shape(), type, layout, x_id))
+        .set(names.weight, describe_tensor(call.weight.shape(), type, layout, weight_id))
         .set(names.y, y)
         .set(names.convolution, describe_window(call.geometry.window, dtype))
         .set(names.alpha, factor_type(dtype), 1, one(dtype))
@@ -99,35 +100,36 @@ Descriptor describe_pointwise(cudnnPointwiseMode_t mode, DType dtype, const Desc
 
 /// The engines that come compiled fuse exactly a convolution, an addition, a bias and a relu. Here the addend is the
 /// result's own memory, times zero.
-std::vector<Descriptor> describe_operations(const ConvCall& call, Layout layout, bool fuses) {
+std::vector<Descriptor> describe_operations(const ConvCall& call, Layout layout, ConvGraph kind) {
     const DType dtype = call.y.dtype();
+    const cudnnDataType_t type = kind == ConvGraph::bfloat16 ? CUDNN_DATA_BFLOAT16 : cudnn_type(dtype);
     const auto like_y = [&](Index id, bool is_virtual) {
-        return describe_tensor(call.y.shape(), dtype, layout, id, is_virtual);
+        return describe_tensor(call.y.shape(), type, layout, id, is_virtual);
     };
-    if (!fuses) {
-        return {describe_convolution(call, layout, like_y(y_id, false))};
+    if (kind != ConvGraph::fused) {
+        return {describe_convolution(call, type, layout, like_y(y_id, false))};
     }
     const Descriptor convolved = like_y(first_virtual_id, true);
     const Descriptor added = like_y(first_virtual_id + 1, true);
     const Descriptor shifted = like_y(first_virtual_id + 2, true);
     Shape channels = Ints::filled(call.y.rank(), 1);
     channels[1] = call.y.shape()[1];
-    return {describe_convolution(call, layout, convolved),
+    return {describe_convolution(call, type, layout, convolved),
             describe_pointwise(CUDNN_POINTWISE_ADD, dtype, convolved, added)
                 .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, like_y(addend_id, false))
                 .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, factor_type(dtype), 1, one(dtype))
                 .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, factor_type(dtype), 1, zero(dtype)),
             describe_pointwise(CUDNN_POINTWISE_ADD, dtype, added, shifted)
-                .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, describe_tensor(channels, dtype, layout, bias_id)),
+                .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, describe_tensor(channels, type, layout, bias_id)),
             describe_pointwise(CUDNN_POINTWISE_RELU_FWD, dtype, shifted, like_y(y_id, false))};
 }
 
 /// Nothing if cuDNN does not support it.
-std::optional<Descriptor> describe_graph(const ConvCall& call, Layout layout, bool fuses, cudnnHandle_t handle) {
-    const std::vector<Descriptor> operations = describe_operations(call, layout, fuses);
+std::optional<Descriptor> describe_graph(const ConvCall& call, Layout layout, ConvGraph kind, cudnnHandle_t handle) {
+    const std::vector<Descriptor> operations = describe_operations(call, layout, kind);
     const auto is_accepted = [&](const Descriptor& part) {
-        // Whatever cuDNN dislikes about a fused graph, the plain one remains.
-        return (fuses ? succeeded : supported)(part.try_finalize(), "cudnnBackendFinalize (convolution)");
+        // Whatever cuDNN dislikes about another graph, the plain one remains.
+        return (kind == ConvGraph::plain ? supported : succeeded)(part.try_finalize(), "cudnnBackendFinalize (convolution)");
     };
     if (!std::ranges::all_of(operations, is_accepted)) {
         return std::nullopt;
@@ -161,7 +163,7 @@ std::vector<Note> notes_of(const Descriptor& engine, cudnnBackendAttributeName_t
 bool keeps_to(EngineRules rules, DType dtype, const Descriptor& engine) {
     const auto is_banned = [&](cudnnBackendNumericalNote_t note) {
         switch (note) {
-            case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::float32 && !rules.tf32;
+            case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::float32 && rules.rounding == Rounding::none;
             case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return rules.deterministic;
             case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
             case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
@@ -187,27 +189,28 @@ bool is_excluded(const ConvEngine& engine) {
 
 std::string ConvEngine::name() const {
     constexpr std::array passes{"forward", "data", "filter"};
-    return text(fuses ? "fused" : passes.at(static_cast<std::size_t>(pass)), ':', number);
+    return text(graph == ConvGraph::bfloat16 ? "bf16-" : "", fuses() ? "fused" : passes.at(static_cast<std::size_t>(pass)), ':', number);
 }
 
-bool ConvPlan::search(const ConvCall& call, Layout layout, EngineRules rules, bool fuses, std::optional<Index> only,
+bool ConvPlan::search(const ConvCall& call, Layout layout, EngineRules rules, ConvGraph kind, std::optional<Index> only,
                       Visit visit) {
     Stream& stream = Stream::of(call.x.device());
     cudnnHandle_t handle = stream.cudnn_handle();
-    const std::optional<Descriptor> graph = describe_graph(call, layout, fuses, handle);
+    const std::optional<Descriptor> graph = describe_graph(call, layout, kind, handle);
     if (!graph) {
         return false;
     }
     std::multiset<Index> built;
+    const bool is_plain = kind == ConvGraph::plain;
     for (const auto& [mode, enough] :
-         {std::pair{CUDNN_HEUR_MODE_A, fuses ? 4U : 10U}, {CUDNN_HEUR_MODE_FALLBACK, fuses ? 4U : 14U}}) {
+         {std::pair{CUDNN_HEUR_MODE_A, is_plain ? 10U : 4U}, {CUDNN_HEUR_MODE_FALLBACK, is_plain ? 14U : 4U}}) {
         for (const Descriptor& configuration : suggestions(*graph, mode)) {
             if (built.size() == enough) {
                 break;
             }
             const Descriptor facts =
                 configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-            ConvEngine engine{call.pass, fuses, 0};
+            ConvEngine engine{call.pass, kind, 0};
             facts.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &engine.number);
             // The first list has an engine again with other settings, but the second merely repeats it.
             if (engine.number != only.value_or(engine.number) || is_excluded(engine) ||
@@ -245,9 +248,21 @@ Tensor ConvPlan::make_workspace(Device device) const {
 
 cudnnStatus_t ConvPlan::execute(const ConvCall& call, const Tensor& bias, const Tensor& workspace) const {
     const std::array ids{x_id, weight_id, y_id, addend_id, bias_id};
-    const std::array pointers{memory_of(call.x), memory_of(call.weight), memory_of(call.y), memory_of(call.y),
-                              memory_of(bias)};
-    const Index count = engine_.fuses ? 5 : 3;
+    std::array pointers{memory_of(call.x), memory_of(call.weight), memory_of(call.y), memory_of(call.y),
+                        memory_of(bias)};
+    const std::array tensors{&call.x, &call.weight, &call.y};
+    std::array<Tensor, 3> narrowed;
+    const Tensor* narrow_result = nullptr;
+    for (std::size_t i = 0; i < tensors.size() && engine_.graph == ConvGraph::bfloat16; ++i) {
+        narrowed[i] = empty({tensors[i]->size(), 2}, DType::uint8, call.x.device());
+        pointers[i] = memory_of(narrowed[i]);
+        if (tensors[i] == &call.result()) {
+            narrow_result = &narrowed[i];
+        } else {
+            narrow_to_bfloat16(elements<std::uint16_t>(narrowed[i]), *tensors[i]);
+        }
+    }
+    const Index count = engine_.fuses() ? 5 : 3;
     const Descriptor arguments = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
                                      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, &pointers)
                                      .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, &ids)
@@ -255,8 +270,12 @@ cudnnStatus_t ConvPlan::execute(const ConvCall& call, const Tensor& bias, const 
                                      .finalized();
     Stream& stream = Stream::of(call.x.device());
     const std::lock_guard lock(mutex_);
-    return stream.with_room(
+    const cudnnStatus_t status = stream.with_room(
         [&] { return cudnn().cudnnBackendExecute(stream.cudnn_handle(), plan_.get(), arguments.get()); });
+    if (narrow_result != nullptr && status == CUDNN_STATUS_SUCCESS) {
+        widen_from_bfloat16(call.result(), elements<std::uint16_t>(*narrow_result));
+    }
+    return status;
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -4,20 +4,29 @@
 #include <fluxnn/internal/even_padding.hpp>
 
 #include "cuda/descriptors.hpp"
+#include "cuda/rounding.hpp"
 
 namespace fluxnn::detail::cuda {
 
 /// Which engines may be used.
 struct EngineRules {
-    bool tf32;
+    Rounding rounding;
     bool deterministic;
+};
+
+/// What cuDNN is asked for.
+enum class ConvGraph : std::uint8_t {
+    plain,
+    fused,     ///< with a bias and a relu
+    bfloat16,  ///< on copies of all three tensors, since no engine that comes compiled has a wider result than inputs
 };
 
 struct ConvEngine {
     ConvPass pass;
-    bool fuses;    ///< it also adds a bias and applies a relu
+    ConvGraph graph;
     Index number;  ///< cuDNN's, which counts for each kind of graph apart
 
+    bool fuses() const { return graph == ConvGraph::fused; }
     /// As FLUXNN_EXCLUDE_ENGINES lists it, such as "filter:18".
     std::string name() const;
 };
@@ -29,7 +38,7 @@ public:
 
     /// Builds the candidates that keep to the rules, in the order of cuDNN's own guess, until `visit` gives true. None
     /// has been checked. With `only`, those of other engines are not built.
-    static bool search(const ConvCall& call, Layout layout, EngineRules rules, bool fuses, std::optional<Index> only,
+    static bool search(const ConvCall& call, Layout layout, EngineRules rules, ConvGraph kind, std::optional<Index> only,
                        Visit visit);
 
     /// From a finalized execution plan.

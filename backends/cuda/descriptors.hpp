@@ -7,11 +7,8 @@
 
 namespace fluxnn::detail::cuda {
 
-/// What every pointer that cuDNN or cuBLASLt gets is a multiple of.
-inline constexpr Index library_alignment = 16;
-
 /// Blocks are aligned, so only a view's offset can spoil it.
-inline bool is_aligned(const Tensor& x) { return x.data().offset * element_bytes(x.dtype()) % library_alignment == 0; }
+inline bool is_aligned(const Tensor& x) { return x.data().offset * element_bytes(x.dtype()) % gpu_alignment == 0; }
 
 inline cudnnDataType_t cudnn_type(DType dtype) {
     return dtype == DType::float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;

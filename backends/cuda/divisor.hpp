@@ -1,18 +1,15 @@
 // Indexing without division, for which a GPU has no instruction.
 #pragma once
 
-#include <bit>
-
-#include <fluxnn/internal/strided_loop.hpp>
-
-/// Before a loop that seldom has many turns, where nvcc's unrolling would only make the code large and slow to build.
-#ifdef __CUDA_ARCH__
-#define FLUXNN_ROLLED _Pragma("unroll 1")
-#else
-#define FLUXNN_ROLLED
-#endif
+#include <fluxnn/internal/shared_code.hpp>
 
 namespace fluxnn::detail::cuda {
+
+/// A kernel counts in `int` up to here, which leaves room for a loop's last step.
+inline constexpr Index most_for_int = Index{1} << 30;
+
+/// The least power of two that is at least `n`, as its exponent.
+constexpr int ceil_log2(Index n) { return n <= 1 ? 0 : 1 + ceil_log2((n + 1) / 2); }
 
 /// Divides by a 32-bit multiplication and a shift (Granlund and Montgomery, 1994) where both numbers are below 2^31.
 class Divisor {
@@ -22,59 +19,37 @@ public:
     explicit Divisor(Index value) : value_(value) {
         if (value >> 31 == 0) {
             const auto small = static_cast<std::uint64_t>(value);
-            shift_ = std::bit_width(small - 1);
+            shift_ = ceil_log2(value);
             factor_ = static_cast<std::uint32_t>((((std::uint64_t{1} << shift_) - small) << 32) / small + 1);
         }
     }
 
     FLUXNN_SHARED Index value() const { return value_; }
 
-    /// Divides `n`, which is not negative, and returns the remainder.
+    /// These two divide `n`, which is not negative, and return the remainder. For the first, the divisor fits an int.
+    FLUXNN_SHARED int peel(int& n) const {
+        const int whole = n;
+        n = quotient(n);
+        return whole - n * static_cast<int>(value_);
+    }
     FLUXNN_SHARED Index peel(Index& n) const {
         const Index whole = n;
-        const auto low = static_cast<std::uint32_t>(n);
-        const auto high = static_cast<std::uint32_t>(std::uint64_t{low} * factor_ >> 32);
-        n = (n | value_) >> 31 == 0 ? Index{(high + low) >> shift_} : n / value_;
+        n = (n | value_) >> 31 == 0 ? quotient(static_cast<std::uint32_t>(n)) : n / value_;
         return whole - n * value_;
     }
 
-    friend bool operator==(const Divisor&, const Divisor&) = default;
-
 private:
+    FLUXNN_SHARED std::uint32_t quotient(std::uint32_t n) const {
+#ifdef __CUDA_ARCH__
+        return (__umulhi(n, factor_) + n) >> shift_;
+#else
+        return n / value_;
+#endif
+    }
+
     Index value_ = 1;
     std::uint32_t factor_ = 1;
     std::uint32_t shift_ = 0;
-};
-
-/// A StridedLoop in which each thread finds its own element.
-template <std::size_t N>
-class GridLoop {
-public:
-    explicit GridLoop(const StridedLoop<N>& loop) : count_(loop.count), rank_(loop.rank), steps_(loop.steps) {
-        for (int axis = 0; axis < rank_; ++axis) {
-            lengths_[axis] = Divisor(loop.lengths[axis]);
-        }
-    }
-
-    FLUXNN_SHARED Index count() const { return count_; }
-
-    FLUXNN_SHARED Offsets<N> offsets(Index element) const {
-        Offsets<N> at{};
-        FLUXNN_ROLLED
-        for (int axis = 0; axis < rank_; ++axis) {
-            const Index place = axis + 1 < rank_ ? lengths_[axis].peel(element) : element;
-            for (std::size_t operand = 0; operand < N; ++operand) {
-                at[operand] += place * steps_[axis][operand];
-            }
-        }
-        return at;
-    }
-
-private:
-    Index count_;
-    Index rank_;
-    std::array<Divisor, max_rank> lengths_;
-    std::array<Offsets<N>, max_rank> steps_;
 };
 
 }  // namespace fluxnn::detail::cuda

@@ -45,22 +45,24 @@ Tensor noise_like(const Tensor& x, std::uint64_t seed) {
 
 void poison(const Tensor& result) { run_general(op::Fill{std::numeric_limits<double>::quiet_NaN()}, result); }
 
-bool agrees(const Tensor& actual, const Tensor& expected, bool tf32) {
-    // Against the largest value, float32 engines err by about 2e-7, TF32 ones by 3e-4, and faulty ones by 0.4 or more.
-    const double tolerance = actual.dtype() == DType::float64 ? 1e-12 : tf32 ? 5e-3 : 5e-5;
+bool agrees(const Tensor& actual, const Tensor& expected, Rounding rounding) {
+    // Against the largest value, engines err by about 2e-7 in float32, 3e-4 in TF32 and 4e-3 in bfloat16, and faulty
+    // ones by 0.4 or more.
+    constexpr std::array tolerances{5e-5, 5e-3, 2e-2};
+    const double tolerance = actual.dtype() == DType::float64 ? 1e-12 : tolerances.at(static_cast<std::size_t>(rounding));
     const Tensor difference = empty_like(expected);
     run_general(op::Binary{BinaryOp::subtract}, difference, {actual, expected});
     return largest_magnitude(difference) <= tolerance * largest_magnitude(expected);
 }
 
-bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, bool tf32,
+bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, Rounding rounding,
                    FunctionRef<bool(const Tensor&)> runs) {
     const auto agrees_with = [&](const Tensor& bias) {
         const Tensor expected = empty_like(plain);
         run_general(op::Copy{}, expected, plain);
         apply_epilogue(expected, {bias, epilogue.relu}, 1);
         poison(result);
-        return runs(bias) && agrees(result, expected, tf32);
+        return runs(bias) && agrees(result, expected, rounding);
     };
     if (!epilogue.relu) {
         return agrees_with(epilogue.bias);

@@ -1,4 +1,4 @@
-// Nothing of cuDNN's or cuBLASLt's is trusted until it has matched our own kernel on random data of the very same
+// Nothing of cuDNN's or cuBLASLt's is trusted until it has given the right result on random data of the very same
 // shapes.
 #pragma once
 
@@ -7,6 +7,7 @@
 
 #include <map>
 
+#include "cuda/rounding.hpp"
 #include "cuda/stream.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -18,12 +19,12 @@ Tensor noise_like(const Tensor& x, std::uint64_t seed);
 void poison(const Tensor& result);
 
 /// Whether the largest difference is no more than rounding explains. Waits, but leaves a pending fault where it is.
-bool agrees(const Tensor& actual, const Tensor& expected, bool tf32 = false);
+bool agrees(const Tensor& actual, const Tensor& expected, Rounding rounding = Rounding::none);
 
 /// Whether `runs(bias)`, which gives false if it fails, leaves in `result` what the epilogue makes of `plain`. A relu
 /// is also tried with a bias that lets every value through, since its zeros would hide errors, and with one that is
 /// NaN.
-bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, bool tf32,
+bool fuses_rightly(const Tensor& result, const Tensor& plain, const Epilogue& epilogue, Rounding rounding,
                    FunctionRef<bool(const Tensor&)> runs);
 
 /// What one run of `work` takes inside a graph, where the host's share of its launches does not count. It gives false

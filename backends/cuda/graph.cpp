@@ -19,10 +19,7 @@ Owned<cudaGraph_t> capture_work(Stream& stream, StreamCapture& capture, Function
             failure = failure ? failure : std::current_exception();
         }
     };
-    attempt([&] {
-        work();
-        stream.launch_waiting_formulas();
-    });
+    attempt(work);
     attempt([&] { stream.join_branch(); });  // even after a failure: CUDA ends only a capture whose streams have met
     cudaGraph_t captured = nullptr;
     const cudaError_t status = stream.end_capture(captured);

@@ -1,4 +1,4 @@
-// How a GPU runs the kernels of general/. Each of those is compiled after this file.
+// How a GPU runs the kernels that nvcc compiles. Each of those in general/ is compiled after this file.
 #pragma once
 
 #include "cuda/launch.hpp"
@@ -36,6 +36,19 @@ struct ElementKernel {
 template <std::size_t N, class Kernel>
 void launch_elements(Device device, const StridedLoop<N>& loop, const Kernel& kernel) {
     launch(device, loop.count, 1, ElementKernel<N, Kernel>{GridLoop<N>(loop), kernel});
+}
+
+template <class Kernel>
+__global__ void __launch_bounds__(threads_per_block)
+    run_blocks(Index /*blocks*/, const __grid_constant__ Kernel kernel) {
+    kernel();
+}
+
+/// Calls `kernel()` in every thread of that many whole thread blocks.
+template <class Kernel>
+void launch_blocks(Device device, Index blocks, const Kernel& kernel) {
+    static_assert(sizeof(Kernel) <= most_kernel_bytes);
+    enqueue_blocks(device, reinterpret_cast<const void*>(&run_blocks<Kernel>), blocks, &kernel);
 }
 
 /// The first fault stays.

@@ -27,6 +27,15 @@ bool is_sticky(cudaError_t status) {
     return std::ranges::count(sticky, status) > 0;
 }
 
+/// Loads a library's part from the folder of the file that has `symbol`, or else from wherever it is. Parts of different
+/// versions do not work together.
+void load_part(const char* product, const std::string& file, const void* symbol, const std::string& usual_folder) {
+    const auto main_file = os::file_of(symbol);
+    if (os::load_library(text(main_file ? main_file->parent_path().string() : usual_folder, '/', file)) == nullptr) {
+        [[maybe_unused]] const SharedLibrary elsewhere(product, file, usual_folder);
+    }
+}
+
 }  // namespace
 
 SharedLibrary::SharedLibrary(const char* product, const std::string& file, const std::string& folder)
@@ -49,13 +58,23 @@ void* SharedLibrary::symbol(const char* name) const {
     return address;
 }
 
+const Driver& driver() {
+    static const Driver functions{{"NVIDIA driver", "libcuda.so.1", FLUXNN_TOOLKIT_FOLDER}};
+    return functions;
+}
+
+const Nvrtc& nvrtc() {
+    static const Nvrtc functions{{"NVRTC", text("libnvrtc.so.", CUDART_VERSION / 1000), FLUXNN_TOOLKIT_FOLDER}};
+    return functions;
+}
+
 const Cublas& cublas() {
-    static const Cublas functions{{"cuBLAS", text("libcublas.so.", CUBLAS_VER_MAJOR), FLUXNN_CUBLAS_FOLDER}};
+    static const Cublas functions{{"cuBLAS", text("libcublas.so.", CUBLAS_VER_MAJOR), FLUXNN_TOOLKIT_FOLDER}};
     return functions;
 }
 
 const CublasLt& cublas_lt() {
-    static const CublasLt functions{{"cuBLASLt", text("libcublasLt.so.", CUBLAS_VER_MAJOR), FLUXNN_CUBLAS_FOLDER}};
+    static const CublasLt functions{{"cuBLASLt", text("libcublasLt.so.", CUBLAS_VER_MAJOR), FLUXNN_TOOLKIT_FOLDER}};
     return functions;
 }
 
@@ -76,14 +95,9 @@ const Cudnn& cudnn() {
 }
 
 void load_cudnn_parts() {
-    const auto main_file = os::file_of(cudnn().library.symbol("cudnnGetVersion"));
-    const std::string folder = main_file ? main_file->parent_path().string() : FLUXNN_CUDNN_FOLDER;
     for (const char* part : {"graph", "ops", "heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
-        // The copy beside the main file comes first, since parts of different versions do not work together.
-        const std::string file = text("libcudnn_", part, ".so.", CUDNN_MAJOR);
-        if (os::load_library(text(folder, '/', file)) == nullptr) {
-            [[maybe_unused]] const SharedLibrary elsewhere("a part of cuDNN", file, FLUXNN_CUDNN_FOLDER);
-        }
+        load_part("a part of cuDNN", text("libcudnn_", part, ".so.", CUDNN_MAJOR),
+                  cudnn().library.symbol("cudnnGetVersion"), FLUXNN_CUDNN_FOLDER);
     }
     if (const std::size_t version = cudnn().cudnnGetVersion(); version / 10000 != CUDNN_MAJOR) {
         throw DeviceError("cuDNN", text("its version is ", version, ", and this build needs a ", CUDNN_MAJOR, ".x."));
@@ -93,6 +107,27 @@ void load_cudnn_parts() {
             throw DeviceError("cuDNN", "its parts are of different versions. Leave only one copy on LD_LIBRARY_PATH.");
         }
     }
+}
+
+int nvrtc_version() {
+    int major = 0;
+    int minor = 0;
+    FLUXNN_NVRTC(nvrtcVersion, &major, &minor);
+    return 1000 * major + 10 * minor;
+}
+
+void load_nvrtc_parts() {
+    const int version = nvrtc_version();
+    load_part("a part of NVRTC", text("libnvrtc-builtins.so.", version / 1000, '.', version % 1000 / 10),
+              nvrtc().library.symbol("nvrtcVersion"), FLUXNN_TOOLKIT_FOLDER);
+}
+
+int capability_of(int card) {
+    int major = 0;
+    int minor = 0;
+    FLUXNN_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, card);
+    FLUXNN_CUDA(cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, card);
+    return 10 * major + minor;
 }
 
 void check(cudaError_t status, std::string_view call) {
@@ -108,6 +143,12 @@ void check(cudaError_t status, std::string_view call) {
         const bool other_card = status == cudaErrorNoKernelImageForDevice;
         throw DeviceError(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ')',
                                      other_card ? ". Add this card to CMAKE_CUDA_ARCHITECTURES and rebuild." : ""));
+    }
+}
+
+void check(nvrtcResult status, std::string_view call) {
+    if (status != NVRTC_SUCCESS) {
+        throw DeviceError(call, nvrtc().nvrtcGetErrorString(status));
     }
 }
 

@@ -1,4 +1,4 @@
-// NVIDIA's libraries, and their statuses as exceptions. cuBLAS and cuDNN are loaded on first use, so that a program
+// NVIDIA's libraries, and their statuses as exceptions. All but the runtime are loaded on first use, so that a program
 // starts without them.
 #pragma once
 
@@ -6,8 +6,10 @@
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
+#include <nvrtc.h>
 
 #include <memory>
 #include <string_view>
@@ -31,15 +33,43 @@ private:
     decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.symbol(#function))
 // NOLINTEND(bugprone-macro-parentheses)
 
+/// The runtime loads compiled code only from CUDA 12.8 on.
+struct Driver {
+    SharedLibrary library;
+    FLUXNN_IMPORT(cuLibraryLoadData);
+    FLUXNN_IMPORT(cuLibraryGetKernel);
+    FLUXNN_IMPORT(cuLaunchKernel);
+};
+
+struct Nvrtc {
+    SharedLibrary library;
+    FLUXNN_IMPORT(nvrtcVersion);
+    FLUXNN_IMPORT(nvrtcGetErrorString);
+    FLUXNN_IMPORT(nvrtcGetNumSupportedArchs);
+    FLUXNN_IMPORT(nvrtcGetSupportedArchs);
+    FLUXNN_IMPORT(nvrtcCreateProgram);
+    FLUXNN_IMPORT(nvrtcDestroyProgram);
+    FLUXNN_IMPORT(nvrtcCompileProgram);
+    FLUXNN_IMPORT(nvrtcGetProgramLogSize);
+    FLUXNN_IMPORT(nvrtcGetProgramLog);
+    FLUXNN_IMPORT(nvrtcGetPTXSize);
+    FLUXNN_IMPORT(nvrtcGetPTX);
+    FLUXNN_IMPORT(nvrtcGetCUBINSize);
+    FLUXNN_IMPORT(nvrtcGetCUBIN);
+};
+
 struct Cublas {
     SharedLibrary library;
     FLUXNN_IMPORT(cublasCreate_v2);
     FLUXNN_IMPORT(cublasGetStatusString);
     FLUXNN_IMPORT(cublasSetStream_v2);
     FLUXNN_IMPORT(cublasSetWorkspace_v2);
-    FLUXNN_IMPORT(cublasSetMathMode);
-    FLUXNN_IMPORT(cublasSgemmStridedBatched);
-    FLUXNN_IMPORT(cublasDgemmStridedBatched);
+    // The name has an overload in C++, whose compute type is a cudaDataType.
+    using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                                const void*, cudaDataType, int, long long, const void*, cudaDataType, int, long long,
+                                const void*, void*, cudaDataType, int, long long, int, cublasComputeType_t,
+                                cublasGemmAlgo_t);
+    Gemm* cublasGemmStridedBatchedEx = reinterpret_cast<Gemm*>(library.symbol("cublasGemmStridedBatchedEx"));
 };
 
 struct CublasLt {
@@ -87,6 +117,8 @@ struct CudnnPooling {
 
 #undef FLUXNN_IMPORT
 
+const Driver& driver();
+const Nvrtc& nvrtc();
 const Cublas& cublas();
 const CublasLt& cublas_lt();
 const Cudnn& cudnn();
@@ -96,6 +128,14 @@ const CudnnPooling* cudnn_pooling();
 /// cuDNN's main file only forwards to its parts, and may abort if one is missing. This throws instead, and also if
 /// their versions will not do.
 void load_cudnn_parts();
+
+/// As 12040 for 12.4.
+int nvrtc_version();
+/// NVRTC looks for its second file only on the system's path. This finds it beside the first, or throws.
+void load_nvrtc_parts();
+
+/// As 90 for 9.0.
+int capability_of(int card);
 
 /// A kernel has crashed. CUDA then fails every call until the process ends.
 struct StickyError : DeviceError {
@@ -112,6 +152,7 @@ inline bool lacks_memory(cudnnStatus_t status) {
 
 /// Each throws a DeviceError with the call and the library's message, unless the status is success.
 void check(cudaError_t status, std::string_view call);
+void check(nvrtcResult status, std::string_view call);
 void check(cublasStatus_t status, std::string_view call);
 void check(cudnnStatus_t status, std::string_view call);
 
@@ -128,8 +169,9 @@ Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDisableTiming);
 
 }  // namespace fluxnn::detail::cuda
 
-/// Calls a function of the CUDA runtime, cuBLAS or cuDNN, and checks its status.
+/// Calls a function of the CUDA runtime, NVRTC, cuBLAS or cuDNN, and checks its status.
 #define FLUXNN_CUDA(function, ...) ::fluxnn::detail::cuda::check(function(__VA_ARGS__), #function)
+#define FLUXNN_NVRTC(function, ...) ::fluxnn::detail::cuda::check(nvrtc().function(__VA_ARGS__), #function)
 #define FLUXNN_CUBLAS(function, ...) ::fluxnn::detail::cuda::check(cublas().function(__VA_ARGS__), #function)
 #define FLUXNN_CUBLAS_LT(function, ...) ::fluxnn::detail::cuda::check(cublas_lt().function(__VA_ARGS__), #function)
 #define FLUXNN_CUDNN(function, ...) ::fluxnn::detail::cuda::check(cudnn().function(__VA_ARGS__), #function)

@@ -1,6 +1,4 @@
 // Products through cuBLAS, and those with a bias through cuBLASLt, which adds that and applies a relu as it writes.
-#include <fluxnn/gpu.hpp>
-
 #include "cuda/tuned_backend.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -35,10 +33,18 @@ struct Operand {
 /// As large as NVIDIA recommends for the card. With one of ours, cuBLAS allocates nothing inside a graph, and repeats
 /// its results on any stream.
 Tensor make_workspace(Device device) {
-    constexpr int hopper = 9;
-    int generation = 0;
-    FLUXNN_CUDA(cudaDeviceGetAttribute, &generation, cudaDevAttrComputeCapabilityMajor, device.index());
-    return empty({Index{generation >= hopper ? 32 : 4} << 20}, DType::uint8, device);
+    constexpr int hopper = 90;
+    return empty({Index{capability_of(device.index()) >= hopper ? 32 : 4} << 20}, DType::uint8, device);
+}
+
+cudaDataType cublas_type(DType dtype) { return dtype == DType::float32 ? CUDA_R_32F : CUDA_R_64F; }
+
+cublasComputeType_t compute_type(const Tensor& result) {
+    constexpr int ampere = 80;  // the first with tensor cores for either
+    constexpr std::array types{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_32F_FAST_16BF};
+    const Rounding rounding =
+        capability_of(result.device().index()) >= ampere ? allowed_rounding(result.dtype()) : Rounding::none;
+    return result.dtype() == DType::float64 ? CUBLAS_COMPUTE_64F : types.at(static_cast<std::size_t>(rounding));
 }
 
 /// A product of matrices with its epilogue, in cuBLASLt's terms.
@@ -48,13 +54,9 @@ public:
         : stream_(Stream::of(out.device())),
           matrices_{b.stored, a.stored, out},
           workspace_(make_workspace(out.device())) {
-        const bool single = out.dtype() == DType::float32;
-        const cudaDataType type = single ? CUDA_R_32F : CUDA_R_64F;
-        const cublasComputeType_t precision = !single          ? CUBLAS_COMPUTE_64F
-                                              : tf32_allowed() ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                               : CUBLAS_COMPUTE_32F;
+        const cudaDataType type = cublas_type(out.dtype());
         cublasLtMatmulDesc_t product = nullptr;
-        FLUXNN_CUBLAS_LT(cublasLtMatmulDescCreate, &product, precision, type);
+        FLUXNN_CUBLAS_LT(cublasLtMatmulDescCreate, &product, compute_type(out), type);
         product_.reset(product);
         set(CUBLASLT_MATMUL_DESC_TRANSA, b.operation);
         set(CUBLASLT_MATMUL_DESC_TRANSB, a.operation);
@@ -70,7 +72,7 @@ public:
     /// cuBLASLt's first choice, if it has any. It asks the same alignment of every operand, and so depends on no
     /// address.
     std::optional<cublasLtMatmulAlgo_t> suggestion() const {
-        constexpr std::uint32_t alignment = library_alignment;
+        constexpr std::uint32_t alignment = gpu_alignment;
         cublasLtMatmulPreference_t raw = nullptr;
         FLUXNN_CUBLAS_LT(cublasLtMatmulPreferenceCreate, &raw);
         const Owned<cublasLtMatmulPreference_t, cublasStatus_t> preference(raw,
@@ -142,7 +144,7 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& 
                                                const Epilogue& like) {
     // No better aligned than a real operand has to be. The suggestion goes by the address of the bias.
     const auto noise = [](const Tensor& x, std::uint64_t seed) {
-        const auto skipped = static_cast<Index>(library_alignment / element_bytes(x.dtype()));
+        const auto skipped = static_cast<Index>(gpu_alignment / element_bytes(x.dtype()));
         return strided_view(noise_like(empty({skipped + x.size()}, x.dtype(), x.device()), seed), x.shape(),
                             x.strides(), skipped);
     };
@@ -159,7 +161,7 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& 
     const auto runs = [&](const Tensor& shift) {
         return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
     };
-    return fuses_rightly(actual, plain, {bias, like.relu}, tf32_allowed(), runs) ? algorithm : std::nullopt;
+    return fuses_rightly(actual, plain, {bias, like.relu}, allowed_rounding(out.dtype()), runs) ? algorithm : std::nullopt;
 }
 
 }  // namespace
@@ -172,7 +174,7 @@ void TunedBackend::run(const op::Matmul& how, const OpCall& call) {
     if (can_fuse(out, a, b, epilogue)) {
         const CheckKey key{static_cast<Index>(out.dtype()),
                            how.relu,
-                           tf32_allowed(),
+                           static_cast<Index>(allowed_rounding(out.dtype())),
                            a.shape()[0],
                            a.shape()[1],
                            b.shape()[1],
@@ -195,27 +197,23 @@ void run_plain(const op::Matmul& how, const OpCall& call) {
     }
     const Operand left(a);
     const Operand right(b);
-    const bool single = out.dtype() == DType::float32;
     const Tensor workspace = make_workspace(out.device());
     Stream& stream = Stream::of(out.device());
     cublasHandle_t handle = stream.cublas_handle();
     FLUXNN_CUBLAS(cublasSetWorkspace_v2, handle, memory_of(workspace), byte_count(workspace));
-    FLUXNN_CUBLAS(cublasSetMathMode, handle,
-                  single && tf32_allowed() ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+    const cudaDataType type = cublas_type(out.dtype());
     const auto rows = static_cast<int>(out.shape()[-2]);
     const auto columns = static_cast<int>(out.shape()[-1]);
     // cuBLAS is column-major, so it is asked for the transpose of the result: b' a'.
-    const auto multiply = [&]<class T>(auto gemm, T one, T zero) {
-        return gemm(handle, right.operation, left.operation, columns, rows, static_cast<int>(a.shape()[-1]), &one,
-                    elements<T>(right.stored), *row_step(right.stored), right.batch_step(), elements<T>(left.stored),
-                    *row_step(left.stored), left.batch_step(), &zero, elements<T>(out), columns, Index{rows} * columns,
-                    out.rank() == 3 ? static_cast<int>(out.shape()[0]) : 1);
+    const auto multiply = [&] {
+        return cublas().cublasGemmStridedBatchedEx(
+            handle, right.operation, left.operation, columns, rows, static_cast<int>(a.shape()[-1]), one(out.dtype()),
+            memory_of(right.stored), type, *row_step(right.stored), right.batch_step(), memory_of(left.stored), type,
+            *row_step(left.stored), left.batch_step(), zero(out.dtype()), memory_of(out), type, columns,
+            Index{rows} * columns, out.rank() == 3 ? static_cast<int>(out.shape()[0]) : 1, compute_type(out),
+            CUBLAS_GEMM_DEFAULT);
     };
-    const cublasStatus_t status = stream.with_room([&] {
-        return single ? multiply(cublas().cublasSgemmStridedBatched, 1.0F, 0.0F)
-                      : multiply(cublas().cublasDgemmStridedBatched, 1.0, 0.0);
-    });
-    check(status, single ? "cublasSgemmStridedBatched" : "cublasDgemmStridedBatched");
+    check(stream.with_room(multiply), "cublasGemmStridedBatchedEx");
     apply_epilogue(out, {call.inputs[op::Matmul::bias], how.relu}, out.rank() - 1);
 }
 

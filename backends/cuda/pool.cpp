@@ -126,7 +126,7 @@ bool TunedBackend::try_pooling(const Tensor& x, const Tensor& y, const PoolGeome
 void TunedBackend::run(const op::Pool& how, const OpCall& call) {
     const Tensor& values = call.inputs[op::Pool::values];
     const Tensor& y = call.outputs[op::Pool::y];
-    if (how.geometry.kind == PoolKind::max && has_max_pool(how.geometry.window) &&
+    if (how.geometry.kind == PoolKind::max && has_max_pool(y.shape(), how.geometry.window) &&
         memory_of(values) == memory_of(call.inputs[op::Pool::x])) {
         max_pool(y, call.outputs[op::Pool::argmax], values, how.geometry.window);
     } else if (!try_pooling(values, y, how.geometry, false)) {

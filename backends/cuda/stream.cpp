@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "cuda/formula_batch.hpp"
+#include "cuda/launch.hpp"
 #include "cuda/memory.hpp"
 
 namespace fluxnn::detail::cuda {
@@ -34,7 +34,7 @@ void start(Device device, const void* entry, Index blocks, Index threads, Index 
     Stream& stream = Stream::of(device);
     // A kernel is loaded into the card's memory on first use.
     const cudaError_t status = stream.with_room([&] {
-        return cudaLaunchKernel(entry, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
+        return cudaLaunchKernel(entry, dim3(grid_of(blocks)), dim3(static_cast<unsigned>(threads)),
                                 arguments.data(), 0, stream.handle());
     });
     check(status, "cudaLaunchKernel");
@@ -115,15 +115,8 @@ Stream::Stream(Card& card, int number)
     FLUXNN_CUDA(cudaMemsetAsync, tickets(), 0, ticket_count * sizeof(unsigned), running_.get());
 }
 
-cudaStream_t Stream::handle() {
-    launch_waiting_formulas();
+cudaStream_t Stream::handle() const {
     return (capture_ == nullptr ? running_ : capture_->is_on_branch ? branching_ : capturing_).get();
-}
-
-void Stream::launch_waiting_formulas() {
-    if (capture_ != nullptr && capture_->waiting_formulas) {
-        std::exchange(capture_->waiting_formulas, nullptr)->launch();
-    }
 }
 
 std::shared_ptr<CachingAllocator> Stream::allocator() const {
@@ -222,7 +215,6 @@ cudaError_t Stream::end_capture(cudaGraph_t& graph) noexcept {
 }
 
 void Stream::follow(cudaStream_t later, cudaStream_t earlier) {
-    launch_waiting_formulas();
     FLUXNN_CUDA(cudaEventRecord, fork_.get(), earlier);
     FLUXNN_CUDA(cudaStreamWaitEvent, later, fork_.get(), cudaEventWaitDefault);
 }
@@ -250,6 +242,13 @@ void Stream::refuse_capture(const char* reason) const {
     }
 }
 
+unsigned grid_of(Index blocks) {
+    if (blocks > std::numeric_limits<int>::max()) {
+        throw DeviceError("a kernel's launch", text("a grid cannot have ", blocks, " blocks"));
+    }
+    return static_cast<unsigned>(blocks);
+}
+
 void enqueue(Device device, const void* entry, Index count, const void* kernel) {
     // Few items go in small blocks, which spreads them over more of the card's multiprocessors.
     constexpr Index few_items = 16384;
@@ -261,9 +260,6 @@ void enqueue(Device device, const void* entry, Index count, const void* kernel) 
 }
 
 void enqueue_blocks(Device device, const void* entry, Index blocks, const void* kernel) {
-    if (blocks > std::numeric_limits<int>::max()) {
-        throw DeviceError("cudaLaunchKernel", text("a grid cannot have ", blocks, " blocks"));
-    }
     if (blocks > 0) {
         start(device, entry, blocks, threads_per_block, blocks, kernel);
     }

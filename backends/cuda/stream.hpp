@@ -10,15 +10,12 @@
 
 namespace fluxnn::detail::cuda {
 
-class FormulaBatch;
-
 /// What a graph's kernels need to stay as it is.
 struct StreamCapture {
     std::shared_ptr<CachingAllocator> memory;                ///< for the tensors made during the capture
     std::shared_ptr<CachingAllocator> branch_memory;         ///< and for those made on its branch, which runs meanwhile
     std::unordered_set<std::shared_ptr<Storage>> outside{};  ///< of the tensors made before it
     std::vector<std::shared_ptr<const void>> plans{};
-    std::shared_ptr<FormulaBatch> waiting_formulas{};  ///< to be launched before any other work
     bool is_on_branch = false;
     bool has_open_branch = false;
 };
@@ -29,6 +26,7 @@ class Stream {
 public:
     /// One for each bit of Block::streams but the last.
     static constexpr int max_streams = 63;
+    static constexpr Index ticket_count = 4096;
 
     /// The calling thread's. Also makes the device current.
     static Stream& of(Device device);
@@ -39,13 +37,12 @@ public:
     /// Where new tensors get their memory.
     std::shared_ptr<CachingAllocator> allocator() const;
     /// Where work goes: this thread's stream or, during a capture, a private one.
-    cudaStream_t handle();
-    void launch_waiting_formulas();
+    cudaStream_t handle() const;
     /// These two are bound to `handle()`.
     cublasHandle_t cublas_handle();
     cudnnHandle_t cudnn_handle();
     Fault* fault_record() const { return static_cast<Fault*>(fault_.block.pointer); }
-    /// For `ThreadBlock::is_last`. A branch's kernels may not use them.
+    /// For `is_last`. A branch's kernels may not use them.
     unsigned* tickets() const { return static_cast<unsigned*>(tickets_.block.pointer); }
 
     /// To be called after putting work on `handle()`, so that other threads know to wait for it.

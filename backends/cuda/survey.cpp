@@ -10,18 +10,9 @@ namespace {
 
 std::string version_text(int version) { return text(version / 1000, '.', version % 1000 / 10); }
 
-/// As 90 for 9.0.
-int capability_of(int card) {
-    int major = 0;
-    int minor = 0;
-    FLUXNN_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, card);
-    FLUXNN_CUDA(cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, card);
-    return 10 * major + minor;
-}
-
 /// Asking CUDA makes a context on the card, in every process of a job, so it is asked only if no compiled code fits.
 void require_code_for_first_card() {
-    const int capability = capability_of(0);
+    const int capability = cuda::capability_of(0);
     const std::vector<int> compiled = cuda::compiled_architectures();
     const auto fits = [&](int architecture) {
         return architecture / 10 == capability / 10 && architecture <= capability;
@@ -84,11 +75,11 @@ int gpu_count() {
     return count;
 }
 
-/// Of the driver and the two libraries, so that all that is missing can be installed in one go.
+/// Of the driver and the three libraries, so that all that is missing can be installed in one go.
 std::string gpu_obstacle() {
     std::string all;
     for (const std::string& failure :
-         {failure_of(count_cards), failure_of(load_cublas), failure_of(cuda::load_cudnn_parts)}) {
+         {failure_of(count_cards), failure_of(cuda::load_nvrtc_parts), failure_of(load_cublas), failure_of(cuda::load_cudnn_parts)}) {
         all += text(all.empty() || failure.empty() ? "" : " ", failure);
     }
     return all;
@@ -103,7 +94,7 @@ std::string describe_gpu(int index) {
         return text(version / 10000, '.', version / 100 % 100, '.', version % 100);
     };
     return text(card.name, ", compute capability ", card.major, '.', card.minor, ", ", card.totalGlobalMem >> 20,
-                " MiB; driver for CUDA ", version_text(driver), ", runtime ", version_text(CUDART_VERSION), ", cuBLAS ",
+                " MiB; driver for CUDA ", version_text(driver), ", runtime ", version_text(CUDART_VERSION), ", NVRTC ", version_text(cuda::nvrtc_version()), ", cuBLAS ",
                 dotted(cuda::cublas_lt().cublasLtGetVersion()), ", cuDNN ", dotted(cuda::cudnn().cudnnGetVersion()));
 }
 

@@ -1,108 +1,119 @@
-// The one way in which a GPU's threads cooperate. The files in cuda/kernels/ are compiled after this one. They use no
-// barrier, shuffle or atomic of their own, so a host can run them with a ThreadBlock that loops.
+// How the threads of a block load, add and meet. Both nvcc and NVRTC read this file.
 #pragma once
 
-#include <cub/warp/warp_reduce.cuh>
-
-#include "cuda/launch.cuh"
+#include "cuda/lanes.hpp"
+#include "general/element_maths.hpp"
 
 namespace fluxnn::detail::cuda {
 
-/// A value that each of a thread block's threads keeps from one phase to the next. It starts undefined.
+/// Neighbouring values that a thread loads or stores at once. `size` is a power of two.
+template <class T, int size>
+struct alignas(size * sizeof(T) < pack_bytes ? size * sizeof(T) : pack_bytes) Pack {
+    T values[size];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array
+
+    __device__ static Pack& at(T* memory) { return *reinterpret_cast<Pack*>(memory); }
+    __device__ static const Pack& at(const T* memory) { return *reinterpret_cast<const Pack*>(memory); }
+
+    /// Of `value(i)` for each place.
+    template <class Value>
+    __device__ static Pack of(const Value& value) {
+        Pack pack;
+#pragma unroll
+        for (int i = 0; i < size; ++i) {
+            pack[i] = value(i);
+        }
+        return pack;
+    }
+
+    __device__ T& operator[](int i) { return values[i]; }
+    __device__ const T& operator[](int i) const { return values[i]; }
+    __device__ Pack operator+(const Pack& other) const {
+        return of([&](int i) { return values[i] + other[i]; });
+    }
+};
+
 template <class T>
-class PerThread {
-public:
-    __device__ T& operator[](int /*thread*/) { return value_; }
-
-private:
-    T value_;
-};
-
-/// A block of threads. Its kernel is a series of phases, each of which sees all that the earlier ones wrote. Code
-/// between the phases must take the same path in every thread, and write nothing.
-class ThreadBlock {
-public:
-    __device__ Index number() const { return blockIdx.x; }
-
-    /// Room for a value for each thread, which all can see. There is one for each type and `tag`.
-    template <class T, int tag = 0>
-    __device__ T* shared() const {
-        __shared__ T values[threads_per_block];
-        return values;
-    }
-
-    /// A phase: calls `body(thread)`.
-    template <class Body>
-    __device__ void each(const Body& body) const {
-        body(static_cast<int>(threadIdx.x));
-        __syncthreads();
-    }
-
-    /// A phase: combines the `load(thread)` of each group's lanes in a fixed order, and calls `finish(group, total)`.
-    template <class Load, class Combine, class Finish>
-    __device__ void fold(Lanes lanes, const Load& load, const Combine& combine, const Finish& finish) const {
-        using T = decltype(load(0));
-        using Warp = cub::WarpReduce<T>;
-        constexpr int warp_size = 32;
-        __shared__ typename Warp::TempStorage warps[threads_per_block / warp_size];
-        T* passed = shared<T, -1>();
-        const int thread = threadIdx.x;
-        const int group = thread / lanes.count();
-        const int lane = thread % lanes.count();
-        T value = load(thread);
-        if (!lanes.adjacent()) {
-            passed[thread] = value;
-            __syncthreads();
-            value = passed[lanes.thread_of(group, lane)];
-            __syncthreads();
-        }
-        const bool leads = lane % warp_size == 0;
-        value = Warp(warps[thread / warp_size]).HeadSegmentedReduce(value, leads ? 1 : 0, combine);
-        if (lanes.count() > warp_size) {
-            if (leads) {
-                passed[thread] = value;
-            }
-            __syncthreads();
-            for (int other = warp_size; lane == 0 && other < lanes.count(); other += warp_size) {
-                value = combine(value, passed[thread + other]);
-            }
-        }
-        if (lane == 0) {
-            finish(group, value);
-        }
-        __syncthreads();
-    }
-
-    /// Between phases: whether this is the last of `thread blocks` to come with this ticket. It then sees all that the
-    /// others wrote before they came. A ticket is 0 before and after.
-    __device__ bool is_last(unsigned* ticket, unsigned blocks) const {
-        __threadfence();
-        __syncthreads();
-        const bool last = __syncthreads_or(threadIdx.x == 0 && atomicInc(ticket, blocks - 1) == blocks - 1) != 0;
-        __threadfence();
-        return last;
-    }
-
-    /// Within a phase: a thread's serial loop. A simulated GPU counts `width` elements for each call of `body(i)`.
-    template <class Body>
-    __device__ void stride(Index first, Index end, Index step, const Body& body, int /*width*/ = 1) const {
-        for (Index i = first; i < end; i += step) {
-            body(i);
-        }
-    }
-};
-
-template <class Kernel>
-__global__ void __launch_bounds__(threads_per_block)
-    run_blocks(Index /*blocks*/, const __grid_constant__ Kernel kernel) {
-    kernel(ThreadBlock());
+__device__ T infinity() {
+    return __int_as_float(0x7F800000);
 }
 
-/// Calls `kernel(thread block)` for each of `thread blocks` thread blocks, in any order.
-template <class Kernel>
-void launch_blocks(Device device, Index blocks, const Kernel& kernel) {
-    static_assert(sizeof(Kernel) <= most_kernel_bytes);
-    enqueue_blocks(device, reinterpret_cast<const void*>(&run_blocks<Kernel>), blocks, &kernel);
+/// One thread's sum, however long. It keeps what each addition rounds away (Knuth's two-sum).
+template <class T>
+class Sum {
+public:
+    __device__ void add(T x) {
+        const T sum = rounded_ + x;
+        const T added = sum - rounded_;
+        lost_ += (rounded_ - (sum - added)) + (x - added);
+        rounded_ = sum;
+    }
+
+    /// An infinite sum makes NaN of what was lost.
+    __device__ T total() const { return is_nan(lost_) ? rounded_ : rounded_ + lost_; }
+
+private:
+    T rounded_ = 0;
+    T lost_ = 0;
+};
+
+/// The value of the thread of this warp whose number differs in these bits.
+template <class T>
+__device__ T exchanged(T value, int bits) {
+    Pack<unsigned, sizeof(T) / sizeof(unsigned)> words;
+    memcpy(&words, &value, sizeof(T));
+    words = words.of([&](int i) { return __shfl_xor_sync(~0U, words[i], bits); });
+    memcpy(&value, &words, sizeof(T));
+    return value;
+}
+
+/// Combines the values of each group's lanes in a fixed tree, and gives all of them the result. Every thread of the
+/// block must call it, and `combine` must not care which value comes first.
+template <class T, class Combine>
+__device__ T fold(Lanes lanes, T value, const Combine& combine) {
+    const int end = 1 << lanes.high();
+    for (int bit = 1 << lanes.low(); bit < end && bit < warp_size; bit *= 2) {
+        value = combine(value, exchanged(value, bit));
+    }
+    if (end <= warp_size) {
+        return value;
+    }
+    __shared__ Pack<Pack<T, Lanes::most_side_by_side>, threads_per_block / warp_size> of_warps;
+    const int warp = threadIdx.x / warp_size;
+    const int column = threadIdx.x & ((1 << lanes.low()) - 1);
+    if (threadIdx.x % warp_size == column) {
+        of_warps[warp][column] = value;
+    }
+    __syncthreads();
+    const int warps = end / warp_size;
+    const int first = warp & -warps;
+    value = of_warps[first][column];
+#pragma unroll 1
+    for (int other = 1; other < warps; ++other) {
+        value = combine(value, of_warps[first + other][column]);
+    }
+    __syncthreads();
+    return value;
+}
+
+template <class T>
+__device__ T add_up(Lanes lanes, T value) {
+    return fold(lanes, value, [](const T& a, const T& b) { return a + b; });
+}
+
+/// Whether this is the last of `blocks` thread blocks to come with this ticket. Its threads then see all that any of
+/// them wrote before. Every thread of the block must call it. A ticket is 0 before and after.
+__device__ inline bool is_last(unsigned* ticket, unsigned blocks) {
+    __syncthreads();
+    if (blocks == 1) {
+        return true;
+    }
+    bool last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(ticket, blocks - 1) == blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last ? 1 : 0) != 0;
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -3,10 +3,11 @@
 
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/backends.hpp>
+#include <fluxnn/internal/transformed.hpp>
 
 #include <deque>
 
-#include "cuda/formula_batch.hpp"
+#include "cuda/formulas/run.hpp"
 #include "cuda/tuned_kernels.hpp"
 
 namespace fluxnn::detail {
@@ -53,16 +54,21 @@ bool TunedBackend::lower(const OpCall& call) {
 
 /// A GPU's plans give fused formulas no head.
 std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> /*head*/) {
-    return std::make_unique<ClosureKernel>([fused = std::move(fused)] { run_formula(fused); });
+    return std::make_unique<ClosureKernel>([fused = std::move(fused)] { run_formulas({&fused, 1}); });
+}
+
+std::unique_ptr<Kernel> TunedBackend::prepare_series(std::span<const FusedFormula* const> series) {
+    std::vector<FusedFormula> copies = transformed(series, [](const FusedFormula* fused) { return *fused; });
+    return std::make_unique<ClosureKernel>([copies = std::move(copies)] { run_formulas(copies); });
 }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {
-    return has_max_pool(geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
+    return has_max_pool(pooled.shape(), geometry) ? empty({pooled.size()}, DType::uint8, pooled.device()) : Tensor();
 }
 
 void TunedBackend::run(const OpCall& call) {
     if (const std::optional<FusedFormula> fused = as_fused_formula(call)) {
-        run_formula(*fused);
+        run_formulas({&*fused, 1});
         return;
     }
     std::visit(

@@ -20,6 +20,7 @@ public:
     bool lower(const OpCall& call) override;
     bool fuses() const override { return true; }
     std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) override;
+    std::unique_ptr<Kernel> prepare_series(std::span<const FusedFormula* const> series) override;
     void run(const OpCall& call) override;
 
     Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }

@@ -5,11 +5,9 @@
 
 namespace fluxnn::detail::cuda {
 
-struct FormulaProgram;
-
-/// `dtype` is float32 or float64.
-void run_program(Device device, DType dtype, const FormulaProgram& program);
-
+void run_op(const op::Reduce& how, const OpCall& call);
+void run_op(const op::Cumsum& how, const OpCall& call);
+void run_op(const op::Argsort& how, const OpCall& call);
 void run_op(const op::Softmax& how, const OpCall& call);
 void run_op(const op::ArgExtreme& how, const OpCall& call);
 void run_op(const op::CrossEntropy& how, const OpCall& call, Fault* fault);
@@ -22,13 +20,17 @@ void run_op(const op::RecurGradient& how, const OpCall& call);
 void run_op(const op::Attend& how, const OpCall& call);
 void run_op(const op::AttendGradient& how, const OpCall& call);
 
-/// Whether the next two can do a max pool with this window.
-bool has_max_pool(const Geometry& window);
+/// Whether the next two can do a max pool with this window and a result of this shape.
+bool has_max_pool(const Shape& pooled, const Geometry& window);
 /// Of channels-last images. `argmax` may be none.
 void max_pool(const Tensor& y, const Tensor& argmax, const Tensor& x, const Geometry& window);
 /// With a `y`, the windows at which that is not positive pass nothing back.
 void max_pool_gradient(const Tensor& dx, const Tensor& dy, const Tensor& argmax, const Tensor& y,
                        const Geometry& window);
+
+/// Of dense float32 tensors, in the order of their memory. Both sides are aligned.
+void narrow_to_bfloat16(std::uint16_t* to, const Tensor& x);
+void widen_from_bfloat16(const Tensor& y, const std::uint16_t* from);
 
 /// The compute capabilities that the kernels were compiled for, as 90 for 9.0.
 std::vector<int> compiled_architectures();

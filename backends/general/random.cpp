@@ -1,5 +1,5 @@
 // Counter-based random numbers (Philox): values 2i and 2i + 1 come from block i alone, whichever thread makes them.
-#include <fluxnn/internal/philox.hpp>
+#include "general/random.hpp"
 
 #include <cmath>
 #include <numbers>
@@ -21,10 +21,7 @@ FLUXNN_SHARED std::array<T, 2> sample(const RandomBits& bits, const RandomDraw& 
             const double angle = 2 * std::numbers::pi * unit_interval(bits.wide(1));
             return {static_cast<T>(radius * std::cos(angle)), static_cast<T>(radius * std::sin(angle))};
         }
-        // Dropping the digits, not rounding them, keeps the value below 1.
-        constexpr std::uint64_t digits = ~std::uint64_t{0} << (64 - std::numeric_limits<T>::digits);
-        return {static_cast<T>(unit_interval(bits.wide(0) & digits)),
-                static_cast<T>(unit_interval(bits.wide(1) & digits))};
+        return {uniform<T>(bits.wide(0)), uniform<T>(bits.wide(1))};
     }
 }
 
@@ -34,9 +31,7 @@ void draw_as(const Tensor& out, const RandomDraw& draw, const Tensor& base_state
     const auto* base = elements<std::uint64_t>(base_state);
     const Index count = out.size();
     launch(out.device(), ceil_div(count, 2), 64, [=] FLUXNN_KERNEL(Index block) {
-        const RandomBits bits = philox(draw.state.seed + (base != nullptr ? base[0] : 0),
-                                       draw.state.draws + (base != nullptr ? base[1] : 0), draw.first_block + block);
-        const std::array<T, 2> values = sample<T>(bits, draw);
+        const std::array<T, 2> values = sample<T>(draw_block(draw, base, block), draw);
         to[2 * block] = values[0];
         if (2 * block + 1 < count) {
             to[2 * block + 1] = values[1];

@@ -1,17 +1,9 @@
-# A SIMULATED GPU (see simulator.hpp). Programs are linked with the library's own objects, but for the kernels, which the
-# host compiler builds, and the CUDA runtime.
-fluxnn_wrap_kernels(general_kernels general simulator/kernel_language.hpp cpp)
-file(GLOB tuned_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cuda/kernels/*.cpp)
-set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS "-include;simulator/kernel_language.hpp")
-fluxnn_add_gpu_objects(fluxnn_simulated_kernels ${general_kernels} ${tuned_kernels} probes.cpp)
-target_include_directories(fluxnn_simulated_kernels PRIVATE ..)
-# A GPU stops at a misaligned access, which the host would let pass.
-target_compile_options(fluxnn_simulated_kernels PRIVATE -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error)
-
-fluxnn_add_gpu_objects(fluxnn_simulator
-    cublas.cpp cudnn_graph.cpp cudnn_legacy.cpp loader.cpp math.cpp memory.cpp real_plans.cpp runtime.cpp)
+# A SIMULATED GPU (see simulator.hpp). Programs are linked with the library's own objects, but not with the CUDA runtime.
+file(GLOB emulator CONFIGURE_DEPENDS ptx/*.cpp)
+fluxnn_add_gpu_objects(fluxnn_simulator ${emulator}
+    cublas.cpp cudnn_graph.cpp cudnn_legacy.cpp kernels.cpp loader.cpp memory.cpp real_plans.cpp runtime.cpp)
 target_include_directories(fluxnn_simulator PUBLIC ..)
-target_compile_options(fluxnn_simulator PRIVATE -O2)
+target_compile_options(fluxnn_simulator PRIVATE -O3 -ffp-contract=off)
 target_link_libraries(fluxnn_simulator PRIVATE fluxnn_cuda)
 
 add_library(fluxnn_simulated STATIC)
@@ -19,11 +11,8 @@ set_target_properties(fluxnn_simulated PROPERTIES LINKER_LANGUAGE CXX)
 get_target_property(libraries fluxnn LINK_LIBRARIES)
 list(REMOVE_ITEM libraries ${CUDA_cudart_static_LIBRARY})
 target_link_libraries(fluxnn_simulated PUBLIC fluxnn_framework fluxnn_backends fluxnn_autodiff fluxnn_layers
-    fluxnn_inference_run fluxnn_inference_build fluxnn_io fluxnn_training fluxnn_cuda fluxnn_simulated_kernels fluxnn_simulator ${libraries})
+    fluxnn_inference_run fluxnn_inference_build fluxnn_io fluxnn_training fluxnn_cuda fluxnn_cuda_kernels fluxnn_simulator ${libraries})
 target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=dlopen,--wrap=dlsym)
-foreach(function exp expm1 log log1p sin cos tan atan erf erfc tanh pow)
-    target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=${function},--wrap=${function}f)
-endforeach()
 
 function(fluxnn_add_simulated_program target)
     add_executable(${target} ${ARGN})
@@ -65,7 +54,7 @@ foreach(capability 70 120)
         FLUXNN_TEST_DEVICE=cpu FLUXNN_SIMULATE_CAPABILITY=${capability})
 endforeach()
 # A machine that lacks these computes on the CPU, and Device::cuda() names them.
-foreach(missing libcuda.so libcublas libcudnn.so libcudnn_heuristic libcuda.so,libcublas,libcudnn)
+foreach(missing libcuda.so libnvrtc.so libnvrtc-builtins libcublas libcudnn.so libcudnn_heuristic libcuda.so,libcublas,libcudnn)
     fluxnn_add_simulated_test(without_${missing} missing_library_test
         FLUXNN_TEST_DEVICE=cpu FLUXNN_SIMULATE_MISSING=${missing})
 endforeach()

@@ -1,8 +1,14 @@
 #pragma once
 
+#include <cudnn.h>
+
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
+
+#include "simulator/simulator.hpp"
 
 namespace simulator {
 
@@ -34,21 +40,34 @@ void for_each_place(const Place& lengths, const Visit& visit) {
 struct Array {
     Place lengths;
     Place steps;
-    bool wide;
+    cudnnDataType_t type;
     void* data;
 
     Index offset(const Place& at) const {
         return at[0] * steps[0] + at[1] * steps[1] + at[2] * steps[2] + at[3] * steps[3] + at[4] * steps[4];
     }
     Index size() const { return lengths[0] * lengths[1] * lengths[2] * lengths[3] * lengths[4]; }
-    std::size_t bytes() const { return size() * (wide ? sizeof(double) : sizeof(float)); }
-    double operator[](Index i) const { return wide ? static_cast<double*>(data)[i] : static_cast<float*>(data)[i]; }
+    bool is_wide() const { return type == CUDNN_DATA_DOUBLE; }
+    std::size_t bytes() const { return size() * (is_wide() ? 8 : type == CUDNN_DATA_FLOAT ? 4 : 2); }
+    double operator[](Index i) const {
+        if (type == CUDNN_DATA_BFLOAT16) {
+            return std::bit_cast<float>(std::uint32_t{static_cast<std::uint16_t*>(data)[i]} << 16);
+        }
+        return is_wide() ? static_cast<double*>(data)[i] : static_cast<float*>(data)[i];
+    }
     double operator()(const Place& at) const { return (*this)[offset(at)]; }
 
     /// The values are in the order of the memory, which must be dense.
     void store(const std::vector<double>& values) const {
-        wide ? void(std::copy(values.begin(), values.end(), static_cast<double*>(data)))
-             : void(std::copy(values.begin(), values.end(), static_cast<float*>(data)));
+        if (type == CUDNN_DATA_BFLOAT16) {
+            std::ranges::transform(values, static_cast<std::uint16_t*>(data), [](double value) {
+                return std::bit_cast<std::uint32_t>(rounded_to(bf16_bits, static_cast<float>(value))) >> 16;
+            });
+        } else if (is_wide()) {
+            std::ranges::copy(values, static_cast<double*>(data));
+        } else {
+            std::ranges::copy(values, static_cast<float*>(data));
+        }
     }
 };
 

@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -11,7 +12,6 @@
 struct cublasContext {
     cudaStream_t stream = nullptr;
     bool has_workspace = false;
-    cublasMath_t math = CUBLAS_DEFAULT_MATH;
 };
 
 namespace simulator {
@@ -28,7 +28,7 @@ cublasStatus_t create(cublasHandle_t* handle) {
 }
 
 cublasStatus_t set_stream(cublasHandle_t handle, cudaStream_t stream) {
-    *handle = {stream, false, handle->math};
+    *handle = {stream, false};
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -36,11 +36,6 @@ cublasStatus_t set_workspace(cublasHandle_t handle, void* workspace, std::size_t
     const auto held = lock();
     handle->has_workspace = is_device_memory(workspace, bytes) && std::bit_cast<std::uintptr_t>(workspace) % 256 == 0;
     return handle->has_workspace ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
-}
-
-cublasStatus_t set_math(cublasHandle_t handle, cublasMath_t math) {
-    handle->math = math;
-    return CUBLAS_STATUS_SUCCESS;
 }
 
 /// A matrix as a product reads it, or a batch of them.
@@ -63,22 +58,24 @@ struct Matrix {
 struct Product {
     Matrix a, b, c;
     long long m, n, k, batches;
-    bool tf32;
+    cublasComputeType_t precision;
     const void* bias = nullptr;
     bool relu = false;
 };
 
 template <class T>
-cublasStatus_t multiply(cudaStream_t stream, const Product& p, const T* alpha, const T* beta) {
+cublasStatus_t multiply_as(cudaStream_t stream, const Product& p, const T* alpha, const T* beta) {
     if (!p.a.holds(p.m, p.k) || !p.b.holds(p.k, p.n) || !p.c.holds(p.m, p.n) || *alpha != 1 || *beta != 0) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
-    if (fails("gemm") || lacks_memory()) {
+    if (fails("Gemm") || lacks_memory()) {
         return lacks_memory() ? CUBLAS_STATUS_ALLOC_FAILED : CUBLAS_STATUS_EXECUTION_FAILED;
     }
-    controls().last_product_tf32 = p.tf32;
+    const int bits = controls().last_product_bits = p.precision == CUBLAS_COMPUTE_32F_FAST_16BF   ? bf16_bits
+                                                    : p.precision == CUBLAS_COMPUTE_32F_FAST_TF32 ? tf32_bits
+                                                                                                  : float32_bits;
     const auto run = [=] {
-        const auto read = [&](T value) -> T { return p.tf32 ? round_to_tf32(static_cast<float>(value)) : value; };
+        const auto read = [&](T value) -> T { return bits < float32_bits ? rounded_to(bits, static_cast<float>(value)) : value; };
         for (long long item = 0; item < p.batches * p.m * p.n; ++item) {
             const long long batch = item / p.m / p.n;
             const long long i = item % p.m;
@@ -95,20 +92,25 @@ cublasStatus_t multiply(cudaStream_t stream, const Product& p, const T* alpha, c
     return CUBLAS_STATUS_SUCCESS;
 }
 
-template <class T>
+cublasStatus_t multiply(cudaStream_t stream, cudaDataType type, const Product& p, const void* alpha, const void* beta) {
+    if ((type == CUDA_R_64F) != (p.precision == CUBLAS_COMPUTE_64F)) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    return type == CUDA_R_32F
+               ? multiply_as(stream, p, static_cast<const float*>(alpha), static_cast<const float*>(beta))
+               : multiply_as(stream, p, static_cast<const double*>(alpha), static_cast<const double*>(beta));
+}
+
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation, int m, int n,
-                    int k, const T* alpha, const T* a, int lda, long long a_step, const T* b, int ldb, long long b_step,
-                    const T* beta, T* c, int ldc, long long c_step, int batches) {
+                    int k, const void* alpha, const void* a, cudaDataType a_type, int lda, long long a_step,
+                    const void* b, cudaDataType b_type, int ldb, long long b_step, const void* beta, void* c,
+                    cudaDataType type, int ldc, long long c_step, int batches, cublasComputeType_t precision,
+                    cublasGemmAlgo_t /*algorithm*/) {
     const auto held = lock();
-    const Product product{{a, a_operation, lda, a_step},
-                          {b, b_operation, ldb, b_step},
-                          {c, CUBLAS_OP_N, ldc, c_step},
-                          m,
-                          n,
-                          k,
-                          batches,
-                          handle->math == CUBLAS_TF32_TENSOR_OP_MATH && sizeof(T) == sizeof(float)};
-    return handle->has_workspace ? multiply(handle->stream, product, alpha, beta) : CUBLAS_STATUS_INVALID_VALUE;
+    const Product product{
+        {a, a_operation, lda, a_step}, {b, b_operation, ldb, b_step}, {c, CUBLAS_OP_N, ldc, c_step}, m, n, k, batches, precision};
+    return handle->has_workspace && a_type == type && b_type == type ? multiply(handle->stream, type, product, alpha, beta)
+                                                                     : CUBLAS_STATUS_INVALID_VALUE;
 }
 
 // cuBLASLt's descriptors are arrays of words, which here hold each attribute at its number.
@@ -165,7 +167,7 @@ cublasStatus_t fused_product(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t h
                     length(d_form, 1),
                     length(a_form, 1, a_operation),
                     1,
-                    how->data[precision_word] == CUBLAS_COMPUTE_32F_FAST_TF32,
+                    static_cast<cublasComputeType_t>(how->data[precision_word]),
                     std::bit_cast<const void*>(how->data[CUBLASLT_MATMUL_DESC_BIAS_POINTER]),
                     how->data[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_RELU_BIAS};
     const auto bits = [](const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); };
@@ -175,15 +177,14 @@ cublasStatus_t fused_product(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t h
         return CUBLAS_STATUS_INVALID_VALUE;
     }
     ++controls().fused_calls;
-    return how->data[type_word] == CUDA_R_32F
-               ? multiply(stream, p, static_cast<const float*>(alpha), static_cast<const float*>(beta))
-               : multiply(stream, p, static_cast<const double*>(alpha), static_cast<const double*>(beta));
+    return multiply(stream, static_cast<cudaDataType>(how->data[type_word]), p, alpha, beta);
 }
 
 }  // namespace
 
-float round_to_tf32(float value) {
-    return std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + 0x1000) & ~0x1FFFU);
+float rounded_to(int bits, float value) {
+    const std::uint32_t unit = 1U << (float32_bits - bits);
+    return std::isnan(value) ? value : std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + unit / 2) & -unit);
 }
 
 void add_cublas(Symbols& symbols) {
@@ -191,9 +192,7 @@ void add_cublas(Symbols& symbols) {
     SIMULATE(cublasGetStatusString, [](cublasStatus_t) { return "a failure of the simulated cuBLAS"; });
     SIMULATE(cublasSetStream_v2, set_stream);
     SIMULATE(cublasSetWorkspace_v2, set_workspace);
-    SIMULATE(cublasSetMathMode, set_math);
-    SIMULATE(cublasSgemmStridedBatched, gemm<float>);
-    SIMULATE(cublasDgemmStridedBatched, gemm<double>);
+    symbols["cublasGemmStridedBatchedEx"] = reinterpret_cast<void*>(gemm);  // the name has overloads
     SIMULATE(cublasLtGetVersion, []() -> std::size_t { return CUBLAS_VERSION; });
     SIMULATE(cublasLtMatmulDescCreate, describe);
     SIMULATE(cublasLtMatmulDescDestroy, destroy);

@@ -182,7 +182,7 @@ struct Convolution {
     std::vector<double> read(const Array& array) const {
         std::vector<double> values(array.size());
         for (Index i = 0; i < array.size(); ++i) {
-            values[i] = engine == tensor_core && !array.wide ? round_to_tf32(static_cast<float>(array[i])) : array[i];
+            values[i] = engine == tensor_core && !array.is_wide() ? rounded_to(tf32_bits, static_cast<float>(array[i])) : array[i];
         }
         return values;
     }
@@ -219,7 +219,7 @@ struct Convolution {
                     double& total = totals[at[written] + c * steps[written]];
                     const double sum =
                         total + left[at[first] + c * steps[first]] * right[at[second] + c * steps[second]];
-                    total = x.wide ? sum : static_cast<float>(sum);
+                    total = x.is_wide() ? sum : static_cast<float>(sum);
                 }
             });
         });
@@ -279,7 +279,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
         Array& array = i == 3 ? convolution.bias : convolution.arrays[i];
         array = {as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
                  as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
-                 tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_DOUBLE, std::bit_cast<void*>(address)};
+                 static_cast<cudnnDataType_t>(tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE)), std::bit_cast<void*>(address)};
         valid = valid && address % tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 &&
                 is_device_memory(array.data, array.bytes());
     }
@@ -297,12 +297,13 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     controls().uneven_convolutions +=
         window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) != window.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) ? 1 : 0;
     controls().last_engine = engine;
+    const bool is_narrow = controls().last_convolution_bf16 = convolution.arrays[0].type == CUDNN_DATA_BFLOAT16;
     // Tensor cores gain nothing here in float64, so that the unrepeatable engine wins there too.
-    const bool gains = engine != tensor_core || !convolution.arrays[0].wide;
+    const bool gains = engine != tensor_core || !convolution.arrays[0].is_wide();
     const auto& [x, w, y] = convolution.arrays;
     submit(stream, engine == lazy ? Work([] {}) : Work(convolution),
            {x.data, w.data, y.data, engine == controls().crashing_engine ? &controls() : convolution.bias.data},
-           facts_of(gains ? engine : slow).milliseconds);
+           facts_of(gains ? engine : slow).milliseconds * (is_narrow ? controls().bf16_time : 1));
     return CUDNN_STATUS_SUCCESS;
 }
 

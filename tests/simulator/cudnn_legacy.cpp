@@ -35,12 +35,12 @@ Array array_of(cudnnTensorDescriptor_t descriptor, const void* data) {
     REAL_CUDNN(cudnnGetTensorNdDescriptor)(descriptor, 5, &type, &rank, lengths.data(), steps.data());
     lengths.resize(rank);
     steps.resize(rank);
-    return {as_place(lengths, 2, 1), as_place(steps, 2, 0), type == CUDNN_DATA_DOUBLE, const_cast<void*>(data)};
+    return {as_place(lengths, 2, 1), as_place(steps, 2, 0), type, const_cast<void*>(data)};
 }
 
 /// Whether the result replaces what was there.
 bool overwrites(const Array& like, const void* alpha, const void* beta) {
-    const auto value = [&](const void* factor) { return Array{{}, {}, like.wide, const_cast<void*>(factor)}[0]; };
+    const auto value = [&](const void* factor) { return Array{{}, {}, like.type, const_cast<void*>(factor)}[0]; };
     return value(alpha) == 1 && value(beta) == 0;
 }
 

@@ -49,11 +49,15 @@ struct Fixture {
 
     ~Fixture() {
         fluxnn::allow_tf32(false);
+        fluxnn::allow_bf16(false);
         fluxnn::require_determinism(false);
         Controls& now = controls();
         now.has_engines = true;
         now.pooling_is_wrong = now.fused_relu_drops_nan = false;
         now.own_bytes = 0;
+        now.bf16_time = Controls().bf16_time;
+        now.left_out_barrier.reset();
+        now.costs.reset();
         now.cudnn_failure = 0;
         now.crashing_engine = now.uncapturable_engine = engine_count;
         now.sticky_error = cudaSuccess;

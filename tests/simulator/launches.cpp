@@ -1,6 +1,9 @@
-// Prints "name count" for each benchmark workload: the kernels, copies and libraries' calls in one replayed step.
+// What one replayed step of each benchmark workload costs on the simulated GPU, and what some single ops do.
 //
-//   fluxnn_gpu_launches [--check] [--plan] [WORKLOAD...]
+//   fluxnn_gpu_launches [--check] [--plan] [--kernels] [WORKLOAD...]
+#include <fluxnn/internal/tensors.hpp>
+
+#include <iomanip>
 #include <iostream>
 #include <sstream>
 
@@ -9,51 +12,103 @@
 
 using namespace fluxnn;
 using simulator::controls;
+using simulator::KernelCost;
 
 namespace {
 
-constexpr std::int64_t most_serial_elements = 64;
+std::ostringstream faults;
 
-std::optional<int> bound_of(const std::string& name) {
-    const std::map<std::string, int> bounds{{"tiny", 22},      {"mlp", 22},       {"lenet", 38}, {"convnet", 32},
-                                            {"resnet20", 200}, {"separable", 95}, {"tcn", 55},   {"gpt", 220},
-                                            {"lstm", 480},     {"unet", 130}};
-    return bounds.contains(name) ? std::optional(bounds.at(name)) : std::nullopt;
+/// Each workload's most launches.
+const std::map<std::string, int> bounds{{"tiny", 17},      {"mlp", 17},       {"lenet", 33},   {"convnet", 29},
+                                        {"resnet20", 182}, {"separable", 78}, {"tcn", 53},     {"gpt", 180},
+                                        {"lstm", 429},     {"amp", 17},       {"unet", 85},    {"vae", 28},
+                                        {"tabular", 27},   {"pinn", 62},      {"recommender", 17}};
+
+struct Work {
+    int launches;  ///< kernels, copies and libraries' calls
+    std::vector<KernelCost> kernels;
+
+    double total(double KernelCost::*count) const {
+        double sum = 0;
+        std::ranges::for_each(kernels, [&](const KernelCost& kernel) { sum += kernel.*count; });
+        return sum;
+    }
+};
+
+/// Of the third run: the first has the trials, and the second the capture.
+Work work_of(const std::function<void()>& run) {
+    run();
+    run();
+    cudaDeviceSynchronize();  // `synchronize` would add a copy of its own
+    const int before = controls().operations;
+    controls().costs.emplace();
+    run();
+    cudaDeviceSynchronize();
+    return {controls().operations - before, *std::exchange(controls().costs, std::nullopt)};
 }
 
-/// Gives what is wrong with the step, if it has a bound.
-std::string count_launches(const std::string& name, bool prints_plan) {
-    const Device device = Device::cuda();
-    const bench::Step step = bench::named_step(name, {device});
-    const auto operations_in_a_step = [&] {
-        const int before = controls().operations;
-        step.run();
-        cudaDeviceSynchronize();  // `synchronize` would add a copy of its own
-        return controls().operations - before;
-    };
-    operations_in_a_step();  // with the trials
-    controls().serial_elements = 0;
-    operations_in_a_step();  // with the capture
-    const int count = operations_in_a_step();
-    synchronize(device);
-    std::cout << name << ' ' << count << '\n' << std::flush;
+void check_kernel(const std::string& workload, const KernelCost& kernel) {
+    constexpr std::int64_t few_threads = 4096;
+    constexpr double longest_of_few = 6000;
+    const auto is = [&](const char* name) { return kernel.name.find(name) != std::string::npos; };
+    // A recurrence's steps cannot but follow each other.
+    if (kernel.threads < few_threads && kernel.longest_warp > longest_of_few && !is("AllStages")) {
+        faults << workload << ": a kernel of " << kernel.threads << " threads leaves one of them " << kernel.longest_warp
+               << " instructions: " << kernel.name << '\n';
+    }
+    // An optimiser keeps its settings in float64, and normal draws are the CPU's to the last digit.
+    if (kernel.float64_instructions > 0 && !is("update_table") && !is("draw_as")) {
+        faults << workload << ": a kernel does float64 arithmetic: " << kernel.name << '\n';
+    }
+}
+
+void count_step(const std::string& name, bool prints_plan, bool prints_kernels) {
+    const bench::Step step = bench::named_step(name, {Device::cuda()});
+    const Work work = work_of(step.run);
+    synchronize(Device::cuda());
+    std::cout << std::left << std::setw(14) << name << std::right << std::setw(8) << work.launches << std::setw(14)
+              << work.total(&KernelCost::instructions) / 1e6 << std::setw(12)
+              << work.total(&KernelCost::float64_instructions) / 1e6 << '\n'
+              << std::flush;
     if (prints_plan) {
         step.print(std::cout);
     }
-    std::ostringstream faults;
-    if (const std::optional<int> bound = bound_of(name)) {
-        if (count > *bound) {
-            faults << name << ": " << count << " launches, and the bound is " << *bound << '\n';
-        }
-        if (controls().serial_elements > most_serial_elements) {
-            faults << name << ": a kernel of fewer than " << simulator::many_threads << " threads leaves one of them "
-                   << controls().serial_elements << " elements\n";
-        }
-        if (!bench::is_replayed(step) || !gpu_fallbacks().empty()) {
-            faults << name << ": the step was not replayed, or fell back from cuDNN\n";
-        }
+    for (const KernelCost& kernel : prints_kernels ? work.kernels : std::vector<KernelCost>()) {
+        std::cout << std::setw(12) << kernel.threads << " threads," << std::setw(10)
+                  << kernel.instructions / static_cast<double>(kernel.threads) << " each: " << kernel.name << '\n';
     }
-    return faults.str();
+    if (!bounds.contains(name)) {
+        return;
+    }
+    std::ranges::for_each(work.kernels, [&](const KernelCost& kernel) { check_kernel(name, kernel); });
+    if (work.launches > bounds.at(name)) {
+        faults << name << ": " << work.launches << " launches, and the bound is " << bounds.at(name) << '\n';
+    }
+    if (!bench::is_replayed(step) || !gpu_fallbacks().empty()) {
+        faults << name << ": the step was not replayed, or fell back from cuDNN\n";
+    }
+}
+
+void count_ops() {
+    const TensorOptions on_gpu{.device = Device::cuda()};
+    const Tensor x = detail::with_layout(zeros({32, 64, 32, 32}, on_gpu), Layout::channels_last);
+    const Tensor few_channels = detail::with_layout(zeros({128, 6, 24, 24}, on_gpu), Layout::channels_last);
+    const BatchNorm norm = to(BatchNorm(64, relu), Device::cuda());
+    const auto count = [](const char* name, double per, double bound, const std::function<Tensor()>& op) {
+        const double each = work_of(op).total(&KernelCost::instructions) / static_cast<double>(op().size()) * per;
+        std::cout << std::left << std::setw(50) << name << std::right << std::setw(6) << each << '\n';
+        if (each > bound) {
+            faults << name << ": " << each << " instructions, and the bound is " << bound << '\n';
+        }
+    };
+    std::cout << '\n';
+    const Tensor y = x + 1;
+    count("add, for four values", 4, 40, [&] { return x + y; });
+    count("BatchNorm with relu, for four values", 4, 80, [&] { return norm(x); });
+    count("gelu, for four values", 4, 200, [&] { return gelu(x); });
+    count("max pooling of 2x2, for an output", 1, 80, [&] { return maxpool(x, {2, 2}); });
+    count("max pooling of 3x3, for an output", 1, 80, [&] { return maxpool(x, {3, 3}, {.stride = 2, .pad = 1}); });
+    count("max pooling of 2x2 on 6 channels, for an output", 1, 80, [&] { return maxpool(few_channels, {2, 2}); });
 }
 
 }  // namespace
@@ -62,18 +117,22 @@ int main(int argc, char** argv) {
     std::vector<std::string> names(argv + 1, argv + argc);
     const bool checks = std::erase(names, "--check") > 0;
     const bool prints_plans = std::erase(names, "--plan") > 0;
+    const bool prints_kernels = std::erase(names, "--kernels") > 0;
     controls().only_counts = true;
     controls().free_bytes = std::size_t{80} << 30;
-    std::string faults;
+    std::cout << std::fixed << std::setprecision(1) << "Workload      Launches  Instructions  In float64  (millions)\n";
     try {
         allow_tf32(true);
         for (const std::string& name : names.empty() ? bench::usual_workloads() : names) {
-            faults += count_launches(name, prints_plans);
+            count_step(name, prints_plans, prints_kernels);
+        }
+        if (names.empty()) {
+            count_ops();
         }
     } catch (const std::exception& error) {
         std::cerr << error.what() << '\n';
         return 1;
     }
-    std::cerr << faults;
-    return checks && !faults.empty() ? 1 : 0;
+    std::cerr << faults.str();
+    return checks && !faults.str().empty() ? 1 : 0;
 }

@@ -43,7 +43,7 @@ extern "C" void* __wrap_dlopen(const char* file, int flags) {
     if (is_missing(name)) {
         return __real_dlopen((std::string(name) + ".removed").c_str(), flags);
     }
-    void* library = __real_dlopen(name.starts_with("libcublas") ? nullptr : file, flags);
+    void* library = __real_dlopen(name.starts_with("libcublas") || name.starts_with("libcuda.") ? nullptr : file, flags);
     if (name.find("libcudnn.so") != std::string_view::npos) {
         real_cudnn = library;
     }
@@ -53,6 +53,7 @@ extern "C" void* __wrap_dlopen(const char* file, int flags) {
 extern "C" void* __wrap_dlsym(void* library, const char* name) {
     static const Symbols symbols = [] {
         Symbols all;
+        add_driver(all);
         add_cublas(all);
         add_cudnn_graph(all);
         add_cudnn_legacy(all);

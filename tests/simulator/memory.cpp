@@ -1,8 +1,9 @@
 // The simulated GPU's memory: one range of addresses, which are never used twice. An allocation is open only while the
-// device does work that was given its address.
+// device works on it.
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -19,6 +20,7 @@ struct Allocation {
     std::size_t bytes;
     int device = 0;
     bool is_open = false;
+    ptx::History history{bytes};
 };
 using Allocations = std::map<const char*, Allocation>;
 
@@ -68,31 +70,17 @@ DeviceAccess::~DeviceAccess() {
     }
 }
 
-bool open_memory(const void* pointer, int device) {
-    auto* found = holder(memory().device, pointer, 1);
+ptx::Region open_memory(std::uint64_t address, int device) {
+    auto* found = holder(memory().device, std::bit_cast<const void*>(address), 1);
     if (found == nullptr || found->second.device != device) {
-        return false;
+        return {};
     }
     if (!std::exchange(found->second.is_open, true)) {
         protect(pages_of(found->first, found->second.bytes), PROT_READ | PROT_WRITE);
         memory().opened.push_back(&found->second);
     }
-    return true;
-}
-
-Addresses scan_arguments(Addresses& words) {
-    Addresses on_devices;
-    for (const void*& word : words) {
-        const auto address = reinterpret_cast<std::uintptr_t>(word);
-        unsigned char resident = 0;
-        if (address - reinterpret_cast<std::uintptr_t>(memory().start) < address_space) {
-            on_devices.push_back(word);
-        } else if (address >> 40 != 0 && address >> 48 == 0 &&  // where the host's memory lies, far above any size
-                   mincore(const_cast<char*>(static_cast<const char*>(word)) - address % page, 1, &resident) == 0) {
-            word = static_cast<const char*>(word) + (std::size_t{1} << 53);
-        }
-    }
-    return on_devices;
+    const auto begin = std::bit_cast<std::uint64_t>(found->first);
+    return {begin, begin + found->second.bytes, &found->second.history};
 }
 
 bool is_device_memory(const void* pointer, std::size_t bytes) {
@@ -114,7 +102,7 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
     // It ends as near to the closed page after it as CUDA's alignment allows.
     memory().used += rounded(size, page) + page;
     char* pointer = memory().start + memory().used - page - rounded(size, 256);
-    memory().device[pointer] = {size, current_device()};
+    memory().device.emplace(pointer, Allocation{size, current_device()});
     controls().free_bytes -= size;
     // Poisoning stops after 1 MiB, to spare the time for workspaces that nothing reads.
     const std::span<char> poisoned = pages_of(pointer, std::min(size, std::size_t{1} << 20));
@@ -146,7 +134,7 @@ cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
         return cudaErrorStreamCaptureUnsupported;
     }
     *pHost = new char[size];
-    memory().pinned[static_cast<char*>(*pHost)] = {size};
+    memory().pinned.emplace(static_cast<char*>(*pHost), Allocation{size});
     return cudaSuccess;
 }
 

@@ -1,17 +1,15 @@
-// The simulated GPU's streams, events, kernels and graphs.
+// The simulated GPU's streams, events and graphs.
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <set>
-#include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "simulator/kernels.hpp"
 #include "simulator/simulator.hpp"
 
 struct CUgraph_st {
@@ -77,7 +75,6 @@ struct Runtime {
     std::recursive_mutex mutex;
     Controls controls;
     std::set<cudaStream_t> streams;
-    std::unordered_map<const void*, std::tuple<std::size_t, Runner, bool>> kernels;
 };
 
 Runtime& runtime() {
@@ -125,15 +122,17 @@ bool fails(std::string_view call) {
     return controls().failing_call == call && !std::exchange(controls().failing_call, "").empty();
 }
 
-void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds, bool is_small) {
+void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds, bool runs_when_counting) {
     stream->queue(
-        [work = std::move(work), memory = std::move(memory), is_small, device = stream->device] {
+        [work = std::move(work), memory = std::move(memory), runs_when_counting, device = stream->device] {
             ++controls().operations;
-            if (!std::ranges::all_of(memory,
-                                     [&](const void* at) { return at == nullptr || open_memory(at, device); })) {
+            const auto opens = [&](const void* at) {
+                return at == nullptr || open_memory(std::bit_cast<std::uint64_t>(at), device).history != nullptr;
+            };
+            if (!std::ranges::all_of(memory, opens)) {
                 controls().sticky_error = cudaErrorIllegalAddress;
             }
-            if (controls().sticky_error == cudaSuccess && (is_small || !controls().only_counts)) {
+            if (controls().sticky_error == cudaSuccess && (runs_when_counting || !controls().only_counts)) {
                 work();
             }
         },
@@ -143,20 +142,17 @@ void submit(cudaStream_t stream, Work work, Addresses memory, float milliseconds
 int current_device() { return chosen_device; }
 bool is_capturing(cudaStream_t stream) { return stream->capture != nullptr; }
 
-void note_serial_work(std::int64_t threads, std::int64_t elements) {
-    const auto held = lock();
-    controls().serial_elements = std::max(controls().serial_elements, threads < many_threads ? elements : 0);
+cudaError_t launch_status(cudaStream_t stream) {
+    return stream->ruined                    ? cudaErrorStreamCaptureInvalidated
+           : lacks_memory()                  ? cudaErrorMemoryAllocation
+           : stream->device != chosen_device ? cudaErrorInvalidResourceHandle
+                                             : controls().sticky_error;
 }
 
 bool lacks_memory() { return controls().free_bytes < controls().own_bytes; }
 
 bool may_make_unsafe_call() {
     return own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed || !interrupts_capture(own_capture);
-}
-
-void register_kernel(const void* entry, std::size_t kernel_bytes, Runner runner, bool has_blocks) {
-    const auto held = lock();
-    runtime().kernels[entry] = {kernel_bytes, runner, has_blocks};
 }
 
 }  // namespace simulator
@@ -169,6 +165,7 @@ const char* cudaGetErrorName(cudaError_t error) {
     return (name = "error " + std::to_string(error)).c_str();
 }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaPeekAtLastError() { return cudaSuccess; }
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
     *driverVersion = is_missing("libcuda.so.1") ? 0 : CUDART_VERSION;
     return cudaSuccess;
@@ -196,8 +193,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
     prop->totalGlobalMem = Controls().free_bytes;
     return cudaSuccess;
 }
-/// The simulated kernels are code for 9.0, without PTX.
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attr*/, const void* /*func*/) {
+/// A simulated card of another kind cannot translate the kernels' code.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* /*func*/) {
+    *attr = {};
+    attr->ptxVersion = 90;
     return capability() == 90 ? cudaSuccess : cudaErrorNoKernelImageForDevice;
 }
 
@@ -275,34 +274,6 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
     const auto held = lock();
     *ms = static_cast<float>(end->time - start->time);
     return !start->timed || !end->timed ? cudaErrorInvalidResourceHandle : cudaEventQuery(end);
-}
-
-cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t /*sharedMem*/,
-                             cudaStream_t stream) {
-    const auto held = lock();
-    // 256 is the kernels' launch bound.
-    if (gridDim.x == 0 || blockDim.x == 0 || blockDim.x > 256 || fails("cudaLaunchKernel")) {
-        return cudaErrorInvalidConfiguration;
-    }
-    if (stream->ruined || lacks_memory()) {
-        return stream->ruined ? cudaErrorStreamCaptureInvalidated : cudaErrorMemoryAllocation;
-    }
-    if (stream->device != chosen_device || controls().sticky_error != cudaSuccess) {
-        return stream->device != chosen_device ? cudaErrorInvalidResourceHandle : controls().sticky_error;
-    }
-    ++controls().kernel_launches;
-    const auto [bytes, runner, has_blocks] = runtime().kernels.at(func);
-    Addresses words((bytes + sizeof(void*) - 1) / sizeof(void*));
-    std::memcpy(static_cast<void*>(words.data()), args[1], bytes);
-    const Addresses reached = scan_arguments(words);
-    const auto run = [=, runner = runner, count = *static_cast<std::int64_t*>(args[0]), device = stream->device] {
-        std::ranges::for_each(reached, [&](const void* word) { open_memory(word, device); });
-        in_kernel = true;
-        runner(gridDim.x, blockDim.x, count, static_cast<const void*>(words.data()));
-        in_kernel = false;
-    };
-    submit(stream, run, {}, 0, has_blocks && std::int64_t{gridDim.x} * blockDim.x < many_threads);
-    return cudaSuccess;
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {

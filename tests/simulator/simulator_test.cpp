@@ -26,7 +26,7 @@ BOOST_AUTO_TEST_CASE(the_fastest_engine_that_is_right_and_allowed_is_chosen_once
             BOOST_TEST(convolves(20));
             BOOST_TEST(controls().last_engine == engine);
             squared(ones({2, 2}, test::on_device()));
-            BOOST_TEST(controls().last_product_tf32 == tf32);
+            BOOST_TEST(controls().last_product_bits == (tf32 ? tf32_bits : float32_bits));
         }
     }
     BOOST_TEST(controls().engine_searches - at_start.engine_searches == 4);
@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(cudnn_gets_no_window_that_reaches_past_an_int) {
 BOOST_AUTO_TEST_CASE(a_failed_call_is_named_and_the_next_one_works) {
     BOOST_TEST(convolves(22));
     for (const char* call :
-         {"cudaLaunchKernel", "cudaMemcpyAsync", "cudaStreamSynchronize", "cudnnBackendExecute", "gemm"}) {
+         {"cudaLaunchKernel", "cudaMemcpyAsync", "cudaStreamSynchronize", "cudnnBackendExecute", "Gemm"}) {
         controls().failing_call = call;
         BOOST_TEST(test::throws<DeviceError>([] { convolves(22), squared(ones({2, 2}, test::on_device())); }, call));
         BOOST_TEST(convolves(22));
@@ -243,6 +243,7 @@ BOOST_AUTO_TEST_SUITE_END()
 BOOST_AUTO_TEST_CASE(missing_library_test, *boost::unit_test::disabled()) {
     BOOST_TEST(!gpu_available());
     for (const auto& [file, name] : {std::pair{"libcuda.so.1", "NVIDIA driver: missing"},
+                                     {"libnvrtc.so", "NVRTC: missing (libnvrtc.so"},
                                      {"libcublas.so", "cuBLAS: missing"},
                                      {"libcudnn.so", " cuDNN: missing (libcudnn.so"}}) {
         const bool named = test::throws<DeviceError>([] { Device::cuda(); }, name);
@@ -250,6 +251,9 @@ BOOST_AUTO_TEST_CASE(missing_library_test, *boost::unit_test::disabled()) {
     }
     if (simulator::is_missing("libcudnn_heuristic") && !simulator::is_missing("libcudnn.so")) {
         BOOST_TEST(test::throws<DeviceError>([] { Device::cuda(); }, "libcudnn_heuristic.so.9"));
+    }
+    if (simulator::is_missing("libnvrtc-builtins")) {
+        BOOST_TEST(test::throws<DeviceError>([] { Device::cuda(); }, "a part of NVRTC: missing (libnvrtc-builtins"));
     }
     BOOST_TEST(test::holds(squared(test::values({2, 2}, {1, 2, 3, 4})), {7, 10, 15, 22}));
 }

@@ -2,13 +2,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <fluxnn/arithmetic.hpp>
-#include <fluxnn/convert.hpp>
+#include <fluxnn/fluxnn.hpp>
 
 #include <csignal>
 
+#include "cuda/formulas/compiler.hpp"
+#include "cuda/stream.hpp"
 #include "simulator/fixture.hpp"
-#include "simulator/probes.hpp"
 
 using namespace fluxnn;
 using namespace fluxnn::detail;
@@ -16,74 +16,143 @@ using namespace simulator;
 
 namespace {
 
-/// Whether `work` ends a copy of this process by touching a closed page.
-bool is_stopped(const std::function<void()>& work) {
-    const pid_t child = fork();
-    if (child == 0) {
-        std::signal(SIGSEGV, [](int) { _exit(1); });
+/// Why the simulated GPU stops at `work`, or nothing. It then goes on as if it had not.
+std::string fault_of(const std::function<void()>& work) {
+    controls().kernel_fault.clear();
+    try {
         work();
-        _exit(0);
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    return WIFEXITED(status) && WEXITSTATUS(status) == 1;
-}
-
-bool is_refused(float* values, Index place = 0) {
-    synchronize(test::device());
-    return is_stopped([&] {
-        increment(test::device(), values, place);
         synchronize(test::device());
-    });
+    } catch (const DeviceError& error) {
+        BOOST_TEST(test::mentions(error.what(), "A kernel has crashed"));
+    }
+    cudaDeviceSynchronize();
+    controls().sticky_error = cudaSuccess;
+    cuda::Stream& stream = cuda::Stream::of(test::device());
+    cudaMemsetAsync(stream.tickets(), 0, cuda::Stream::ticket_count * sizeof(unsigned), stream.handle());
+    return controls().kernel_fault;
 }
 
-float* allocated(std::size_t count) {
-    void* memory = nullptr;
-    cudaMalloc(&memory, count * sizeof(float));
-    return static_cast<float*>(memory);
+/// Of a kernel with this body, in which `x` is the memory and `i` the thread's number in its block.
+std::string fault_of(const std::string& body, void* memory, Index blocks = 1) {
+    const auto bytes = std::as_bytes(std::span(&memory, 1));
+    cuda::KernelSource source{text("extern \"C\" __global__ void ", cuda::KernelSource::entry,
+                                   "(float* x) { const int i = threadIdx.x; ", body, " }"),
+                              {bytes.begin(), bytes.end()},
+                              blocks};
+    return fault_of([&] { cuda::launch_generated(test::device(), source); });
 }
+
+/// Memory of exactly this size, which the allocator's would not be.
+struct Floats {
+    void* memory = nullptr;
+
+    explicit Floats(std::size_t count) { cudaMalloc(&memory, count * sizeof(float)); }
+    ~Floats() { cudaFree(memory); }
+};
 
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(strictness_test, Fixture)
 
-BOOST_AUTO_TEST_CASE(a_kernel_may_be_given_only_its_own_cards_living_memory) {
-    std::vector<float> on_the_host(1);
-    BOOST_TEST(is_refused(on_the_host.data()));
-    BOOST_TEST(is_refused(elements<float>(zeros({1}, {.device = Device::cuda(1)}))));
-    float* freed = allocated(1);
-    BOOST_TEST(!is_refused(freed));
-    cudaFree(freed);
-    BOOST_TEST(is_refused(freed));
-}
+using test::mentions;
 
-BOOST_AUTO_TEST_CASE(an_overrun_and_the_host_meet_closed_pages) {
-    float* values = allocated(1024);
-    BOOST_TEST(!is_refused(values, 1023));
-    BOOST_TEST(is_refused(values, 1024));
-    BOOST_TEST(is_refused(values, -1));
-    increment(test::device(), values, 0);
+BOOST_AUTO_TEST_CASE(a_kernel_reaches_only_its_own_cards_living_memory) {
+    const Tensor of_second_card = zeros({256}, {.device = Device::cuda(1)});
+    std::vector<float> of_host(256);
     synchronize(test::device());
-    BOOST_TEST(is_stopped([&] { *static_cast<volatile float*>(values) = 1; }));
-    cudaFree(values);
-}
-
-BOOST_AUTO_TEST_CASE(a_race_has_another_winner_each_time) {
-    const Tensor value = zeros({}, test::on_device());
-    std::set<float> winners;
-    for (int i = 0; i < 10; ++i) {
-        race(test::device(), elements<float>(value));
-        winners.insert(value.item<float>());
+    void* freed = Floats(256).memory;
+    for (void* memory : {memory_of(of_second_card), static_cast<void*>(of_host.data()), freed}) {
+        BOOST_TEST(mentions(fault_of("x[i] = 1;", memory), "outside this card's living allocations"));
     }
-    BOOST_TEST(winners.size() > 5U);
 }
 
-BOOST_AUTO_TEST_CASE(serial_work_in_a_small_kernel_is_measured) {
-    const Tensor x = ones({1, 100'000}, test::on_device());
-    controls().serial_elements = 0;
-    emit("softmax", op::Softmax{1, false}, empty_like(x), x);
+BOOST_AUTO_TEST_CASE(overruns_and_misaligned_accesses_are_found) {
     synchronize(test::device());
-    BOOST_TEST(controls().serial_elements == 3 * ceil_div(100'000, 256));  // one thread block makes three passes
+    const Floats x(257);
+    BOOST_TEST(fault_of("x[i + 1] = 1;", x.memory) == "");
+    BOOST_TEST(mentions(fault_of("x[i + 2] = 1;", x.memory), "outside"));
+    BOOST_TEST(mentions(fault_of("x[i - 1] = 1;", x.memory), "outside"));
+    BOOST_TEST(mentions(fault_of("if (i == 1) *(float4*)(x + i) = {};", x.memory), "misaligned"));
+    BOOST_TEST(mentions(fault_of("__shared__ volatile float s[255]; s[i] = 1;", x.memory), "bounds"));
+}
+
+BOOST_AUTO_TEST_CASE(the_host_cannot_touch_device_memory) {
+    const Tensor x = ones({1}, test::on_device());
+    synchronize(test::device());
+    const pid_t child = fork();
+    if (child == 0) {
+        std::signal(SIGSEGV, [](int) { _exit(1); });
+        *elements<volatile float>(x) = 2;
+        _exit(0);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    BOOST_TEST((WIFEXITED(status) && WEXITSTATUS(status) == 1));
+}
+
+BOOST_AUTO_TEST_CASE(races_are_found_in_a_warp_in_a_block_and_between_blocks) {
+    synchronize(test::device());
+    const Floats x(512);
+    const auto swap = [&](int distance, const char* barrier) {
+        return fault_of(text("__shared__ float s[256]; s[i] = i; ", barrier, " x[i] = s[i ^ ", distance, "];"), x.memory);
+    };
+    BOOST_TEST(mentions(swap(1, ""), "a race"));
+    BOOST_TEST(swap(1, "__syncwarp();") == "");
+    BOOST_TEST(mentions(swap(32, "__syncwarp();"), "a race"));
+    BOOST_TEST(swap(32, "__syncthreads();") == "");
+    BOOST_TEST(mentions(fault_of("x[i] = 1;", x.memory, 2), "another block"));
+    BOOST_TEST(mentions(fault_of("((char*)x)[i / 2] = 1;", x.memory), "a race"));
+    BOOST_TEST(fault_of("((char*)x)[i] = 1;", x.memory) == "");
+}
+
+BOOST_AUTO_TEST_CASE(barriers_and_shuffles_need_all_their_threads) {
+    synchronize(test::device());
+    const Floats x(256);
+    BOOST_TEST(mentions(fault_of("if (i < 64) __syncthreads();", x.memory), "only some threads"));
+    BOOST_TEST(mentions(fault_of("if (i % 2) x[i] = __shfl_xor_sync(~0U, i, 2);", x.memory), "only some threads"));
+    BOOST_TEST(fault_of("if (i % 2) x[i] = __shfl_xor_sync(0xAAAAAAAA, i, 2);", x.memory) == "");
+}
+
+// A barrier that ends a `fold` is needed only if the kernel folds again, so not every one can be missed.
+BOOST_AUTO_TEST_CASE(each_kernel_whose_threads_cooperate_fails_without_a_barrier_or_fence) {
+    struct Case {
+        const char* kernel;
+        std::vector<int> needed;
+        std::function<void()> work;
+    };
+    const Tensor rows = randn({2, 1500}, test::on_device());
+    const Tensor long_row = randn({20'000}, test::on_device());
+    const Tensor tokens = randn({1, 70, 4}, test::on_device());
+    const RNN rnn = to(RNN({4, 6}), test::device());
+    const auto attend = [](const Tensor& x) { return sum(dot_product_attention(x, x, x).first); };
+    const auto clip = [&] {
+        const Tensors model{ones({9}, test::on_device())};
+        update(setup(ClipNorm(1), model), model, gradient([](const Tensors& m) { return sum(m[0]); }, model));
+    };
+    const std::vector<Case> cases{{"run_formulas", {0, 2, 3, 4}, [&] { sum(long_row); }},
+                                  {"Softmax", {0, 2}, [&] { softmax(rows); }},
+                                  {"CrossEntropy", {0, 2}, [&] { logitcrossentropy(rows, argmax(rows, 1)); }},
+                                  {"ArgExtreme", {0}, [&] { argmax(rows, 1); }},
+                                  {"ScanTiles", {0}, [&] { cumsum(rows, 1); }},
+                                  {"SortInBlocks", {1}, [&] { sort(rows); }},
+                                  {"DeviceMergeSortMergeKernel", {0}, [&] { sort(slice(long_row, 0, 0, 3000)); }},
+                                  {"JoinChunks", {0}, clip},
+                                  {"TakeRoots", {0}, clip},
+                                  {"AllStages", {2, 3}, [&] { rnn(tokens); }},
+                                  {"PassE0", {0, 1, 2, 3}, [&] { attend(tokens); }},
+                                  {"PassE1", {0, 1, 2}, [&] { gradient(attend, tokens); }},
+                                  {"PassE2", {0, 1, 2}, [&] { gradient(attend, tokens); }}};
+    for (const Case& tried : cases) {
+        BOOST_TEST_INFO_SCOPE(tried.kernel);
+        controls().weakened_kernel = tried.kernel;
+        controls().left_out_barrier.reset();
+        BOOST_TEST(fault_of(tried.work) == "");
+        for (const int barrier : tried.needed) {
+            controls().left_out_barrier = barrier;
+            BOOST_TEST_INFO("without barrier " << barrier);
+            BOOST_TEST(mentions(fault_of(tried.work), "a race"));
+        }
+    }
 }
 
 BOOST_AUTO_TEST_CASE(two_cards_work_side_by_side) {

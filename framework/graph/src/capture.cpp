@@ -124,7 +124,7 @@ std::int32_t DeferredCapture::own_buffer(const Storage& storage) const {
 
 std::int32_t DeferredCapture::outside_buffer(const TensorData& data) {
     // cuDNN asks a view's offset whether it is aligned.
-    const Index alignment = device_ == Device::cpu() ? 1 : 16;
+    const Index alignment = device_ == Device::cpu() ? 1 : gpu_alignment;
     const Index first_byte = data.offset * static_cast<Index>(element_bytes(data.dtype)) & -alignment;
     const FlatIndex::Key key{reinterpret_cast<std::uintptr_t>(data.storage.get()), first_byte};
     std::int32_t number = places_.find(key);

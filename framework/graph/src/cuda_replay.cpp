@@ -6,7 +6,7 @@ namespace fluxnn::detail {
 namespace {
 
 /// The port's bytes from an aligned start, so that a stand-in is aligned as the original is.
-IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.bytes.begin, 0) & -16, port.bytes.end}; }
+IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.bytes.begin, 0) & -gpu_alignment, port.bytes.end}; }
 
 }  // namespace
 
@@ -82,7 +82,6 @@ void CudaReplay::copy_stand_ins(bool inwards) const {
             const Tensor original =
                 wrap_storage(std::make_shared<Storage>(place.address + copied_bytes(place).begin, true),
                              place.stand_in.shape(), place.dtype, device_, Layout::channels_first);
-            const UseGeneralPath plain_copy;
             backend(device_).run(
                 {"copy", op::Copy{}, inwards ? place.stand_in : original, inwards ? original : place.stand_in});
         }

@@ -10,6 +10,7 @@ namespace fluxnn {
 namespace {
 
 std::atomic<bool> tf32 = false;
+std::atomic<bool> bf16 = false;
 std::atomic<bool> determinism = false;
 
 struct Fallbacks {
@@ -30,6 +31,13 @@ void allow_tf32(bool allowed) {
 }
 
 bool tf32_allowed() { return tf32; }
+
+void allow_bf16(bool allowed) {
+    detail::stop_capturing();
+    bf16 = allowed;
+}
+
+bool bf16_allowed() { return bf16; }
 
 void require_determinism(bool required) {
     detail::stop_capturing();

@@ -7,7 +7,7 @@ namespace {
 
 /// cuBLAS and cuDNN tell a tensor's alignment from its offset.
 Index aligned_elements(DType dtype, Device device) {
-    return device == Device::cpu() ? 1 : static_cast<Index>(16 / element_bytes(dtype));
+    return device == Device::cpu() ? 1 : static_cast<Index>(gpu_alignment / element_bytes(dtype));
 }
 
 bool comes_from_outside(const GraphBuffer& buffer) {

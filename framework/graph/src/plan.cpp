@@ -56,6 +56,7 @@ Plan::Plan(Graph graph) : device_(graph.device), ops_(graph.nodes.size()) {
             steps_[end].joins = true;
         }
     }
+    find_series(stages);
     const std::vector<Graph::Extent> extents = graph.extents();
     for (std::size_t i = 0; i < extents.size(); ++i) {
         const GraphBuffer& buffer = graph.buffers[i];
@@ -66,6 +67,21 @@ Plan::Plan(Graph graph) : device_(graph.device), ops_(graph.nodes.size()) {
         } else if (const auto& [bytes, dtype, written] = extents[i]; dtype && buffer.role != Role::inner) {
             ports_.push_back({buffer.storage, buffer.binding, buffer.family, buffer.role, *dtype, bytes, written});
         }
+    }
+}
+
+void Plan::find_series(const std::vector<FusedOps>& stages) {
+    for (std::size_t first = 0; first < steps_.size();) {
+        std::vector<const FusedFormula*> series;
+        for (std::size_t i = first;
+             i < steps_.size() && !stages[i].head && !steps_[i].branches && (i == first || !steps_[i].joins); ++i) {
+            series.push_back(&*stages[i].fused);
+        }
+        if (series.size() > 1) {
+            steps_[first].series = backend(device_).prepare_series(series);
+            steps_[first].series_length = series.size();
+        }
+        first += std::max<std::size_t>(series.size(), 1);
     }
 }
 
@@ -86,17 +102,19 @@ void Plan::run_unwatched(std::byte* arena) {
 
 void Plan::run(std::byte* arena) {
     place_in(arena);
-    for (steps_done_ = 0; steps_done_ < steps_.size(); ++steps_done_) {
+    for (steps_done_ = 0; steps_done_ < steps_.size();) {
         const Step& step = steps_[steps_done_];
         const Timed timed(device_);
         if (step.joins) {
             join_branch(device_);
         }
-        const auto work = [&] { step.kernel->run(arena + step.scratch); };
+        const bool runs_series = step.series && !timed;
+        const auto work = [&] { (runs_series ? step.series : step.kernel)->run(arena + step.scratch); };
         step.branches ? run_on_branch(device_, work) : work();
         if (timed) {
             timed.report(step.name, step.shape, step.phase, step.flops);
         }
+        steps_done_ += runs_series ? step.series_length : 1;
     }
 }
 

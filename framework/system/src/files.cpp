@@ -177,6 +177,16 @@ void LogFile::append(std::string_view record) {
     }
 }
 
+Path user_cache_folder() {
+    const auto folder_in = [](const char* variable) {
+        const char* value = std::getenv(variable);
+        return value != nullptr && value[0] == '/' ? Path(value) : Path();
+    };
+    const Path chosen = folder_in("XDG_CACHE_HOME");
+    const Path home = folder_in("HOME");
+    return !chosen.empty() || home.empty() ? chosen : home / ".cache";
+}
+
 std::string unique_suffix() { return text(::getpid(), '.', std::random_device()()); }
 
 }  // namespace fluxnn::detail::os

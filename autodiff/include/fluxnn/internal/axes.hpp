@@ -1,6 +1,7 @@
 // Lists of axes, shapes that differ on one, and vectors that lie along one.
 #pragma once
 
+#include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/shapes.hpp>
 
 namespace fluxnn::detail {
@@ -26,11 +27,6 @@ inline Shape without_axis(Shape shape, std::int64_t axis) {
 
 /// Every axis of this rank but one.
 inline Ints axes_except(std::int64_t rank, std::int64_t kept) { return without_axis(axes_from(0, rank), kept); }
-
-inline Shape with_length(Shape shape, std::int64_t axis, std::int64_t length) {
-    shape[axis] = length;
-    return shape;
-}
 
 /// A vector with the rank of `x`, so that it broadcasts over every other axis.
 inline Tensor along_axis(const Tensor& vector, std::int64_t axis, const Tensor& x) {

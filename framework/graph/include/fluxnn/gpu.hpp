@@ -11,6 +11,12 @@ namespace fluxnn {
 void allow_tf32(bool allowed);
 bool tf32_allowed();
 
+/// Lets a GPU's float32 convolutions and products round their inputs to bfloat16's 8 significant bits, or to TF32's,
+/// where that is faster. Sums and tensors stay float32, but cuDNN may round a convolution's result in the same way. Off
+/// at the start.
+void allow_bf16(bool allowed);
+bool bf16_allowed();
+
 /// Makes runs repeat bit for bit on one kind of card with the same libraries, at some cost in speed. Off at the start.
 void require_determinism(bool required);
 bool determinism_required();

@@ -223,12 +223,11 @@ private:
 }  // namespace
 
 bool Group::fits_a_kernel(Device device) const {
-    if (std::ssize(loads) > Formula::max_inputs) {
+    if (std::ssize(loads) > Formula::max_inputs || terms + std::ssize(loads) > Formula::max_terms) {
         return false;
     }
-    const Index all_terms = terms + std::ssize(loads);
     if (device == Device::cpu()) {
-        return all_terms <= Formula::max_terms;
+        return true;
     }
     int axes = 0;
     for (const std::vector<Access>* accesses : {&loads, &values}) {
@@ -236,7 +235,7 @@ bool Group::fits_a_kernel(Device device) const {
             axes += access.strides.is_dense() || access.strides.distinct_places() == 1 ? 0 : access.strides.rank;
         }
     }
-    return all_terms <= gpu_limits::most_terms && axes <= gpu_limits::most_axes;
+    return axes <= gpu_limits::most_axes;
 }
 
 std::vector<Group> find_groups(const Graph& graph, const NodeFormulas& formulas) {

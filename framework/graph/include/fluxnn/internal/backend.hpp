@@ -37,6 +37,8 @@ public:
     virtual std::unique_ptr<Kernel> prepare_formula(FusedFormula /*fused*/, std::unique_ptr<Kernel> /*head*/) {
         return nullptr;
     }
+    /// Runs fused formulas that follow each other in a plan, in fewer launches. Null where launches cost nothing.
+    virtual std::unique_ptr<Kernel> prepare_series(std::span<const FusedFormula* const> /*series*/) { return nullptr; }
     /// Changes with whatever, beside the ops and the thread count, decides the calling thread's kernels.
     virtual Index setting() { return 0; }
 

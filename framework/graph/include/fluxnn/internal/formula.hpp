@@ -59,9 +59,8 @@ private:
     int inputs_ = 0;
 };
 
-/// The largest that a GPU runs. Its description is a kernel's argument, and its values lie on each thread's stack.
+/// The largest that a GPU runs. Its walks are a kernel's argument, and its reductions stay in registers.
 namespace gpu_limits {
-inline constexpr int most_terms = 64;
 /// All are over the same elements. A mean and its variance count as two.
 inline constexpr int most_reductions = 4;
 /// In the walks of all its element-wise operands, those aside that are dense or a single number.

@@ -9,6 +9,7 @@
 namespace fluxnn::detail {
 
 class Backend;
+struct FusedOps;
 
 class Plan {
 public:
@@ -50,8 +51,12 @@ private:
         std::vector<std::int32_t> kept{};  ///< the bindings of those that it writes
         bool branches = false;
         bool joins = false;  ///< it waits for the latest branch
+        /// Does this step's work and that of some after it, except for a profiler, which times each.
+        std::unique_ptr<Kernel> series{};
+        std::size_t series_length = 1;
     };
 
+    void find_series(const std::vector<FusedOps>& stages);
     void place_in(std::byte* arena);
 
     Device device_;

@@ -54,6 +54,14 @@ std::pair<std::uintptr_t, std::uintptr_t> address_range(const Tensor& x);
 IndexRange byte_range(const Tensor& x);
 bool may_overlap(const Tensor& a, const Tensor& b);
 
+inline Shape with_length(Shape shape, std::int64_t axis, std::int64_t length) {
+    shape[axis] = length;
+    return shape;
+}
+
+/// A GPU's libraries and widest loads need addresses that are multiples of this.
+inline constexpr Index gpu_alignment = 16;
+
 /// `offset` counts from the first element of `x`.
 Tensor strided_view(const Tensor& x, const Shape& shape, const Ints& strides, Index offset = 0);
 /// The same elements under a new identity.

@@ -82,6 +82,9 @@ private:
     Descriptor descriptor_;
 };
 
+/// Where programs keep what they can make again, or empty if the user has no such folder.
+std::filesystem::path user_cache_folder();
+
 /// Random text that keeps a file's name apart from those of other processes and calls.
 std::string unique_suffix();
 

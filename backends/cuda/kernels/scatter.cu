@@ -1,6 +1,8 @@
 // Scatter without atomics, so that it repeats: the indices are sorted, and each run of equal ones is combined in order.
-#include "cuda/kernels/rows.hpp"
+#include "cuda/launch.cuh"
+#include "cuda/thread_block.cuh"
 #include "cuda/tuned_kernels.hpp"
+#include "general/arithmetic.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -16,52 +18,34 @@ StridedLoop<sizeof...(Others) + 2> places_of(Index axis, const Tensor& leader, c
     return {shape, strides};
 }
 
-/// Sorts short lines in one launch: each index counts those that go before it.
-struct SortByCounting {
-    Lines<4> places;  ///< each index, the starts of its lines of indices and of the order, and its position
-    Offsets<2> steps;
-    const Index* indices;
-    Index* order;
+/// The values of a run, as a scatter's op combines them.
+template <class T>
+class RunTotal {
+public:
+    __device__ RunTotal(BinaryOp op, T first) : op_(op), value_(first) {}
 
-    FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
-        const auto count_earlier = [&](int thread) {
-            int earlier = 0;
-            places.for_each_element(block, thread, [&](const Offsets<4>& at, Index i) {
-                const Index own = indices[at[0]];
-                const Index other = indices[at[1] + i * steps[0]];
-                earlier += other < own || (other == own && i < at[3]) ? 1 : 0;
-            });
-            return earlier;
-        };
-        add_up(block, places.lanes, count_earlier, [&](int group, int earlier) {
-            places.with_line(block, group, [&](const Offsets<4>& at) { order[at[2] + earlier * steps[1]] = at[3]; });
-        });
+    __device__ void take(T x) {
+        if (is_sum()) {
+            others_.add(x);
+        } else {
+            value_ = combined(op_, value_, x);
+        }
     }
+    __device__ T value() const { return is_sum() ? value_ + others_.total() : value_; }
+
+private:
+    __device__ bool is_sum() const { return std::is_floating_point_v<T> && op_ == BinaryOp::add; }
+
+    BinaryOp op_;
+    T value_;
+    Sum<T> others_;
 };
-
-Tensor sorted_order(const Tensor& index, Index axis) {
-    constexpr Index most_comparisons = Index{1} << 25;
-    Tensor order = empty(index.shape(), DType::int64, index.device());
-    const Index length = index.shape()[axis];
-    if (index.size() > most_comparisons / length) {
-        run_general(op::Argsort{axis, false}, order, index);
-        return order;
-    }
-    Lines<4> places(places_of(axis, index, index, order), length, 1);
-    places.lanes = Lanes(ceil_div(length, 32), true);
-    launch_blocks(
-        index.device(), places.blocks(),
-        SortByCounting{
-            places, {index.strides()[axis], order.strides()[axis]}, elements<Index>(index), elements<Index>(order)});
-    return order;
-}
 
 /// The sorted lines are cut into pieces, so that no thread is left a long run, such as a padding token makes. The first
 /// launch has an item for each piece, and combines its head: the rest of a run that began before it. The second has an
 /// item for each value, and those at which a run starts take in the rest of their piece and then the heads.
 template <class T>
 struct CombineRuns {
-    using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     enum : std::uint8_t { in_values = 1, in_indices, in_order, in_heads, in_results, position };
     using Place = Offsets<position + 1>;
 
@@ -70,7 +54,7 @@ struct CombineRuns {
     const T* values;
     const Index* indices;
     const Index* order;
-    Total* heads;
+    T* heads;
     T* results;  ///< null in the first launch
     Index length;
     Index targets;
@@ -78,33 +62,33 @@ struct CombineRuns {
     BinaryOp op;
     Fault* fault;
 
-    FLUXNN_KERNEL Index offset(const Place& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
-    FLUXNN_KERNEL Index source(const Place& at, Index rank) const { return order[offset(at, in_order, rank)]; }
-    FLUXNN_KERNEL Total value(const Place& at, Index rank) const {
+    __device__ Index offset(const Place& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
+    __device__ Index source(const Place& at, Index rank) const { return order[offset(at, in_order, rank)]; }
+    __device__ T value(const Place& at, Index rank) const {
         return values[offset(at, in_values, source(at, rank))];
     }
-    FLUXNN_KERNEL Index target(const Place& at, Index rank) const {
+    __device__ Index target(const Place& at, Index rank) const {
         return indices[offset(at, in_indices, source(at, rank))];
     }
-    FLUXNN_KERNEL bool goes_to(const Place& at, Index rank, Index own) const {
+    __device__ bool goes_to(const Place& at, Index rank, Index own) const {
         return rank >= 0 && rank < length && target(at, rank) == own;
     }
 
-    FLUXNN_KERNEL Total rest_of_piece(const Place& at, Index rank, Index own) const {
-        Total total = value(at, rank);
+    __device__ RunTotal<T> rest_of_piece(const Place& at, Index rank, Index own) const {
+        RunTotal<T> total(op, value(at, rank));
         for (Index next = rank + 1; next >> piece_bits == rank >> piece_bits && goes_to(at, next, own); ++next) {
-            total = combined(op, total, value(at, next));
+            total.take(value(at, next));
         }
         return total;
     }
 
-    FLUXNN_KERNEL void operator()(Index item) const {
+    __device__ void operator()(Index item) const {
         const Place at = places.offsets(item);
         const Index rank = results == nullptr ? at[position] << piece_bits : at[position];
         const Index own = target(at, rank);
         const bool starts_a_run = !goes_to(at, rank - 1, own);
         if (results == nullptr && !starts_a_run) {
-            heads[offset(at, in_heads, at[position])] = rest_of_piece(at, rank, own);
+            heads[offset(at, in_heads, at[position])] = rest_of_piece(at, rank, own).value();
         }
         if (results == nullptr || !starts_a_run) {
             return;
@@ -113,12 +97,12 @@ struct CombineRuns {
             raise_fault(fault, Fault::bad_index, own, targets);
             return;
         }
-        Total total = rest_of_piece(at, rank, own);
+        RunTotal<T> total = rest_of_piece(at, rank, own);
         for (Index piece = (rank >> piece_bits) + 1; goes_to(at, piece << piece_bits, own); ++piece) {
-            total = combined(op, total, heads[offset(at, in_heads, piece)]);
+            total.take(heads[offset(at, in_heads, piece)]);
         }
         T& result = results[offset(at, in_results, own)];
-        result = static_cast<T>(combined<Total>(op, result, total));
+        result = combined(op, result, total.value());
     }
 };
 
@@ -130,7 +114,9 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     Shape shape = call.inputs[1].shape();
     shape[axis] = length;
     const Tensor index = strided_view(call.inputs[1], shape, broadcast_strides(call.inputs[1], shape));
-    const Tensor order = sorted_order(index, axis);
+    const Tensor order = empty(shape, DType::int64, index.device());
+    const op::Argsort sort{axis, false};
+    run_op(sort, {"scatter", sort, order, index});
 
     // Pieces as long as the root of the length make both serial loops short.
     const int piece_bits = std::max(5, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length))) / 2);
@@ -138,8 +124,7 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     const Index pieces = ceil_div(length, piece);
     shape = values.shape();
     shape[axis] = pieces;
-    const Tensor heads =
-        empty(shape, std::is_floating_point_v<T> ? DType::float64 : values.dtype(), values.device(), values.layout());
+    const Tensor heads = empty(shape, values.dtype(), values.device(), values.layout());
     const auto run_over = [&](const Tensor& leader, T* to, Index cost) {
         launch(values.device(), leader.size(), cost,
                CombineRuns<T>{GridLoop(places_of(axis, leader, values, index, order, heads, results)),
@@ -148,7 +133,7 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
                               elements<T>(values),
                               elements<Index>(index),
                               elements<Index>(order),
-                              elements<typename CombineRuns<T>::Total>(heads),
+                              elements<T>(heads),
                               to,
                               length,
                               results.shape()[axis],

@@ -1,7 +1,9 @@
 // A recurrent cell's steps. Each is a product and one kernel for the gates. If the weight is small enough to stay in
 // L1, a thread block takes each sample through all its steps instead, in one launch.
-#include "cuda/kernels/rows.hpp"
+#include "cuda/launch.cuh"
+#include "cuda/thread_block.cuh"
 #include "cuda/tuned_kernels.hpp"
+#include "general/arithmetic.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -161,7 +163,7 @@ struct OneStage {
     Divisor width;
     Index stage;
 
-    FLUXNN_KERNEL void operator()(Index sample) const {
+    __device__ void operator()(Index sample) const {
         const Index unit = width.peel(sample);
         pass.step(sample, unit, stage);
     }
@@ -176,27 +178,24 @@ struct AllStages {
     Index columns;
     Lanes lanes;  ///< with a group for each column
 
-    FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
-        const Index sample = block.number();
+    __device__ void operator()() const {
+        const Index sample = blockIdx.x;
+        const int column = lanes.group_of(threadIdx.x);
+        const int lane = lanes.lane_of(threadIdx.x);
         for (Index stage = 0; stage < stages; ++stage) {
             const T* factors = pass.factors(sample, stage);
-            const auto share = [&](int thread) {
-                const int column = lanes.group_of(thread);
-                T total = 0;
-                block.stride(lanes.lane_of(thread), factors != nullptr && column < columns ? depth : 0, lanes.count(),
-                             [&](Index i) { total += factors[i] * matrix[i * columns + column]; });
-                return total;
-            };
-            add_up(block, lanes, share, [&](int column, T total) {
-                if (column < columns) {
-                    pass.products[sample * columns + column] = total;
-                }
-            });
-            block.each([&](int unit) {
-                if (unit < pass.width) {
-                    pass.step(sample, unit, stage);
-                }
-            });
+            T share = 0;
+            for (int i = lane; factors != nullptr && column < columns && i < depth; i += lanes.count()) {
+                share += factors[i] * matrix[i * columns + column];
+            }
+            if (const T total = add_up(lanes, share); lane == 0 && column < columns) {
+                pass.products[sample * columns + column] = total;
+            }
+            __syncthreads();
+            if (threadIdx.x < pass.width) {
+                pass.step(sample, threadIdx.x, stage);
+            }
+            __syncthreads();
         }
     }
 };
@@ -209,7 +208,7 @@ void run_stages(const Pass& pass, Index stages, const Tensor& products, const Te
     if (pass.suit_blocks()) {
         const Tensor rows = dense(matrix);
         const Index columns = matrix.shape()[1];
-        const Lanes lanes(threads_per_block / std::bit_ceil(static_cast<unsigned>(columns)), false);
+        const Lanes lanes(threads_per_block / std::bit_ceil(static_cast<unsigned>(columns)), Lanes::most_side_by_side);
         launch_blocks(device, pass.samples,
                       AllStages<T, Pass>{pass, stages, elements<T>(rows), matrix.shape()[0], columns, lanes});
         return;

@@ -1,5 +1,7 @@
 // ClipNorm's p-norms, as a two-pass reduction for each table of gradients: a thread block for each chunk, and then one
 // for each gradient. For p = 2, the chunks {3} and {4} give 9 and 16, and then the norm 5.
+#include "cuda/launch.cuh"
+#include "cuda/thread_block.cuh"
 #include "cuda/tuned_kernels.hpp"
 #include "general/update_table.hpp"
 
@@ -8,31 +10,34 @@ namespace {
 
 constexpr Index block_chunk = Index{16} * threads_per_block;
 
-/// A phase, which calls `finish(0, total)` with the join of `power(i)` for every `i` from `first` to before `end`.
-template <class Power, class Finish>
-FLUXNN_KERNEL void join_range(const ThreadBlock& block, Lanes lanes, Index first, Index end, double p,
-                              const Power& power, const Finish& finish) {
-    const auto combine = [p](double a, double b) { return join(a, b, p); };
-    const auto share = [&](int thread) {
-        double joined = 0;
-        block.stride(first + thread, end, threads_per_block, [&](Index i) { joined = combine(joined, power(i)); });
-        return joined;
-    };
-    block.fold(lanes, share, combine, finish);
+/// The join of all the threads' shares.
+__device__ double joined_in_block(double share, double p) {
+    constexpr Lanes all(threads_per_block);
+    return fold(all, share, [p](double a, double b) { return join(a, b, p); });
 }
 
 template <class T>
 struct JoinChunks {
     UpdateTable<T> table;
     double* joins;  ///< of the table's chunks
-    Lanes lanes{threads_per_block, true};
 
-    FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
-        const auto chunk = table.chunk(block.number(), block_chunk);
-        join_range(
-            block, lanes, chunk.range.begin, chunk.range.end, chunk.p,
-            [&](Index i) { return power_of(chunk.gradient[i], chunk.p); },
-            [&](int /*group*/, double total) { joins[block.number()] = total; });
+    __device__ void operator()() const {
+        const auto [gradient, range, p] = table.chunk(blockIdx.x, block_chunk);
+        Sum<T> squares;
+        for (Index i = range.begin + threadIdx.x; i < range.end; i += threads_per_block) {
+            squares.add(gradient[i] * gradient[i]);
+        }
+        double share = squares.total();
+        // Float64 is slow on most cards, so it is kept for other norms and for squares beyond float32's range.
+        if (p != 2 || !(share > 1e-30 && share < 1e38)) {
+            share = 0;
+            for (Index i = range.begin + threadIdx.x; i < range.end; i += threads_per_block) {
+                share = gradient[i] == 0 ? share : join(share, power_of(gradient[i], p), p);
+            }
+        }
+        if (const double total = joined_in_block(share, p); threadIdx.x == 0) {
+            joins[blockIdx.x] = total;
+        }
     }
 };
 
@@ -42,21 +47,22 @@ struct TakeRoots {
     const double* joins;  ///< of the table's chunks, or for a global norm of all tables'
     Index global_chunks;  ///< 0 if each gradient has its own norm
     Fault* fault;
-    Lanes lanes{threads_per_block, true};
 
-    FLUXNN_KERNEL void operator()(const ThreadBlock& block) const {
-        const Index array = block.number();
+    __device__ void operator()() const {
+        const Index array = blockIdx.x;
         UpdateNumbers& numbers = *table.arrays[array].numbers;
         const Index first = global_chunks > 0 ? 0 : table.first_chunk(array, block_chunk);
         const Index end = global_chunks > 0 ? global_chunks : table.first_chunk(array + 1, block_chunk);
-        join_range(
-            block, lanes, first, end, numbers.p, [&](Index chunk) { return joins[chunk]; },
-            [&](int /*group*/, double total) {
-                numbers.norm = root_of(total, numbers.p);
-                if (numbers.checks != 0 && !std::isfinite(numbers.norm)) {
-                    raise_fault(fault, Fault::non_finite_gradient, 0, 0);
-                }
-            });
+        double share = 0;
+        for (Index chunk = first + threadIdx.x; chunk < end; chunk += threads_per_block) {
+            share = join(share, joins[chunk], numbers.p);
+        }
+        if (const double total = joined_in_block(share, numbers.p); threadIdx.x == 0) {
+            numbers.norm = root_of(total, numbers.p);
+            if (numbers.checks != 0 && !std::isfinite(numbers.norm)) {
+                raise_fault(fault, Fault::non_finite_gradient, 0, 0);
+            }
+        }
     }
 };
 
