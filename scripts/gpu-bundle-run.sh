@@ -108,11 +108,11 @@ step_sanitizer() {
         echo "compute-sanitizer is not on PATH"
         return $incomplete
     fi
-    # These suites reach all our kernels, whose entries are run_items and run_teams. The cache would hide small overruns.
+    # These suites reach all our kernels, whose entries are run_items, run_blocks and run_formulas. The cache would hide small overruns.
     local suites="gpu_kernels_test fused_test plan_test ops_test replay_test optimisers_test"
     run_suites "${FLUXNN_SUITES:-$suites gpu_kernels_test:racecheck gpu_kernels_test:synccheck}" \
         FLUXNN_GPU_CACHE=0 "$sanitizer" --error-exitcode 1 --report-api-errors no \
-        --kernel-name kns=run_items --kernel-name kns=run_teams
+        --kernel-name kns=run_items --kernel-name kns=run_blocks --kernel-name kns=run_formulas --kernel-name kns=MergeSort
 }
 
 step_training() { gpu_check train 60; }

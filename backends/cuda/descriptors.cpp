@@ -2,8 +2,6 @@
 
 #include <fluxnn/internal/text.hpp>
 
-#include "general/kernels.hpp"
-
 namespace fluxnn::detail::cuda {
 namespace {
 
@@ -54,14 +52,14 @@ Tensor presented(const Tensor& x, Layout layout, bool result) {
     }
     Tensor shown = empty(x.shape(), x.dtype(), x.device(), layout);
     if (!result) {
-        run_general(op::Copy{}, shown, x);
+        backend_of(x).run({"layout", op::Copy{}, shown, x});
     }
     return shown;
 }
 
 void deliver(const Tensor& result, const Tensor& shown) {
     if (shown.data().storage != result.data().storage) {
-        run_general(op::Copy{}, result, shown);
+        backend_of(result).run({"layout", op::Copy{}, result, shown});
     }
 }
 

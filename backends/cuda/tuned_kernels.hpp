@@ -20,6 +20,12 @@ void run_op(const op::RecurGradient& how, const OpCall& call);
 void run_op(const op::Attend& how, const OpCall& call);
 void run_op(const op::AttendGradient& how, const OpCall& call);
 
+/// As `measure_norms`.
+void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault);
+
+/// The stable order along an axis of indices from 0 to before `targets`. Any others come first or last.
+Tensor order_of_indices(const Tensor& index, Index axis, Index targets);
+
 /// Whether the next two can do a max pool with this window and a result of this shape.
 bool has_max_pool(const Shape& pooled, const Geometry& window);
 /// Of channels-last images. `argmax` may be none.

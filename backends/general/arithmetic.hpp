@@ -35,7 +35,7 @@ FLUXNN_SHARED T after_epilogue(Sum total, const T* bias, Index channel, bool rel
 /// Whether `candidate` replaces `best` in a search for the first maximum, which a NaN wins.
 template <class T>
 FLUXNN_SHARED bool beats(T candidate, T best) {
-    return candidate > best || (is_nan(candidate) && !is_nan(best));
+    return !(candidate <= best) && !is_nan(best);
 }
 
 /// Binary search, as `std::partition_point` on numbers: the first in [low, high) that is not `is_before`, or `high`.

@@ -84,7 +84,7 @@ FLUXNN_SHARED void update_element(UpdateRule rule, const UpdateTable<T>& table, 
 template <class T>
 void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, const Fault* fault) {
     launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
-        if (fault->kind == Fault::none) {
+        if (fault->kind == Fault::none && has_own_numbers(rule)) {
             begin_step(rule, table.arrays[array]);
         }
     });
@@ -97,11 +97,6 @@ void update_table(Device device, UpdateRule rule, const UpdateTable<T>& table, c
 }
 
 }  // namespace
-
-void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const Fault* fault) {
-    const Device device = items.front().parameter.device();
-    for_each_table(items, [&](const auto& table) { update_table(device, rule, table, fault); });
-}
 
 void measure_norms(std::span<const UpdateItem> items, bool global, Fault* fault) {
     const Device device = items.front().parameter.device();
@@ -120,7 +115,8 @@ void run_plain(const op::Update& how, const OpCall& call, Fault* fault) {
     if (clips_norm(how.rule)) {
         measure_norms(items, how.rule == UpdateRule::clip_global_norm, fault);
     }
-    update_with_norms(how.rule, items, fault);
+    const Device device = items.front().parameter.device();
+    for_each_table(items, [&](const auto& table) { update_table(device, how.rule, table, fault); });
 }
 
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -26,6 +26,9 @@ UpdateArrays<T> arrays_of(const UpdateItem& item) {
 
 FLUXNN_SHARED bool is_open(const UpdateNumbers* gate) { return gate == nullptr || gate->open != 0; }
 
+/// The arrays that only pass a change on share one set of numbers, which no kernel may write.
+FLUXNN_SHARED bool has_own_numbers(UpdateRule rule) { return rule != UpdateRule::pass; }
+
 /// Whether a stage goes over an array's elements. AccumGrad may have a mean to pass on even when it is given nothing,
 /// and behind a closed gate it is given zeros.
 template <class T>

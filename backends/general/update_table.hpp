@@ -86,7 +86,4 @@ FLUXNN_SHARED double root_of(double x, double p) {
     return p == 2 ? std::sqrt(x) : std::isinf(p) ? x : std::pow(x, 1 / p);
 }
 
-/// One stage of an optimiser, after any norms that it needs have been left in the items' numbers.
-void update_with_norms(UpdateRule rule, std::span<const UpdateItem> items, const Fault* fault);
-
 }  // namespace fluxnn::detail::FLUXNN_TARGET

@@ -1,5 +1,6 @@
 // A device's chosen path against its general one: on a GPU, cuDNN and cuBLAS against our own kernels and the CPU.
 #include <fluxnn/gpu.hpp>
+#include <fluxnn/internal/on_exit.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/context.hpp>
 #include <fluxnn/internal/even_padding.hpp>
@@ -282,6 +283,23 @@ BOOST_AUTO_TEST_CASE(float32_keeps_all_its_digits_until_tf32_is_allowed) {
     const Tensor product = zeros({64, 64}, test::on_device());
     run_op(chosen_path(), op::Matmul{}, product, {reshaped(weight, {64, 64}), reshaped(x, {64, 64})});
     BOOST_TEST(test::holds(product, std::vector(4096, value)));
+}
+
+BOOST_AUTO_TEST_CASE(bf16_keeps_eight_bits_and_float32s_range) {
+    BOOST_TEST(!bf16_allowed());
+    allow_bf16(true);
+    const OnExit restore([] { allow_bf16(false); });
+    BOOST_TEST(bf16_allowed());
+    const double value = 0x1.02p40;  // exact in bfloat16, and far beyond float16
+    const Tensor x = full({2, 64, 8, 8}, value, test::on_device());
+    const Tensor weight = full({64, 64, 1, 1}, 1.0 / 64, test::on_device());
+    const Tensor y = zeros_like(x);
+    const AxisGeometry axis{8, 8};
+    run_conv(chosen_path(), {ConvPass::forward, x, weight, y, {{2, {axis, axis}}}});
+    BOOST_TEST(test::holds(y, std::vector(8192, value), 0));
+    const Tensor product = zeros({64, 128}, test::on_device());
+    run_op(chosen_path(), op::Matmul{}, product, {reshaped(weight, {64, 64}), reshaped(x, {64, 128})});
+    BOOST_TEST(test::holds(product, std::vector(8192, value), 0));
 }
 
 BOOST_AUTO_TEST_CASE(an_upload_has_read_its_source_when_it_returns) {

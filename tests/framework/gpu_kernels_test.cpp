@@ -20,7 +20,7 @@ Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device(
 
 }  // namespace
 
-BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_team_and_many_teams) {
+BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_block_and_many_blocks) {
     for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 4, 1027},
                                Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}}) {
         BOOST_TEST_INFO_SCOPE(shape);
@@ -100,7 +100,135 @@ BOOST_AUTO_TEST_CASE(every_scatter_takes_a_run_that_fills_many_pieces) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(norms_of_gradients_that_fill_several_teams_and_tables) {
+BOOST_AUTO_TEST_CASE(a_scatter_reports_an_index_that_is_out_of_range_in_a_line_of_any_length) {
+    for (const std::int64_t count : {5, 900, 3000, 6000}) {
+        for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{8}, std::int64_t{1} << 32}) {
+            const Tensor index = to(where(arange(count) == 3, bad, randint(0, 8, {count})), test::device());
+            BOOST_TEST(test::throws<ArgumentError>([&] { scatter_add(f32(index), 0, index, 8).to_vector<float>(); },
+                                                   std::to_string(bad)));
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(sorts_of_every_length_are_stable_with_nan_last) {
+    const Tensor special = tensor({6}, {0.0F, -0.0F, NAN, INFINITY, -INFINITY, -NAN});
+    for (const Shape& shape : {Shape{200, 7}, Shape{3, 768}, Shape{2, 2816}, Shape{2, 2817}, Shape{1, 9000}}) {
+        const Tensor whole = round(20 * randn(shape));
+        const Tensor odd = where(rand(shape) < 0.1, gather(special, 0, randint(0, 6, {shape[1]})), whole);
+        for (const Tensor& x : {odd, f64(odd) / 3, cast<std::int64_t>(whole * 1e12), whole > 0}) {
+            for (const bool descending : {false, true}) {
+                BOOST_TEST_INFO_SCOPE(shape << ' ' << x.dtype() << ' ' << descending);
+                const auto found = transpose(argsort(transpose(to(x, test::device())), 0, {descending}));
+                // The standard library's stable sort of each line.
+                const std::vector<double> values = x.to_vector<double>();
+                std::vector<std::int64_t> expected(values.size());
+                for (std::int64_t start = 0; start < x.size(); start += shape[1]) {
+                    const auto line = std::span(expected).subspan(start, shape[1]);
+                    std::iota(line.begin(), line.end(), 0);
+                    std::ranges::stable_sort(line, [&](std::int64_t i, std::int64_t j) {
+                        const double a = values[start + (descending ? j : i)];
+                        const double b = values[start + (descending ? i : j)];
+                        return a < b || (std::isnan(b) && !std::isnan(a));
+                    });
+                }
+                BOOST_TEST((found.to_vector<std::int64_t>() == expected));
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(running_sums_of_one_tile_and_of_many) {
+    for (const std::int64_t length : {33, 1024, 1025, 1'100'000}) {
+        const Tensor counts = arange(length, on_device(DType::int64)) + 1;
+        BOOST_TEST(min(2 * cumsum(counts, 0) == counts * (counts + 1)).item<bool>());
+    }
+    const Tensor mask = rand({3, 2500}) < 0.5;
+    BOOST_TEST(test::close(cumsum(to(mask, test::device()), 1), cumsum(mask, 1), 0));
+    check_against_general([](const Inputs& t) { return cumsum(t[0], 0); }, {rand({2500, 3})});
+}
+
+BOOST_AUTO_TEST_CASE(long_reductions_of_integers_and_masks) {
+    for (const Shape& shape : {Shape{3, 40, 2}, Shape{2, 513, 3}, Shape{1, 270'000, 1}}) {
+        const Tensor x = randint(-(std::int64_t{1} << 40), std::int64_t{1} << 40, shape);
+        for (const Tensor& values : {x, cast<std::uint8_t>(randint(1, 255, shape)), x > 0}) {
+            for (const Ints& axes : {Ints{1}, Ints{0, 1}}) {
+                BOOST_TEST_INFO_SCOPE(shape << ' ' << values.dtype() << ' ' << axes);
+                const auto reduced = [&](const Tensor& v) {
+                    return cat({sum(v, axes), cast<std::int64_t>(max(v, axes)), cast<std::int64_t>(min(v, axes))}, 0)
+                        .to_vector<std::int64_t>();
+                };
+                BOOST_TEST(reduced(to(values, test::device())) == reduced(values));
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(float32_sums_keep_their_digits_at_any_length) {
+    const auto is_near = [](const Tensor& x, double exact) {
+        return test::holds(f64(x) / exact, std::vector<double>(x.size(), 1), test::device() == Device::cpu() ? 5e-6 : 2e-7);
+    };
+    const std::int64_t n = 3 << 19;
+    const Tensor tenths = full({n}, 0.1, on_device());
+    for (const std::int64_t columns : {1, 3, 64}) {
+        BOOST_TEST(is_near(sum(reshape(tenths, {-1, columns}), {0}), 0.1F * static_cast<double>(n / columns)));
+    }
+    // One value of 2^20 among zeros, and it comes first: the mean is 2^20 / n, and the variance 2^40 / n less its square.
+    const Tensor spike = where(arange(n, on_device()) == 0, 0x1p20, 0 * tenths);
+    const BatchNormalised result = batch_norm(reshape(spike, {n, 1}), {}, {}, 0);
+    BOOST_TEST(is_near(result.mean, 2.0 / 3));
+    BOOST_TEST(is_near(result.variance, 0x1p21 / 3 - 4.0 / 9));
+}
+
+BOOST_AUTO_TEST_CASE(max_pools_and_padding_with_every_size_of_pack) {
+    for (const std::int64_t channels : {3, 6, 8}) {
+        for (const std::int64_t side : {2, 3, 4}) {
+            BOOST_TEST_INFO_SCOPE(channels << " channels, side " << side);
+            check_against_general(
+                [&](const Inputs& t) {
+                    const Tensor padded = pad(channels_last(t[0]), {0, 0, 2 * (side - 2), 0, 1, 2, 0, 1});
+                    return maxpool(padded, {side, side}, {.stride = 2, .pad = 1});
+                },
+                {round(2 * randn({2, channels, 7, 6}))});  // with ties
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(attention_over_many_tiles_and_wide_heads) {
+    for (const auto& [queries, keys, features, value_features] :
+         {std::array<std::int64_t, 4>{200, 330, 33, 70}, {70, 65, 130, 8}, {17, 300, 64, 64}}) {
+        for (const bool causal : {false, true}) {
+            BOOST_TEST_INFO_SCOPE(queries << " queries, " << keys << " keys, " << causal);
+            check_against_general(
+                [&, offset = causal ? std::max<std::int64_t>(keys - queries, 0) : 0](const Inputs& t) {
+                    return dot_product_attention(t[0], t[1], t[2], {1, 0.2, Rng(1)}, {.causal = causal, .offset = offset})
+                        .first;
+                },
+                {3 * randn({1, queries, features}), randn({1, keys, features}), randn({1, keys, value_features})});
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(attention_takes_memory_that_is_linear_in_its_length) {
+    const std::int64_t length = 1024;
+    const Tensor x = randn({1, length, 4}, on_device());
+    release_cached_memory(test::device());
+    const MemoryStats before = memory_stats(test::device());
+    gradient([](const Tensor& t) { return sum(dot_product_attention(t, t, t, {1, 0.1}, {.causal = true}).first); }, x);
+    const MemoryStats after = memory_stats(test::device());
+    // All that it used is in the cache now. The scores would take four bytes each.
+    BOOST_TEST(after.bytes_cached - before.bytes_cached < static_cast<std::size_t>(length * length));
+}
+
+BOOST_AUTO_TEST_CASE(a_norm_takes_squares_that_float32_cannot_hold) {
+    for (const double size : {1e-25, 1e19}) {
+        const Tensors model{zeros({400}, on_device())};
+        const Gradients found = gradient([&](const Tensors& all) { return sum(all[0] * size); }, model);
+        update(setup(ClipNorm(size), model), model, found);
+        BOOST_TEST(holds(f64(model[0]) / size, std::vector(400, -0.05), 1e-6));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(norms_of_gradients_that_fill_several_blocks_and_tables) {
     std::vector<std::int64_t> sizes(70, 9);
     std::ranges::copy(std::array{4096, 1, 10'000, 4225}, sizes.begin() + 58);
     for (const bool global : {false, true}) {

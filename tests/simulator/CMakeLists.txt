@@ -17,7 +17,7 @@ target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=dlopen,--wrap=dlsym
 function(fluxnn_add_simulated_program target)
     add_executable(${target} ${ARGN})
     fluxnn_set_options(${target})
-    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/backends ${PROJECT_SOURCE_DIR}/backends/cuda)
     target_compile_options(${target} PRIVATE -O0)
     target_link_libraries(${target} PRIVATE fluxnn_simulated)
 endfunction()

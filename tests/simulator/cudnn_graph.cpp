@@ -297,7 +297,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
     controls().uneven_convolutions +=
         window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) != window.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) ? 1 : 0;
     controls().last_engine = engine;
-    const bool is_narrow = controls().last_convolution_bf16 = convolution.arrays[0].type == CUDNN_DATA_BFLOAT16;
+    const bool is_narrow = convolution.arrays[0].type == CUDNN_DATA_BFLOAT16;
     // Tensor cores gain nothing here in float64, so that the unrepeatable engine wins there too.
     const bool gains = engine != tensor_core || !convolution.arrays[0].is_wide();
     const auto& [x, w, y] = convolution.arrays;

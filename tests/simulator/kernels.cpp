@@ -4,7 +4,6 @@
 #include <nvrtc.h>
 
 #include <cstring>
-#include <iostream>
 #include <list>
 #include <unordered_map>
 
@@ -80,7 +79,7 @@ cudaError_t launch_kernel(Kernel& kernel, dim3 grid, dim3 block, void** argument
                 note_cost(launch, ptx::run(launch));
             }
         } catch (const ptx::Fault& fault) {
-            std::cerr << "The simulated GPU stops at " << (controls().kernel_fault = fault.what()) << '\n';
+            controls().kernel_fault = fault.what();
             controls().sticky_error = cudaErrorLaunchFailure;
         }
     };

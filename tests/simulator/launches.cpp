@@ -1,8 +1,6 @@
 // What one replayed step of each benchmark workload costs on the simulated GPU, and what some single ops do.
 //
 //   fluxnn_gpu_launches [--check] [--plan] [--kernels] [WORKLOAD...]
-#include <fluxnn/internal/tensors.hpp>
-
 #include <iomanip>
 #include <iostream>
 #include <sstream>
@@ -19,10 +17,10 @@ namespace {
 std::ostringstream faults;
 
 /// Each workload's most launches.
-const std::map<std::string, int> bounds{{"tiny", 17},      {"mlp", 17},       {"lenet", 33},   {"convnet", 29},
-                                        {"resnet20", 182}, {"separable", 78}, {"tcn", 53},     {"gpt", 180},
-                                        {"lstm", 429},     {"amp", 17},       {"unet", 85},    {"vae", 28},
-                                        {"tabular", 27},   {"pinn", 62},      {"recommender", 17}};
+const std::map<std::string, int> bounds{{"tiny", 16},      {"mlp", 16},       {"lenet", 32},   {"convnet", 28},
+                                        {"resnet20", 178}, {"separable", 77}, {"tcn", 52},     {"gpt", 178},
+                                        {"lstm", 428},     {"amp", 16},       {"unet", 84},    {"vae", 27},
+                                        {"tabular", 26},   {"pinn", 62},      {"recommender", 16}};
 
 struct Work {
     int launches;  ///< kernels, copies and libraries' calls
@@ -56,8 +54,10 @@ void check_kernel(const std::string& workload, const KernelCost& kernel) {
         faults << workload << ": a kernel of " << kernel.threads << " threads leaves one of them " << kernel.longest_warp
                << " instructions: " << kernel.name << '\n';
     }
-    // An optimiser keeps its settings in float64, and normal draws are the CPU's to the last digit.
-    if (kernel.float64_instructions > 0 && !is("update_table") && !is("draw_as")) {
+    // An optimiser derives its settings in float64, and normal draws are the CPU's to the last digit. One warp may also
+    // work out a resampling's positions.
+    constexpr double of_one_warp = 32 * 64;
+    if (kernel.float64_instructions > of_one_warp && !is("UpdateChunks") && !is("draw_as")) {
         faults << workload << ": a kernel does float64 arithmetic: " << kernel.name << '\n';
     }
 }
@@ -91,8 +91,8 @@ void count_step(const std::string& name, bool prints_plan, bool prints_kernels) 
 
 void count_ops() {
     const TensorOptions on_gpu{.device = Device::cuda()};
-    const Tensor x = detail::with_layout(zeros({32, 64, 32, 32}, on_gpu), Layout::channels_last);
-    const Tensor few_channels = detail::with_layout(zeros({128, 6, 24, 24}, on_gpu), Layout::channels_last);
+    const Tensor x = channels_last(zeros({32, 64, 32, 32}, on_gpu));
+    const Tensor few_channels = channels_last(zeros({128, 6, 24, 24}, on_gpu));
     const BatchNorm norm = to(BatchNorm(64, relu), Device::cuda());
     const auto count = [](const char* name, double per, double bound, const std::function<Tensor()>& op) {
         const double each = work_of(op).total(&KernelCost::instructions) / static_cast<double>(op().size()) * per;

@@ -1,14 +1,18 @@
 // How the back end tries NVIDIA's libraries, and what it makes of a plan for a graph.
 #include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
 #include <fluxnn/gradient.hpp>
 #include <fluxnn/pooling.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/reductions.hpp>
+#include <fluxnn/shapes.hpp>
 
 #include <cudnn.h>
 
 #include <thread>
 
+#include "cuda/conv_sample.hpp"
+#include "general/kernels.hpp"
 #include "simulator/fixture.hpp"
 
 using namespace fluxnn;
@@ -124,7 +128,49 @@ BOOST_AUTO_TEST_CASE(a_relu_does_not_hide_a_wrong_engine_from_its_trial) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(chains_share_a_launch_unless_a_large_one_waits_for_another) {
+BOOST_AUTO_TEST_CASE(bf16_reaches_cublas_and_reaches_cudnn_where_it_is_faster) {
+    allow_bf16(true);
+    const Tensor fine = values({1, 1}, {1 + 0x1p-9});  // TF32 holds it, and bfloat16 does not
+    BOOST_TEST(holds(squared(fine), {1}, 0));
+    BOOST_TEST(holds(linear(fine, fine, ones({1}, test::on_device())), {2}, 0));
+    BOOST_TEST(holds(squared(values({1, 1}, {1 + 0x1p-9}, DType::float64)), {1 + 0x1p-8 + 0x1p-18}, 0));
+    for (const bool is_faster : {true, false}) {
+        controls().bf16_time = is_faster ? 0.5 : 2;
+        const Index length = is_faster ? 30 : 3001;
+        const Tensor x = broadcast_to(reshaped(fine, {1, 1, 1}), {1, 1, length}) + 0;
+        BOOST_TEST(differences(x).to_vector<double>().back() == (is_faster ? 1 : 1 + 0x1p-9));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_trial_works_out_a_small_part_of_the_reference_and_knows_all_of_it) {
+    const AxisGeometry axis{.input = 9, .output = 5, .kernel = 3, .stride = 2, .before = 1, .after = 1};
+    for (const ConvPass pass : {ConvPass::forward, ConvPass::data, ConvPass::filter}) {
+        const auto images = [](const Shape& shape) { return channels_last(zeros(shape, test::on_device(DType::float64))); };
+        const ConvCall like{pass, images({16, 8, 9, 9}), images({24, 4, 3, 3}), images({16, 24, 5, 5}), {{2, {axis, axis}}, 2}};
+        const auto arithmetic_in = [](const std::function<void()>& work) {
+            controls().costs.emplace();
+            work();
+            synchronize(test::device());
+            double total = 0;
+            std::ranges::for_each(*controls().costs, [&](const KernelCost& cost) {
+                total += cost.name.find("conv") != std::string::npos || cost.name.find("filter") != std::string::npos
+                             ? cost.float64_instructions
+                             : 0;
+            });
+            return total;
+        };
+        ConvCall solved = like;
+        const double cheap = arithmetic_in([&] { solved = cuda::solved_like(like); });
+        const Tensor expected = empty_like(solved.result());
+        const double whole = arithmetic_in([&] { cuda::run_general(op::Convolve{pass, like.geometry}, expected, solved.inputs()); });
+        BOOST_TEST(test::close(solved.result(), expected, 1e-12));
+        BOOST_TEST(min(abs(expected)).item<double>() > 0);
+        BOOST_TEST(cheap > 0);
+        BOOST_TEST(cheap < whole / 8);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(formulas_share_a_launch_unless_a_large_one_waits_for_another) {
     const Tensor x = randn({300, 200}, test::on_device());
     const Tensor y = randn({7000}, test::on_device());
     BOOST_TEST(operations_in_a_replay([&] { return Tensors{tanh(2 * x + 1) * x}; }) == 1);

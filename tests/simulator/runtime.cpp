@@ -159,7 +159,9 @@ bool may_make_unsafe_call() {
 
 using namespace simulator;
 
-const char* cudaGetErrorString(cudaError_t /*error*/) { return "a failure of the simulated GPU"; }
+const char* cudaGetErrorString(cudaError_t error) {
+    return error == cudaErrorLaunchFailure ? controls().kernel_fault.c_str() : "a failure of the simulated GPU";
+}
 const char* cudaGetErrorName(cudaError_t error) {
     thread_local std::string name;
     return (name = "error " + std::to_string(error)).c_str();

@@ -62,7 +62,6 @@ struct Controls {
     int engine_searches = 0;
     int uneven_convolutions = 0;
     Engine last_engine = engine_count;
-    bool last_convolution_bf16 = false;
     int last_product_bits = 0;  ///< the significant ones that it kept of float32 inputs
 };
 

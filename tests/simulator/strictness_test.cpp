@@ -113,45 +113,50 @@ BOOST_AUTO_TEST_CASE(barriers_and_shuffles_need_all_their_threads) {
     BOOST_TEST(fault_of("if (i % 2) x[i] = __shfl_xor_sync(0xAAAAAAAA, i, 2);", x.memory) == "");
 }
 
-// A barrier that ends a `fold` is needed only if the kernel folds again, so not every one can be missed.
+// A barrier that ends a `fold` is needed only if the kernel folds again, so each kernel has a count of those
+// that cannot be left out.
 BOOST_AUTO_TEST_CASE(each_kernel_whose_threads_cooperate_fails_without_a_barrier_or_fence) {
     struct Case {
         const char* kernel;
-        std::vector<int> needed;
+        int needed;
         std::function<void()> work;
     };
     const Tensor rows = randn({2, 1500}, test::on_device());
     const Tensor long_row = randn({20'000}, test::on_device());
     const Tensor tokens = randn({1, 70, 4}, test::on_device());
-    const RNN rnn = to(RNN({4, 6}), test::device());
+    const RNN rnn = to(RNN({4, 40}), test::device());
     const auto attend = [](const Tensor& x) { return sum(dot_product_attention(x, x, x).first); };
     const auto clip = [&] {
-        const Tensors model{ones({9}, test::on_device())};
+        const Tensors model{ones({3000}, test::on_device())};
         update(setup(ClipNorm(1), model), model, gradient([](const Tensors& m) { return sum(m[0]); }, model));
     };
-    const std::vector<Case> cases{{"run_formulas", {0, 2, 3, 4}, [&] { sum(long_row); }},
-                                  {"Softmax", {0, 2}, [&] { softmax(rows); }},
-                                  {"CrossEntropy", {0, 2}, [&] { logitcrossentropy(rows, argmax(rows, 1)); }},
-                                  {"ArgExtreme", {0}, [&] { argmax(rows, 1); }},
-                                  {"ScanTiles", {0}, [&] { cumsum(rows, 1); }},
-                                  {"SortInBlocks", {1}, [&] { sort(rows); }},
-                                  {"DeviceMergeSortMergeKernel", {0}, [&] { sort(slice(long_row, 0, 0, 3000)); }},
-                                  {"JoinChunks", {0}, clip},
-                                  {"TakeRoots", {0}, clip},
-                                  {"AllStages", {2, 3}, [&] { rnn(tokens); }},
-                                  {"PassE0", {0, 1, 2, 3}, [&] { attend(tokens); }},
-                                  {"PassE1", {0, 1, 2}, [&] { gradient(attend, tokens); }},
-                                  {"PassE2", {0, 1, 2}, [&] { gradient(attend, tokens); }}};
+    const Tensor index = randint(0, 9, {1500}, test::on_device(DType::int64));
+    const std::vector<Case> cases{{"run_formulas", 4, [&] { sum(long_row); }},
+                                  {"Softmax", 2, [&] { softmax(rows); }},
+                                  {"CrossEntropy", 2, [&] { logitcrossentropy(rows, argmax(rows, 1)); }},
+                                  {"ArgExtreme", 1, [&] { argmax(rows, 1); }},
+                                  {"ScanTiles", 1, [&] { cumsum(rows, 1); }},
+                                  {"SortInBlocks", 2, [&] { sort(rows); }},
+                                  {"SortByDigits", 2, [&] { scatter_add(f32(index), 0, index, 9); }},
+                                  {"DeviceMergeSortMergeKernel", 2, [&] { sort(slice(long_row, 0, 0, 3000)); }},
+                                  {"JoinChunks", 1, clip},
+                                  {"TakeRoots", 1, clip},
+                                  {"UpdateChunks", 4, clip},
+                                  {"AllStages", 2, [&] { rnn(tokens); }},
+                                  {"PassE0", 4, [&] { attend(tokens); }},
+                                  {"PassE1", 6, [&] { gradient(attend, tokens); }},
+                                  {"PassE2", 8, [&] { gradient(attend, tokens); }}};
     for (const Case& tried : cases) {
         BOOST_TEST_INFO_SCOPE(tried.kernel);
         controls().weakened_kernel = tried.kernel;
         controls().left_out_barrier.reset();
         BOOST_TEST(fault_of(tried.work) == "");
-        for (const int barrier : tried.needed) {
+        int missed = 0;
+        for (int barrier = 0; barrier < 20 && missed < tried.needed; ++barrier) {
             controls().left_out_barrier = barrier;
-            BOOST_TEST_INFO("without barrier " << barrier);
-            BOOST_TEST(mentions(fault_of(tried.work), "a race"));
+            missed += fault_of(tried.work).starts_with("a race") ? 1 : 0;
         }
+        BOOST_TEST(missed == tried.needed);
     }
 }
 

@@ -66,6 +66,8 @@ struct TakeRoots {
     }
 };
 
+}  // namespace
+
 void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault) {
     const Device device = items.front().parameter.device();
     const auto chunks_in = [](const auto& table) { return table.first_chunk(table.count, block_chunk); };
@@ -82,16 +84,6 @@ void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Faul
         launch_blocks(device, table.count, TakeRoots<T>{table, next, global ? chunks : 0, fault});
         next += global ? 0 : chunks_in(table);
     });
-}
-
-}  // namespace
-
-void run_op(const op::Update& how, const OpCall& call, Fault* fault) {
-    const std::vector<UpdateItem> items = update_items(call);
-    if (clips_norm(how.rule)) {
-        measure_gradient_norms(items, how.rule == UpdateRule::clip_global_norm, fault);
-    }
-    update_with_norms(how.rule, items, fault);
 }
 
 }  // namespace fluxnn::detail::cuda

@@ -107,6 +107,51 @@ struct MaxPool {
     }
 };
 
+/// The usual windows, of 2x2 or 3x3, without loops. A tap in the padding repeats its real neighbour, and cannot beat it.
+template <class T, int size, int side>
+struct SquareMaxPool {
+    using Values = Pack<T, size>;
+
+    Pool<2> pool;
+    const Values* x;
+    Values* y;
+    Pack<std::uint8_t, size>* argmax;
+
+    __device__ void operator()(int pack) const {
+        Pool<2>::Point output;
+        int sample = pack;
+        const int place = pool.template split<&Pool<2>::Axis::output>(sample, output);
+        std::array<std::array<int, side>, 2> pixels;
+        Pool<2>::Point start;
+#pragma unroll
+        for (int i = 0; i < 2 * side; ++i) {
+            const auto& axis = pool.axes[i / side];
+            start[i / side] = output[i / side] * small(axis.stride) - axis.before;
+            pixels[i / side][i % side] = std::min(std::max(start[i / side] + i % side, 0), small(axis.input) - 1);
+        }
+        const int row_step = small(pool.axes[1].input) * small(pool.packs);
+        const int origin = sample * small(pool.axes[0].input) * row_step + place;
+        Values best;
+        Pack<int, size> best_tap;
+#pragma unroll
+        for (int turn = 0; turn < side * side; ++turn) {
+            const int row = pixels[0][turn / side];
+            const int column = pixels[1][turn % side];
+            const Values values = (x + (origin + row * row_step))[column * small(pool.packs)];
+#pragma unroll
+            for (int i = 0; i < size; ++i) {
+                const bool wins = turn == 0 || beats(values[i], best[i]);
+                best[i] = wins ? values[i] : best[i];
+                best_tap[i] = wins ? row * side + column : best_tap[i];
+            }
+        }
+        y[pack] = best;
+        if (argmax != nullptr) {
+            argmax[pack] = Pack<std::uint8_t, size>::of([&](int i) { return best_tap[i] - (start[0] * side + start[1]); });
+        }
+    }
+};
+
 template <class T, int size, int rank>
 struct MaxPoolGradient {
     using Values = Pack<T, size>;
@@ -175,21 +220,24 @@ struct AnyPointer {
     }
 };
 
-/// Launches `Kernel{pool, pointers...}` over the packs of `result`.
-template <template <class, int, int> class Kernel, class... Tensors>
+/// Launches `Kernel<T, size, variant>{pool, pointers...}` over the packs of `result`.
+template <template <class, int, int> class Kernel, int variant, class... Tensors>
 void launch_pool(const Tensor& result, const Geometry& window, const Tensors&... tensors) {
     const Index channels = result.shape()[1];
-    PackRule rule(channels);
-    (rule.on(tensors.is_none() ? tensors : strided_view(tensors, {channels}, {1}), 0), ...);
+    const PackRule rule((channels | ... | (tensors.is_none() ? 0 : tensors.data().offset)));
     with_floating_type(result.dtype(), [&]<class T>(T) {
         rule.with_size<T>([&]<class Size>(Size) {
-            const auto run = [&]<int rank>(const Pool<rank>& pool) {
-                launch_packs(result.device(), result.size() / Size::value,
-                             Kernel<T, Size::value, rank>{pool, AnyPointer{memory_of(tensors)}...});
-            };
-            window.rank <= 2 ? run(Pool<2>(window, channels / Size::value)) : run(Pool<3>(window, channels / Size::value));
+            launch_packs(result.device(), result.size() / Size::value,
+                         Kernel<T, Size::value, variant>{{window, channels / Size::value}, AnyPointer{memory_of(tensors)}...});
         });
     });
+}
+
+/// Whether every window has this size, and a real pixel.
+bool is_square(const Geometry& window, Index side) {
+    return window.rank == 2 && std::all_of(window.axes.begin(), window.axes.begin() + 2, [&](const AxisGeometry& axis) {
+               return axis.kernel == side && axis.before < side && (axis.output - 1) * axis.stride - axis.before < axis.input;
+           });
 }
 
 }  // namespace
@@ -207,12 +255,20 @@ bool has_max_pool(const Shape& pooled, const Geometry& window) {
 }
 
 void max_pool(const Tensor& y, const Tensor& argmax, const Tensor& x, const Geometry& window) {
-    launch_pool<MaxPool>(y, window, x, y, argmax);
+    const auto launcher = is_square(window, 2)   ? launch_pool<SquareMaxPool, 2, Tensor, Tensor, Tensor>
+                          : is_square(window, 3) ? launch_pool<SquareMaxPool, 3, Tensor, Tensor, Tensor>
+                          : window.rank <= 2     ? launch_pool<MaxPool, 2, Tensor, Tensor, Tensor>
+                                                 : launch_pool<MaxPool, 3, Tensor, Tensor, Tensor>;
+    launcher(y, window, x, y, argmax);
 }
 
 void max_pool_gradient(const Tensor& dx, const Tensor& dy, const Tensor& argmax, const Tensor& y,
                        const Geometry& window) {
-    launch_pool<MaxPoolGradient>(dx, window, dy, argmax, y, dx);
+    if (window.rank <= 2) {
+        launch_pool<MaxPoolGradient, 2>(dx, window, dy, argmax, y, dx);
+    } else {
+        launch_pool<MaxPoolGradient, 3>(dx, window, dy, argmax, y, dx);
+    }
 }
 
 }  // namespace fluxnn::detail::cuda

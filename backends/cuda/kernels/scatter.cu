@@ -114,9 +114,7 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     Shape shape = call.inputs[1].shape();
     shape[axis] = length;
     const Tensor index = strided_view(call.inputs[1], shape, broadcast_strides(call.inputs[1], shape));
-    const Tensor order = empty(shape, DType::int64, index.device());
-    const op::Argsort sort{axis, false};
-    run_op(sort, {"scatter", sort, order, index});
+    const Tensor order = order_of_indices(index, axis, results.shape()[axis]);
 
     // Pieces as long as the root of the length make both serial loops short.
     const int piece_bits = std::max(5, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length))) / 2);

@@ -1,5 +1,7 @@
-// A stable argsort, by CUB's merge sorts: a block's for short lines, and the whole card's for long ones.
+// Stable sorts, by CUB. A block merges short lines, and the whole card long ones. A scatter's indices have few digits,
+// so a block sorts a line of them by those.
 #include <cub/block/block_merge_sort.cuh>
+#include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_merge_sort.cuh>
 
 #include "cuda/launch.cuh"
@@ -95,6 +97,54 @@ bool try_blocks(Device device, const SortLines& lines, int count) {
     return in_a_block > 0;
 }
 
+template <int per_thread>
+struct SortByDigits {
+    SortLines lines;
+    unsigned targets;  ///< stands for every index that is out of range, and fills the block
+
+    __device__ void operator()() const {
+        using Sort = cub::BlockRadixSort<unsigned, threads_per_block, per_thread, int>;
+        __shared__ typename Sort::TempStorage memory;
+        const Offsets<2> at = lines.lines.offsets(blockIdx.x);
+        const int first = threadIdx.x * per_thread;
+        const auto length = static_cast<int>(lines.length.value());
+        unsigned keys[per_thread];  // NOLINT(modernize-avoid-c-arrays): as CUB takes them
+        int places[per_thread];     // NOLINT(modernize-avoid-c-arrays)
+#pragma unroll
+        for (int i = 0; i < per_thread; ++i) {
+            const auto* indices = static_cast<const std::uint64_t*>(lines.values) + at[0];
+            places[i] = first + i;
+            keys[i] = first + i < length ? std::min<std::uint64_t>(indices[(first + i) * lines.steps[0]], targets) : targets;
+        }
+        Sort(memory).SortBlockedToStriped(keys, places, 0, 32 - __clz(targets));
+#pragma unroll
+        for (int i = 0; i < per_thread; ++i) {
+            if (const int rank = threadIdx.x + i * threads_per_block; rank < length) {
+                lines.order[at[1] + rank * lines.steps[1]] = places[i];
+            }
+        }
+    }
+};
+
+template <int per_thread>
+bool try_digits(Device device, const SortLines& lines, Index targets) {
+    const bool fits = lines.length.value() <= per_thread * threads_per_block;
+    if (fits) {
+        launch_blocks(device, lines.lines.count(), SortByDigits<per_thread>{lines, static_cast<unsigned>(targets)});
+    }
+    return fits;
+}
+
+SortLines lines_of(const Tensor& order, const Tensor& x, const op::Argsort& how) {
+    return {GridLoop(line_loop(how.axis, x, order)),
+            {x.strides()[how.axis], order.strides()[how.axis]},
+            Divisor(x.shape()[how.axis]),
+            memory_of(x),
+            elements<Index>(order),
+            x.dtype(),
+            how.descending};
+}
+
 void sort_on_the_card(Device device, const SortLines& lines, int count) {
     const Tensor room = empty({count, sizeof(SortItem)}, DType::uint8, device);
     auto* items = elements<SortItem>(room);
@@ -119,17 +169,25 @@ void run_op(const op::Argsort& how, const OpCall& call) {
     if (x.size() > most_for_int) {
         return run_plain(how, call);
     }
-    const SortLines lines{GridLoop(line_loop(how.axis, x, order)),
-                          {x.strides()[how.axis], order.strides()[how.axis]},
-                          Divisor(x.shape()[how.axis]),
-                          memory_of(x),
-                          elements<Index>(order),
-                          x.dtype(),
-                          how.descending};
+    const SortLines lines = lines_of(order, x, how);
     const auto count = static_cast<int>(x.size());
     if (!try_blocks<3>(x.device(), lines, count) && !try_blocks<11>(x.device(), lines, count)) {
         sort_on_the_card(x.device(), lines, count);
     }
+}
+
+Tensor order_of_indices(const Tensor& index, Index axis, Index targets) {
+    Tensor order = empty(index.shape(), DType::int64, index.device());
+    const op::Argsort how{axis, false};
+    const SortLines lines = lines_of(order, index, how);
+    // Many short lines are better off sharing blocks.
+    const bool by_digits = targets > 0 && targets <= most_for_int &&
+                           (index.shape()[axis] > threads_per_block || lines.lines.count() <= warp_size);
+    if (!by_digits || !(try_digits<3>(index.device(), lines, targets) || try_digits<9>(index.device(), lines, targets) ||
+                        try_digits<23>(index.device(), lines, targets))) {
+        run_op(how, {"scatter", how, order, index});
+    }
+    return order;
 }
 
 }  // namespace fluxnn::detail::cuda

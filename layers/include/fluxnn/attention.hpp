@@ -40,7 +40,7 @@ struct DotProductOptions {
 };
 
 /// softmax(q k^T / sqrt(features)) v for each head, on queries (N, T, F), keys (N, S, F) and values (N, S, G). It gives
-/// the result (N, T, G) and the scores (N, heads, T, S). On the CPU the scores are computed only if they are used, and
+/// the result (N, T, G) and the scores (N, heads, T, S). The scores are computed only if they are used, and
 /// the memory is otherwise linear in the length.
 ///
 ///     const Tensor y = dot_product_attention(q, k, v, {.nheads = 4}, {.causal = true}).first;

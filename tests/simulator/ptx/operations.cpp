@@ -183,6 +183,11 @@ Operation integer(const Opcode& opcode) {
         {"clz", each([](std::make_unsigned_t<T> a) { return std::countl_zero(a); })},
         {"prmt", each([](Count a, Count b, Count choices) { return permuted(a, b, choices); })},
         {"pack", each([](T low, T high) { return to_bits(low) | to_bits(high) << bits % 64; })},
+        {"bmsk", each([](Count first, Count length) { return first >= 32 ? 0 : low_bits(length) << first; })},
+        {"bfe", each([](T a, Count first, Count length) {
+             const Count spare = bits - std::min(length, bits - first);
+             return length == 0 ? T(0) : T(T(to_bits(a) >> first << spare) >> spare);
+         })},
         {"bfi", each([](Bits field, Bits into, Count first, Count length) {
              const Bits mask = low_bits(length) << first;
              return (into & ~mask) | (field << first & mask);
