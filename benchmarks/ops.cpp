@@ -1,5 +1,5 @@
 // Times single ops on a million float32 elements, and prints a JSON object of microseconds. ops.py compares it with
-// PyTorch.
+// PyTorch. With the argument "cuda" they run on a GPU.
 #include <fluxnn/fluxnn.hpp>
 
 #include <iostream>
@@ -8,16 +8,21 @@
 
 using namespace fluxnn;
 
-int main() {
-    const Tensor x = randn({1000, 1000});
-    const Tensor y = rand({1000, 1000}) + 0.5;
+int main(int argc, char** argv) {
+    const Device device = argc > 1 && argv[1] == std::string_view("cuda") ? Device::cuda() : Device::cpu();
+    const TensorOptions there{.device = device};
+    const Tensor x = randn({1000, 1000}, there);
+    const Tensor y = rand({1000, 1000}, there) + 0.5;
     const Tensor flat = reshape(x, {-1});
     const Tensor mask = x > 0;
     const Tensor other_mask = y > 1;
-    const Tensor whole = randint(0, 1000, {1000, 1000});
+    const Tensor whole = randint(0, 1000, {1000, 1000}, there);
     const Tensor bytes = cast<std::uint8_t>(whole);
-    const Tensor rows = randint(0, 1000, {1000, 1});
+    const Tensor rows = randint(0, 1000, {1000, 1}, there);
     const Tensor image = reshape(x, {10, 10, 100, 100});
+    const Tensor pixels = channels_last(reshape(x, {10, 40, 50, 50}));
+    const Tensor tokens = randn({4, 1024, 256}, there);
+    const auto attend = [](const Tensor& t) { return dot_product_attention(t, t, t, {.nheads = 4}, {.causal = true}).first; };
     const std::vector<std::pair<const char*, std::function<Tensor()>>> ops{
         {"add", [&] { return x + y; }},
         {"divide", [&] { return x / y; }},
@@ -53,6 +58,9 @@ int main() {
         {"max 1", [&] { return max(x, {1}); }},
         {"var 1", [&] { return var(x, {1}); }},
         {"logsumexp 1", [&] { return logsumexp(x, {1}); }},
+        {"cumsum", [&] { return cumsum(flat, 0); }},
+        {"cumsum 0", [&] { return cumsum(x, 0); }},
+        {"cumsum 1", [&] { return cumsum(x, 1); }},
         {"argmax", [&] { return argmax(x); }},
         {"argmax 0", [&] { return argmax(x, 0); }},
         {"argmax 1", [&] { return argmax(x, 1); }},
@@ -73,18 +81,21 @@ int main() {
         {"reverse 1", [&] { return reverse(x, 1); }},
         {"pad", [&] { return Pad(2)(image); }},
         {"pad reflect", [&] { return Pad(2, {.mode = PadMode::reflect})(image); }},
+        {"maxpool", [&] { return maxpool(pixels, {2, 2}); }},
+        {"attention", [&] { return attend(tokens); }},
+        {"attention gradient", [&] { return gradient([&](const Tensor& t) { return sum(attend(t)); }, tokens)[tokens]; }},
         {"upsample", [&] { return upsample(image, UpsampleMode::nearest, {.scale = 2}); }},
         {"upsample linear", [&] { return upsample(image, UpsampleMode::linear, {.scale = 2}); }},
         {"rand", [&] { return rand_like(x); }},
         {"randn", [&] { return randn_like(x); }},
-        {"randint", [&] { return randint(0, 1000, x.shape()); }},
-        {"randperm", [&] { return randperm(x.size()); }},
-        {"arange", [&] { return arange(x.size()); }},
+        {"randint", [&] { return randint(0, 1000, x.shape(), there); }},
+        {"randperm", [&] { return randperm(x.size(), there); }},
+        {"arange", [&] { return arange(x.size(), there); }},
         {"onehot", [&] { return onehotbatch(reshape(rows, {-1}), 1000); }},
         {"dot", [&] { return matmul(flat, flat); }}};
     const char* separator = "{";
     for (const auto& [name, op] : ops) {
-        std::cout << std::exchange(separator, ", ") << '"' << name << "\": " << 1e3 * bench::median_ms(op, 0.05);
+        std::cout << std::exchange(separator, ", ") << '"' << name << "\": " << 1e3 * bench::median_ms(op, 0.05, device);
     }
     std::cout << "}\n";
 }

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Times the ops of ops.cpp beside PyTorch's, and lists them, our slowest first. The argument is that program."""
+"""Times the ops of ops.cpp beside PyTorch's, and lists them, our slowest first.
+
+Usage: ops.py OPS_PROGRAM [cuda]
+"""
 
 import json
 import subprocess
@@ -16,6 +19,13 @@ def peers() -> dict[str, Callable[[], object]]:
     flat, image, mask = x.flatten(), x.view(10, 10, 100, 100), x > 0
     whole, rows = torch.randint(1000, (1000, 1000)), torch.randint(1000, (1000,))
     small, other_mask = whole.to(torch.uint8), y > 1
+    pixels = x.view(10, 40, 50, 50).contiguous(memory_format=torch.channels_last)
+    tokens = torch.randn(4, 1024, 256, requires_grad=True)
+
+    def attend(t: torch.Tensor) -> torch.Tensor:
+        heads = t.view(4, 1024, 4, 64).transpose(1, 2)
+        return F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+
     return {
         "add": lambda: x + y,
         "divide": lambda: x / y,
@@ -42,6 +52,9 @@ def peers() -> dict[str, Callable[[], object]]:
         "max 1": lambda: x.amax(1),
         "var 1": lambda: x.var(1),
         "logsumexp 1": lambda: x.logsumexp(1),
+        "cumsum": lambda: flat.cumsum(0),
+        "cumsum 0": lambda: x.cumsum(0),
+        "cumsum 1": lambda: x.cumsum(1),
         "argmax": x.argmax,
         "argmax 0": lambda: x.argmax(0),
         "argmax 1": lambda: x.argmax(1),
@@ -59,6 +72,9 @@ def peers() -> dict[str, Callable[[], object]]:
         "reverse 1": lambda: x.flip(1),
         "pad": lambda: F.pad(image, [2] * 4),
         "pad reflect": lambda: F.pad(image, [2] * 4, "reflect"),
+        "maxpool": lambda: F.max_pool2d(pixels, 2),
+        "attention": lambda: attend(tokens.detach()),
+        "attention gradient": lambda: torch.autograd.grad(attend(tokens).sum(), tokens),
         "upsample": lambda: F.interpolate(image, scale_factor=2),
         "upsample linear": lambda: F.interpolate(image, scale_factor=2, mode="bilinear", align_corners=True),
         "rand": lambda: torch.rand_like(x),
@@ -73,8 +89,10 @@ def peers() -> dict[str, Callable[[], object]]:
 
 def main() -> None:
     keep_freed_memory()
-    ours = json.loads(subprocess.check_output([sys.argv[1]]))
-    theirs = {name: 1e3 * median_ms(op, "cpu", 0.05) for name, op in peers().items()}
+    ours = json.loads(subprocess.check_output(sys.argv[1:]))
+    device = "cuda" if "cuda" in sys.argv[2:] else "cpu"
+    torch.set_default_device(device)
+    theirs = {name: 1e3 * median_ms(op, device, 0.05) for name, op in peers().items()}
     print("| Op | fluxnn, µs | PyTorch, µs | Our time over theirs |\n|---|--:|--:|--:|")
     for name in sorted(ours, key=lambda name: theirs[name] / ours[name]):
         print(f"| {name} | {ours[name]:.0f} | {theirs[name]:.0f} | {ours[name] / theirs[name]:.2f} |")

@@ -55,6 +55,8 @@ run_suites() {
         tool=()
         [[ $suite != *:* ]] || tool=(--tool "${suite#*:}")
         (
+            # These compile new kernels for every random case, so they take a tenth of them.
+            [[ $suite != random_models_test && $suite != random_programs_test ]] || export FLUXNN_TEST_FEWER_CASES=1
             cd "$here/tests" && ours "$suite_seconds" FLUXNN_TEST_DEVICE=cuda FLUXNN_REQUIRE_GPU=1 OMP_NUM_THREADS=2 \
                 "${@:2}" "${tool[@]}" ./fluxnn_tests --run_test="${suite%:*}" --report_level=short
             echo $? > "$folder/$suite.status"

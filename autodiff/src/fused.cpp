@@ -77,14 +77,14 @@ Tensor run_fused(FunctionPlans& plans, const char* name, std::span<const Tensor>
 }
 
 Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> inputs, const Composed& composed) {
-    if (runs_as_its_ops() || inputs.front().device() != Device::cpu()) {
+    if (runs_as_its_ops() || inputs.front().device() == Device::shape_only()) {
         return as_its_ops(name, inputs, composed);
     }
     std::vector<Tensor> copies(inputs.begin(), inputs.end());
     for (Tensor& x : copies) {
         x = x.is_none() ? x : copy_of(x, x.dtype(), x.layout());
     }
-    Tensor y = made_when_read(shape, inputs.front().dtype(), [copies = std::move(copies), composed] {
+    Tensor y = made_when_read(shape, inputs.front().dtype(), inputs.front().device(), [copies = std::move(copies), composed] {
         return ignore_derivatives([&] { return composed(copies); });
     });
     return with_composed_rule(name, std::move(y), inputs, composed, nullptr);

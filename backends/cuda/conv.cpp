@@ -5,6 +5,7 @@
 
 #include "cuda/conv_sample.hpp"
 #include "cuda/tuned_backend.hpp"
+#include "cuda/tuned_kernels.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
@@ -173,6 +174,9 @@ PlanPointer TunedBackend::plan_for(const ConvCall& call, Layout layout, bool has
 }
 
 void TunedBackend::run(const op::Convolve& how, const OpCall& given) {
+    if (has_depthwise_kernel(how, given)) {
+        return convolve_depthwise(how, given);
+    }
     const ConvCall call = ConvCall::of(how, given);
     const Epilogue epilogue{given.inputs[op::Convolve::bias], how.relu};
     bool has_fused = false;

@@ -26,6 +26,13 @@ public:
         high_ = low_ + lane_bits;
     }
 
+    /// With each group's first lanes as that many groups. There are at most 4, and a power of two.
+    FLUXNN_SHARED Lanes split(int ways) const {
+        Lanes fewer = *this;
+        fewer.low_ += ways / 2;
+        return fewer;
+    }
+
     FLUXNN_SHARED int low() const { return low_; }
     FLUXNN_SHARED int high() const { return high_; }
     FLUXNN_SHARED int count() const { return 1 << (high_ - low_); }

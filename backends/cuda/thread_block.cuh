@@ -6,9 +6,12 @@
 
 namespace fluxnn::detail::cuda {
 
-/// Neighbouring values that a thread loads or stores at once. `size` is a power of two.
+/// The widest load that can take this many bytes in equal parts.
+FLUXNN_SHARED constexpr int widest_load(int bytes) { return bytes % pack_bytes == 0 ? pack_bytes : bytes & -bytes; }
+
+/// Neighbouring values that a thread loads or stores at once.
 template <class T, int size>
-struct alignas(size * sizeof(T) < pack_bytes ? size * sizeof(T) : pack_bytes) Pack {
+struct alignas(widest_load(size * sizeof(T))) Pack {
     T values[size];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array
 
     __device__ static Pack& at(T* memory) { return *reinterpret_cast<Pack*>(memory); }
@@ -77,7 +80,7 @@ __device__ T fold(Lanes lanes, T value, const Combine& combine) {
     if (end <= warp_size) {
         return value;
     }
-    __shared__ Pack<Pack<T, Lanes::most_side_by_side>, threads_per_block / warp_size> of_warps;
+    __shared__ Pack<Pack<T, warp_size>, threads_per_block / warp_size> of_warps;
     const int warp = threadIdx.x / warp_size;
     const int column = threadIdx.x & ((1 << lanes.low()) - 1);
     if (threadIdx.x % warp_size == column) {
@@ -87,9 +90,9 @@ __device__ T fold(Lanes lanes, T value, const Combine& combine) {
     const int warps = end / warp_size;
     const int first = warp & -warps;
     value = of_warps[first][column];
-#pragma unroll 1
-    for (int other = 1; other < warps; ++other) {
-        value = combine(value, of_warps[first + other][column]);
+#pragma unroll
+    for (int other = 1; other < threads_per_block / warp_size; ++other) {
+        value = other < warps ? combine(value, of_warps[first + other][column]) : value;
     }
     __syncthreads();
     return value;

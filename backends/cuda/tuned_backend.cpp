@@ -19,6 +19,13 @@ bool present_convolution(const OpCall& call, const op::Convolve& how) {
     const Tensor& result = call.result();
     const Tensor& bias = call.inputs[op::Convolve::bias];
     ConvCall given = ConvCall::of(how, call);
+    if (has_depthwise_kernel(how, call)) {
+        const Tensor weight = std::exchange(given.weight, with_taps_first(given.weight));
+        if (weight.id() != given.weight.id()) {
+            emit(call.name, how, result, given.inputs(bias));
+        }
+        return weight.id() != given.weight.id();
+    }
     const bool fuses = cudnn_can_fuse(how, call);
     const bool leaves_epilogue = !fuses && (!bias.is_none() || how.relu);
     const bool turns_weight = how.pass != ConvPass::filter && !is_dense(given.weight, Layout::channels_last);

@@ -26,6 +26,12 @@ void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Faul
 /// The stable order along an axis of indices from 0 to before `targets`. Any others come first or last.
 Tensor order_of_indices(const Tensor& index, Index axis, Index targets);
 
+/// Whether `convolve_depthwise` can do it.
+bool has_depthwise_kernel(const op::Convolve& how, const OpCall& call);
+/// A depthwise weight with each tap's channels side by side: itself, or an emitted copy.
+Tensor with_taps_first(const Tensor& weight);
+void convolve_depthwise(const op::Convolve& how, const OpCall& call);
+
 /// Whether the next two can do a max pool with this window and a result of this shape.
 bool has_max_pool(const Shape& pooled, const Geometry& window);
 /// Of channels-last images. `argmax` may be none.

@@ -172,12 +172,16 @@ BOOST_AUTO_TEST_CASE(even_padding_copies_only_what_it_must) {
     BOOST_TEST(input_seen({.input = 8, .output = 8, .kernel = 4, .before = 1, .after = 2}) == 9);
 }
 
-BOOST_AUTO_TEST_CASE(cudnn_takes_every_reference_convolution, *needs_gpu()) {
+BOOST_AUTO_TEST_CASE(cudnn_takes_every_reference_convolution_that_has_no_kernel_of_ours, *needs_gpu()) {
     for (const DType dtype : {DType::float32, DType::float64}) {
         for_each_convolution(dtype, [&](const ConvCall& call, const Tensor& expected) {
             const Index calls = calls_taken(is_unusual(call.x));
             run_conv(chosen_path(), call);
-            BOOST_TEST(calls_taken(is_unusual(call.x)) == calls + 1);
+            const Index groups = call.geometry.groups;
+            const bool is_ours = groups > 1 && call.x.shape()[1] == groups && call.y.shape()[1] == groups &&
+                                 call.pass != ConvPass::filter && call.geometry.window.rank <= 2 &&
+                                 call.layout() == Layout::channels_last;
+            BOOST_TEST(calls_taken(is_unusual(call.x)) == calls + (is_ours ? 0 : 1));
             BOOST_TEST(test::close(call.result(), expected, tolerance(dtype)));
         });
     }

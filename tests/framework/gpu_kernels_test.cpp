@@ -22,7 +22,7 @@ Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device(
 
 BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_block_and_many_blocks) {
     for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 4, 1027},
-                               Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}}) {
+                               Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}, Shape{40, 3, 8}, Shape{3, 5, 12}, Shape{1, 9000, 8}}) {
         BOOST_TEST_INFO_SCOPE(shape);
         check_against_general(
             [](const Inputs& t) {
@@ -30,7 +30,8 @@ BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_block_and_many_blocks) {
                 return mean(t[0], {1}) + max(t[0], {1}) * min(t[0], {1}) +
                        mean(square(group_norm(images, images.shape()[1]) + 1) * images, {2});
             },
-            {randn(shape) + 2});
+            // A few values that are all close would make the norm's gradient too sensitive to compare.
+            {randn(shape) + 2 + where(unsqueeze(arange(shape[1]), 1) == 1, 5.0, 0.0)});
     }
 }
 
@@ -179,6 +180,16 @@ BOOST_AUTO_TEST_CASE(float32_sums_keep_their_digits_at_any_length) {
     BOOST_TEST(is_near(result.variance, 0x1p21 / 3 - 4.0 / 9));
 }
 
+BOOST_AUTO_TEST_CASE(formulas_that_an_int_cannot_count,
+                     *boost::unit_test::precondition([](auto) { return test::device() != Device::cpu(); })) {
+    const std::int64_t rows = (1 << 25) + 4;
+    BOOST_TEST(holds(sum(broadcast_to(test::values({4}, {1, 2, 3, -1}), {rows, 4}), {0}) / rows, {1, 2, 3, -1}, 2e-7));
+    const Tensor wide = detail::empty({(std::int64_t{1} << 31) + 1}, DType::boolean, test::device());
+    const Tensor far_apart = detail::sliced_view(wide, 0, 0, 3, 1 << 30);
+    copyto(far_apart, test::values({3}, {1, 0, 1}) > 0);
+    BOOST_TEST(holds(where(far_apart, 5.0, test::values({3}, {1, 2, 3})), {5, 2, 5}));
+}
+
 BOOST_AUTO_TEST_CASE(max_pools_and_padding_with_every_size_of_pack) {
     for (const std::int64_t channels : {3, 6, 8}) {
         for (const std::int64_t side : {2, 3, 4}) {
@@ -189,6 +200,23 @@ BOOST_AUTO_TEST_CASE(max_pools_and_padding_with_every_size_of_pack) {
                     return maxpool(padded, {side, side}, {.stride = 2, .pad = 1});
                 },
                 {round(2 * randn({2, channels, 7, 6}))});  // with ties
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(depthwise_convolutions_with_every_size_of_pack_and_uneven_padding) {
+    for (const std::int64_t channels : {3, 6, 8}) {
+        for (const std::int64_t stride : {1, 2, 3}) {
+            BOOST_TEST_INFO_SCOPE(channels << " channels, stride " << stride);
+            check_against_general(
+                [&](const Inputs& t) {
+                    auto layer = Conv({3, 2}, {channels, channels}, relu,
+                                      {.stride = stride, .pad = Ints{0, 5, 2, 1}, .dilation = {2, 1}, .groups = channels});
+                    layer.weight = t[1];
+                    layer.bias = t[2];
+                    return layer(t[0]);
+                },
+                {randn({2, channels, 7, 6}), randn({channels, 1, 3, 2}), randn({channels})});
         }
     }
 }
@@ -220,11 +248,12 @@ BOOST_AUTO_TEST_CASE(attention_takes_memory_that_is_linear_in_its_length) {
 }
 
 BOOST_AUTO_TEST_CASE(a_norm_takes_squares_that_float32_cannot_hold) {
-    for (const double size : {1e-25, 1e19}) {
+    for (const double size : {1e-25, 1e25}) {
         const Tensors model{zeros({400}, on_device())};
         const Gradients found = gradient([&](const Tensors& all) { return sum(all[0] * size); }, model);
-        update(setup(ClipNorm(size), model), model, found);
-        BOOST_TEST(holds(f64(model[0]) / size, std::vector(400, -0.05), 1e-6));
+        const double limit = std::min(size, 1.0);
+        update(setup(ClipNorm(limit), model), model, found);
+        BOOST_TEST(holds(f64(model[0]) / limit, std::vector(400, -0.05), 1e-6));
     }
 }
 

@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE(each_architecture_gets_machine_code_of_its_own) {
     const Tensor x = ones({8, 4}, test::on_device());
     const Tensor y = zeros({4}, test::on_device());
     const FusedFormula fused = *as_fused_formula({"sum", op::Reduce{ReduceOp::sum, AxisSet::of({0})}, y, x});
-    const cuda::Job job{&fused, 4, {}};
+    const cuda::Job job{&fused, 4, {8, 4, 1, 1, {}, {}, cuda::Lanes(8), nullptr, nullptr}};
     const std::string source = cuda::write_kernel({&job, 1}, nullptr).text;
     const std::string for_ampere = cuda::compiled(source, "sm_80");
     BOOST_TEST(for_ampere.starts_with("\177ELF"));

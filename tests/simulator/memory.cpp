@@ -20,7 +20,7 @@ struct Allocation {
     std::size_t bytes;
     int device = 0;
     bool is_open = false;
-    ptx::History history{bytes};
+    ptx::History history{};
 };
 using Allocations = std::map<const char*, Allocation>;
 

@@ -22,8 +22,11 @@ struct Division {
     unsigned* tickets;  ///< one for each tile that has parts
 };
 
-/// The room in `partials` for one reduction of one group of one block.
-inline constexpr int partial_bytes = 4 * pack_bytes;
+/// How a reduction's packs lie to its length. If `across` it, a group has at least as many lanes as a pack has values.
+enum class Packing : std::uint8_t { along, across, across_alone };
+
+/// The room in `partials` for one result of one block.
+inline constexpr int partial_bytes = 4 * sizeof(double);
 
 /// One axis of an operand, from the innermost on. The last takes whatever is left, so its length is not read.
 struct WalkAxis {

@@ -6,50 +6,59 @@
 
 namespace fluxnn::detail::cuda {
 
-// Each of these reduces several columns side by side. It `take`s elements, and its `folded` gives a Result, which
-// another can `merge`.
+/// In place of `Sum`, where a thread adds only a few values.
+template <class T>
+class ShortSum {
+public:
+    __device__ void add(T x) { total_ += x; }
+    __device__ T total() const { return total_; }
 
-template <class T, int columns>
+private:
+    T total_ = 0;
+};
+
+// Each of these can `take` elements and `merge` the Results of others. `own` gives its Result, and `folded` that of all
+// its group's lanes.
+
+template <class T, template <class> class Adder>
 class Total {
 public:
-    using Result = Pack<T, columns>;
+    using Result = T;
 
-    __device__ void take(int column, T x) { sums_[column].add(x); }
-    __device__ void merge(int column, const Result& other) { take(column, other[column]); }
-    __device__ Result folded(Lanes lanes) const {
-        return add_up(lanes, Result::of([&](int i) { return sums_[i].total(); }));
-    }
+    __device__ void take(T x) { sum_.add(x); }
+    __device__ void merge(T other) { take(other); }
+    __device__ T own() const { return sum_.total(); }
+    __device__ T folded(Lanes lanes) const { return add_up(lanes, own()); }
 
 private:
-    Pack<Sum<T>, columns> sums_;
+    Adder<T> sum_;
 };
 
-template <class T, int columns, BinaryOp op>
+template <class T, BinaryOp op>
 class Extreme {
 public:
-    using Result = Pack<T, columns>;
+    using Result = T;
 
-    __device__ void take(int column, T x) { best_[column] = apply<op>(best_[column], x); }
-    __device__ void merge(int column, const Result& other) { take(column, other[column]); }
-    __device__ Result folded(Lanes lanes) const {
-        return fold(lanes, best_, [](const Result& a, const Result& b) {
-            return Result::of([&](int i) { return apply<op>(a[i], b[i]); });
-        });
+    __device__ void take(T x) { best_ = apply<op>(best_, x); }
+    __device__ void merge(T other) { take(other); }
+    __device__ T own() const { return best_; }
+    __device__ T folded(Lanes lanes) const {
+        return fold(lanes, best_, [](T a, T b) { return apply<op>(a, b); });
     }
 
 private:
-    Result best_ = Result::of([](int /*i*/) { return op == BinaryOp::maximum ? -infinity<T>() : infinity<T>(); });
+    T best_ = op == BinaryOp::maximum ? -infinity<T>() : infinity<T>();
 };
 
-template <class T, int columns>
-using Largest = Extreme<T, columns, BinaryOp::maximum>;
-template <class T, int columns>
-using Smallest = Extreme<T, columns, BinaryOp::minimum>;
+template <class T, template <class> class>
+using Largest = Extreme<T, BinaryOp::maximum>;
+template <class T, template <class> class>
+using Smallest = Extreme<T, BinaryOp::minimum>;
 
 /// Some values, as the sums of their distances from a pivot and of those distances' squares. A pivot near the values
 /// keeps the digits of their variance.
 template <class T>
-struct Spread {
+struct alignas(pack_bytes) Spread {
     T pivot;
     T count;
     T distances;
@@ -65,165 +74,172 @@ struct Spread {
 };
 
 /// A thread's pivot is its first value, and a block's is its mean.
-template <class T, int columns>
+template <class T, template <class> class Adder>
 class Moments {
 public:
-    using Result = Pack<Spread<T>, columns>;
+    using Result = Spread<T>;
 
-    __device__ void take(int column, T x) {
-        const T distance = x - pivot(column, x);
-        add(column, 1, distance, distance * distance);
+    __device__ void take(T x) {
+        const T distance = x - pivot(x);
+        add(1, distance, distance * distance);
     }
 
-    __device__ void merge(int column, const Result& other) {
-        const Spread<T> moved = other[column].around(pivot(column, other[column].pivot));
-        add(column, moved.count, moved.distances, moved.squares);
+    __device__ void merge(const Result& other) {
+        const Result moved = other.around(pivot(other.pivot));
+        add(moved.count, moved.distances, moved.squares);
     }
+
+    __device__ Result own() const { return {pivot_, count_, distances_.total(), squares_.total()}; }
 
     __device__ Result folded(Lanes lanes) const {
-        const Result own = Result::of([&](int i) {
-            return Spread<T>{pivots_[i], counts_[i], distances_[i].total(), squares_[i].total()};
-        });
-        const T count = add_up(lanes, counts_[0]);
-        const T share = 1 / count;
-        const Values means = add_up(
-            lanes, Values::of([&](int i) { return own[i].pivot * (own[i].count * share) + own[i].distances * share; }));
-        const auto sums = add_up(lanes, Pack<Pack<T, 2>, columns>::of([&](int i) {
-                                     const Spread<T> moved = own[i].around(means[i]);
-                                     return Pack<T, 2>{moved.distances, moved.squares};
-                                 }));
-        return Result::of([&](int i) { return Spread<T>{means[i], count, sums[i][0], sums[i][1]}; });
+        constexpr T small = 0x1p-40;  // so that the sum of large values does not overflow
+        const Result mine = own();
+        const auto all = add_up(lanes, Pack<T, 2>{count_, pivot_ * (count_ * small) + mine.distances * small});
+        const Result moved = mine.around(all[1] / (all[0] * small));
+        const auto sums = add_up(lanes, Pack<T, 2>{moved.distances, moved.squares});
+        return {moved.pivot, all[0], sums[0], sums[1]};
     }
 
 private:
-    using Values = Pack<T, columns>;
+    __device__ T pivot(T if_first) { return pivot_ = count_ == 0 ? if_first : pivot_; }
 
-    __device__ T pivot(int column, T if_first) {
-        return pivots_[column] = counts_[column] == 0 ? if_first : pivots_[column];
+    __device__ void add(T count, T distances, T squares) {
+        count_ += count;
+        distances_.add(distances);
+        squares_.add(squares);
     }
 
-    __device__ void add(int column, T count, T distances, T squares) {
-        counts_[column] += count;
-        distances_[column].add(distances);
-        squares_[column].add(squares);
-    }
-
-    Values pivots_{};
-    Values counts_{};
-    Pack<Sum<T>, columns> distances_;
-    Pack<Sum<T>, columns> squares_;
+    T pivot_ = 0;
+    T count_ = 0;
+    Adder<T> distances_;
+    Adder<T> squares_;
 };
 
-/// A reduction, and what it has come to.
-template <class Reduction>
+/// A reduction for each place in a pack, and what they have come to.
+template <class Reduction, int size>
 struct Tally {
-    Reduction running;
+    Pack<Reduction, size> places;
     typename Reduction::Result result;
 };
 
-/// One thread's share of a formula with reductions. Its packs lie `along_length`, or else across it.
-template <class I, int size, bool along_length>
+/// One thread's share of a formula with reductions.
+template <class I, int size, Packing packing>
 class Share {
 public:
-    static constexpr int columns = along_length ? 1 : size;
-
     __device__ Share(const Division& division, unsigned block)
         : division_(division),
-          lanes_(division.lanes),
-          lane_(lanes_.lane_of(threadIdx.x)),
-          group_(lanes_.group_of(threadIdx.x)),
+          lane_(division.lanes.lane_of(threadIdx.x)),
           tile_(static_cast<int>(block)),
           part_(division.parts.peel(tile_)) {
-        outer_ = static_cast<I>(tile_) * lanes_.groups() + group_;
+        outer_ = static_cast<I>(tile_) * division.lanes.groups() + division.lanes.group_of(threadIdx.x);
         exists_ = outer_ < static_cast<I>(division.groups);
-        column_ = along_length ? 0 : division.packs.peel(outer_) * size;
+        column_ = packing == Packing::along ? 0 : division.packs.peel(outer_) * size;
     }
 
     /// Calls `compute(first, load(first))` on each pack. It loads `ahead` packs together, which the compiler would not
     /// dare, since a result may lie over an input.
     template <int ahead, class Load, class Compute>
     __device__ void take_packs(const Load& load, const Compute& compute) const {
-        constexpr I rows = along_length ? size : 1;  // in a pack
-        const I end = exists_ ? static_cast<I>(division_.length) : 0;
-        const I step = parts() * lanes_.count() * rows;
-        const auto element = [&](I row) { return (outer_ * end + row) * inner() + column_; };
+        const I row_step = packing == Packing::along ? size : inner();  // in elements, from one pack to the next
+        const I length = static_cast<I>(division_.length);
+        const I step = parts() * division_.lanes.count() * row_step;
+        const I start = outer_ * length * inner() + column_;
+        const I end = exists_ ? length * inner() : 0;
 #pragma unroll 1
-        for (I row = (part_ * lanes_.count() + lane_) * rows; row < end; row += ahead * step) {
-            Pack<decltype(load(row)), ahead> inputs;
+        for (I at = (part_ * division_.lanes.count() + lane_) * row_step; at < end; at += ahead * step) {
+            Pack<decltype(load(at)), ahead> inputs;
 #pragma unroll
             for (int i = 0; i < ahead; ++i) {
-                if (row + i * step < end) {
-                    inputs[i] = load(element(row + i * step));
+                if (i == 0 || at + i * step < end) {
+                    inputs[i] = load(start + at + i * step);
                 }
             }
 #pragma unroll
             for (int i = 0; i < ahead; ++i) {
-                if (row + i * step < end) {
-                    compute(element(row + i * step), inputs[i]);
+                if (i == 0 || at + i * step < end) {
+                    compute(start + at + i * step, inputs[i]);
                 }
             }
         }
     }
 
-    /// Whether this block has its tile's results. If so, they are in the tallies.
-    template <class... Reductions>
-    __device__ bool finish(Tally<Reductions>&... tallies) const {
-        for (bool is_whole = parts() == 1;; is_whole = true) {
-            ((tallies.result = tallies.running.folded(lanes_)), ...);
-            if (is_whole) {
-                return true;
+    /// Whether this block has its tile's results. If so, it calls `write(element)` on each, while that is in the
+    /// tallies.
+    template <class Write, class... Reductions>
+    __device__ bool finish(const Write& write, Tally<Reductions, size>&... tallies) const {
+        if constexpr (packing == Packing::across_alone) {
+#pragma unroll
+            for (int i = 0; i < size && exists_; ++i) {
+                ((tallies.result = tallies.places[i].own()), ...);
+                write(outer_ * inner() + column_ + i);
             }
-            if (lane_ == 0) {
+            return true;
+        }
+        (leave_one_place(tallies.places), ...);
+        // Across the length, each of a pack's columns has become a group, with its share of the lanes.
+        constexpr int columns = packing == Packing::along ? 1 : size;
+        const Lanes lanes = division_.lanes.split(columns);
+        const int lane = lanes.lane_of(threadIdx.x);
+        for (bool is_whole = parts() == 1;; is_whole = true) {
+            ((tallies.result = tallies.places[0].folded(lanes)), ...);
+            if (is_whole) {
+                break;
+            }
+            if (lane == 0) {
                 int which = 0;
-                ((partial<Reductions>(which++, sizeof...(tallies), part_) = tallies.result), ...);
+                ((partials<Reductions>(lanes, which++, sizeof...(tallies))[part_] = tallies.result), ...);
             }
             if (!is_last(division_.tickets + tile_, parts())) {
                 return false;
             }
-            ((tallies.running = Reductions()), ...);
-#pragma unroll 2
-            for (int other = lane_; other < parts(); other += lanes_.count()) {
+            ((tallies.places[0] = Reductions()), ...);
+#pragma unroll 4
+            for (int other = lane; other < parts(); other += lanes.count()) {
                 int which = 0;
-                (merge(tallies.running, partial<Reductions>(which++, sizeof...(tallies), other)), ...);
+                (tallies.places[0].merge(partials<Reductions>(lanes, which++, sizeof...(tallies))[other]), ...);
             }
         }
-    }
-
-    /// Calls `write(element, column)` on each of a group's results, in one of its threads.
-    template <class Write>
-    __device__ void deliver(const Write& write) const {
-        if (exists_ && lane_ == 0) {
-#pragma unroll
-            for (int i = 0; i < columns; ++i) {
-                write(outer_ * inner() + column_ + i, i);
-            }
+        if (exists_ && lane == 0) {
+            write(outer_ * inner() + column_ + lane_ % columns);
         }
+        return true;
     }
 
 private:
     __device__ int parts() const { return static_cast<int>(division_.parts.value()); }
-    __device__ I inner() const { return along_length ? 1 : static_cast<I>(division_.inner); }
+    __device__ I inner() const { return packing == Packing::along ? 1 : static_cast<I>(division_.inner); }
 
+    /// Halves a thread's places until it has one. Across the length, two lanes swap halves, so that lane i ends with
+    /// column i of its pack. Folding one value takes far fewer instructions than folding a pack.
     template <class Reduction>
-    __device__ typename Reduction::Result& partial(int which, int reductions, int part) const {
-        static_assert(sizeof(typename Reduction::Result) <= partial_bytes);
-        const int room = parts() * lanes_.groups();
-        char* of_tile = static_cast<char*>(division_.partials) + (tile_ * reductions + which) * room * partial_bytes;
-        return reinterpret_cast<typename Reduction::Result*>(of_tile)[part * lanes_.groups() + group_];
-    }
-
-    template <class Reduction>
-    __device__ static void merge(Reduction& running, const typename Reduction::Result other) {
+    __device__ void leave_one_place(Pack<Reduction, size>& places) const {
 #pragma unroll
-        for (int i = 0; i < columns; ++i) {
-            running.merge(i, other);
+        for (int half = size / 2; half > 0; half /= 2) {
+#pragma unroll
+            for (int i = 0; i < half; ++i) {
+                if (packing == Packing::along) {
+                    places[i].merge(places[i + half].own());
+                } else {
+                    const bool keeps_upper = (lane_ & half) != 0;
+                    const auto given = keeps_upper ? places[i].own() : places[i + half].own();
+                    places[i] = keeps_upper ? Reduction(places[i + half]) : Reduction(places[i]);
+                    places[i].merge(exchanged(given, half << division_.lanes.low()));
+                }
+            }
         }
     }
 
+    /// Those of this thread's group, with one for each part.
+    template <class Reduction>
+    __device__ typename Reduction::Result* partials(Lanes lanes, int which, int reductions) const {
+        static_assert(sizeof(typename Reduction::Result) <= partial_bytes);
+        const int list = (tile_ * reductions + which) * lanes.groups() + lanes.group_of(threadIdx.x);
+        return reinterpret_cast<typename Reduction::Result*>(static_cast<char*>(division_.partials) +
+                                                             list * parts() * partial_bytes);
+    }
+
     const Division& division_;
-    Lanes lanes_;
     int lane_;
-    int group_;
     int tile_;
     int part_;
     bool exists_;

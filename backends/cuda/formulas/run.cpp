@@ -19,14 +19,6 @@ Reduced reduced_in(const FusedFormula& fused) {
     return found != fused.operands.end() ? found->reduced : Reduced{1, 1, fused.count};
 }
 
-/// The packs that a group's lanes share among them.
-Index packs_along(const Job& job) { return job.division.length / (job.division.inner == 1 ? job.pack_size : 1); }
-
-/// The most packs that a thread takes.
-Index turns_of(const Job& job) {
-    return ceil_div(packs_along(job), job.division.lanes.count() * job.division.parts.value());
-}
-
 /// The division of work follows from the reduction's shape alone, and so does the order of its sums.
 Job divided(const FusedFormula& fused) {
     constexpr Index enough_threads = 65536;
@@ -42,15 +34,16 @@ Job divided(const FusedFormula& fused) {
     division.packs = Divisor(packs);
     division.groups = outer * packs;
 
-    const Index along = packs_along(job);
+    const Index along = job.packs_along();
     const Index turns = std::clamp<Index>(division.groups * along / enough_threads, 1, 16);
-    // Neighbouring threads read a cache line together. Where all is in the cache, a quarter will do, for more blocks.
-    const Index side_by_side = Index{1} << ceil_log2(std::min<Index>(packs, (turns == 1 ? 32 : 128) / (16 / widest * job.pack_size)));
-    const Index most_lanes = threads_per_block / std::min<Index>(side_by_side, Lanes::most_side_by_side);
-    division.lanes = Lanes(std::min(ceil_div(along, turns), most_lanes), side_by_side);
+    // Neighbouring threads read a cache line together. Where all is in the cache a quarter will do, for fewer parts.
+    const Index values_side_by_side = (turns < 16 ? 2 : 8) * widest;
+    const Index side_by_side = std::min<Index>({packs, values_side_by_side / job.pack_size, Lanes::most_side_by_side});
+    const Index lanes = std::min<Index>(ceil_div(along, turns), threads_per_block >> ceil_log2(side_by_side));
+    division.lanes = Lanes(inner > 1 && lanes < job.pack_size ? 1 : lanes, side_by_side);
     const Index tiles = ceil_div(division.groups, division.lanes.groups());
-    const Index alone = turns_of(job);
-    const Index parts = alone <= turns_worth_a_ticket
+    const Index alone = job.turns();
+    const Index parts = alone <= turns_worth_a_ticket || division.lanes.count() == 1
                             ? 1
                             : std::min(ceil_div(alone, std::max<Index>(turns, 4)), ceil_div(enough_blocks, tiles));
     division.parts = Divisor(parts);
@@ -83,7 +76,7 @@ public:
         job.follows = std::ranges::any_of(
             jobs_, [&](const Job& earlier) { return depend_on_each_other(*earlier.fused, *job.fused); });
         const bool has_parts = job.division.parts.value() > 1;
-        const Index turns = following_turns_ + (job.follows ? job.division.blocks * turns_of(job) : 0);
+        const Index turns = following_turns_ + (job.follows ? job.division.blocks * job.turns() : 0);
         const Index tickets = tickets_ + (has_parts ? job.tiles() : 0);
         const std::size_t bytes = bytes_ + argument_bytes(job);
         if (jobs_.size() == most_jobs || bytes > most_kernel_bytes || tickets > Stream::ticket_count ||
@@ -104,7 +97,7 @@ public:
         unsigned* tickets = stream.tickets() + 1;
         for (Job& job : jobs_) {
             if (Division& division = job.division; division.parts.value() > 1) {
-                const Shape room{gpu_limits::most_reductions, division.blocks, division.lanes.groups(), partial_bytes};
+                const Shape room{gpu_limits::most_reductions, division.blocks, division.lanes.groups(), job.pack_size, partial_bytes};
                 division.partials = memory_of(partials.emplace_back(empty(room, DType::uint8, device)));
                 division.tickets = std::exchange(tickets, tickets + job.tiles());
             }

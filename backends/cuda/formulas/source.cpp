@@ -18,7 +18,7 @@ const char* type_name(DType dtype) {
     return dtype == DType::float32 ? "float" : dtype == DType::float64 ? "double" : "unsigned char";
 }
 
-/// Whether an int can count the elements, and the offsets in every operand.
+/// Whether an int can count the elements, with the steps of a reduction past their end, and the offsets in every operand.
 bool fits_int(const FusedFormula& fused) {
     const auto is_near = [](const StridedOperand& operand) {
         const Strides& strides = operand.strides;
@@ -28,7 +28,7 @@ bool fits_int(const FusedFormula& fused) {
         }
         return reach <= most_for_int;
     };
-    return fused.count <= most_for_int && std::ranges::all_of(fused.operands, is_near);
+    return fused.count <= most_for_int / (fused.formula.reduces() ? 8 : 1) && std::ranges::all_of(fused.operands, is_near);
 }
 
 /// Which of the loads and stores in operands.cuh suits the operand.
@@ -49,7 +49,8 @@ const char* packing_of(const StridedOperand& operand, int size, bool is_written)
 class Writer {
 public:
     KernelSource write(std::span<const Job> jobs, unsigned* ticket) && {
-        put("#include <cuda/formulas/reductions.cuh>\nnamespace fluxnn::detail::cuda {\n");
+        const bool reduces = std::ranges::any_of(jobs, [](const Job& job) { return job.fused->formula.reduces(); });
+        put("#include <cuda/formulas/", reduces ? "reductions" : "operands", ".cuh>\nnamespace fluxnn::detail::cuda {\n");
         for (std::size_t i = 0; i < jobs.size(); ++i) {
             put("struct Job", i, " {\n");
             write_members(jobs[i]);
@@ -111,20 +112,19 @@ private:
             fused.dtype == DType::float64 ? "double" : "float", "; using I = ", fits_int(fused) ? "int" : "Index",
             "; constexpr int N = ", job.pack_size, ";\n");
         if (fused.formula.reduces()) {
-            put("    using Own = Share<I, N, ", job.division.inner == 1 ? "true" : "false", ">;\n");
             for_each_reduction(fused, [&](std::size_t i, ReductionKind kind) {
                 constexpr std::array names{"", "Total", "Largest", "Smallest", "Moments"};
-                put("    Tally<", names.at(static_cast<std::size_t>(kind)), "<T, Own::columns>> r", i, ";\n");
+                put("    Tally<", names.at(static_cast<std::size_t>(kind)), job.is_long() ? "<T, Sum>, N> r" : "<T, ShortSum>, N> r", i, ";\n");
             });
         }
         write_load(job);
         write_compute(job);
         if (fused.formula.reduces()) {
-            write_reduction(fused);
+            write_reduction(job);
         } else {
-            put("    take_one_pack<I, N>(division, block, load, compute);\n");
+            put("    take_one_pack<I, N>(division, block, load, compute);\n    return true;\n");
         }
-        put("    return true;\n  }\n");
+        put("  }\n");
     }
 
     void write_load(const Job& job) {
@@ -164,7 +164,7 @@ private:
             put("        y", i, "[i] = t", result_of(fused, i).term, is_floating(y.tensor.dtype()) ? ";\n" : " != 0;\n");
         });
         for_each_reduction(fused, [&](std::size_t i, ReductionKind /*kind*/) {
-            put("        r", i, ".running.take(i % Own::columns, t", result_of(fused, i).term, ");\n");
+            put("        r", i, ".places[i].take(t", result_of(fused, i).term, ");\n");
         });
         put("      }\n");
         for_each_store([&](std::size_t i, const StridedOperand& y) {
@@ -185,17 +185,17 @@ private:
         }
     }
 
-    void write_reduction(const FusedFormula& fused) {
+    void write_reduction(const Job& job) {
+        const FusedFormula& fused = *job.fused;
+        const char* packing = job.division.inner == 1 ? "along" : job.division.lanes.count() > 1 ? "across" : "across_alone";
         // Loading ahead hides a short formula's wait for memory. A long one has no registers to spare for it.
         const std::size_t size = fused.formula.terms().size() + 2 * fused.inputs().size();
-        put("    const Own own(division, block);\n    own.take_packs<", size <= 10 ? 4 : size <= 32 ? 2 : 1,
-            ">(load, compute);\n    if (!own.finish(");
-        const char* comma = "";
-        for_each_reduction(fused, [&](std::size_t i, ReductionKind /*kind*/) { put(std::exchange(comma, ", "), "r", i); });
-        put(")) return false;\n    own.deliver([&](I at, int i) {\n");
+        const int ahead = job.turns() == 1 ? 1 : size <= 10 ? 4 : size <= 32 ? 2 : 1;
+        put("    const Share<I, N, Packing::", packing, "> own(division, block);\n    own.take_packs<", ahead,
+            ">(load, compute);\n    return own.finish([&](I at) {\n");
         for_each_reduction(fused, [&](std::size_t i, ReductionKind kind) {
             const auto deliver = [&](std::size_t to, const char* part) {
-                put("      p", to, "[", walks_[to], "(at)] = r", i, ".result[i]", part, ";\n");
+                put("      p", to, "[", walks_[to], "(at)] = r", i, ".result", part, ";\n");
             };
             if (kind == ReductionKind::mean) {
                 deliver(i, ".mean()");
@@ -204,7 +204,9 @@ private:
                 deliver(i, "");
             }
         });
-        put("    });\n");
+        put("    }");
+        for_each_reduction(fused, [&](std::size_t i, ReductionKind /*kind*/) { put(", r", i); });
+        put(");\n");
     }
 
     void write_entry(std::span<const Job> jobs, unsigned* ticket) {
@@ -216,7 +218,7 @@ private:
             tiles += jobs[i].follows ? 0 : jobs[i].tiles();
         }
         put(" unsigned* ticket; Index tiles; };\nextern \"C\" __global__ void __launch_bounds__(threads_per_block) ",
-            KernelSource::entry, "(const __grid_constant__ Argument a) {\n  unsigned block = blockIdx.x;\n  bool ends;\n");
+            KernelSource::entry, "(const __grid_constant__ Argument a) {\n  unsigned block = blockIdx.x;\n  [[maybe_unused]] bool ends;\n");
         pass(ticket);
         pass(tiles);
         for (std::size_t i = 1; i < jobs.size(); ++i) {

@@ -16,6 +16,12 @@ struct Job {
     bool follows = false;
 
     Index tiles() const { return division.blocks / division.parts.value(); }
+    /// The packs that a group's lanes share among them.
+    Index packs_along() const { return division.length / (division.inner == 1 ? pack_size : 1); }
+    /// The most packs that a thread takes.
+    Index turns() const { return ceil_div(packs_along(), division.lanes.count() * division.parts.value()); }
+    /// Whether a thread adds so many values, or so many parts' results, that plain sums would lose digits.
+    bool is_long() const { return std::max(turns(), division.parts.value() * pack_size / division.lanes.count()) > 16; }
 };
 
 /// The source says nothing of addresses or lengths, only which loads they allow.

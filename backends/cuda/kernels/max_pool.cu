@@ -1,55 +1,17 @@
-// Max pooling that keeps its argmax, between channels-last images. A thread takes a pack of one pixel's channels.
-#include "cuda/kernels/packs.cuh"
+// Max pooling that keeps its argmax.
+#include "cuda/kernels/windows.cuh"
 #include "cuda/tuned_kernels.hpp"
 #include "general/arithmetic.hpp"
 
 namespace fluxnn::detail::cuda {
 namespace {
 
-/// A window of fewer axes gets axes of length 1 before its own. The usual two get a kernel to themselves.
-template <int rank>
-struct Pool {
-    using Point = std::array<int, rank>;
-
-    struct Axis {
-        Divisor input;
-        Divisor output;
-        Divisor stride;
-        int kernel = 1;
-        int before = 0;
-    };
-
-    Pool(const Geometry& window, Index channel_packs) : packs(channel_packs) {
-        for (int i = 0; i < window.rank; ++i) {
-            const AxisGeometry& axis = window.axes[i];
-            axes[rank - window.rank + i] = {Divisor(axis.input), Divisor(axis.output), Divisor(axis.stride),
-                                            static_cast<int>(axis.kernel), static_cast<int>(axis.before)};
-        }
-    }
-
-    /// Takes the number of a pack in one of the images to its sample, and gives its place in its pixel.
-    template <Divisor Axis::*length>
-    __device__ int split(int& pack, Point& pixel) const {
-        const int place = packs.peel(pack);
-#pragma unroll
-        for (int i = rank - 1; i >= 0; --i) {
-            pixel[i] = (axes[i].*length).peel(pack);
-        }
-        return place;
-    }
-
-    Divisor packs;  ///< in a pixel
-    std::array<Axis, rank> axes;
-};
-
-__device__ int small(const Divisor& divisor) { return static_cast<int>(divisor.value()); }
-
 template <class T, int size, int rank>
 struct MaxPool {
     using Values = Pack<T, size>;
-    using Point = typename Pool<rank>::Point;
+    using Point = typename Windows<rank>::Point;
 
-    Pool<rank> pool;
+    Windows<rank> pool;
     const Values* x;
     Values* y;
     Pack<std::uint8_t, size>* argmax;
@@ -87,7 +49,7 @@ struct MaxPool {
     __device__ void operator()(int pack) const {
         Search search;
         int sample = pack;
-        search.place = pool.template split<&Pool<rank>::Axis::output>(sample, search.start);
+        search.place = pool.template split<&Windows<rank>::Axis::output>(sample, search.start);
         int first_tap = 0;
 #pragma unroll
         for (int i = 0; i < rank; ++i) {
@@ -112,17 +74,17 @@ template <class T, int size, int side>
 struct SquareMaxPool {
     using Values = Pack<T, size>;
 
-    Pool<2> pool;
+    Windows<2> pool;
     const Values* x;
     Values* y;
     Pack<std::uint8_t, size>* argmax;
 
     __device__ void operator()(int pack) const {
-        Pool<2>::Point output;
+        Windows<2>::Point output;
         int sample = pack;
-        const int place = pool.template split<&Pool<2>::Axis::output>(sample, output);
+        const int place = pool.template split<&Windows<2>::Axis::output>(sample, output);
         std::array<std::array<int, side>, 2> pixels;
-        Pool<2>::Point start;
+        Windows<2>::Point start;
 #pragma unroll
         for (int i = 0; i < 2 * side; ++i) {
             const auto& axis = pool.axes[i / side];
@@ -155,9 +117,9 @@ struct SquareMaxPool {
 template <class T, int size, int rank>
 struct MaxPoolGradient {
     using Values = Pack<T, size>;
-    using Point = typename Pool<rank>::Point;
+    using Point = typename Windows<rank>::Point;
 
-    Pool<rank> pool;
+    Windows<rank> pool;
     const Values* dy;
     const Pack<std::uint8_t, size>* argmax;
     const Values* y;
@@ -195,7 +157,7 @@ struct MaxPoolGradient {
     __device__ void operator()(int pack) const {
         Search search{};
         int sample = pack;
-        search.place = pool.template split<&Pool<rank>::Axis::input>(sample, search.padded);
+        search.place = pool.template split<&Windows<rank>::Axis::input>(sample, search.padded);
 #pragma unroll
         for (int i = 0; i < rank; ++i) {
             const auto& axis = pool.axes[i];
@@ -210,29 +172,6 @@ struct MaxPoolGradient {
     }
 };
 
-/// Becomes a pointer to packs of whatever size a kernel takes.
-struct AnyPointer {
-    void* memory;
-
-    template <class Packs>
-    operator Packs*() const {
-        return static_cast<Packs*>(memory);
-    }
-};
-
-/// Launches `Kernel<T, size, variant>{pool, pointers...}` over the packs of `result`.
-template <template <class, int, int> class Kernel, int variant, class... Tensors>
-void launch_pool(const Tensor& result, const Geometry& window, const Tensors&... tensors) {
-    const Index channels = result.shape()[1];
-    const PackRule rule((channels | ... | (tensors.is_none() ? 0 : tensors.data().offset)));
-    with_floating_type(result.dtype(), [&]<class T>(T) {
-        rule.with_size<T>([&]<class Size>(Size) {
-            launch_packs(result.device(), result.size() / Size::value,
-                         Kernel<T, Size::value, variant>{{window, channels / Size::value}, AnyPointer{memory_of(tensors)}...});
-        });
-    });
-}
-
 /// Whether every window has this size, and a real pixel.
 bool is_square(const Geometry& window, Index side) {
     return window.rank == 2 && std::all_of(window.axes.begin(), window.axes.begin() + 2, [&](const AxisGeometry& axis) {
@@ -244,30 +183,24 @@ bool is_square(const Geometry& window, Index side) {
 
 bool has_max_pool(const Shape& pooled, const Geometry& window) {
     constexpr Index most_taps = 256;  // an argmax index is a byte
-    Index padded = pooled[0] * pooled[1];
-    for (const AxisGeometry& axis : window.axes) {
-        if (axis.adaptive || axis.dilation != 1 || axis.kernel > most_taps || padded > most_for_int) {
-            return false;
-        }
-        padded *= std::min(axis.input + axis.stride + 2 * axis.kernel - 3, most_for_int + 1);
-    }
-    return padded <= most_for_int && window.taps() <= most_taps;
+    const auto is_plain = [](const AxisGeometry& axis) { return !axis.adaptive && axis.dilation == 1; };
+    return std::ranges::all_of(window.axes, is_plain) && windows_fit_int(pooled, window) && window.taps() <= most_taps;
 }
 
 void max_pool(const Tensor& y, const Tensor& argmax, const Tensor& x, const Geometry& window) {
-    const auto launcher = is_square(window, 2)   ? launch_pool<SquareMaxPool, 2, Tensor, Tensor, Tensor>
-                          : is_square(window, 3) ? launch_pool<SquareMaxPool, 3, Tensor, Tensor, Tensor>
-                          : window.rank <= 2     ? launch_pool<MaxPool, 2, Tensor, Tensor, Tensor>
-                                                 : launch_pool<MaxPool, 3, Tensor, Tensor, Tensor>;
+    const auto launcher = is_square(window, 2)   ? launch_windows<SquareMaxPool, 2, Tensor, Tensor, Tensor>
+                          : is_square(window, 3) ? launch_windows<SquareMaxPool, 3, Tensor, Tensor, Tensor>
+                          : window.rank <= 2     ? launch_windows<MaxPool, 2, Tensor, Tensor, Tensor>
+                                                 : launch_windows<MaxPool, 3, Tensor, Tensor, Tensor>;
     launcher(y, window, x, y, argmax);
 }
 
 void max_pool_gradient(const Tensor& dx, const Tensor& dy, const Tensor& argmax, const Tensor& y,
                        const Geometry& window) {
     if (window.rank <= 2) {
-        launch_pool<MaxPoolGradient, 2>(dx, window, dy, argmax, y, dx);
+        launch_windows<MaxPoolGradient, 2>(dx, window, dy, argmax, y, dx);
     } else {
-        launch_pool<MaxPoolGradient, 3>(dx, window, dy, argmax, y, dx);
+        launch_windows<MaxPoolGradient, 3>(dx, window, dy, argmax, y, dx);
     }
 }
 

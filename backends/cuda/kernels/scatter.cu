@@ -74,9 +74,18 @@ struct CombineRuns {
         return rank >= 0 && rank < length && target(at, rank) == own;
     }
 
+    /// Of the numbers from `first` to before `end`, the first whose rank, after this shift, is past the run. The loads
+    /// of the run's values then need not wait for each other.
+    __device__ Index end_of_run(const Place& at, Index own, Index first, Index end, int shift) const {
+        const auto is_in_run = [&](Index number) { return goes_to(at, number << shift, own); };
+        return first < end && is_in_run(first) ? first_not(first + 1, end, is_in_run) : first;
+    }
+
     __device__ RunTotal<T> rest_of_piece(const Place& at, Index rank, Index own) const {
         RunTotal<T> total(op, value(at, rank));
-        for (Index next = rank + 1; next >> piece_bits == rank >> piece_bits && goes_to(at, next, own); ++next) {
+        const Index end = end_of_run(at, own, rank + 1, ((rank >> piece_bits) + 1) << piece_bits, 0);
+#pragma unroll 8
+        for (Index next = rank + 1; next < end; ++next) {
             total.take(value(at, next));
         }
         return total;
@@ -98,7 +107,10 @@ struct CombineRuns {
             return;
         }
         RunTotal<T> total = rest_of_piece(at, rank, own);
-        for (Index piece = (rank >> piece_bits) + 1; goes_to(at, piece << piece_bits, own); ++piece) {
+        const Index next = (rank >> piece_bits) + 1;
+        const Index end = end_of_run(at, own, next, (length >> piece_bits) + 1, piece_bits);
+#pragma unroll 4
+        for (Index piece = next; piece < end; ++piece) {
             total.take(heads[offset(at, in_heads, piece)]);
         }
         T& result = results[offset(at, in_results, own)];

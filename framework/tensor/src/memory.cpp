@@ -73,19 +73,18 @@ Tensor empty(const Shape& shape, DType dtype, Device device, Layout layout) {
     return wrap_storage(std::move(storage), shape, dtype, device, layout);
 }
 
-Tensor made_when_read(const Shape& shape, DType dtype, std::function<Tensor()> make) {
+Tensor made_when_read(const Shape& shape, DType dtype, Device device, std::function<Tensor()> make) {
     auto storage = std::make_shared<Storage>(Storage::Buffer{-1});
     storage->recipe = std::make_unique<Storage::Recipe>();
     storage->recipe->make = [make = std::move(make)] { return dense(make()).data().storage; };
-    return wrap_storage(std::move(storage), shape, dtype, Device::cpu(), Layout::channels_first);
+    return wrap_storage(std::move(storage), shape, dtype, device, Layout::channels_first);
 }
 
 void make_values(Storage& storage) {
     Storage::Recipe& recipe = *storage.recipe;
     std::call_once(recipe.once, [&] {
-        run_aside([&] { recipe.made = recipe.make(); });
+        run_aside([&] { storage.take_memory_of(*recipe.make()); });
         recipe.make = nullptr;
-        storage.block.pointer = recipe.made->block.pointer;
     });
 }
 

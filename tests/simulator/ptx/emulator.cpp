@@ -47,7 +47,6 @@ public:
         : launch_(launch),
           program_(*launch.program),
           shared_(program_.shared_bytes),
-          shared_history_(program_.shared_bytes),
           local_(program_.local_bytes * launch.threads) {
         int number = 0;
         for (const Instruction& instruction : program_.code) {
@@ -65,7 +64,7 @@ public:
         block_ = block;
         races_.begin_block();
         std::ranges::fill(shared_, std::byte{0xFF});
-        shared_history_ = History(program_.shared_bytes);
+        shared_history_.clear();
         float64_instructions_ = 0;
         std::vector<Warp> warps;
         for (const unsigned number : shuffled(warp_count)) {

@@ -2,9 +2,8 @@
 // barriers do, and tickets with a fence on each side. So a race shows whichever thread happens to run first.
 #pragma once
 
-#include <cstdlib>
+#include <algorithm>
 #include <map>
-#include <memory>
 #include <unordered_map>
 
 #include "simulator/ptx/program.hpp"
@@ -25,22 +24,29 @@ public:
         std::array<Access, 2> reads;
     };
 
-    explicit History(std::size_t bytes) : bytes_(bytes) {}
+    void clear() {
+        for (auto& [key, cells] : pieces_) {
+            std::ranges::fill(cells, Cell{});
+        }
+    }
 
     Cell* cells(std::size_t offset, std::size_t unit) {
-        Cells& all = unit == 1 ? of_bytes_ : of_words_;
-        if (!all) {
-            all.reset(static_cast<Cell*>(std::calloc(bytes_ / unit + 1, sizeof(Cell))));  // whose pages come as needed
+        const std::size_t key = offset / piece_bytes * 2 + (unit == 1 ? 1 : 0);
+        if (key != latest_key_) {
+            latest_key_ = key;
+            latest_ = &pieces_[key];
+            latest_->resize(piece_bytes / unit);
         }
-        return all.get() + offset / unit;
+        return &(*latest_)[offset % piece_bytes / unit];
     }
 
 private:
-    using Cells = std::unique_ptr<Cell, decltype([](Cell* cells) { std::free(cells); })>;
+    /// Cells come a piece at a time, as they are needed. No aligned access lies in two pieces.
+    static constexpr std::size_t piece_bytes = 1024;
 
-    std::size_t bytes_;
-    Cells of_words_;
-    Cells of_bytes_;
+    std::unordered_map<std::size_t, std::vector<Cell>> pieces_;
+    std::size_t latest_key_ = -1;
+    std::vector<Cell>* latest_ = nullptr;
 };
 
 /// Follows one launch, whose blocks run one after another.

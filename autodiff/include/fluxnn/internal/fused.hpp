@@ -47,7 +47,7 @@ Tensor fused(const char* name, std::initializer_list<Tensor> inputs, const F& co
     return run_fused(*plans, name, all, composed);
 }
 
-/// Like `fused`, for a large row-major result of this shape that may never be read. Outside a step on the CPU it is
+/// Like `fused`, for a large row-major result of this shape that may never be read. Outside a step it is
 /// computed, from copies of the inputs, when it first is.
 Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> inputs, const Composed& composed);
 

@@ -26,7 +26,6 @@ public:
     struct Recipe {
         std::function<std::shared_ptr<Storage>()> make;
         std::once_flag once{};
-        std::shared_ptr<Storage> made{};
     };
 
     Storage(std::shared_ptr<CachingAllocator> owner, std::size_t bytes) { allocate(std::move(owner), bytes); }
@@ -41,6 +40,12 @@ public:
     void allocate(std::shared_ptr<CachingAllocator> owner, std::size_t bytes) {
         block = owner->allocate(bytes);
         owner_ = std::move(owner);
+    }
+
+    /// With the record of the streams that have used it.
+    void take_memory_of(Storage& other) {
+        block = std::exchange(other.block, {});
+        owner_ = std::move(other.owner_);
     }
 
     void deallocate() {

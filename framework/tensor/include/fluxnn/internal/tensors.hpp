@@ -16,8 +16,9 @@ Ints dense_strides(const Shape& shape, Layout layout = Layout::channels_first);
 
 Tensor empty(const Shape& shape, DType dtype, Device device, Layout layout = Layout::channels_first);
 Tensor empty_like(const Tensor& x);
-/// A row-major tensor on the CPU, for whose values `make` is called when an op or the host first uses them.
-Tensor made_when_read(const Shape& shape, DType dtype, std::function<Tensor()> make);
+/// A row-major tensor for whose values `make` is called when an op or the host first uses them. What `make` gives is
+/// new, and held by nobody else.
+Tensor made_when_read(const Shape& shape, DType dtype, Device device, std::function<Tensor()> make);
 Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& shape, const Ints& strides, DType dtype,
                    Device device, Layout layout);
 Tensor wrap_storage(std::shared_ptr<Storage> storage, const Shape& shape, DType dtype, Device device, Layout layout);
