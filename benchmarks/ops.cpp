@@ -22,7 +22,9 @@ int main(int argc, char** argv) {
     const Tensor image = reshape(x, {10, 10, 100, 100});
     const Tensor pixels = channels_last(reshape(x, {10, 40, 50, 50}));
     const Tensor tokens = randn({4, 1024, 256}, there);
-    const auto attend = [](const Tensor& t) { return dot_product_attention(t, t, t, {.nheads = 4}, {.causal = true}).first; };
+    const auto attend = [](const Tensor& t) {
+        return dot_product_attention(t, t, t, {.nheads = 4}, {.causal = true}).first;
+    };
     const std::vector<std::pair<const char*, std::function<Tensor()>>> ops{
         {"add", [&] { return x + y; }},
         {"divide", [&] { return x / y; }},
@@ -81,9 +83,13 @@ int main(int argc, char** argv) {
         {"reverse 1", [&] { return reverse(x, 1); }},
         {"pad", [&] { return Pad(2)(image); }},
         {"pad reflect", [&] { return Pad(2, {.mode = PadMode::reflect})(image); }},
-        {"maxpool", [&] { return maxpool(pixels, {2, 2}); }},
+        {"maxpool",
+         [&] {
+             return maxpool(pixels, {2, 2});
+         }},
         {"attention", [&] { return attend(tokens); }},
-        {"attention gradient", [&] { return gradient([&](const Tensor& t) { return sum(attend(t)); }, tokens)[tokens]; }},
+        {"attention gradient",
+         [&] { return gradient([&](const Tensor& t) { return sum(attend(t)); }, tokens)[tokens]; }},
         {"upsample", [&] { return upsample(image, UpsampleMode::nearest, {.scale = 2}); }},
         {"upsample linear", [&] { return upsample(image, UpsampleMode::linear, {.scale = 2}); }},
         {"rand", [&] { return rand_like(x); }},
@@ -95,7 +101,8 @@ int main(int argc, char** argv) {
         {"dot", [&] { return matmul(flat, flat); }}};
     const char* separator = "{";
     for (const auto& [name, op] : ops) {
-        std::cout << std::exchange(separator, ", ") << '"' << name << "\": " << 1e3 * bench::median_ms(op, 0.05, device);
+        std::cout << std::exchange(separator, ", ") << '"' << name
+                  << "\": " << 1e3 * bench::median_ms(op, 0.05, device);
     }
     std::cout << "}\n";
 }

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Prints "name count" for each benchmark workload: the kernels, copies and libraries' calls in one replayed step, on the
-# simulated GPU. It needs the CUDA Toolkit and cuDNN, but no card.
+# Prints the launches and the instructions in one replayed step of each benchmark workload, and the instructions of some
+# single ops, on the simulated GPU. It needs the CUDA Toolkit and cuDNN, but no card.
 #
-#   scripts/gpu-launches.sh [--check] [--plan] [WORKLOAD...]
+#   scripts/gpu-launches.sh [--check] [--plan] [--kernels] [WORKLOAD...]
 #
-# --check fails if a count is over its bound, and --plan also prints each step's plan.
+# --check fails if a count is over its bound, --plan also prints each step's plan, and --kernels each kernel's cost.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 

@@ -29,8 +29,18 @@ def inputs_of(file: Path, entry: dict[str, str] | None) -> list[Path]:
     if entry is None:
         return [file, *tracked("*.hpp")]
     command = shlex.split(entry["command"])
-    rule = output_of(*command[: command.index("-o")], "-MM", str(file), folder=entry["directory"])
-    return [Path(entry["directory"], name) for name in shlex.split(rule.replace("\\\n", ""))[1:]]
+    rule = output_of(*command[: min(command.index("-o"), command.index("-c"))], "-MM", str(file), folder=entry["directory"])
+    return [Path(entry["directory"], name) for name in shlex.split(rule.replace("\\\n", "").partition(":")[2])]
+
+
+def compiler_flags(build: str, entry: dict[str, str] | None) -> list[str]:
+    """Clang does not take nvcc's flags, so a CUDA file gets only its definitions and include folders."""
+    if entry is None or not entry["file"].endswith(".cu"):
+        return ["-p", build]
+    nvcc, *words = shlex.split(entry["command"].replace("-isystem=", "-isystem").replace("-isystem ", "-isystem"))
+    toolkit = Path(nvcc).resolve().parents[1]
+    language = ["-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}", f"-isystem{toolkit}/include/cccl", "-std=c++20"]
+    return ["--", *language, *(word for word in words if word.startswith(("-I", "-D", "-isystem")))]
 
 
 def main(tidy: str, build: str, cache: str, *files: str) -> int:
@@ -46,7 +56,8 @@ def main(tidy: str, build: str, cache: str, *files: str) -> int:
         for path in settings + inputs_of(file, entry):
             digest.update(path.read_bytes())
         stamp = Path(cache, digest.hexdigest())
-        if not stamp.exists() and subprocess.run([tidy, *FLAGS, "-p", build, name], check=False).returncode == 0:
+        command = [tidy, *FLAGS, name, *compiler_flags(build, entry)]
+        if not stamp.exists() and subprocess.run(command, check=False).returncode == 0:
             stamp.touch()
         return stamp.exists()
 

@@ -84,9 +84,9 @@ Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> i
     for (Tensor& x : copies) {
         x = x.is_none() ? x : copy_of(x, x.dtype(), x.layout());
     }
-    Tensor y = made_when_read(shape, inputs.front().dtype(), inputs.front().device(), [copies = std::move(copies), composed] {
-        return ignore_derivatives([&] { return composed(copies); });
-    });
+    Tensor y = made_when_read(
+        shape, inputs.front().dtype(), inputs.front().device(),
+        [copies = std::move(copies), composed] { return ignore_derivatives([&] { return composed(copies); }); });
     return with_composed_rule(name, std::move(y), inputs, composed, nullptr);
 }
 

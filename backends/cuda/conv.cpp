@@ -66,7 +66,8 @@ public:
             }
             return best && rules_.deterministic;
         };
-        if (epilogue_.bias.is_none() || !ConvPlan::search(presented_, layout_, rules_, ConvGraph::fused, {}, consider)) {
+        if (epilogue_.bias.is_none() ||
+            !ConvPlan::search(presented_, layout_, rules_, ConvGraph::fused, {}, consider)) {
             ConvPlan::search(presented_, layout_, rules_, ConvGraph::plain, {}, consider);
         }
         // Only a timing tells whether its copies pay.

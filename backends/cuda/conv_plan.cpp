@@ -129,7 +129,8 @@ std::optional<Descriptor> describe_graph(const ConvCall& call, Layout layout, Co
     const std::vector<Descriptor> operations = describe_operations(call, layout, kind);
     const auto is_accepted = [&](const Descriptor& part) {
         // Whatever cuDNN dislikes about another graph, the plain one remains.
-        return (kind == ConvGraph::plain ? supported : succeeded)(part.try_finalize(), "cudnnBackendFinalize (convolution)");
+        return (kind == ConvGraph::plain ? supported : succeeded)(part.try_finalize(),
+                                                                  "cudnnBackendFinalize (convolution)");
     };
     if (!std::ranges::all_of(operations, is_accepted)) {
         return std::nullopt;
@@ -189,7 +190,8 @@ bool is_excluded(const ConvEngine& engine) {
 
 std::string ConvEngine::name() const {
     constexpr std::array passes{"forward", "data", "filter"};
-    return text(graph == ConvGraph::bfloat16 ? "bf16-" : "", fuses() ? "fused" : passes.at(static_cast<std::size_t>(pass)), ':', number);
+    return text(graph == ConvGraph::bfloat16 ? "bf16-" : "",
+                fuses() ? "fused" : passes.at(static_cast<std::size_t>(pass)), ':', number);
 }
 
 bool ConvPlan::search(const ConvCall& call, Layout layout, EngineRules rules, ConvGraph kind, std::optional<Index> only,

@@ -38,8 +38,8 @@ public:
 
     /// Builds the candidates that keep to the rules, in the order of cuDNN's own guess, until `visit` gives true. None
     /// has been checked. With `only`, those of other engines are not built.
-    static bool search(const ConvCall& call, Layout layout, EngineRules rules, ConvGraph kind, std::optional<Index> only,
-                       Visit visit);
+    static bool search(const ConvCall& call, Layout layout, EngineRules rules, ConvGraph kind,
+                       std::optional<Index> only, Visit visit);
 
     /// From a finalized execution plan.
     ConvPlan(Descriptor plan, ConvEngine engine);

@@ -18,8 +18,12 @@ struct Multiples {
     std::vector<double> of_other;
     double dot = 1;  ///< if the pass sums over the axis
 
-    /// All differ, so that an engine cannot mix up two of them unseen.
-    Multiples(Index count, std::uint64_t seed, bool is_summed) {
+    /// All differ, so that an engine cannot mix up two of them unseen. If the sample has the whole axis, there is one.
+    Multiples(Index count, Index in_sample, std::uint64_t seed, bool is_summed) {
+        if (count == in_sample) {
+            of_y = of_other = {1};
+            return;
+        }
         double sum = 0;
         for (Index i = 0; i < count; ++i) {
             const RandomBits bits = philox(seed, 0, i);
@@ -61,13 +65,22 @@ ConvCall solved_like(const ConvCall& like) {
     const auto noise = [&](const Shape& shape, std::uint64_t seed) {
         return noise_like(empty(shape, like.x.dtype(), like.x.device()), seed);
     };
-    const ConvCall small{like.pass, noise(with_length(like.x.shape(), 0, 1), 1),
-                         noise(with_length(like.weight.shape(), 0, groups), 2),
-                         noise(with_length(with_length(like.y.shape(), 0, 1), 1, groups), 3), like.geometry};
+    // Against the largest of a few results, an error could pass for rounding, or rounding for an error.
+    constexpr Index enough_results = 256;
+    const Index batch = like.x.shape()[0];
+    const Index outputs = like.y.shape()[1];
+    const Index of_one_sample = like.result().size() / (like.pass == ConvPass::filter ? 1 : batch);
+    const Index own_batch = of_one_sample >= enough_results ? 1 : batch;
+    const Index with_all_outputs = like.pass == ConvPass::filter ? of_one_sample : of_one_sample * own_batch;
+    const Index with_one_output = with_all_outputs / (like.pass == ConvPass::data ? 1 : outputs / groups);
+    const Index own_outputs = with_one_output >= enough_results ? groups : outputs;
+    const ConvCall small{like.pass, noise(with_length(like.x.shape(), 0, own_batch), 1),
+                         noise(with_length(like.weight.shape(), 0, own_outputs), 2),
+                         noise(with_length(with_length(like.y.shape(), 0, own_batch), 1, own_outputs), 3), like.geometry};
     run_general(op::Convolve{small.pass, small.geometry}, small.result(), small.inputs());
 
-    const Multiples samples(like.x.shape()[0], 1, like.pass == ConvPass::filter);
-    const Multiples channels(like.y.shape()[1] / groups, 2, like.pass == ConvPass::data);
+    const Multiples samples(batch, own_batch, 1, like.pass == ConvPass::filter);
+    const Multiples channels(outputs / groups, own_outputs / groups, 2, like.pass == ConvPass::data);
     const auto room = [](const Tensor& x) {
         return empty(x.shape(), x.dtype(), x.device(), is_dense(x) ? Layout::channels_first : Layout::channels_last);
     };

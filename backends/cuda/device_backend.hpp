@@ -23,7 +23,8 @@ public:
     }
     void wait() override { stream().wait(); }
     Index setting() override {
-        return 8 * stream().number() + (bf16_allowed() ? 4 : 0) + (tf32_allowed() ? 2 : 0) + (determinism_required() ? 1 : 0);
+        return 8 * stream().number() + (bf16_allowed() ? 4 : 0) + (tf32_allowed() ? 2 : 0) +
+               (determinism_required() ? 1 : 0);
     }
     Layout window_layout(const Tensor& image) const override { return image.layout(); }
     void run(const OpCall& call) override { run_plain(call, stream().fault_record()); }

@@ -39,6 +39,9 @@ bool keeps_nan(const Tensor& result, const Tensor& like_bias, FunctionRef<bool(c
 Tensor noise_like(const Tensor& x, std::uint64_t seed) {
     const Tensor values = empty({x.size()}, x.dtype(), x.device());
     run_general(op::Random{{Distribution::normal, {seed, 0}}}, values);
+    const Tensor signs = empty_like(values);
+    run_general(op::Unary{UnaryOp::sign}, signs, values);
+    run_general(op::Binary{BinaryOp::add}, values, {values, signs});
     return wrap_storage(values.data().storage, x.shape(), x.dtype(), x.device(),
                         is_dense(x) ? Layout::channels_first : Layout::channels_last);
 }
@@ -46,10 +49,11 @@ Tensor noise_like(const Tensor& x, std::uint64_t seed) {
 void poison(const Tensor& result) { run_general(op::Fill{std::numeric_limits<double>::quiet_NaN()}, result); }
 
 bool agrees(const Tensor& actual, const Tensor& expected, Rounding rounding) {
-    // Against the largest value, engines err by about 2e-7 in float32, 3e-4 in TF32 and 4e-3 in bfloat16, and faulty
+    // Against the largest value, engines err by about 2e-7 in float32, 3e-4 in TF32 and 3e-3 in bfloat16, and faulty
     // ones by 0.4 or more.
-    constexpr std::array tolerances{5e-5, 5e-3, 2e-2};
-    const double tolerance = actual.dtype() == DType::float64 ? 1e-12 : tolerances.at(static_cast<std::size_t>(rounding));
+    constexpr std::array tolerances{5e-5, 5e-3, 8e-3};
+    const double tolerance =
+        actual.dtype() == DType::float64 ? 1e-12 : tolerances.at(static_cast<std::size_t>(rounding));
     const Tensor difference = empty_like(expected);
     run_general(op::Binary{BinaryOp::subtract}, difference, {actual, expected});
     return largest_magnitude(difference) <= tolerance * largest_magnitude(expected);

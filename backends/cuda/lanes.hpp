@@ -22,7 +22,8 @@ public:
     constexpr explicit Lanes(Index wanted, Index side_by_side = 1) {
         const auto bits = [](Index count, Index most) { return ceil_log2(count < most ? count : most); };
         const int lane_bits = bits(wanted, threads_per_block);
-        low_ = bits(side_by_side < most_side_by_side ? side_by_side : most_side_by_side, threads_per_block >> lane_bits);
+        low_ =
+            bits(side_by_side < most_side_by_side ? side_by_side : most_side_by_side, threads_per_block >> lane_bits);
         high_ = low_ + lane_bits;
     }
 

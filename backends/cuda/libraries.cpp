@@ -27,8 +27,8 @@ bool is_sticky(cudaError_t status) {
     return std::ranges::count(sticky, status) > 0;
 }
 
-/// Loads a library's part from the folder of the file that has `symbol`, or else from wherever it is. Parts of different
-/// versions do not work together.
+/// Loads a library's part from the folder of the file that has `symbol`, or else from wherever it is. Parts of
+/// different versions do not work together.
 void load_part(const char* product, const std::string& file, const void* symbol, const std::string& usual_folder) {
     const auto main_file = os::file_of(symbol);
     if (os::load_library(text(main_file ? main_file->parent_path().string() : usual_folder, '/', file)) == nullptr) {

@@ -161,7 +161,8 @@ std::optional<cublasLtMatmulAlgo_t> try_fusing(const Tensor& out, const Tensor& 
     const auto runs = [&](const Tensor& shift) {
         return algorithm && FusedProduct::took_it(with(shift).run(*algorithm));
     };
-    return fuses_rightly(actual, plain, {bias, like.relu}, allowed_rounding(out.dtype()), runs) ? algorithm : std::nullopt;
+    return fuses_rightly(actual, plain, {bias, like.relu}, allowed_rounding(out.dtype()), runs) ? algorithm
+                                                                                                : std::nullopt;
 }
 
 }  // namespace

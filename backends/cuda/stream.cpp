@@ -34,8 +34,8 @@ void start(Device device, const void* entry, Index blocks, Index threads, Index 
     Stream& stream = Stream::of(device);
     // A kernel is loaded into the card's memory on first use.
     const cudaError_t status = stream.with_room([&] {
-        return cudaLaunchKernel(entry, dim3(grid_of(blocks)), dim3(static_cast<unsigned>(threads)),
-                                arguments.data(), 0, stream.handle());
+        return cudaLaunchKernel(entry, dim3(grid_of(blocks)), dim3(static_cast<unsigned>(threads)), arguments.data(), 0,
+                                stream.handle());
     });
     check(status, "cudaLaunchKernel");
 }

@@ -78,8 +78,8 @@ int gpu_count() {
 /// Of the driver and the three libraries, so that all that is missing can be installed in one go.
 std::string gpu_obstacle() {
     std::string all;
-    for (const std::string& failure :
-         {failure_of(count_cards), failure_of(cuda::load_nvrtc_parts), failure_of(load_cublas), failure_of(cuda::load_cudnn_parts)}) {
+    for (const std::string& failure : {failure_of(count_cards), failure_of(cuda::load_nvrtc_parts),
+                                       failure_of(load_cublas), failure_of(cuda::load_cudnn_parts)}) {
         all += text(all.empty() || failure.empty() ? "" : " ", failure);
     }
     return all;
@@ -94,8 +94,9 @@ std::string describe_gpu(int index) {
         return text(version / 10000, '.', version / 100 % 100, '.', version % 100);
     };
     return text(card.name, ", compute capability ", card.major, '.', card.minor, ", ", card.totalGlobalMem >> 20,
-                " MiB; driver for CUDA ", version_text(driver), ", runtime ", version_text(CUDART_VERSION), ", NVRTC ", version_text(cuda::nvrtc_version()), ", cuBLAS ",
-                dotted(cuda::cublas_lt().cublasLtGetVersion()), ", cuDNN ", dotted(cuda::cudnn().cudnnGetVersion()));
+                " MiB; driver for CUDA ", version_text(driver), ", runtime ", version_text(CUDART_VERSION), ", NVRTC ",
+                version_text(cuda::nvrtc_version()), ", cuBLAS ", dotted(cuda::cublas_lt().cublasLtGetVersion()),
+                ", cuDNN ", dotted(cuda::cudnn().cudnnGetVersion()));
 }
 
 }  // namespace fluxnn::detail

@@ -71,7 +71,8 @@ void run_plain(const op::CheckFinite& how, const OpCall& call, Fault* fault) {
         table.double_limit = how.limit(DType::float64);
         for (Index end = 0; table.count < ArrayTable::capacity && first + table.count < tensors.size(); ++table.count) {
             const Tensor& x = tensors[first + table.count];
-            table.entries[table.count] = {memory_of(x), x.size(), end += ceil_div(x.size(), ArrayTable::per_item), x.dtype() == DType::float64};
+            table.entries[table.count] = {memory_of(x), x.size(), end += ceil_div(x.size(), ArrayTable::per_item),
+                                          x.dtype() == DType::float64};
         }
         check_table(tensors[0].device(), table, non_finite_fault(how.parameters, how.first + first), fault);
     }

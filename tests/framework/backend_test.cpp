@@ -1,9 +1,9 @@
 // A device's chosen path against its general one: on a GPU, cuDNN and cuBLAS against our own kernels and the CPU.
 #include <fluxnn/gpu.hpp>
-#include <fluxnn/internal/on_exit.hpp>
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/context.hpp>
 #include <fluxnn/internal/even_padding.hpp>
+#include <fluxnn/internal/on_exit.hpp>
 
 #include <fstream>
 #include <nlohmann/json.hpp>

@@ -18,11 +18,16 @@ namespace {
 
 Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device()); }
 
+boost::unit_test::precondition only_on_a_gpu() {
+    return boost::unit_test::precondition([](boost::unit_test::test_unit_id) { return test::device() != Device::cpu(); });
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(reductions_by_one_lane_a_warp_a_block_and_many_blocks) {
-    for (const Shape& shape : {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 4, 1027},
-                               Shape{1, 5000, 2}, Shape{2, 700, 37}, Shape{1, 1500, 16}, Shape{40, 3, 8}, Shape{3, 5, 12}, Shape{1, 9000, 8}}) {
+    for (const Shape& shape :
+         {Shape{300, 3, 1}, Shape{5, 131, 1}, Shape{2, 9001, 1}, Shape{3, 4, 1027}, Shape{1, 5000, 2},
+          Shape{2, 700, 37}, Shape{1, 1500, 16}, Shape{40, 3, 8}, Shape{3, 5, 12}, Shape{1, 9000, 8}}) {
         BOOST_TEST_INFO_SCOPE(shape);
         check_against_general(
             [](const Inputs& t) {
@@ -41,6 +46,12 @@ BOOST_AUTO_TEST_CASE(a_variance_keeps_its_digits_far_from_zero) {
     const BatchNormalised result = batch_norm(x, {}, {}, 0, identity);
     BOOST_TEST(holds(result.mean, std::vector(4, 1e6)));
     BOOST_TEST(holds(result.variance, std::vector(4, 1.0)));
+}
+
+BOOST_AUTO_TEST_CASE(equal_values_have_no_variance_however_large, *only_on_a_gpu()) {
+    for (const double value : {3.3e27, -3.3e27, 7.7e37}) {
+        BOOST_TEST(holds(batch_norm(full({777, 1}, value, on_device()), {}, {}, 1, identity).variance, {0}, 0));
+    }
 }
 
 BOOST_AUTO_TEST_CASE(views_that_do_not_start_or_end_on_a_pack) {
@@ -166,22 +177,23 @@ BOOST_AUTO_TEST_CASE(long_reductions_of_integers_and_masks) {
 
 BOOST_AUTO_TEST_CASE(float32_sums_keep_their_digits_at_any_length) {
     const auto is_near = [](const Tensor& x, double exact) {
-        return test::holds(f64(x) / exact, std::vector<double>(x.size(), 1), test::device() == Device::cpu() ? 5e-6 : 2e-7);
+        return test::holds(f64(x) / exact, std::vector<double>(x.size(), 1),
+                           test::device() == Device::cpu() ? 5e-6 : 2e-7);
     };
     const std::int64_t n = 3 << 19;
     const Tensor tenths = full({n}, 0.1, on_device());
     for (const std::int64_t columns : {1, 3, 64}) {
         BOOST_TEST(is_near(sum(reshape(tenths, {-1, columns}), {0}), 0.1F * static_cast<double>(n / columns)));
     }
-    // One value of 2^20 among zeros, and it comes first: the mean is 2^20 / n, and the variance 2^40 / n less its square.
+    // One value of 2^20 among zeros, and it comes first: the mean is 2^20 / n, and the variance 2^40 / n less its
+    // square.
     const Tensor spike = where(arange(n, on_device()) == 0, 0x1p20, 0 * tenths);
     const BatchNormalised result = batch_norm(reshape(spike, {n, 1}), {}, {}, 0);
     BOOST_TEST(is_near(result.mean, 2.0 / 3));
     BOOST_TEST(is_near(result.variance, 0x1p21 / 3 - 4.0 / 9));
 }
 
-BOOST_AUTO_TEST_CASE(formulas_that_an_int_cannot_count,
-                     *boost::unit_test::precondition([](auto) { return test::device() != Device::cpu(); })) {
+BOOST_AUTO_TEST_CASE(formulas_that_an_int_cannot_count, *only_on_a_gpu()) {
     const std::int64_t rows = (1 << 25) + 4;
     BOOST_TEST(holds(sum(broadcast_to(test::values({4}, {1, 2, 3, -1}), {rows, 4}), {0}) / rows, {1, 2, 3, -1}, 2e-7));
     const Tensor wide = detail::empty({(std::int64_t{1} << 31) + 1}, DType::boolean, test::device());
@@ -210,8 +222,9 @@ BOOST_AUTO_TEST_CASE(depthwise_convolutions_with_every_size_of_pack_and_uneven_p
             BOOST_TEST_INFO_SCOPE(channels << " channels, stride " << stride);
             check_against_general(
                 [&](const Inputs& t) {
-                    auto layer = Conv({3, 2}, {channels, channels}, relu,
-                                      {.stride = stride, .pad = Ints{0, 5, 2, 1}, .dilation = {2, 1}, .groups = channels});
+                    auto layer =
+                        Conv({3, 2}, {channels, channels}, relu,
+                             {.stride = stride, .pad = Ints{0, 5, 2, 1}, .dilation = {2, 1}, .groups = channels});
                     layer.weight = t[1];
                     layer.bias = t[2];
                     return layer(t[0]);
@@ -228,12 +241,25 @@ BOOST_AUTO_TEST_CASE(attention_over_many_tiles_and_wide_heads) {
             BOOST_TEST_INFO_SCOPE(queries << " queries, " << keys << " keys, " << causal);
             check_against_general(
                 [&, offset = causal ? std::max<std::int64_t>(keys - queries, 0) : 0](const Inputs& t) {
-                    return dot_product_attention(t[0], t[1], t[2], {1, 0.2, Rng(1)}, {.causal = causal, .offset = offset})
+                    return dot_product_attention(t[0], t[1], t[2], {1, 0.2, Rng(1)},
+                                                 {.causal = causal, .offset = offset})
                         .first;
                 },
                 {3 * randn({1, queries, features}), randn({1, keys, features}), randn({1, keys, value_features})});
         }
     }
+}
+
+BOOST_AUTO_TEST_CASE(attention_ignores_whatever_lies_in_keys_that_no_query_sees) {
+    const Tensor queries = randn({1, 5, 4}, on_device());
+    const Tensor seen = randn({1, 5, 4}, on_device());
+    const auto attend = [&](const Tensor& cache) {
+        const auto loss = [&](const Tensor& q) {
+            return sum(square(dot_product_attention(q, cache, cache, {}, {.causal = true, .offset = 0}).first));
+        };
+        return gradient(loss, queries)[queries];
+    };
+    BOOST_TEST(test::close(attend(cat({seen, full({1, 2, 4}, NAN, on_device())}, 1)), attend(seen)));
 }
 
 BOOST_AUTO_TEST_CASE(attention_takes_memory_that_is_linear_in_its_length) {

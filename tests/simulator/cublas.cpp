@@ -75,7 +75,9 @@ cublasStatus_t multiply_as(cudaStream_t stream, const Product& p, const T* alpha
                                                     : p.precision == CUBLAS_COMPUTE_32F_FAST_TF32 ? tf32_bits
                                                                                                   : float32_bits;
     const auto run = [=] {
-        const auto read = [&](T value) -> T { return bits < float32_bits ? rounded_to(bits, static_cast<float>(value)) : value; };
+        const auto read = [&](T value) -> T {
+            return bits < float32_bits ? rounded_to(bits, static_cast<float>(value)) : value;
+        };
         for (long long item = 0; item < p.batches * p.m * p.n; ++item) {
             const long long batch = item / p.m / p.n;
             const long long i = item % p.m;
@@ -107,10 +109,17 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
                     cudaDataType type, int ldc, long long c_step, int batches, cublasComputeType_t precision,
                     cublasGemmAlgo_t /*algorithm*/) {
     const auto held = lock();
-    const Product product{
-        {a, a_operation, lda, a_step}, {b, b_operation, ldb, b_step}, {c, CUBLAS_OP_N, ldc, c_step}, m, n, k, batches, precision};
-    return handle->has_workspace && a_type == type && b_type == type ? multiply(handle->stream, type, product, alpha, beta)
-                                                                     : CUBLAS_STATUS_INVALID_VALUE;
+    const Product product{{a, a_operation, lda, a_step},
+                          {b, b_operation, ldb, b_step},
+                          {c, CUBLAS_OP_N, ldc, c_step},
+                          m,
+                          n,
+                          k,
+                          batches,
+                          precision};
+    return handle->has_workspace && a_type == type && b_type == type
+               ? multiply(handle->stream, type, product, alpha, beta)
+               : CUBLAS_STATUS_INVALID_VALUE;
 }
 
 // cuBLASLt's descriptors are arrays of words, which here hold each attribute at its number.

@@ -182,7 +182,8 @@ struct Convolution {
     std::vector<double> read(const Array& array) const {
         std::vector<double> values(array.size());
         for (Index i = 0; i < array.size(); ++i) {
-            values[i] = engine == tensor_core && !array.is_wide() ? rounded_to(tf32_bits, static_cast<float>(array[i])) : array[i];
+            values[i] = engine == tensor_core && !array.is_wide() ? rounded_to(tf32_bits, static_cast<float>(array[i]))
+                                                                  : array[i];
         }
         return values;
     }
@@ -279,7 +280,8 @@ cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnn
         Array& array = i == 3 ? convolution.bias : convolution.arrays[i];
         array = {as_place(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), 2, 1),
                  as_place(tensor.list(CUDNN_ATTR_TENSOR_STRIDES), 2, 0),
-                 static_cast<cudnnDataType_t>(tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE)), std::bit_cast<void*>(address)};
+                 static_cast<cudnnDataType_t>(tensor.value(CUDNN_ATTR_TENSOR_DATA_TYPE)),
+                 std::bit_cast<void*>(address)};
         valid = valid && address % tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 &&
                 is_device_memory(array.data, array.bytes());
     }

@@ -101,7 +101,8 @@ CUresult load_library(CUlibrary* library, const void* code, CUjit_option* /*opti
 
 CUresult get_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
     const auto held = lock();
-    *kernel = reinterpret_cast<CUkernel>(&kernels().all.emplace_back(Kernel{*reinterpret_cast<std::string*>(library), name}));
+    *kernel =
+        reinterpret_cast<CUkernel>(&kernels().all.emplace_back(Kernel{*reinterpret_cast<std::string*>(library), name}));
     return CUDA_SUCCESS;
 }
 
@@ -119,8 +120,14 @@ void add_driver(Symbols& symbols) {
     SIMULATE(cuLibraryGetKernel, get_kernel);
     SIMULATE(cuLaunchKernel, launch_loaded);
     // The real NVRTC compiles. One that knows only an older card than ours gives PTX, and not machine code.
-    SIMULATE(nvrtcGetNumSupportedArchs, [](int* count) { *count = 1; return NVRTC_SUCCESS; });
-    SIMULATE(nvrtcGetSupportedArchs, [](int* all) { *all = 89; return NVRTC_SUCCESS; });
+    SIMULATE(nvrtcGetNumSupportedArchs, [](int* count) {
+        *count = 1;
+        return NVRTC_SUCCESS;
+    });
+    SIMULATE(nvrtcGetSupportedArchs, [](int* all) {
+        *all = 89;
+        return NVRTC_SUCCESS;
+    });
 }
 
 }  // namespace simulator
@@ -145,7 +152,8 @@ void __cudaUnregisterFatBinary(void** /*module*/) {}
 void __cudaRegisterVar() {}
 
 void __cudaRegisterFunction(void** module, const char* host_function, char* /*device_function*/, const char* name) {
-    kernels().by_host_function[host_function] = &kernels().all.emplace_back(Kernel{contents_of(static_cast<void*>(module)), name});
+    kernels().by_host_function[host_function] =
+        &kernels().all.emplace_back(Kernel{contents_of(static_cast<void*>(module)), name});
 }
 
 cudaError_t __cudaPopCallConfiguration() { return cudaErrorNotSupported; }

@@ -17,9 +17,9 @@ namespace {
 std::ostringstream faults;
 
 /// Each workload's most launches.
-const std::map<std::string, int> bounds{{"tiny", 16},      {"mlp", 16},       {"lenet", 32},   {"convnet", 28},
-                                        {"resnet20", 178}, {"separable", 77}, {"tcn", 52},     {"gpt", 178},
-                                        {"lstm", 428},     {"amp", 16},       {"unet", 84},    {"vae", 27},
+const std::map<std::string, int> bounds{{"tiny", 16},      {"mlp", 16},       {"lenet", 32},      {"convnet", 28},
+                                        {"resnet20", 178}, {"separable", 77}, {"tcn", 52},        {"gpt", 178},
+                                        {"lstm", 428},     {"amp", 16},       {"unet", 84},       {"vae", 27},
                                         {"tabular", 26},   {"pinn", 62},      {"recommender", 16}};
 
 struct Work {
@@ -51,8 +51,8 @@ void check_kernel(const std::string& workload, const KernelCost& kernel) {
     const auto is = [&](const char* name) { return kernel.name.find(name) != std::string::npos; };
     // A recurrence's steps cannot but follow each other.
     if (kernel.threads < few_threads && kernel.longest_warp > longest_of_few && !is("AllStages")) {
-        faults << workload << ": a kernel of " << kernel.threads << " threads leaves one of them " << kernel.longest_warp
-               << " instructions: " << kernel.name << '\n';
+        faults << workload << ": a kernel of " << kernel.threads << " threads leaves one of them "
+               << kernel.longest_warp << " instructions: " << kernel.name << '\n';
     }
     // An optimiser derives its settings in float64, and normal draws are the CPU's to the last digit. One warp may also
     // work out a resampling's positions.

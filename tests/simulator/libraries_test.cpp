@@ -143,10 +143,13 @@ BOOST_AUTO_TEST_CASE(bf16_reaches_cublas_and_reaches_cudnn_where_it_is_faster) {
 }
 
 BOOST_AUTO_TEST_CASE(a_trial_works_out_a_small_part_of_the_reference_and_knows_all_of_it) {
-    const AxisGeometry axis{.input = 9, .output = 5, .kernel = 3, .stride = 2, .before = 1, .after = 1};
+    const AxisGeometry axis{.input = 23, .output = 12, .kernel = 3, .stride = 2, .before = 1, .after = 1};
     for (const ConvPass pass : {ConvPass::forward, ConvPass::data, ConvPass::filter}) {
-        const auto images = [](const Shape& shape) { return channels_last(zeros(shape, test::on_device(DType::float64))); };
-        const ConvCall like{pass, images({16, 8, 9, 9}), images({24, 4, 3, 3}), images({16, 24, 5, 5}), {{2, {axis, axis}}, 2}};
+        const auto images = [](const Shape& shape) {
+            return channels_last(zeros(shape, test::on_device(DType::float64)));
+        };
+        const ConvCall like{
+            pass, images({4, 32, 23, 23}), images({16, 16, 3, 3}), images({4, 16, 12, 12}), {{2, {axis, axis}}, 2}};
         const auto arithmetic_in = [](const std::function<void()>& work) {
             controls().costs.emplace();
             work();
@@ -162,11 +165,31 @@ BOOST_AUTO_TEST_CASE(a_trial_works_out_a_small_part_of_the_reference_and_knows_a
         ConvCall solved = like;
         const double cheap = arithmetic_in([&] { solved = cuda::solved_like(like); });
         const Tensor expected = empty_like(solved.result());
-        const double whole = arithmetic_in([&] { cuda::run_general(op::Convolve{pass, like.geometry}, expected, solved.inputs()); });
+        const double whole = arithmetic_in([&] {
+            cuda::run_general(op::Convolve{pass, like.geometry}, expected, solved.inputs());
+        });
         BOOST_TEST(test::close(solved.result(), expected, 1e-12));
         BOOST_TEST(min(abs(expected)).item<double>() > 0);
         BOOST_TEST(cheap > 0);
         BOOST_TEST(cheap < whole / 8);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_trial_judges_rightly_where_each_sample_has_one_pixel) {
+    const auto engine_for = [](Index channels) {
+        const Tensor x = ones({8, channels, 1}, test::on_device());
+        const op::Convolve how{ConvPass::forward, {{1, {AxisGeometry{1, 1}}}}};
+        const Tensor y = emitted("conv", how, zeros({8, 8, 1}, test::on_device()), {x, x});
+        BOOST_TEST(holds(y, std::vector<double>(64, channels), 4e-3));
+        return controls().last_engine;
+    };
+    for (const Index channels : {3208, 3216, 3240}) {
+        BOOST_TEST(engine_for(channels) == unrepeatable);
+    }
+    BOOST_TEST(fallbacks("(8, 32") == 0);
+    allow_bf16(true);
+    for (const Index channels : {8, 96, 512}) {  // each in a family of its own, which searches anew
+        BOOST_TEST(engine_for(channels) == tensor_core);
     }
 }
 

@@ -43,7 +43,8 @@ extern "C" void* __wrap_dlopen(const char* file, int flags) {
     if (is_missing(name)) {
         return __real_dlopen((std::string(name) + ".removed").c_str(), flags);
     }
-    void* library = __real_dlopen(name.starts_with("libcublas") || name.starts_with("libcuda.") ? nullptr : file, flags);
+    void* library =
+        __real_dlopen(name.starts_with("libcublas") || name.starts_with("libcuda.") ? nullptr : file, flags);
     if (name.find("libcudnn.so") != std::string_view::npos) {
         real_cudnn = library;
     }

@@ -1,5 +1,5 @@
-// A SIMULATED GPU, on the host: the few calls of CUDA, cuBLAS and cuDNN that fluxnn makes, and an emulator (ptx/) for the
-// kernels' own PTX. It tests the back end against our reading of NVIDIA's manuals, and says nothing about speed.
+// A SIMULATED GPU, on the host: the few calls of CUDA, cuBLAS and cuDNN that fluxnn makes, and an emulator (ptx/) for
+// the kernels' own PTX. It tests the back end against our reading of NVIDIA's manuals, and says nothing about speed.
 //
 // It is as awkward as a GPU may be. Work runs only when something waits for it, and blocks in any order. New memory
 // holds NaN, and the host cannot reach it. A kernel stops at a race or a stray access, and cuDNN's fastest engine is
@@ -54,7 +54,7 @@ struct Controls {
     std::optional<std::vector<KernelCost>> costs;  ///< each kernel that runs joins the list, if there is one
     std::string kernel_fault;                      ///< why the latest kernel to crash did
     int libraries_loaded = 0;                      ///< of generated code
-    int fused_calls = 0;  ///< convolutions and products with a library's epilogue
+    int fused_calls = 0;                           ///< convolutions and products with a library's epilogue
     int plans_built = 0;
     std::set<int> contexts;  ///< the devices that have been chosen
     int captures = 0;

@@ -94,7 +94,8 @@ BOOST_AUTO_TEST_CASE(races_are_found_in_a_warp_in_a_block_and_between_blocks) {
     synchronize(test::device());
     const Floats x(512);
     const auto swap = [&](int distance, const char* barrier) {
-        return fault_of(text("__shared__ float s[256]; s[i] = i; ", barrier, " x[i] = s[i ^ ", distance, "];"), x.memory);
+        return fault_of(text("__shared__ float s[256]; s[i] = i; ", barrier, " x[i] = s[i ^ ", distance, "];"),
+                        x.memory);
     };
     BOOST_TEST(mentions(swap(1, ""), "a race"));
     BOOST_TEST(swap(1, "__syncwarp();") == "");

@@ -92,7 +92,8 @@ std::string compiled(const std::string& source, const std::string& architecture)
     }();
     const std::string target = "--gpu-architecture=" + architecture;
     // Without fused multiply-adds, a formula rounds as its ops do one by one, and as the CPU's general path does.
-    std::vector<const char*> options{target.c_str(), "--std=c++20", "--fmad=false", "--device-as-default-execution-space"};
+    std::vector<const char*> options{target.c_str(), "--std=c++20", "--fmad=false",
+                                     "--device-as-default-execution-space"};
     if (nvrtc_version() >= 12040) {
         options.push_back("--minimal");  // leaves out textures and the like, and so starts sooner
     }

@@ -34,8 +34,9 @@ std::optional<std::string> stored(const std::filesystem::path& path, std::string
     std::string bytes(std::min(file.size(), most_bytes), '\0');
     file.read(0, bytes.data(), bytes.size());
     const std::string_view rest = std::string_view(bytes).substr(std::min<std::size_t>(hash_digits, bytes.size()));
-    return bytes.starts_with(hash_of(rest)) && rest.starts_with(key) ? std::optional<std::string>(rest.substr(key.size()))
-                                                                     : std::nullopt;
+    return bytes.starts_with(hash_of(rest)) && rest.starts_with(key)
+               ? std::optional<std::string>(rest.substr(key.size()))
+               : std::nullopt;
 } catch (const FileError&) {
     return std::nullopt;
 }

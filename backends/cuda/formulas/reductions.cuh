@@ -94,8 +94,15 @@ public:
     __device__ Result folded(Lanes lanes) const {
         constexpr T small = 0x1p-40;  // so that the sum of large values does not overflow
         const Result mine = own();
-        const auto all = add_up(lanes, Pack<T, 2>{count_, pivot_ * (count_ * small) + mine.distances * small});
-        const Result moved = mine.around(all[1] / (all[0] * small));
+        const auto join = [](const Pack<T, 3>& a, const Pack<T, 3>& b) {
+            return Pack<T, 3>{a[0] + b[0], a[1] + b[1], a[2] > b[2] ? a[2] : b[2]};
+        };
+        const Pack<T, 3> all = fold(
+            lanes, Pack<T, 3>{count_, pivot_ * (count_ * small) + mine.distances * small, count_ > 0 ? pivot_ : -infinity<T>()}, join);
+        // Equal values keep their own pivot. If they are huge, the square of their mean's rounding error is not finite.
+        const T mean = all[1] / (all[0] * small);
+        const T near = (sizeof(T) == sizeof(float) ? T(0x1p-20) : T(0x1p-49)) * apply<UnaryOp::abs>(mean);
+        const Result moved = mine.around(apply<UnaryOp::abs>(all[2] - mean) <= near ? all[2] : mean);
         const auto sums = add_up(lanes, Pack<T, 2>{moved.distances, moved.squares});
         return {moved.pivot, all[0], sums[0], sums[1]};
     }

@@ -38,7 +38,7 @@ Job divided(const FusedFormula& fused) {
     const Index turns = std::clamp<Index>(division.groups * along / enough_threads, 1, 16);
     // Neighbouring threads read a cache line together. Where all is in the cache a quarter will do, for fewer parts.
     const Index values_side_by_side = (turns < 16 ? 2 : 8) * widest;
-    const Index side_by_side = std::min<Index>({packs, values_side_by_side / job.pack_size, Lanes::most_side_by_side});
+    const auto side_by_side = std::min<Index>({packs, values_side_by_side / job.pack_size, Lanes::most_side_by_side});
     const Index lanes = std::min<Index>(ceil_div(along, turns), threads_per_block >> ceil_log2(side_by_side));
     division.lanes = Lanes(inner > 1 && lanes < job.pack_size ? 1 : lanes, side_by_side);
     const Index tiles = ceil_div(division.groups, division.lanes.groups());
@@ -67,6 +67,8 @@ bool depend_on_each_other(const FusedFormula& a, const FusedFormula& b) {
 /// The jobs of one kernel.
 class Launch {
 public:
+    explicit Launch(const Job& first) : jobs_{first}, tickets_(1 + tickets_of(first)), bytes_(argument_bytes(first)) {}
+
     /// False, with nothing changed, if the job needs another launch.
     bool add(Job job) {
         // More would be slow to compile. And one block would take longer for more than a new launch does.
@@ -77,10 +79,11 @@ public:
             jobs_, [&](const Job& earlier) { return depend_on_each_other(*earlier.fused, *job.fused); });
         const bool has_parts = job.division.parts.value() > 1;
         const Index turns = following_turns_ + (job.follows ? job.division.blocks * job.turns() : 0);
-        const Index tickets = tickets_ + (has_parts ? job.tiles() : 0);
+        const Index tickets = tickets_ + tickets_of(job);
         const std::size_t bytes = bytes_ + argument_bytes(job);
         if (jobs_.size() == most_jobs || bytes > most_kernel_bytes || tickets > Stream::ticket_count ||
-            (job.follows && (has_parts || job.division.blocks > most_following_blocks || turns > most_following_turns))) {
+            (job.follows &&
+             (has_parts || job.division.blocks > most_following_blocks || turns > most_following_turns))) {
             return false;
         }
         jobs_.push_back(job);
@@ -97,7 +100,8 @@ public:
         unsigned* tickets = stream.tickets() + 1;
         for (Job& job : jobs_) {
             if (Division& division = job.division; division.parts.value() > 1) {
-                const Shape room{gpu_limits::most_reductions, division.blocks, division.lanes.groups(), job.pack_size, partial_bytes};
+                const Shape room{gpu_limits::most_reductions, division.blocks, division.lanes.groups(), job.pack_size,
+                                 partial_bytes};
                 division.partials = memory_of(partials.emplace_back(empty(room, DType::uint8, device)));
                 division.tickets = std::exchange(tickets, tickets + job.tiles());
             }
@@ -107,20 +111,21 @@ public:
     }
 
 private:
+    static Index tickets_of(const Job& job) { return job.division.parts.value() > 1 ? job.tiles() : 0; }
+
     std::vector<Job> jobs_;
     Index following_turns_ = 0;
-    Index tickets_ = 1;  ///< the first is for the jobs that follow
-    std::size_t bytes_ = 0;
+    Index tickets_;  ///< the first is for the jobs that follow
+    std::size_t bytes_;
 };
 
 }  // namespace
 
 void run_formulas(std::span<const FusedFormula> series) {
-    Launch launch;
-    for (const FusedFormula& fused : series) {
+    Launch launch(divided(series.front()));
+    for (const FusedFormula& fused : series.subspan(1)) {
         if (const Job job = divided(fused); !launch.add(job)) {
-            std::exchange(launch, {}).start();
-            launch.add(job);
+            std::exchange(launch, Launch(job)).start();
         }
     }
     launch.start();

@@ -5,7 +5,8 @@
 //       __device__ bool operator()(unsigned block) const {
 //         using T = float; using I = int; constexpr int N = 4;
 //         struct Inputs { Pack<float, N> x0; Pack<float, N> x1; };
-//         const auto load = [&](I at) { return Inputs{load_aligned<N>(p0, Dense(), at), load_aligned<N>(p1, w1, at)}; };
+//         const auto load = [&](I at) { return Inputs{load_aligned<N>(p0, Dense(), at), load_aligned<N>(p1, w1, at)};
+//         };
 //         ...
 #include "cuda/formulas/source.hpp"
 
@@ -18,7 +19,8 @@ const char* type_name(DType dtype) {
     return dtype == DType::float32 ? "float" : dtype == DType::float64 ? "double" : "unsigned char";
 }
 
-/// Whether an int can count the elements, with the steps of a reduction past their end, and the offsets in every operand.
+/// Whether an int can count the elements, with the steps of a reduction past their end, and the offsets in every
+/// operand.
 bool fits_int(const FusedFormula& fused) {
     const auto is_near = [](const StridedOperand& operand) {
         const Strides& strides = operand.strides;
@@ -28,8 +30,11 @@ bool fits_int(const FusedFormula& fused) {
         }
         return reach <= most_for_int;
     };
-    return fused.count <= most_for_int / (fused.formula.reduces() ? 8 : 1) && std::ranges::all_of(fused.operands, is_near);
+    return fused.count <= most_for_int / (fused.formula.reduces() ? 8 : 1) &&
+           std::ranges::all_of(fused.operands, is_near);
 }
+
+bool needs_walk(const Strides& strides) { return !strides.is_dense() && strides.distinct_places() > 1; }
 
 /// Which of the loads and stores in operands.cuh suits the operand.
 const char* packing_of(const StridedOperand& operand, int size, bool is_written) {
@@ -50,7 +55,8 @@ class Writer {
 public:
     KernelSource write(std::span<const Job> jobs, unsigned* ticket) && {
         const bool reduces = std::ranges::any_of(jobs, [](const Job& job) { return job.fused->formula.reduces(); });
-        put("#include <cuda/formulas/", reduces ? "reductions" : "operands", ".cuh>\nnamespace fluxnn::detail::cuda {\n");
+        put("#include <cuda/formulas/", reduces ? "reductions" : "operands",
+            ".cuh>\nnamespace fluxnn::detail::cuda {\n");
         for (std::size_t i = 0; i < jobs.size(); ++i) {
             put("struct Job", i, " {\n");
             write_members(jobs[i]);
@@ -94,9 +100,8 @@ private:
             pass(memory_of(operands[i].tensor));
             const Strides& strides = operands[i].strides;
             const auto first = std::ranges::find(operands, strides, &StridedOperand::strides) - operands.begin();
-            if (strides.is_dense() || strides.distinct_places() == 1) {
-                walks_.emplace_back(strides.is_dense() ? "Dense()" : "Single()");
-            } else if (walks_.push_back('w' + std::to_string(first)); std::cmp_equal(first, i)) {
+            walks_.push_back(needs_walk(strides) ? 'w' + std::to_string(first) : strides.is_dense() ? "Dense()" : "Single()");
+            if (needs_walk(strides) && std::cmp_equal(first, i)) {
                 put(" Walk<", strides.rank, "> ", walks_.back(), ";");
                 for (int axis = 0; axis < strides.rank; ++axis) {
                     pass(WalkAxis{Divisor(strides.lengths[axis]), strides.steps[axis]});
@@ -114,7 +119,8 @@ private:
         if (fused.formula.reduces()) {
             for_each_reduction(fused, [&](std::size_t i, ReductionKind kind) {
                 constexpr std::array names{"", "Total", "Largest", "Smallest", "Moments"};
-                put("    Tally<", names.at(static_cast<std::size_t>(kind)), job.is_long() ? "<T, Sum>, N> r" : "<T, ShortSum>, N> r", i, ";\n");
+                put("    Tally<", names.at(static_cast<std::size_t>(kind)),
+                    job.is_long() ? "<T, Sum>, N> r" : "<T, ShortSum>, N> r", i, ";\n");
             });
         }
         write_load(job);
@@ -161,7 +167,8 @@ private:
             put(";\n");
         }
         for_each_store([&](std::size_t i, const StridedOperand& y) {
-            put("        y", i, "[i] = t", result_of(fused, i).term, is_floating(y.tensor.dtype()) ? ";\n" : " != 0;\n");
+            put("        y", i, "[i] = t", result_of(fused, i).term,
+                is_floating(y.tensor.dtype()) ? ";\n" : " != 0;\n");
         });
         for_each_reduction(fused, [&](std::size_t i, ReductionKind /*kind*/) {
             put("        r", i, ".places[i].take(t", result_of(fused, i).term, ");\n");
@@ -187,7 +194,9 @@ private:
 
     void write_reduction(const Job& job) {
         const FusedFormula& fused = *job.fused;
-        const char* packing = job.division.inner == 1 ? "along" : job.division.lanes.count() > 1 ? "across" : "across_alone";
+        const char* packing = job.division.inner == 1          ? "along"
+                              : job.division.lanes.count() > 1 ? "across"
+                                                               : "across_alone";
         // Loading ahead hides a short formula's wait for memory. A long one has no registers to spare for it.
         const std::size_t size = fused.formula.terms().size() + 2 * fused.inputs().size();
         const int ahead = job.turns() == 1 ? 1 : size <= 10 ? 4 : size <= 32 ? 2 : 1;
@@ -218,21 +227,26 @@ private:
             tiles += jobs[i].follows ? 0 : jobs[i].tiles();
         }
         put(" unsigned* ticket; Index tiles; };\nextern \"C\" __global__ void __launch_bounds__(threads_per_block) ",
-            KernelSource::entry, "(const __grid_constant__ Argument a) {\n  unsigned block = blockIdx.x;\n  [[maybe_unused]] bool ends;\n");
+            KernelSource::entry,
+            "(const __grid_constant__ Argument a) {\n  unsigned block = blockIdx.x;\n  [[maybe_unused]] bool ends;\n");
         pass(ticket);
         pass(tiles);
+        // The first job is often the large one, so it gets the last blocks and the others do not wait for it.
+        std::string braces;
         for (std::size_t i = 1; i < jobs.size(); ++i) {
             if (!jobs[i].follows) {
-                put("  if (block < unsigned(a.job", i, ".division.blocks)) ends = a.job", i,
-                    "(block);\n  else if (block -= a.job", i, ".division.blocks; false) {} else\n");
+                put("  if (block < unsigned(a.job", i, ".division.blocks)) ends = a.job", i, "(block);\n");
+                put("  else { block -= a.job", i, ".division.blocks;\n");
+                braces += '}';
             }
         }
-        put("  ends = a.job0(block);\n");
+        put("  ends = a.job0(block);", braces, "\n");
         const char* wait = "  if (!ends || !is_last(a.ticket, a.tiles)) return;\n";
         for (std::size_t i = 1; i < jobs.size(); ++i) {
             if (jobs[i].follows) {
-                put(std::exchange(wait, "  __syncthreads();\n"), "#pragma unroll 1\n  for (block = 0; block < unsigned(a.job",
-                    i, ".division.blocks); ++block) a.job", i, "(block);\n");
+                put(std::exchange(wait, "  __syncthreads();\n"),
+                    "#pragma unroll 1\n  for (block = 0; block < unsigned(a.job", i,
+                    ".division.blocks); ++block) a.job", i, "(block);\n");
             }
         }
         put("}\n");
@@ -264,7 +278,8 @@ KernelSource write_kernel(std::span<const Job> jobs, unsigned* ticket) { return 
 std::size_t argument_bytes(const Job& job) {
     std::size_t bytes = sizeof(Division) + sizeof(unsigned*) + sizeof(Index);
     for (const auto& [tensor, strides, reduced] : job.fused->operands) {
-        bytes += sizeof(void*) + (strides.is_dense() || strides.distinct_places() == 1 ? 0 : strides.rank * sizeof(WalkAxis));
+        bytes += sizeof(void*) +
+                 (needs_walk(strides) ? strides.rank * sizeof(WalkAxis) : 0);
     }
     return bytes;
 }

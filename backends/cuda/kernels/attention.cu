@@ -1,5 +1,5 @@
-// Attention in tiles, whose scores never reach memory (Dao et al., 2022). A block takes some queries of one head through
-// all the keys. The gradient works the scores out again: one kernel by queries, and then one by keys.
+// Attention in tiles, whose scores never reach memory (Dao et al., 2022). A block takes some queries of one head
+// through all the keys. The gradient works the scores out again: one kernel by queries, and then one by keys.
 #include "cuda/launch.cuh"
 #include "cuda/thread_block.cuh"
 #include "cuda/tuned_kernels.hpp"
@@ -217,7 +217,7 @@ public:
             for (int i = 0; i < span; ++i) {
                 sums[i] = sums[i].of([&](int j) { return sums[i][j] * shrink[i]; });
             }
-            Tile::mix(sums, dropped(powers, kept(key)), own(given_.values).from(key), first_column_);
+            Tile::mix(sums, dropped(powers, kept(key)), seen_from(given_.values, key), first_column_);
         }
         finish(facts);
 #pragma unroll
@@ -238,14 +238,16 @@ public:
             for (Index key = 0; key < keys_seen(); key += Tile::size) {
                 if (round == 0 || keys_seen() > Tile::size) {
                     powers = logits(key);
-                    gradients = dropped(Tile::dots(own(given_.dy).from(first_), own(given_.values).from(key)), kept(key));
+                    gradients =
+                        dropped(Tile::dots(own(given_.dy).from(first_), own(given_.values).from(key)), kept(key));
                     round == 0 ? void(take_in(facts, powers, &gradients))
                                : Tile::for_each([&](int i, int j) { powers[i][j] = facts[i].power(powers[i][j]); });
                 }
                 if (round == 1) {
                     Square d_logits;
-                    Tile::for_each([&](int i, int j) { d_logits[i][j] = d_logit(facts[i], powers[i][j], gradients[i][j]); });
-                    Tile::mix(sums, d_logits, own(given_.keys).from(key), first_column_);
+                    Tile::for_each(
+                        [&](int i, int j) { d_logits[i][j] = d_logit(facts[i], powers[i][j], gradients[i][j]); });
+                    Tile::mix(sums, d_logits, seen_from(given_.keys, key), first_column_);
                 }
             }
             if (round == 0) {
@@ -288,9 +290,9 @@ public:
 
 private:
     using Tile = Tiles<T>;
-    using Values = typename Tile::Values;
-    using Square = typename Tile::Square;
-    using Sums = typename Tile::Sums;
+    using Values = Tile::Values;
+    using Square = Tile::Square;
+    using Sums = Tile::Sums;
     static constexpr int span = Tile::span;
     /// Until `finish`, a `share` is this thread's part of the sum, and a `mean` its part of the weighted sum.
     using Facts = Pack<RowFacts<T>, span>;
@@ -302,6 +304,13 @@ private:
 
     __device__ Index keys_seen() const {
         return std::min(std::min(first_ + Tile::size, given_.query_count) - 1 + given_.reach, given_.key_count);
+    }
+
+    /// The rest of a cache may hold anything, and a weight of 0 would not stop a NaN.
+    __device__ Matrix<T> seen_from(const Heads<T>& heads, Index key) const {
+        Matrix<T> rest = own(heads).from(key);
+        rest.rows = keys_seen() - key;
+        return rest;
     }
 
     /// Calls `body(i, j, query, key)` on this thread's share of the tile whose columns start at `other`.
@@ -349,7 +358,8 @@ private:
             const Index element = pass == Pass::by_keys ? (first_query_of_head_ + column) * given_.key_count + row
                                                         : (first_query_of_head_ + row) * given_.key_count + column;
             const RandomBits drawn = draw_block(given_.draw, given_.random_state, element >> 1);
-            bits |= (uniform<float>(element % 2 == 0 ? drawn.wide(0) : drawn.wide(1)) >= given_.dropout ? 1 : 0) << place;
+            bits |= (uniform<float>(element % 2 == 0 ? drawn.wide(0) : drawn.wide(1)) >= given_.dropout ? 1 : 0)
+                    << place;
         }
         return bits;
     }
@@ -376,7 +386,9 @@ private:
         Tile::for_each([&](int i, int j) { largest[i] = apply<BinaryOp::maximum>(largest[i], powers[i][j]); });
         largest = fold(Tile::lanes(), largest, larger);
         const Values shrink = Values::of([&](int i) { return RowFacts<T>{largest[i]}.power(facts[i].largest); });
-        facts = Facts::of([&](int i) { return RowFacts<T>{largest[i], facts[i].share * shrink[i], facts[i].mean * shrink[i]}; });
+        facts = Facts::of([&](int i) {
+            return RowFacts<T>{largest[i], facts[i].share * shrink[i], facts[i].mean * shrink[i]};
+        });
         Tile::for_each([&](int i, int j) {
             powers[i][j] = facts[i].power(powers[i][j]);
             facts[i].share += powers[i][j];

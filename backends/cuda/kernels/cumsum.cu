@@ -60,13 +60,18 @@ void scan_lines(const Tensor& y, const Tensor& x, Index axis) {
         using Kernel = ScanTiles<T>;
         const auto scan = [&](const Tensor& results, const Tensor& totals) {
             launch_blocks(x.device(), lines.count * tiles,
-                          Kernel{GridLoop(lines), {x.strides()[axis], y.strides()[axis]}, Divisor(tiles), x.shape()[axis],
-                                 elements<T>(x), elements<typename Kernel::Result>(results),
+                          Kernel{GridLoop(lines),
+                                 {x.strides()[axis], y.strides()[axis]},
+                                 Divisor(tiles),
+                                 x.shape()[axis],
+                                 elements<T>(x),
+                                 elements<typename Kernel::Result>(results),
                                  elements<typename Kernel::Total>(totals)});
         };
         Tensor totals;
         if (tiles > 1) {
-            totals = empty({lines.count, tiles}, std::is_floating_point_v<T> ? DType::float64 : DType::int64, x.device());
+            totals =
+                empty({lines.count, tiles}, std::is_floating_point_v<T> ? DType::float64 : DType::int64, x.device());
             scan({}, totals);
             scan_lines(totals, totals, 1);
         }

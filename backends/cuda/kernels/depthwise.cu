@@ -47,7 +47,8 @@ struct Depthwise {
             }
         }
         total = bias != nullptr ? total + bias[place] : total;
-        target[pack] = variant == forward_with_relu ? Values::of([&](int c) { return apply<UnaryOp::relu>(total[c]); }) : total;
+        target[pack] =
+            variant == forward_with_relu ? Values::of([&](int c) { return apply<UnaryOp::relu>(total[c]); }) : total;
     }
 };
 
@@ -78,7 +79,8 @@ Tensor with_taps_first(const Tensor& weight) {
 }
 
 void convolve_depthwise(const op::Convolve& how, const OpCall& call) {
-    const auto launcher = how.pass == ConvPass::data ? launch_windows<Depthwise, data_pass, Tensor, Tensor, Tensor, Tensor>
+    const auto launcher = how.pass == ConvPass::data
+                              ? launch_windows<Depthwise, data_pass, Tensor, Tensor, Tensor, Tensor>
                           : how.relu ? launch_windows<Depthwise, forward_with_relu, Tensor, Tensor, Tensor, Tensor>
                                      : launch_windows<Depthwise, forward_pass, Tensor, Tensor, Tensor, Tensor>;
     launcher(call.result(), how.geometry.window, call.inputs[op::Convolve::image],

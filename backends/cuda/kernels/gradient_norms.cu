@@ -29,7 +29,7 @@ struct JoinChunks {
         }
         double share = squares.total();
         // Float64 is slow on most cards, so it is kept for other norms and for squares beyond float32's range.
-        if (p != 2 || !(share > 1e-30 && share < 1e38)) {
+        if (const bool is_in_range = share > 1e-30 && share < 1e38; p != 2 || !is_in_range) {
             share = 0;
             for (Index i = range.begin + threadIdx.x; i < range.end; i += threads_per_block) {
                 share = gradient[i] == 0 ? share : join(share, power_of(gradient[i], p), p);

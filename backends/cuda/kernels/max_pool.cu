@@ -9,7 +9,7 @@ namespace {
 template <class T, int size, int rank>
 struct MaxPool {
     using Values = Pack<T, size>;
-    using Point = typename Windows<rank>::Point;
+    using Point = Windows<rank>::Point;
 
     Windows<rank> pool;
     const Values* x;
@@ -69,7 +69,8 @@ struct MaxPool {
     }
 };
 
-/// The usual windows, of 2x2 or 3x3, without loops. A tap in the padding repeats its real neighbour, and cannot beat it.
+/// The usual windows, of 2x2 or 3x3, without loops. A tap in the padding repeats its real neighbour, and cannot beat
+/// it.
 template <class T, int size, int side>
 struct SquareMaxPool {
     using Values = Pack<T, size>;
@@ -109,7 +110,8 @@ struct SquareMaxPool {
         }
         y[pack] = best;
         if (argmax != nullptr) {
-            argmax[pack] = Pack<std::uint8_t, size>::of([&](int i) { return best_tap[i] - (start[0] * side + start[1]); });
+            argmax[pack] =
+                Pack<std::uint8_t, size>::of([&](int i) { return best_tap[i] - (start[0] * side + start[1]); });
         }
     }
 };
@@ -117,7 +119,7 @@ struct SquareMaxPool {
 template <class T, int size, int rank>
 struct MaxPoolGradient {
     using Values = Pack<T, size>;
-    using Point = typename Windows<rank>::Point;
+    using Point = Windows<rank>::Point;
 
     Windows<rank> pool;
     const Values* dy;
@@ -175,7 +177,8 @@ struct MaxPoolGradient {
 /// Whether every window has this size, and a real pixel.
 bool is_square(const Geometry& window, Index side) {
     return window.rank == 2 && std::all_of(window.axes.begin(), window.axes.begin() + 2, [&](const AxisGeometry& axis) {
-               return axis.kernel == side && axis.before < side && (axis.output - 1) * axis.stride - axis.before < axis.input;
+               return axis.kernel == side && axis.before < side &&
+                      (axis.output - 1) * axis.stride - axis.before < axis.input;
            });
 }
 

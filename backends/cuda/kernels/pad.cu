@@ -1,4 +1,4 @@
-// Padding with a constant, in one launch.
+// Padding with a constant, in one launch. No width is negative and x is not empty, so an axis of length 1 has none.
 #include "cuda/kernels/packs.cuh"
 #include "cuda/tuned_kernels.hpp"
 
@@ -63,7 +63,7 @@ void run_op(const op::PadConstant& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];
     const Tensor& y = call.outputs[0];
     const auto is_near = [](const Tensor& of) { return byte_range(of).end - byte_range(of).begin <= most_for_int; };
-    const auto is_short = [](Index width) { return std::abs(width) <= most_for_int; };
+    const auto is_short = [](Index width) { return width <= most_for_int; };
     with_type(y.dtype(), [&]<class T>(T) {
         if (y.size() == 1 || !is_near(x) || !is_near(y) || !std::ranges::all_of(how.widths, is_short)) {
             launch(y.device(), y.size(), 1, padding<T, 1, Index>(how, x, y));

@@ -34,7 +34,8 @@ struct Rows {
         // More turns for each thread mean fewer to fold, once there are enough threads.
         const Index turns = std::clamp<Index>(starts.count * row_length / pack_size / 65536, 1, 8);
         const Index side_by_side = step == 1 ? 1 : std::min<Index>(starts.count, Lanes::most_side_by_side);
-        lanes = Lanes(std::min(ceil_div(row_length / pack_size, turns), threads_per_block / side_by_side), side_by_side);
+        lanes =
+            Lanes(std::min(ceil_div(row_length / pack_size, turns), threads_per_block / side_by_side), side_by_side);
     }
 
     Index blocks() const { return ceil_div(loop.count(), lanes.groups()); }
@@ -233,7 +234,8 @@ void run_op(const op::ArgExtreme& how, const OpCall& call) {
     const Tensor places = with_kept_axes(call.outputs[0], x, AxisSet::of({how.axis}));
     const Rows<2> rows(line_loop(how.axis, x, places), x.shape()[how.axis], x.strides()[how.axis], 1);
     with_type(x.dtype(), [&]<class T>(T) {
-        launch_blocks(x.device(), rows.blocks(), ArgExtreme<T>{rows, {x, how.axis}, elements<Index>(places), how.largest});
+        launch_blocks(x.device(), rows.blocks(),
+                      ArgExtreme<T>{rows, {x, how.axis}, elements<Index>(places), how.largest});
     });
 }
 

@@ -64,9 +64,7 @@ struct CombineRuns {
 
     __device__ Index offset(const Place& at, int operand, Index i) const { return at[operand] + i * steps[operand]; }
     __device__ Index source(const Place& at, Index rank) const { return order[offset(at, in_order, rank)]; }
-    __device__ T value(const Place& at, Index rank) const {
-        return values[offset(at, in_values, source(at, rank))];
-    }
+    __device__ T value(const Place& at, Index rank) const { return values[offset(at, in_values, source(at, rank))]; }
     __device__ Index target(const Place& at, Index rank) const {
         return indices[offset(at, in_indices, source(at, rank))];
     }

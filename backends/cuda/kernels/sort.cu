@@ -42,7 +42,8 @@ struct SortLines {
             return sign ^ (dtype == DType::int64 ? static_cast<const Index*>(values)[at]
                                                  : static_cast<const std::uint8_t*>(values)[at]);
         }
-        const double x = dtype == DType::float32 ? static_cast<const float*>(values)[at] : static_cast<const double*>(values)[at];
+        const double x =
+            dtype == DType::float32 ? static_cast<const float*>(values)[at] : static_cast<const double*>(values)[at];
         const std::uint64_t bits = __double_as_longlong(x);
         return is_nan(x) ? ~std::uint64_t{0} : x < 0 ? ~bits : bits | sign;
     }
@@ -90,7 +91,8 @@ struct SortInBlocks {
 
 template <int per_thread>
 bool try_blocks(Device device, const SortLines& lines, int count) {
-    const auto in_a_block = static_cast<int>(SortInBlocks<per_thread>::capacity / lines.length.value() * lines.length.value());
+    const auto in_a_block =
+        static_cast<int>(SortInBlocks<per_thread>::capacity / lines.length.value() * lines.length.value());
     if (in_a_block > 0) {
         launch_blocks(device, ceil_div(count, in_a_block), SortInBlocks<per_thread>{lines, count, in_a_block});
     }
@@ -114,7 +116,8 @@ struct SortByDigits {
         for (int i = 0; i < per_thread; ++i) {
             const auto* indices = static_cast<const std::uint64_t*>(lines.values) + at[0];
             places[i] = first + i;
-            keys[i] = first + i < length ? std::min<std::uint64_t>(indices[(first + i) * lines.steps[0]], targets) : targets;
+            keys[i] =
+                first + i < length ? std::min<std::uint64_t>(indices[(first + i) * lines.steps[0]], targets) : targets;
         }
         Sort(memory).SortBlockedToStriped(keys, places, 0, 32 - __clz(targets));
 #pragma unroll
@@ -154,7 +157,8 @@ void sort_on_the_card(Device device, const SortLines& lines, int count) {
     const auto sort = [&](void* workspace) {
         check(stream.with_room([&] {
             return cub::DeviceMergeSort::StableSortKeys(workspace, bytes, items, count, GoesBefore(), stream.handle());
-        }), "CUB's merge sort");
+        }),
+              "CUB's merge sort");
     };
     sort(nullptr);  // which only gives the size
     sort(memory_of(empty({bytes}, DType::uint8, device)));
@@ -183,8 +187,9 @@ Tensor order_of_indices(const Tensor& index, Index axis, Index targets) {
     // Many short lines are better off sharing blocks.
     const bool by_digits = targets > 0 && targets <= most_for_int &&
                            (index.shape()[axis] > threads_per_block || lines.lines.count() <= warp_size);
-    if (!by_digits || !(try_digits<3>(index.device(), lines, targets) || try_digits<9>(index.device(), lines, targets) ||
-                        try_digits<23>(index.device(), lines, targets))) {
+    if (!by_digits ||
+        !(try_digits<3>(index.device(), lines, targets) || try_digits<9>(index.device(), lines, targets) ||
+          try_digits<23>(index.device(), lines, targets))) {
         run_op(how, {"scatter", how, order, index});
     }
     return order;

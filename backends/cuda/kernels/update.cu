@@ -39,8 +39,9 @@ struct UpdateChunks {
             return;
         }
         const Index chunk_size = Index{1} << chunk_bits;
-        const auto first_chunk = [&](Index array) { return (table.starts[array] >> chunk_bits) + array; };
-        const Index array = first_not(1, table.count, [&](Index other) { return first_chunk(other) <= blockIdx.x; }) - 1;
+        const auto first_chunk = [&](Index array) { return table.first_chunk(array, chunk_size); };
+        const Index array =
+            first_not(1, table.count, [&](Index other) { return first_chunk(other) <= blockIdx.x; }) - 1;
         UpdateArrays<T> arrays = table.arrays[array];
 
         // Each block derives the step's numbers for itself. The last to have read the old ones stores the new.
@@ -73,7 +74,8 @@ struct UpdateChunks {
         }
     }
 
-    __device__ void update_pack(const UpdateArrays<T>& arrays, Index array, const T* rounded, Index first, int count) const {
+    __device__ void update_pack(const UpdateArrays<T>& arrays, Index array, const T* rounded, Index first,
+                                int count) const {
         const auto is_whole = [&](const T* memory) {
             return count == size && reinterpret_cast<std::uintptr_t>(memory) % pack_bytes == 0;
         };

@@ -6,7 +6,9 @@ namespace fluxnn::detail {
 namespace {
 
 /// The port's bytes from an aligned start, so that a stand-in is aligned as the original is.
-IndexRange copied_bytes(const Plan::Port& port) { return {std::min<Index>(port.bytes.begin, 0) & -gpu_alignment, port.bytes.end}; }
+IndexRange copied_bytes(const Plan::Port& port) {
+    return {std::min<Index>(port.bytes.begin, 0) & -gpu_alignment, port.bytes.end};
+}
 
 }  // namespace
 

@@ -59,12 +59,20 @@ std::uint64_t number_in(std::string_view word) {
 }
 
 Kind kind_of(const Opcode& opcode) {
-    static const std::map<std::string_view, Kind> kinds{
-        {"ld", Kind::load},         {"st", Kind::store},           {"bra", Kind::branch},
-        {"ret", Kind::exit},        {"membar", Kind::fence},       {"fence", Kind::fence},
-        {"cas", Kind::compare_and_swap}, {"inc", Kind::increment}, {"up", Kind::shuffle_up},
-        {"down", Kind::shuffle_down},    {"bfly", Kind::shuffle_across}, {"warp", Kind::warp_barrier},
-        {"or", Kind::barrier_or},   {"bar", Kind::barrier}};
+    static const std::map<std::string_view, Kind> kinds{{"ld", Kind::load},
+                                                        {"st", Kind::store},
+                                                        {"bra", Kind::branch},
+                                                        {"ret", Kind::exit},
+                                                        {"membar", Kind::fence},
+                                                        {"fence", Kind::fence},
+                                                        {"cas", Kind::compare_and_swap},
+                                                        {"inc", Kind::increment},
+                                                        {"up", Kind::shuffle_up},
+                                                        {"down", Kind::shuffle_down},
+                                                        {"bfly", Kind::shuffle_across},
+                                                        {"warp", Kind::warp_barrier},
+                                                        {"or", Kind::barrier_or},
+                                                        {"bar", Kind::barrier}};
     const bool has_sorts = opcode.name == "atom" || opcode.name == "shfl" || opcode.name == "bar";
     for (const std::string_view modifier : has_sorts ? opcode.modifiers : Words()) {
         if (kinds.contains(modifier)) {
@@ -159,15 +167,18 @@ private:
     }
 
     int operand(Function& function, std::string_view word) {
-        static const Scope specials{{"%tid.x", thread_index},   {"%ntid.x", block_size}, {"%ctaid.x", block_index},
-                                    {"%nctaid.x", grid_size}, {"%laneid", lane_index}};
+        static const Scope specials{{"%tid.x", thread_index},
+                                    {"%ntid.x", block_size},
+                                    {"%ctaid.x", block_index},
+                                    {"%nctaid.x", grid_size},
+                                    {"%laneid", lane_index}};
         if (is_digit(word[0]) || word[0] == '-') {
             return constant(number_in(word));
         }
-        for (auto scope = function.scopes.rbegin(); scope != function.scopes.rend(); ++scope) {
-            if (const auto found = scope->find(word); found != scope->end()) {
-                return found->second;
-            }
+        const auto scope = std::find_if(function.scopes.rbegin(), function.scopes.rend(),
+                                        [&](const Scope& names) { return names.contains(word); });
+        if (scope != function.scopes.rend()) {
+            return scope->at(word);
         }
         if (specials.contains(word)) {
             return specials.at(word);
@@ -271,7 +282,8 @@ private:
             }
         }
         if (instruction.kind == Kind::compute) {
-            describe_computation(instruction, has_halves ? Opcode(opcode.type.bits == 64 ? "pack.b32" : "pack.b16") : opcode);
+            describe_computation(instruction,
+                                 has_halves ? Opcode(opcode.type.bits == 64 ? "pack.b32" : "pack.b16") : opcode);
         }
         program_.has_barriers = program_.has_barriers || instruction.kind >= Kind::barrier;
         program_.code.push_back(std::move(instruction));

@@ -300,7 +300,8 @@ private:
                     std::memcpy(memory, &value, sizeof(T));
                 } else {
                     std::memcpy(&value, memory, sizeof(T));
-                    warp.registers[instruction.operands[i]][lane] = static_cast<std::int64_t>(value);  // NOLINT(bugprone-signed-char-misuse)
+                    warp.registers[instruction.operands[i]][lane] =
+                        static_cast<std::int64_t>(value);  // NOLINT(bugprone-signed-char-misuse)
                 }
             }
         });
@@ -332,10 +333,13 @@ private:
     void atomic(Warp& warp, const Instruction& instruction, int lane) {
         const int thread = warp.number * warp_size + lane;
         const std::uint64_t address = source(warp, instruction.address)[lane] + instruction.offset;
-        const auto given = [&](int i) { return static_cast<std::uint32_t>(source(warp, instruction.operands[i])[lane]); };
+        const auto given = [&](int i) {
+            return static_cast<std::uint32_t>(source(warp, instruction.operands[i])[lane]);
+        };
         auto& word = *reinterpret_cast<std::uint32_t*>(reach(address, sizeof(std::uint32_t), thread, Use::atomic));
         if (launch_.only_counts) {
-            word = block_ + 1 == launch_.blocks ? given(1) : given(1) + 1;  // the last block has every ticket's last turn
+            word =
+                block_ + 1 == launch_.blocks ? given(1) : given(1) + 1;  // the last block has every ticket's last turn
         }
         const std::uint32_t old = word;
         if (instruction.kind == Kind::increment) {

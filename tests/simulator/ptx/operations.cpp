@@ -67,7 +67,9 @@ Operation each(Function /*function*/) {
     return lanewise(&Function::operator());
 }
 
-Operation found_in(const Table& table, std::string_view name) { return table.contains(name) ? table.at(name) : nullptr; }
+Operation found_in(const Table& table, std::string_view name) {
+    return table.contains(name) ? table.at(name) : nullptr;
+}
 
 template <class Body>
 Operation with_type(Type type, const Body& body) {
@@ -114,7 +116,8 @@ Operation floating(const Opcode& opcode) {
         {"ex2", each([](T a) { return flushed(std::exp2(flushed(a))); })},
         {"lg2", each([](T a) { return std::log2(flushed(a)); })},
         // In float64 it gives only the upper word.
-        {"rcp", each([](T a) { return to_bits(flushed(1 / flushed(a))) >> 8 * (sizeof(T) - 4) << 8 * (sizeof(T) - 4); })}};
+        {"rcp",
+         each([](T a) { return to_bits(flushed(1 / flushed(a))) >> 8 * (sizeof(T) - 4) << 8 * (sizeof(T) - 4); })}};
     static const Table table{{"add", each([](T a, T b) { return a + b; })},
                              {"sub", each([](T a, T b) { return a - b; })},
                              {"mul", each([](T a, T b) { return a * b; })},
@@ -128,7 +131,8 @@ Operation floating(const Opcode& opcode) {
                              {"rcp", each([](T a) { return 1 / a; })},
                              {"sqrt", each([](T a) { return std::sqrt(a); })},
                              {"ex2", each([](T a) { return std::exp2(a); })}};
-    return opcode.has("sat") || opcode.has("NaN") ? nullptr : found_in(opcode.has("ftz") ? flushing : table, opcode.name);
+    return opcode.has("sat") || opcode.has("NaN") ? nullptr
+                                                  : found_in(opcode.has("ftz") ? flushing : table, opcode.name);
 }
 
 /// Additions of 32-bit words that take in a carry or leave one. A subtraction's is a borrow.
@@ -143,7 +147,7 @@ Operation carrying(const Opcode& opcode) {
     const Table table{
         {"add", each([](Word a, Word b, Bits& carry) { return finish(Bits{a} + b, carry, 1); })},
         {"sub", each([](Word a, Word b, Bits& carry) { return finish(Bits{a} - b, carry, -1); })},
-        {"lo", each([](Word a, Word b, Word c, Bits& carry) { return finish(Bits{Word{a * b}} + c, carry, 1); })},
+        {"lo", each([](Word a, Word b, Word c, Bits& carry) { return finish(Bits{a * b} + c, carry, 1); })},
         {"hi", each([](Word a, Word b, Word c, Bits& carry) { return finish((Bits{a} * b >> 32) + c, carry, 1); })}};
     const std::string_view name = opcode.name.starts_with("mad") ? opcode.modifiers[0] : opcode.name.substr(0, 3);
     return opcode.type.bits == 32 && opcode.type.kind == 'u' ? found_in(table, name) : nullptr;

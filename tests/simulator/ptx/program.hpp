@@ -99,8 +99,8 @@ struct Variable {
 
     Space space;
     std::size_t bytes;
-    std::uint64_t address;             ///< no better aligned than it was declared
-    std::size_t start = 0;             ///< in its space's memory
+    std::uint64_t address;  ///< no better aligned than it was declared
+    std::size_t start = 0;  ///< in its space's memory
 };
 
 struct Program {
@@ -109,10 +109,10 @@ struct Program {
     std::vector<Register> constants;
     int registers = special_count;
     std::vector<Variable> variables;
-    std::size_t parameters = 0;         ///< the first of the variables are the kernel's
-    std::vector<std::byte> tables;      ///< the constant space, with room for the parameters
+    std::size_t parameters = 0;     ///< the first of the variables are the kernel's
+    std::vector<std::byte> tables;  ///< the constant space, with room for the parameters
     std::size_t shared_bytes = 0;
-    std::size_t local_bytes = 0;        ///< of each thread
+    std::size_t local_bytes = 0;  ///< of each thread
     bool has_barriers = false;
 };
 
