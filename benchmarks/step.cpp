@@ -20,6 +20,7 @@ struct Flags {
     bool profile = false;
     bool plan = false;
     bool plain = false;
+    bool bf16 = false;
     std::int64_t batches = 1;
 };
 
@@ -87,11 +88,13 @@ int main(int argc, char** argv) {
     app.add_option("--seconds", flags.seconds, "How long to time each");
     app.add_flag("--profile", flags.profile, "Also print where ten steps spend their time");
     app.add_flag("--plan", flags.plan, "Also print the step's plan");
+    app.add_flag("--bf16", flags.bf16, "Let products and convolutions use bfloat16");
     app.add_flag("--plain", flags.plain, "Time withgradient and update, in place of a TrainStep");
     app.add_option("--batches", flags.batches, "How many times the usual batch")->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
     try {
         allow_tf32(true);  // as the peers do
+        allow_bf16(flags.bf16);
         const ThreadLimit threads(flags.threads);
         const Device device = flags.device == "cuda" ? Device::cuda() : Device::cpu();
         for (const std::string& name : flags.workloads) {

@@ -76,7 +76,8 @@ ConvCall solved_like(const ConvCall& like) {
     const Index own_outputs = with_one_output >= enough_results ? groups : outputs;
     const ConvCall small{like.pass, noise(with_length(like.x.shape(), 0, own_batch), 1),
                          noise(with_length(like.weight.shape(), 0, own_outputs), 2),
-                         noise(with_length(with_length(like.y.shape(), 0, own_batch), 1, own_outputs), 3), like.geometry};
+                         noise(with_length(with_length(like.y.shape(), 0, own_batch), 1, own_outputs), 3),
+                         like.geometry};
     run_general(op::Convolve{small.pass, small.geometry}, small.result(), small.inputs());
 
     const Multiples samples(batch, own_batch, 1, like.pass == ConvPass::filter);

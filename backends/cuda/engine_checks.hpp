@@ -12,7 +12,8 @@
 
 namespace fluxnn::detail::cuda {
 
-/// Random values that depend on `seed` alone. None is near 0, where the loss of its term would not show. No generator of the user's is touched.
+/// Random values that depend on `seed` alone. None is near 0, where the loss of its term would not show. No generator
+/// of the user's is touched.
 Tensor noise_like(const Tensor& x, std::uint64_t seed);
 
 /// Fills a result with NaN, so that an element that is left unwritten fails the comparison.

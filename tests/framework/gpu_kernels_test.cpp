@@ -19,7 +19,8 @@ namespace {
 Tensor beside(const Tensor& x, const Tensor& other) { return to(x, other.device()); }
 
 boost::unit_test::precondition only_on_a_gpu() {
-    return boost::unit_test::precondition([](boost::unit_test::test_unit_id) { return test::device() != Device::cpu(); });
+    return boost::unit_test::precondition(
+        [](boost::unit_test::test_unit_id) { return test::device() != Device::cpu(); });
 }
 
 }  // namespace

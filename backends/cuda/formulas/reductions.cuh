@@ -97,8 +97,10 @@ public:
         const auto join = [](const Pack<T, 3>& a, const Pack<T, 3>& b) {
             return Pack<T, 3>{a[0] + b[0], a[1] + b[1], a[2] > b[2] ? a[2] : b[2]};
         };
-        const Pack<T, 3> all = fold(
-            lanes, Pack<T, 3>{count_, pivot_ * (count_ * small) + mine.distances * small, count_ > 0 ? pivot_ : -infinity<T>()}, join);
+        const Pack<T, 3> all = fold(lanes,
+                                    Pack<T, 3>{count_, pivot_ * (count_ * small) + mine.distances * small,
+                                               count_ > 0 ? pivot_ : -infinity<T>()},
+                                    join);
         // Equal values keep their own pivot. If they are huge, the square of their mean's rounding error is not finite.
         const T mean = all[1] / (all[0] * small);
         const T near = (sizeof(T) == sizeof(float) ? T(0x1p-20) : T(0x1p-49)) * apply<UnaryOp::abs>(mean);

@@ -100,7 +100,9 @@ private:
             pass(memory_of(operands[i].tensor));
             const Strides& strides = operands[i].strides;
             const auto first = std::ranges::find(operands, strides, &StridedOperand::strides) - operands.begin();
-            walks_.push_back(needs_walk(strides) ? 'w' + std::to_string(first) : strides.is_dense() ? "Dense()" : "Single()");
+            walks_.push_back(needs_walk(strides)  ? 'w' + std::to_string(first)
+                             : strides.is_dense() ? "Dense()"
+                                                  : "Single()");
             if (needs_walk(strides) && std::cmp_equal(first, i)) {
                 put(" Walk<", strides.rank, "> ", walks_.back(), ";");
                 for (int axis = 0; axis < strides.rank; ++axis) {
@@ -278,8 +280,7 @@ KernelSource write_kernel(std::span<const Job> jobs, unsigned* ticket) { return 
 std::size_t argument_bytes(const Job& job) {
     std::size_t bytes = sizeof(Division) + sizeof(unsigned*) + sizeof(Index);
     for (const auto& [tensor, strides, reduced] : job.fused->operands) {
-        bytes += sizeof(void*) +
-                 (needs_walk(strides) ? strides.rank * sizeof(WalkAxis) : 0);
+        bytes += sizeof(void*) + (needs_walk(strides) ? strides.rank * sizeof(WalkAxis) : 0);
     }
     return bytes;
 }
