@@ -6,16 +6,16 @@
 namespace fluxnn::detail::FLUXNN_TARGET {
 namespace {
 
-/// How many elements one work item adds to a norm.
-constexpr Index norm_chunk = 512;
+/// One work item adds 512 elements to a norm.
+constexpr int norm_chunk_bits = 9;
 
 /// Leaves the join of each gradient's powers in its `norm`, and joins those into `*total` unless that is null.
 template <class T>
 void join_powers(Device device, const UpdateTable<T>& table, double* total) {
-    const Tensor scratch = empty({table.first_chunk(table.count, norm_chunk)}, DType::float64, device);
+    const Tensor scratch = empty({table.first_chunk(table.count, norm_chunk_bits)}, DType::float64, device);
     auto* partial = elements<double>(scratch);
-    launch(device, scratch.size(), norm_chunk, [=] FLUXNN_KERNEL(Index chunk) {
-        const auto [gradient, range, p] = table.chunk(chunk, norm_chunk);
+    launch(device, scratch.size(), 1 << norm_chunk_bits, [=] FLUXNN_KERNEL(Index chunk) {
+        const auto [gradient, range, p] = table.chunk(chunk, norm_chunk_bits);
         double joined = 0;
         for (Index i = range.begin; i < range.end; ++i) {
             joined = join(joined, power_of(gradient[i], p), p);
@@ -25,8 +25,8 @@ void join_powers(Device device, const UpdateTable<T>& table, double* total) {
     launch(device, table.count, 64, [=] FLUXNN_KERNEL(Index array) {
         UpdateNumbers& numbers = *table.arrays[array].numbers;
         double joined = 0;
-        for (Index chunk = table.first_chunk(array, norm_chunk); chunk < table.first_chunk(array + 1, norm_chunk);
-             ++chunk) {
+        for (Index chunk = table.first_chunk(array, norm_chunk_bits);
+             chunk < table.first_chunk(array + 1, norm_chunk_bits); ++chunk) {
             joined = join(joined, partial[chunk], numbers.p);
         }
         numbers.norm = joined;

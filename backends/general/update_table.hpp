@@ -37,8 +37,12 @@ struct UpdateTable {
         return k < moments_each ? moments[array * moments_each + k] : nullptr;
     }
 
-    /// Where an array's chunks of `size` elements start, in a numbering that may skip one after each array.
-    FLUXNN_SHARED Index first_chunk(Index array, Index size) const { return starts[array] / size + array; }
+    /// Where an array's chunks of 2^`bits` elements start, in a numbering that may skip one after each array.
+    FLUXNN_SHARED Index first_chunk(Index array, int bits) const { return (starts[array] >> bits) + array; }
+
+    FLUXNN_SHARED Index array_of_chunk(Index number, int bits) const {
+        return first_not(1, count, [&](Index array) { return first_chunk(array, bits) <= number; }) - 1;
+    }
 
     FLUXNN_SHARED Index array_of(Index element) const {
         return first_not(1, count, [&](Index array) { return starts[array] <= element; }) - 1;
@@ -51,11 +55,12 @@ struct UpdateTable {
     };
 
     /// What one chunk adds to a norm.
-    FLUXNN_SHARED Chunk chunk(Index number, Index size) const {
-        const Index array = first_not(1, count, [&](Index other) { return first_chunk(other, size) <= number; }) - 1;
-        const Index begin = (number - first_chunk(array, size)) * size;
+    FLUXNN_SHARED Chunk chunk(Index number, int bits) const {
+        const Index array = array_of_chunk(number, bits);
+        const Index begin = (number - first_chunk(array, bits)) << bits;
         const Index length = is_open(arrays[array].gate) ? starts[array + 1] - starts[array] : 0;
-        return {arrays[array].gradient, {begin, std::min(begin + size, length)}, arrays[array].numbers->p};
+        return {
+            arrays[array].gradient, {begin, std::min(begin + (Index{1} << bits), length)}, arrays[array].numbers->p};
     }
 };
 

@@ -8,7 +8,7 @@
 namespace fluxnn::detail::cuda {
 namespace {
 
-constexpr Index block_chunk = Index{16} * threads_per_block;
+constexpr int block_chunk_bits = 12;  ///< as bits: 16 elements for each thread
 
 /// The join of all the threads' shares.
 __device__ double joined_in_block(double share, double p) {
@@ -22,7 +22,7 @@ struct JoinChunks {
     double* joins;  ///< of the table's chunks
 
     __device__ void operator()() const {
-        const auto [gradient, range, p] = table.chunk(blockIdx.x, block_chunk);
+        const auto [gradient, range, p] = table.chunk(blockIdx.x, block_chunk_bits);
         Sum<T> squares;
         for (Index i = range.begin + threadIdx.x; i < range.end; i += threads_per_block) {
             squares.add(gradient[i] * gradient[i]);
@@ -51,8 +51,8 @@ struct TakeRoots {
     __device__ void operator()() const {
         const Index array = blockIdx.x;
         UpdateNumbers& numbers = *table.arrays[array].numbers;
-        const Index first = global_chunks > 0 ? 0 : table.first_chunk(array, block_chunk);
-        const Index end = global_chunks > 0 ? global_chunks : table.first_chunk(array + 1, block_chunk);
+        const Index first = global_chunks > 0 ? 0 : table.first_chunk(array, block_chunk_bits);
+        const Index end = global_chunks > 0 ? global_chunks : table.first_chunk(array + 1, block_chunk_bits);
         double share = 0;
         for (Index chunk = first + threadIdx.x; chunk < end; chunk += threads_per_block) {
             share = join(share, joins[chunk], numbers.p);
@@ -70,7 +70,7 @@ struct TakeRoots {
 
 void measure_gradient_norms(std::span<const UpdateItem> items, bool global, Fault* fault) {
     const Device device = items.front().parameter.device();
-    const auto chunks_in = [](const auto& table) { return table.first_chunk(table.count, block_chunk); };
+    const auto chunks_in = [](const auto& table) { return table.first_chunk(table.count, block_chunk_bits); };
     Index chunks = 0;
     for_each_table(items, [&](const auto& table) { chunks += chunks_in(table); });
     const Tensor joins = empty({chunks}, DType::float64, device);

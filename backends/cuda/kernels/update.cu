@@ -39,9 +39,8 @@ struct UpdateChunks {
             return;
         }
         const Index chunk_size = Index{1} << chunk_bits;
-        const auto first_chunk = [&](Index array) { return table.first_chunk(array, chunk_size); };
-        const Index array =
-            first_not(1, table.count, [&](Index other) { return first_chunk(other) <= blockIdx.x; }) - 1;
+        const auto first_chunk = [&](Index array) { return table.first_chunk(array, chunk_bits); };
+        const Index array = table.array_of_chunk(blockIdx.x, chunk_bits);
         UpdateArrays<T> arrays = table.arrays[array];
 
         // Each block derives the step's numbers for itself. The last to have read the old ones stores the new.
@@ -123,7 +122,7 @@ void run_op(const op::Update& how, const OpCall& call, Fault* fault) {
     for_each_table(items, [&]<class T>(const UpdateTable<T>& table) {
         // Deriving the numbers takes a while, so a large table has larger chunks.
         const int chunk_bits = table.starts[table.count] < 1 << 20 ? 10 : 12;
-        launch_blocks(device, table.first_chunk(table.count, Index{1} << chunk_bits),
+        launch_blocks(device, table.first_chunk(table.count, chunk_bits),
                       UpdateChunks<T>{table, how.rule, fault, Stream::of(device).tickets(), chunk_bits});
     });
 }
