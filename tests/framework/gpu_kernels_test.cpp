@@ -132,16 +132,17 @@ BOOST_AUTO_TEST_CASE(sorts_of_every_length_are_stable_with_nan_last) {
             for (const bool descending : {false, true}) {
                 BOOST_TEST_INFO_SCOPE(shape << ' ' << x.dtype() << ' ' << descending);
                 const auto found = transpose(argsort(transpose(to(x, test::device())), 0, {descending}));
-                // The standard library's stable sort of each line.
+                // The standard library's sort of each line, with ties in their first order.
                 const std::vector<double> values = x.to_vector<double>();
                 std::vector<std::int64_t> expected(values.size());
                 for (std::int64_t start = 0; start < x.size(); start += shape[1]) {
                     const auto line = std::span(expected).subspan(start, shape[1]);
                     std::iota(line.begin(), line.end(), 0);
-                    std::ranges::stable_sort(line, [&](std::int64_t i, std::int64_t j) {
+                    std::ranges::sort(line, [&](std::int64_t i, std::int64_t j) {
                         const double a = values[start + (descending ? j : i)];
                         const double b = values[start + (descending ? i : j)];
-                        return a < b || (std::isnan(b) && !std::isnan(a));
+                        const bool is_tie = a == b || (std::isnan(a) && std::isnan(b));
+                        return is_tie ? i < j : a < b || std::isnan(b);
                     });
                 }
                 BOOST_TEST((found.to_vector<std::int64_t>() == expected));
@@ -184,7 +185,8 @@ BOOST_AUTO_TEST_CASE(float32_sums_keep_their_digits_at_any_length) {
     const std::int64_t n = 3 << 19;
     const Tensor tenths = full({n}, 0.1, on_device());
     for (const std::int64_t columns : {1, 3, 64}) {
-        BOOST_TEST(is_near(sum(reshape(tenths, {-1, columns}), {0}), 0.1F * static_cast<double>(n / columns)));
+        BOOST_TEST(is_near(sum(reshape(tenths, {-1, columns}), {0}),
+                           0.1F * static_cast<double>(n) / static_cast<double>(columns)));
     }
     // One value of 2^20 among zeros, and it comes first: the mean is 2^20 / n, and the variance 2^40 / n less its
     // square.
