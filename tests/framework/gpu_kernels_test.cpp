@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(views_that_do_not_start_or_end_on_a_pack) {
 }
 
 BOOST_AUTO_TEST_CASE(rows_of_every_length_along_either_axis) {
-    for (const Shape& shape : {Shape{70, 3}, Shape{9, 200}, Shape{2, 3001}}) {
+    for (const Shape& shape : {Shape{70, 3}, Shape{9, 200}, Shape{2, 3001}, Shape{2, 9001}, Shape{5000, 3}}) {
         for (const std::int64_t axis : {0, 1}) {
             BOOST_TEST_INFO_SCOPE(shape << ", axis " << axis);
             const Tensor x = round(3 * randn(shape));  // with ties

@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(each_kernel_whose_threads_cooperate_fails_without_a_barrier
     const std::vector<Case> cases{{"run_formulas", 4, [&] { sum(long_row); }},
                                   {"Softmax", 2, [&] { softmax(rows); }},
                                   {"CrossEntropy", 2, [&] { logitcrossentropy(rows, argmax(rows, 1)); }},
-                                  {"ArgExtreme", 1, [&] { argmax(rows, 1); }},
+                                  {"ArgExtreme", 4, [&] { argmax(long_row); }},
                                   {"ScanTiles", 1, [&] { cumsum(rows, 1); }},
                                   {"SortInBlocks", 2, [&] { sort(rows); }},
                                   {"SortByDigits", 2, [&] { scatter_add(f32(index), 0, index, 9); }},

@@ -27,13 +27,11 @@ using std::tanh;
 /// What both directions share. A turn counts the steps in the order of the forward pass.
 struct Sequences {
     Sequences(const op::Recur& how, const OpCall& call, const Tensor& given_lengths)
-        : cell(how.cell),
-          reverse(how.reverse),
+        : reverse(how.reverse),
           samples(call.inputs[op::Recur::inputs].shape()[0]),
           steps(call.inputs[op::Recur::inputs].shape()[1]),
           gates(call.inputs[op::Recur::weight].shape()[0]),
           width(call.inputs[op::Recur::weight].shape()[1]),
-          saved_width(saved_gates(cell) * width),
           lengths(elements<Index>(given_lengths)) {}
 
     FLUXNN_SHARED Index time_of(Index turn) const { return reverse ? steps - 1 - turn : turn; }
@@ -43,181 +41,265 @@ struct Sequences {
     }
     bool suit_blocks() const { return gates <= threads_per_block && gates * width <= 16384; }
 
-    CellKind cell;
     bool reverse;
     Index samples;
     Index steps;
     Index gates;  ///< values in all of a step's gates
     Index width;
-    Index saved_width;
     const Index* lengths;
 };
 
-/// One unit's value in each gate of a row, which may be null.
-template <class T>
-class Gates {
-public:
-    FLUXNN_SHARED Gates(T* rows, Index start, Index width)
-        : first_(rows != nullptr ? rows + start : nullptr), width_(width) {}
+constexpr int gates_of(CellKind cell) { return cell == CellKind::lstm ? 4 : cell == CellKind::gru ? 3 : 1; }
 
-    FLUXNN_SHARED T operator[](int gate) const { return first_ != nullptr ? first_[gate * width_] : T(0); }
+/// One unit's value in each of a row's gates, in registers.
+template <class T, int count>
+struct Gates {
+    mutable std::array<T, count> values{};
 
-    template <class... Values>
-    FLUXNN_SHARED void put(Values... values) const {
-        Index gate = 0;
-        if (first_ != nullptr) {
-            ((first_[width_ * gate++] = values), ...);
+    /// Zeros if there are no rows.
+    __device__ static Gates load(const T* rows, Index row, Index width, Index unit) {
+        Gates gates;
+#pragma unroll
+        for (int i = 0; i < count && rows != nullptr; ++i) {
+            gates.values[i] = rows[(row * count + i) * width + unit];
+        }
+        return gates;
+    }
+
+    __device__ void store(T* rows, Index row, Index width, Index unit) const {
+#pragma unroll
+        for (int i = 0; i < count && rows != nullptr; ++i) {
+            rows[(row * count + i) * width + unit] = values[i];
         }
     }
 
-private:
-    T* first_;
-    Index width_;
+    // The cells' code also names the gates of other cells, in branches that are not taken.
+    __device__ T operator[](int gate) const { return values[gate % count]; }
+    template <class... Values>
+    __device__ void put(Values... given) const {
+        int gate = 0;
+        ((values[gate++ % count] = given), ...);
+    }
 };
 
+/// What one unit of one sample carries from stage to stage: its state, or that state's gradient.
 template <class T>
-struct BiasedGates {
-    Gates<T> products;
-    Gates<T> bias;
-
-    FLUXNN_SHARED T operator[](int gate) const { return products[gate] + bias[gate]; }
+struct Carried {
+    Gates<T, 1> hidden;
+    Gates<T, 1> memory;
 };
 
-template <class T>
+// A pass can `load` what a stage reads of the whole sequence's arrays. Its `step` then takes a unit's products with the
+// weight, and gives its factors for the next ones.
+
+template <class T, CellKind cell>
 struct Forward : Sequences {
+    using Products = Gates<T, gates_of(cell)>;
+    using Factors = Gates<T, 1>;
+
     T* inputs;
     T* bias;
     T* first_hidden;
     T* first_memory;
     T* outputs;
-    T* hidden;
-    T* memory;
+    T* last_hidden;
+    T* last_memory;
     T* saved;
     T* previous;
-    T* products;  ///< of the state and the weight
 
-    /// The rows that are multiplied by the weight before a stage. Here the stages are the turns.
-    FLUXNN_SHARED const T* factors(Index sample, Index turn) const {
-        return (turn == 0 ? first_hidden : hidden) + sample * width;
+    struct Loaded {
+        Products inputs;
+        Products bias;
+        bool has_ended;
+    };
+
+    __device__ static Factors first_factors(const Carried<T>& state) { return state.hidden; }
+
+    /// Here the stages are the turns.
+    __device__ Loaded load(Index sample, Index unit, Index turn) const {
+        return {Products::load(inputs, row_of(sample, turn), width, unit), Products::load(bias, 0, width, unit),
+                has_ended(sample, turn)};
     }
 
-    FLUXNN_SHARED void step(Index sample, Index unit, Index turn) const {
+    __device__ Factors step(Index sample, Index unit, Index turn, const Loaded& given, Products products,
+                            Carried<T>& state) const {
         const Index row = row_of(sample, turn);
-        const Index own = sample * width + unit;
-        T h = factors(sample, turn)[unit];
-        T c = Gates<T>(turn == 0 ? first_memory : memory, own, 0)[0];
-        Gates<T>(previous, row * width + unit, 0).put(h);
-        const bool goes_on = !has_ended(sample, turn);
-        if (goes_on) {
-            const BiasedGates<T> recurrent{{products, sample * gates + unit, width}, {bias, unit, width}};
-            cell_forward(cell, Gates<T>(inputs, row * gates + unit, width), recurrent,
-                         Gates<T>(saved, row * saved_width + unit, width), h, c);
+        state.hidden.store(previous, row, width, unit);
+        if (!given.has_ended) {
+#pragma unroll
+            for (int i = 0; i < gates_of(cell); ++i) {
+                products.values[i] += given.bias[i];
+            }
+            const Gates<T, saved_gates(cell)> kept;
+            cell_forward(cell, given.inputs, products, kept, state.hidden.values[0], state.memory.values[0]);
+            kept.store(saved, row, width, unit);
         }
-        outputs[row * width + unit] = goes_on ? h : T(0);
-        hidden[own] = h;
-        Gates<T>(memory, own, 0).put(c);
+        outputs[row * width + unit] = given.has_ended ? T(0) : state.hidden[0];
+        return state.hidden;
     }
 };
 
-/// Its stages are the turns from last to first, and one more that only adds the last product to `d_hidden`.
-template <class T>
+/// Its stages are the turns from last to first, and one more that only adds the last product. Between them it carries
+/// the part of the gradient that does not pass through the weight.
+template <class T, CellKind cell>
 struct Backward : Sequences {
+    using Products = Gates<T, 1>;
+    using Factors = Gates<T, gates_of(cell)>;
+    using Saved = Gates<T, saved_gates(cell)>;
+
     T* d_outputs;
-    T* d_last_hidden;
-    T* d_last_memory;
+    T* first_hidden;  ///< these four are gradients, and first and last in the order of the stages
+    T* first_memory;
+    T* last_hidden;
+    T* last_memory;
     T* saved;
     T* previous;
     T* d_inputs;
-    T* d_recurrent;  ///< `d_inputs`, but for a GRU
-    T* d_hidden;     ///< between stages, the part that does not pass through the weight
-    T* d_memory;
-    T* products;
+    T* d_recurrent;  ///< only a GRU has it. For the others it is `d_inputs`
 
-    FLUXNN_SHARED const T* factors(Index sample, Index stage) const {
-        return stage == 0 ? nullptr : d_recurrent + row_of(sample, steps - stage) * gates;
+    struct Loaded {
+        Saved saved;
+        Products previous;
+        Products d_output;
+        bool has_ended;
+    };
+
+    __device__ static Factors first_factors(const Carried<T>& /*state*/) { return {}; }
+
+    __device__ Loaded load(Index sample, Index unit, Index stage) const {
+        const Index turn = std::max<Index>(steps - 1 - stage, 0);
+        const Index row = row_of(sample, turn);
+        return {Saved::load(saved, row, width, unit),
+                Products::load(cell == CellKind::gru ? previous : nullptr, row, width, unit),
+                Products::load(d_outputs, row, width, unit), has_ended(sample, turn)};
     }
 
-    FLUXNN_SHARED void step(Index sample, Index unit, Index stage) const {
-        const Index own = sample * width + unit;
-        T dh = stage == 0 ? Gates<T>(d_last_hidden, own, 0)[0] : d_hidden[own] + products[own];
-        T dc = Gates<T>(stage == 0 ? d_last_memory : d_memory, own, 0)[0];
-        if (const Index turn = steps - 1 - stage; turn >= 0 && has_ended(sample, turn)) {
-            for (Index at = row_of(sample, turn) * gates + unit, end = at + gates; at < end; at += width) {
-                d_inputs[at] = d_recurrent[at] = 0;
-            }
-        } else if (turn >= 0) {
-            const Index row = row_of(sample, turn);
-            dh += d_outputs[row * width + unit];
-            cell_backward(cell, Gates<T>(saved, row * saved_width + unit, width),
-                          Gates<T>(previous, row * width + unit, 0), Gates<T>(d_inputs, row * gates + unit, width),
-                          Gates<T>(d_recurrent, row * gates + unit, width), dh, dc);
+    __device__ Factors step(Index sample, Index unit, Index stage, const Loaded& given, const Products& products,
+                            Carried<T>& state) const {
+        T& dh = state.hidden.values[0];
+        dh += products[0];
+        const Factors of_inputs;
+        const Factors of_state;
+        if (stage == steps) {
+            return of_state;
         }
-        d_hidden[own] = dh;
-        Gates<T>(d_memory, own, 0).put(dc);
+        if (!given.has_ended) {
+            dh += given.d_output[0];
+            cell_backward(cell, given.saved, Saved{{given.previous[0]}}, of_inputs, of_state, dh,
+                          state.memory.values[0]);
+        }
+        const Index row = row_of(sample, steps - 1 - stage);
+        of_inputs.store(d_inputs, row, width, unit);
+        of_state.store(d_recurrent, row, width, unit);
+        return cell == CellKind::gru ? of_state : of_inputs;
     }
 };
 
-template <class Pass>
+template <class T, class Pass>
+__device__ Carried<T> load_state(const Pass& pass, bool is_first, Index sample, Index unit) {
+    return {Gates<T, 1>::load(is_first ? pass.first_hidden : pass.last_hidden, sample, pass.width, unit),
+            Gates<T, 1>::load(is_first ? pass.first_memory : pass.last_memory, sample, pass.width, unit)};
+}
+
+template <class T, class Pass>
+__device__ void store_state(const Pass& pass, const Carried<T>& state, Index sample, Index unit) {
+    state.hidden.store(pass.last_hidden, sample, pass.width, unit);
+    state.memory.store(pass.last_memory, sample, pass.width, unit);
+}
+
+template <class T, class Pass>
 struct OneStage {
     Pass pass;
     Divisor width;
     Index stage;
+    const T* products;  ///< null for zeros
 
     __device__ void operator()(Index sample) const {
         const Index unit = width.peel(sample);
-        pass.step(sample, unit, stage);
+        Carried<T> state = load_state<T>(pass, stage == 0, sample, unit);
+        pass.step(sample, unit, stage, pass.load(sample, unit, stage),
+                  Pass::Products::load(products, sample, pass.width, unit), state);
+        store_state(pass, state, sample, unit);
     }
 };
 
+/// The first threads each keep a unit's state in registers. All of them share in the product, through shared memory.
 template <class T, class Pass>
 struct AllStages {
     Pass pass;
     Index stages;
     const T* matrix;  ///< row-major (depth, columns)
-    Index depth;
-    Index columns;
+    int depth;
+    int columns;
     Lanes lanes;  ///< with a group for each column
 
     __device__ void operator()() const {
+        __shared__ std::array<T, threads_per_block> factors;
+        __shared__ std::array<T, threads_per_block> products;
         const Index sample = blockIdx.x;
+        const int unit = threadIdx.x;
+        const bool has_unit = unit < pass.width;
         const int column = lanes.group_of(threadIdx.x);
         const int lane = lanes.lane_of(threadIdx.x);
+        const int end = column < columns ? depth : 0;
+        Carried<T> state;
+        if (has_unit) {
+            state = load_state<T>(pass, true, sample, unit);
+            Pass::first_factors(state).store(factors.data(), 0, pass.width, unit);
+        }
         for (Index stage = 0; stage < stages; ++stage) {
-            const T* factors = pass.factors(sample, stage);
+            const auto given = has_unit ? pass.load(sample, unit, stage) : typename Pass::Loaded();
+            __syncthreads();
             T share = 0;
-            for (int i = lane; factors != nullptr && column < columns && i < depth; i += lanes.count()) {
-                share += factors[i] * matrix[i * columns + column];
+#pragma unroll 8
+            for (int i = lane; i < end; i += lanes.count()) {
+                share = std::fma(factors[i], matrix[i * columns + column], share);
             }
-            if (const T total = add_up(lanes, share); lane == 0 && column < columns) {
-                pass.products[sample * columns + column] = total;
-            }
-            __syncthreads();
-            if (threadIdx.x < pass.width) {
-                pass.step(sample, threadIdx.x, stage);
+            if (const T total = add_up(lanes, share); lane == 0) {
+                products[column] = total;
             }
             __syncthreads();
+            if (has_unit) {
+                pass.step(sample, unit, stage, given, Pass::Products::load(products.data(), 0, pass.width, unit), state)
+                    .store(factors.data(), 0, pass.width, unit);
+            }
+        }
+        if (has_unit) {
+            store_state(pass, state, sample, unit);
         }
     }
 };
 
-/// Before each stage, `products` becomes `factors(stage)` times `matrix`, unless those are none.
+/// Calls `body(T(), cell)`, with the cell as a std::integral_constant.
+template <class Body>
+void with_cell(DType dtype, CellKind cell, const Body& body) {
+    with_floating_type(dtype, [&](auto zero) {
+        with_constant(
+            cell, [&](auto kind) { body(zero, kind); },
+            std::make_integer_sequence<int, static_cast<int>(CellKind::gru) + 1>());
+    });
+}
+
+/// Each stage's products are `factors(stage)` times `matrix`, or zeros if those are none.
 template <class T, class Pass>
-void run_stages(const Pass& pass, Index stages, const Tensor& products, const Tensor& matrix,
-                const std::function<Tensor(Index)>& factors) {
+void run_stages(const Pass& pass, Index stages, const Tensor& matrix, const std::function<Tensor(Index)>& factors) {
     const Device device = matrix.device();
     if (pass.suit_blocks()) {
         const Tensor rows = dense(matrix);
-        const Index columns = matrix.shape()[1];
-        const Lanes lanes(threads_per_block / std::bit_ceil(static_cast<unsigned>(columns)), Lanes::most_side_by_side);
-        launch_blocks(device, pass.samples,
-                      AllStages<T, Pass>{pass, stages, elements<T>(rows), matrix.shape()[0], columns, lanes});
+        const auto depth = static_cast<int>(matrix.shape()[0]);
+        const auto columns = static_cast<int>(matrix.shape()[1]);
+        const Lanes lanes(threads_per_block >> ceil_log2(columns), Lanes::most_side_by_side);
+        launch_blocks(device, pass.samples, AllStages<T, Pass>{pass, stages, elements<T>(rows), depth, columns, lanes});
         return;
     }
+    const Tensor products = empty({pass.samples, matrix.shape()[1]}, matrix.dtype(), device);
     for (Index stage = 0; stage < stages; ++stage) {
-        if (const Tensor left = factors(stage); !left.is_none()) {
+        const Tensor left = factors(stage);
+        if (!left.is_none()) {
             run_general(op::Matmul{}, products, {left, matrix});
         }
-        launch(device, pass.samples * pass.width, 1, OneStage<Pass>{pass, Divisor(pass.width), stage});
+        launch(device, pass.samples * pass.width, 1,
+               OneStage<T, Pass>{pass, Divisor(pass.width), stage, left.is_none() ? nullptr : elements<T>(products)});
     }
 }
 
@@ -232,21 +314,19 @@ void run_op(const op::Recur& how, const OpCall& call) {
     const Tensor memory = out[op::Recur::last_memory].is_none() && !in[op::Recur::memory].is_none()
                               ? empty_like(in[op::Recur::memory])
                               : out[op::Recur::last_memory];
-    const Tensor products = empty({sequences.samples, sequences.gates}, hidden.dtype(), hidden.device());
-    with_floating_type(hidden.dtype(), [&]<class T>(T) {
+    with_cell(hidden.dtype(), how.cell, [&]<class T, class Cell>(T, Cell) {
         const auto at = elements<T>;
-        const Forward<T> pass{sequences,
-                              at(in[op::Recur::inputs]),
-                              at(in[op::Recur::bias]),
-                              at(in[op::Recur::hidden]),
-                              at(in[op::Recur::memory]),
-                              at(out[op::Recur::outputs]),
-                              at(hidden),
-                              at(memory),
-                              at(out[op::Recur::saved]),
-                              at(out[op::Recur::states_before]),
-                              at(products)};
-        run_stages<T>(pass, pass.steps, products, transposed_view(in[op::Recur::weight]),
+        const Forward<T, Cell::value> pass{sequences,
+                                           at(in[op::Recur::inputs]),
+                                           at(in[op::Recur::bias]),
+                                           at(in[op::Recur::hidden]),
+                                           at(in[op::Recur::memory]),
+                                           at(out[op::Recur::outputs]),
+                                           at(hidden),
+                                           at(memory),
+                                           at(out[op::Recur::saved]),
+                                           at(out[op::Recur::states_before])};
+        run_stages<T>(pass, pass.steps, transposed_view(in[op::Recur::weight]),
                       [&](Index turn) { return turn == 0 ? in[op::Recur::hidden] : hidden; });
     });
 }
@@ -257,27 +337,25 @@ void run_op(const op::RecurGradient& how, const OpCall& call) {
     const Sequences sequences(how.forward, call, in[op::RecurGradient::lengths]);
     const Tensor& d_recurrent = out[op::RecurGradient::d_recurrent].is_none() ? out[op::RecurGradient::d_inputs]
                                                                               : out[op::RecurGradient::d_recurrent];
-    const Tensor products = empty_like(out[op::RecurGradient::d_first_hidden]);
     const auto factors = [&](Index stage) {
         const Index gates = sequences.gates;
         return stage == 0 ? Tensor()
                           : strided_view(d_recurrent, {sequences.samples, gates}, {sequences.steps * gates, 1},
                                          sequences.time_of(sequences.steps - stage) * gates);
     };
-    with_floating_type(products.dtype(), [&]<class T>(T) {
+    with_cell(d_recurrent.dtype(), how.forward.cell, [&]<class T, class Cell>(T, Cell) {
         const auto at = elements<T>;
-        const Backward<T> pass{sequences,
-                               at(in[op::RecurGradient::d_outputs]),
-                               at(in[op::RecurGradient::d_hidden]),
-                               at(in[op::RecurGradient::d_memory]),
-                               at(in[op::RecurGradient::saved]),
-                               at(in[op::RecurGradient::states_before]),
-                               at(out[op::RecurGradient::d_inputs]),
-                               at(d_recurrent),
-                               at(out[op::RecurGradient::d_first_hidden]),
-                               at(out[op::RecurGradient::d_first_memory]),
-                               at(products)};
-        run_stages<T>(pass, pass.steps + 1, products, in[op::RecurGradient::weight], factors);
+        const Backward<T, Cell::value> pass{sequences,
+                                            at(in[op::RecurGradient::d_outputs]),
+                                            at(in[op::RecurGradient::d_hidden]),
+                                            at(in[op::RecurGradient::d_memory]),
+                                            at(out[op::RecurGradient::d_first_hidden]),
+                                            at(out[op::RecurGradient::d_first_memory]),
+                                            at(in[op::RecurGradient::saved]),
+                                            at(in[op::RecurGradient::states_before]),
+                                            at(out[op::RecurGradient::d_inputs]),
+                                            at(out[op::RecurGradient::d_recurrent])};
+        run_stages<T>(pass, pass.steps + 1, in[op::RecurGradient::weight], factors);
     });
 }
 

@@ -1,5 +1,6 @@
 // Softmax, cross-entropy and argmax, with a group of lanes for each row.
 #include "cuda/kernels/packs.cuh"
+#include "cuda/stream.hpp"
 #include "cuda/tuned_kernels.hpp"
 #include "general/arithmetic.hpp"
 
@@ -40,8 +41,10 @@ struct Rows {
 
     Index blocks() const { return ceil_div(loop.count(), lanes.groups()); }
 
-    __device__ Row<N> own(int pack_size) const {
-        const Index row = Index{blockIdx.x} * lanes.groups() + lanes.group_of(threadIdx.x);
+    __device__ Row<N> own(int pack_size) const { return own(pack_size, blockIdx.x); }
+
+    __device__ Row<N> own(int pack_size, Index block) const {
+        const Index row = block * lanes.groups() + lanes.group_of(threadIdx.x);
         const bool exists = row < loop.count();
         const int lane = lanes.lane_of(threadIdx.x);
         return {loop.offsets(exists ? row : 0), lane * pack_size, exists ? length : 0, lanes.count() * pack_size,
@@ -163,6 +166,9 @@ struct ArgExtreme {
     Packs<T, 1> values;
     Index* places;
     bool largest;
+    Divisor parts;  ///< the blocks that share a few long rows. The last of them to end compares their results
+    Best* partials;
+    unsigned* tickets;
 
     __device__ bool is_better(T a, T b) const { return is_nan(a) ? !is_nan(b) : largest ? a > b : a < b; }
 
@@ -171,10 +177,29 @@ struct ArgExtreme {
             const bool second_wins = is_better(b.value, a.value) || (!is_better(a.value, b.value) && b.place < a.place);
             return a.place < 0 || (b.place >= 0 && second_wins) ? b : a;
         };
-        const Row<2> row = rows.own(1);
+        int tile = blockIdx.x;
+        const int part = parts.peel(tile);
+        const auto part_count = static_cast<int>(parts.value());
+        Row<2> row = rows.own(1, tile);
+        const int lane = row.first;
+        row.first += part * row.step;
+        row.step *= part_count;
         Best best{0, -1};
         row.for_each_pack([&](int i) { best = better(best, Best{values(row.starts[0], i)[0], i}); });
         best = fold(rows.lanes, best, better);
+        if (part_count > 1) {
+            Best* of_row = partials + (tile * rows.lanes.groups() + rows.lanes.group_of(threadIdx.x)) * part_count;
+            if (lane == 0) {
+                of_row[part] = best;
+            }
+            if (!is_last(tickets + tile, part_count)) {
+                return;
+            }
+            for (int other = lane; other < part_count; other += rows.lanes.count()) {
+                best = better(best, of_row[other]);
+            }
+            best = fold(rows.lanes, best, better);
+        }
         if (row.leads) {
             places[row.starts[1]] = best.place;
         }
@@ -233,9 +258,22 @@ void run_op(const op::ArgExtreme& how, const OpCall& call) {
     }
     const Tensor places = with_kept_axes(call.outputs[0], x, AxisSet::of({how.axis}));
     const Rows<2> rows(line_loop(how.axis, x, places), x.shape()[how.axis], x.strides()[how.axis], 1);
+    constexpr Index enough_blocks = 256;
+    constexpr Index turns_worth_a_part = 16;
+    const Index parts = std::max<Index>(
+        std::min<Index>(enough_blocks / rows.blocks(), rows.length / rows.lanes.count() / turns_worth_a_part), 1);
     with_type(x.dtype(), [&]<class T>(T) {
-        launch_blocks(x.device(), rows.blocks(),
-                      ArgExtreme<T>{rows, {x, how.axis}, elements<Index>(places), how.largest});
+        using Best = ArgExtreme<T>::Best;
+        const Shape room{parts, rows.blocks(), rows.lanes.groups(), sizeof(Best)};
+        const Tensor partials = parts > 1 ? empty(room, DType::uint8, x.device()) : Tensor();
+        launch_blocks(x.device(), rows.blocks() * parts,
+                      ArgExtreme<T>{rows,
+                                    {x, how.axis},
+                                    elements<Index>(places),
+                                    how.largest,
+                                    Divisor(parts),
+                                    elements<Best>(partials),
+                                    Stream::of(x.device()).tickets()});
     });
 }
 
