@@ -1,4 +1,4 @@
-// Depthwise convolution and its input's gradient, with any padding. cuDNN's float32 engines take ten times as long.
+// Depthwise convolution and its input's gradient, with any padding. cuDNN's float32 engines take eight times as long.
 #include "cuda/kernels/windows.cuh"
 #include "cuda/tuned_kernels.hpp"
 
