@@ -42,8 +42,9 @@ cudaDataType cublas_type(DType dtype) { return dtype == DType::float32 ? CUDA_R_
 cublasComputeType_t compute_type(const Tensor& result) {
     constexpr int ampere = 80;  // the first with tensor cores for either
     constexpr std::array types{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_32F_FAST_16BF};
+    const Rounding allowed = allowed_rounding(result.dtype());
     const Rounding rounding =
-        capability_of(result.device().index()) >= ampere ? allowed_rounding(result.dtype()) : Rounding::none;
+        allowed == Rounding::none || capability_of(result.device().index()) >= ampere ? allowed : Rounding::none;
     return result.dtype() == DType::float64 ? CUBLAS_COMPUTE_64F : types.at(static_cast<std::size_t>(rounding));
 }
 

@@ -51,7 +51,7 @@ struct ReduceParts {
     }
 };
 
-/// The values of one result lie at `strides` over `shape`, from the start that `starts` has for it.
+/// `starts` are the strides that take each of the results to its first value in `x`, and `reduced` walks on from there.
 void reduce_integers(ReduceOp op, const Tensor& y, const Tensor& x, const Ints& starts, const StridedLoop<1>& reduced) {
     const Index parts = ceil_div(reduced.count, reduced_by_a_warp);
     Ints part_starts = dense_strides(y.shape(), Layout::channels_first);

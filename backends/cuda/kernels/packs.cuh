@@ -8,6 +8,8 @@
 
 namespace fluxnn::detail::cuda {
 
+static_assert(pack_bytes <= gpu_alignment, "a view's offset must tell whether its packs are aligned");
+
 /// What every pack's size must divide, for the packs of a tensor to be aligned.
 class PackRule {
 public:

@@ -121,8 +121,7 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     const Tensor& results = call.outputs[0];
     const Tensor& values = call.inputs[0];
     const Index length = values.shape()[axis];
-    Shape shape = call.inputs[1].shape();
-    shape[axis] = length;
+    const Shape shape = with_length(call.inputs[1].shape(), axis, length);
     const Tensor index = strided_view(call.inputs[1], shape, broadcast_strides(call.inputs[1], shape));
     const Tensor order = order_of_indices(index, axis, results.shape()[axis]);
 
@@ -130,9 +129,8 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
     const int piece_bits = std::max(5, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length))) / 2);
     const Index piece = Index{1} << piece_bits;
     const Index pieces = ceil_div(length, piece);
-    shape = values.shape();
-    shape[axis] = pieces;
-    const Tensor heads = empty(shape, values.dtype(), values.device(), values.layout());
+    const Tensor heads =
+        empty(with_length(values.shape(), axis, pieces), values.dtype(), values.device(), values.layout());
     const auto run_over = [&](const Tensor& leader, T* to, Index cost) {
         launch(values.device(), leader.size(), cost,
                CombineRuns<T>{GridLoop(places_of(axis, leader, values, index, order, heads, results)),
