@@ -9,6 +9,7 @@ dependencies:
   - ninja
   - xtensor=0.27
   - libhwy
+  - xbyak
   - zlib
   - libzip
   - libpng

@@ -1,6 +1,10 @@
 file(GLOB general_sources CONFIGURE_DEPENDS general/*.cpp cpu/*.cpp)
 file(GLOB tuned_sources CONFIGURE_DEPENDS cpu/tuned/*.cpp)
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/tuned/simd/*.cpp)
+if(FLUXNN_XBYAK_FOUND)
+    file(GLOB generator_sources CONFIGURE_DEPENDS cpu/generated/*.cpp)
+    fluxnn_unite(generator_sources .)
+endif()
 
 # The tuned kernels are compiled a second time, for float64. A SIMD file includes itself for each target, so stays alone.
 set(tuned_float64 ${tuned_sources})
@@ -21,11 +25,16 @@ endif()
 fluxnn_optimise_light(-O2 ${general_sources} ${tuned_float64})
 fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
 
-fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources})
+fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources}
+    ${generator_sources})
 # cpu provides the launch.hpp that the kernels include.
 target_include_directories(fluxnn_backends PRIVATE . cpu)
 target_link_libraries(fluxnn_backends PRIVATE hwy::hwy)
 target_link_libraries(fluxnn PRIVATE hwy::hwy)
+if(FLUXNN_XBYAK_FOUND)
+    target_include_directories(fluxnn_backends SYSTEM PRIVATE ${FLUXNN_XBYAK_INCLUDE_DIR})
+    target_compile_definitions(fluxnn_backends PRIVATE FLUXNN_XBYAK)
+endif()
 # Neither flag changes a result. They let the compiler vectorise square roots and selections.
 target_compile_options(fluxnn_backends PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
 

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-add_library(bench_workloads OBJECT workloads.cpp everyday.cpp further.cpp)
+add_library(bench_workloads OBJECT workloads.cpp everyday.cpp further.cpp newer.cpp)
 fluxnn_set_options(bench_workloads)
 target_link_libraries(bench_workloads PUBLIC fluxnn::fluxnn)
 

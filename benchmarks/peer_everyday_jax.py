@@ -119,11 +119,8 @@ def pinn() -> Workload:
     return dense((1, 64), (64, 64), (64, 64), (64, 1)), loss, (jax.random.uniform(KEY, (512, 1)),)
 
 
-WORKLOADS = {f.__name__: f for f in (gpt, lstm, amp, vae, tabular, pinn)}
-
-
-def median_ms(name: str) -> float:
-    params, loss, batch = WORKLOADS[name]()
+def median_ms(build: Callable[[], Workload]) -> float:
+    params, loss, batch = build()
     adam = optax.adam(1e-3)
 
     def update(state: Any, *batch: Array) -> Any:
@@ -147,6 +144,11 @@ def median_ms(name: str) -> float:
     return 1e3 * statistics.median(timed(count) for _ in range(7))
 
 
+def main(workloads: dict[str, Callable[[], Workload]]) -> None:
+    for name in sys.argv[1:] or workloads:
+        ms = round(median_ms(workloads[name]), 4)
+        print(json.dumps({"workload": name, "jax": jax.__version__, "best_ms": ms}), flush=True)
+
+
 if __name__ == "__main__":
-    for workload in sys.argv[1:] or WORKLOADS:
-        print(json.dumps({"workload": workload, "jax": jax.__version__, "best_ms": round(median_ms(workload), 4)}), flush=True)
+    main({f.__name__: f for f in (gpt, lstm, amp, vae, tabular, pinn)})

@@ -33,6 +33,7 @@ long peak_kib() {
 bench::Step make_step(const std::string& name, const bench::Manner& manner) {
     bench::Makers makers = bench::everyday_workloads();
     makers.merge(bench::further_workloads());
+    makers.merge(bench::newer_workloads());
     if (makers.contains(name)) {
         return makers.at(name)(manner);
     }

@@ -68,8 +68,9 @@ struct Block {
 
 using Makers = std::map<std::string, Step (*)(const Manner&)>;
 
-/// peer_everyday.py and peer_further.py have the same models.
+/// peer_everyday.py, peer_further.py and peer_newer.py have the same models.
 Makers everyday_workloads();
 Makers further_workloads();
+Makers newer_workloads();
 
 }  // namespace bench

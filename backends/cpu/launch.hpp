@@ -42,23 +42,32 @@ FLUXNN_SHARED void run_row(Kernel kernel, Offsets<N> start, Offsets<N> step, Ind
     }
 }
 
-/// Calls `kernel(offsets)` for every element. Constant steps in the common cases let the compiler vectorise it.
+/// Calls `kernel(offsets)` for these elements. Constant steps in the common cases let the compiler vectorise it.
+template <std::size_t N, class Kernel>
+void for_each_element(const StridedLoop<N>& loop, IndexRange range, const Kernel& kernel) {
+        for (Index element = range.begin; element < range.end;) {
+            // Short rows would spend their time finding where they start, so each follows from the one before.
+            const Index length = loop.lengths[0];
+            const Index count = std::min(range.end - element, length - element % length);
+            const Index rows = count < length || loop.rank == 1 ? 1 : std::min((range.end - element) / length, loop.lengths[1] - element / length % loop.lengths[1]);
+            Offsets<N> start = loop.offsets(element);
+            for (Index row = 0; row < rows; ++row) {
+                if (loop.steps[0] == unit_steps<N>(1)) {
+                    run_row(kernel, start, unit_steps<N>(1), count);
+                } else if (N > 2 && loop.steps[0] == unit_steps<N>(0)) {
+                    run_row(kernel, start, unit_steps<N>(0), count);
+                } else {
+                    run_row(kernel, start, loop.steps[0], count);
+                }
+                std::ranges::transform(start, loop.steps[1], start.begin(), std::plus<>());
+            }
+            element += rows * count;
+        }
+}
+
 template <std::size_t N, class Kernel>
 void launch_elements(Device /*device*/, const StridedLoop<N>& loop, const Kernel& kernel) {
-    parallel_for(loop.count, 1, [&](IndexRange range) {
-        for (Index element = range.begin; element < range.end;) {
-            const Index count = std::min(range.end - element, loop.lengths[0] - element % loop.lengths[0]);
-            const Offsets<N> start = loop.offsets(element);
-            if (loop.steps[0] == unit_steps<N>(1)) {
-                run_row(kernel, start, unit_steps<N>(1), count);
-            } else if (N > 2 && loop.steps[0] == unit_steps<N>(0)) {
-                run_row(kernel, start, unit_steps<N>(0), count);
-            } else {
-                run_row(kernel, start, loop.steps[0], count);
-            }
-            element += count;
-        }
-    });
+    parallel_for(loop.count, 1, [&](IndexRange range) { for_each_element(loop, range, kernel); });
 }
 
 /// The first fault stays.

@@ -81,12 +81,51 @@ bool multiply_instead(const OpCall& call, const op::Convolve& how) {
     return true;
 }
 
+/// Register tiles have a vector of output channels, which a few would leave nearly empty. At stride 1, such a
+/// convolution is the adjoint of one with many, whose kernel is this one's turned round.
+bool take_adjoint(const OpCall& call, const op::Convolve& how) {
+    const bool of_filter = how.pass == ConvPass::filter;
+    const Tensor& x = call.inputs[op::Convolve::image];
+    const Tensor& weight = of_filter ? call.outputs[0] : call.inputs[op::Convolve::weight];
+    const Index outputs = weight.shape()[0];
+    constexpr Index least_samples = 8;  // for the forward pass to go by col2im
+    if (how.pass == ConvPass::data || how.geometry.groups > 1 || outputs > 4 || weight.shape()[1] < 4 * outputs ||
+        (!of_filter && (x.shape()[0] < least_samples || how.geometry.window.taps() == 1))) {
+        return false;
+    }
+    op::Convolve adjoint{of_filter ? ConvPass::filter : ConvPass::data, how.geometry, how.relu};
+    for (AxisGeometry& axis : adjoint.geometry.window.axes) {
+        if (axis.stride != 1 || std::max(axis.before, axis.after) >= axis.span() || std::min(axis.before, axis.after) < 0 ||
+            axis.output != axis.input + axis.before + axis.after - axis.span() + 1) {
+            return false;
+        }
+        axis = {axis.output, axis.input, axis.kernel, 1, axis.dilation, axis.span() - 1 - axis.before, axis.span() - 1 - axis.after};
+    }
+    const auto turned = [](Tensor w) {
+        Ints order{1, 0};
+        for (Index axis = 2; axis < w.rank(); ++axis) {
+            w = sliced_view(w, axis, w.shape()[axis] - 1, w.shape()[axis], -1);
+            order.push_back(axis);
+        }
+        return permuted_view(w, order);
+    };
+    const Tensor other = empty(turned(weight).shape(), weight.dtype(), weight.device());
+    if (of_filter) {
+        emit(call.name, adjoint, other, {call.inputs[op::Convolve::filter_dy], x});
+        emit(call.name, op::Copy{}, weight, turned(other));
+    } else {
+        emit(call.name, op::Copy{}, other, turned(weight));
+        emit(call.name, adjoint, call.outputs, {x, other, call.inputs[op::Convolve::bias]});
+    }
+    return true;
+}
+
 /// Whole rows are added many times as fast as single values, but only if they lie as those of the result do.
 bool line_up_rows(const OpCall& call, const op::ScatterAdd& how) {
     const Tensor& values = call.inputs[op::ScatterAdd::values];
     const Tensor& index = call.inputs[op::ScatterAdd::index];
     const Layout layout = call.outputs[0].layout();
-    if (!how.checked || index.size() != index.shape()[how.axis] || is_dense(values, layout)) {
+    if (index.size() != index.shape()[how.axis] || is_dense(values, layout) || (values.rank() == 2 && has_whole_rows(values, how.axis))) {
         return false;
     }
     emit(call.name, how, call.outputs,
@@ -111,7 +150,7 @@ bool TunedBackend::lower(const OpCall& call) {
         return split_deep_product(call, *product) || copy_borrowed(call, op::Matmul::bias);
     }
     if (const auto* convolve = call.as<op::Convolve>()) {
-        return multiply_instead(call, *convolve) || copy_borrowed(call, 0);
+        return multiply_instead(call, *convolve) || take_adjoint(call, *convolve) || copy_borrowed(call, 0);
     }
     if (const auto* scatter = call.as<op::ScatterAdd>()) {
         return line_up_rows(call, *scatter);

@@ -3,7 +3,7 @@
 #include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lasting.hpp>
 
-#include "cpu/tuned/simd/simd.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail {
 namespace cpu {
@@ -14,6 +14,9 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
     }
     if (call.as<op::Shuffle>() != nullptr) {
         return prepare_shuffle(call);
+    }
+    if (const auto* reduce = call.as<op::Reduce>(); reduce != nullptr && reduce->kind == ReduceOp::sum && call.result().dtype() == DType::int64) {
+        return prepare_integer_sum(call);
     }
     // On its own, logic is faster on bytes than on a fused formula's floats.
     const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
@@ -27,11 +30,13 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
 }
 
 std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) {
-    const auto prepare = fused.dtype == DType::float64 ? float64::prepare_formula : float32::prepare_formula;
+    const auto prepare = fused.dtype == DType::int64 ? prepare_integer_formula : fused.dtype == DType::float64 ? float64::prepare_formula : float32::prepare_formula;
     return prepare(std::move(fused), std::move(head));
 }
 
-Index TunedBackend::setting() { return float32::simd::target(); }
+Index TunedBackend::setting() {
+    return (Index{std::countr_zero(static_cast<std::uint64_t>(float32::simd::target()))} * 2 + (context.overrides.interprets ? 1 : 0)) * 3 + static_cast<Index>(float32::pairing());
+}
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {
     Index pixels = 1;

@@ -7,6 +7,11 @@ namespace fluxnn::detail::cpu {
 /// A pool keeps the argmax of this many channels together.
 inline constexpr Index argmax_lanes = 16;
 
+/// Whether each row along `axis` that a gather or a scatter moves is contiguous, and they are evenly spaced.
+inline bool has_whole_rows(const Tensor& x, Index axis) {
+    return is_dense(x, x.layout()) || (x.rank() == 2 && axis == 0 && x.strides()[1] == 1);
+}
+
 /// SIMD kernels for floats. They are chosen by fixed rules, never by timing, and leave the rest to the general path.
 class TunedBackend : public HostBackend {
 public:
@@ -50,6 +55,9 @@ private:
 
 std::unique_ptr<Kernel> prepare_argsort(const op::Argsort& how, const OpCall& call);
 std::unique_ptr<Kernel> prepare_shuffle(const OpCall& call);
+std::unique_ptr<Kernel> prepare_integer_formula(FusedFormula fused, std::unique_ptr<Kernel> head);
+/// Null unless it is the sum of all of a dense int64 tensor.
+std::unique_ptr<Kernel> prepare_integer_sum(const OpCall& call);
 
 // The folder tuned/ is compiled once for each precision. The first function gives null for an op that it leaves alone.
 

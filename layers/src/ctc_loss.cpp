@@ -1,6 +1,7 @@
 // Connectionist temporal classification (Graves et al., 2006), by its forward recursion on log-probabilities.
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/losses.hpp>
+#include <fluxnn/scan.hpp>
 
 #include "common.hpp"
 #include "lengths.hpp"
@@ -58,11 +59,13 @@ Tensor forward_variables(const Tensor& log_probabilities, const Tensor& spelling
     const auto at_origins = [&](const Tensor& x) { return reshape(picked(x, 1, origins), ways); };
     const Tensor allowed = (place >= stride) & ((stride < 2) | (at_origins(spelling) != unsqueeze(spelling, 1)));
 
-    std::vector<Tensor> rows{where(place == 0, zeros(spelling.shape(), options_of(log_probabilities)), impossible)};
-    for (const Tensor& emitted : unstack(picked(log_probabilities, 2, unsqueeze(spelling, 1)), 1)) {
-        rows.push_back(logsumexp(where(allowed, at_origins(rows.back()), impossible), {1}) + emitted);
-    }
-    return stack(rows, 1);
+    const Tensor start = where(place == 0, zeros(spelling.shape(), options_of(log_probabilities)), impossible);
+    const auto advance = [&](const Tensor& emitted, const Tensor& before) {
+        const Tensor after = logsumexp(where(allowed, at_origins(before), impossible), {1}) + emitted;
+        return std::pair{after, after};
+    };
+    const Tensor emissions = picked(log_probabilities, 2, unsqueeze(spelling, 1));
+    return cat({unsqueeze(start, 1), emissions.shape()[1] > 0 ? scan(advance, emissions, start).first : emissions}, 1);
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ private:
 }  // namespace
 
 bool suits_col2im(const Convolution& pass) {
-    constexpr Index least_samples = 8;  // to repay the table of terms
+    constexpr Index least_samples = 4;  // to repay the table of terms
     const Geometry& window = pass.window;
     const Index channels = pass.targets;
     const auto sent = static_cast<double>(window.output_pixels()) * static_cast<double>(window.taps());

@@ -28,9 +28,10 @@ Prepared direct_kernel(const Convolution& pass);
 /// For as many groups as there are channels on each side.
 Prepared depthwise_kernel(const Convolution& pass);
 
-/// 3x3 convolution at stride 1 by Winograd's F(2x2, 3x3): 16 products for each 2x2 tile of outputs, in place of 36.
-/// On one axis, F(2, 3) takes 4 for each pair in place of 6. Its coefficients are powers of two, and no output touches
-/// an input outside its own window. It suits where there are enough channels and tiles to repay the transforms.
+/// 3x3 convolution at stride 1 by Winograd's method. F(2x2, 3x3) takes 16 products for a tile in place of 36, and no
+/// output touches an input outside its own window. On one axis, F(2, 3) takes 4 in place of 6. F(4x4, 3x3) takes 36 in
+/// place of 144, but has larger rounding errors. It suits where there are enough channels and tiles to repay the
+/// transforms.
 bool suits_winograd(const Convolution& pass);
 Prepared winograd_kernel(const Convolution& pass);
 

@@ -2,8 +2,7 @@
 // each few rows of a times one panel is a register tile.
 #include <numeric>
 
-#include "cpu/tuned/kernels.hpp"
-#include "cpu/tuned/packing.hpp"
+#include "cpu/tuned/factors.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -12,48 +11,6 @@ constexpr Index max_block_rows = 384;
 constexpr Index max_block_depth = 256;
 /// Starting and storing a register tile takes as long as this much of its depth.
 constexpr Index store_depth = 8;
-
-/// A product's operands. Their memory is looked up for each run.
-struct Factors {
-    Factors(const op::Matmul& how, const OpCall& call)
-        : result(call.outputs[0]),
-          left(call.inputs[op::Matmul::a]),
-          right(call.inputs[op::Matmul::b]),
-          bias(call.inputs[op::Matmul::bias]),
-          relu(how.relu),
-          b(how.b_is_weight ? matrix_of(right).transposed() : matrix_of(right)) {}
-
-    static MatrixView matrix_of(const Tensor& x) {
-        return {nullptr, x.shape()[-2], x.shape()[-1], x.strides()[-2], x.strides()[-1]};
-    }
-
-    /// A result of one column would fill one lane. It lies in memory just as its transpose does, which fills them all.
-    void turn_if_one_column() {
-        if (b.columns == 1 && a.rows > 1 && a.row_step == 1 && bias.is_none()) {
-            std::swap(left, right);
-            std::swap(a_batch_step, b_batch_step);
-            a = std::exchange(b, a.transposed()).transposed();
-        }
-    }
-
-    void find_memory() {
-        a.data = elements<Real>(left);
-        b.data = elements<Real>(right);
-        c = elements<Real>(result);
-    }
-
-    Tensor result;
-    Tensor left;
-    Tensor right;
-    Tensor bias;
-    bool relu;
-    MatrixView a = matrix_of(left);
-    MatrixView b;
-    Real* c = nullptr;
-    Index batches = result.rank() == 3 ? result.shape()[0] : 1;
-    Index a_batch_step = left.strides()[0];
-    Index b_batch_step = right.strides()[0];
-};
 
 /// A product cut into blocks of rows by one panel of columns, which threads take in turn.
 class BlockedProduct final : public LeadingKernel, Factors {
@@ -275,6 +232,9 @@ Prepared kernel_for(const op::Matmul& how, const OpCall& call) {
     }
     if (DotProducts::suit(factors)) {
         return std::make_unique<DotProducts>(std::move(factors));
+    }
+    if (Prepared paired = paired_product(factors)) {
+        return paired;
     }
     factors.turn_if_one_column();
     return std::make_unique<BlockedProduct>(std::move(factors));

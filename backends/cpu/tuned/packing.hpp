@@ -1,6 +1,7 @@
 // Packing: copying the right side of a product into the order in which register tiles read it.
 #pragma once
 
+#include <fluxnn/gpu.hpp>
 #include <fluxnn/internal/constants.hpp>
 #include <fluxnn/internal/kernel.hpp>
 #include <fluxnn/internal/tensors.hpp>
@@ -33,6 +34,35 @@ inline void pack(Real* to, Index to_step, const MatrixView& from) {
         for (Index column = 0; column < from.columns; ++column) {
             to[row * to_step + column] = source[column * from.column_step];
         }
+    }
+}
+
+/// How the calling thread's new products may round their factors.
+inline simd::Pairing pairing() {
+    using enum simd::Pairing;
+    return sizeof(Real) != 4 || !bf16_allowed() ? none : simd::has_fast_pairs() ? native : context.overrides.emulates_bfloat16 ? emulated : none;
+}
+
+/// As `pack`, for a panel whose rows or columns are contiguous. Each row that it writes pairs two.
+inline void pack_pairs(Real* to, Index to_step, const MatrixView& from) {
+    if (from.columns < to_step) {
+        std::fill_n(to, ceil_div(from.rows, 2) * to_step, Real{0});
+    }
+    if (from.column_step == 1) {
+        for (Index row = 0; row < from.rows; row += 2) {
+            const Real* even = from.data + row * from.row_step;
+            simd::pair_rows(to + row / 2 * to_step, even, row + 1 < from.rows ? even + from.row_step : nullptr, from.columns);
+        }
+        return;
+    }
+    constexpr Index run = 64;
+    alignas(64) std::array<Real, run * simd::max_panel_width> paired;
+    for (Index row = 0; row < from.rows; row += 2 * run) {
+        const Index rows = std::min(2 * run, from.rows - row);
+        for (Index column = 0; column < from.columns; ++column) {
+            simd::pair_neighbours(&paired[column * run], from.data + column * from.column_step + row, rows);
+        }
+        simd::transpose(to + row / 2 * to_step, to_step, paired.data(), run, from.columns, ceil_div(rows, 2));
     }
 }
 
@@ -97,12 +127,13 @@ public:
     /// Each of the `copies` holds a matrix of its own.
     Panels(Kernel& kernel, Index rows, Index columns, Index copies = 1)
         : Panels(kernel, {}, {nullptr, rows, columns, 0, 0}, copies) {}
-    /// For a matrix that starts at the first element of `weight`, and is filled by `refresh`.
-    Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1)
+    /// For a matrix that starts at the first element of `weight`, and is filled by `refresh`. A constant has no pairs.
+    Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1, simd::Pairing pairing = simd::Pairing::none)
         : weight_(std::move(weight)),
           matrix_(matrix),
+          pairing_(pairing),
           values_(kernel, weight_, Form::panels, {matrix.row_step, matrix.column_step, matrix.columns},
-                  matrix.rows * width_, count_ * copies) {
+                  (has_pairs() ? ceil_div(matrix.rows, 2) : matrix.rows) * width_, count_ * copies) {
         if (values_.wants_filling_now()) {
             fill_from_weight();
         }
@@ -110,6 +141,7 @@ public:
 
     Index count() const { return count_; }
     Index width() const { return width_; }
+    bool has_pairs() const { return pairing_ != simd::Pairing::none; }
 
     /// To be called in each run.
     void refresh() const {
@@ -119,16 +151,22 @@ public:
     }
 
     void fill(const MatrixView& from, Index copy = 0) const {
-        for (Index first = 0; first < from.columns; first += width_) {
-            pack(values_.part(copy * count_ + first / width_), width_,
-                 {from.data + first * from.column_step, from.rows, std::min(width_, from.columns - first),
-                  from.row_step, from.column_step});
+        for (Index panel = 0; panel < count_; ++panel) {
+            fill_panel(from, panel, copy);
         }
     }
 
-    /// Runs `product` with this as its b, from this panel on.
-    void multiply(simd::Product product, Index copy = 0, Index first_panel = 0) const {
-        product.b = values_.part(copy * count_ + first_panel);
+    void fill_panel(const MatrixView& from, Index panel, Index copy = 0) const {
+        const Index first = panel * width_;
+        (has_pairs() ? pack_pairs : pack)(values_.part(copy * count_ + panel), width_,
+             {from.data + first * from.column_step, from.rows, std::min(width_, from.columns - first),
+              from.row_step, from.column_step});
+    }
+
+    /// Runs `product` with this as its b, from this panel and this packed row on.
+    void multiply(simd::Product product, Index copy = 0, Index first_panel = 0, Index first_row = 0) const {
+        product.pairing = pairing_;
+        product.b = values_.part(copy * count_ + first_panel) + first_row * width_;
         product.b_step = width_;
         product.b_panel_step = values_.step();
         simd::multiply(product);
@@ -143,6 +181,7 @@ private:
 
     Tensor weight_;
     MatrixView matrix_;
+    simd::Pairing pairing_;
     Index width_ = std::min(simd::panel_width(), round_up(matrix_.columns, simd::lanes()));
     Index count_ = ceil_div(matrix_.columns, width_);
     Packed values_;

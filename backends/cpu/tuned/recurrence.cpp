@@ -58,6 +58,20 @@ protected:
         });
     }
 
+    /// For a product whose depths are neighbours.
+    void multiply(const Panels& weight, simd::Product product, int worker) const {
+        if (weight.has_pairs()) {
+            const Index depth = std::ssize(product.a_depths);
+            for (std::size_t row = 0; row < product.a_rows.size(); ++row) {
+                simd::pair_neighbours(pairs_.part(worker) + pair_rows_[row], product.a + product.a_rows[row], depth);
+            }
+            product.a = pairs_.part(worker);
+            product.a_rows = std::span(pair_rows_).first(product.a_rows.size());
+            product.a_depths = product.a_depths.first(ceil_div(depth, 2));
+        }
+        weight.multiply(product);
+    }
+
     /// The time of the step that comes at this turn in the forward pass.
     Index time_of(Index turn) const { return how_.reverse ? steps_ - 1 - turn : turn; }
     static bool has_ended(const Index* lengths, Index sample, Index time) {
@@ -81,6 +95,10 @@ protected:
     Scratch<Real> hidden_{*this, (together_ * width_), workers_};
     Scratch<Real> memory_{*this, (together_ * width_), workers_};
     std::vector<Index> state_rows_ = multiples(together_, width_);
+    simd::Pairing pairing_ = width_ >= 32 && together_ >= 4 && !is_constant(inputs_[op::Recur::weight]) ? pairing() : simd::Pairing::none;
+    Index paired_rows_ = pairing_ != simd::Pairing::none ? together_ : 0;
+    Scratch<Real> pairs_{*this, paired_rows_ * ceil_div(gates_, 2), workers_};
+    std::vector<Index> pair_rows_ = multiples(paired_rows_, ceil_div(gates_, 2));
 };
 
 class Recur final : public SequenceKernel {
@@ -114,7 +132,7 @@ private:
         product.columns = gates_;
         product.bias = bias_.part();
         for (Index turn = 0; turn < steps_; ++turn) {
-            weight_.multiply(product);
+            multiply(weight_, product, batch.worker);
             for (Index i = 0; i < batch.count; ++i) {
                 const Index row = (batch.first + i) * steps_ + time_of(turn);
                 Real* hidden = batch.hidden + i * width_;
@@ -131,7 +149,7 @@ private:
         }
     }
 
-    Panels weight_{*this, inputs_[op::Recur::weight], {nullptr, width_, gates_, 1, width_}};
+    Panels weight_{*this, inputs_[op::Recur::weight], {nullptr, width_, gates_, 1, width_}, 1, pairing_};
     Scratch<Real> bias_{*this, gates_ + simd::max_lanes};
     Scratch<Real> recurrent_{*this, (together_ * gates_), workers_};  ///< the state's share of a step's gates
     std::vector<Index> gate_rows_ = multiples(together_, gates_);
@@ -179,11 +197,11 @@ private:
                                       d_inputs + row * gates_, d_recurrent + row * gates_});
             }
             product.a = d_recurrent + (batch.first * steps_ + time_of(turn)) * gates_;
-            weight_.multiply(product);
+            multiply(weight_, product, batch.worker);
         }
     }
 
-    Panels weight_{*this, inputs_[op::RecurGradient::weight], {nullptr, gates_, width_, width_, 1}};
+    Panels weight_{*this, inputs_[op::RecurGradient::weight], {nullptr, gates_, width_, width_, 1}, 1, pairing_};
     std::vector<Index> sample_rows_ = multiples(together_, (steps_ * gates_));
     std::vector<Index> depths_ = multiples(gates_, 1);
 };

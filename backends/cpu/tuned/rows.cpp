@@ -1,4 +1,6 @@
-// Gathering and scattering whole rows, as an embedding, a resampling or a padding does.
+// Gather and scatter. Most move whole rows, as an embedding, a resampling or a padding does.
+#include <cstring>
+
 #include "cpu/tuned/kernels.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -15,12 +17,13 @@ struct Rows {
     Index index_step = index.strides()[axis];
     Index width = dense_strides(rows.shape(), rows.layout())[axis];
     Index outer = rows.size() / count / width;
+    Index row_step = rows.rank() == 2 && axis == 0 ? rows.strides()[0] : width;
 
     /// Nothing if the tensors do not lie so.
     static std::optional<Rows> of(const Tensor& table, const Tensor& rows, const Tensor& index, Index axis) {
         const bool suit = index.size() == index.shape()[axis] && index.size() == rows.shape()[axis] &&
                           table.size() / table.shape()[axis] == rows.size() / rows.shape()[axis] &&
-                          is_dense(table, rows.layout()) && is_dense(rows, rows.layout());
+                          is_dense(table, rows.layout()) && has_whole_rows(rows, axis);
         return suit ? std::optional(Rows{table, rows, index, axis}) : std::nullopt;
     }
 
@@ -30,28 +33,34 @@ struct Rows {
         Real* in_table = elements<Real>(table) + range.begin / count * length * width;
         Real* in_rows = elements<Real>(rows);
         const Index* entries = elements<Index>(index);
-        for (Index row = range.begin, entry = row % count; row < range.end; ++row) {
-            body(in_table + entries[entry * index_step] * width, in_rows + row * width);
-            if (++entry == count) {
-                entry = 0;
-                in_table += length * width;
+        // Copies, which the stores cannot change.
+        const Offsets<3> steps{index_step, width, row_step};
+        for (Index row = range.begin; row < range.end; in_table += length * width) {
+            const Index first = row % count;
+            const Index end = std::min(count, first + range.end - row);
+            for (Index entry = first; entry < end; ++entry, ++row) {
+                body(in_table + entries[entry * steps[0]] * steps[1], in_rows + row * steps[2]);
             }
         }
     }
 
-    void gather(bool checked) const {
-        const Index* entries = elements<Index>(index);
-        for (Index i = 0; !checked && i < count; ++i) {
-            if (const Index row = entries[i * index_step]; row < 0 || row >= length) {
-                throw_fault({Fault::bad_index, row, length});
-            }
+    /// Calls `body` with the width, as a constant if it is so short that a loop would take longer than the copy.
+    template <class Body>
+    void with_width(const Body& body) const {
+        switch (width) {
+            case 1: return body(std::integral_constant<Index, 1>());
+            case 2: return body(std::integral_constant<Index, 2>());
+            case 3: return body(std::integral_constant<Index, 3>());
+            case 4: return body(std::integral_constant<Index, 4>());
+            default: return body(width);
         }
+    }
+
+    void gather() const {
         parallel_for(outer * count, 2 + width / 2, [&](IndexRange range) {
-            if (width == 1) {
-                for_each(range, [](const Real* from, Real* to) { *to = *from; });
-            } else {
-                for_each(range, [&](const Real* from, Real* to) { std::copy_n(from, width, to); });
-            }
+            with_width([&](auto values) {
+                for_each(range, [=](const Real* from, Real* to) { std::memcpy(to, from, values * sizeof(Real)); });
+            });
         });
     }
 
@@ -63,32 +72,87 @@ struct Rows {
                 outer > 1 ? IndexRange{items.begin * count, items.end * count} : IndexRange{0, count};
             const Index first = outer > 1 ? 0 : items.begin * run;
             const Index end = outer > 1 ? width : std::min(items.end * run, width);
-            for_each(own, [&](Real* to, const Real* from) {
-                std::transform(to + first, to + end, from + first, to + first, std::plus<>());
-            });
+            const auto add = [&](auto values) {
+                for_each(own, [=](Real* __restrict to, const Real* __restrict from) {
+                    for (Index i = first; i < first + values; ++i) {
+                        to[i] += from[i];
+                    }
+                });
+            };
+            end - first == width ? with_width(add) : add(end - first);
         });
     }
 };
+
+/// For an index that has one axis.
+void check_list(const Tensor& index, Index step, Index length) {
+    const Index* entries = elements<Index>(index);
+    for (Index i = 0, count = index.size(); i < count; ++i) {
+        if (const Index row = entries[i * step]; row < 0 || row >= length) {
+            throw_fault({Fault::bad_index, row, length});
+        }
+    }
+}
+
+/// Each value has an index of its own. Threads share the longest other axis, and go through their values as they lie.
+Prepared scatter_singly(Index axis, const OpCall& call) {
+    const Tensor& values = call.inputs[op::ScatterAdd::values];
+    const Tensor& index = call.inputs[op::ScatterAdd::index];
+    const Tensor& y = call.outputs[0];
+    const Shape others = with_length(values.shape(), axis, 1);
+    const Index shared = std::ranges::max_element(others) - others.begin();
+    std::array strides{values.strides(), broadcast_strides(index, values.shape()), y.strides()};
+    strides[2][axis] = 0;
+    return std::make_unique<ClosureKernel>([=, length = y.shape()[axis], step = y.strides()[axis]] {
+        Fault fault;
+        parallel_for(others[shared], 2 * values.size() / others[shared], [&](IndexRange own) {
+            const Real* from = elements<Real>(values) + own.begin * strides[0][shared];
+            const Index* places = elements<Index>(index) + own.begin * strides[1][shared];
+            Real* to = elements<Real>(y) + own.begin * strides[2][shared];
+            const Shape shape = shared == axis ? values.shape() : with_length(values.shape(), shared, own.end - own.begin);
+            const StridedLoop<3> loop(shape, strides);
+            for_each_element(loop, {0, loop.count}, [=, report = &fault](Offsets<3> at) {
+                if (const Index place = places[at[1]]; place >= 0 && place < length) [[likely]] {
+                    to[at[2] + place * step] += from[at[0]];
+                } else {
+                    raise_fault(report, Fault::bad_index, place, length);
+                }
+            });
+        });
+        throw_if_raised(fault);
+    });
+}
+
+template <void (Rows::*move)() const>
+Prepared kernel_of_rows(const Rows& rows, bool checked) {
+    return std::make_unique<ClosureKernel>([=] {
+        if (!checked) {
+            check_list(rows.index, rows.index_step, rows.length);
+        }
+        (rows.*move)();
+    });
+}
 
 }  // namespace
 
 Prepared kernel_for(const op::Gather& how, const OpCall& call) {
     const std::optional rows = Rows::of(call.inputs[0], call.outputs[0], call.inputs[1], how.axis);
-    return rows ? std::make_unique<ClosureKernel>([=] { rows->gather(how.checked); }) : nullptr;
+    return rows ? kernel_of_rows<&Rows::gather>(*rows, how.checked) : nullptr;
 }
 
 Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {
     const std::optional rows =
         Rows::of(call.outputs[0], call.inputs[op::ScatterAdd::values], call.inputs[op::ScatterAdd::index], how.axis);
-    return rows && how.checked ? std::make_unique<ClosureKernel>([=] { rows->scatter_add(); }) : nullptr;
+    return rows ? kernel_of_rows<&Rows::scatter_add>(*rows, how.checked) : scatter_singly(how.axis, call);
 }
 
-Prepared kernel_for(const op::SumRows& /*how*/, const OpCall& call) {
+Prepared kernel_for(const op::SumRows& how, const OpCall& call) {
     const Tensor& values = call.inputs[0];
     const Tensor& index = call.inputs[1];
     auto kernel = std::make_unique<ClosureKernel>();
     const Scratch<std::pair<Index, Index>> order(*kernel, index.size());
     kernel->work = [=, results = call.outputs[0], listed = call.outputs[1]] {
+        check_list(index, index.strides()[0], how.length);
         const std::span entries(order.part(), static_cast<std::size_t>(index.size()));
         const Index* wanted = elements<Index>(index);
         for (Index i = 0; i < std::ssize(entries); ++i) {

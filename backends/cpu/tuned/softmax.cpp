@@ -1,6 +1,7 @@
 // Softmax goes along a line that is long and contiguous. Otherwise it has a line in each lane, so that short lines and
 // any strides use whole vectors.
 #include "cpu/tuned/kernels.hpp"
+#include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 namespace {
@@ -12,6 +13,7 @@ struct Normalised {
     const Real* probabilities;
     Index step;
     Normaliser<Real> by;
+    Real log_total;
 };
 
 bool goes_along(const Tensor& logits, Index axis) { return logits.strides()[axis] == 1 && logits.shape()[axis] >= 24; }
@@ -48,7 +50,8 @@ public:
                     take_block(first, from, values, body);
                 } else {
                     const Offsets<N> at = lines_.offsets(first);
-                    body(at, Normalised{values, 1, simd::normalise_row(values, from + at[0], length_)});
+                    const Normaliser<Real> by = simd::normalise_row(values, from + at[0], length_);
+                    body(at, Normalised{values, 1, by, by.log_total()});
                 }
             }
         });
@@ -63,14 +66,19 @@ private:
         for (Index j = 0; j < line_block; ++j) {
             offsets[j] = lines_.offsets(first + std::min(j, count - 1));
         }
-        for (Index i = 0; i < length_; ++i) {
+        const Index line_step = lines_.steps[0][0];
+        if (count == line_block && first % lines_.lengths[0] + count <= lines_.lengths[0] && (step_ == 1 || line_step == 1)) {
+            pack(values, line_block, {from + offsets[0][0], length_, line_block, step_, line_step});
+        } else {
             for (Index j = 0; j < line_block; ++j) {
-                values[i * line_block + j] = from[offsets[j][0] + i * step_];
+                for (Index i = 0; i < length_; ++i) {
+                    values[i * line_block + j] = from[offsets[j][0] + i * step_];
+                }
             }
         }
         simd::normalise_lines(lines);
         for (Index j = 0; j < count; ++j) {
-            body(offsets[j], Normalised{values + j, line_block, {lines.largest[j], lines.excess[j]}});
+            body(offsets[j], Normalised{values + j, line_block, {lines.largest[j], lines.excess[j]}, lines.log_total[j]});
         }
     }
 
@@ -113,7 +121,7 @@ Prepared kernel_for(const op::Softmax& how, const OpCall& call) {
                 return;
             }
             const Normaliser<Real> by = line.by;
-            const Real log_total = by.log_total();
+            const Real log_total = line.log_total;
             for (Index i = 0; i < length; ++i) {
                 to[at[1] + i * steps[1]] = by.shifted(from[at[0] + i * steps[0]]) - log_total;
             }
@@ -153,7 +161,7 @@ Prepared kernel_for(const op::CrossEntropy& how, const OpCall& call) {
                 }
                 return;
             }
-            losses[at[2]] = line.by.log_total() - line.by.shifted(from[at[0] + target * steps[0]]);
+            losses[at[2]] = line.log_total - line.by.shifted(from[at[0] + target * steps[0]]);
             if (derivatives != nullptr) {
                 write_probabilities(derivatives + at[1], steps[1], line, length);
                 Real& own = derivatives[at[1] + target * steps[1]];

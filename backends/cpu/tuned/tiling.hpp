@@ -10,33 +10,34 @@
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
+#define TUNE(n, d) (std::getenv(n) ? std::atoi(std::getenv(n)) : d)
 inline constexpr Index max_block = 96;
 
-inline Index planes_of(const Geometry& geometry) { return geometry.rank == 1 ? 4 : 16; }
+inline Index planes_of(const Geometry& geometry, Index outputs) { return (outputs + 2) * (geometry.rank == 1 ? 1 : outputs + 2); }
 
-/// A tile's two outputs on an axis lie one dilation apart, so each run of twice that many pixels has that many tiles.
-inline Index tiles_along(Index length, Index dilation) {
-    return length / (2 * dilation) * dilation + std::min(dilation, length % (2 * dilation));
+/// A tile's outputs on an axis lie one dilation apart, so each run of `outputs` dilations has a dilation of tiles.
+inline Index tiles_along(Index length, Index dilation, Index outputs) {
+    return length / (outputs * dilation) * dilation + std::min(dilation, length % (outputs * dilation));
 }
 
 /// Where the tiles lie in one image of a batch. A sequence is an image of one column.
 class TiledImage {
 public:
-    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding)
-        : channels_(shape[1]), rank_(geometry.rank), dilation_(geometry.axes[0].dilation) {
+    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding, int outputs)
+        : channels_(shape[1]), rank_(geometry.rank), outputs_(outputs), dilation_(geometry.axes[0].dilation) {
         const auto length = [](const Shape& of, int axis) { return 2 + axis < of.size() ? of[2 + axis] : 1; };
         sample_values_ = channels_ * length(shape, 0) * length(shape, 1);
         for (int i = 0; i < 2; ++i) {
             const Index dilation = geometry.axes[i].dilation;
             const Index values = i == 0 ? length(shape, 1) * channels_ : channels_;
             pixel_steps_[i] = dilation * values;
-            lines_[i].resize(tiles_along(length(target, i), dilation));
+            lines_[i].resize(tiles_along(length(target, i), dilation, outputs));
             for (Index tile = 0; tile < std::ssize(lines_[i]); ++tile) {
-                const Index first = 2 * tile - tile % dilation - padding[i];
+                const Index first = outputs * tile - (outputs - 1) * (tile % dilation) - padding[i];
                 lines_[i][tile].offset = first * values;
-                for (int k = 0; k < 4; ++k) {
+                for (int k = 0; k < outputs + 2; ++k) {
                     const bool inside = first + k * dilation >= 0 && first + k * dilation < length(shape, i);
-                    lines_[i][tile].real |= inside ? 1U << (i == 0 ? 4 * k : k) : 0;
+                    lines_[i][tile].inside |= inside ? 1U << k : 0;
                 }
             }
         }
@@ -48,8 +49,7 @@ public:
 
     simd::Tile tile(Index sample, Index row, Index column) const {
         return {sample * sample_values_ + lines_[0][row].offset + lines_[1][column].offset,
-                // Rows set bits 0, 4, 8 and 12, and columns bits 0 to 3, so their product has the pixels in both.
-                lines_[0][row].real * lines_[1][column].real};
+lines_[0][row].inside, lines_[1][column].inside};
     }
 
     /// The first value of the batch that no tile before this one covers. With `at_least`, the first from which on none
@@ -58,20 +58,26 @@ public:
         const Index in_a_sample = rows() * columns();
         const Index in_a_run = dilation_ * columns();  // these tiles cover whole rows
         const Index runs = at_least ? ceil_div(tile % in_a_sample, in_a_run) : tile % in_a_sample / in_a_run;
-        return tile / in_a_sample * sample_values_ + std::min(runs * 2 * pixel_steps_[0], sample_values_);
+        return tile / in_a_sample * sample_values_ + std::min(runs * outputs_ * pixel_steps_[0], sample_values_);
     }
 
     simd::TileBatch batch_of(std::span<const simd::Tile> tiles, Index plane_step) const {
-        return {tiles, rank_, channels_, pixel_steps_[0], pixel_steps_[1], tile_step(), plane_step};
+        return {tiles, rank_, outputs_, channels_, pixel_steps_[0], pixel_steps_[1], tile_step(), plane_step};
     }
 
 private:
+    struct Line {
+        Index offset;
+        unsigned inside;
+    };
+
     Index channels_;
     int rank_;
+    int outputs_;
     Index dilation_;  ///< of the rows
     Index sample_values_;
     std::array<Index, 2> pixel_steps_{};
-    std::array<std::vector<simd::Tile>, 2> lines_;  ///< what each row and each column adds to a tile
+    std::array<std::vector<Line>, 2> lines_;  ///< what each row and each column adds to a tile
 };
 
 /// Some tiles that are transformed and multiplied together.
@@ -86,17 +92,22 @@ struct TileBlock {
 /// The tiles that cover a batch of target images, and the source pixels that each reads.
 class Tiling {
 public:
-    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding)
-        : target_(target, target, geometry, {0, 0}),
-          source_(source, target, geometry, padding),
-          planes_(planes_of(geometry)),
+    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding, int outputs, bool of_filter)
+        : target_(target, target, geometry, {0, 0}, outputs),
+          source_(source, target, geometry, padding, outputs),
+          outputs_(outputs),
+          planes_(planes_of(geometry, outputs)),
           count_(target[0] * rows_ * columns_),
-          workers_(workers_for(ceil_div(count_, 12), 12 * source[1] * target[1])) {
+          workers_(workers_for(ceil_div(count_, 12), 3 * outputs * outputs * source[1] * target[1])) {
         // Both sets of planes stay in L2, in a multiple of every register tile's height.
         constexpr Index values_in_cache = 320'000 / sizeof(Real);
         block_ = std::clamp<Index>(values_in_cache / planes_ / (source[1] + target[1]) / 24 * 24, 48, max_block);
+        if (outputs == 4) {
+            block_ = TUNE(of_filter ? "BF" : "BI", 24);
+        }
     }
 
+    int outputs() const { return outputs_; }
     Index planes() const { return planes_; }
     int workers() const { return workers_; }
     int parts(Index own_values = 0) const { return parts_for(count_ / block_ / 2, workers_, own_values); }
@@ -146,6 +157,7 @@ private:
 
     TiledImage target_;
     TiledImage source_;
+    int outputs_;
     Index planes_;
     Index rows_ = target_.rows();
     Index columns_ = target_.columns();

@@ -1,5 +1,4 @@
-// One stage of an optimiser for all its parameters ("multi-tensor apply"). The threads share the elements as if the
-// arrays lay end to end: with arrays of 3 and 5 elements, the second of two threads takes the last 4.
+// One stage of an optimiser for all its parameters ("multi-tensor apply").
 #include <fluxnn/internal/flush_denormals.hpp>
 
 #include "cpu/tuned/kernels.hpp"
@@ -24,7 +23,7 @@ void update_range(UpdateRule rule, const ItemMemory& item, IndexRange range, con
     simd::update(rule, *item.numbers, run, range.end - range.begin);
 }
 
-/// Every row moves, since moments decay. The gradient of each run of elements is put together in the cache.
+/// For a rule under which every row moves, as when moments decay. The gradient of each run of elements is put together in the cache.
 void update_from_rows(UpdateRule rule, const UpdateItem& item, const ItemMemory& memory, IndexRange range) {
     constexpr Index run = 1024;
     alignas(64) std::array<Real, run> gradient{};
@@ -49,6 +48,30 @@ void update_from_rows(UpdateRule rule, const UpdateItem& item, const ItemMemory&
     }
 }
 
+/// Whether a gradient of 0 changes neither the parameter nor the moments.
+bool leaves_untouched_rows(UpdateRule rule, const UpdateItem& item) {
+    return item.change.is_none() && (rule == UpdateRule::descent || rule == UpdateRule::adagrad);
+}
+
+void update_touched(UpdateRule rule, const UpdateItem& item, const ItemMemory& memory, IndexRange range) {
+    const Index width = item.gradient.shape()[1];
+    const Index* rows = elements<Index>(item.rows);
+    for (Index i = std::lower_bound(rows, rows + item.rows.size(), range.begin / width) - rows; rows[i] < ceil_div(range.end, width); ++i) {
+        const IndexRange own{std::max(rows[i] * width, range.begin), std::min((rows[i] + 1) * width, range.end)};
+        update_range(rule, memory, own, memory.gradient + (i - rows[i]) * width + own.begin);
+    }
+}
+
+/// A large array is cut as the products that read it and make its gradient are, so each piece stays with its core.
+IndexRange share_of_array(Index size, std::size_t array, int worker, int workers) {
+    constexpr Index run = 256;
+    if (size < 4 * run * workers) {
+        return {0, std::cmp_equal(array % workers, worker) ? size : 0};
+    }
+    const IndexRange runs = share_of(ceil_div(size, run), worker, workers);
+    return {runs.begin * run, std::min(runs.end * run, size)};
+}
+
 /// `memory` has room for each item.
 void update_all(UpdateRule rule, std::span<const UpdateItem> items, ItemMemory* memory) {
     if (clips_norm(rule)) {
@@ -61,17 +84,21 @@ void update_all(UpdateRule rule, std::span<const UpdateItem> items, ItemMemory* 
         memory[i] = {arrays_of<Real>(items[i]), {}};
         std::ranges::transform(items[i].moments, memory[i].moments.begin(), elements<Real>);
         begin_step(rule, memory[i]);
-        total += items[i].parameter.size();
+        const bool is_sparse = !items[i].rows.is_none() && leaves_untouched_rows(rule, items[i]);
+        total += (is_sparse ? items[i].gradient : items[i].parameter).size();
     }
-    parallel_for(total, 1, [&](IndexRange range) {
+    const int workers = workers_for(total, 1);
+    run_workers(workers, [&](int worker) {
         const FlushDenormals flush;
-        Index start = 0;
-        for (std::size_t i = 0; i < items.size(); start += items[i++].parameter.size()) {
-            const IndexRange own{std::max<Index>(range.begin - start, 0),
-                                 std::min(range.end - start, items[i].parameter.size())};
-            if (own.begin < own.end && takes_step(rule, memory[i])) {
-                items[i].rows.is_none() ? update_range(rule, memory[i], own)
-                                        : update_from_rows(rule, items[i], memory[i], own);
+        for (std::size_t i = 0; i < items.size(); ++i) {
+            const IndexRange own = share_of_array(items[i].parameter.size(), i, worker, workers);
+            if (own.begin >= own.end || !takes_step(rule, memory[i])) {
+                continue;
+            }
+            if (items[i].rows.is_none()) {
+                update_range(rule, memory[i], own);
+            } else {
+                (leaves_untouched_rows(rule, items[i]) ? update_touched : update_from_rows)(rule, items[i], memory[i], own);
             }
         }
     });

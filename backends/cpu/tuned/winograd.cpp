@@ -1,5 +1,5 @@
 // Winograd's convolution: transform the tiles and the filters, multiply plane by plane, and transform back. On one
-// axis, 4 inputs and 3 taps give 2 outputs in 4 multiplications.
+// axis, 4 inputs and 3 taps give 2 outputs in 4 multiplications, and 6 inputs give 4 in 6.
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/long_sums.hpp"
 #include "cpu/tuned/packing.hpp"
@@ -10,53 +10,75 @@ namespace {
 
 /// About the pixels that a block of tiles touches, or if `next`, those that the one after it adds.
 simd::Upcoming pixels_of(const Tensor& image, const simd::TileBatch& batch, bool next) {
-    const Index count = batch.tiles.back().offset - batch.tiles.front().offset + 2 * batch.row_step;
+    const Index count = batch.tiles.back().offset - batch.tiles.front().offset + batch.outputs * batch.row_step;
     return {elements<Real>(image), next ? batch.tiles.back().offset + batch.row_step : batch.tiles.front().offset,
             count + (next ? batch.row_step : 0)};
 }
 
-/// Multiplies three values by G, or with `adjoint` four values by its transpose.
-template <bool Adjoint>
+/// The matrix G, which takes three taps to `Outputs` + 2 planes. For 4 outputs it is three times the usual one.
+template <int Outputs>
+constexpr auto filter_matrix() {
+    using Row = std::array<Real, 3>;
+    if constexpr (Outputs == 2) {
+        return std::array{Row{1, 0, 0}, Row{0.5, 0.5, 0.5}, Row{0.5, -0.5, 0.5}, Row{0, 0, 1}};
+    } else {
+        return std::array{Row{0.75, 0, 0}, Row{-0.5, -0.5, -0.5}, Row{-0.5, 0.5, -0.5}, Row{0.125, 0.25, 0.5}, Row{0.125, -0.25, 0.5}, Row{0, 0, 3}};
+    }
+}
+
+/// Multiplies by G, or with `Adjoint` by its transpose.
+template <int Outputs, bool Adjoint>
 void transform_line(Real* __restrict to, Index to_step, const Real* __restrict from, Index from_step, Index count) {
-    for (Index i = 0; i < count; ++i) {
-        const Real a = from[i];
-        const Real b = from[from_step + i];
-        const Real c = from[2 * from_step + i];
-        if constexpr (Adjoint) {
-            to[i] = a + (b + c) / 2;
-            to[to_step + i] = (b - c) / 2;
-            to[2 * to_step + i] = (b + c) / 2 + from[3 * from_step + i];
-        } else {
-            to[i] = a;
-            to[to_step + i] = (a + c + b) / 2;
-            to[2 * to_step + i] = (a + c - b) / 2;
-            to[3 * to_step + i] = c;
+    static constexpr auto matrix = filter_matrix<Outputs>();
+    constexpr int in = Adjoint ? Outputs + 2 : 3;
+#pragma GCC unroll 6
+    for (int row = 0; row < Outputs + 5 - in; ++row) {
+        for (Index i = 0; i < count; ++i) {
+            Real sum = -0.0;  // which the compiler drops
+#pragma GCC unroll 6
+            for (int column = 0; column < in; ++column) {
+                const Real factor = Adjoint ? matrix[column][row] : matrix[row][column];
+                sum = factor != 0 ? sum + factor * from[column * from_step + i] : sum;
+            }
+            to[row * to_step + i] = sum;
         }
     }
 }
 
 /// Between taps and planes, on every axis, for `count` weights that lie side by side in each.
 template <bool Adjoint>
-void transform_weights(int rank, Real* to, Index to_step, const Real* from, Index from_step, Index count) {
+void transform_weights(int rank, int outputs, Real* to, Index to_step, const Real* from, Index from_step, Index count) {
+    const auto transform = outputs == 2 ? transform_line<2, Adjoint> : transform_line<4, Adjoint>;
     if (rank == 1) {
-        transform_line<Adjoint>(to, to_step, from, from_step, count);
+        transform(to, to_step, from, from_step, count);
         return;
     }
-    constexpr Index in = Adjoint ? 4 : 3;
-    constexpr Index out = 7 - in;
+    const Index in = Adjoint ? outputs + 2 : 3;
+    const Index out = outputs + 5 - in;
     constexpr Index run = 64;
-    std::array<Real, 12 * run> half;
+    std::array<Real, 18 * run> half;
     for (Index first = 0; first < count; first += run) {
         const Index length = std::min(run, count - first);
         for (Index row = 0; row < in; ++row) {
-            transform_line<Adjoint>(&half[row * out * run], run, from + row * in * from_step + first, from_step,
-                                    length);
+            transform(&half[row * out * run], run, from + row * in * from_step + first, from_step, length);
         }
         for (Index column = 0; column < out; ++column) {
-            transform_line<Adjoint>(to + column * to_step + first, out * to_step, &half[column * run], out * run,
-                                    length);
+            transform(to + column * to_step + first, out * to_step, &half[column * run], out * run, length);
         }
     }
+}
+
+Index tiles_of(const Convolution& pass, Index outputs) {
+    const auto& [rows, columns, unused] = pass.window.axes;
+    return tiles_along(rows.output, rows.dilation, outputs) * tiles_along(columns.output, columns.dilation, outputs);
+}
+
+/// A tile of 4 lets the rounding errors of its later pixels reach the earlier ones, which causal padding forbids.
+int outputs_for(const Convolution& pass) {
+    const auto is_causal = [](const AxisGeometry& axis) { return axis.before >= axis.span() - 1 && axis.after == 0; };
+    const Index tiles = tiles_of(pass, 4);
+    const bool pays = 5 * 36 * tiles < 4 * 16 * tiles_of(pass, 2) && pass.samples * tiles >= (is_constant(pass.weight) ? 16 : 48);
+    return pass.window.rank == 2 && pays && std::ranges::none_of(pass.window.axes, [&](const AxisGeometry& axis) { return axis.kernel > 1 && is_causal(axis); }) && TUNE(pass.of_filter ? "FF" : "FI", 1) ? 4 : 2;
 }
 
 Tiling tiling_of(const Convolution& pass) {
@@ -64,7 +86,7 @@ Tiling tiling_of(const Convolution& pass) {
         return pass.transposed ? axis.span() - 1 - axis.before : axis.before;
     };
     const std::array padding{before(pass.window.axes[0]), before(pass.window.axes[1])};
-    return {pass.target.shape(), pass.source.shape(), pass.window, padding};
+    return {pass.target.shape(), pass.source.shape(), pass.window, padding, outputs_for(pass), pass.of_filter};
 }
 
 class WinogradImage final : public LeadingKernel {
@@ -93,7 +115,7 @@ private:
                 const Index count = std::min(panel_, pass_.targets - first);
                 pack(taps.data(), panel_, {weights + kernel * filter, kernel, count, 1, step});
                 // The data pass reads the kernel backwards.
-                transform_weights<false>(geometry.rank, filters_.part(0) + item * panel_, filters_.step(),
+                transform_weights<false>(geometry.rank, tiling_.outputs(), filters_.part(0) + item * panel_, filters_.step(),
                                          &taps[transposed ? (kernel - 1) * panel_ : 0], transposed ? -panel_ : panel_,
                                          panel_);
             }
@@ -119,9 +141,37 @@ private:
                             .columns = tiling_.target_step(),
                             .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, false)},
                             .repeats = {planes_, from.plane_step, filters_.step(), to.plane_step}});
-            simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
+            for (std::uint64_t spoilt = simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
+                 spoilt != 0; spoilt &= spoilt - 1) {
+                redo_tile(from, to, std::countr_zero(spoilt));
+            }
             report(worker, completes);
         });
+    }
+
+    /// One NaN or infinity spoils all of a tile of 4, so such a tile is summed again, window by window.
+    void redo_tile(const simd::TileBatch& from, const simd::TileBatch& to, int number) const {
+        const Real* source = elements<Real>(pass_.source);
+        const Real* weights = elements<Real>(pass_.weight);
+        const Real* bias = elements<Real>(pass_.bias);
+        const auto pixel_of = [number](const simd::TileBatch& batch, int row, int column) {
+            return batch.tiles[number].offset + row * batch.row_step + column * batch.column_step;
+        };
+        const auto sum_of = [&](int row, int column, Index target) {
+            double sum = 0;
+            for (int tap = 0; tap < 9 && !is_nan(sum); ++tap) {
+                for (Index c = 0; from.tiles[number].has(row + tap / 3, column + tap % 3) && c < pass_.sources && !is_nan(sum); ++c) {
+                    const Index weight = pass_.transposed ? (c * pass_.targets + target) * 9 + 8 - tap : (target * pass_.sources + c) * 9 + tap;
+                    sum += double{source[pixel_of(from, row + tap / 3, column + tap % 3) + c]} * weights[weight];
+                }
+            }
+            return after_epilogue(sum, bias, target, pass_.relu);
+        };
+        for (int pixel = 0; pixel < 16; ++pixel) {
+            for (Index target = 0; to.tiles[number].has(pixel / 4, pixel % 4) && target < pass_.targets; ++target) {
+                elements<Real>(pass_.target)[pixel_of(to, pixel / 4, pixel % 4) + target] = sum_of(pixel / 4, pixel % 4, target);
+            }
+        }
     }
 
     Convolution pass_;
@@ -176,8 +226,11 @@ private:
                 totals = sums_.total(plane * plane_ + range.begin * step_, (range.end - range.begin) * step_);
             }
             for (Index channel = range.begin; channel < range.end; ++channel) {
-                transform_weights<true>(pass_.window.rank, taps_.part(channel), step_, totals + channel * step_, plane_,
+                transform_weights<true>(pass_.window.rank, tiling_.outputs(), taps_.part(channel), step_, totals + channel * step_, plane_,
                                         step_);
+                if (Real* taps = taps_.part(channel); tiling_.outputs() == 4) {
+                    std::transform(taps, taps + kernel * step_, taps, [](Real x) { return x * (1 / simd::winograd_gain); });
+                }
                 simd::transpose(result + kernel * channel, kernel * pass_.sources, taps_.part(channel), step_, kernel,
                                 pass_.targets);
             }
@@ -207,9 +260,9 @@ bool suits_winograd(const Convolution& pass) {
     if (pass.window.rank > 2 || pass.groups != 1 || !plain(rows) || (pass.window.rank == 2 && !plain(columns))) {
         return false;
     }
-    const Index tiles = tiles_along(rows.output, rows.dilation) * tiles_along(columns.output, columns.dilation);
+    const Index tiles = tiles_of(pass, 2);
     const bool saves_products =
-        9 * planes_of(pass.window) * tiles < 8 * pass.window.taps() * pass.window.output_pixels();
+        9 * planes_of(pass.window, 2) * tiles < 8 * pass.window.taps() * pass.window.output_pixels();
     const Index least_channels = pass.window.rank == 1 ? 40 : 12;
     const Index least_tiles = is_constant(pass.weight) ? 12 : 40;  // which repay the weights' loads, or their transform
     return std::min(pass.sources, pass.targets) >= least_channels && saves_products &&

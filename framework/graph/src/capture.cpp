@@ -217,6 +217,14 @@ void DeferredCapture::add(const OpCall& call) {
     }
 }
 
+bool DeferredCapture::will_write(Storage& storage) {
+    if (!has_values(storage)) {
+        return true;
+    }
+    const std::int32_t family = places_.find(family_key(storage));
+    return family != FlatIndex::absent && sources_[family].written;
+}
+
 void DeferredCapture::settle(Storage& storage, bool only_to_read) {
     if (has_values(storage)) {
         const std::int32_t family = places_.find(family_key(storage));

@@ -32,6 +32,12 @@ void require_values(Operands tensors) {
     }
 }
 
+/// Looking at what a captured op writes would end the plan there.
+bool can_look_at(const Tensor& x) {
+    return x.device() == Device::cpu() && may_peek() &&
+           (context.deferred == nullptr || !has_data(x) || !context.deferred->will_write(*x.data().storage));
+}
+
 void run_now(const OpCall& call) {
     require_values(call.outputs);
     require_values(call.inputs);
@@ -84,7 +90,7 @@ const Tensor& Operands::none() {
 }
 
 std::optional<std::vector<Index>> peek(const Tensor& integers) {
-    if (integers.device() != Device::cpu() || !may_peek()) {
+    if (!can_look_at(integers)) {
         return std::nullopt;
     }
     const auto* first = static_cast<const Index*>(memory_to_read(integers));
@@ -97,7 +103,9 @@ std::optional<std::vector<Index>> peek(const Tensor& integers) {
 }
 
 bool check_indices(const Tensor& index, Index length) {
-    if (index.device() != Device::cpu() || !may_peek()) {
+    // Outside a step the kernel's own check throws just as soon, and saves a pass over a long index.
+    constexpr Index longest = 1 << 16;
+    if (!can_look_at(index) || (index.size() > longest && context.deferred == nullptr && context.listener == nullptr)) {
         return false;
     }
     if (has_data(index)) {

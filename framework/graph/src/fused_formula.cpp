@@ -32,8 +32,25 @@ void write_formula(Formula& f, const Op& any) {
     }
 }
 
+/// On the CPU, an element-wise op on int64 is a formula too. A cast to or from it converts as it loads.
+std::optional<DType> integer_working_type(const OpCall& call) {
+    const DType result = call.outputs[0].dtype();
+    if (call.result().device() != Device::cpu() || call.as<op::Reduce>() != nullptr) {
+        return std::nullopt;
+    }
+    if (call.as<op::Copy>() != nullptr) {
+        return result == DType::int64 || (is_floating(result) && call.inputs[0].dtype() == DType::int64)
+                   ? std::optional(result) : std::nullopt;
+    }
+    const auto is_integer = [](const Tensor& x) { return x.dtype() == DType::int64; };
+    return std::ranges::any_of(call.inputs, is_integer) ? std::optional(DType::int64) : std::nullopt;
+}
+
 /// The one floating type among the operands, or bool if all are masks. A copy may also read uint8.
 std::optional<DType> working_type(const OpCall& call) {
+    if (const std::optional<DType> dtype = integer_working_type(call)) {
+        return dtype;
+    }
     DType dtype = DType::boolean;
     const bool copies = call.as<op::Copy>() != nullptr;
     for (const Operands& operands : {call.outputs, call.inputs}) {

@@ -1,4 +1,6 @@
+#include <fluxnn/creation.hpp>
 #include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/planner.hpp>
 
 #include <bit>
 #include <cstring>
@@ -42,6 +44,25 @@ bool have_equal_values(const Tensor& a, const Tensor& b) {
     return a.id() == b.id() ||
            (are_alike(a, b) &&
             (a.size() == 0 || std::memcmp(memory_to_read(on_host(a)), memory_to_read(on_host(b)), byte_count(a)) == 0));
+}
+
+void insert_nodes(std::vector<Node>& nodes, std::vector<std::pair<std::size_t, Node>> added) {
+    if (added.empty()) {
+        return;
+    }
+    std::vector<std::vector<Node*>> before(nodes.size() + 1);
+    for (auto& [place, node] : added) {
+        before[place].push_back(&node);
+    }
+    std::vector<Node> all;
+    all.reserve(nodes.size() + added.size());
+    for (std::size_t i = 0; i < before.size(); ++i) {
+        std::ranges::for_each(before[i], [&](Node* node) { all.push_back(std::move(*node)); });
+        if (i < nodes.size()) {
+            all.push_back(std::move(nodes[i]));
+        }
+    }
+    nodes = std::move(all);
 }
 
 Graph::Graph(const PackedGraph& packed, Device device) : device(device) {
@@ -153,6 +174,14 @@ GraphBuffer& Graph::add_buffer(Role role, Index bytes) {
 Tensor Graph::add_value(const Shape& shape, DType dtype, Role role) {
     const Index bytes = role == Role::inner ? element_count(shape) * static_cast<Index>(element_bytes(dtype)) : 0;
     return wrap_storage(add_buffer(role, bytes).storage, shape, dtype, device, Layout::channels_first);
+}
+
+Tensor Graph::add_number(Scalar value, DType dtype) {
+    Tensor number = add_value({}, dtype, Role::constant);
+    GraphBuffer& added = buffers.back();
+    run_aside([&] { added.source = full({}, value, {dtype, device}); });
+    added.storage->block.pointer = added.source.data().storage->block.pointer;
+    return number;
 }
 
 std::vector<bool> Graph::input_buffers() const {

@@ -177,6 +177,21 @@ void LoopBuilder::hoist_products() {
     erase_marked(step_.nodes, hoisted);
 }
 
+/// The copies do not change from turn to turn, and so move out of the loop.
+void LoopBuilder::transpose_weights() {
+    const std::vector<bool> varies = varying();
+    std::vector<std::pair<std::size_t, Node>> copies;
+    for (std::size_t i = 0; i < step_.nodes.size(); ++i) {
+        Node& node = step_.nodes[i];
+        if (const auto* how = node.as<op::Matmul>(); how != nullptr && how->b_is_weight) {
+            if (const Tensor& weight = node.inputs[op::Matmul::b]; !varies[buffer_of(weight)] && weight.shape()[0] > 1) {
+                copies.emplace_back(i, read_transposed(step_, node));
+            }
+        }
+    }
+    insert_nodes(step_.nodes, std::move(copies));
+}
+
 void LoopBuilder::emit(const char* name) {
     step_.inputs.clear();
     step_.outputs.clear();
@@ -198,6 +213,9 @@ void LoopBuilder::emit(const char* name) {
         }
     }
     eliminate_dead_code(step_);
+    if (step_.device == Device::cpu() && count_ > 1) {
+        transpose_weights();
+    }
 
     const std::vector<bool> varies = varying();
     std::erase_if(step_.nodes, [&](Node& node) {

@@ -53,10 +53,11 @@ struct Settings {
     const Backend* backend;
     Index backend_setting;
     int threads;
+    Reordering reordering;
 
     static Settings now(Device device) {
         Backend& kernels = detail::backend(device);
-        return {&kernels, kernels.setting(), thread_count()};
+        return {&kernels, kernels.setting(), thread_count(), context.overrides.reordering};
     }
     friend bool operator==(const Settings&, const Settings&) = default;
 };
@@ -73,10 +74,10 @@ std::size_t hash_of_shapes(std::span<const Tensor> arguments) {
 }
 
 struct KnownPlan {
-    KnownPlan(const PackedGraph& captured, const Settings& chosen, Device device, bool replays)
-        : packed(captured), settings(chosen), plan(lowered(Graph(captured, device))) {
+    KnownPlan(const PackedGraph& captured, const Settings& chosen, Device device, bool is_step, bool fuses)
+        : packed(captured), settings(chosen), plan(lowered(Graph(captured, device)), {is_step, fuses}) {
         if (device != Device::cpu()) {
-            replay.emplace(plan, device, replays);
+            replay.emplace(plan, device, is_step);
         }
     }
 
@@ -99,7 +100,8 @@ public:
         latest_.clear();
         const std::size_t shapes = hash_of_shapes(arguments);
         const auto foretold = [&](const auto& known) { return known->shapes == shapes; };
-        if (!planning_allowed() || (allowance_.is_spent() && std::ranges::none_of(plans_, foretold))) {
+        const bool is_skipped = !reorders(device) && allowance_.is_spent() && std::ranges::none_of(plans_, foretold);
+        if (!planning_allowed() || is_skipped) {
             work();
             return;
         }
@@ -131,12 +133,19 @@ public:
     }
 
 private:
+    /// Such a plan's bits differ from those of its ops, so the clock may not decide whether there is one.
+    bool reorders(Device device) const { return is_step_ && device == Device::cpu(); }
+
     /// False if planning no longer pays.
     bool run_captured(Device device, std::size_t shapes, const PackedGraph& packed, Bindings& bindings) {
         const Settings settings = Settings::now(device);
         const auto found = std::ranges::find_if(
             plans_, [&](const auto& known) { return known->settings == settings && known->packed == packed; });
         const bool pays = found != plans_.end() || !allowance_.is_spent();
+        if (!pays && reorders(device)) {
+            run_on_cpu(latest_.emplace_back(std::make_shared<KnownPlan>(packed, settings, device, true, false))->plan, bindings);
+            return true;
+        }
         if (found != plans_.end()) {
             plans_.splice(plans_.begin(), plans_, found);
         } else {
@@ -160,7 +169,7 @@ private:
 
     void add_plan(const PackedGraph& packed, const Settings& settings, Device device) {
         const Clock::time_point start = Clock::now();
-        plans_.push_front(std::make_shared<KnownPlan>(packed, settings, device, is_step_));
+        plans_.push_front(std::make_shared<KnownPlan>(packed, settings, device, is_step_, true));
         // A plan takes a few kilobytes for each op, so the plans of long unrolled loops are not kept side by side.
         constexpr std::size_t most_ops = 32768;
         std::size_t ops = 0;
@@ -177,7 +186,7 @@ private:
 
     /// Between runs the arena is back in the allocator's cache, which can let go of it when others need the memory.
     void run_on_cpu(Plan& plan, Bindings& bindings) const {
-        const Storage arena(backend(Device::cpu()).allocator(), arena_bytes_);
+        const Storage arena(backend(Device::cpu()).allocator(), std::max(arena_bytes_, plan.arena_bytes()));
         for (const Plan::Port& port : plan.ports()) {
             port.storage->block.pointer = bindings.address(port.role, port.binding);
         }

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace fluxnn::detail::os {
@@ -22,5 +23,24 @@ void* allocate(std::size_t bytes, std::size_t alignment) {
 }
 
 void release(void* pointer) { std::free(pointer); }
+
+ExecutablePages::ExecutablePages(std::span<const unsigned char> code) : bytes_(code.size()) {
+    void* pages = ::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) {
+        return;
+    }
+    std::ranges::copy(code, static_cast<unsigned char*>(pages));
+    if (::mprotect(pages, bytes_, PROT_READ | PROT_EXEC) == 0) {
+        start_ = static_cast<unsigned char*>(pages);
+    } else {
+        ::munmap(pages, bytes_);
+    }
+}
+
+ExecutablePages::~ExecutablePages() {
+    if (start_ != nullptr) {
+        ::munmap(start_, bytes_);
+    }
+}
 
 }  // namespace fluxnn::detail::os

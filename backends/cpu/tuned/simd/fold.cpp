@@ -62,8 +62,30 @@ HWY_INLINE Vector join_row(const Real* values, Index count) {
     }
 }
 
+/// Slabs that fill few lanes go by columns, one element from each.
+template <BinaryOp op>
+HWY_NOINLINE void fold_small_slabs(const Fold fold, Real* to) {
+    const Index size = fold.rows * fold.width;
+    for (Index column = 0; column < fold.width; ++column) {
+        const Real* values = fold.values + column;
+        for (Index row = 0; row < fold.rows; row += 2, values += 2 * fold.width) {
+            const Index next = row + 1 < fold.rows ? fold.width : 0;
+            for (Index slab = 0; slab < fold.slabs; ++slab) {
+                const Real* own = values + slab * size;
+                const Real pair = next > 0 ? detail::apply<op>(own[0], own[next]) : own[0];
+                Real& total = to[slab * fold.width + column];
+                total = detail::apply<op>(row > 0 ? total : neutral<op>(), pair);
+            }
+        }
+    }
+}
+
 template <BinaryOp op>
 void fold_by(const Fold fold, Real* to) {
+    if (!fold.adds && fold.width <= 3 && fold.rows * fold.width < (fold.width == 1 ? 8 : 13)) {
+        fold_small_slabs<op>(fold, to);
+        return;
+    }
     const Real* values = fold.values;
     for (Index slab = 0; slab < fold.slabs; ++slab, values += fold.rows * fold.width, to += fold.width) {
         if (fold.width == 1) {
@@ -136,7 +158,13 @@ void fold_moments(const Fold& fold, Real* centres, Index step) {
             Real* to = centres + column;
             Vector centre = fold.width == 1 ? splat(*to) : load(to, lanes);
             if (!fold.adds) {
-                store(centre = divide(centre, splat(static_cast<Real>(fold.rows))), to, lanes);
+                // A mean that only rounding parts from the first value is that value, so equal ones deviate by 0.
+                const Vector first = fold.width == 1 ? splat(*values) : load(values + column, lanes);
+                centre = divide(centre, splat(static_cast<Real>(fold.rows)));
+                const Vector rounding = hn::Mul(hn::Abs(first), splat(64 * std::numeric_limits<Real>::epsilon()));
+                const auto overflowed = hn::Gt(hn::Abs(centre), splat(std::numeric_limits<Real>::max()));
+                centre = hn::IfThenElse(hn::Or(hn::Le(hn::Abs(hn::Sub(centre, first)), rounding), overflowed), first, centre);
+                store(centre, to, lanes);
             }
             const Deviations found = fold.width == 1 ? row_deviations(values, centre, fold.rows)
                                      : lanes >= width

@@ -3,50 +3,12 @@
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/operands.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/strided_copy.hpp"
 #include "cpu/tuned/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
-
-/// Goes through strided elements a row at a time.
-class Rows {
-public:
-    Rows(const Strides& strides, Index first, Index count) : walk_(strides), left_(count) {
-        for (int axis = 0; axis < strides.rank; ++axis) {
-            const bool fits = first < strides.lengths[axis];  // which saves a division in most calls
-            places_[axis] = fits ? first : first % strides.lengths[axis];
-            first = fits ? 0 : first / strides.lengths[axis];
-            offset += places_[axis] * strides.steps[axis];
-        }
-        length = std::min(left_, strides.lengths[0] - places_[0]);
-        skipped_ = places_[0] * strides.steps[0];
-    }
-
-    HWY_INLINE bool advance() {
-        left_ -= length;
-        if (left_ == 0) {
-            return false;
-        }
-        done += length;
-        length = std::min(left_, walk_.lengths[0]);
-        offset += walk_.steps[1] - std::exchange(skipped_, 0);
-        for (int axis = 1; ++places_[axis] == walk_.lengths[axis]; ++axis) {
-            offset += walk_.steps[axis + 1] - std::exchange(places_[axis], 0) * walk_.steps[axis];
-        }
-        return true;
-    }
-
-    Index done = 0;
-    Index offset = 0;
-    Index length;
-
-private:
-    const Strides& walk_;
-    Index left_;
-    Index skipped_;
-    std::array<Index, max_rank> places_;
-};
 
 template <class From, bool IsMask = false>
 HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, const Strides& strides, Index first,
@@ -66,7 +28,7 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
         }
         return;
     }
-    Rows rows(strides, first, count);
+    StridedRows rows(strides, first, count);
     do {
         Real* row = to + rows.done;
         const From* source = from + rows.offset;
@@ -101,7 +63,7 @@ HWY_INLINE void scatter_as(To* __restrict to, const Strides& strides, Index firs
                            const Real* __restrict from) {
     const auto stored = [](Real value) { return std::is_same_v<To, Real> ? static_cast<To>(value) : To(value != 0); };
     const Index step = strides.steps[0];
-    Rows rows(strides, first, count);
+    StridedRows rows(strides, first, count);
     do {
         To* row = to + rows.offset;
         const Real* source = from + rows.done;

@@ -61,7 +61,27 @@ struct Slab {
     Prefetcher* prefetcher;  ///< or null
 };
 
-template <int Rows, int Vectors, class D = Tag>
+/// sum + a b, where each lane of a and b may be a pair.
+template <Pairing pairing, class V>
+HWY_INLINE V add_product(V a, V b, V sum) {
+    if constexpr (pairing == Pairing::none) {
+        return hn::MulAdd(a, b, sum);
+    } else if constexpr (pairing == Pairing::emulated) {
+        const hn::DFromV<V> floats;
+        const hn::RebindToUnsigned<hn::DFromV<V>> words;
+        const auto even = [&](V x) HWY_ATTR { return hn::BitCast(floats, hn::ShiftLeft<16>(hn::BitCast(words, x))); };
+        const auto odd = [&](V x) HWY_ATTR { return hn::BitCast(floats, hn::And(hn::BitCast(words, x), hn::Set(words, 0xFFFF0000))); };
+        return hn::MulAdd(even(a), even(b), hn::MulAdd(odd(a), odd(b), sum));
+    } else {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+        // Highway 1.0 has no target with this instruction.
+        asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+        return sum;
+    }
+}
+
+template <int Rows, int Vectors, class D, Pairing pairing>
 HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows) {
     const Index last_count = slab.columns - (Vectors - 1) * width;
     const auto lanes_of = [last_count](int v) { return v + 1 < Vectors ? width_of<D> : last_count; };
@@ -89,7 +109,7 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         for (int m = 0; m < Rows; ++m) {
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) {
-                sums[m][v] = hn::MulAdd(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
+                sums[m][v] = add_product<pairing>(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
             }
         }
     }
@@ -116,34 +136,52 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
 }
 
 /// Covers the rows with the tallest tiles, and what is left with shorter ones.
-template <int Rows, int Vectors, class D = Tag>
+template <int Rows, int Vectors, class D, Pairing pairing>
 HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     Index row = 0;
     for (; row + Rows <= rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
             slab.prefetcher->advance();
         }
-        tile<Rows, Vectors, D>(slab, a_rows + row, c_rows + row);
+        tile<Rows, Vectors, D, pairing>(slab, a_rows + row, c_rows + row);
     }
     if constexpr (Rows > 1) {
         if (row < rows) {
-            tiles<std::min(Rows - 1, 4), Vectors, D>(slab, a_rows + row, c_rows + row, rows - row);
+            tiles<std::min(Rows - 1, 4), Vectors, D, pairing>(slab, a_rows + row, c_rows + row, rows - row);
         }
     }
 }
 
-template <int Vectors = max_vectors>
+template <Pairing pairing, int Vectors = max_vectors>
 HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     if constexpr (Vectors > 1) {
         if (slab.columns <= (Vectors - 1) * width) {
-            run_slab<Vectors - 1>(slab, a_rows, c_rows, rows);
+            run_slab<pairing, Vectors - 1>(slab, a_rows, c_rows, rows);
             return;
         }
-    } else if (slab.columns <= width_of<NarrowTag>) {
-        tiles<rows_for(1), 1, NarrowTag>(slab, a_rows, c_rows, rows);
-        return;
+    } else if constexpr (pairing == Pairing::none) {
+        if (slab.columns <= width_of<NarrowTag>) {
+            tiles<rows_for(1), 1, NarrowTag, pairing>(slab, a_rows, c_rows, rows);
+            return;
+        }
     }
-    tiles<rows_for(Vectors), Vectors>(slab, a_rows, c_rows, rows);
+    // Only tests emulate, so that need not be fast.
+    tiles<pairing == Pairing::emulated ? 1 : rows_for(Vectors), Vectors, Tag, pairing>(slab, a_rows, c_rows, rows);
+}
+
+HWY_INLINE void run_slab_of(const Product& product, const Slab& slab) {
+    const Index rows = std::ssize(product.a_rows);
+#ifndef FLUXNN_FLOAT64
+    if (product.pairing == Pairing::emulated) {
+        return run_slab<Pairing::emulated>(slab, product.a_rows.data(), product.c_rows, rows);
+    }
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+    if (product.pairing == Pairing::native) {
+        return run_slab<Pairing::native>(slab, product.a_rows.data(), product.c_rows, rows);
+    }
+#endif
+#endif
+    run_slab<Pairing::none>(slab, product.a_rows.data(), product.c_rows, rows);
 }
 
 /// One row's tile over several whole panels, since a single panel has too few sums to hide their latency.
@@ -221,6 +259,7 @@ void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const 
 
 Index lanes() { return width; }
 Index target() { return HWY_TARGET; }
+Index generated_vector_bytes() { return HWY_ARCH_X86_64 != 0 && HWY_TARGET <= HWY_AVX2 ? width * sizeof(Real) : 0; }
 Index panel_width() { return panel; }
 
 void multiply(const Product& product) {
@@ -255,14 +294,14 @@ void multiply(const Product& product) {
                     .accumulate = !starts,
                     .relu = product.relu && begin + block_depth >= depth,
                     .prefetcher = prefetcher ? &*prefetcher : nullptr};
-                if (const Index done = rows == 1 ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
+                if (const Index done = rows == 1 && product.pairing == Pairing::none ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
                     column += done;
                     continue;
                 }
                 if (scattered) {
                     gather_b(slab, buffer.data());
                 }
-                run_slab(slab, product.a_rows.data(), product.c_rows, rows);
+                run_slab_of(product, slab);
                 column += panel;
             }
             begin += block_depth;
@@ -282,6 +321,7 @@ HWY_AFTER_NAMESPACE();
 
 FLUXNN_DISPATCH(lanes)
 FLUXNN_DISPATCH(target)
+FLUXNN_DISPATCH(generated_vector_bytes)
 FLUXNN_DISPATCH(panel_width)
 FLUXNN_DISPATCH(sum_terms)
 FLUXNN_DISPATCH(multiply)

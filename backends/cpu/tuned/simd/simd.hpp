@@ -19,6 +19,8 @@ extern Index (&lanes)();
 inline constexpr Index max_lanes = 64 / sizeof(Real);
 /// Tells apart the instruction sets.
 extern Index (&target)();
+/// The size of a vector if the instruction set is one that code is generated for, and otherwise 0.
+extern Index (&generated_vector_bytes)();
 /// The columns of the widest register tile.
 extern Index (&panel_width)();
 inline constexpr Index max_panel_width = 4 * max_lanes;
@@ -37,6 +39,9 @@ struct Repeats {
     Index b = 0;
     Index c = 0;
 };
+
+/// With a pairing, each 32 bits of a product's factors hold two bfloat16 that are neighbours in depth.
+enum class Pairing : std::uint8_t { none, native, emulated };
 
 /// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
 /// Because rows and depths are tables, this one loop is a matrix product and all three passes of a convolution.
@@ -57,9 +62,17 @@ struct Product {
     /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
     std::array<Upcoming, 2> upcoming{};
     Repeats repeats{};
+    Pairing pairing = Pairing::none;
 };
 
 extern void (&multiply)(const Product& product);
+
+/// Whether the processor multiplies pairs faster than float32.
+extern bool (&has_fast_pairs)();
+/// These two round floats to bfloat16, and pair the elements of two rows, of which `odd` may be null for zeros; or each
+/// two neighbours, with a zero after an odd `count`.
+extern void (&pair_rows)(Real* to, const Real* even, const Real* odd, Index count);
+extern void (&pair_neighbours)(Real* to, const Real* from, Index count);
 
 /// c[n] = the dot product of `a` with row n of `b`. It reads nothing past their ends.
 extern void (&dot_rows)(Real* c, const Real* a, const Real* b, Index b_step, Index depth, Index count);
@@ -101,14 +114,18 @@ extern void (&add_line_to_filter)(const DepthwiseLine& line, std::span<const Ind
 
 /// A square of pixels in a channels-last image.
 struct Tile {
-    Index offset;   ///< of its first pixel, which may lie outside the image
-    unsigned real;  ///< bit 4 * row + column is set for each pixel inside it
+    Index offset;      ///< of its first pixel, which may lie outside the image
+    unsigned rows;     ///< these two have a bit set for each that lies inside it
+    unsigned columns;
+
+    bool has(int row, int column) const { return (rows >> row & columns >> column & 1) != 0; }
 };
 
-/// Tiles of an image, and how their 4 or 16 transformed values lie: by plane, tile and channel.
+/// Tiles of an image, and how their transformed values lie: by plane, tile and channel.
 struct TileBatch {
     std::span<const Tile> tiles;
-    int rank;  ///< 1 or 2. On one axis, a tile has only its first column
+    int rank;     ///< 1 or 2. On one axis, a tile has only its first column
+    int outputs;  ///< of a tile, along each axis: 2, or on two axes 4. It reads two more inputs
     Index channels;
     Index row_step;  ///< in the image, between the pixels of a tile
     Index column_step;
@@ -116,8 +133,12 @@ struct TileBatch {
     Index plane_step;
 };
 
+/// With 4 outputs, filters are transformed this many times too large, so that small whole numbers stay exact.
+inline constexpr Real winograd_gain = 9;
+
 extern void (&winograd_input)(TileBatch batch, Real* planes, const Real* image);
-extern void (&winograd_output)(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool relu);
+/// With 4 outputs, it sets bit i of what it returns if tile i has a value that is not finite.
+extern std::uint64_t (&winograd_output)(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool relu);
 /// The adjoint of `winograd_output`.
 extern void (&winograd_gradient)(TileBatch batch, Real* planes, const Real* image);
 
@@ -194,6 +215,7 @@ struct Lines {
     Index length;
     std::array<Real, line_block> largest{};  ///< these two are each line's Normaliser
     std::array<Real, line_block> excess{};
+    std::array<Real, line_block> log_total{};
 };
 
 /// Turns logits into probabilities. As in the general path, a line of nothing but -inf gets zeros.

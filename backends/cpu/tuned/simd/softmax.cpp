@@ -56,6 +56,7 @@ void normalise_lines(Lines& lines) {
         store(largest, &lines.largest[j]);
         store(sums.excess(), &lines.excess[j]);
     }
+    map_array(UnaryOp::log1p, lines.log_total.data(), lines.excess.data(), line_block);
 }
 
 Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length) {

@@ -105,63 +105,14 @@ HWY_INLINE V divide(V a, V b) {
 
 HWY_INLINE Vector mul_add(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
 
-/// Keeps NaN, which a plain maximum may not.
 template <class V>
-HWY_INLINE V relu(V x) {
-    return hn::IfThenZeroElse(hn::Le(x, splat<hn::DFromV<V>>(0)), x);
+HWY_INLINE V like(V /*other*/, double value) {
+    return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
 }
 
-// What general/arithmetic.hpp has for one value, for the ops that take a few instructions.
-
-template <UnaryOp op>
-HWY_INLINE Vector apply(Vector x) {
-    if constexpr (op == UnaryOp::negate) {
-        return hn::Neg(x);
-    } else if constexpr (op == UnaryOp::abs) {
-        return hn::Abs(x);
-    } else if constexpr (op == UnaryOp::sign) {
-        return hn::IfThenElse(hn::Gt(hn::Abs(x), splat(0)), hn::CopySign(splat(1), x), x);
-    } else if constexpr (op == UnaryOp::relu) {
-        return relu(x);
-    } else {
-        static_assert(op == UnaryOp::sqrt);
-        return hn::Sqrt(x);
-    }
-}
-
-template <BinaryOp op>
-HWY_INLINE Vector apply(Vector a, Vector b) {
-    if constexpr (op == BinaryOp::add) {
-        return hn::Add(a, b);
-    } else if constexpr (op == BinaryOp::subtract) {
-        return hn::Sub(a, b);
-    } else if constexpr (op == BinaryOp::multiply) {
-        return hn::Mul(a, b);
-    } else if constexpr (op == BinaryOp::maximum || op == BinaryOp::minimum) {
-        return hn::IfThenElse(hn::AndNot(op == BinaryOp::maximum ? hn::Gt(a, b) : hn::Lt(a, b), hn::Eq(a, a)), b, a);
-    } else if constexpr (op == BinaryOp::divide) {
-        return divide(a, b);
-    } else if constexpr (op == BinaryOp::relu_gradient) {
-        return hn::IfThenZeroElse(hn::Le(b, splat(0)), a);
-    } else if constexpr (op == BinaryOp::tanh_gradient) {
-        return hn::Mul(a, hn::NegMulAdd(b, b, splat(1)));
-    } else {
-        static_assert(op == BinaryOp::sigmoid_gradient);
-        return hn::Mul(hn::Mul(a, b), hn::Sub(splat(1), b));
-    }
-}
-
-template <CompareOp op>
-HWY_INLINE Vector apply(Vector a, Vector b) {
-    if constexpr (op == CompareOp::not_equal) {
-        return hn::IfThenZeroElse(hn::Eq(a, b), splat(1));
-    } else {
-        return hn::IfThenElseZero(op == CompareOp::equal  ? hn::Eq(a, b)
-                                  : op == CompareOp::less ? hn::Lt(a, b)
-                                                          : hn::Le(a, b),
-                                  splat(1));
-    }
-}
+#undef FLUXNN_INLINE
+#define FLUXNN_INLINE HWY_INLINE
+#include "cpu/tuned/simd/short_functions-inl.hpp"
 
 /// The other ops, from maths.cpp. The arrays may be the same.
 void map_array(UnaryOp op, Real* to, const Real* from, Index count);

@@ -1,4 +1,5 @@
-// The transforms of Winograd's F(2, 3), on one or two axes, a vector of channels at a time. They only add and subtract.
+// The transforms of Winograd's F(2, 3) and F(4, 3), a vector of channels at a time. They evaluate polynomials at 0, 1,
+// -1 and infinity, and for F(4, 3) also at 2 and -2. A tile on two axes is transformed by columns, and then by rows.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -12,143 +13,181 @@ namespace {
 using hn::Add;
 using hn::Sub;
 
-struct Four {
-    Vector a, b, c, d;
+template <int Count>
+struct Line {
+    Vector at[Count];  // NOLINT(modernize-avoid-c-arrays): as template arguments, vector types lose alignment
 };
 
-struct Two {
-    Vector a, b;
+HWY_INLINE Vector add_times(Vector sum, Real factor, Vector x) { return hn::MulAdd(splat(factor), x, sum); }
+HWY_INLINE Vector less_times(Vector sum, Real factor, Vector x) { return hn::NegMulAdd(splat(factor), x, sum); }
+
+struct OfInput {
+    static constexpr int pixels_for(int outputs) { return outputs + 2; }
+
+    static HWY_INLINE Line<4> of(const Line<4>& line) {
+        const auto& d = line.at;
+        return {{Sub(d[0], d[2]), Add(d[1], d[2]), Sub(d[2], d[1]), Sub(d[1], d[3])}};
+    }
+
+    static HWY_INLINE Line<6> of(const Line<6>& line) {
+        const auto& d = line.at;
+        const Vector near_even = less_times(d[4], 4, d[2]);
+        const Vector near_odd = less_times(d[3], 4, d[1]);
+        const Vector far_even = Sub(d[4], d[2]);
+        const Vector far_odd = Sub(d[3], d[1]);
+        return {{add_times(far_even, 4, Sub(d[0], d[2])), Add(near_even, near_odd), Sub(near_even, near_odd),
+                 add_times(far_even, 2, far_odd), less_times(far_even, 2, far_odd), less_times(Sub(d[5], d[3]), 4, far_odd)}};
+    }
 };
 
-HWY_INLINE Four transform_input(Vector a, Vector b, Vector c, Vector d) {
-    return {Sub(a, c), Add(b, c), Sub(c, b), Sub(b, d)};
-}
-HWY_INLINE Four transform_gradient(Vector a, Vector b) { return {a, Add(a, b), Sub(a, b), hn::Neg(b)}; }
-HWY_INLINE Two transform_output(Vector a, Vector b, Vector c, Vector d) {
-    return {Add(Add(a, b), c), Sub(Sub(b, c), d)};
+struct OfGradient {
+    static constexpr int pixels_for(int outputs) { return outputs; }
+
+    static HWY_INLINE Line<4> of(const Line<2>& line) {
+        const auto& y = line.at;
+        return {{y[0], Add(y[0], y[1]), Sub(y[0], y[1]), hn::Neg(y[1])}};
+    }
+
+    static HWY_INLINE Line<6> of(const Line<4>& line) {
+        const auto& y = line.at;
+        const Vector near_even = Add(y[0], y[2]);
+        const Vector near_odd = Add(y[1], y[3]);
+        const Vector far_even = add_times(y[0], 4, y[2]);
+        const Vector far_odd = add_times(y[1], 4, y[3]);
+        return {{y[0], Add(near_even, near_odd), Sub(near_even, near_odd), add_times(far_even, 2, far_odd), less_times(far_even, 2, far_odd), y[3]}};
+    }
+};
+
+HWY_INLINE Line<2> outputs_of(const Line<4>& line) {
+    const auto& m = line.at;
+    return {{Add(Add(m[0], m[1]), m[2]), Sub(Sub(m[1], m[2]), m[3])}};
 }
 
-HWY_INLINE void store_four(const Four& values, Real* to, Index step) {
-    store(values.a, to);
-    store(values.b, to + step);
-    store(values.c, to + 2 * step);
-    store(values.d, to + 3 * step);
+HWY_INLINE Line<4> outputs_of(const Line<6>& line) {
+    const auto& m = line.at;
+    const Vector near_even = Add(m[1], m[2]);
+    const Vector near_odd = Sub(m[1], m[2]);
+    const Vector far_even = Add(m[3], m[4]);
+    const Vector far_odd = Sub(m[3], m[4]);
+    return {{Add(Add(m[0], near_even), far_even), add_times(near_odd, 2, far_odd), add_times(near_even, 4, far_even),
+             add_times(Add(near_odd, m[5]), 8, far_odd)}};
 }
 
-/// A pixel of a tile, or zeros outside the image.
-template <bool Whole>
-HWY_INLINE Vector pixel(const Real* image, const Tile& tile, const TileBatch& batch, int row, int column) {
-    const bool real = Whole || (tile.real >> (4 * row + column) & 1) != 0;
-    return real ? load(image + (tile.offset + row * batch.row_step + column * batch.column_step)) : splat(0);
+/// Zeros stand for those whose bit is not set in `present`.
+template <int Count>
+HWY_INLINE Line<Count> load_line(const Real* array, Index first, Index step, unsigned present = ~0U) {
+    Line<Count> line;
+#pragma GCC unroll 6
+    for (int i = 0; i < Count; ++i) {
+        line.at[i] = (present >> i & 1) != 0 ? load(array + (first + i * step)) : splat(0);
+    }
+    return line;
 }
 
-template <bool Whole>
-HWY_INLINE Four input_row(const Real* image, const Tile& tile, const TileBatch& batch, int row) {
-    return transform_input(pixel<Whole>(image, tile, batch, row, 0), pixel<Whole>(image, tile, batch, row, 1),
-                           pixel<Whole>(image, tile, batch, row, 2), pixel<Whole>(image, tile, batch, row, 3));
-}
-
-HWY_INLINE Four plus(const Four& p, const Four& q) {
-    return {Add(p.a, q.a), Add(p.b, q.b), Add(p.c, q.c), Add(p.d, q.d)};
-}
-HWY_INLINE Four minus(const Four& p, const Four& q) {
-    return {Sub(p.a, q.a), Sub(p.b, q.b), Sub(p.c, q.c), Sub(p.d, q.d)};
-}
-
-template <bool Whole>
-HWY_INLINE void input_tile(const TileBatch& batch, const Tile tile, Real* to, const Real* image) {
-    const Index plane = batch.plane_step;
-    for (Index c = 0; c < batch.channels; c += width) {
-        const Four second = input_row<Whole>(image + c, tile, batch, 1);
-        const Four third = input_row<Whole>(image + c, tile, batch, 2);
-        store_four(minus(input_row<Whole>(image + c, tile, batch, 0), third), to + c, plane);
-        store_four(plus(second, third), to + c + 4 * plane, plane);
-        store_four(minus(third, second), to + c + 8 * plane, plane);
-        store_four(minus(second, input_row<Whole>(image + c, tile, batch, 3)), to + c + 12 * plane, plane);
+template <int Count>
+HWY_INLINE void store_line(const Line<Count>& line, Real* to, Index step) {
+#pragma GCC unroll 6
+    for (int i = 0; i < Count; ++i) {
+        store(line.at[i], to + i * step);
     }
 }
 
-HWY_INLINE Two collect_row(const Real* from, Index plane) {
-    return transform_output(load(from), load(from + plane), load(from + 2 * plane), load(from + 3 * plane));
+template <class Transform, int Outputs>
+HWY_NOINLINE void transform_squares(const TileBatch batch, Real* planes, const Real* image) {
+    constexpr int pixels = Transform::pixels_for(Outputs);
+    constexpr Index side = Outputs + 2;
+    constexpr unsigned all = (1U << pixels) - 1;
+    alignas(64) std::array<Real, side * pixels * width> half;
+    for (const Tile tile : batch.tiles) {
+        for (Index c = 0; c < batch.channels; c += width) {
+            for (int j = 0; j < pixels; ++j) {
+                const Index first = tile.offset + j * batch.column_step + c;
+                const unsigned rows = (tile.columns >> j & 1) != 0 ? tile.rows & all : 0;
+                store_line(Transform::of(rows == all ? load_line<pixels>(image, first, batch.row_step) : load_line<pixels>(image, first, batch.row_step, rows)),
+                           &half[j * width], pixels * width);
+            }
+            for (Index i = 0; i < side; ++i) {
+                store_line(Transform::of(load_line<pixels>(half.data(), i * pixels * width, width)), planes + c + i * side * batch.plane_step, batch.plane_step);
+            }
+        }
+        planes += batch.tile_step;
+    }
 }
 
-HWY_INLINE void input_pair(const TileBatch& batch, const Tile tile, Real* to, const Real* image) {
-    for (Index c = 0; c < batch.channels; c += width) {
-        store_four(
-            transform_input(pixel<false>(image + c, tile, batch, 0, 0), pixel<false>(image + c, tile, batch, 1, 0),
-                            pixel<false>(image + c, tile, batch, 2, 0), pixel<false>(image + c, tile, batch, 3, 0)),
-            to + c, batch.plane_step);
+template <class Transform>
+void transform_tiles(const TileBatch& batch, Real* planes, const Real* image) {
+    if (batch.rank == 2) {
+        (batch.outputs == 2 ? transform_squares<Transform, 2> : transform_squares<Transform, 4>)(batch, planes, image);
+        return;
     }
+    for (const Tile tile : batch.tiles) {
+        for (Index c = 0; c < batch.channels; c += width) {
+            store_line(Transform::of(load_line<Transform::pixels_for(2)>(image, tile.offset + c, batch.row_step, tile.rows)), planes + c, batch.plane_step);
+        }
+        planes += batch.tile_step;
+    }
+}
+
+/// Finishes outputs, and stores those that are in the image.
+struct Finisher {
+    Vector shift;
+    bool rectify;
+    Index lanes;
+
+    template <int Count>
+    HWY_INLINE void put(const Line<Count>& line, Real* to, Index step, unsigned present) const {
+#pragma GCC unroll 4
+        for (int i = 0; i < Count; ++i) {
+            const Vector sum = Add(line.at[i], shift);
+            const Vector value = Count == 4 ? hn::Mul(sum, splat(1 / winograd_gain)) : sum;
+            if ((present >> i & 1) != 0) {
+                store(rectify ? relu(value) : value, to + i * step, lanes);
+            }
+        }
+    }
+};
+
+template <int Rank, int Outputs>
+HWY_NOINLINE std::uint64_t write_tiles(const TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
+    constexpr int side = Outputs + 2;
+    alignas(64) std::array<Real, Index{Outputs} * side * width> half;
+    std::uint64_t spoilt = 0;
+    for (std::size_t number = 0; number < batch.tiles.size(); ++number, planes += batch.tile_step) {
+        const Tile tile = batch.tiles[number];
+        Vector total = splat(0);
+        for (Index c = 0; c < batch.channels; c += width) {
+            const Vector shift = bias != nullptr ? load(bias + c) : splat(0);
+            const Finisher finisher{Outputs == 4 ? hn::Mul(shift, splat(winograd_gain)) : shift, rectify, batch.channels - c};
+            if constexpr (Rank == 1) {
+                finisher.put(outputs_of(load_line<side>(planes, c, batch.plane_step)), image + tile.offset + c, batch.row_step, tile.rows);
+                continue;
+            }
+            for (Index j = 0; j < side; ++j) {
+                store_line(outputs_of(load_line<side>(planes, c + j * batch.plane_step, side * batch.plane_step)), &half[j * width], side * width);
+            }
+            for (Index i = 0; i < Outputs && (tile.rows >> i & 1) != 0; ++i) {
+                const Line<Outputs> row = outputs_of(load_line<side>(half.data(), i * side * width, width));
+                if constexpr (Outputs == 4) {
+                    total = Add(total, Add(Add(row.at[0], row.at[1]), Add(row.at[2], row.at[3])));
+                }
+                finisher.put(row, image + tile.offset + i * batch.row_step + c, batch.column_step, tile.columns);
+            }
+        }
+        if (Outputs == 4 && !hn::AllTrue(Tag(), hn::Eq(Sub(total, total), splat(0)))) {
+            spoilt |= std::uint64_t{1} << number;
+        }
+    }
+    return spoilt;
 }
 
 }  // namespace
 
-void winograd_input(TileBatch batch, Real* planes, const Real* image) {
-    for (const Tile& tile : batch.tiles) {
-        if (batch.rank == 1) {
-            input_pair(batch, tile, planes, image);
-        } else if (tile.real == 0xffff) {
-            input_tile<true>(batch, tile, planes, image);
-        } else {
-            input_tile<false>(batch, tile, planes, image);
-        }
-        planes += batch.tile_step;
-    }
-}
+void winograd_input(TileBatch batch, Real* planes, const Real* image) { transform_tiles<OfInput>(batch, planes, image); }
+void winograd_gradient(TileBatch batch, Real* planes, const Real* image) { transform_tiles<OfGradient>(batch, planes, image); }
 
-void winograd_gradient(TileBatch batch, Real* planes, const Real* image) {
-    const Index plane = batch.plane_step;
-    for (const Tile tile : batch.tiles) {
-        for (Index c = 0; c < batch.channels; c += width) {
-            if (batch.rank == 1) {
-                store_four(transform_gradient(pixel<true>(image + c, tile, batch, 0, 0),
-                                              pixel<false>(image + c, tile, batch, 1, 0)),
-                           planes + c, plane);
-                continue;
-            }
-            const Four top = transform_gradient(pixel<true>(image + c, tile, batch, 0, 0),
-                                                pixel<false>(image + c, tile, batch, 0, 1));
-            const Four bottom = transform_gradient(pixel<false>(image + c, tile, batch, 1, 0),
-                                                   pixel<false>(image + c, tile, batch, 1, 1));
-            store_four(top, planes + c, plane);
-            store_four(plus(top, bottom), planes + c + 4 * plane, plane);
-            store_four(minus(top, bottom), planes + c + 8 * plane, plane);
-            store_four(minus({splat(0), splat(0), splat(0), splat(0)}, bottom), planes + c + 12 * plane, plane);
-        }
-        planes += batch.tile_step;
-    }
-}
-
-void winograd_output(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
-    const Index plane = batch.plane_step;
-    for (const Tile tile : batch.tiles) {
-        for (Index c = 0; c < batch.channels; c += width) {
-            const Two first = collect_row(planes + c, plane);
-            const Vector shift = bias != nullptr ? load(bias + c) : splat(0);
-            const auto put = [&](Vector value, int row, int column) HWY_ATTR {
-                if ((tile.real >> (4 * row + column) & 1) != 0) {
-                    store(rectify ? relu(Add(value, shift)) : Add(value, shift),
-                          image + tile.offset + row * batch.row_step + column * batch.column_step + c,
-                          batch.channels - c);
-                }
-            };
-            if (batch.rank == 1) {
-                put(first.a, 0, 0);
-                put(first.b, 1, 0);
-                continue;
-            }
-            const Two second = collect_row(planes + c + 4 * plane, plane);
-            const Two third = collect_row(planes + c + 8 * plane, plane);
-            const Two fourth = collect_row(planes + c + 12 * plane, plane);
-            const Two left = transform_output(first.a, second.a, third.a, fourth.a);
-            const Two right = transform_output(first.b, second.b, third.b, fourth.b);
-            put(left.a, 0, 0);
-            put(right.a, 0, 1);
-            put(left.b, 1, 0);
-            put(right.b, 1, 1);
-        }
-        planes += batch.tile_step;
-    }
+std::uint64_t winograd_output(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
+    const auto write = batch.rank == 1 ? write_tiles<1, 2> : batch.outputs == 2 ? write_tiles<2, 2> : write_tiles<2, 4>;
+    return write(batch, image, planes, bias, rectify);
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE

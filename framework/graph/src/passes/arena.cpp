@@ -75,66 +75,131 @@ bool can_overwrite(const Graph& graph, const FusedOps& stage, const StridedOpera
            is_whole(output);
 }
 
-}  // namespace
-
-ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, const std::vector<Index>& scratch_bytes) {
-    constexpr std::size_t nobody = std::numeric_limits<std::size_t>::max();
-    std::vector<std::size_t> last_user(graph.buffers.size(), nobody);
-    for (std::size_t i = 0; i < stages.size(); ++i) {
-        for_each_operand(stages[i], [&](const Tensor& x, bool /*written*/) {
-            std::size_t& last = last_user[buffer_of(x)];
-            const std::size_t until = std::max(i + stages[i].branch_length, last == nobody ? 0 : last);
-            last = graph.buffer(x).role == Role::inner ? until : nobody;
-        });
-    }
-    // cuBLAS and cuDNN choose their fastest kernels only for memory that is aligned like a fresh block.
-    const Index alignment = graph.device == Device::cpu() ? 64 : 256;
-    const auto room_for = [&](Index bytes) { return round_up(bytes + CachingAllocator::slack, alignment); };
-
-    ArenaLayout layout{0, std::vector<Index>(graph.buffers.size(), -1), {}};
-    Gaps gaps;
-    const auto lacks_a_place = [&](const Tensor& x) {
-        return graph.buffer(x).role == Role::inner && layout.buffers[buffer_of(x)] < 0;
-    };
-    const auto place = [&](const Tensor& x) {
-        if (lacks_a_place(x)) {
-            layout.buffers[buffer_of(x)] = gaps.take(room_for(graph.buffer(x).bytes));
+/// The arena is a row of zones, each with its own gaps: one for each part of a batch, and one for all else.
+class Layouter {
+public:
+    Layouter(const Graph& graph, const std::vector<FusedOps>& stages)
+        : graph_(graph), stages_(stages), buffers_(graph.buffers.size()) {
+        for (std::size_t i = 0; i < stages.size(); ++i) {
+            const std::int32_t zone = zone_of(stages[i]);
+            zones_.resize(std::max<std::size_t>(zones_.size(), zone + 1));
+            for_each_operand(stages[i], [&](const Tensor& x, bool /*written*/) {
+                Place& place = buffers_[buffer_of(x)];
+                place.last_user = std::max(place.last_user, i + stages[i].branch_length);
+                if (zone != common) {
+                    place.zone = !std::exchange(place.in_a_part, true) || place.zone == zone ? zone : common;
+                }
+            });
         }
+    }
+
+    ArenaLayout run(const std::vector<Index>& scratch_bytes) {
+        ArenaLayout layout;
+        for (std::size_t i = 0, latest_branch = 0; i < stages_.size(); ++i) {
+            const FusedOps& stage = stages_[i];
+            if (i > 0 && stage.placement.region != stages_[i - 1].placement.region) {
+                std::ranges::for_each(std::exchange(waiting_, {}), [&](std::int32_t buffer) { give_back(buffer); });
+            }
+            place_operands(i);
+            Gaps& gaps = zones_[zone_of(stage)];
+            layout.scratch.push_back(scratch_bytes[i] > 0 ? gaps.take(room_for(scratch_bytes[i])) : 0);
+            if (scratch_bytes[i] > 0) {
+                gaps.give_back(layout.scratch.back(), room_for(scratch_bytes[i]));
+            }
+            release_operands(stage, i);
+            if (latest_branch + stages_[latest_branch].branch_length == i) {
+                release_operands(stages_[latest_branch], i);
+            }
+            latest_branch = stage.branch_length > 0 ? i : latest_branch;
+        }
+        std::vector<Index> starts;
+        for (const Gaps& zone : zones_) {
+            // Prefetchers run ahead within a page, and would take another core's lines.
+            starts.push_back(round_up(layout.bytes, 4096));
+            layout.bytes = starts.back() + zone.end();
+        }
+        for (std::size_t i = 0; i < stages_.size(); ++i) {
+            layout.scratch[i] += starts[zone_of(stages_[i])];
+        }
+        for (const Place& place : buffers_) {
+            layout.buffers.push_back(place.start < 0 ? -1 : starts[place.zone] + place.start);
+        }
+        return layout;
+    }
+
+private:
+    static constexpr std::int32_t common = 0;
+
+    struct Place {
+        std::int32_t zone = common;
+        bool in_a_part = false;  ///< some part touches it
+        bool lives = false;
+        std::size_t last_user = 0;
+        Index start = -1;
     };
-    for (std::size_t i = 0, latest_branch = 0; i < stages.size(); ++i) {
-        const FusedOps& stage = stages[i];
+
+    static std::int32_t zone_of(const FusedOps& stage) { return stage.placement.part + 1; }
+
+    /// cuBLAS and cuDNN choose their fastest kernels only for memory that is aligned like a fresh block.
+    Index room_for(Index bytes) const {
+        return round_up(bytes + CachingAllocator::slack, graph_.device == Device::cpu() ? 64 : 256);
+    }
+
+    bool lacks_a_place(const Tensor& x) const {
+        return graph_.buffer(x).role == Role::inner && buffers_[buffer_of(x)].start < 0;
+    }
+
+    void place_operands(std::size_t now) {
+        const FusedOps& stage = stages_[now];
+        const auto take_room = [&](const Tensor& x) {
+            if (Place& place = buffers_[buffer_of(x)]; lacks_a_place(x)) {
+                place.start = zones_[place.zone].take(room_for(graph_.buffer(x).bytes));
+                place.lives = true;
+            }
+        };
         if (stage.head) {
-            for_each_present(stage.head->outputs, place);
+            for_each_present(stage.head->outputs, take_room);
         }
         for (const StridedOperand& output : stage.fused ? stage.fused->outputs() : std::span<const StridedOperand>()) {
             for (const StridedOperand& input : stage.fused->inputs()) {
-                const std::int32_t dying = buffer_of(input.tensor);
-                if (lacks_a_place(output.tensor) && last_user[dying] == i && layout.buffers[dying] >= 0 &&
-                    can_overwrite(graph, stage, input, output)) {
-                    layout.buffers[buffer_of(output.tensor)] = layout.buffers[dying];
-                    last_user[dying] = nobody;
+                Place& heir = buffers_[buffer_of(output.tensor)];
+                Place& dying = buffers_[buffer_of(input.tensor)];
+                if (lacks_a_place(output.tensor) && dying.lives && dying.last_user == now &&
+                    (heir.zone == dying.zone || !heir.in_a_part) && can_overwrite(graph_, stage, input, output)) {
+                    heir.zone = dying.zone;
+                    heir.start = dying.start;
+                    heir.lives = std::exchange(dying.lives, false);
                 }
             }
         }
-        for_each_operand(stage, [&](const Tensor& x, bool /*written*/) { place(x); });
-        layout.scratch.push_back(scratch_bytes[i] > 0 ? gaps.take(room_for(scratch_bytes[i])) : 0);
-        if (scratch_bytes[i] > 0) {
-            gaps.give_back(layout.scratch.back(), room_for(scratch_bytes[i]));
-        }
-        const auto release = [&](const Tensor& x, bool /*written*/) {
-            if (last_user[buffer_of(x)] == i) {
-                gaps.give_back(layout.buffers[buffer_of(x)], room_for(graph.buffer(x).bytes));
-                last_user[buffer_of(x)] = nobody;
-            }
-        };
-        for_each_operand(stage, release);
-        if (latest_branch + stages[latest_branch].branch_length == i) {
-            for_each_operand(stages[latest_branch], release);
-        }
-        latest_branch = stage.branch_length > 0 ? i : latest_branch;
+        for_each_operand(stage, [&](const Tensor& x, bool /*written*/) { take_room(x); });
     }
-    layout.bytes = gaps.end();
-    return layout;
+
+    /// Another part may be behind this one, so what they share is free only at the region's end.
+    void release_operands(const FusedOps& stage, std::size_t now) {
+        for_each_operand(stage, [&](const Tensor& x, bool /*written*/) {
+            Place& place = buffers_[buffer_of(x)];
+            if (place.last_user == now && std::exchange(place.lives, false)) {
+                place.zone == common && zone_of(stage) != common ? waiting_.push_back(buffer_of(x)) : give_back(buffer_of(x));
+            }
+        });
+    }
+
+    void give_back(std::int32_t buffer) {
+        zones_[buffers_[buffer].zone].give_back(buffers_[buffer].start, room_for(graph_.buffers[buffer].bytes));
+    }
+
+    const Graph& graph_;
+    const std::vector<FusedOps>& stages_;
+    std::vector<Place> buffers_;
+    std::vector<Gaps> zones_;
+    std::vector<std::int32_t> waiting_;
+};
+
+}  // namespace
+
+ArenaLayout lay_out(const Graph& graph, const std::vector<FusedOps>& stages, const std::vector<Index>& scratch_bytes) {
+    return Layouter(graph, stages).run(scratch_bytes);
 }
 
 }  // namespace fluxnn::detail

@@ -1,7 +1,6 @@
 // Kernel fusion: each group of nodes becomes one formula, which stores only what somebody will read.
 //
 //     a = x * w; b = exp(a); y = sum(b)    becomes    y = sum(exp(x * w)), in one pass over x and w
-#include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/passes.hpp>
 
 #include <ranges>
@@ -93,7 +92,7 @@ private:
 
 FusedOps stage_of(const Group& group, const Graph& graph, const NodeFormulas& formulas, const std::vector<bool>& read) {
     const Node& first = graph.nodes[group.head >= 0 ? group.head : group.members.front()];
-    FusedOps stage{{}, {}, {}, first.call().result().shape(), first.phase};
+    FusedOps stage{{}, {}, {}, first.call().result().shape(), first.phase, first.placement};
     if (group.head >= 0) {
         stage.head = first;
         stage.names.push_back(first.name);
@@ -112,12 +111,20 @@ FusedOps stage_of(const Group& group, const Graph& graph, const NodeFormulas& fo
 
 }  // namespace
 
+std::vector<FusedOps> stage_for_each_op(const Graph& graph) {
+    std::vector<FusedOps> stages;
+    stages.reserve(graph.nodes.size());
+    for (const Node& node : graph.nodes) {
+        stages.push_back({node, {}, {node.name}, node.call().result().shape(), node.phase, node.placement});
+    }
+    return stages;
+}
+
 std::vector<FusedOps> fuse(const Graph& graph) {
-    const bool has_formulas = backend(graph.device).fuses();
     NodeFormulas formulas;
     formulas.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
-        formulas.push_back(has_formulas ? as_fused_formula(node.call()) : std::nullopt);
+        formulas.push_back(as_fused_formula(node.call()));
     }
     std::vector<Group> groups = find_groups(graph, formulas);
     recompute_cheap_values(graph, formulas, groups);

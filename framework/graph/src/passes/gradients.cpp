@@ -1,6 +1,4 @@
 // The rewrites that know what a backward pass looks like.
-#include <map>
-
 #include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/update_op.hpp>
 
@@ -15,7 +13,7 @@ bool fills_with_zero(const Graph& graph, const Node& node) {
 /// Whether the node adds fewer rows than the table has to a table of zeros that nothing else writes.
 bool scatters_few_rows(const Graph& graph, const Matcher& match, const Node& node) {
     const auto* scatter = node.as<op::ScatterAdd>();
-    if (scatter == nullptr || scatter->axis != 0 || !scatter->checked) {
+    if (scatter == nullptr || scatter->axis != 0) {
         return false;
     }
     const Tensor& table = node.outputs[0];
@@ -70,7 +68,7 @@ void update_touched_rows(Graph& graph) {
         }
         const Tensor sums = graph.add_value(node.inputs[0].shape(), table.dtype());
         const Tensor rows = graph.add_value({sums.shape()[0] + 1}, DType::int64);
-        node = {"sum of touched rows", op::SumRows{}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.phase};
+        node = {"sum of touched rows", op::SumRows{table.shape()[0]}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.phase};
         for (const std::int32_t i : others) {
             Node& reader = graph.nodes[i];
             for (std::size_t input = 0; input < reader.inputs.size(); ++input) {
@@ -123,7 +121,7 @@ void fold_relu_into_pool_gradient(Graph& graph) {
 void check_gradients_where_made(Graph& graph) {
     constexpr Index least_size = 4 * max_span;  // anything smaller is still in cache at the check
     const Matcher match(graph);
-    std::multimap<std::size_t, Node> tests;  // after which node each goes
+    std::vector<std::pair<std::size_t, Node>> tests;
     for (Node& node : graph.nodes) {
         for (Tensor& gradient : node.as<op::CheckFinite>() ? std::span(node.inputs) : std::span<Tensor>()) {
             if (gradient.size() >= least_size && graph.buffer(gradient).is_value) {
@@ -131,20 +129,11 @@ void check_gradients_where_made(Graph& graph) {
                 const Tensor flat = strided_view(gradient, {gradient.size()}, {1});
                 gradient = graph.add_value({}, gradient.dtype());
                 const op::Evaluate test{BuiltinFormula::largest_magnitude, AxisSet::of({0})};
-                tests.emplace(maker, Node{"check", test, {gradient}, {flat}, Phase::backward});
+                tests.emplace_back(maker + 1, Node{"check", test, {gradient}, {flat}, Phase::backward});
             }
         }
     }
-    std::vector<Node> nodes;
-    nodes.reserve(graph.nodes.size() + tests.size());
-    auto test = tests.begin();
-    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-        nodes.push_back(std::move(graph.nodes[i]));
-        for (; test != tests.end() && test->first == i; ++test) {
-            nodes.push_back(std::move(test->second));
-        }
-    }
-    graph.nodes = std::move(nodes);
+    insert_nodes(graph.nodes, std::move(tests));
 }
 
 }  // namespace fluxnn::detail

@@ -33,6 +33,9 @@ public:
     }
 
     void add(std::int32_t node) {
+        if (node > 0 && graph_.nodes[node].placement != graph_.nodes[node - 1].placement) {
+            first_open_ = node;
+        }
         groups_.push_back(formulas_[node] ? formula_group(node) : head_group(node));
         const std::vector<Touch> own = groups_[node].touches;
         if (formulas_[node]) {

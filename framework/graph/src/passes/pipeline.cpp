@@ -1,8 +1,6 @@
-// From a captured graph to the stages of a plan: lower, simplify, rewrite, fuse.
-#include <fluxnn/creation.hpp>
+// From a captured graph to the stages of a plan: lower, simplify, rewrite, split, fuse.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/passes.hpp>
-#include <fluxnn/internal/planner.hpp>
 
 namespace fluxnn::detail {
 namespace {
@@ -19,10 +17,7 @@ void fill_from_constants(Graph& graph) {
         auto known = std::ranges::find_if(
             numbers, [&](const auto& entry) { return entry.first == *fill && entry.second.dtype() == dtype; });
         if (known == numbers.end()) {
-            known = numbers.insert(known, {*fill, graph.add_value({}, dtype, Role::constant)});
-            GraphBuffer& buffer = graph.buffers.back();
-            run_aside([&] { buffer.source = full({}, fill->value, {dtype, graph.device}); });
-            buffer.storage->block.pointer = buffer.source.data().storage->block.pointer;
+            known = numbers.insert(known, {*fill, graph.add_number(fill->value, dtype)});
         }
         node.inputs = {known->second};
         node.op = op::Copy{};
@@ -49,11 +44,11 @@ Graph lowered(Graph graph) {
     return graph;
 }
 
-std::vector<FusedOps> optimise(Graph& graph) {
+std::vector<FusedOps> optimise(Graph& graph, PlanOptions options) {
     eliminate_common_subexpressions(graph);
     eliminate_dead_code(graph);
     if (!backend(graph.device).fuses()) {
-        return fuse(graph);  // a stage for each op
+        return stage_for_each_op(graph);
     }
     const bool on_cpu = graph.device == Device::cpu();
     fold_relu_into_pool_gradient(graph);
@@ -62,7 +57,12 @@ std::vector<FusedOps> optimise(Graph& graph) {
         check_gradients_where_made(graph);
     }
     eliminate_dead_code(graph);
-    std::vector<FusedOps> stages = fuse(graph);
+    if (const Reordering reordering = context.overrides.reordering; on_cpu && options.reorders && reordering != Reordering::never) {
+        transpose_shared_weights(graph);
+        split_batch(graph, reordering == Reordering::wherever_possible);
+        join_summed_products(graph);
+    }
+    std::vector<FusedOps> stages = options.fuses ? fuse(graph) : stage_for_each_op(graph);
     if (!on_cpu) {
         branch_weight_gradients(graph, stages);
     }

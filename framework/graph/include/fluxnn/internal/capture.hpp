@@ -73,6 +73,8 @@ public:
 
     std::shared_ptr<Storage> new_storage(Index bytes);
     void add(const OpCall& call);
+    /// Whether an op that has yet to run gives it its values.
+    bool will_write(Storage& storage);
     /// Makes the memory safe for the host to use now.
     void settle(Storage& storage, bool only_to_read);
     void flush();

@@ -7,7 +7,7 @@
 
 namespace fluxnn::detail {
 
-/// Every value has the formula's one floating type. Truth is 1 or 0.
+/// Every value has the formula's one type. Truth is 1 or 0.
 class Formula {
 public:
     static constexpr int max_terms = 120;

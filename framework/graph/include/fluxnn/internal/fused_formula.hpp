@@ -25,7 +25,7 @@ struct StridedOperand {
 
 struct FusedFormula {
     Formula formula;
-    DType dtype;  ///< what it computes in: float32, float64, or bool if either would do
+    DType dtype;  ///< what it computes in: float32, float64, int64, or bool if any would do
     Index count;
     std::vector<StridedOperand> operands;  ///< the formula's inputs, then its results
 
@@ -45,7 +45,7 @@ Ints memory_order(const Tensor& x);
 /// Whether one pass can reduce these axes of `x`.
 bool are_neighbours_in_memory(const Tensor& x, AxisSet axes);
 
-/// The op as a fused formula, if it is element-wise on floats or masks, or reduces axes that are neighbours in memory.
+/// The op as a fused formula, if it is element-wise on floats, masks or a CPU's int64, or reduces axes that are neighbours in memory.
 std::optional<FusedFormula> as_fused_formula(const OpCall& call);
 
 }  // namespace fluxnn::detail

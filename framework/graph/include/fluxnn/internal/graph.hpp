@@ -59,6 +59,17 @@ struct PackedGraph {
     friend bool operator==(const PackedGraph&, const PackedGraph&) = default;
 };
 
+/// When and where a node runs. A plan is a row of regions. In one, either the parts of a batch run side by side, each
+/// on its own thread, or the calling thread runs ops on whole tensors, and divides each among the threads.
+struct Placement {
+    static constexpr std::int32_t whole = -1;
+
+    std::int32_t region = 0;
+    std::int32_t part = whole;
+
+    friend bool operator==(const Placement&, const Placement&) = default;
+};
+
 struct Node {
     const char* name;
     Op op;
@@ -66,6 +77,7 @@ struct Node {
     std::vector<Tensor> inputs;
     Phase phase = Phase::forward;
     std::int32_t ordinal = -1;  ///< its place among the ops as they were captured
+    Placement placement{};
 
     OpCall call() const { return {name, op, outputs, inputs}; }
     template <class Kind>
@@ -103,6 +115,8 @@ struct Graph {
 
     GraphBuffer& add_buffer(Role role, Index bytes = 0);
     Tensor add_value(const Shape& shape, DType dtype, Role role = Role::inner);
+    /// A constant of rank 0.
+    Tensor add_number(Scalar value, DType dtype);
 
     /// For each buffer, the nodes that write it and those that read it, in order. A node may come twice.
     struct Uses {
@@ -165,6 +179,9 @@ void Graph::for_each_operand(const Body& body) {
     }
     for_each_present(outputs, body);
 }
+
+/// Puts each new node just before the old one of that number, or at the end.
+void insert_nodes(std::vector<Node>& nodes, std::vector<std::pair<std::size_t, Node>> added);
 
 inline void erase_marked(std::vector<Node>& nodes, const std::vector<bool>& marked) {
     std::erase_if(nodes, [&](const Node& node) { return marked[&node - nodes.data()]; });

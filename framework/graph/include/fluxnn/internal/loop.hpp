@@ -53,6 +53,7 @@ private:
     std::int32_t find(const Tensor& x) const;
     std::vector<bool> varying() const;
     Tensor outside(const Tensor& x);
+    void transpose_weights();
 
     Graph step_;
     Index count_;

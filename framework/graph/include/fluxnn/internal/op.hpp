@@ -96,7 +96,8 @@ inline Tensor right_factor(const op::Matmul& how, const OpCall& call) {
 /// The values of an int64 tensor in row-major order, for checking them, even inside a step. There are none if that
 /// would mean waiting for a GPU, or if the values are not yet known.
 std::optional<std::vector<Index>> peek(const Tensor& integers);
-/// Throws if an index is not in [0, length). False if that cannot be told without waiting for a GPU.
+/// Throws if an index is not in [0, length). False if that cannot be told without waiting for a GPU, or for
+/// captured ops.
 bool check_indices(const Tensor& index, Index length);
 
 /// An equal list that is never freed. Each distinct one is stored once.

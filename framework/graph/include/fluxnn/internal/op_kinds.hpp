@@ -156,7 +156,8 @@ struct Scatter {
 /// values (n, width), int64 index (n, 1) -> sums (n, width), int64 rows (n + 1). It lists the distinct indices in
 /// rising order, ends the list with the largest int64, and gives each the sum of its values.
 struct SumRows {
-    FLUXNN_OP(SumRows, "sum_rows", Mixes::everything)
+    Index length;  ///< which every index must be below
+    FLUXNN_OP(SumRows, "sum_rows", Mixes::everything, Fails::maybe)
 };
 
 /// x -> y

@@ -1,8 +1,9 @@
-// The passes over a graph. Each of a plan's keeps every bit of every result.
+// The passes over a graph. Those of a plan keep every bit of every result, unless they say that they reorder sums.
 #pragma once
 
 #include <fluxnn/internal/fused_formula.hpp>
 #include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/plan.hpp>
 
 namespace fluxnn::detail {
 
@@ -27,6 +28,19 @@ void fold_relu_into_pool_gradient(Graph& graph);
 /// Each large gradient is tested for NaN by a fused formula, which `fuse` then joins to the kernel that writes it.
 void check_gradients_where_made(Graph& graph);
 
+// These three reorder sums. They go by the graph and the thread count alone, so that results repeat.
+
+/// A Dense layer's weight that many products read is transposed once, and not by each.
+void transpose_shared_weights(Graph& graph);
+/// Gives each thread some samples, and buffers of its own, for as many ops in a row as it can. Unless it is `forced`,
+/// it does so only where that is likely to beat dividing each op.
+void split_batch(Graph& graph, bool forced);
+/// A sum of many shallow products, as a weight's gradient in an unrolled loop is, becomes one deep product.
+void join_summed_products(Graph& graph);
+
+/// Makes this product read its weight from a transposed copy, and returns the node that makes the copy.
+Node read_transposed(Graph& graph, Node& product);
+
 /// For a frozen graph: computes, once, what depends only on constants, which may change the last bits. That leaves the
 /// `variables` and the `results` as its only ports.
 void fold_constants(Graph& graph, std::span<const std::int32_t> variables, std::span<const std::int32_t> results,
@@ -39,6 +53,7 @@ struct FusedOps {
     std::vector<const char*> names;  ///< of all its ops
     Shape shape;                     ///< of the first one's result
     Phase phase;
+    Placement placement;
     /// If not 0, it runs on a parallel branch, which is joined just before the stage that is this much later.
     std::size_t branch_length = 0;
 };
@@ -57,16 +72,17 @@ void for_each_operand(const FusedOps& stage, const Body& body) {
 
 /// Joins element-wise ops and reductions into fused formulas, and fused formulas to the products, convolutions and
 /// pools before them. A fused formula computes a cheap value again where that saves storing or loading it.
-/// On a back end without formulas, each op is a stage.
 std::vector<FusedOps> fuse(const Graph& graph);
+std::vector<FusedOps> stage_for_each_op(const Graph& graph);
 
 /// Puts each weight's gradient, which only the update wants, on a branch beside the backward pass, until the next one.
 void branch_weight_gradients(const Graph& graph, std::vector<FusedOps>& stages);
 
 /// All the passes of a plan, in order, on a lowered graph.
-std::vector<FusedOps> optimise(Graph& graph);
+std::vector<FusedOps> optimise(Graph& graph, PlanOptions options = {});
 
 /// One block of memory for all of a plan's inner values, in which those that never live together share a place.
+/// Each part of a split batch has a stretch of it to itself.
 struct ArenaLayout {
     Index bytes = 0;
     std::vector<Index> buffers;  ///< where each inner buffer starts, or -1 if no stage touches it

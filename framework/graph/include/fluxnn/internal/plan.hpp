@@ -1,6 +1,7 @@
 // A graph made ready to run: prepared kernels over one arena.
 #pragma once
 
+#include <exception>
 #include <iosfwd>
 
 #include <fluxnn/internal/graph.hpp>
@@ -11,10 +12,15 @@ namespace fluxnn::detail {
 class Backend;
 struct FusedOps;
 
+struct PlanOptions {
+    bool reorders = true;  ///< it may add in another order than its ops do one by one
+    bool fuses = true;     ///< otherwise it is quicker to make, and gives the same bits
+};
+
 class Plan {
 public:
     /// The graph has been lowered.
-    explicit Plan(Graph graph);
+    explicit Plan(Graph graph, PlanOptions options = {});
 
     /// A buffer whose memory comes from the caller, and the bytes around its address that kernels touch.
     struct Port {
@@ -32,9 +38,9 @@ public:
     Index arena_bytes() const { return arena_bytes_; }
 
     /// Runs the kernels on whatever memory the ports' storages have been pointed to.
-    void run(std::byte* arena);
-    /// The same on the CPU, unseen by a profiler.
-    void run_unwatched(std::byte* arena);
+    void run(std::byte* arena) { run_regions(arena, true); }
+    /// The same, unseen by a profiler.
+    void run_unwatched(std::byte* arena) { run_regions(arena, false); }
     /// The bindings of the kept buffers that the latest run completed, even if it then threw.
     std::vector<std::int32_t> completed() const;
 
@@ -47,6 +53,7 @@ private:
         Shape shape;
         Phase phase;
         double flops;
+        std::int32_t ordinal;  ///< of its op, if that can fail
         Index scratch = 0;
         std::vector<std::int32_t> kept{};  ///< the bindings of those that it writes
         bool branches = false;
@@ -56,13 +63,33 @@ private:
         std::size_t series_length = 1;
     };
 
+    /// The steps that one thread runs in a region.
+    struct alignas(64) Stretch {
+        std::size_t begin = 0;
+        std::size_t end = 0;
+        std::size_t next = 0;  ///< the first that the latest run has not done
+        std::exception_ptr error{};
+    };
+
+    struct Region {
+        std::vector<Stretch> stretches;  ///< one for each part, or the only one
+        bool is_split;
+        /// The part that stands for all in a profile and in print.
+        std::size_t shown = 0;
+    };
+
+    void find_regions(const std::vector<FusedOps>& stages);
+    void run_regions(std::byte* arena, bool watched);
+    void run_parts(Region& region, bool watched);
+    void run_stretch(Stretch& stretch, bool watched);
     void find_series(const std::vector<FusedOps>& stages);
     void place_in(std::byte* arena);
 
     Device device_;
     std::size_t ops_;
     std::vector<Step> steps_;
-    std::size_t steps_done_ = 0;
+    std::vector<Region> regions_;
+    std::size_t regions_begun_ = 0;  ///< in the latest run
     std::vector<Port> ports_;
     std::vector<std::pair<std::shared_ptr<Storage>, Index>> inner_;  ///< each with its place in the arena
     std::vector<Tensor> constants_;

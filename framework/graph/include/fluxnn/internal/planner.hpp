@@ -18,8 +18,8 @@ struct NoValuesError : ArgumentError {
 /// Runs functions through plans, which it keeps.
 ///
 /// The function is called every time, with its ops captured and not run. If the graph has been seen before, its
-/// plan runs. A plan gives the very bits that the ops give one by one, so when graphs change too often to repay
-/// their plans, the function simply runs unplanned.
+/// plan runs. When graphs change too often to repay their plans, the function runs unplanned, which gives the same
+/// bits. On the CPU a step's plan may reorder sums, so there a step gets an unfused plan for one run.
 class Planner {
 public:
     enum class Work : std::uint8_t {

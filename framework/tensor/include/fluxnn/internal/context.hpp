@@ -19,6 +19,15 @@ class Tape;
 /// The part of a training step that an op belongs to, as plans and profiles label it.
 enum class Phase : std::uint8_t { forward, backward, update };
 
+enum class Reordering : std::uint8_t { where_it_pays, never, wherever_possible };
+
+/// What tests change, to hold one way of computing to another on the CPU.
+struct Overrides {
+    Reordering reordering = Reordering::where_it_pays;  ///< of a plan's sums
+    bool interprets = false;                            ///< no code is generated
+    bool emulates_bfloat16 = false;                     ///< `allow_bf16` acts on any processor
+};
+
 struct Context {
     DeferredCapture* deferred = nullptr;  ///< holds the ops of a step back, to run them as a plan
     Listener* listener = nullptr;         ///< the innermost of those that write ops down as they pass
@@ -32,6 +41,7 @@ struct Context {
     int general_path_guards = 0;
     std::int64_t cudnn_calls = 0;         ///< how many results have been left to cuDNN
     std::int64_t layout_conversions = 0;  ///< how many copies have gone from one layout to the other
+    Overrides overrides{};
 };
 
 /// A frozen plan must not touch it, since a plug-in's first use of a thread-local variable allocates.

@@ -1,0 +1,150 @@
+// The tuned kernels for int64. A fused formula goes a span at a time, each term in a plain loop that stays in L1.
+#include <fluxnn/internal/dispatch.hpp>
+
+#include <numeric>
+
+#include "cpu/strided_copy.hpp"
+#include "cpu/tuned_backend.hpp"
+#include "general/arithmetic.hpp"
+
+namespace fluxnn::detail::cpu {
+namespace {
+
+class IntegerFormula final : public Kernel {
+public:
+    IntegerFormula(FusedFormula fused, std::unique_ptr<Kernel> head) : fused_(std::move(fused)), head_(std::move(head)) {}
+
+    std::size_t scratch_bytes() const override { return Kernel::scratch_bytes() + (head_ ? head_->scratch_bytes() : 0); }
+
+private:
+    using Term = Formula::Term;
+    using Values = std::array<const Index*, Formula::max_terms>;
+
+    static constexpr Index longest_span = 256;
+
+    void execute() override {
+        if (head_) {
+            head_->run(scratch_ + Kernel::scratch_bytes());
+        }
+        std::array<void*, Formula::max_inputs + Formula::max_results> memory;
+        std::ranges::transform(fused_.operands, memory.begin(), [](const StridedOperand& x) { return memory_of(x.tensor); });
+        run_workers(workers_, [&](int worker) {
+            const IndexRange share = share_of(ceil_div(fused_.count, span_), worker, workers_);
+            for (Index i = share.begin; i < share.end; ++i) {
+                run_span({i * span_, std::min((i + 1) * span_, fused_.count)}, memory.data(), room_.part(worker), i == share.begin);
+            }
+        });
+    }
+
+    static bool is_in_place(const StridedOperand& operand) { return operand.tensor.dtype() == DType::int64 && operand.strides.is_dense(); }
+
+    /// Whether every span of it is the same.
+    bool is_steady(const StridedOperand& operand) const {
+        const Strides& strides = operand.strides;
+        return strides.steps[strides.rank - 1] == 0 && span_ % (fused_.count / strides.lengths[strides.rank - 1]) == 0;
+    }
+
+    void run_span(IndexRange span, void* const* memory, Index* room, bool is_first) const {
+        const auto terms = fused_.formula.terms();
+        const auto results = fused_.formula.results();
+        const auto place_of = [&](std::size_t operand) { return static_cast<Index*>(memory[operand]) + span.begin; };
+        Values values;
+        for (std::size_t i = 0; i < terms.size(); ++i) {
+            Index* own = room + i * span_;
+            if (terms[i].kind != Term::Kind::input) {
+                // An output may be the memory of an input, so only a lone one is written before all is read.
+                const bool is_output = results.size() == 1 && i + 1 == terms.size() && results[0].term == i && is_in_place(fused_.outputs()[0]);
+                own = is_output ? place_of(fused_.formula.inputs()) : own;
+                compute(terms[i], values, own, span.end - span.begin);
+            } else if (const StridedOperand& input = fused_.inputs()[terms[i].code]; is_in_place(input) && std::ranges::count(results, i, &Formula::Result::term) == 0) {
+                own = place_of(terms[i].code);
+            } else if (is_first || !is_steady(input)) {
+                gather_elements(own, DType::int64, memory[terms[i].code], input.tensor.dtype(), input.strides, span);
+            }
+            values[i] = own;
+        }
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            const StridedOperand& output = fused_.outputs()[i];
+            const std::size_t operand = fused_.formula.inputs() + i;
+            if (!is_in_place(output) || values[results[i].term] != place_of(operand)) {
+                scatter_elements(memory[operand], output.tensor.dtype(), output.strides, span, values[results[i].term], DType::int64);
+            }
+        }
+    }
+
+    /// A hash table's size is often a power of two, and a division instruction takes many times as long as a shift.
+    bool shift_instead(const Term& term, const Index* a, Index divisor, Index* to, Index count) const {
+        const auto op = static_cast<BinaryOp>(term.code);
+        const Term& second = fused_.formula.terms()[term.terms[1]];
+        if ((op != BinaryOp::divide && op != BinaryOp::fmod) || second.kind != Term::Kind::input || divisor <= 0 ||
+            fused_.inputs()[second.code].strides.distinct_places() > 1 || !std::has_single_bit(static_cast<std::uint64_t>(divisor))) {
+            return false;
+        }
+        const int bits = std::countr_zero(static_cast<std::uint64_t>(divisor));
+        std::transform(a, a + count, to, [=](Index x) {
+            const Index towards_zero = (x + (x >> 63 & (divisor - 1))) & -divisor;
+            return op == BinaryOp::divide ? towards_zero >> bits : x - towards_zero;
+        });
+        return true;
+    }
+
+    void compute(const Term& term, const Values& values, Index* to, Index count) const {
+        const Index* a = values[term.terms[0]];
+        const Index* b = values[term.terms[1]];
+        if (term.kind == Term::Kind::select) {
+            const Index* c = values[term.terms[2]];
+            for (Index i = 0; i < count; ++i) {
+                const Index if_true = b[i];  // both are loaded, so that the choice needs no branch
+                const Index if_false = c[i];
+                to[i] = a[i] != 0 ? if_true : if_false;
+            }
+        } else if (term.kind == Term::Kind::unary) {
+            with_constant(static_cast<UnaryOp>(term.code), [&]<class Op>(Op) {
+                if constexpr (!takes_only_floats(Op::value)) {
+                    std::transform(a, a + count, to, [](Index x) { return apply<Op::value>(x); });
+                }
+            });
+        } else if (term.kind == Term::Kind::compare) {
+            with_constant(static_cast<CompareOp>(term.code), [&]<class Op>(Op) {
+                std::transform(a, a + count, b, to, [](Index x, Index y) { return apply<Op::value>(x, y) ? 1 : 0; });
+            });
+        } else if (!shift_instead(term, a, b[0], to, count)) {
+            with_constant(static_cast<BinaryOp>(term.code), [&]<class Op>(Op) {
+                if constexpr (!takes_only_floats(Op::value)) {
+                    std::transform(a, a + count, b, to, [](Index x, Index y) { return apply<Op::value>(x, y); });
+                }
+            });
+        }
+    }
+
+    FusedFormula fused_;
+    std::unique_ptr<Kernel> head_;
+    Index span_ = std::min(longest_span, fused_.count);
+    Index terms_ = std::ssize(fused_.formula.terms());
+    int workers_ = workers_for(ceil_div(fused_.count, span_), span_ * terms_ / 2);
+    Scratch<Index> room_{*this, (terms_ * span_), workers_};
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_integer_formula(FusedFormula fused, std::unique_ptr<Kernel> head) {
+    return std::make_unique<IntegerFormula>(std::move(fused), std::move(head));
+}
+
+std::unique_ptr<Kernel> prepare_integer_sum(const OpCall& call) {
+    const Tensor& x = call.inputs[0];
+    if (x.dtype() != DType::int64 || call.result().size() > 1 || !is_dense(x, x.layout())) {
+        return nullptr;
+    }
+    return std::make_unique<ClosureKernel>([x, y = call.outputs[0]] {
+        const auto* values = elements<std::uint64_t>(x);  // which wrap around, in any order
+        std::atomic<std::uint64_t> total = 0;
+        constexpr Index run = 64;
+        parallel_for(ceil_div(x.size(), run), run / 4, [&](IndexRange runs) {
+            total += std::reduce(values + runs.begin * run, values + std::min(runs.end * run, x.size()));
+        });
+        *elements<std::uint64_t>(y) = total;
+    });
+}
+
+}  // namespace fluxnn::detail::cpu
