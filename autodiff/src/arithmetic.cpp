@@ -154,6 +154,10 @@ Tensor remainder(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
+    // A product fuses into generated code, and so does its gradient.
+    if (!base.number && exponent.number && exponent.number->as<double>() == 2 && is_floating(base.tensor.dtype())) {
+        return Pair("pow", base, base).recorded(BinaryOp::multiply);
+    }
     return Pair("pow", base, exponent).recorded(BinaryOp::power);
 }
 

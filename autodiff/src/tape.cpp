@@ -68,7 +68,8 @@ Tensor sum_of(Patchwork work) {
 class Tape {
 public:
     explicit Tape(const std::vector<Tensor>& targets) : outer(context.tape) {
-        entries_.reserve(targets.size() + 16);
+        entries_.reserve(targets.size() + 32);
+        input_places_.reserve(64);
         for (const Tensor& target : targets) {
             if (places_.try_emplace(target.id(), entries_.size()).second) {
                 entries_.push_back({.dtype = target.dtype(), .device = target.device()});
@@ -285,7 +286,7 @@ private:
     bool trains_ = false;
     OtherThreadsWatch other_threads_;
     // A small model's whole tape fits here, and asks the system for nothing.
-    std::array<std::byte, 8192> first_bytes_;
+    std::array<std::byte, 16384> first_bytes_;
     std::pmr::monotonic_buffer_resource memory_{first_bytes_.data(), first_bytes_.size()};
     std::pmr::vector<Entry> entries_{&memory_};
     std::pmr::vector<Index> input_places_{&memory_};

@@ -3,6 +3,7 @@
 #include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lasting.hpp>
 
+#include "cpu/strided_copy.hpp"
 #include "cpu/tuned/packing.hpp"
 
 namespace fluxnn::detail {
@@ -18,10 +19,11 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
     if (const auto* reduce = call.as<op::Reduce>(); reduce != nullptr && reduce->kind == ReduceOp::sum && call.result().dtype() == DType::int64) {
         return prepare_integer_sum(call);
     }
-    // On its own, logic is faster on bytes than on a fused formula's floats.
+    // On its own, logic is faster on bytes than on a fused formula's floats, and one op on int64 needs no buffers.
     const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
     if (std::optional<FusedFormula> fused = is_logic ? std::nullopt : as_fused_formula(call)) {
-        return prepare_formula(std::move(*fused), nullptr);
+        const bool is_plain = fused->dtype == DType::int64 && std::ranges::none_of(fused->operands, has_short_rows, &StridedOperand::strides);
+        return is_plain ? nullptr : prepare_formula(std::move(*fused), nullptr);
     }
     const DType dtype = call.result().dtype();
     return dtype == DType::float32   ? float32::prepare(call)
@@ -35,7 +37,9 @@ std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::u
 }
 
 Index TunedBackend::setting() {
-    return (Index{std::countr_zero(static_cast<std::uint64_t>(float32::simd::target()))} * 2 + (context.overrides.interprets ? 1 : 0)) * 3 + static_cast<Index>(float32::pairing());
+    // The target is one bit, and the rest go below its number.
+    const Index target = std::countr_zero(static_cast<std::uint64_t>(float32::simd::target()));
+    return target << 3 | static_cast<Index>(float32::pairing()) << 1 | (context.overrides.interprets ? 1 : 0);
 }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {

@@ -85,6 +85,11 @@ FLUXNN_SHARED To convert(From x) {
     } else {
         constexpr To least = std::numeric_limits<To>::min();
         constexpr To most = std::numeric_limits<To>::max();
+        if constexpr (std::is_floating_point_v<From> && std::is_signed_v<To>) {
+            if (std::abs(x) < From(most)) {
+                return static_cast<To>(x);
+            }
+        }
         return is_nan(x) ? To(0) : x <= From(least) ? least : x >= From(most) ? most : static_cast<To>(x);
     }
 }

@@ -74,6 +74,10 @@ void scatter_as(BinaryOp op, Index axis, const OpCall& call, Fault* fault) {
 void run_plain(const op::IndexMap& how, const OpCall& call) {
     const Tensor& out = call.outputs[0];
     auto* to = elements<Index>(out);
+    if (how.before == 0 && how.length == out.size()) {
+        launch(out.device(), out.size(), 1, [=] FLUXNN_KERNEL(Index i) { to[i] = i; });
+        return;
+    }
     launch(out.device(), out.size(), 4,
            [=] FLUXNN_KERNEL(Index i) { to[i] = mapped_index(i - how.before, how.length, how.mode); });
 }

@@ -1,3 +1,4 @@
+#include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/resize.hpp>
 
@@ -27,8 +28,9 @@ Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, b
                                           : clamp((outputs + 0.5) * n / length - 0.5, 0, n - 1);
     const Tensor below = floor(position);
     const Tensor fraction = cast(position - below, x.dtype());
-    return gather(x, axis, cast<std::int64_t>(below), IndexCheck::never) * (1 - fraction) +
-           gather(x, axis, cast<std::int64_t>(ceil(position)), IndexCheck::never) * fraction;
+    const auto at = [&](const Tensor& pixels) { return gather(x, axis, cast<std::int64_t>(pixels), IndexCheck::never); };
+    return fused("upsample", {at(below), at(ceil(position)), fraction},
+                 [](std::span<const Tensor> in) { return in[0] * (1 - in[2]) + in[1] * in[2]; });
 }
 
 }  // namespace

@@ -6,9 +6,10 @@
 #include <map>
 #include <regex>
 
-#include "support/check.hpp"
+#include "support/plans.hpp"
 #include "support/random_layers.hpp"
 #include "support/repeatable.hpp"
+#include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(random_models_test)
 
@@ -158,6 +159,7 @@ double distance(const Tensors& actual, const Tensors& expected) {
 Tensors changes_in_training(const Problem& problem, bool whole_steps) {
     constexpr double rate = 1e-3;
     const Repeatable repeatable;
+    const Reorder reorder(Reorder::never);
     const Problem own = converted(problem, DType::float32, device(), Layout::channels_first);
     const Chain& model = own.model;
     const OptimiserState state = setup(Descent(rate), model);
@@ -213,6 +215,30 @@ BOOST_AUTO_TEST_CASE(every_path_and_layout_gives_the_same_results) {
     for (const LayerMaker& maker : layer_makers()) {
         BOOST_TEST(uses[maker.name] >= models / 200, maker.name << " was used " << uses[maker.name] << " times");
     }
+}
+
+BOOST_AUTO_TEST_CASE(a_split_batch_gives_the_whole_ones_results, *only_on_the_cpu()) {
+    const Reorder reorder(Reorder::wherever_possible);
+    const int models = test::cases(500);
+    std::map<std::string, int> uses;
+    int split = 0;
+    for (int number = 0; number < models; ++number) {
+        seed(number);
+        const Dice dice(number);
+        Problem problem = converted(random_problem(dice, uses), DType::float64, Device::cpu(), dice.pick({Layout::channels_first, Layout::channels_last}));
+        const Tensor samples = randint(0, problem.x.shape()[0], {dice.between(2, 19)});
+        problem.x = index_select(problem.x, 0, samples);
+        problem.x = is_floating(problem.x.dtype()) ? problem.x + randn_like(problem.x) : problem.x;
+        problem.weights = index_select(problem.weights, 0, samples);
+        const Problem twin = converted(problem, DType::float64, Device::cpu(), problem.x.layout());
+        const Threads threads(dice.pick({2, 3, 7, 16}));
+        detail::Planner planner;
+        const Tensors found = planned(planner, [&] { return results_of(problem); });
+        BOOST_TEST_INFO("model " << number << " on " << problem.x.shape() << ":\n" << problem.model << '\n' << planner);
+        BOOST_TEST(distance(found, results_of(twin)) <= 1e-9);
+        split += mentions(detail::text(planner), "on each of") ? 1 : 0;
+    }
+    BOOST_TEST(split > models * 9 / 10);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

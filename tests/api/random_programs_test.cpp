@@ -1,9 +1,11 @@
-// Seeded random programs give the same values and gradients through a plan as op by op, to the last bit.
+// Seeded random programs give the same values and gradients through a plan as op by op, to the last bit unless the
+// plan reorders sums.
 #include <fluxnn/fluxnn.hpp>
 
 #include "support/dice.hpp"
 #include "support/plans.hpp"
 #include "support/repeatable.hpp"
+#include "support/targets.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(random_programs_test, test::Repeatable)
 
@@ -197,6 +199,7 @@ Tensors run_program(int number, const Tensors& inputs, const Buffer& state) {
 }
 
 void check_programs(int first, int count, bool large) {
+    const test::Reorder reorder(test::Reorder::never);
     for (int number = first; number < first + test::cases(count); ++number) {
         const ThreadLimit threads(number % 3 == 0 ? 1 : number % 3 == 1 ? 2 : 7);
         detail::Planner planner;
@@ -206,7 +209,10 @@ void check_programs(int first, int count, bool large) {
             const Tensor start = randn({8}, options_of(inputs[0]));
             const Buffer state = deepcopy(start);
             const Rng::State draws = Rng().state();
-            const Tensors expected = run_program(number, inputs, state);
+            const Tensors expected = [&] {
+                const detail::Scoped interpreted(detail::context.overrides.interprets, true);
+                return run_program(number, inputs, state);
+            }();
             Rng().set_state(draws);
             copyto(state, start);
             const Tensors found = test::planned(planner, [&] { return run_program(number, inputs, state); });
@@ -224,5 +230,28 @@ BOOST_AUTO_TEST_CASE(small_tensors) { check_programs(0, on_cpu() ? 3000 : 200, f
 
 // Only these are divided among threads, follow a kernel in parts, and are worth computing twice.
 BOOST_AUTO_TEST_CASE(large_tensors) { check_programs(10'000, on_cpu() ? 240 : 3, true); }
+
+BOOST_AUTO_TEST_CASE(split_among_threads, *test::only_on_the_cpu()) {
+    const test::Reorder reorder(test::Reorder::wherever_possible);
+    const int count = test::cases(1500);
+    int split = 0;
+    for (int number = 20'000; number < 20'000 + count; ++number) {
+        const test::Threads threads(Dice(number).pick({2, 3, 7, 16}));
+        seed(number);
+        const Tensors inputs = f64(random_inputs(Dice(~number), number % 50 == 0));
+        const Tensor start = randn({8}, options_of(inputs[0]));
+        const Buffer state = deepcopy(start);
+        const Rng::State draws = Rng().state();
+        const Tensors expected = run_program(number, inputs, state);
+        Rng().set_state(draws);
+        copyto(state, start);
+        detail::Planner planner;
+        const Tensors found = test::planned(planner, [&] { return run_program(number, inputs, state); });
+        BOOST_TEST_INFO("program " << number << ": " << planner);
+        BOOST_TEST(test::all_close(found, expected, 1e-9));
+        split += test::mentions(detail::text(planner), "on each of") ? 1 : 0;
+    }
+    BOOST_TEST(split > count / 2);
+}
 
 BOOST_AUTO_TEST_SUITE_END()

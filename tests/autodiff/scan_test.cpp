@@ -225,6 +225,7 @@ BOOST_AUTO_TEST_CASE(statistics_move_in_every_step) {
 }
 
 BOOST_AUTO_TEST_CASE(a_long_loop_has_the_graph_of_a_short_one) {
+    const test::Reorder reorder(test::Reorder::never);
     const Tensors weights{wide_noise({4, 3}), wide_noise({4})};
     const auto size_at = [&](Index length) {
         const Tensor x = wide_noise({2, length, 1});

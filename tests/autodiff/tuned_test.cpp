@@ -118,6 +118,61 @@ BOOST_AUTO_TEST_CASE(convolution_of_larger_batches) {
     });
 }
 
+BOOST_AUTO_TEST_CASE(convolution_in_tiles_of_four) {
+    for_seeds(10, [](const Dice& dice) {
+        const Window window{"test", {3, 3}, 1, dice.list(4, 1, 2), dice.list(2, 1, 2)};
+        const std::int64_t in = dice.pick({12, 16, 35});
+        const std::int64_t out = dice.pick({13, 16, 40});
+        check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], tanh, window, 1) / 8; },
+                              {randn({4, in, dice.between(14, 17), dice.between(15, 24)}), randn({out, in, 3, 3}) / 16, randn({out})});
+    });
+}
+
+BOOST_AUTO_TEST_CASE(a_pixel_reaches_only_its_own_windows, *only_on_the_cpu()) {
+    const Tensor weight = eighths({16, 16, 3, 3});
+    const auto with_pixel = [x = eighths({4, 16, 16, 16})](double value) {
+        const Tensor changed = deepcopy(x);
+        copyto(slice(slice(selectdim(selectdim(changed, 0, 1), 0, 5), 0, 6, 7), 1, 9, 10), full({1, 1}, value));
+        return changed;
+    };
+    const std::vector<Function> passes{[&](const Inputs& t) { return conv(t[0], weight, {.pad = 1}); },
+                                       [&](const Inputs& t) { return conv_transpose(t[0], weight, {.pad = 1}); }};
+    for (const Function& pass : passes) {
+        for (const double value : {HUGE_VAL, std::nan(""), 3.0}) {
+            const Tensor found = pass({with_pixel(value)});
+            const detail::UseGeneralPath general;
+            BOOST_TEST(close(found, pass({with_pixel(value)}), 0));
+        }
+    }
+    // Under causal padding, not even a rounding error goes back in time.
+    const auto earlier_rows = [&](double value) { return slice(conv(with_pixel(value), weight, {.pad = {2, 0, 1, 1}}), 2, 0, 6); };
+    BOOST_TEST(close(earlier_rows(1.234567e9), earlier_rows(0), 0));
+}
+
+BOOST_AUTO_TEST_CASE(convolution_to_a_few_channels) {
+    for_seeds(30, [](const Dice& dice) {
+        const std::int64_t rank = dice.between(1, 3);
+        const Window window{"test", dice.list(rank, 1, 6 - rank), 1, dice.list(2 * rank, 0, 2), dice.list(rank, 1, 2)};
+        const std::int64_t in = dice.pick({16, 19});
+        const std::int64_t out = dice.between(1, 4);
+        check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], relu, window, 1); },
+                              {eighths(image_shape(dice.between(7, 9), in, lengths_for(dice, window, 9 / rank))),
+                               eighths(image_shape(out, in, window.kernel())) / 4, eighths({out})});
+    });
+}
+
+BOOST_AUTO_TEST_CASE(convolution_of_large_images_with_few_channels) {
+    for_seeds(24, [](const Dice& dice) {
+        const std::int64_t rank = dice.between(1, 3);
+        const Window window{"test", dice.list(rank, 2, 6 - rank), 1, dice.list(2 * rank, 0, dice.between(0, 2)), dice.list(rank, 1, rank < 3 ? 2 : 1)};
+        const std::int64_t in = dice.pick({1, 3, 5});
+        const std::int64_t out = dice.pick({1, 2, 3, 5, 6, 11});
+        const Ints lengths = rank == 1 ? dice.list(1, 300, 3000) : rank == 2 ? dice.list(2, 28, 45) : Ints{6, 9, 13};
+        check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], relu, window, 1) / 8; },
+                              {eighths(image_shape(dice.between(1, 4), in, lengths)), eighths(image_shape(out, in, window.kernel())), eighths({out})});
+    });
+}
+
 // The data pass spreads several samples in one product where a source is mostly padding, as in a generator's first
 // layer.
 BOOST_AUTO_TEST_CASE(convolution_to_and_from_a_few_cells) {

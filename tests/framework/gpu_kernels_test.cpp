@@ -49,7 +49,7 @@ BOOST_AUTO_TEST_CASE(a_variance_keeps_its_digits_far_from_zero) {
     BOOST_TEST(holds(result.variance, std::vector(4, 1.0)));
 }
 
-BOOST_AUTO_TEST_CASE(equal_values_have_no_variance_however_large, *only_on_a_gpu()) {
+BOOST_AUTO_TEST_CASE(equal_values_have_no_variance_however_large) {
     for (const double value : {3.3e27, -3.3e27, 7.7e37}) {
         BOOST_TEST(holds(batch_norm(full({777, 1}, value, on_device()), {}, {}, 1, identity).variance, {0}, 0));
     }

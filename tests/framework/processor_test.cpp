@@ -1,7 +1,9 @@
 // What the tuned kernels ask of the processor: its vectors, and its way with denormal numbers.
+#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convolution.hpp>
 #include <fluxnn/products.hpp>
 
+#include "support/plans.hpp"
 #include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(processor_test)
@@ -36,6 +38,15 @@ BOOST_AUTO_TEST_CASE(denormal_inputs_and_results_are_zero, *only_on_the_cpu()) {
     });
 }
 
+BOOST_AUTO_TEST_CASE(a_formula_that_follows_a_convolution_keeps_its_denormals, *only_on_the_cpu()) {
+    for (const std::int64_t groups : {1, 16}) {
+        const Tensor weight = full({16, 16 / groups, 1, 1}, static_cast<double>(groups) / 16);
+        detail::Planner planner;
+        const Tensors found = planned(planner, [&] { return Tensors{conv(full({4, 16, 40, 40}, 0x1p-100), weight, {.groups = groups}) * 0x1p-40}; });
+        BOOST_TEST(holds(found[0], std::vector(found[0].size(), 0x1p-140), 0));
+    }
+}
+
 BOOST_AUTO_TEST_CASE(the_callers_arithmetic_keeps_its_denormals) {
     matmul(ones({9, 32}), ones({32, 9}));
     const volatile float least = std::numeric_limits<float>::min();
@@ -45,7 +56,7 @@ BOOST_AUTO_TEST_CASE(the_callers_arithmetic_keeps_its_denormals) {
 
 #ifdef __aarch64__
 BOOST_AUTO_TEST_CASE(arm_uses_neon) {
-    BOOST_TEST(mentions(hwy::TargetName(detail::backend(Device::cpu()).setting()), "NEON"));
+    BOOST_TEST(mentions(hwy::TargetName(std::int64_t{1} << (detail::backend(Device::cpu()).setting() >> 3)), "NEON"));
 }
 #endif
 

@@ -8,7 +8,8 @@ fluxnn_add_program(fluxnn_process_tests main.cpp)
 target_compile_options(fluxnn_process_tests PRIVATE -O0)
 add_process_test(before_and_after_main "OMP_NUM_THREADS=2;FLUXNN_TEST_BEFORE_MAIN=1"
     fluxnn_process_tests before_and_after_main)
-foreach(case fork fork_beside_busy_threads fork_inside_a_loop small_work out_of_memory no_room_for_threads)
+foreach(case fork fork_beside_busy_threads fork_inside_a_loop small_work out_of_memory no_room_for_threads
+        no_executable_memory)
     add_process_test(${case} "OMP_NUM_THREADS=3" fluxnn_process_tests ${case})
 endforeach()
 add_process_test(thread_limit "OMP_NUM_THREADS=4;OMP_THREAD_LIMIT=2" fluxnn_process_tests thread_limit)

@@ -1,8 +1,13 @@
 // What only a whole process can show: its start and end, forks, its threads and its limits. Usage: program CASE
 #include <fluxnn/fluxnn.hpp>
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -148,11 +153,15 @@ bool many_threads_on_one_core() {
     return thread_count() == 64 && large_products_are_right() && everything_works();
 }
 
-void skip_if_sanitized() {
-#ifdef FLUXNN_SANITIZED
-    std::cout << "skipped: a sanitizer ends the process when memory runs out\n";
+void skip(std::string_view reason) {
+    std::cout << "skipped: " << reason << '\n';
     constexpr int skipped = 77;
     std::exit(skipped);
+}
+
+void skip_if_sanitized() {
+#ifdef FLUXNN_SANITIZED
+    skip("a sanitizer ends the process when memory runs out");
 #endif
 }
 
@@ -166,6 +175,22 @@ bool no_room_for_threads() {
     const rlimit limit{bytes, bytes};
     const std::ptrdiff_t before = threads();
     return setrlimit(RLIMIT_AS, &limit) == 0 && sum(x).item<double>() == 1 << 20 && threads() == before;
+}
+
+/// As under systemd's MemoryDenyWriteExecute.
+bool no_executable_memory() {
+    std::array<sock_filter, 6> filter{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+                                       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+                                       BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
+                                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+    const sock_fprog program{filter.size(), filter.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+        skip("this system has no seccomp filters");
+    }
+    const Tensor x = full({300, 300}, 3);
+    return mean(x * x + 1).item<double>() == 10 && everything_works();
 }
 
 bool runs_out(const std::function<void()>& call) {
@@ -199,7 +224,8 @@ int main(int argc, char** argv) {
                                                   {"affinity", affinity},
                                                   {"many_threads_on_one_core", many_threads_on_one_core},
                                                   {"no_room_for_threads", no_room_for_threads},
-                                                  {"out_of_memory", out_of_memory}};
+                                                  {"no_executable_memory", no_executable_memory},
+{"out_of_memory", out_of_memory}};
     try {
         return argc == 2 && cases.at(argv[1])() ? EXIT_SUCCESS : EXIT_FAILURE;
     } catch (const std::exception& error) {

@@ -1,6 +1,7 @@
 // Running a function through a plan, and reading that.
 #pragma once
 
+#include <fluxnn/internal/os/thread_number.hpp>
 #include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/plan.hpp>
 #include <fluxnn/internal/planner.hpp>
@@ -17,6 +18,26 @@ inline std::vector<fluxnn::Tensor> planned(fluxnn::detail::Planner& planner, con
     planner.run(device(), {}, [&] { results = program(); });
     return results;
 }
+
+/// While one lives, plans reorder sums as it says.
+struct Reorder : fluxnn::detail::Scoped<fluxnn::detail::Reordering> {
+    static constexpr auto never = fluxnn::detail::Reordering::never;
+    static constexpr auto wherever_possible = fluxnn::detail::Reordering::wherever_possible;
+
+    explicit Reorder(fluxnn::detail::Reordering how) : Scoped(fluxnn::detail::context.overrides.reordering, how) {}
+};
+
+/// Unlike a ThreadLimit, it may give more threads than the process has.
+class Threads {
+public:
+    explicit Threads(int count) { fluxnn::detail::os::set_thread_number(count); }
+    ~Threads() { fluxnn::detail::os::set_thread_number(previous_); }
+    Threads(const Threads&) = delete;
+    Threads& operator=(const Threads&) = delete;
+
+private:
+    int previous_ = fluxnn::detail::os::thread_number();
+};
 
 /// The one graph of a planner's latest run, after all passes.
 struct Optimised {
@@ -66,14 +87,18 @@ inline Optimised::Pattern reduces(fluxnn::detail::Formula::ReductionKind kind) {
     };
 }
 
-/// Whether the shapes and all values are equal. One NaN is as good as another.
-inline Outcome identical(const std::vector<fluxnn::Tensor>& actual, const std::vector<fluxnn::Tensor>& expected) {
+inline Outcome all_close(const std::vector<fluxnn::Tensor>& actual, const std::vector<fluxnn::Tensor>& expected, double tolerance) {
     Outcome outcome(actual.size() == expected.size());
     for (std::size_t i = 0; outcome && i < actual.size(); ++i) {
-        outcome = close(actual[i], expected[i], 0);
+        outcome = close(actual[i], expected[i], tolerance);
         outcome.message() << " in result " << i;
     }
     return outcome;
+}
+
+/// Whether the shapes and all values are equal. One NaN is as good as another.
+inline Outcome identical(const std::vector<fluxnn::Tensor>& actual, const std::vector<fluxnn::Tensor>& expected) {
+    return all_close(actual, expected, 0);
 }
 
 }  // namespace test

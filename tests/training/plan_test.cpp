@@ -30,6 +30,7 @@ namespace {
 
 /// Checks that a plan gives what the ops give one by one.
 Optimised plan_of(const test::Program& program) {
+    const test::Reorder reorder(test::Reorder::never);
     seed(3);
     const Tensors expected = program();
     seed(3);
@@ -41,6 +42,7 @@ Optimised plan_of(const test::Program& program) {
 /// The same for three steps, of which it compares the losses and the model's tensors.
 template <class Loss, class M, class... Inputs>
 Optimised plan_of_step(const Loss& loss, const M& start, const Optimiser& rule, const Inputs&... inputs) {
+    const test::Reorder reorder(test::Reorder::never);
     detail::Planner planner;
     const auto train_with = [&](bool plans) {
         allow_planning(plans);
@@ -249,6 +251,7 @@ BOOST_AUTO_TEST_CASE(changing_shapes_give_what_plain_steps_give) {
 }
 
 BOOST_AUTO_TEST_CASE(a_long_unrolled_loop_is_planned_only_in_part, *test::only_on_the_cpu()) {
+    const test::Reorder reorder(test::Reorder::never);
     const Dense layer({3, 3}, tanh);
     // The plan ends in the forward pass, and then in the backward one.
     for (const int turns : {9000, 3000}) {
@@ -276,6 +279,29 @@ BOOST_AUTO_TEST_CASE(a_bad_index_names_its_layer, *test::only_on_the_cpu()) {
     BOOST_TEST(
         throws<ArgumentError>([&] { step(full({3}, 2)); }, "Chain[1] Embedding({4, 2}): index 4 is out of range"));
     BOOST_CHECK_NO_THROW(step(ones({3})));
+    BOOST_TEST(!mentions(detail::text(step), "once the host has seen"));
+}
+
+BOOST_AUTO_TEST_CASE(integer_arithmetic_is_one_formula, *test::only_on_the_cpu()) {
+    const Tensor places = tensor({3, 2}, {0.5, 1.5, -2.5, 3.5, 7.25, -9.75});
+    const Tensor corners = tensor<std::int64_t>({2, 1, 2}, {0, 0, 1, 1});
+    const test::Program program = [&] {
+        const Tensor cells = cast<std::int64_t>(places) * 3 + corners;
+        return Tensors{where(cells > 20, -cells, remainder(cells, 8) + trunc_divide(cells, 4) * 100)};
+    };
+    const Optimised plan = plan_of(program);
+    BOOST_TEST(plan.count(computes(BinaryOp::add), computes(BinaryOp::fmod), computes(BinaryOp::divide)) == 1);
+    BOOST_TEST(plan.stages.size() == 3U);  // one for each size: the divisor's sign, the places and the cells
+    // The cells are 0, 3, -6, 9, 21 and -27, and then one more.
+    BOOST_TEST(holds(program()[0], {0, 3, -98, 201, -21, -595, 1, 104, -97, 202, -22, -594}, 0));
+}
+
+BOOST_AUTO_TEST_CASE(an_update_skips_the_rows_that_it_would_leave_as_they_are, *test::only_on_the_cpu()) {
+    const auto loss = [](const Embedding& m, const Tensor& x) { return sum(square(m(x * 3) - 1)); };
+    for (const Optimiser& rule : {Optimiser(Descent()), Optimiser(AdaGrad()), Optimiser(Momentum())}) {
+        const Optimised plan = plan_of_step(loss, Embedding({9000, 7}), rule, randint(0, 3000, {5000}));
+        BOOST_TEST(plan.count(led_by<op::SumRows>) == 1);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(the_host_may_take_part_in_a_step) {

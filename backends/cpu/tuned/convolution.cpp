@@ -24,6 +24,9 @@ Prepared kernel_for(const op::Convolve& how, const OpCall& call) {
     if (pass.transposed && suits_col2im(pass)) {
         return col2im_kernel(pass);
     }
+    if (suits_planar(pass) && !std::getenv("NP")) {
+        return planar_kernel(pass);
+    }
     return suits_winograd(pass) ? winograd_kernel(pass) : direct_kernel(pass);
 }
 

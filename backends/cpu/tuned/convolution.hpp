@@ -25,6 +25,10 @@ struct Convolution {
 /// Direct convolution, which takes any geometry.
 Prepared direct_kernel(const Convolution& pass);
 
+/// For a forward pass to fewer channels than would fill a vector.
+bool suits_planar(const Convolution& pass);
+Prepared planar_kernel(const Convolution& pass);
+
 /// For as many groups as there are channels on each side.
 Prepared depthwise_kernel(const Convolution& pass);
 

@@ -67,6 +67,7 @@ public:
     /// As `parts_for`.
     int parts(Index own_values = 0) const;
     int workers() const { return workers_; }
+    Index most_positions() const { return std::ssize(source_rows_); }
     /// The most bands that one of this many parts has.
     Index most_in_a_part(int parts) const { return ceil_div(samples_ * bands_in_a_sample(), parts); }
     /// Every combination of the axes' taps in row-major order, with offsets in values and row-major kernel indices.

@@ -1,6 +1,4 @@
 // Depthwise convolution on channels-last images. It reads them where they lie, and skips the taps that meet padding.
-#include <fluxnn/internal/flush_denormals.hpp>
-
 #include "cpu/tuned/convolution.hpp"
 #include "cpu/tuned/correlation.hpp"
 #include "cpu/tuned/long_sums.hpp"
@@ -57,7 +55,6 @@ public:
     template <class Body>
     void for_each(const Real* source, int parts, const Body& body) const {
         run_parts(workers_, parts, [&](int worker, int part) {
-            const FlushDenormals flush;
             const IndexRange share = share_of(count_, part, parts);
             for (Index item = share.begin; item < share.end; ++item) {
                 const Index row = item / pieces_;

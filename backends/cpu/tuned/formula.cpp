@@ -26,6 +26,7 @@ public:
             workers_ = thread_count();
         }
         add_ports();
+        only_gathers_ = ports_.size() == 2 && fused_.formula.terms().size() == 1 && ports_[0].gathers_singly() && ports_[1].is_in_place();
         temporaries_ = Scratch<Real>(*this, rows_ ? 0 : code_.temporaries * simd::accumulator_length, workers_);
         gathered_ = Scratch<Gathered>(*this, fused_.formula.inputs(), workers_);
         progress_ = Scratch<Progress>(*this, follows_ ? 1 : 0, workers_);
@@ -127,6 +128,10 @@ private:
     }
 
     void run_span(const Span& span, int worker, simd::Slot* slots) const {
+        if (only_gathers_) {
+            ports_[0].gather(ports_[1].place_of(span.first), span.first, span.count);
+            return;
+        }
         for (const std::size_t i : slotted_inputs_) {
             slots[i] = ports_[i].read(span, worker, gathered_.part(worker)[i]);
         }
@@ -153,6 +158,7 @@ private:
     Index unit_cost_;
     int workers_;
     bool follows_ = false;
+    bool only_gathers_;  ///< it is a copy, which can go straight to its result
     std::optional<FormulaRows> rows_;  ///< with generated code
     std::vector<Port> ports_;
     Places slotted_inputs_;

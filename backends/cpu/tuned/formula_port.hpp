@@ -56,15 +56,23 @@ public:
                                         : -1,
                               tabled ? std::min(table_, span.count) : span.count};
         if (!repeats || wanted.key != gathered.key || wanted.count > gathered.count) {
-            if (dtype_ == DType::int64 || goes_by_columns_) {
-                gather_elements(buffer(worker), dtype_of<Real>, memory_, dtype_, operand_.strides, {span.first, span.first + wanted.count});
-            } else {
-                simd::gather(buffer(worker), memory_, dtype_, operand_.strides, span.first, wanted.count);
-            }
+            gather(buffer(worker), span.first, wanted.count);
             gathered = wanted;
         }
         return {buffer(worker), tabled ? table_ - 1 : every_place};
     }
+
+    void gather(Real* to, Index first, Index count) const {
+        if (dtype_ == DType::int64 || goes_by_columns_) {
+            gather_elements(to, dtype_of<Real>, memory_, dtype_, operand_.strides, {first, first + count});
+        } else {
+            simd::gather(to, memory_, dtype_, operand_.strides, first, count);
+        }
+    }
+
+    /// Whether it is gathered element by element, which writes nothing past the last.
+    bool gathers_singly() const { return operand_.strides.steps[0] != 0 && (!has_rows_ || goes_by_columns_); }
+    bool is_in_place() const { return in_place_; }
 
     simd::Slot write(const Span& span, int worker) const {
         Real* place = is_reduced_ ? nullptr : contiguous(span);

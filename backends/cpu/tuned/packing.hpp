@@ -40,7 +40,11 @@ inline void pack(Real* to, Index to_step, const MatrixView& from) {
 /// How the calling thread's new products may round their factors.
 inline simd::Pairing pairing() {
     using enum simd::Pairing;
-    return sizeof(Real) != 4 || !bf16_allowed() ? none : simd::has_fast_pairs() ? native : context.overrides.emulates_bfloat16 ? emulated : none;
+    if (sizeof(Real) != 4 || !bf16_allowed()) {
+        return none;
+    }
+    const bool anywhere = context.overrides.emulates_bfloat16;
+    return simd::multiplies_pairs(!anywhere) ? native : anywhere ? emulated : none;
 }
 
 /// As `pack`, for a panel whose rows or columns are contiguous. Each row that it writes pairs two.

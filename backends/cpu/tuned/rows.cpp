@@ -56,7 +56,44 @@ struct Rows {
         }
     }
 
+    /// The longest stretch of the index that counts up by one, as the middle of a padding does.
+    IndexRange longest_stretch() const {
+        const Index* entries = elements<Index>(index);
+        IndexRange best{0, 0};
+        for (Index first = 0, end = 1; end <= count; ++end) {
+            if (end == count || entries[end * index_step] != entries[(end - 1) * index_step] + 1) {
+                best = end - first > best.end - best.begin ? IndexRange{first, end} : best;
+                first = end;
+            }
+        }
+        return best;
+    }
+
+    void gather_around(IndexRange stretch) const {
+        const Index* entries = elements<Index>(index);
+        parallel_for(outer, count * width / 4, [&](IndexRange own) {
+            const Real* from = elements<Real>(table) + own.begin * length * width;
+            Real* to = elements<Real>(rows) + own.begin * count * width;
+            for (Index line = own.begin; line < own.end; ++line, from += length * width, to += count * width) {
+                for (Index entry = 0; entry < count;) {
+                    const Index together = entry == stretch.begin ? stretch.end - stretch.begin : 1;
+                    const Real* source = from + entries[entry * index_step] * width;
+                    if (together * width == 1) {
+                        to[entry] = *source;
+                    } else {
+                        std::copy_n(source, together * width, to + entry * width);
+                    }
+                    entry += together;
+                }
+            }
+        });
+    }
+
     void gather() const {
+        if (const IndexRange stretch = outer >= 16 ? longest_stretch() : IndexRange{}; 2 * (stretch.end - stretch.begin) > count) {
+            gather_around(stretch);
+            return;
+        }
         parallel_for(outer * count, 2 + width / 2, [&](IndexRange range) {
             with_width([&](auto values) {
                 for_each(range, [=](const Real* from, Real* to) { std::memcpy(to, from, values * sizeof(Real)); });

@@ -10,7 +10,6 @@
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
-#define TUNE(n, d) (std::getenv(n) ? std::atoi(std::getenv(n)) : d)
 inline constexpr Index max_block = 96;
 
 inline Index planes_of(const Geometry& geometry, Index outputs) { return (outputs + 2) * (geometry.rank == 1 ? 1 : outputs + 2); }
@@ -103,7 +102,7 @@ public:
         constexpr Index values_in_cache = 320'000 / sizeof(Real);
         block_ = std::clamp<Index>(values_in_cache / planes_ / (source[1] + target[1]) / 24 * 24, 48, max_block);
         if (outputs == 4) {
-            block_ = TUNE(of_filter ? "BF" : "BI", 24);
+            block_ = of_filter ? 48 : 24;
         }
     }
 

@@ -78,7 +78,7 @@ int outputs_for(const Convolution& pass) {
     const auto is_causal = [](const AxisGeometry& axis) { return axis.before >= axis.span() - 1 && axis.after == 0; };
     const Index tiles = tiles_of(pass, 4);
     const bool pays = 5 * 36 * tiles < 4 * 16 * tiles_of(pass, 2) && pass.samples * tiles >= (is_constant(pass.weight) ? 16 : 48);
-    return pass.window.rank == 2 && pays && std::ranges::none_of(pass.window.axes, [&](const AxisGeometry& axis) { return axis.kernel > 1 && is_causal(axis); }) && TUNE(pass.of_filter ? "FF" : "FI", 1) ? 4 : 2;
+    return pass.window.rank == 2 && pays && std::ranges::none_of(pass.window.axes, [&](const AxisGeometry& axis) { return axis.kernel > 1 && is_causal(axis); }) ? 4 : 2;
 }
 
 Tiling tiling_of(const Convolution& pass) {

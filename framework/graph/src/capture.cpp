@@ -3,6 +3,7 @@
 #include <fluxnn/internal/dispatch.hpp>
 #include <fluxnn/internal/on_exit.hpp>
 #include <fluxnn/internal/planner.hpp>
+#include <fluxnn/running_layer.hpp>
 
 #include <bit>
 #include <cstring>
@@ -18,6 +19,8 @@ FlatIndex::Key family_key(const Storage& storage) {
 }
 
 }  // namespace
+
+SpareBlocks* spare_blocks() { return context.deferred != nullptr ? &context.deferred->spares() : nullptr; }
 
 void throw_no_values() {
     throw NoValuesError("Tensor",
@@ -104,13 +107,15 @@ void DeferredCapture::capture(Device device, FunctionRef<void()> work, bool is_p
 void DeferredCapture::restart() {
     clear();
     has_borrowed_ = false;
+    layers_.clear();
+    bindings_.failed_op = -1;
     bindings_.numbers.assign(1, 0);
     places_.assign(number_key(0), zero_number);
 }
 
 std::shared_ptr<Storage> DeferredCapture::new_storage(Index bytes) {
     const auto number = static_cast<std::int32_t>(sources_.size());
-    auto storage = std::make_shared<Storage>(Storage::Buffer{number});
+    auto storage = std::allocate_shared<Storage>(Recycling<Storage>(), Storage::Buffer{number});
     add_buffer({Role::inner, number, bytes}, {storage.get(), storage});
     return storage;
 }
@@ -208,6 +213,10 @@ void DeferredCapture::add(const OpCall& call) {
         packed_.operands.resize(words_before);
         throw;
     }
+    if (is_any_of<op::Gather, op::ScatterAdd, op::Scatter>(call.op) && context.phase == Phase::forward &&
+        device_ == Device::cpu() && call.can_fail() && RunningLayer::is_any()) {
+        layers_.emplace_back(op_count() - 1, RunningLayer::name());
+    }
     // A plan takes kilobytes for each op. Past this many it falls out of a CPU's cache, and is no faster than its ops.
     constexpr std::size_t most_ops_on_the_cpu = 16384;
     if (op_count() >= most_ops_on_the_cpu && !whole_ && device_ == Device::cpu()) [[unlikely]] {
@@ -278,6 +287,15 @@ void DeferredCapture::take_back_unfilled() {
     bindings_.completed.clear();
 }
 
+void DeferredCapture::name_layer(Error& error) const {
+    for (const auto& [op, layer] : layers_) {
+        if (std::cmp_equal(op, bindings_.failed_op) && !layer.empty()) {
+            error.blame(layer);
+            error.trace("");
+        }
+    }
+}
+
 void DeferredCapture::flush() {
     if (whole_) {
         throw ArgumentError("Tensor",
@@ -288,6 +306,7 @@ void DeferredCapture::flush() {
     bool goes_on = false;
     context.deferred = nullptr;
     const OnExit resume([&] {
+        context.deferred = this;  // so that it keeps the blocks that this frees
         restart();
         context.deferred = goes_on ? this : nullptr;
     });
@@ -295,6 +314,10 @@ void DeferredCapture::flush() {
         bind();
         join_borrowed_views();
         goes_on = packed_.calls.empty() || (*run_)(packed_, bindings_);
+    } catch (Error& error) {
+        name_layer(error);
+        take_back_unfilled();
+        throw;
     } catch (...) {
         take_back_unfilled();
         throw;

@@ -158,7 +158,8 @@ void Plan::run_parts(Region& region, bool watched) {
         const auto progress = [&](const Stretch& stretch) {
             return stretch.error ? steps_[stretch.next].ordinal : std::numeric_limits<std::int32_t>::max();
         };
-        const std::exception_ptr error = std::ranges::min_element(region.stretches, {}, progress)->error;
+        region.failed = std::ranges::min_element(region.stretches, {}, progress) - region.stretches.begin();
+        const std::exception_ptr error = region.stretches[region.failed].error;
         std::ranges::for_each(region.stretches, [](Stretch& stretch) { stretch.error = nullptr; });
         std::rethrow_exception(error);
     }
@@ -201,6 +202,11 @@ std::vector<std::int32_t> Plan::completed() const {
     }
     std::erase_if(bindings, [&](std::int32_t binding) { return std::ranges::count(unfinished, binding) > 0; });
     return bindings;
+}
+
+std::int32_t Plan::failed_op() const {
+    const Region& region = regions_[regions_begun_ - 1];
+    return steps_[region.stretches[region.failed].next].ordinal;
 }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) {

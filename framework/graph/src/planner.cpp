@@ -62,17 +62,6 @@ struct Settings {
     friend bool operator==(const Settings&, const Settings&) = default;
 };
 
-std::size_t hash_of_shapes(std::span<const Tensor> arguments) {
-    std::size_t hash = 1;
-    for (const Tensor& x : arguments) {
-        for (const Index length : x.is_none() ? Shape() : x.shape()) {
-            hash = hash * 1000003 + length;
-        }
-        hash *= 31;
-    }
-    return hash;
-}
-
 struct KnownPlan {
     KnownPlan(const PackedGraph& captured, const Settings& chosen, Device device, bool is_step, bool fuses)
         : packed(captured), settings(chosen), plan(lowered(Graph(captured, device)), {is_step, fuses}) {
@@ -85,7 +74,7 @@ struct KnownPlan {
     Settings settings;
     Plan plan;
     std::optional<CudaReplay> replay;
-    std::optional<std::size_t> shapes;  ///< of the arguments that foretell it
+    std::optional<std::uint64_t> shapes;  ///< of the arguments that foretell it
 };
 
 }  // namespace
@@ -94,14 +83,14 @@ class Planner::State {
 public:
     State(std::size_t capacity, Work work) : capacity_(capacity), is_step_(work == Work::step), allowance_(capacity) {}
 
-    void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {
+    void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work, UsualShapes* usual) {
         const Clock::time_point start = Clock::now();
         const OnExit earn([&] { allowance_.earn(Clock::now() - start); });
         latest_.clear();
-        const std::size_t shapes = hash_of_shapes(arguments);
+        const std::uint64_t shapes = hash_of_shapes(arguments);
         const auto foretold = [&](const auto& known) { return known->shapes == shapes; };
-        const bool is_skipped = !reorders(device) && allowance_.is_spent() && std::ranges::none_of(plans_, foretold);
-        if (!planning_allowed() || is_skipped) {
+        if (!planning_allowed() || (reorders(device) ? !(usual != nullptr ? *usual : own_usual_).admit(shapes)
+                                                     : allowance_.is_spent() && std::ranges::none_of(plans_, foretold))) {
             work();
             return;
         }
@@ -121,7 +110,7 @@ public:
 
     void print(std::ostream& out) const {
         if (latest_.empty()) {
-            out << (planning_allowed() ? "no plan: it has not run yet, or its ops change too often"
+            out << (planning_allowed() ? "no plan: it has not run yet, or its shapes or ops change too often"
                                        : "no plan: planning is turned off");
         }
         for (const std::shared_ptr<KnownPlan>& known : latest_) {
@@ -137,7 +126,7 @@ private:
     bool reorders(Device device) const { return is_step_ && device == Device::cpu(); }
 
     /// False if planning no longer pays.
-    bool run_captured(Device device, std::size_t shapes, const PackedGraph& packed, Bindings& bindings) {
+    bool run_captured(Device device, std::uint64_t shapes, const PackedGraph& packed, Bindings& bindings) {
         const Settings settings = Settings::now(device);
         const auto found = std::ranges::find_if(
             plans_, [&](const auto& known) { return known->settings == settings && known->packed == packed; });
@@ -194,6 +183,7 @@ private:
             plan.run(static_cast<std::byte*>(arena.block.pointer));
         } catch (...) {
             bindings.completed = plan.completed();
+            bindings.failed_op = plan.failed_op();
             throw;
         }
     }
@@ -212,6 +202,7 @@ private:
     bool is_step_;
     DeferredCapture capture_;
     Allowance allowance_;
+    UsualShapes own_usual_;
     std::list<std::shared_ptr<KnownPlan>> plans_;  ///< the one used most recently first
     std::vector<std::shared_ptr<KnownPlan>> latest_;
     Index arena_bytes_ = 0;
@@ -221,13 +212,13 @@ private:
 Planner::Planner(std::size_t capacity, Work work) : state_(std::make_unique<State>(capacity, work)) {}
 Planner::~Planner() = default;
 
-void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work) {
+void Planner::run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work, UsualShapes* usual) {
     if (is_capturing() || device == Device::shape_only()) {
         work();  // an outer function's plan takes these ops in
         run_captured_ops();
         return;
     }
-    state_->run(device, arguments, work);
+    state_->run(device, arguments, work, usual);
 }
 
 std::vector<Graph> Planner::graphs() const { return state_->graphs(); }

@@ -1,6 +1,7 @@
 // Shapes, strides, and the tensors made by giving memory new ones.
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/internal/other_threads.hpp>
+#include <fluxnn/internal/spare_blocks.hpp>
 #include <fluxnn/internal/text.hpp>
 
 #include <numeric>
@@ -69,7 +70,7 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& 
                    Device device, Layout layout) {
     const Index size = element_count(shape);
     // On shapes, only a graph's operands have a storage, which is their name.
-    return Tensor(std::make_shared<const TensorData>(
+    return Tensor(std::allocate_shared<TensorData>(Recycling<TensorData>(),
         size > 0 || device == Device::shape_only() ? std::move(storage) : nullptr, offset, shape, strides, size,
         next_id.fetch_add(1, std::memory_order_relaxed), OtherThreadsWatch::this_thread(), device, dtype,
         shape.size() < 3 ? Layout::channels_first : layout));

@@ -118,8 +118,11 @@ void CheckpointContents::add_states(const std::vector<NamedTensor>& named, State
         for (const auto& [path, value, trainable] : named) {
             if (state.contains(value) && optimised.insert(value.id()).second) {
                 const int holder = ++holders[value.id()];
-                add_slot(updater, updater.slots_of(caller_, value).front(),
-                         text(checkpoint_names::optimiser, holder > 1 ? text(holder) : "", '.', path, '.'), has);
+                const std::string prefix = text(checkpoint_names::optimiser, holder > 1 ? text(holder) : "", '.', path, '.');
+                add_slot(updater, updater.slots_of(caller_, value).front(), prefix, has);
+                if (optimised.size() == 1) {
+                    usual_shapes[prefix + checkpoint_names::usual_shapes] = &updater.usual_shapes();
+                }
             }
         }
         if (optimised.size() != updater.slots().size()) {
@@ -161,7 +164,11 @@ void CheckpointContents::add(const std::string& name, const Tensor& value) {
     }
 }
 
-void CheckpointContents::restore() const {
+void CheckpointContents::restore(const Metadata& metadata) const {
+    for (const auto& [key, shapes] : usual_shapes) {
+        const auto saved = metadata.find(key);
+        *shapes = saved != metadata.end() ? UsualShapes::from_text(saved->second) : UsualShapes();
+    }
     for (const auto& restorer : restorers_) {
         restorer();
     }

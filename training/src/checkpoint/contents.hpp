@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fluxnn/checkpoint.hpp>
+#include <fluxnn/internal/usual_shapes.hpp>
 
 namespace fluxnn::detail {
 
@@ -11,6 +12,7 @@ inline constexpr const char* reserved = "__fluxnn__.";
 inline constexpr const char* optimiser = "__fluxnn__.optimiser";
 inline constexpr const char* no_moments = "no_moments";
 inline constexpr const char* proportion = "proportion";
+inline constexpr const char* usual_shapes = "usual_shapes";
 inline constexpr const char* generator = "__fluxnn__.generator";
 inline constexpr const char* geometry = "__fluxnn__.geometry.";
 inline constexpr const char* kind = "__fluxnn__.kind.";
@@ -35,12 +37,13 @@ public:
     /// moments of parameters that have had no update.
     CheckpointContents(ModelRef model, States states, const HasName& has = {});
 
-    /// Passes on the tensors that stand in for generators and flags.
-    void restore() const;
+    /// Passes on the tensors that stand in for generators and flags, and the states' usual shapes.
+    void restore(const Metadata& metadata) const;
 
     TensorMap tensors;
     Metadata geometry;  ///< by the layer's path
     Metadata kinds;     ///< of the built-in layers, by path
+    std::map<std::string, UsualShapes*> usual_shapes;  ///< of each state, by its key in the metadata
 
 private:
     void add_states(const std::vector<NamedTensor>& named, States states, const HasName& has);

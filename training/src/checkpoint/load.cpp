@@ -114,7 +114,7 @@ public:
             }
             staged_bytes += byte_count(values);
         }
-        contents_.restore();
+        contents_.restore(source_.header.metadata);
         for (std::size_t i = 0; version_ == 1 && i < states_.size(); ++i) {
             states_[i].updater().share_counts();
         }

@@ -36,6 +36,11 @@ void save(const std::filesystem::path& path, AnyModel model, const OptimiserStat
     for (const auto& [layer, kind] : contents.kinds) {
         metadata[names::kind + layer] = kind;
     }
+    for (const auto& [key, shapes] : contents.usual_shapes) {
+        if (std::string listed = shapes->to_text(); !listed.empty()) {
+            metadata[key] = std::move(listed);
+        }
+    }
     try {
         write_safetensors(path, contents.tensors, metadata);
     } catch (ArgumentError& error) {

@@ -114,6 +114,7 @@ IndexRange overlap(IndexRange a, IndexRange b) { return {std::max(a.begin, b.beg
 
 void correlate_line(const DepthwiseLine& given, std::span<const Stretch> stretches, Real* target, const Real* weights,
                     const Real* bias, bool relu) {
+    const FlushDenormals flush;
     const ImageLine line{given, target, weights, bias, relu};
     for (const Stretch& stretch : stretches) {
         const std::span<const Tap> taps = line.taps.subspan(stretch.taps.begin, stretch.taps.end - stretch.taps.begin);
@@ -132,6 +133,7 @@ void correlate_line(const DepthwiseLine& given, std::span<const Stretch> stretch
 
 void add_line_to_filter(const DepthwiseLine& given, std::span<const IndexRange> reaches, const Real* gradient,
                         Real* sums) {
+    const FlushDenormals flush;
     const FilterLine line{given, gradient, sums};
     for (std::size_t outer = 0; outer < line.outer_taps.size();) {
         const std::size_t count = std::min<std::size_t>(3, line.outer_taps.size() - outer);

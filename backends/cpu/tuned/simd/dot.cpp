@@ -20,7 +20,17 @@ HWY_INLINE void dot_some(Real* c, const Real* a, const Real* b, Index b_step, In
         for (Vector& sum : sums) {
             sum = splat(0);
         }
-        for (Index k = first, end = std::min(whole, first + run); k < end; k += width) {
+        const Index end = std::min(whole, first + run);
+        Index k = first;
+        if constexpr (Rows == 1) {  // one sum would wait for itself
+            Vector other = splat(0);
+            for (; k + 2 * width <= end; k += 2 * width) {
+                sums[0] = hn::MulAdd(load(a + k), load(b + k), sums[0]);
+                other = hn::MulAdd(load(a + k + width), load(b + k + width), other);
+            }
+            sums[0] = hn::Add(sums[0], other);
+        }
+        for (; k < end; k += width) {
 #pragma GCC unroll 8
             for (int n = 0; n < Rows; ++n) {
                 sums[n] = hn::MulAdd(load(a + k), load(b + n * b_step + k), sums[n]);

@@ -28,9 +28,9 @@ HWY_INLINE Real pair_of(Real even, Real odd) {
 }  // namespace
 
 /// Intel's instruction does no more in a cycle than its float32 ones.
-bool has_fast_pairs() {
+bool multiplies_pairs([[maybe_unused]] bool must_be_faster) {
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
-    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+    return __builtin_cpu_supports("avx512bf16") && (!must_be_faster || __builtin_cpu_is("amd"));
 #else
     return false;
 #endif
@@ -57,6 +57,6 @@ void pair_neighbours(Real* __restrict to, const Real* from, Index count) {
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-FLUXNN_DISPATCH(has_fast_pairs)
+FLUXNN_DISPATCH(multiplies_pairs)
 FLUXNN_DISPATCH(pair_rows)
 FLUXNN_DISPATCH(pair_neighbours)

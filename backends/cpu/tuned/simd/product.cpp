@@ -138,8 +138,10 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
 /// Covers the rows with the tallest tiles, and what is left with shorter ones.
 template <int Rows, int Vectors, class D, Pairing pairing>
 HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
+    // A last tile of one or two rows has too few sums to hide their latency, so it shares with the one before.
+    const Index tall_rows = Rows > 4 && rows > Rows && (rows % Rows == 1 || rows % Rows == 2) && Vectors < 4 ? rows - Rows : rows;
     Index row = 0;
-    for (; row + Rows <= rows; row += Rows) {
+    for (; row + Rows <= tall_rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
             slab.prefetcher->advance();
         }
@@ -257,6 +259,39 @@ void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const 
 
 }  // namespace
 
+void sum_shifts(const Shifts& shifts, Real* to, const Real* from, Index count) {
+    const FlushDenormals flush;
+    constexpr int rows = 3;
+    constexpr int vectors = 4;
+    const Index depth = std::ssize(shifts.offsets);
+    for (Index first = 0; first < shifts.rows; first += rows) {
+        // The last row stands in for those past it.
+        const std::array own{first, std::min(first + 1, shifts.rows - 1), std::min(first + 2, shifts.rows - 1)};
+        for (Index p = 0; p < count; p += vectors * width) {
+            Vector sums[rows][vectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 12
+            for (int i = 0; i < rows * vectors; ++i) {
+                sums[i / vectors][i % vectors] = splat(shifts.bias != nullptr ? shifts.bias[own[i / vectors]] : 0);
+            }
+            for (Index k = 0; k < depth; ++k) {
+                const Real* source = from + shifts.offsets[k] + p;
+#pragma GCC unroll 12
+                for (int i = 0; i < rows * vectors; ++i) {
+                    Vector& sum = sums[i % rows][i / rows];
+                    sum = hn::MulAdd(splat(shifts.weights[own[i % rows] * depth + k]), load(source + i / rows * width), sum);
+                }
+            }
+            const bool rectifies = shifts.relu;
+            const Index step = shifts.step;
+#pragma GCC unroll 12
+            for (int i = 0; i < rows * vectors; ++i) {
+                const Vector sum = sums[i / vectors][i % vectors];
+                store(rectifies ? relu(sum) : sum, to + own[i / vectors] * step + p + i % vectors * width);
+            }
+        }
+    }
+}
+
 Index lanes() { return width; }
 Index target() { return HWY_TARGET; }
 Index generated_vector_bytes() { return HWY_ARCH_X86_64 != 0 && HWY_TARGET <= HWY_AVX2 ? width * sizeof(Real) : 0; }
@@ -324,4 +359,5 @@ FLUXNN_DISPATCH(target)
 FLUXNN_DISPATCH(generated_vector_bytes)
 FLUXNN_DISPATCH(panel_width)
 FLUXNN_DISPATCH(sum_terms)
+FLUXNN_DISPATCH(sum_shifts)
 FLUXNN_DISPATCH(multiply)

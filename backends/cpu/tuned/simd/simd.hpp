@@ -67,8 +67,8 @@ struct Product {
 
 extern void (&multiply)(const Product& product);
 
-/// Whether the processor multiplies pairs faster than float32.
-extern bool (&has_fast_pairs)();
+/// Whether the processor has an instruction that multiplies pairs, and if it `must_be_faster`, one that beats float32.
+extern bool (&multiplies_pairs)(bool must_be_faster);
 /// These two round floats to bfloat16, and pair the elements of two rows, of which `odd` may be null for zeros; or each
 /// two neighbours, with a zero after an odd `count`.
 extern void (&pair_rows)(Real* to, const Real* even, const Real* odd, Index count);
@@ -80,6 +80,19 @@ extern void (&dot_rows)(Real* c, const Real* a, const Real* b, Index b_step, Ind
 /// Pixel i of `to` gets the bias (unless null) and the pixels of `from` at terms[ends[i - 1]] to terms[ends[i] - 1].
 extern void (&sum_terms)(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
                          const Real* bias);
+
+/// to[row * step + p] = bias[row] + the sum over k of weights[row, k] * from[offsets[k] + p]
+struct Shifts {
+    std::span<const Index> offsets;
+    const Real* weights;
+    const Real* bias;  ///< or null
+    bool relu;
+    Index rows;
+    Index step;
+};
+
+/// It rounds `count` up to a multiple of `max_panel_width`, at most.
+extern void (&sum_shifts)(const Shifts& shifts, Real* to, const Real* from, Index count);
 
 struct Tap {
     Index offset;  ///< in source pixels, from the position's origin; never negative

@@ -24,12 +24,8 @@ HWY_INLINE void transpose_block(Real* to, Index to_step, const Real* from, Index
     hn::StoreU(hn::InterleaveUpper(tag, row0, row1), tag, to + to_step);
 }
 #else
-HWY_INLINE void transpose_block(Real* to, Index to_step, const Real* from, Index from_step) {
-    const hn::FixedTag<Real, block> tag;
-    const auto row0 = hn::LoadU(tag, from);
-    const auto row1 = hn::LoadU(tag, from + from_step);
-    const auto row2 = hn::LoadU(tag, from + 2 * from_step);
-    const auto row3 = hn::LoadU(tag, from + 3 * from_step);
+template <class D, class V>
+HWY_INLINE void store_turned(D tag, V row0, V row1, V row2, V row3, Real* to, Index to_step) {
     const auto even_low = hn::InterleaveLower(tag, row0, row2);
     const auto odd_low = hn::InterleaveLower(tag, row1, row3);
     const auto even_high = hn::InterleaveUpper(tag, row0, row2);
@@ -39,7 +35,30 @@ HWY_INLINE void transpose_block(Real* to, Index to_step, const Real* from, Index
     hn::StoreU(hn::InterleaveLower(tag, even_high, odd_high), tag, to + 2 * to_step);
     hn::StoreU(hn::InterleaveUpper(tag, even_high, odd_high), tag, to + 3 * to_step);
 }
+
+HWY_INLINE void transpose_block(Real* to, Index to_step, const Real* from, Index from_step) {
+    const hn::FixedTag<Real, block> tag;
+    store_turned(tag, hn::LoadU(tag, from), hn::LoadU(tag, from + from_step), hn::LoadU(tag, from + 2 * from_step),
+                 hn::LoadU(tag, from + 3 * from_step), to, to_step);
+}
 #endif
+#endif
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(FLUXNN_FLOAT64)
+/// Two blocks, one under the other, in the halves of a vector, whose shuffles each half does alike.
+HWY_INLINE void transpose_two_blocks(Real* to, Index to_step, const Real* from, Index from_step) {
+    const hn::FixedTag<Real, block> half;
+    const hn::FixedTag<Real, 2 * block> tag;
+    const auto rows = [&](Index i) HWY_ATTR {
+        return hn::Combine(tag, hn::LoadU(half, from + (i + block) * from_step), hn::LoadU(half, from + i * from_step));
+    };
+    store_turned(tag, rows(0), rows(1), rows(2), rows(3), to, to_step);
+}
+#else
+HWY_INLINE void transpose_two_blocks(Real* to, Index to_step, const Real* from, Index from_step) {
+    transpose_block(to, to_step, from, from_step);
+    transpose_block(to + block, to_step, from + block * from_step, from_step);
+}
 #endif
 
 void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns) {
@@ -56,7 +75,14 @@ void transpose(Real* to, Index to_step, const Real* from, Index from_step, Index
     for (Index first = 0; first < rows; first += strip) {
         for (Index column = 0; column < columns; column += block) {
             const Index j = std::min(column, columns - block);
-            for (Index row = first; row < std::min(first + strip, rows); row += block) {
+            if (first + strip <= rows) {
+#pragma GCC unroll 2
+                for (Index i = first; i < first + strip; i += 2 * block) {
+                    transpose_two_blocks(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
+                }
+                continue;
+            }
+            for (Index row = first; row < rows; row += block) {
                 const Index i = std::min(row, rows - block);
                 transpose_block(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
             }

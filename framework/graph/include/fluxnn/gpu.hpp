@@ -11,9 +11,9 @@ namespace fluxnn {
 void allow_tf32(bool allowed);
 bool tf32_allowed();
 
-/// Lets a GPU's float32 convolutions and products round their inputs to bfloat16's 8 significant bits, or to TF32's,
-/// where that is faster. Sums and tensors stay float32, but cuDNN may round a convolution's result in the same way. Off
-/// at the start.
+/// Lets float32 products, and a GPU's convolutions, round their inputs to bfloat16's 8 significant bits, or to TF32's,
+/// on a device where that is faster. Sums and tensors stay float32, but cuDNN may round a convolution's result in the
+/// same way. Off at the start.
 void allow_bf16(bool allowed);
 bool bf16_allowed();
 

@@ -2,8 +2,8 @@
 
 namespace fluxnn {
 
-/// Whether `TrainStep` and `train` may run their ops as a plan, as they do at first. Results are the same either way.
-/// Without plans, each op runs where it is called, which is easier to follow in a debugger or a profile.
+/// Whether `TrainStep` and `train` may run their ops as a plan, as they do at first. Results are the same either way,
+/// to rounding. Without plans, each op runs where it is called, which is easier to follow in a debugger or a profile.
 ///
 ///     allow_planning(false);
 void allow_planning(bool allowed);

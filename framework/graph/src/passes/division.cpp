@@ -5,8 +5,6 @@
 namespace fluxnn::detail {
 namespace {
 
-constexpr Index no_axis = Division::no_axis;
-
 /// The axis of `x` that broadcasting lines up with this one of `leader`.
 Index axis_under(const Tensor& x, const Tensor& leader, Index axis) {
     const Index own = x.is_none() ? no_axis : axis - (leader.rank() - x.rank());
@@ -129,6 +127,25 @@ std::optional<Division> division_of(const Node& node) {
                 return std::nullopt;
             }},
         node.op);
+}
+
+bool lies_in_shares(const Tensor& x, Index axis, Index buffer_bytes) {
+    if (axis == no_axis) {
+        return false;
+    }
+    const Index step = x.strides()[axis] * static_cast<Index>(element_bytes(x.dtype()));
+    return step * x.shape()[axis] == buffer_bytes && byte_range(x).end - (x.shape()[axis] - 1) * step <= step;
+}
+
+/// Many threads do badly on a single op, so there it is worth leaving some idle.
+bool is_balanced(Index samples, int parts) {
+    return 10 * samples >= (parts == 2 ? 8 : 6) * round_up(samples, parts);
+}
+
+Index work_of(const Node& node) {
+    Index elements = 0;
+    for_each_divided(node, nullptr, [&](const Tensor& x, Index /*axis*/, bool /*written*/) { elements += x.size(); });
+    return static_cast<Index>(node.call().flops() / 128) + elements / 8;
 }
 
 Formula::ReductionKind combination_of(const Node& node, std::size_t output) {

@@ -34,8 +34,13 @@ Graph lowered(Graph graph) {
         graph.nodes.reserve(captured.size());
         for (Node& node : captured) {
             const Scoped in_its_phase(context.phase, node.phase);
+            const std::size_t first = graph.nodes.size();
             if (!lower(node.call())) {
                 graph.nodes.push_back(std::move(node));
+                continue;
+            }
+            for (Node& part : std::span(graph.nodes).subspan(first)) {
+                part.ordinal = node.ordinal;
             }
         }
     }

@@ -68,10 +68,10 @@ private:
             return;
         }
         Node own{node.name, op_for_part(node, first, split.samples), node.outputs, node.inputs, node.phase, node.ordinal, placement_};
-        const bool fills_a_table = node.as<op::ScatterAdd>() != nullptr && split.division.outputs[0] == Division::no_axis;
+        const bool fills_a_table = node.as<op::ScatterAdd>() != nullptr && split.division.outputs[0] == no_axis;
         for_each_divided(node, &split.division, [&, first = first, count = end - first](const Tensor& x, Index axis, bool written) {
             Tensor& view = written ? own.outputs[&x - node.outputs.data()] : own.inputs[&x - node.inputs.data()];
-            if (axis == Division::no_axis) {
+            if (axis == no_axis) {
                 view = (written && !fills_a_table) || split.adds_partials ? own_view(x, part) : x;
                 return;
             }

@@ -9,16 +9,6 @@
 namespace fluxnn::detail {
 namespace {
 
-constexpr Index no_axis = Division::no_axis;
-/// Work is in the units of `workers_for`. This much repays a barrier.
-constexpr Index work_of_a_barrier = 4096;
-
-Index work_of(const Node& node) {
-    Index elements = 0;
-    for_each_divided(node, nullptr, [&](const Tensor& x, Index /*axis*/, bool /*written*/) { elements += x.size(); });
-    return static_cast<Index>(node.call().flops() / 128) + elements / 8;
-}
-
 bool is_large(const Node& node) { return work_of(node) >= 4 * work_of_a_barrier; }
 
 class Chooser {
@@ -144,12 +134,6 @@ private:
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only split nodes have leaders
     Index samples_of(std::int32_t node) { return nodes_[leader_of(node)]->samples; }
 
-    /// Many threads do badly on a single op, so there it is worth leaving some idle.
-    bool is_balanced(Index samples) const {
-        const double busy = static_cast<double>(samples) / static_cast<double>(round_up(samples, parts_));
-        return samples > 1 && (forced_ || busy >= (parts_ == 2 ? 0.8 : 0.6));
-    }
-
     /// It has to cut its buffers where the split nodes before it do, which may leave too few samples.
     void try_to_split(std::int32_t place, SplitNode split) {
         const Node& node = graph_.nodes[place];
@@ -164,7 +148,7 @@ private:
                 split.samples = std::gcd(split.samples, samples_of(other));
             }
         });
-        if (!is_balanced(split.samples)) {
+        if (split.samples < 2 || !(forced_ || is_balanced(split.samples, parts_))) {
             return;
         }
         std::ranges::for_each(others, [&](std::int32_t other) { leaders_[leader_of(other)] = place; });
@@ -292,12 +276,7 @@ private:
 
 bool is_aligned(const Graph& graph, const Tensor& x, Index axis) {
     const GraphBuffer& buffer = graph.buffer(x);
-    if (axis == no_axis || (buffer.role != Role::inner && buffer.role != Role::kept)) {
-        return false;
-    }
-    const Index step = x.strides()[axis] * static_cast<Index>(element_bytes(x.dtype()));
-    const IndexRange bytes = byte_range(x);
-    return step * x.shape()[axis] == buffer.bytes && bytes.end - (x.shape()[axis] - 1) * step <= step;
+    return (buffer.role == Role::inner || buffer.role == Role::kept) && lies_in_shares(x, axis, buffer.bytes);
 }
 
 std::optional<SplitChoice> choose_split(const Graph& graph, bool forced) {

@@ -28,18 +28,6 @@ struct SplitChoice {
 /// Whether each part's share of `x` on this axis lies in the same share of its buffer, which the graph made.
 bool is_aligned(const Graph& graph, const Tensor& x, Index axis);
 
-/// Calls `body(x, axis, written)` on each operand. Without a division, none has an axis.
-template <class Body>
-void for_each_divided(const Node& node, const Division* division, const Body& body) {
-    for (const bool written : {false, true}) {
-        const std::vector<Tensor>& operands = written ? node.outputs : node.inputs;
-        for_each_present(operands, [&](const Tensor& x) {
-            const Index place = &x - operands.data();
-            body(x, division == nullptr ? Division::no_axis : (written ? division->outputs : division->inputs)[place], written);
-        });
-    }
-}
-
 /// Nothing if dividing each op is likely to be faster.
 std::optional<SplitChoice> choose_split(const Graph& graph, bool forced);
 

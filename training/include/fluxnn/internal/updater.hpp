@@ -66,6 +66,8 @@ public:
 
     /// For `train`, whose plans serve every pass.
     const std::shared_ptr<Planner>& planner();
+    /// For all the steps that use this state.
+    UsualShapes& usual_shapes() { return usual_shapes_; }
 
 private:
     /// A slot's part in an update. Those without a gradient take part only from the first AccumGrad on.
@@ -102,6 +104,7 @@ private:
     const std::vector<std::string>* stage_names_ = nullptr;
     const std::vector<std::string>* paths_ = nullptr;
     std::shared_ptr<Planner> planner_;
+    UsualShapes usual_shapes_;
 };
 
 }  // namespace fluxnn::detail

@@ -5,6 +5,7 @@
 #include <fluxnn/internal/flat_index.hpp>
 #include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/graph.hpp>
+#include <fluxnn/internal/spare_blocks.hpp>
 
 #include <unordered_set>
 
@@ -50,6 +51,7 @@ struct Bindings {
     std::vector<std::byte*> addresses;  ///< for each buffer that is not inner
     std::vector<std::uint64_t> numbers;
     std::vector<std::int32_t> completed;  ///< a run that throws lists here the kept buffers that have their values
+    std::int32_t failed_op = -1;          ///< and says which op it was
 
     void* address(Role role, std::int32_t binding) {
         return role == Role::numbers ? static_cast<void*>(numbers.data()) : addresses[binding];
@@ -70,6 +72,7 @@ public:
     /// if that lists them as completed.
     void capture_whole(FunctionRef<void()> work, Run take);
     bool is_whole() const { return whole_; }
+    SpareBlocks& spares() { return spares_; }
 
     std::shared_ptr<Storage> new_storage(Index bytes);
     void add(const OpCall& call);
@@ -86,18 +89,21 @@ private:
     void bind();
     void join_borrowed_views();
     void take_back_unfilled();
+    void name_layer(Error& error) const;
     std::int32_t own_buffer(const Storage& storage) const;
     std::int32_t outside_buffer(const TensorData& data);
     void add_tensor(const Tensor& x, bool written);
     void add_numbers(Index place, DType dtype, Index count);
     Index place_of(Scalar number, DType dtype);
 
+    SpareBlocks spares_;
     Backend* backend_ = nullptr;
     const Run* run_ = nullptr;
     bool whole_ = false;
     bool is_pure_ = true;
     bool has_borrowed_ = false;
     Bindings bindings_;
+    std::vector<std::pair<std::size_t, std::string>> layers_;  ///< of the ops that have yet to check their indices
 };
 
 /// Hears the calling thread's ops on one device, from its construction until `finish`. Listeners nest.

@@ -28,13 +28,19 @@ void fold_relu_into_pool_gradient(Graph& graph);
 /// Each large gradient is tested for NaN by a fused formula, which `fuse` then joins to the kernel that writes it.
 void check_gradients_where_made(Graph& graph);
 
-// These three reorder sums. They go by the graph and the thread count alone, so that results repeat.
+// These four reorder sums. They go by the graph and the thread count alone, so that results repeat.
 
 /// A Dense layer's weight that many products read is transposed once, and not by each.
 void transpose_shared_weights(Graph& graph);
 /// Gives each thread some samples, and buffers of its own, for as many ops in a row as it can. Unless it is `forced`,
 /// it does so only where that is likely to beat dividing each op.
 void split_batch(Graph& graph, bool forced);
+/// A loop's body for each part of its batch, if the parts can go through all the turns without meeting.
+struct SplitBody {
+    std::vector<Graph> parts;
+    std::vector<std::size_t> sums;  ///< the inputs to which each part adds its own share of a sum
+};
+std::optional<SplitBody> split_body(Graph body, const op::Loop& loop, bool forced);
 /// A sum of many shallow products, as a weight's gradient in an unrolled loop is, becomes one deep product.
 void join_summed_products(Graph& graph);
 

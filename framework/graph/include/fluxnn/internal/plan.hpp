@@ -43,6 +43,8 @@ public:
     void run_unwatched(std::byte* arena) { run_regions(arena, false); }
     /// The bindings of the kept buffers that the latest run completed, even if it then threw.
     std::vector<std::int32_t> completed() const;
+    /// The place, as it was captured, of the op that threw in the latest run; or -1.
+    std::int32_t failed_op() const;
 
     friend std::ostream& operator<<(std::ostream& out, const Plan& plan);
 
@@ -76,6 +78,7 @@ private:
         bool is_split;
         /// The part that stands for all in a profile and in print.
         std::size_t shown = 0;
+        std::size_t failed = 0;  ///< the part whose error was thrown
     };
 
     void find_regions(const std::vector<FusedOps>& stages);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <fluxnn/internal/function_ref.hpp>
-#include <fluxnn/tensor.hpp>
+#include <fluxnn/internal/usual_shapes.hpp>
 
 #include <iosfwd>
 
@@ -19,7 +19,8 @@ struct NoValuesError : ArgumentError {
 ///
 /// The function is called every time, with its ops captured and not run. If the graph has been seen before, its
 /// plan runs. When graphs change too often to repay their plans, the function runs unplanned, which gives the same
-/// bits. On the CPU a step's plan may reorder sums, so there a step gets an unfused plan for one run.
+/// bits. But on the CPU a step's plan may reorder sums. So there `UsualShapes` alone says which steps get one, and one
+/// that would not be repaid is made unfused, for a single run.
 class Planner {
 public:
     enum class Work : std::uint8_t {
@@ -33,8 +34,9 @@ public:
     Planner(const Planner&) = delete;
     Planner& operator=(const Planner&) = delete;
 
-    /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its graph.
-    void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work);
+    /// Plans the ops of `work` that are on `device`. The shapes of `arguments` help to foresee its graph. `usual`
+    /// stands in for its own.
+    void run(Device device, std::span<const Tensor> arguments, FunctionRef<void()> work, UsualShapes* usual = nullptr);
 
     /// The latest run's graphs, as they were captured: one, and another for each time that the host needed a value.
     std::vector<Graph> graphs() const;
