@@ -21,9 +21,11 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
         "-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr;-fno-sanitize-address-use-after-scope")
 endif()
 
-# The light build gives up no speed in the SIMD loops or in the code that feeds them float32.
-fluxnn_optimise_light(-O2 ${general_sources} ${tuned_float64})
+# The light build gives up no speed in float32's SIMD loops or in the code that feeds them.
+fluxnn_optimise_light(-O2 ${general_sources})
+fluxnn_optimise_light(-Os ${tuned_float64})
 fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
+fluxnn_optimise_light(-O2 ${simd_float64})
 
 fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources}
     ${generator_sources})
@@ -40,8 +42,10 @@ target_compile_options(fluxnn_backends PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-m
 
 # Highway's targets are bits, each processor's best first, so ranges also cover those of later releases. Left out are
 # the x86 ones above AVX-512 or below SSE4, which add only size, and the ARM ones above NEON and RISC-V's, since register
-# tiles need a vector width that is known when compiling.
-target_compile_definitions(fluxnn_backends PRIVATE "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|(HWY_NEON-HWY_SSSE3)|HWY_RVV)")
+# tiles need a vector width that is known when compiling. float64 also goes without SSE4, whose vectors hold only two.
+set(unused_targets "(HWY_AVX3-1)|(HWY_NEON-HWY_SSSE3)|HWY_RVV")
+set_property(SOURCE ${simd_sources} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets})")
+set_property(SOURCE ${simd_float64} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_SSE4)")
 if(FLUXNN_ARM64)
     # Every such processor has NEON, and Highway's variants of it differ only in instructions that we do not use.
     target_compile_definitions(fluxnn_backends PRIVATE HWY_COMPILE_ONLY_STATIC)

@@ -27,9 +27,9 @@ struct LlamaBlock {
 
     Tensor operator()(const Tensor& x) const {
         const Tensors parts = chunk(qkv(rms_norm(x, first)), 3, 2);
-        const Tensor h =
-            x + out(dot_product_attention(rotated(parts[0]), rotated(parts[1]), parts[2], {.nheads = 4}, {.causal = true})
-                        .first);
+        const Tensor h = x + out(dot_product_attention(rotated(parts[0]), rotated(parts[1]), parts[2], {.nheads = 4},
+                                                       {.causal = true})
+                                     .first);
         const Tensor n = rms_norm(h, second);
         return h + down(swish(gate(n)) * up(n));
     }

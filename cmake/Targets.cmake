@@ -45,7 +45,7 @@ endfunction()
 # those below them, and no others. Its include/ and src/ lie in each of its FOLDERS, if it has any. The light build
 # compiles it for size.
 function(fluxnn_add_part name)
-    cmake_parse_arguments(PARSE_ARGV 1 part "" "" "USES;FOLDERS;SOURCES")
+    cmake_parse_arguments(PARSE_ARGV 1 part "WITHOUT_HOT_LOOPS" "" "USES;FOLDERS;SOURCES")
     set(target fluxnn_${name})
     add_library(${target} OBJECT ${part_SOURCES})
     fluxnn_set_options(${target})
@@ -53,6 +53,8 @@ function(fluxnn_add_part name)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
     if(FLUXNN_LIGHT)
         target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections $<$<NOT:$<CONFIG:Debug>>:-Os>)
+    elseif(part_WITHOUT_HOT_LOOPS AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O3")
+        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)  # which is smaller, and no slower there
     endif()
     fluxnn_precompile(${target})
     foreach(used IN LISTS part_USES)

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS tensor/src/*.cpp graph/src/*.cpp system/src/*.cpp)
 fluxnn_unite(sources .)
-fluxnn_add_part(framework FOLDERS tensor graph system SOURCES ${sources})
+fluxnn_add_part(framework WITHOUT_HOT_LOOPS FOLDERS tensor graph system SOURCES ${sources})
 target_include_directories(fluxnn_framework PRIVATE .)
 target_link_libraries(fluxnn_framework PRIVATE Threads::Threads)
 target_link_libraries(fluxnn PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

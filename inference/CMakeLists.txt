@@ -5,4 +5,4 @@ fluxnn_add_part(inference_run USES framework FOLDERS run SOURCES ${run_sources})
 
 file(GLOB_RECURSE build_sources CONFIGURE_DEPENDS build/src/*.cpp)
 fluxnn_unite(build_sources build/src FOLDER build)
-fluxnn_add_part(inference_build USES layers inference_run FOLDERS build SOURCES ${build_sources})
+fluxnn_add_part(inference_build WITHOUT_HOT_LOOPS USES layers inference_run FOLDERS build SOURCES ${build_sources})

@@ -12,9 +12,12 @@ namespace {
 
 class IntegerFormula final : public Kernel {
 public:
-    IntegerFormula(FusedFormula fused, std::unique_ptr<Kernel> head) : fused_(std::move(fused)), head_(std::move(head)) {}
+    IntegerFormula(FusedFormula fused, std::unique_ptr<Kernel> head)
+        : fused_(std::move(fused)), head_(std::move(head)) {}
 
-    std::size_t scratch_bytes() const override { return Kernel::scratch_bytes() + (head_ ? head_->scratch_bytes() : 0); }
+    std::size_t scratch_bytes() const override {
+        return Kernel::scratch_bytes() + (head_ ? head_->scratch_bytes() : 0);
+    }
 
 private:
     using Term = Formula::Term;
@@ -27,16 +30,20 @@ private:
             head_->run(scratch_ + Kernel::scratch_bytes());
         }
         std::array<void*, Formula::max_inputs + Formula::max_results> memory;
-        std::ranges::transform(fused_.operands, memory.begin(), [](const StridedOperand& x) { return memory_of(x.tensor); });
+        std::ranges::transform(fused_.operands, memory.begin(),
+                               [](const StridedOperand& x) { return memory_of(x.tensor); });
         run_workers(workers_, [&](int worker) {
             const IndexRange share = share_of(ceil_div(fused_.count, span_), worker, workers_);
             for (Index i = share.begin; i < share.end; ++i) {
-                run_span({i * span_, std::min((i + 1) * span_, fused_.count)}, memory.data(), room_.part(worker), i == share.begin);
+                run_span({i * span_, std::min((i + 1) * span_, fused_.count)}, memory.data(), room_.part(worker),
+                         i == share.begin);
             }
         });
     }
 
-    static bool is_in_place(const StridedOperand& operand) { return operand.tensor.dtype() == DType::int64 && operand.strides.is_dense(); }
+    static bool is_in_place(const StridedOperand& operand) {
+        return operand.tensor.dtype() == DType::int64 && operand.strides.is_dense();
+    }
 
     /// Whether every span of it is the same.
     bool is_steady(const StridedOperand& operand) const {
@@ -53,10 +60,12 @@ private:
             Index* own = room + i * span_;
             if (terms[i].kind != Term::Kind::input) {
                 // An output may be the memory of an input, so only a lone one is written before all is read.
-                const bool is_output = results.size() == 1 && i + 1 == terms.size() && results[0].term == i && is_in_place(fused_.outputs()[0]);
+                const bool is_output = results.size() == 1 && i + 1 == terms.size() && results[0].term == i &&
+                                       is_in_place(fused_.outputs()[0]);
                 own = is_output ? place_of(fused_.formula.inputs()) : own;
                 compute(terms[i], values, own, span.end - span.begin);
-            } else if (const StridedOperand& input = fused_.inputs()[terms[i].code]; is_in_place(input) && std::ranges::count(results, i, &Formula::Result::term) == 0) {
+            } else if (const StridedOperand& input = fused_.inputs()[terms[i].code];
+                       is_in_place(input) && std::ranges::count(results, i, &Formula::Result::term) == 0) {
                 own = place_of(terms[i].code);
             } else if (is_first || !is_steady(input)) {
                 gather_elements(own, DType::int64, memory[terms[i].code], input.tensor.dtype(), input.strides, span);
@@ -67,7 +76,8 @@ private:
             const StridedOperand& output = fused_.outputs()[i];
             const std::size_t operand = fused_.formula.inputs() + i;
             if (!is_in_place(output) || values[results[i].term] != place_of(operand)) {
-                scatter_elements(memory[operand], output.tensor.dtype(), output.strides, span, values[results[i].term], DType::int64);
+                scatter_elements(memory[operand], output.tensor.dtype(), output.strides, span, values[results[i].term],
+                                 DType::int64);
             }
         }
     }
@@ -77,7 +87,8 @@ private:
         const auto op = static_cast<BinaryOp>(term.code);
         const Term& second = fused_.formula.terms()[term.terms[1]];
         if ((op != BinaryOp::divide && op != BinaryOp::fmod) || second.kind != Term::Kind::input || divisor <= 0 ||
-            fused_.inputs()[second.code].strides.distinct_places() > 1 || !std::has_single_bit(static_cast<std::uint64_t>(divisor))) {
+            fused_.inputs()[second.code].strides.distinct_places() > 1 ||
+            !std::has_single_bit(static_cast<std::uint64_t>(divisor))) {
             return false;
         }
         const int bits = std::countr_zero(static_cast<std::uint64_t>(divisor));
@@ -121,7 +132,7 @@ private:
     std::unique_ptr<Kernel> head_;
     Index span_ = std::min(longest_span, fused_.count);
     Index terms_ = std::ssize(fused_.formula.terms());
-    int workers_ = workers_for(ceil_div(fused_.count, span_), span_ * terms_ / 2);
+    int workers_ = workers_for(ceil_div(fused_.count, span_), span_* terms_ / 2);
     Scratch<Index> room_{*this, (terms_ * span_), workers_};
 };
 

@@ -42,32 +42,49 @@ FLUXNN_SHARED void run_row(Kernel kernel, Offsets<N> start, Offsets<N> step, Ind
     }
 }
 
-/// Calls `kernel(offsets)` for these elements. Constant steps in the common cases let the compiler vectorise it.
+/// Calls `body(start, rows, count)` for each block of evenly spaced rows. Short rows would otherwise spend their time
+/// finding where they start.
+template <std::size_t N>
+[[gnu::noinline]] void for_each_block(const StridedLoop<N>& loop, IndexRange range,
+                                      FunctionRef<void(Offsets<N>, Index, Index)> body) {
+    const Index length = loop.lengths[0];
+    for (Index element = range.begin; element < range.end;) {
+        const Index count = std::min(range.end - element, length - element % length);
+        const Index rows =
+            count < length || loop.rank == 1
+                ? 1
+                : std::min((range.end - element) / length, loop.lengths[1] - element / length % loop.lengths[1]);
+        body(loop.offsets(element), rows, count);
+        element += rows * count;
+    }
+}
+
+/// The body of `for_each_block` that calls `kernel(offsets)`. Constant steps in the common cases let the compiler
+/// vectorise it.
 template <std::size_t N, class Kernel>
-void for_each_element(const StridedLoop<N>& loop, IndexRange range, const Kernel& kernel) {
-        for (Index element = range.begin; element < range.end;) {
-            // Short rows would spend their time finding where they start, so each follows from the one before.
-            const Index length = loop.lengths[0];
-            const Index count = std::min(range.end - element, length - element % length);
-            const Index rows = count < length || loop.rank == 1 ? 1 : std::min((range.end - element) / length, loop.lengths[1] - element / length % loop.lengths[1]);
-            Offsets<N> start = loop.offsets(element);
-            for (Index row = 0; row < rows; ++row) {
-                if (loop.steps[0] == unit_steps<N>(1)) {
-                    run_row(kernel, start, unit_steps<N>(1), count);
-                } else if (N > 2 && loop.steps[0] == unit_steps<N>(0)) {
-                    run_row(kernel, start, unit_steps<N>(0), count);
-                } else {
-                    run_row(kernel, start, loop.steps[0], count);
-                }
-                std::ranges::transform(start, loop.steps[1], start.begin(), std::plus<>());
+auto on_each_element(const StridedLoop<N>& loop, const Kernel& kernel) {
+    return [&](Offsets<N> start, Index rows, Index count) {
+        for (Index row = 0; row < rows; ++row) {
+            if (loop.steps[0] == unit_steps<N>(1)) {
+                run_row(kernel, start, unit_steps<N>(1), count);
+            } else if (N > 2 && loop.steps[0] == unit_steps<N>(0)) {
+                run_row(kernel, start, unit_steps<N>(0), count);
+            } else {
+                run_row(kernel, start, loop.steps[0], count);
             }
-            element += rows * count;
+            std::ranges::transform(start, loop.steps[1], start.begin(), std::plus<>());
         }
+    };
+}
+
+template <std::size_t N>
+[[gnu::noinline]] void launch_blocks(const StridedLoop<N>& loop, FunctionRef<void(Offsets<N>, Index, Index)> body) {
+    parallel_for(loop.count, 1, [&](IndexRange range) { for_each_block(loop, range, body); });
 }
 
 template <std::size_t N, class Kernel>
 void launch_elements(Device /*device*/, const StridedLoop<N>& loop, const Kernel& kernel) {
-    parallel_for(loop.count, 1, [&](IndexRange range) { for_each_element(loop, range, kernel); });
+    launch_blocks<N>(loop, on_each_element(loop, kernel));
 }
 
 /// The first fault stays.

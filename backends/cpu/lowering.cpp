@@ -95,11 +95,18 @@ bool take_adjoint(const OpCall& call, const op::Convolve& how) {
     }
     op::Convolve adjoint{of_filter ? ConvPass::filter : ConvPass::data, how.geometry, how.relu};
     for (AxisGeometry& axis : adjoint.geometry.window.axes) {
-        if (axis.stride != 1 || std::max(axis.before, axis.after) >= axis.span() || std::min(axis.before, axis.after) < 0 ||
+        if (axis.stride != 1 || std::max(axis.before, axis.after) >= axis.span() ||
+            std::min(axis.before, axis.after) < 0 ||
             axis.output != axis.input + axis.before + axis.after - axis.span() + 1) {
             return false;
         }
-        axis = {axis.output, axis.input, axis.kernel, 1, axis.dilation, axis.span() - 1 - axis.before, axis.span() - 1 - axis.after};
+        axis = {axis.output,
+                axis.input,
+                axis.kernel,
+                1,
+                axis.dilation,
+                axis.span() - 1 - axis.before,
+                axis.span() - 1 - axis.after};
     }
     const auto turned = [](Tensor w) {
         Ints order{1, 0};
@@ -125,7 +132,8 @@ bool line_up_rows(const OpCall& call, const op::ScatterAdd& how) {
     const Tensor& values = call.inputs[op::ScatterAdd::values];
     const Tensor& index = call.inputs[op::ScatterAdd::index];
     const Layout layout = call.outputs[0].layout();
-    if (index.size() != index.shape()[how.axis] || is_dense(values, layout) || (values.rank() == 2 && has_whole_rows(values, how.axis))) {
+    if (index.size() != index.shape()[how.axis] || is_dense(values, layout) ||
+        (values.rank() == 2 && has_whole_rows(values, how.axis))) {
         return false;
     }
     emit(call.name, how, call.outputs,

@@ -50,7 +50,8 @@ void for_each_run(const Strides& strides, IndexRange elements, FunctionRef<void(
     StridedRows rows(outer, first, cells);
     do {
         for (Index i = 0; i < cell; ++i) {
-            body({(first + rows.done) * cell + i - elements.begin, cell, rows.offset + offsets[i], outer.steps[0], rows.length});
+            body({(first + rows.done) * cell + i - elements.begin, cell, rows.offset + offsets[i], outer.steps[0],
+                  rows.length});
         }
     } while (rows.advance());
     by_rows((first + cells) * cell, elements.end);
@@ -81,7 +82,8 @@ void gather_elements(void* to, DType type, const void* from, DType dtype, const 
     with_working_type(type, [&]<class To>(To) {
         const auto gather = [&]<class From, bool Masks>(From, std::bool_constant<Masks>) {
             for_each_run(strides, elements, [&](const Run& run) {
-                copy_run<Masks>(static_cast<To*>(to) + run.dense, run.dense_step, static_cast<const From*>(from) + run.strided, run.strided_step, run.length);
+                copy_run<Masks>(static_cast<To*>(to) + run.dense, run.dense_step,
+                                static_cast<const From*>(from) + run.strided, run.strided_step, run.length);
             });
         };
         if (dtype == DType::boolean) {
@@ -97,14 +99,17 @@ void gather_elements(void* to, DType type, const void* from, DType dtype, const 
     });
 }
 
-void scatter_elements(void* to, DType dtype, const Strides& strides, IndexRange elements, const void* from, DType type) {
+void scatter_elements(void* to, DType dtype, const Strides& strides, IndexRange elements, const void* from,
+                      DType type) {
     with_working_type(type, [&]<class From>(From) {
         for_each_run(strides, elements, [&](const Run& run) {
             const From* source = static_cast<const From*>(from) + run.dense;
             if (dtype == DType::boolean) {
-                copy_run<true>(static_cast<std::uint8_t*>(to) + run.strided, run.strided_step, source, run.dense_step, run.length);
+                copy_run<true>(static_cast<std::uint8_t*>(to) + run.strided, run.strided_step, source, run.dense_step,
+                               run.length);
             } else {
-                copy_run<false>(static_cast<From*>(to) + run.strided, run.strided_step, source, run.dense_step, run.length);
+                copy_run<false>(static_cast<From*>(to) + run.strided, run.strided_step, source, run.dense_step,
+                                run.length);
             }
         });
     });

@@ -16,13 +16,15 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
     if (call.as<op::Shuffle>() != nullptr) {
         return prepare_shuffle(call);
     }
-    if (const auto* reduce = call.as<op::Reduce>(); reduce != nullptr && reduce->kind == ReduceOp::sum && call.result().dtype() == DType::int64) {
+    if (const auto* reduce = call.as<op::Reduce>();
+        reduce != nullptr && reduce->kind == ReduceOp::sum && call.result().dtype() == DType::int64) {
         return prepare_integer_sum(call);
     }
     // On its own, logic is faster on bytes than on a fused formula's floats, and one op on int64 needs no buffers.
     const bool is_logic = call.as<op::Binary>() != nullptr && call.result().dtype() == DType::boolean;
     if (std::optional<FusedFormula> fused = is_logic ? std::nullopt : as_fused_formula(call)) {
-        const bool is_plain = fused->dtype == DType::int64 && std::ranges::none_of(fused->operands, has_short_rows, &StridedOperand::strides);
+        const bool is_plain = fused->dtype == DType::int64 &&
+                              std::ranges::none_of(fused->operands, has_short_rows, &StridedOperand::strides);
         return is_plain ? nullptr : prepare_formula(std::move(*fused), nullptr);
     }
     const DType dtype = call.result().dtype();
@@ -32,7 +34,9 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
 }
 
 std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) {
-    const auto prepare = fused.dtype == DType::int64 ? prepare_integer_formula : fused.dtype == DType::float64 ? float64::prepare_formula : float32::prepare_formula;
+    const auto prepare = fused.dtype == DType::int64     ? prepare_integer_formula
+                         : fused.dtype == DType::float64 ? float64::prepare_formula
+                                                         : float32::prepare_formula;
     return prepare(std::move(fused), std::move(head));
 }
 

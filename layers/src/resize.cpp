@@ -28,7 +28,9 @@ Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, b
                                           : clamp((outputs + 0.5) * n / length - 0.5, 0, n - 1);
     const Tensor below = floor(position);
     const Tensor fraction = cast(position - below, x.dtype());
-    const auto at = [&](const Tensor& pixels) { return gather(x, axis, cast<std::int64_t>(pixels), IndexCheck::never); };
+    const auto at = [&](const Tensor& pixels) {
+        return gather(x, axis, cast<std::int64_t>(pixels), IndexCheck::never);
+    };
     return fused("upsample", {at(below), at(ceil(position)), fraction},
                  [](std::span<const Tensor> in) { return in[0] * (1 - in[2]) + in[1] * in[2]; });
 }

@@ -225,7 +225,8 @@ BOOST_AUTO_TEST_CASE(a_split_batch_gives_the_whole_ones_results, *only_on_the_cp
     for (int number = 0; number < models; ++number) {
         seed(number);
         const Dice dice(number);
-        Problem problem = converted(random_problem(dice, uses), DType::float64, Device::cpu(), dice.pick({Layout::channels_first, Layout::channels_last}));
+        Problem problem = converted(random_problem(dice, uses), DType::float64, Device::cpu(),
+                                    dice.pick({Layout::channels_first, Layout::channels_last}));
         const Tensor samples = randint(0, problem.x.shape()[0], {dice.between(2, 19)});
         problem.x = index_select(problem.x, 0, samples);
         problem.x = is_floating(problem.x.dtype()) ? problem.x + randn_like(problem.x) : problem.x;

@@ -123,8 +123,9 @@ BOOST_AUTO_TEST_CASE(convolution_in_tiles_of_four) {
         const Window window{"test", {3, 3}, 1, dice.list(4, 1, 2), dice.list(2, 1, 2)};
         const std::int64_t in = dice.pick({12, 16, 35});
         const std::int64_t out = dice.pick({13, 16, 40});
-        check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], tanh, window, 1) / 8; },
-                              {randn({4, in, dice.between(14, 17), dice.between(15, 24)}), randn({out, in, 3, 3}) / 16, randn({out})});
+        check_against_general(
+            [&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], tanh, window, 1) / 8; },
+            {randn({4, in, dice.between(14, 17), dice.between(15, 24)}), randn({out, in, 3, 3}) / 16, randn({out})});
     });
 }
 
@@ -145,7 +146,9 @@ BOOST_AUTO_TEST_CASE(a_pixel_reaches_only_its_own_windows, *only_on_the_cpu()) {
         }
     }
     // Under causal padding, not even a rounding error goes back in time.
-    const auto earlier_rows = [&](double value) { return slice(conv(with_pixel(value), weight, {.pad = {2, 0, 1, 1}}), 2, 0, 6); };
+    const auto earlier_rows = [&](double value) {
+        return slice(conv(with_pixel(value), weight, {.pad = {2, 0, 1, 1}}), 2, 0, 6);
+    };
     BOOST_TEST(close(earlier_rows(1.234567e9), earlier_rows(0), 0));
 }
 
@@ -164,12 +167,14 @@ BOOST_AUTO_TEST_CASE(convolution_to_a_few_channels) {
 BOOST_AUTO_TEST_CASE(convolution_of_large_images_with_few_channels) {
     for_seeds(24, [](const Dice& dice) {
         const std::int64_t rank = dice.between(1, 3);
-        const Window window{"test", dice.list(rank, 2, 6 - rank), 1, dice.list(2 * rank, 0, dice.between(0, 2)), dice.list(rank, 1, rank < 3 ? 2 : 1)};
+        const Window window{"test", dice.list(rank, 2, 6 - rank), 1, dice.list(2 * rank, 0, dice.between(0, 2)),
+                            dice.list(rank, 1, rank < 3 ? 2 : 1)};
         const std::int64_t in = dice.pick({1, 3, 5});
         const std::int64_t out = dice.pick({1, 2, 3, 5, 6, 11});
         const Ints lengths = rank == 1 ? dice.list(1, 300, 3000) : rank == 2 ? dice.list(2, 28, 45) : Ints{6, 9, 13};
         check_against_general([&](const Inputs& t) { return detail::conv(t[0], t[1], t[2], relu, window, 1) / 8; },
-                              {eighths(image_shape(dice.between(1, 4), in, lengths)), eighths(image_shape(out, in, window.kernel())), eighths({out})});
+                              {eighths(image_shape(dice.between(1, 4), in, lengths)),
+                               eighths(image_shape(out, in, window.kernel())), eighths({out})});
     });
 }
 

@@ -24,7 +24,8 @@ using namespace fluxnn;
 using namespace test;
 
 BOOST_AUTO_TEST_CASE(factors_are_rounded_to_the_nearest_with_ties_to_even) {
-    const std::vector<std::pair<double, double>> cases{{1 + 0x1p-8, 1}, {1 + 0x3p-8, 1 + 0x1p-6}, {-1 - 0x1.1p-8, -1 - 0x1p-7}, {HUGE_VAL, HUGE_VAL}, {NAN, NAN}};
+    const std::vector<std::pair<double, double>> cases{
+        {1 + 0x1p-8, 1}, {1 + 0x3p-8, 1 + 0x1p-6}, {-1 - 0x1.1p-8, -1 - 0x1p-7}, {HUGE_VAL, HUGE_VAL}, {NAN, NAN}};
     on_every_target([&](DType dtype) {
         for (const auto& [value, nearest] : cases) {
             const Tensor x = full({33, 33}, value, {dtype});
@@ -49,7 +50,8 @@ BOOST_AUTO_TEST_CASE(every_shape_and_layout) {
         const Tensor b = eighths(depth, dice.pick({32, 37, 128}));
         const Tensor bias = f32(arange(b.shape()[2]));
         const auto products = [&](const Tensor& left, const Tensor& right, const Tensor& shift) {
-            return Tensors{matmul(left, right), linear(selectdim(left, 0, 1), transpose(selectdim(right, 0, 1)), shift, relu)};
+            return Tensors{matmul(left, right),
+                           linear(selectdim(left, 0, 1), transpose(selectdim(right, 0, 1)), shift, relu)};
         };
         const Tensors expected = products(f64(a), f64(b), f64(bias));
         const auto nudged = [](const Tensor& x) {

@@ -48,17 +48,20 @@ boost::unit_test::precondition where_code_is_generated() {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(every_function_on_every_kind_of_value, *where_code_is_generated()) {
-    const std::vector<double> special{0, -0.0, 1, -1, 0.5, -2.5, 1e-30, 1e-42, 9.3, 88.7, -103, 709.7, -745, 3e38, HUGE_VAL, -HUGE_VAL, NAN};
+    const std::vector<double> special{0,    -0.0, 1,     -1,   0.5,  -2.5,     1e-30,     1e-42, 9.3,
+                                      88.7, -103, 709.7, -745, 3e38, HUGE_VAL, -HUGE_VAL, NAN};
     on_every_target([&](DType dtype) {
         const Tensor x = cat({values({std::ssize(special)}, special, dtype), 4 * randn({46}, {dtype})}, 0);
         const Tensor y = unsqueeze(x, 1);
-        for (const TensorFunction& f : std::vector<TensorFunction>{abs, sign, relu, sqrt, exp, tanh, sigmoid, erf, gelu_erf, floor, ceil, round}) {
+        for (const TensorFunction& f : std::vector<TensorFunction>{abs, sign, relu, sqrt, exp, log, log1p, tanh,
+                                                                   sigmoid, erf, gelu_erf, floor, ceil, round}) {
             check_against_interpreter([&] {
                 return Tensors{1 / f(-x), gradient([&](const Tensor& v) { return sum(f(v) * x); }, x)[x]};
             });
         }
         check_against_interpreter([&] {
-            return Tensors{1 / maximum(x, y), 1 / minimum(x, y), x / y - x * y, where(x < y, x, y), where(x != y, x, 2), (x <= y) & (x == x)};
+            return Tensors{1 / maximum(x, y),  1 / minimum(x, y),   x / y - x * y,
+                           where(x < y, x, y), where(x != y, x, 2), (x <= y) & (x == x)};
         });
     });
 }
@@ -68,7 +71,8 @@ BOOST_AUTO_TEST_CASE(rows_of_every_length_with_every_kind_of_operand, *where_cod
         for (const std::int64_t length : {1, 2, 3, 5, 8, 15, 16, 31, 63, 100, 1500, 2500}) {
             BOOST_TEST_INFO_SCOPE("rows of " << length);
             const Tensor wide = randn({3, 5, 2 * length + 1}, {dtype});
-            const Tensors others{randn({3, 5, 1}, {dtype}), randn({length}, {dtype}), randn({3, 1, length}, {dtype}), randn({5, length}, {dtype})};
+            const Tensors others{randn({3, 5, 1}, {dtype}), randn({length}, {dtype}), randn({3, 1, length}, {dtype}),
+                                 randn({5, length}, {dtype})};
             check_against_interpreter([&] {
                 const Tensor y = (slice(wide, 2, 1, length + 1) - others[0]) * others[1] + others[2] / others[3];
                 return Tensors{cat({y, tanh(y)}, 2), sum(y * y, {2}), max(y, {0, 1})};
@@ -88,7 +92,10 @@ BOOST_AUTO_TEST_CASE(more_operands_and_values_than_there_are_registers, *where_c
                 for (int i = 0; i < 40; ++i) {
                     const Tensors three{any(), any(), any()};
                     const std::int64_t kind = dice.between(0, 3);
-                    pool.push_back(kind == 0 ? three[0] * three[1] : kind == 1 ? sigmoid(three[0] - three[1]) : kind == 2 ? maximum(three[0], three[1]) : where(three[0] < three[1], three[2], three[0]));
+                    pool.push_back(kind == 0   ? three[0] * three[1]
+                                   : kind == 1 ? sigmoid(three[0] - three[1])
+                                   : kind == 2 ? maximum(three[0], three[1])
+                                               : where(three[0] < three[1], three[2], three[0]));
                 }
                 Tensor total = pool.back();
                 std::for_each(pool.rbegin(), pool.rend(), [&](const Tensor& x) { total = total + x; });

@@ -225,7 +225,7 @@ int main(int argc, char** argv) {
                                                   {"many_threads_on_one_core", many_threads_on_one_core},
                                                   {"no_room_for_threads", no_room_for_threads},
                                                   {"no_executable_memory", no_executable_memory},
-{"out_of_memory", out_of_memory}};
+                                                  {"out_of_memory", out_of_memory}};
     try {
         return argc == 2 && cases.at(argv[1])() ? EXIT_SUCCESS : EXIT_FAILURE;
     } catch (const std::exception& error) {

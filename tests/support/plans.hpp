@@ -87,7 +87,8 @@ inline Optimised::Pattern reduces(fluxnn::detail::Formula::ReductionKind kind) {
     };
 }
 
-inline Outcome all_close(const std::vector<fluxnn::Tensor>& actual, const std::vector<fluxnn::Tensor>& expected, double tolerance) {
+inline Outcome all_close(const std::vector<fluxnn::Tensor>& actual, const std::vector<fluxnn::Tensor>& expected,
+                         double tolerance) {
     Outcome outcome(actual.size() == expected.size());
     for (std::size_t i = 0; outcome && i < actual.size(); ++i) {
         outcome = close(actual[i], expected[i], tolerance);

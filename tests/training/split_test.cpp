@@ -67,7 +67,8 @@ struct Unrolled {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(each_thread_keeps_its_samples_from_the_first_op_to_the_last) {
-    const Chain model{Embedding({50, 32}), SelfAttention(), LayerNorm(32, gelu), Dropout(0.2), GRU({32, 24}), Dense({24, 3})};
+    const Chain model{Embedding({50, 32}), SelfAttention(), LayerNorm(32, gelu),
+                      Dropout(0.2),        GRU({32, 24}),   Dense({24, 3})};
     for (const int count : {2, 3, 7, 16}) {
         BOOST_TEST_INFO_SCOPE(count << " threads");
         const Threads threads(count);
@@ -89,7 +90,8 @@ BOOST_AUTO_TEST_CASE(parts_of_unequal_size_give_the_whole_batchs_moments) {
     const Reorder reorder(Reorder::wherever_possible);
     detail::Planner planner;
     const Tensors found = planned(planner, [] {
-        const BatchNormalised result = batch_norm(tensor({3, 2}, {1.0, 3.3e27, 2.0, 3.3e27, 6.0, 3.3e27}), {}, {}, 1, identity);
+        const BatchNormalised result =
+            batch_norm(tensor({3, 2}, {1.0, 3.3e27, 2.0, 3.3e27, 6.0, 3.3e27}), {}, {}, 1, identity);
         return Tensors{result.mean, result.variance};
     });
     BOOST_TEST(mentions(detail::text(planner), "on each of 2 threads"));
@@ -150,11 +152,15 @@ BOOST_AUTO_TEST_CASE(messages_between_parts_are_summed) {
 
 BOOST_AUTO_TEST_CASE(a_scan_is_split_only_if_its_samples_stay_apart) {
     const Dense mix = f64(Dense({5, 5}, tanh));
-    const Tensors given{randn({7, 30, 5}, {DType::float64}), randn({5}, {DType::float64}), randn({7, 5}, {DType::float64})};
+    const Tensors given{randn({7, 30, 5}, {DType::float64}), randn({5}, {DType::float64}),
+                        randn({7, 5}, {DType::float64})};
     using Step = std::function<Tensor(const Tensor&)>;
     for (const Step& more : std::vector<Step>{[](const Tensor& h) { return h; },
-                                              [](const Tensor& h) { return h * sum(rand({7, 5, 2}, options_of(h)), {2}); },
-                                              [](const Tensor& h) { return h - mean(h, {0}); }, [](const Tensor& h) { return reverse(h, 0); }}) {
+                                              [](const Tensor& h) {
+                                                  return h * sum(rand({7, 5, 2}, options_of(h)), {2});
+                                              },
+                                              [](const Tensor& h) { return h - mean(h, {0}); },
+                                              [](const Tensor& h) { return reverse(h, 0); }}) {
         const auto results = [&](detail::Reordering how, int count) {
             const Reorder reorder(how);
             const Threads threads(count);
@@ -167,7 +173,8 @@ BOOST_AUTO_TEST_CASE(a_scan_is_split_only_if_its_samples_stay_apart) {
                 return mean(square(scan(advance, t[0], zeros_like(t[2])).first));
             };
             const auto [value, grads] = withgradient(loss, mix, given);
-            return Tensors{value, grads[mix.weight], grads[mix.bias], grads[given[0]], grads[given[1]], grads[given[2]]};
+            return Tensors{value,           grads[mix.weight], grads[mix.bias],
+                           grads[given[0]], grads[given[1]],   grads[given[2]]};
         };
         for (const int count : {2, 3, 16}) {
             BOOST_TEST(all_close(results(Reorder::wherever_possible, count), results(Reorder::never, 1), 1e-11));

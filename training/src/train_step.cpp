@@ -39,7 +39,8 @@ public:
         updater().start_for_update(slots_);
         const Device device = slots_.empty() ? Device::cpu() : updater().slots()[slots_.front()].parameter.device();
         std::vector<Tensor> outputs;
-        planner_->run(device, inputs, [&] { outputs = take_step(model, inputs, loss); }, &updater().usual_shapes());
+        planner_->run(
+            device, inputs, [&] { outputs = take_step(model, inputs, loss); }, &updater().usual_shapes());
         return outputs;
     }
 

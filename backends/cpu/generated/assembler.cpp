@@ -74,13 +74,16 @@ private:
     bool is_single() const { return program_.element_bytes == 4; }
     bool has_avx512() const { return program_.vector_bytes == 64; }
     int registers() const { return has_avx512() ? 32 : 16; }
-    Xbyak::Address field(int operand, std::size_t offset) { return qword[operands() + operand * sizeof(RowOperand) + offset]; }
+    Xbyak::Address field(int operand, std::size_t offset) {
+        return qword[operands() + operand * sizeof(RowOperand) + offset];
+    }
 
     void write_constants() {
         L(constants_);
         for (std::size_t i = 0; i < program_.ops.size(); ++i) {
             places_[i] = static_cast<int>(getSize());
-            for (int lane = 0; program_.ops[i].code == VectorOp::constant && lane < program_.vector_bytes; lane += program_.element_bytes) {
+            for (int lane = 0; program_.ops[i].code == VectorOp::constant && lane < program_.vector_bytes;
+                 lane += program_.element_bytes) {
                 db(program_.ops[i].number, program_.element_bytes);
             }
         }
@@ -177,7 +180,9 @@ private:
         }
     }
 
-    Xmm vector(int reg) const { return bytes_ == 64 ? Xbyak::Zmm(reg) : bytes_ == 32 ? Xmm(Xbyak::Ymm(reg)) : Xmm(reg); }
+    Xmm vector(int reg) const {
+        return bytes_ == 64 ? Xbyak::Zmm(reg) : bytes_ == 32 ? Xmm(Xbyak::Ymm(reg)) : Xmm(reg);
+    }
 
     /// It may use rax, and so serves only until the next call.
     Xbyak::Address address_of(const Value& value) {
@@ -193,7 +198,8 @@ private:
             mov(rax, field(operand, offsetof(RowOperand, first)));
         }
         const Xbyak::Reg64& row = operand < pointer_registers ? pointer_register(operand) : rax;
-        return op.code == VectorOp::broadcast ? ptr[row] : ptr[row + at() + static_cast<std::size_t>(value.copy) * bytes_];
+        return op.code == VectorOp::broadcast ? ptr[row]
+                                              : ptr[row + at() + static_cast<std::size_t>(value.copy) * bytes_];
     }
 
     void load_into(int reg, const Value& value) {
@@ -262,7 +268,8 @@ private:
     void make_readable(Value& value) {
         const VectorOp::Code code = op_of(value).code;
         const bool is_read_again = code == VectorOp::load && value.reads.size() > 1;
-        if (value.reg != nowhere || code == VectorOp::broadcast || (code == VectorOp::load && bytes_ < 16) || is_read_again) {
+        if (value.reg != nowhere || code == VectorOp::broadcast || (code == VectorOp::load && bytes_ < 16) ||
+            is_read_again) {
             in_register(value);
         }
     }
@@ -345,8 +352,9 @@ private:
     }
 
     int write_binary(const VectorOp& op, Value* first, Value* second) {
-        const bool commutes = op.code == VectorOp::add || op.code == VectorOp::multiply || op.code == VectorOp::bit_and ||
-                              op.code == VectorOp::bit_or || op.code == VectorOp::bit_xor;
+        const bool commutes = op.code == VectorOp::add || op.code == VectorOp::multiply ||
+                              op.code == VectorOp::bit_and || op.code == VectorOp::bit_or ||
+                              op.code == VectorOp::bit_xor;
         if (commutes && first->reg == nowhere) {
             std::swap(first, second);
         }
@@ -448,8 +456,9 @@ std::shared_ptr<const Routine> assemble(const VectorProgram& program) {
     // There are nine bodies at most, and an op in one takes no more than eleven instructions of 12 bytes.
     std::vector<unsigned char> buffer(4096 + program.ops.size() * (9 * 11 * 12 + 64));
     const Assembler assembler(program, buffer);
-    return assembler.fits() ? std::make_shared<const Routine>(std::span(buffer).first(assembler.getSize()), assembler.entry())
-                            : nullptr;
+    return assembler.fits()
+               ? std::make_shared<const Routine>(std::span(buffer).first(assembler.getSize()), assembler.entry())
+               : nullptr;
 }
 
 }  // namespace fluxnn::detail::cpu

@@ -90,7 +90,7 @@ private:
     std::size_t entry_;
 };
 
-/// Null if it has too many live values.
+/// Every op of the program is a store, or is read. Null if it has too many live values.
 std::shared_ptr<const Routine> assemble(const VectorProgram& program);
 
 /// The routine that was made lately for this key, or else that of `trace`. Null where there can be none.

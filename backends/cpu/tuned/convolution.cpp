@@ -24,7 +24,7 @@ Prepared kernel_for(const op::Convolve& how, const OpCall& call) {
     if (pass.transposed && suits_col2im(pass)) {
         return col2im_kernel(pass);
     }
-    if (suits_planar(pass) && !std::getenv("NP")) {
+    if (suits_planar(pass)) {
         return planar_kernel(pass);
     }
     return suits_winograd(pass) ? winograd_kernel(pass) : direct_kernel(pass);

@@ -20,13 +20,14 @@ public:
         workers_ = workers_for(cut_.units(), unit_cost_);
         auto* leader = cut_.is_wide() ? nullptr : dynamic_cast<LeadingKernel*>(head_.get());
         // A long fused formula after a short kernel would be held to that kernel's few threads.
-        if (leader != nullptr && cut_.units() > 1 && 2 * leader->workers() > workers_) {
+        if (leader != nullptr && cut_.units() > 1 && fused_.count > 2 * max_span && 2 * leader->workers() > workers_) {
             leader->lead(*this);
             follows_ = true;
             workers_ = thread_count();
         }
         add_ports();
-        only_gathers_ = ports_.size() == 2 && fused_.formula.terms().size() == 1 && ports_[0].gathers_singly() && ports_[1].is_in_place();
+        only_gathers_ = ports_.size() == 2 && fused_.formula.terms().size() == 1 && ports_[0].gathers_singly() &&
+                        ports_[1].is_in_place();
         temporaries_ = Scratch<Real>(*this, rows_ ? 0 : code_.temporaries * simd::accumulator_length, workers_);
         gathered_ = Scratch<Gathered>(*this, fused_.formula.inputs(), workers_);
         progress_ = Scratch<Progress>(*this, follows_ ? 1 : 0, workers_);
@@ -36,6 +37,9 @@ public:
     std::size_t scratch_bytes() const override {
         return Kernel::scratch_bytes() + (head_ ? head_->scratch_bytes() : 0);
     }
+
+    /// A simpler kernel that takes its place, or null.
+    Prepared simplified() { return rows_ && workers_ == 1 && !follows_ ? rows_->as_one_call(fused_, head_) : nullptr; }
 
 private:
     /// How far a worker has followed without a gap.
@@ -71,7 +75,8 @@ private:
         ports_.reserve(fused_.operands.size());
         for (std::size_t i = 0; i < fused_.operands.size(); ++i) {
             const bool has_slot = !rows_ || !rows_->is_direct(i) || folded[i];
-            ports_.emplace_back(*this, fused_.operands[i], cut_, fused_.count, has_slot ? workers_ : 0, rows_ || folded[i]);
+            ports_.emplace_back(*this, fused_.operands[i], cut_, fused_.count, has_slot ? workers_ : 0,
+                                rows_ || folded[i]);
             if (has_slot) {
                 (std::cmp_less(i, fused_.formula.inputs()) ? slotted_inputs_ : slotted_outputs_).push_back(i);
             }
@@ -100,7 +105,8 @@ private:
             run_units(0, {0, cut_.units()});
         } else {
             const bool* done = done_.part();
-            const int workers = follows_ ? workers_for(std::count(done, done + cut_.units(), false), unit_cost_) : workers_;
+            const int workers =
+                follows_ ? workers_for(std::count(done, done + cut_.units(), false), unit_cost_) : workers_;
             run_workers(workers, [&](int worker) { run_units(worker, share_of(cut_.units(), worker, workers)); });
         }
         std::ranges::for_each(reductions_, &Reducer::finish);
@@ -158,7 +164,7 @@ private:
     Index unit_cost_;
     int workers_;
     bool follows_ = false;
-    bool only_gathers_;  ///< it is a copy, which can go straight to its result
+    bool only_gathers_;                ///< it is a copy, which can go straight to its result
     std::optional<FormulaRows> rows_;  ///< with generated code
     std::vector<Port> ports_;
     Places slotted_inputs_;
@@ -173,7 +179,9 @@ private:
 }  // namespace
 
 Prepared prepare_formula(FusedFormula fused, Prepared head) {
-    return std::make_unique<FormulaKernel>(std::move(fused), std::move(head));
+    auto kernel = std::make_unique<FormulaKernel>(std::move(fused), std::move(head));
+    Prepared simpler = kernel->simplified();
+    return simpler ? std::move(simpler) : std::move(kernel);
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

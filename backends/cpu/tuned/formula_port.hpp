@@ -84,7 +84,8 @@ public:
             return;
         }
         if (goes_by_columns_) {
-            scatter_elements(memory_, dtype_, operand_.strides, {span.first, span.first + span.count}, slot.values, dtype_of<Real>);
+            scatter_elements(memory_, dtype_, operand_.strides, {span.first, span.first + span.count}, slot.values,
+                             dtype_of<Real>);
         } else {
             simd::scatter(memory_, dtype_, operand_.strides, span.first, span.count, slot.values);
         }

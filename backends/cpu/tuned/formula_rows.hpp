@@ -9,6 +9,48 @@
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
+/// A plan's formula that is one call of its routine. In a long row of small kernels, time goes into fetching what each
+/// knows, so this one knows little.
+class OneCall final : public Kernel {
+public:
+    OneCall(const FusedFormula& fused, std::unique_ptr<Kernel> head, std::shared_ptr<const Routine> routine,
+            Index length, std::span<const Index> row_bytes)
+        : head_(std::move(head)), routine_(std::move(routine)), rows_(fused.count / length), length_(length) {
+        places_.reserve(row_bytes.size());
+        for (std::size_t i = 0; i < row_bytes.size(); ++i) {
+            const TensorData& data = fused.operands[i].tensor.data();
+            places_.push_back({data.storage, data.offset, row_bytes[i]});
+        }
+    }
+
+    std::size_t scratch_bytes() const override { return head_ ? head_->scratch_bytes() : 0; }
+
+private:
+    struct Place {
+        std::shared_ptr<Storage> storage;
+        Index offset;
+        Index row_bytes;
+    };
+
+    void execute() override {
+        std::array<RowOperand, max_operands> operands;
+        std::ranges::transform(places_, operands.begin(), [](const Place& place) {
+            return RowOperand{static_cast<Real*>(place.storage->block.pointer) + place.offset, place.row_bytes};
+        });
+        if (head_) {
+            head_->run(scratch_);
+        }
+        Routine::Spills spills;
+        routine_->run(operands.data(), rows_, length_ * static_cast<Index>(sizeof(Real)), spills);
+    }
+
+    std::unique_ptr<Kernel> head_;
+    std::shared_ptr<const Routine> routine_;
+    Index rows_;
+    Index length_;
+    std::vector<Place> places_;
+};
+
 class FormulaRows {
 public:
     using Operands = std::bitset<max_operands>;
@@ -30,7 +72,9 @@ public:
         for (std::size_t i = 0; i < fused.operands.size(); ++i) {
             const Strides& strides = fused.operands[i].strides;
             const bool is_strided = is_direct(i) && !strides.is_dense();
-            const Index step = !is_strided ? best.length : strides.lengths[0] > best.length ? best.length * strides.steps[0] : strides.steps[1];
+            const Index step = !is_strided                        ? best.length
+                               : strides.lengths[0] > best.length ? best.length * strides.steps[0]
+                                                                  : strides.steps[1];
             row_bytes_.push_back(step * static_cast<Index>(sizeof(Real)));
             if (is_strided && strides.steps[0] == 0) {
                 broadcast.set(i);
@@ -42,6 +86,15 @@ public:
     bool has_code() const { return routine_ != nullptr; }
     /// Whether the code finds the operand where it lies. The others come through their slots.
     bool is_direct(std::size_t operand) const { return choice_.direct[operand]; }
+
+    /// Null, with `head` left alone, unless all of a plan's formula is evenly spaced rows.
+    Prepared as_one_call(const FusedFormula& fused, Prepared& head) const {
+        const auto is_planned = [](const StridedOperand& operand) { return operand.tensor.data().storage->in_graph; };
+        const bool suits = choice_.direct.count() == fused.operands.size() && choice_.run == fused.count &&
+                           std::ranges::all_of(fused.operands, is_planned);
+        return suits ? std::make_unique<OneCall>(fused, std::move(head), routine_, choice_.length, row_bytes_)
+                     : nullptr;
+    }
 
     void run(const Span& span, std::span<const Port> ports, const simd::Slot* slots) const {
         std::array<RowOperand, max_operands> operands;
@@ -71,7 +124,8 @@ private:
 
     static Index rest_of(Index element, Index period) { return element < period ? element : element % period; }
 
-    static Choice choose(const FusedFormula& fused, const FormulaCut& cut, Operands folded, Index length, Index least_run) {
+    static Choice choose(const FusedFormula& fused, const FormulaCut& cut, Operands folded, Index length,
+                         Index least_run) {
         Choice choice{length, fused.count};
         for (std::size_t i = 0; i < fused.operands.size(); ++i) {
             const auto& [tensor, strides, reduced] = fused.operands[i];
@@ -87,14 +141,16 @@ private:
             } else {
                 // What every span has the same is gathered once.
                 const bool repeats = strides.rank == 2 && strides.steps[1] == 0 && cut.keeps_phase(own_length);
-                const double share = repeats ? std::min(1.0, static_cast<double>(cut.span()) / static_cast<double>(fused.count)) : 1;
+                const double share =
+                    repeats ? std::min(1.0, static_cast<double>(cut.span()) / static_cast<double>(fused.count)) : 1;
                 choice.cost += share * std::min(1.2, 0.25 + 5 / static_cast<double>(own_length));
             }
         }
         const auto operands = static_cast<double>(fused.operands.size());
         const double body = static_cast<double>(fused.formula.terms().size()) / 2;
         const int tails = std::popcount(static_cast<std::uint64_t>(length % simd::lanes()));
-        choice.cost += (2 + operands / 3 + tails * body) / static_cast<double>(length) + (30 + 12 * operands) / static_cast<double>(choice.run);
+        choice.cost += (2 + operands / 3 + tails * body) / static_cast<double>(length) +
+                       (30 + 12 * operands) / static_cast<double>(choice.run);
         return choice;
     }
 

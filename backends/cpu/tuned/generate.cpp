@@ -14,13 +14,15 @@ using Kind = Formula::Term::Kind;
 /// The other functions are Highway's or the C library's, which cannot be traced.
 constexpr bool is_traced(UnaryOp op) {
     using enum UnaryOp;
-    return !is_transcendental(op) || op == exp || op == tanh || op == sigmoid || op == erf || op == erfc;
+    return op != expm1 && op != sin && op != cos && op != tan && op != atan;
 }
 constexpr bool is_traced(BinaryOp op) { return op != BinaryOp::power && op != BinaryOp::fmod; }
 
 Vector trace_unary(UnaryOp kind, Vector x) {
     switch (kind) {
         case UnaryOp::exp: return exp_of(x);
+        case UnaryOp::log: return log_of(x);
+        case UnaryOp::log1p: return log1p_of(x);
         case UnaryOp::tanh: return tanh_of(x);
         case UnaryOp::sigmoid: return sigmoid_of(x);
         case UnaryOp::erf: return erf_of(x);
@@ -88,12 +90,14 @@ void drop_unused(std::vector<VectorOp>& ops) {
 
 VectorProgram trace(const Formula& formula, const Bytecode& code, std::bitset<Formula::max_inputs> broadcast) {
     const auto results = formula.results();
-    VectorProgram written{sizeof(Real), static_cast<int>(simd::generated_vector_bytes()), formula.inputs() + static_cast<int>(results.size())};
+    VectorProgram written{sizeof(Real), static_cast<int>(simd::generated_vector_bytes()),
+                          formula.inputs() + static_cast<int>(results.size())};
     const Scoped into(program, &written);
     std::vector<Vector> values;
     std::vector<std::pair<Vector, int>> outputs;
     for (const Formula::Term& term : formula.terms()) {
-        values.push_back(term.kind == Kind::input ? add_op(broadcast[term.code] ? VectorOp::broadcast : VectorOp::load, {}, {}, {}, term.code)
+        values.push_back(term.kind == Kind::input ? add_op(broadcast[term.code] ? VectorOp::broadcast : VectorOp::load,
+                                                           {}, {}, {}, term.code)
                                                   : trace_term(term, values));
         for (int i = 0; i < std::ssize(results); ++i) {
             const int operand = formula.inputs() + i;
@@ -101,7 +105,8 @@ VectorProgram trace(const Formula& formula, const Bytecode& code, std::bitset<Fo
                 continue;
             }
             if (results[i].reduction_kind == Formula::ReductionKind::none) {
-                outputs.emplace_back(term.kind == Kind::input ? add_op(VectorOp::move, values.back()) : values.back(), operand);
+                outputs.emplace_back(term.kind == Kind::input ? add_op(VectorOp::move, values.back()) : values.back(),
+                                     operand);
             } else if (std::cmp_equal(code.reduced_slots[i], operand)) {
                 add_op(VectorOp::store, values.back(), {}, {}, operand);
             }
@@ -122,16 +127,22 @@ bool can_generate(const Formula& formula) {
     using Kind = Formula::Term::Kind;
     return generates_code && !context.overrides.interprets && simd::generated_vector_bytes() > 0 &&
            std::ranges::all_of(formula.terms(), [](const Formula::Term& term) {
-               return term.kind == Kind::unary ? traced::is_traced(static_cast<UnaryOp>(term.code))
-                                               : term.kind != Kind::binary || traced::is_traced(static_cast<BinaryOp>(term.code));
+               return term.kind == Kind::unary
+                          ? traced::is_traced(static_cast<UnaryOp>(term.code))
+                          : term.kind != Kind::binary || traced::is_traced(static_cast<BinaryOp>(term.code));
            });
 }
 
-std::shared_ptr<const Routine> generate(const Formula& formula, const Bytecode& code, std::bitset<Formula::max_inputs> broadcast) {
+std::shared_ptr<const Routine> generate(const Formula& formula, const Bytecode& code,
+                                        std::bitset<Formula::max_inputs> broadcast) {
     if constexpr (generates_code) {
         std::string key;
-        const auto append = [&]<class T>(std::span<const T> items) { key.append(reinterpret_cast<const char*>(items.data()), items.size_bytes()); };
-        const std::array<std::uint64_t, 4> settings{sizeof(Real), static_cast<std::uint64_t>(simd::generated_vector_bytes()), broadcast.to_ullong(), formula.terms().size()};
+        const auto append = [&]<class T>(std::span<const T> items) {
+            key.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
+        };
+        const std::array<std::uint64_t, 4> settings{sizeof(Real),
+                                                    static_cast<std::uint64_t>(simd::generated_vector_bytes()),
+                                                    broadcast.to_ullong(), formula.terms().size()};
         append(std::span<const std::uint64_t>(settings));
         append(formula.terms());
         append(formula.results());

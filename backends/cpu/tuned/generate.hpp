@@ -15,6 +15,7 @@ bool can_generate(const Formula& formula);
 
 /// Its operands are the bytecode's inputs and results. The `broadcast` inputs have one element for each row. Null if
 /// the system forbids it.
-std::shared_ptr<const Routine> generate(const Formula& formula, const Bytecode& code, std::bitset<Formula::max_inputs> broadcast);
+std::shared_ptr<const Routine> generate(const Formula& formula, const Bytecode& code,
+                                        std::bitset<Formula::max_inputs> broadcast);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

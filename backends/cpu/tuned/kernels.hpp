@@ -12,6 +12,7 @@ Prepared kernel_for(const op::Copy& how, const OpCall& call);
 Prepared kernel_for(const op::Random& how, const OpCall& call);
 Prepared kernel_for(const op::Gather& how, const OpCall& call);
 Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call);
+Prepared kernel_for(const op::Scatter& how, const OpCall& call);
 Prepared kernel_for(const op::SumRows& how, const OpCall& call);
 Prepared kernel_for(const op::Softmax& how, const OpCall& call);
 Prepared kernel_for(const op::CrossEntropy& how, const OpCall& call);

@@ -55,7 +55,8 @@ inline void pack_pairs(Real* to, Index to_step, const MatrixView& from) {
     if (from.column_step == 1) {
         for (Index row = 0; row < from.rows; row += 2) {
             const Real* even = from.data + row * from.row_step;
-            simd::pair_rows(to + row / 2 * to_step, even, row + 1 < from.rows ? even + from.row_step : nullptr, from.columns);
+            simd::pair_rows(to + row / 2 * to_step, even, row + 1 < from.rows ? even + from.row_step : nullptr,
+                            from.columns);
         }
         return;
     }
@@ -132,7 +133,8 @@ public:
     Panels(Kernel& kernel, Index rows, Index columns, Index copies = 1)
         : Panels(kernel, {}, {nullptr, rows, columns, 0, 0}, copies) {}
     /// For a matrix that starts at the first element of `weight`, and is filled by `refresh`. A constant has no pairs.
-    Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1, simd::Pairing pairing = simd::Pairing::none)
+    Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1,
+           simd::Pairing pairing = simd::Pairing::none)
         : weight_(std::move(weight)),
           matrix_(matrix),
           pairing_(pairing),
@@ -163,8 +165,8 @@ public:
     void fill_panel(const MatrixView& from, Index panel, Index copy = 0) const {
         const Index first = panel * width_;
         (has_pairs() ? pack_pairs : pack)(values_.part(copy * count_ + panel), width_,
-             {from.data + first * from.column_step, from.rows, std::min(width_, from.columns - first),
-              from.row_step, from.column_step});
+                                          {from.data + first * from.column_step, from.rows,
+                                           std::min(width_, from.columns - first), from.row_step, from.column_step});
     }
 
     /// Runs `product` with this as its b, from this panel and this packed row on.

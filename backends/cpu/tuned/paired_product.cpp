@@ -25,11 +25,13 @@ private:
             });
             run_workers(workers_, [&](int worker) {
                 const IndexRange rows = by_columns_ ? IndexRange{0, a.rows} : share_of(a.rows, worker, workers_);
-                const IndexRange panels = by_columns_ ? share_of(panels_.count(), worker, workers_) : IndexRange{0, panels_.count()};
+                const IndexRange panels =
+                    by_columns_ ? share_of(panels_.count(), worker, workers_) : IndexRange{0, panels_.count()};
                 for (Index row = rows.begin; row < rows.end; row += block_rows) {
                     const Index count = std::min(block_rows, rows.end - row);
                     const Index first = (batch * a.rows + row) * b.columns;
-                    run_block({a.data + row * a.row_step, count, a.columns, a.row_step, a.column_step}, panels, c + first, left_.part(worker));
+                    run_block({a.data + row * a.row_step, count, a.columns, a.row_step, a.column_step}, panels,
+                              c + first, left_.part(worker));
                     report(worker, {first, by_columns_ ? first : first + count * b.columns});
                 }
             });
@@ -64,11 +66,12 @@ private:
     }
 
     Panels panels_{*this, {}, b, 1, pairing()};
-    int workers_ = workers_for(ceil_div(a.rows, 8), a.columns * b.columns / 16);
+    int workers_ = workers_for(ceil_div(a.rows, 8), a.columns* b.columns / 16);
     /// Each thread then keeps to its own piece of the larger factor.
-    bool by_columns_ = b.columns > a.rows && workers_ > 1 && panels_.count() % workers_ == 0;
+    bool by_columns_ = b.columns > a.rows&& workers_ > 1 && panels_.count() % workers_ == 0;
     Index pairs_ = std::min(block_pairs, ceil_div(a.columns, 2));
-    Index row_step_ = round_up(pairs_, simd::max_lanes) | simd::max_lanes;  ///< keeps rows out of each other's cache sets
+    Index row_step_ =
+        round_up(pairs_, simd::max_lanes) | simd::max_lanes;  ///< keeps rows out of each other's cache sets
     Scratch<Real> left_{*this, (block_rows * row_step_), workers_};
     std::vector<Index> a_rows_ = multiples(block_rows, a.column_step == 1 ? row_step_ : 1);
     std::vector<Index> depths_ = multiples(pairs_, a.column_step == 1 ? 1 : block_rows);
@@ -79,7 +82,9 @@ private:
 
 Prepared paired_product(const Factors& factors) {
     if constexpr (sizeof(Real) == 4) {
-        const auto suits = [](const MatrixView& x) { return std::min(x.rows, x.columns) >= 32 && (x.row_step == 1 || x.column_step == 1); };
+        const auto suits = [](const MatrixView& x) {
+            return std::min(x.rows, x.columns) >= 32 && (x.row_step == 1 || x.column_step == 1);
+        };
         if (suits(factors.a) && suits(factors.b) && pairing() != simd::Pairing::none) {
             return std::make_unique<PairedProduct>(factors);
         }

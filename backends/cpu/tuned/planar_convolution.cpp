@@ -27,13 +27,18 @@ private:
     static Index room_for(Index count) { return round_up(count, simd::max_panel_width) + 5 * simd::max_lanes; }
 
     void execute() override {
-        const simd::Shifts shifts{offsets_, elements<Real>(pass_.weight), elements<Real>(pass_.bias), pass_.relu, pass_.targets, target_step_};
+        const simd::Shifts shifts{
+            offsets_,    elements<Real>(pass_.weight), elements<Real>(pass_.bias), pass_.relu, pass_.targets,
+            target_step_};
         Real* results = elements<Real>(pass_.target);
         bands_.for_each(elements<Real>(pass_.source), [&](int worker, const Band& band) {
             const Index count = std::ssize(band.source_rows);
-            const Index line = pass_.window.rank == 1 ? std::min(count, pass_.window.axes[0].output) : pass_.window.axes[pass_.window.rank - 1].output;
+            const Index line = pass_.window.rank == 1 ? std::min(count, pass_.window.axes[0].output)
+                                                      : pass_.window.axes[pass_.window.rank - 1].output;
             for (Index first = 0, end = 0; first < count; first = end) {
-                const auto fits = [&] { return band.source_rows[end + line - 1] - band.source_rows[first] < planar_stretch * pass_.sources; };
+                const auto fits = [&] {
+                    return band.source_rows[end + line - 1] - band.source_rows[first] < planar_stretch * pass_.sources;
+                };
                 for (end = first + line; end < count && fits();) {
                     end += line;
                 }
@@ -43,7 +48,8 @@ private:
         });
     }
 
-    void run_lines(const simd::Shifts& shifts, const Band& band, IndexRange positions, Index line, Real* results, int worker) const {
+    void run_lines(const simd::Shifts& shifts, const Band& band, IndexRange positions, Index line, Real* results,
+                   int worker) const {
         const Index channels = pass_.sources;
         const Index origin = band.source_rows[positions.begin];
         const Index stretch = (band.source_rows[positions.end - 1] - origin) / channels + 1;
@@ -56,16 +62,18 @@ private:
         }
         simd::sum_shifts(shifts, targets, sources, stretch);
         for (Index at = positions.begin; at < positions.end; at += line) {
-            simd::transpose(results + band.target + band.target_rows[at], pass_.targets, targets + (band.source_rows[at] - origin) / channels,
-                            target_step_, pass_.targets, line);
+            simd::transpose(results + band.target + band.target_rows[at], pass_.targets,
+                            targets + (band.source_rows[at] - origin) / channels, target_step_, pass_.targets, line);
         }
     }
 
     Convolution pass_;
-    Bands bands_{*this, forward_correlation(pass_.window), pass_.samples, pass_.sources, pass_.targets, pass_.window.taps() * pass_.sources / 2 + 2};
+    Bands bands_{*this,         forward_correlation(pass_.window),          pass_.samples, pass_.sources,
+                 pass_.targets, pass_.window.taps() * pass_.sources / 2 + 2};
     std::vector<Tap> taps_ = bands_.taps(pass_.window);
     Index reach_ = taps_.back().offset / pass_.sources;
-    Index stretch_ = std::max(planar_stretch, pass_.window.rank == 1 ? bands_.most_positions() : pass_.window.axes[pass_.window.rank - 1].output);
+    Index stretch_ = std::max(planar_stretch, pass_.window.rank == 1 ? bands_.most_positions()
+                                                                     : pass_.window.axes[pass_.window.rank - 1].output);
     Index source_step_ = room_for(stretch_ + reach_);
     Index target_step_ = room_for(stretch_);
     Scratch<Real> sources_{*this, (pass_.sources * source_step_), bands_.workers()};
@@ -82,9 +90,10 @@ bool suits_planar(const Convolution& pass) {
         reach = std::min(reach, planar_stretch) * (axis.output + axis.span() - 1) + axis.span() - 1;
     }
     const AxisGeometry& last = window.axes[window.rank - 1];
-    return !pass.transposed && !pass.of_filter && pass.groups == 1 && 4 * pass.targets <= 3 * simd::lanes() && pass.sources <= 32 &&
-           window.taps() >= 3 && window.taps() * pass.sources >= 9 && window.output_pixels() >= 256 && last.output >= 3 * last.span() &&
-           reach < planar_stretch / 2 && std::ranges::all_of(window.axes, [](const AxisGeometry& axis) { return axis.stride == 1; });
+    return !pass.transposed && !pass.of_filter && pass.groups == 1 && 4 * pass.targets <= 3 * simd::lanes() &&
+           pass.sources <= 32 && window.taps() >= 3 && window.taps() * pass.sources >= 9 &&
+           window.output_pixels() >= 256 && last.output >= 3 * last.span() && reach < planar_stretch / 2 &&
+           std::ranges::all_of(window.axes, [](const AxisGeometry& axis) { return axis.stride == 1; });
 }
 
 Prepared planar_kernel(const Convolution& pass) { return std::make_unique<PlanarImage>(pass); }

@@ -95,9 +95,10 @@ protected:
     Scratch<Real> hidden_{*this, (together_ * width_), workers_};
     Scratch<Real> memory_{*this, (together_ * width_), workers_};
     std::vector<Index> state_rows_ = multiples(together_, width_);
-    simd::Pairing pairing_ = width_ >= 32 && together_ >= 4 && !is_constant(inputs_[op::Recur::weight]) ? pairing() : simd::Pairing::none;
+    simd::Pairing pairing_ =
+        width_ >= 32 && together_ >= 4 && !is_constant(inputs_[op::Recur::weight]) ? pairing() : simd::Pairing::none;
     Index paired_rows_ = pairing_ != simd::Pairing::none ? together_ : 0;
-    Scratch<Real> pairs_{*this, paired_rows_ * ceil_div(gates_, 2), workers_};
+    Scratch<Real> pairs_{*this, paired_rows_* ceil_div(gates_, 2), workers_};
     std::vector<Index> pair_rows_ = multiples(paired_rows_, ceil_div(gates_, 2));
 };
 

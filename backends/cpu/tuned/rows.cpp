@@ -90,7 +90,8 @@ struct Rows {
     }
 
     void gather() const {
-        if (const IndexRange stretch = outer >= 16 ? longest_stretch() : IndexRange{}; 2 * (stretch.end - stretch.begin) > count) {
+        if (const IndexRange stretch = outer >= 16 ? longest_stretch() : IndexRange{};
+            2 * (stretch.end - stretch.begin) > count) {
             gather_around(stretch);
             return;
         }
@@ -131,8 +132,20 @@ void check_list(const Tensor& index, Index step, Index length) {
     }
 }
 
+/// As `apply`, but with a maximum that needs no branch on which is larger.
+template <BinaryOp combine>
+Real taken_in(Real element, Real value) {
+    if constexpr (combine == BinaryOp::add) {
+        return element + value;
+    } else {
+        const Real larger = element > value ? element : value;
+        return is_nan(element) ? element : larger;
+    }
+}
+
 /// Each value has an index of its own. Threads share the longest other axis, and go through their values as they lie.
-Prepared scatter_singly(Index axis, const OpCall& call) {
+template <BinaryOp combine>
+Prepared scatter_singly(Index axis, const OpCall& call, std::optional<Real> start = {}) {
     const Tensor& values = call.inputs[op::ScatterAdd::values];
     const Tensor& index = call.inputs[op::ScatterAdd::index];
     const Tensor& y = call.outputs[0];
@@ -141,20 +154,26 @@ Prepared scatter_singly(Index axis, const OpCall& call) {
     std::array strides{values.strides(), broadcast_strides(index, values.shape()), y.strides()};
     strides[2][axis] = 0;
     return std::make_unique<ClosureKernel>([=, length = y.shape()[axis], step = y.strides()[axis]] {
+        if (start) {
+            std::fill_n(elements<Real>(y), y.size(), *start);
+        }
         Fault fault;
         parallel_for(others[shared], 2 * values.size() / others[shared], [&](IndexRange own) {
             const Real* from = elements<Real>(values) + own.begin * strides[0][shared];
             const Index* places = elements<Index>(index) + own.begin * strides[1][shared];
             Real* to = elements<Real>(y) + own.begin * strides[2][shared];
-            const Shape shape = shared == axis ? values.shape() : with_length(values.shape(), shared, own.end - own.begin);
+            const Shape shape =
+                shared == axis ? values.shape() : with_length(values.shape(), shared, own.end - own.begin);
             const StridedLoop<3> loop(shape, strides);
-            for_each_element(loop, {0, loop.count}, [=, report = &fault](Offsets<3> at) {
+            const auto add = [=, report = &fault](Offsets<3> at) {
                 if (const Index place = places[at[1]]; place >= 0 && place < length) [[likely]] {
-                    to[at[2] + place * step] += from[at[0]];
+                    Real& element = to[at[2] + place * step];
+                    element = taken_in<combine>(element, from[at[0]]);
                 } else {
                     raise_fault(report, Fault::bad_index, place, length);
                 }
-            });
+            };
+            for_each_block<3>(loop, {0, loop.count}, on_each_element(loop, add));
         });
         throw_if_raised(fault);
     });
@@ -180,7 +199,13 @@ Prepared kernel_for(const op::Gather& how, const OpCall& call) {
 Prepared kernel_for(const op::ScatterAdd& how, const OpCall& call) {
     const std::optional rows =
         Rows::of(call.outputs[0], call.inputs[op::ScatterAdd::values], call.inputs[op::ScatterAdd::index], how.axis);
-    return rows ? kernel_of_rows<&Rows::scatter_add>(*rows, how.checked) : scatter_singly(how.axis, call);
+    return rows ? kernel_of_rows<&Rows::scatter_add>(*rows, how.checked)
+                : scatter_singly<BinaryOp::add>(how.axis, call);
+}
+
+Prepared kernel_for(const op::Scatter& how, const OpCall& call) {
+    const bool suits = how.combine == BinaryOp::maximum && is_dense(call.result(), call.result().layout());
+    return suits ? scatter_singly<BinaryOp::maximum>(how.axis, call, how.start.value.as<Real>()) : nullptr;
 }
 
 Prepared kernel_for(const op::SumRows& how, const OpCall& call) {

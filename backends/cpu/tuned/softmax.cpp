@@ -13,7 +13,9 @@ struct Normalised {
     const Real* probabilities;
     Index step;
     Normaliser<Real> by;
-    Real log_total;
+    std::optional<Real> known_log_total{};
+
+    Real log_total() const { return known_log_total ? *known_log_total : by.log_total(); }
 };
 
 bool goes_along(const Tensor& logits, Index axis) { return logits.strides()[axis] == 1 && logits.shape()[axis] >= 24; }
@@ -50,8 +52,7 @@ public:
                     take_block(first, from, values, body);
                 } else {
                     const Offsets<N> at = lines_.offsets(first);
-                    const Normaliser<Real> by = simd::normalise_row(values, from + at[0], length_);
-                    body(at, Normalised{values, 1, by, by.log_total()});
+                    body(at, Normalised{values, 1, simd::normalise_row(values, from + at[0], length_)});
                 }
             }
         });
@@ -67,7 +68,8 @@ private:
             offsets[j] = lines_.offsets(first + std::min(j, count - 1));
         }
         const Index line_step = lines_.steps[0][0];
-        if (count == line_block && first % lines_.lengths[0] + count <= lines_.lengths[0] && (step_ == 1 || line_step == 1)) {
+        if (count == line_block && first % lines_.lengths[0] + count <= lines_.lengths[0] &&
+            (step_ == 1 || line_step == 1)) {
             pack(values, line_block, {from + offsets[0][0], length_, line_block, step_, line_step});
         } else {
             for (Index j = 0; j < line_block; ++j) {
@@ -78,7 +80,8 @@ private:
         }
         simd::normalise_lines(lines);
         for (Index j = 0; j < count; ++j) {
-            body(offsets[j], Normalised{values + j, line_block, {lines.largest[j], lines.excess[j]}, lines.log_total[j]});
+            body(offsets[j],
+                 Normalised{values + j, line_block, {lines.largest[j], lines.excess[j]}, lines.log_total[j]});
         }
     }
 
@@ -121,7 +124,7 @@ Prepared kernel_for(const op::Softmax& how, const OpCall& call) {
                 return;
             }
             const Normaliser<Real> by = line.by;
-            const Real log_total = line.log_total;
+            const Real log_total = line.log_total();
             for (Index i = 0; i < length; ++i) {
                 to[at[1] + i * steps[1]] = by.shifted(from[at[0] + i * steps[0]]) - log_total;
             }
@@ -161,7 +164,7 @@ Prepared kernel_for(const op::CrossEntropy& how, const OpCall& call) {
                 }
                 return;
             }
-            losses[at[2]] = line.log_total - line.by.shifted(from[at[0] + target * steps[0]]);
+            losses[at[2]] = line.log_total() - line.by.shifted(from[at[0] + target * steps[0]]);
             if (derivatives != nullptr) {
                 write_probabilities(derivatives + at[1], steps[1], line, length);
                 Real& own = derivatives[at[1] + target * steps[1]];

@@ -12,7 +12,9 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
 inline constexpr Index max_block = 96;
 
-inline Index planes_of(const Geometry& geometry, Index outputs) { return (outputs + 2) * (geometry.rank == 1 ? 1 : outputs + 2); }
+inline Index planes_of(const Geometry& geometry, Index outputs) {
+    return (outputs + 2) * (geometry.rank == 1 ? 1 : outputs + 2);
+}
 
 /// A tile's outputs on an axis lie one dilation apart, so each run of `outputs` dilations has a dilation of tiles.
 inline Index tiles_along(Index length, Index dilation, Index outputs) {
@@ -22,7 +24,8 @@ inline Index tiles_along(Index length, Index dilation, Index outputs) {
 /// Where the tiles lie in one image of a batch. A sequence is an image of one column.
 class TiledImage {
 public:
-    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding, int outputs)
+    TiledImage(const Shape& shape, const Shape& target, const Geometry& geometry, std::array<Index, 2> padding,
+               int outputs)
         : channels_(shape[1]), rank_(geometry.rank), outputs_(outputs), dilation_(geometry.axes[0].dilation) {
         const auto length = [](const Shape& of, int axis) { return 2 + axis < of.size() ? of[2 + axis] : 1; };
         sample_values_ = channels_ * length(shape, 0) * length(shape, 1);
@@ -47,8 +50,8 @@ public:
     Index tile_step() const { return round_up(channels_, simd::lanes()); }
 
     simd::Tile tile(Index sample, Index row, Index column) const {
-        return {sample * sample_values_ + lines_[0][row].offset + lines_[1][column].offset,
-lines_[0][row].inside, lines_[1][column].inside};
+        return {sample * sample_values_ + lines_[0][row].offset + lines_[1][column].offset, lines_[0][row].inside,
+                lines_[1][column].inside};
     }
 
     /// The first value of the batch that no tile before this one covers. With `at_least`, the first from which on none
@@ -91,7 +94,8 @@ struct TileBlock {
 /// The tiles that cover a batch of target images, and the source pixels that each reads.
 class Tiling {
 public:
-    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding, int outputs, bool of_filter)
+    Tiling(const Shape& target, const Shape& source, const Geometry& geometry, std::array<Index, 2> padding,
+           int outputs, bool of_filter)
         : target_(target, target, geometry, {0, 0}, outputs),
           source_(source, target, geometry, padding, outputs),
           outputs_(outputs),

@@ -5,6 +5,7 @@
 #include <fluxnn/internal/element_ops.hpp>
 
 #include <bit>
+#include <limits>
 #include <numbers>
 
 #include "cpu/generated/routine.hpp"
@@ -25,7 +26,8 @@ struct Bits {
 };
 
 /// Adds the op, unless an equal one is there.
-[[gnu::noinline]] inline Vector add_op(VectorOp::Code code, Vector a = {}, Vector b = {}, Vector c = {}, std::uint64_t number = 0) {
+[[gnu::noinline]] inline Vector add_op(VectorOp::Code code, Vector a = {}, Vector b = {}, Vector c = {},
+                                       std::uint64_t number = 0) {
     const VectorOp op{code, {a.place, b.place, c.place}, number};
     const auto place = static_cast<std::int16_t>(std::ranges::find(program->ops, op) - program->ops.begin());
     if (std::cmp_equal(place, program->ops.size())) {
@@ -50,9 +52,13 @@ using RebindToUnsigned = Bits;
 inline Bits BitCast(Bits /*tag*/, Vector x) { return {x}; }
 inline Vector BitCast(Vector /*tag*/, Bits x) { return x.lanes; }
 template <int Count>
-Bits ShiftLeft(Bits x) { return {add_op(VectorOp::shift_left, x.lanes, {}, {}, Count)}; }
+Bits ShiftLeft(Bits x) {
+    return {add_op(VectorOp::shift_left, x.lanes, {}, {}, Count)};
+}
 template <int Count>
-Bits ShiftRight(Bits x) { return {add_op(VectorOp::shift_right, x.lanes, {}, {}, Count)}; }
+Bits ShiftRight(Bits x) {
+    return {add_op(VectorOp::shift_right, x.lanes, {}, {}, Count)};
+}
 inline Bits Sub(Bits a, Bits b) { return {add_op(VectorOp::subtract_bits, a.lanes, b.lanes)}; }
 
 inline Vector Add(Vector a, Vector b) { return add_op(VectorOp::add, a, b); }
@@ -71,6 +77,7 @@ inline Vector Eq(Vector a, Vector b) { return add_op(VectorOp::compare, a, b, {}
 inline Vector Lt(Vector a, Vector b) { return add_op(VectorOp::compare, a, b, {}, 0x11); }
 inline Vector Le(Vector a, Vector b) { return add_op(VectorOp::compare, a, b, {}, 0x12); }
 inline Vector Gt(Vector a, Vector b) { return add_op(VectorOp::compare, a, b, {}, 0x1E); }
+inline Vector Or(Vector a, Vector b) { return add_op(VectorOp::bit_or, a, b); }
 inline Vector AndNot(Vector a, Vector b) { return add_op(VectorOp::and_not, a, b); }
 inline Vector IfThenElse(Vector mask, Vector a, Vector b) { return add_op(VectorOp::blend, mask, a, b); }
 inline Vector IfThenElseZero(Vector mask, Vector a) { return add_op(VectorOp::bit_and, mask, a); }

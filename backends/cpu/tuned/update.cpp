@@ -23,7 +23,8 @@ void update_range(UpdateRule rule, const ItemMemory& item, IndexRange range, con
     simd::update(rule, *item.numbers, run, range.end - range.begin);
 }
 
-/// For a rule under which every row moves, as when moments decay. The gradient of each run of elements is put together in the cache.
+/// For a rule under which every row moves, as when moments decay. The gradient of each run of elements is put together
+/// in the cache.
 void update_from_rows(UpdateRule rule, const UpdateItem& item, const ItemMemory& memory, IndexRange range) {
     constexpr Index run = 1024;
     alignas(64) std::array<Real, run> gradient{};
@@ -56,7 +57,8 @@ bool leaves_untouched_rows(UpdateRule rule, const UpdateItem& item) {
 void update_touched(UpdateRule rule, const UpdateItem& item, const ItemMemory& memory, IndexRange range) {
     const Index width = item.gradient.shape()[1];
     const Index* rows = elements<Index>(item.rows);
-    for (Index i = std::lower_bound(rows, rows + item.rows.size(), range.begin / width) - rows; rows[i] < ceil_div(range.end, width); ++i) {
+    for (Index i = std::lower_bound(rows, rows + item.rows.size(), range.begin / width) - rows;
+         rows[i] < ceil_div(range.end, width); ++i) {
         const IndexRange own{std::max(rows[i] * width, range.begin), std::min((rows[i] + 1) * width, range.end)};
         update_range(rule, memory, own, memory.gradient + (i - rows[i]) * width + own.begin);
     }
@@ -98,7 +100,8 @@ void update_all(UpdateRule rule, std::span<const UpdateItem> items, ItemMemory* 
             if (items[i].rows.is_none()) {
                 update_range(rule, memory[i], own);
             } else {
-                (leaves_untouched_rows(rule, items[i]) ? update_touched : update_from_rows)(rule, items[i], memory[i], own);
+                (leaves_untouched_rows(rule, items[i]) ? update_touched : update_from_rows)(rule, items[i], memory[i],
+                                                                                            own);
             }
         }
     });

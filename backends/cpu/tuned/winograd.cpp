@@ -22,7 +22,8 @@ constexpr auto filter_matrix() {
     if constexpr (Outputs == 2) {
         return std::array{Row{1, 0, 0}, Row{0.5, 0.5, 0.5}, Row{0.5, -0.5, 0.5}, Row{0, 0, 1}};
     } else {
-        return std::array{Row{0.75, 0, 0}, Row{-0.5, -0.5, -0.5}, Row{-0.5, 0.5, -0.5}, Row{0.125, 0.25, 0.5}, Row{0.125, -0.25, 0.5}, Row{0, 0, 3}};
+        return std::array{Row{0.75, 0, 0},       Row{-0.5, -0.5, -0.5},  Row{-0.5, 0.5, -0.5},
+                          Row{0.125, 0.25, 0.5}, Row{0.125, -0.25, 0.5}, Row{0, 0, 3}};
     }
 }
 
@@ -77,8 +78,13 @@ Index tiles_of(const Convolution& pass, Index outputs) {
 int outputs_for(const Convolution& pass) {
     const auto is_causal = [](const AxisGeometry& axis) { return axis.before >= axis.span() - 1 && axis.after == 0; };
     const Index tiles = tiles_of(pass, 4);
-    const bool pays = 5 * 36 * tiles < 4 * 16 * tiles_of(pass, 2) && pass.samples * tiles >= (is_constant(pass.weight) ? 16 : 48);
-    return pass.window.rank == 2 && pays && std::ranges::none_of(pass.window.axes, [&](const AxisGeometry& axis) { return axis.kernel > 1 && is_causal(axis); }) ? 4 : 2;
+    const bool pays =
+        5 * 36 * tiles < 4 * 16 * tiles_of(pass, 2) && pass.samples * tiles >= (is_constant(pass.weight) ? 16 : 48);
+    return pass.window.rank == 2 && pays &&
+                   std::ranges::none_of(pass.window.axes,
+                                        [&](const AxisGeometry& axis) { return axis.kernel > 1 && is_causal(axis); })
+               ? 4
+               : 2;
 }
 
 Tiling tiling_of(const Convolution& pass) {
@@ -115,9 +121,9 @@ private:
                 const Index count = std::min(panel_, pass_.targets - first);
                 pack(taps.data(), panel_, {weights + kernel * filter, kernel, count, 1, step});
                 // The data pass reads the kernel backwards.
-                transform_weights<false>(geometry.rank, tiling_.outputs(), filters_.part(0) + item * panel_, filters_.step(),
-                                         &taps[transposed ? (kernel - 1) * panel_ : 0], transposed ? -panel_ : panel_,
-                                         panel_);
+                transform_weights<false>(geometry.rank, tiling_.outputs(), filters_.part(0) + item * panel_,
+                                         filters_.step(), &taps[transposed ? (kernel - 1) * panel_ : 0],
+                                         transposed ? -panel_ : panel_, panel_);
             }
         });
     }
@@ -141,7 +147,8 @@ private:
                             .columns = tiling_.target_step(),
                             .upcoming = {pixels_of(pass_.source, from, true), pixels_of(pass_.target, to, false)},
                             .repeats = {planes_, from.plane_step, filters_.step(), to.plane_step}});
-            for (std::uint64_t spoilt = simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
+            for (std::uint64_t spoilt =
+                     simd::winograd_output(to, results, outputs_.part(worker), elements<Real>(pass_.bias), pass_.relu);
                  spoilt != 0; spoilt &= spoilt - 1) {
                 redo_tile(from, to, std::countr_zero(spoilt));
             }
@@ -160,8 +167,11 @@ private:
         const auto sum_of = [&](int row, int column, Index target) {
             double sum = 0;
             for (int tap = 0; tap < 9 && !is_nan(sum); ++tap) {
-                for (Index c = 0; from.tiles[number].has(row + tap / 3, column + tap % 3) && c < pass_.sources && !is_nan(sum); ++c) {
-                    const Index weight = pass_.transposed ? (c * pass_.targets + target) * 9 + 8 - tap : (target * pass_.sources + c) * 9 + tap;
+                for (Index c = 0;
+                     from.tiles[number].has(row + tap / 3, column + tap % 3) && c < pass_.sources && !is_nan(sum);
+                     ++c) {
+                    const Index weight = pass_.transposed ? (c * pass_.targets + target) * 9 + 8 - tap
+                                                          : (target * pass_.sources + c) * 9 + tap;
                     sum += double{source[pixel_of(from, row + tap / 3, column + tap % 3) + c]} * weights[weight];
                 }
             }
@@ -169,7 +179,8 @@ private:
         };
         for (int pixel = 0; pixel < 16; ++pixel) {
             for (Index target = 0; to.tiles[number].has(pixel / 4, pixel % 4) && target < pass_.targets; ++target) {
-                elements<Real>(pass_.target)[pixel_of(to, pixel / 4, pixel % 4) + target] = sum_of(pixel / 4, pixel % 4, target);
+                elements<Real>(pass_.target)[pixel_of(to, pixel / 4, pixel % 4) + target] =
+                    sum_of(pixel / 4, pixel % 4, target);
             }
         }
     }
@@ -226,10 +237,11 @@ private:
                 totals = sums_.total(plane * plane_ + range.begin * step_, (range.end - range.begin) * step_);
             }
             for (Index channel = range.begin; channel < range.end; ++channel) {
-                transform_weights<true>(pass_.window.rank, tiling_.outputs(), taps_.part(channel), step_, totals + channel * step_, plane_,
-                                        step_);
+                transform_weights<true>(pass_.window.rank, tiling_.outputs(), taps_.part(channel), step_,
+                                        totals + channel * step_, plane_, step_);
                 if (Real* taps = taps_.part(channel); tiling_.outputs() == 4) {
-                    std::transform(taps, taps + kernel * step_, taps, [](Real x) { return x * (1 / simd::winograd_gain); });
+                    std::transform(taps, taps + kernel * step_, taps,
+                                   [](Real x) { return x * (1 / simd::winograd_gain); });
                 }
                 simd::transpose(result + kernel * channel, kernel * pass_.sources, taps_.part(channel), step_, kernel,
                                 pass_.targets);

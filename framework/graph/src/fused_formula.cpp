@@ -40,7 +40,8 @@ std::optional<DType> integer_working_type(const OpCall& call) {
     }
     if (call.as<op::Copy>() != nullptr) {
         return result == DType::int64 || (is_floating(result) && call.inputs[0].dtype() == DType::int64)
-                   ? std::optional(result) : std::nullopt;
+                   ? std::optional(result)
+                   : std::nullopt;
     }
     const auto is_integer = [](const Tensor& x) { return x.dtype() == DType::int64; };
     return std::ranges::any_of(call.inputs, is_integer) ? std::optional(DType::int64) : std::nullopt;

@@ -184,7 +184,8 @@ void LoopBuilder::transpose_weights() {
     for (std::size_t i = 0; i < step_.nodes.size(); ++i) {
         Node& node = step_.nodes[i];
         if (const auto* how = node.as<op::Matmul>(); how != nullptr && how->b_is_weight) {
-            if (const Tensor& weight = node.inputs[op::Matmul::b]; !varies[buffer_of(weight)] && weight.shape()[0] > 1) {
+            if (const Tensor& weight = node.inputs[op::Matmul::b];
+                !varies[buffer_of(weight)] && weight.shape()[0] > 1) {
                 copies.emplace_back(i, read_transposed(step_, node));
             }
         }

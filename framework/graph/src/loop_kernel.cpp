@@ -23,6 +23,16 @@ public:
         for (std::size_t i = 0; i < body.outputs.size(); ++i) {
             outputs_.emplace_back(body.outputs[i], call.outputs[i], true);
         }
+        for (std::vector<Port>* ports : {&inputs_, &outputs_}) {
+            for (Port& port : *ports) {
+                const auto used = std::ranges::find(plan_.ports(), port.storage, &Plan::Port::storage);
+                constexpr Index longest_row = 4096;
+                if (used != plan_.ports().end() && port.row_bytes != 0 &&
+                    used->bytes.end - used->bytes.begin <= longest_row) {
+                    port.prefetched = used->bytes;
+                }
+            }
+        }
     }
 
     void find_memory() {
@@ -71,10 +81,8 @@ private:
 
         /// A processor's own prefetching does not follow many stacks of short rows, least of all backwards.
         void prefetch(Index turn) const {
-            constexpr Index longest_row = 4096;
             constexpr Index cache_line = 64;
-            for (Index i = 0; turn < rows && std::abs(row_bytes) <= longest_row && i < std::abs(row_bytes);
-                 i += cache_line) {
+            for (Index i = prefetched.begin; turn < rows && i < prefetched.end; i += cache_line) {
                 __builtin_prefetch(first + turn * row_bytes + i, 0, 2);
             }
         }
@@ -83,6 +91,7 @@ private:
         Tensor operand;
         Index rows;
         Index row_bytes;
+        IndexRange prefetched{};  ///< the bytes of a row that this part uses
         std::byte* first = nullptr;
     };
 
@@ -107,8 +116,10 @@ public:
         }
         const Graph body = lowered(given);
         const Reordering reordering = context.overrides.reordering;
-        const bool may_split = body.device == Device::cpu() && backend(body.device).fuses() && thread_count() > 1 && reordering != Reordering::never;
-        const std::optional<SplitBody> split = may_split ? split_body(body, loop, reordering == Reordering::wherever_possible) : std::nullopt;
+        const bool may_split = body.device == Device::cpu() && backend(body.device).fuses() && thread_count() > 1 &&
+                               reordering != Reordering::never;
+        const std::optional<SplitBody> split =
+            may_split ? split_body(body, loop, reordering == Reordering::wherever_possible) : std::nullopt;
         if (!split) {
             parts_.emplace_back(*this, body, loop, call);
             return;
@@ -148,7 +159,8 @@ private:
             with_floating_type(sum.total.dtype(), [&]<class T>(T) {
                 T* total = elements<T>(sum.total);
                 for (Index part = 0; part + 1 < std::ssize(parts_); ++part) {
-                    std::transform(total, total + sum.total.size(), reinterpret_cast<const T*>(sum.shares.part(part)), total, std::plus<>());
+                    std::transform(total, total + sum.total.size(), reinterpret_cast<const T*>(sum.shares.part(part)),
+                                   total, std::plus<>());
                 }
             });
         }

@@ -214,7 +214,9 @@ std::ostream& operator<<(std::ostream& out, const Plan& plan) {
     std::size_t kernels = 0;
     for (const Plan::Region& region : plan.regions_) {
         const auto has_steps = [](const Plan::Stretch& stretch) { return stretch.begin < stretch.end; };
-        const std::string each = region.is_split ? text(", on each of ", std::ranges::count_if(region.stretches, has_steps), " threads") : "";
+        const std::string each =
+            region.is_split ? text(", on each of ", std::ranges::count_if(region.stretches, has_steps), " threads")
+                            : "";
         const Plan::Stretch& stretch = region.stretches[region.shown];
         for (std::size_t i = stretch.begin; i < stretch.end; ++i, ++kernels) {
             const Plan::Step& step = plan.steps_[i];
@@ -222,8 +224,9 @@ std::ostream& operator<<(std::ostream& out, const Plan& plan) {
                           step.name, step.branches ? ", on a branch" : "", each);
         }
     }
-    return out << text(plan.ops_, plan.ops_ == 1 ? " op as " : " ops as ", kernels, kernels == 1 ? " kernel on " : " kernels on ",
-                       plan.device_, ", in an arena of ", plan.arena_bytes_, " bytes", lines);
+    return out << text(plan.ops_, plan.ops_ == 1 ? " op as " : " ops as ", kernels,
+                       kernels == 1 ? " kernel on " : " kernels on ", plan.device_, ", in an arena of ",
+                       plan.arena_bytes_, " bytes", lines);
 }
 
 }  // namespace fluxnn::detail

@@ -89,8 +89,9 @@ public:
         latest_.clear();
         const std::uint64_t shapes = hash_of_shapes(arguments);
         const auto foretold = [&](const auto& known) { return known->shapes == shapes; };
-        if (!planning_allowed() || (reorders(device) ? !(usual != nullptr ? *usual : own_usual_).admit(shapes)
-                                                     : allowance_.is_spent() && std::ranges::none_of(plans_, foretold))) {
+        if (!planning_allowed() ||
+            (reorders(device) ? !(usual != nullptr ? *usual : own_usual_).admit(shapes)
+                              : allowance_.is_spent() && std::ranges::none_of(plans_, foretold))) {
             work();
             return;
         }
@@ -132,7 +133,8 @@ private:
             plans_, [&](const auto& known) { return known->settings == settings && known->packed == packed; });
         const bool pays = found != plans_.end() || !allowance_.is_spent();
         if (!pays && reorders(device)) {
-            run_on_cpu(latest_.emplace_back(std::make_shared<KnownPlan>(packed, settings, device, true, false))->plan, bindings);
+            run_on_cpu(latest_.emplace_back(std::make_shared<KnownPlan>(packed, settings, device, true, false))->plan,
+                       bindings);
             return true;
         }
         if (found != plans_.end()) {

@@ -39,7 +39,10 @@ bool UsualShapes::admit(std::uint64_t hash) {
 std::string UsualShapes::to_text() const {
     std::string text;
     for (const auto& [hash, idle_steps] : places_) {
-        text.append(text.empty() ? "" : " ").append(std::to_string(hash)).append(" ").append(std::to_string(idle_steps));
+        text.append(text.empty() ? "" : " ")
+            .append(std::to_string(hash))
+            .append(" ")
+            .append(std::to_string(idle_steps));
     }
     return text;
 }

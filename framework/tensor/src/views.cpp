@@ -70,10 +70,10 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, Index offset, const Shape& 
                    Device device, Layout layout) {
     const Index size = element_count(shape);
     // On shapes, only a graph's operands have a storage, which is their name.
-    return Tensor(std::allocate_shared<TensorData>(Recycling<TensorData>(),
-        size > 0 || device == Device::shape_only() ? std::move(storage) : nullptr, offset, shape, strides, size,
-        next_id.fetch_add(1, std::memory_order_relaxed), OtherThreadsWatch::this_thread(), device, dtype,
-        shape.size() < 3 ? Layout::channels_first : layout));
+    return Tensor(std::allocate_shared<TensorData>(
+        Recycling<TensorData>(), size > 0 || device == Device::shape_only() ? std::move(storage) : nullptr, offset,
+        shape, strides, size, next_id.fetch_add(1, std::memory_order_relaxed), OtherThreadsWatch::this_thread(), device,
+        dtype, shape.size() < 3 ? Layout::channels_first : layout));
 }
 
 std::uint64_t next_tensor_id() { return next_id.load(std::memory_order_relaxed); }

@@ -118,7 +118,8 @@ void CheckpointContents::add_states(const std::vector<NamedTensor>& named, State
         for (const auto& [path, value, trainable] : named) {
             if (state.contains(value) && optimised.insert(value.id()).second) {
                 const int holder = ++holders[value.id()];
-                const std::string prefix = text(checkpoint_names::optimiser, holder > 1 ? text(holder) : "", '.', path, '.');
+                const std::string prefix =
+                    text(checkpoint_names::optimiser, holder > 1 ? text(holder) : "", '.', path, '.');
                 add_slot(updater, updater.slots_of(caller_, value).front(), prefix, has);
                 if (optimised.size() == 1) {
                     usual_shapes[prefix + checkpoint_names::usual_shapes] = &updater.usual_shapes();

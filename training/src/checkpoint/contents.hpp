@@ -41,8 +41,8 @@ public:
     void restore(const Metadata& metadata) const;
 
     TensorMap tensors;
-    Metadata geometry;  ///< by the layer's path
-    Metadata kinds;     ///< of the built-in layers, by path
+    Metadata geometry;                                 ///< by the layer's path
+    Metadata kinds;                                    ///< of the built-in layers, by path
     std::map<std::string, UsualShapes*> usual_shapes;  ///< of each state, by its key in the metadata
 
 private:

@@ -163,7 +163,8 @@ void fold_moments(const Fold& fold, Real* centres, Index step) {
                 centre = divide(centre, splat(static_cast<Real>(fold.rows)));
                 const Vector rounding = hn::Mul(hn::Abs(first), splat(64 * std::numeric_limits<Real>::epsilon()));
                 const auto overflowed = hn::Gt(hn::Abs(centre), splat(std::numeric_limits<Real>::max()));
-                centre = hn::IfThenElse(hn::Or(hn::Le(hn::Abs(hn::Sub(centre, first)), rounding), overflowed), first, centre);
+                centre = hn::IfThenElse(hn::Or(hn::Le(hn::Abs(hn::Sub(centre, first)), rounding), overflowed), first,
+                                        centre);
                 store(centre, to, lanes);
             }
             const Deviations found = fold.width == 1 ? row_deviations(values, centre, fold.rows)

@@ -25,8 +25,6 @@ HWY_INLINE V within(V x, double low, double high) {
     return hn::Min(hn::Max(x, like(x, low)), like(x, high));
 }
 
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// These two keep NaN, which x86 does for the second operand at no cost.
 template <class V>
 HWY_INLINE V at_most(V x, double limit) {
@@ -58,14 +56,6 @@ HWY_INLINE Vector error_of_square(Vector a, Vector square) {
 }
 
 #include "cpu/tuned/simd/exponentials-inl.hpp"
-
-template <class V>
-HWY_INLINE V log_of(V x) {
-    const V ends = hn::IfThenElse(hn::Eq(x, like(x, 0)), like(x, -infinity),
-                                  hn::IfThenElse(hn::Lt(x, like(x, 0)), like(x, std::nan("")), x));
-    return hn::IfThenElse(hn::And(hn::Gt(x, like(x, 0)), hn::Lt(x, like(x, infinity))), hn::Log(hn::DFromV<V>(), x),
-                          ends);
-}
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -23,13 +23,6 @@ HWY_INLINE Vector expm1_of(Vector x) {
     return hn::AllTrue(Tag(), fits) ? moderate : hn::IfThenElse(fits, moderate, exp_of(x));
 }
 
-/// The second factor makes up for what rounding 1 + x loses.
-HWY_INLINE Vector log1p_of(Vector x) {
-    const Vector sum = hn::Add(x, splat(1));
-    const auto is_its_own = hn::Or(hn::Eq(sum, splat(1)), hn::Eq(x, like(x, infinity)));
-    return hn::IfThenElse(is_its_own, x, hn::Mul(log_of(sum), divide(x, hn::Sub(sum, splat(1)))));
-}
-
 /// Highway's reduction of the argument loses digits far from 0.
 template <UnaryOp op>
 HWY_INLINE Vector circular(Vector x) {
@@ -100,7 +93,7 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
         case UnaryOp::relu: return map<relu<Vector>>(to, from, count);
         case UnaryOp::exp: return map<exp_of<Vector>>(to, from, count);
         case UnaryOp::expm1: return map<expm1_of>(to, from, count);
-        case UnaryOp::log: return map<log_of<Vector>>(to, from, count);
+        case UnaryOp::log: return map<log_of>(to, from, count);
         case UnaryOp::log1p: return map<log1p_of>(to, from, count);
         case UnaryOp::sin: return map<circular<UnaryOp::sin>>(to, from, count);
         case UnaryOp::cos: return map<circular<UnaryOp::cos>>(to, from, count);

@@ -19,7 +19,8 @@ HWY_INLINE std::uint32_t rounded(float x) {
 
 HWY_INLINE Real pair_of(Real even, Real odd) {
     if constexpr (sizeof(Real) == 4) {
-        return std::bit_cast<float>(rounded(static_cast<float>(even)) >> 16 | (rounded(static_cast<float>(odd)) & 0xFFFF0000));
+        return std::bit_cast<float>(rounded(static_cast<float>(even)) >> 16 |
+                                    (rounded(static_cast<float>(odd)) & 0xFFFF0000));
     } else {
         std::abort();  // float64 is never rounded
     }

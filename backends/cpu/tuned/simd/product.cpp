@@ -70,7 +70,9 @@ HWY_INLINE V add_product(V a, V b, V sum) {
         const hn::DFromV<V> floats;
         const hn::RebindToUnsigned<hn::DFromV<V>> words;
         const auto even = [&](V x) HWY_ATTR { return hn::BitCast(floats, hn::ShiftLeft<16>(hn::BitCast(words, x))); };
-        const auto odd = [&](V x) HWY_ATTR { return hn::BitCast(floats, hn::And(hn::BitCast(words, x), hn::Set(words, 0xFFFF0000))); };
+        const auto odd = [&](V x) HWY_ATTR {
+            return hn::BitCast(floats, hn::And(hn::BitCast(words, x), hn::Set(words, 0xFFFF0000)));
+        };
         return hn::MulAdd(even(a), even(b), hn::MulAdd(odd(a), odd(b), sum));
     } else {
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
@@ -139,7 +141,8 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
 template <int Rows, int Vectors, class D, Pairing pairing>
 HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
     // A last tile of one or two rows has too few sums to hide their latency, so it shares with the one before.
-    const Index tall_rows = Rows > 4 && rows > Rows && (rows % Rows == 1 || rows % Rows == 2) && Vectors < 4 ? rows - Rows : rows;
+    const Index tall_rows =
+        Rows > 4 && rows > Rows && (rows % Rows == 1 || rows % Rows == 2) && Vectors < 4 ? rows - Rows : rows;
     Index row = 0;
     for (; row + Rows <= tall_rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
@@ -278,7 +281,8 @@ void sum_shifts(const Shifts& shifts, Real* to, const Real* from, Index count) {
 #pragma GCC unroll 12
                 for (int i = 0; i < rows * vectors; ++i) {
                     Vector& sum = sums[i % rows][i / rows];
-                    sum = hn::MulAdd(splat(shifts.weights[own[i % rows] * depth + k]), load(source + i / rows * width), sum);
+                    sum = hn::MulAdd(splat(shifts.weights[own[i % rows] * depth + k]), load(source + i / rows * width),
+                                     sum);
                 }
             }
             const bool rectifies = shifts.relu;
@@ -329,7 +333,10 @@ void multiply(const Product& product) {
                     .accumulate = !starts,
                     .relu = product.relu && begin + block_depth >= depth,
                     .prefetcher = prefetcher ? &*prefetcher : nullptr};
-                if (const Index done = rows == 1 && product.pairing == Pairing::none ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
+                if (const Index done = rows == 1 && product.pairing == Pairing::none
+                                           ? run_wide(slab, product, product.columns - column)
+                                           : 0;
+                    done > 0) {
                     column += done;
                     continue;
                 }

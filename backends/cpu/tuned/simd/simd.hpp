@@ -127,8 +127,8 @@ extern void (&add_line_to_filter)(const DepthwiseLine& line, std::span<const Ind
 
 /// A square of pixels in a channels-last image.
 struct Tile {
-    Index offset;      ///< of its first pixel, which may lie outside the image
-    unsigned rows;     ///< these two have a bit set for each that lies inside it
+    Index offset;   ///< of its first pixel, which may lie outside the image
+    unsigned rows;  ///< these two have a bit set for each that lies inside it
     unsigned columns;
 
     bool has(int row, int column) const { return (rows >> row & columns >> column & 1) != 0; }

@@ -36,7 +36,8 @@ struct OfInput {
         const Vector far_even = Sub(d[4], d[2]);
         const Vector far_odd = Sub(d[3], d[1]);
         return {{add_times(far_even, 4, Sub(d[0], d[2])), Add(near_even, near_odd), Sub(near_even, near_odd),
-                 add_times(far_even, 2, far_odd), less_times(far_even, 2, far_odd), less_times(Sub(d[5], d[3]), 4, far_odd)}};
+                 add_times(far_even, 2, far_odd), less_times(far_even, 2, far_odd),
+                 less_times(Sub(d[5], d[3]), 4, far_odd)}};
     }
 };
 
@@ -54,7 +55,8 @@ struct OfGradient {
         const Vector near_odd = Add(y[1], y[3]);
         const Vector far_even = add_times(y[0], 4, y[2]);
         const Vector far_odd = add_times(y[1], 4, y[3]);
-        return {{y[0], Add(near_even, near_odd), Sub(near_even, near_odd), add_times(far_even, 2, far_odd), less_times(far_even, 2, far_odd), y[3]}};
+        return {{y[0], Add(near_even, near_odd), Sub(near_even, near_odd), add_times(far_even, 2, far_odd),
+                 less_times(far_even, 2, far_odd), y[3]}};
     }
 };
 
@@ -103,11 +105,13 @@ HWY_NOINLINE void transform_squares(const TileBatch batch, Real* planes, const R
             for (int j = 0; j < pixels; ++j) {
                 const Index first = tile.offset + j * batch.column_step + c;
                 const unsigned rows = (tile.columns >> j & 1) != 0 ? tile.rows & all : 0;
-                store_line(Transform::of(rows == all ? load_line<pixels>(image, first, batch.row_step) : load_line<pixels>(image, first, batch.row_step, rows)),
+                store_line(Transform::of(rows == all ? load_line<pixels>(image, first, batch.row_step)
+                                                     : load_line<pixels>(image, first, batch.row_step, rows)),
                            &half[j * width], pixels * width);
             }
             for (Index i = 0; i < side; ++i) {
-                store_line(Transform::of(load_line<pixels>(half.data(), i * pixels * width, width)), planes + c + i * side * batch.plane_step, batch.plane_step);
+                store_line(Transform::of(load_line<pixels>(half.data(), i * pixels * width, width)),
+                           planes + c + i * side * batch.plane_step, batch.plane_step);
             }
         }
         planes += batch.tile_step;
@@ -122,7 +126,9 @@ void transform_tiles(const TileBatch& batch, Real* planes, const Real* image) {
     }
     for (const Tile tile : batch.tiles) {
         for (Index c = 0; c < batch.channels; c += width) {
-            store_line(Transform::of(load_line<Transform::pixels_for(2)>(image, tile.offset + c, batch.row_step, tile.rows)), planes + c, batch.plane_step);
+            store_line(
+                Transform::of(load_line<Transform::pixels_for(2)>(image, tile.offset + c, batch.row_step, tile.rows)),
+                planes + c, batch.plane_step);
         }
         planes += batch.tile_step;
     }
@@ -148,7 +154,8 @@ struct Finisher {
 };
 
 template <int Rank, int Outputs>
-HWY_NOINLINE std::uint64_t write_tiles(const TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
+HWY_NOINLINE std::uint64_t write_tiles(const TileBatch batch, Real* image, const Real* planes, const Real* bias,
+                                       bool rectify) {
     constexpr int side = Outputs + 2;
     alignas(64) std::array<Real, Index{Outputs} * side * width> half;
     std::uint64_t spoilt = 0;
@@ -157,13 +164,16 @@ HWY_NOINLINE std::uint64_t write_tiles(const TileBatch batch, Real* image, const
         Vector total = splat(0);
         for (Index c = 0; c < batch.channels; c += width) {
             const Vector shift = bias != nullptr ? load(bias + c) : splat(0);
-            const Finisher finisher{Outputs == 4 ? hn::Mul(shift, splat(winograd_gain)) : shift, rectify, batch.channels - c};
+            const Finisher finisher{Outputs == 4 ? hn::Mul(shift, splat(winograd_gain)) : shift, rectify,
+                                    batch.channels - c};
             if constexpr (Rank == 1) {
-                finisher.put(outputs_of(load_line<side>(planes, c, batch.plane_step)), image + tile.offset + c, batch.row_step, tile.rows);
+                finisher.put(outputs_of(load_line<side>(planes, c, batch.plane_step)), image + tile.offset + c,
+                             batch.row_step, tile.rows);
                 continue;
             }
             for (Index j = 0; j < side; ++j) {
-                store_line(outputs_of(load_line<side>(planes, c + j * batch.plane_step, side * batch.plane_step)), &half[j * width], side * width);
+                store_line(outputs_of(load_line<side>(planes, c + j * batch.plane_step, side * batch.plane_step)),
+                           &half[j * width], side * width);
             }
             for (Index i = 0; i < Outputs && (tile.rows >> i & 1) != 0; ++i) {
                 const Line<Outputs> row = outputs_of(load_line<side>(half.data(), i * side * width, width));
@@ -182,8 +192,12 @@ HWY_NOINLINE std::uint64_t write_tiles(const TileBatch batch, Real* image, const
 
 }  // namespace
 
-void winograd_input(TileBatch batch, Real* planes, const Real* image) { transform_tiles<OfInput>(batch, planes, image); }
-void winograd_gradient(TileBatch batch, Real* planes, const Real* image) { transform_tiles<OfGradient>(batch, planes, image); }
+void winograd_input(TileBatch batch, Real* planes, const Real* image) {
+    transform_tiles<OfInput>(batch, planes, image);
+}
+void winograd_gradient(TileBatch batch, Real* planes, const Real* image) {
+    transform_tiles<OfGradient>(batch, planes, image);
+}
 
 std::uint64_t winograd_output(TileBatch batch, Real* image, const Real* planes, const Real* bias, bool rectify) {
     const auto write = batch.rank == 1 ? write_tiles<1, 2> : batch.outputs == 2 ? write_tiles<2, 2> : write_tiles<2, 4>;

@@ -75,7 +75,8 @@ bool can_overwrite(const Graph& graph, const FusedOps& stage, const StridedOpera
            is_whole(output);
 }
 
-/// The arena is a row of zones, each with its own gaps: one for each part of a batch, and one for all else.
+/// The arena is a row of zones, each with its own gaps: two for each part of a batch, and one for all else. A part's
+/// first has the small results that wait to be combined, which would break up the gaps of its second.
 class Layouter {
 public:
     Layouter(const Graph& graph, const std::vector<FusedOps>& stages)
@@ -87,7 +88,11 @@ public:
                 Place& place = buffers_[buffer_of(x)];
                 place.last_user = std::max(place.last_user, i + stages[i].branch_length);
                 if (zone != common) {
-                    place.zone = !std::exchange(place.in_a_part, true) || place.zone == zone ? zone : common;
+                    place.zone =
+                        !std::exchange(place.in_a_part, true) || (place.zone + 1) / 2 * 2 == zone ? zone : common;
+                } else if (constexpr Index small = 1 << 14;
+                           place.zone % 2 == 0 && place.zone != common && graph.buffer(x).bytes <= small) {
+                    --place.zone;
                 }
             });
         }
@@ -138,7 +143,7 @@ private:
         Index start = -1;
     };
 
-    static std::int32_t zone_of(const FusedOps& stage) { return stage.placement.part + 1; }
+    static std::int32_t zone_of(const FusedOps& stage) { return 2 * (stage.placement.part + 1); }
 
     /// cuBLAS and cuDNN choose their fastest kernels only for memory that is aligned like a fresh block.
     Index room_for(Index bytes) const {
@@ -180,7 +185,8 @@ private:
         for_each_operand(stage, [&](const Tensor& x, bool /*written*/) {
             Place& place = buffers_[buffer_of(x)];
             if (place.last_user == now && std::exchange(place.lives, false)) {
-                place.zone == common && zone_of(stage) != common ? waiting_.push_back(buffer_of(x)) : give_back(buffer_of(x));
+                place.zone == common&& zone_of(stage) != common ? waiting_.push_back(buffer_of(x))
+                                                                : give_back(buffer_of(x));
             }
         });
     }

@@ -32,7 +32,8 @@ std::optional<Division> divide_product(const Node& node, const op::Matmul& how) 
     }
     // In a weight's gradient, the samples are the depth.
     const bool sums_samples = node.phase == Phase::backward && how == op::Matmul{} && node.inputs.size() == 2 &&
-                              memory_order(a).size() > 0 && memory_order(a)[-1] == 1 && b.strides()[0] >= b.strides()[1];
+                              memory_order(a).size() > 0 && memory_order(a)[-1] == 1 &&
+                              b.strides()[0] >= b.strides()[1];
     return sums_samples ? summed({1, 0}) : on_axis(node, 0, {op::Matmul::b, op::Matmul::bias});
 }
 
@@ -100,32 +101,35 @@ std::optional<Division> divide_like(const Node& node, const Tensor& leader) {
 std::optional<Division> division_of(const Node& node) {
     using Found = std::optional<Division>;
     return std::visit(
-        Overloaded{
-            [&](const op::Matmul& how) -> Found { return divide_product(node, how); },
-            [&](const op::Convolve& how) -> Found {
-                return how.pass == ConvPass::filter ? summed({0, 0})
-                                                    : on_axis(node, 0, {op::Convolve::weight, op::Convolve::bias});
-            },
-            [&](const op::Recur&) -> Found { return on_axis(node, 0, {op::Recur::weight, op::Recur::bias}); },
-            [&](const op::RecurGradient&) -> Found { return on_axis(node, 0, {op::RecurGradient::weight}); },
-            [&](const op::Attend& how) -> Found { return divide_attention(node, how); },
-            [&](const op::AttendGradient& how) -> Found { return divide_attention(node, how.forward); },
-            [&](const op::Evaluate& how) -> Found {
-                return divide_like(node, how.axes.empty() ? node.outputs[0] : node.inputs[0]);
-            },
-            [&](const auto&) -> Found {
-                if (is_any_of<op::Pool, op::PoolGradient>(node.op)) {
-                    return on_axis(node, 0);
-                }
-                if (is_any_of<op::Copy, op::Unary, op::Binary, op::Compare, op::Select, op::Gather, op::Random>(node.op)) {
-                    return divide_like(node, node.outputs[0]);
-                }
-                if (is_any_of<op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Softmax, op::CrossEntropy,
-                              op::ScatterAdd, op::Scatter, op::Require>(node.op)) {
-                    return divide_like(node, node.inputs[0]);
-                }
-                return std::nullopt;
-            }},
+        Overloaded{[&](const op::Matmul& how) -> Found { return divide_product(node, how); },
+                   [&](const op::Convolve& how) -> Found {
+                       return how.pass == ConvPass::filter
+                                  ? summed({0, 0})
+                                  : on_axis(node, 0, {op::Convolve::weight, op::Convolve::bias});
+                   },
+                   [&](const op::Recur&) -> Found {
+                       return on_axis(node, 0, {op::Recur::weight, op::Recur::bias});
+                   },
+                   [&](const op::RecurGradient&) -> Found { return on_axis(node, 0, {op::RecurGradient::weight}); },
+                   [&](const op::Attend& how) -> Found { return divide_attention(node, how); },
+                   [&](const op::AttendGradient& how) -> Found { return divide_attention(node, how.forward); },
+                   [&](const op::Evaluate& how) -> Found {
+                       return divide_like(node, how.axes.empty() ? node.outputs[0] : node.inputs[0]);
+                   },
+                   [&](const auto&) -> Found {
+                       if (is_any_of<op::Pool, op::PoolGradient>(node.op)) {
+                           return on_axis(node, 0);
+                       }
+                       if (is_any_of<op::Copy, op::Unary, op::Binary, op::Compare, op::Select, op::Gather, op::Random>(
+                               node.op)) {
+                           return divide_like(node, node.outputs[0]);
+                       }
+                       if (is_any_of<op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Softmax, op::CrossEntropy,
+                                     op::ScatterAdd, op::Scatter, op::Require>(node.op)) {
+                           return divide_like(node, node.inputs[0]);
+                       }
+                       return std::nullopt;
+                   }},
         node.op);
 }
 
@@ -138,9 +142,7 @@ bool lies_in_shares(const Tensor& x, Index axis, Index buffer_bytes) {
 }
 
 /// Many threads do badly on a single op, so there it is worth leaving some idle.
-bool is_balanced(Index samples, int parts) {
-    return 10 * samples >= (parts == 2 ? 8 : 6) * round_up(samples, parts);
-}
+bool is_balanced(Index samples, int parts) { return 10 * samples >= (parts == 2 ? 8 : 6) * round_up(samples, parts); }
 
 Index work_of(const Node& node) {
     Index elements = 0;
@@ -159,11 +161,11 @@ Formula::ReductionKind combination_of(const Node& node, std::size_t output) {
 
 Op op_for_part(const Node& node, Index before, Index all) {
     Op own = node.op;
-    RandomDraw* draw = std::visit(Overloaded{[](op::Random& how) { return &how.draw; },
-                                             [](op::Attend& how) { return &how.draw; },
-                                             [](op::AttendGradient& how) { return &how.forward.draw; },
-                                             [](auto&) -> RandomDraw* { return nullptr; }},
-                                  own);
+    RandomDraw* draw =
+        std::visit(Overloaded{[](op::Random& how) { return &how.draw; }, [](op::Attend& how) { return &how.draw; },
+                              [](op::AttendGradient& how) { return &how.forward.draw; },
+                              [](auto&) -> RandomDraw* { return nullptr; }},
+                   own);
     if (draw != nullptr) {
         draw->first_block += draws_of(node) / all * before / 2;
     }

@@ -68,7 +68,11 @@ void update_touched_rows(Graph& graph) {
         }
         const Tensor sums = graph.add_value(node.inputs[0].shape(), table.dtype());
         const Tensor rows = graph.add_value({sums.shape()[0] + 1}, DType::int64);
-        node = {"sum of touched rows", op::SumRows{table.shape()[0]}, {sums, rows}, {node.inputs[0], node.inputs[1]}, node.phase};
+        node = {"sum of touched rows",
+                op::SumRows{table.shape()[0]},
+                {sums, rows},
+                {node.inputs[0], node.inputs[1]},
+                node.phase};
         for (const std::int32_t i : others) {
             Node& reader = graph.nodes[i];
             for (std::size_t input = 0; input < reader.inputs.size(); ++input) {

@@ -62,7 +62,8 @@ std::vector<FusedOps> optimise(Graph& graph, PlanOptions options) {
         check_gradients_where_made(graph);
     }
     eliminate_dead_code(graph);
-    if (const Reordering reordering = context.overrides.reordering; on_cpu && options.reorders && reordering != Reordering::never) {
+    if (const Reordering reordering = context.overrides.reordering;
+        on_cpu && options.reorders && reordering != Reordering::never) {
         transpose_shared_weights(graph);
         split_batch(graph, reordering == Reordering::wherever_possible);
         join_summed_products(graph);

@@ -10,7 +10,8 @@ constexpr std::size_t least_sharers = 4;
 const Node* shallow_product(const Graph& graph, const Matcher& match, const Tensor& x, const Node& sum) {
     const Node* node = match.made_by(op::Matmul{}, x);
     if (node == nullptr || !match.is_read_once(x) || node->inputs.size() != 2 || x.rank() != 2 ||
-        node->placement.part != sum.placement.part || !lie_alike(x, sum.outputs[0]) || !graph.buffer(sum.outputs[0]).is_value) {
+        node->placement.part != sum.placement.part || !lie_alike(x, sum.outputs[0]) ||
+        !graph.buffer(sum.outputs[0]).is_value) {
         return nullptr;
     }
     constexpr Index cost_of_a_kernel = 2048;
@@ -26,7 +27,8 @@ struct SummedProducts {
 };
 
 /// Each product becomes a copy of its factors into two stacks, and the last addition the product of those.
-void join(Graph& graph, const SummedProducts& chain, std::vector<std::pair<std::size_t, Node>>& added, std::vector<bool>& gone) {
+void join(Graph& graph, const SummedProducts& chain, std::vector<std::pair<std::size_t, Node>>& added,
+          std::vector<bool>& gone) {
     Node& last = *chain.additions.back();
     const Tensor total = last.outputs[0];
     const std::array stacks{graph.add_value({chain.depth, total.shape()[0]}, total.dtype()),
@@ -38,14 +40,20 @@ void join(Graph& graph, const SummedProducts& chain, std::vector<std::pair<std::
         const Index depth = factors[1].shape()[0];
         for (std::size_t i = 0; i < stacks.size(); ++i) {
             graph.buffer(stacks[i]).is_value = false;
-            added.emplace_back(place_of(product), Node{"stack", op::Copy{}, {sliced_view(stacks[i], 0, first, depth)},
-                                                       {factors[i]}, product->phase, -1, product->placement});
+            added.emplace_back(place_of(product), Node{"stack",
+                                                       op::Copy{},
+                                                       {sliced_view(stacks[i], 0, first, depth)},
+                                                       {factors[i]},
+                                                       product->phase,
+                                                       -1,
+                                                       product->placement});
         }
         first += depth;
         gone[place_of(product)] = true;
     }
     std::ranges::for_each(chain.additions, [&](const Node* node) { gone[place_of(node)] = node != &last; });
-    Node product{"matmul", op::Matmul{}, {total}, {transposed_view(stacks[0]), stacks[1]}, last.phase, -1, last.placement};
+    Node product{"matmul",   op::Matmul{}, {total},       {transposed_view(stacks[0]), stacks[1]},
+                 last.phase, -1,           last.placement};
     if (chain.start.is_none()) {
         last = std::move(product);
     } else {
@@ -84,7 +92,8 @@ void transpose_shared_weights(Graph& graph) {
         }
         std::vector<std::int32_t> sharers = match.uses(weight).readers;
         std::erase_if(sharers, [&](std::int32_t other) {
-            const bool is_unchanged = graph.buffer(weight).is_value || other < first_writes[graph.buffer(weight).family];
+            const bool is_unchanged =
+                graph.buffer(weight).is_value || other < first_writes[graph.buffer(weight).family];
             return !is_unchanged || !is_same_view(weight_of(graph.nodes[other]), weight);
         });
         if (sharers.size() >= least_sharers) {
@@ -105,7 +114,8 @@ void join_summed_products(Graph& graph) {
     std::vector<SummedProducts> chains;
     std::vector<std::int32_t> chain_of(graph.buffers.size(), -1);  // whose sum so far a buffer holds
     for (Node& node : graph.nodes) {
-        const Node* product = node.op == Op(op::Binary{BinaryOp::add}) ? shallow_product(graph, match, node.inputs[1], node) : nullptr;
+        const Node* product =
+            node.op == Op(op::Binary{BinaryOp::add}) ? shallow_product(graph, match, node.inputs[1], node) : nullptr;
         if (product == nullptr || !graph.buffer(node.inputs[0]).is_value) {
             continue;
         }

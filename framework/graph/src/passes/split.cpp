@@ -14,8 +14,12 @@ namespace {
 class Splitter {
 public:
     Splitter(Graph& graph, const SplitChoice& choice)
-        : graph_(graph), choice_(choice), old_(std::exchange(graph.nodes, {})), is_shared_(graph.buffers.size()),
-          own_(graph.buffers.size() * choice.parts), tables_(old_.size()) {
+        : graph_(graph),
+          choice_(choice),
+          old_(std::exchange(graph.nodes, {})),
+          is_shared_(graph.buffers.size()),
+          own_(graph.buffers.size() * choice.parts),
+          tables_(old_.size()) {
         for (std::size_t i = 0; i < old_.size(); ++i) {
             const std::optional<SplitNode>& split = choice.nodes[i];
             for_each_divided(old_[i], split ? &split->division : nullptr, [&](const Tensor& x, Index axis, bool) {
@@ -67,30 +71,35 @@ private:
         if (first == end) {
             return;
         }
-        Node own{node.name, op_for_part(node, first, split.samples), node.outputs, node.inputs, node.phase, node.ordinal, placement_};
+        Node own{
+            node.name, op_for_part(node, first, split.samples), node.outputs, node.inputs, node.phase, node.ordinal,
+            placement_};
         const bool fills_a_table = node.as<op::ScatterAdd>() != nullptr && split.division.outputs[0] == no_axis;
-        for_each_divided(node, &split.division, [&, first = first, count = end - first](const Tensor& x, Index axis, bool written) {
-            Tensor& view = written ? own.outputs[&x - node.outputs.data()] : own.inputs[&x - node.inputs.data()];
-            if (axis == no_axis) {
-                view = (written && !fills_a_table) || split.adds_partials ? own_view(x, part) : x;
-                return;
-            }
-            const Index run = x.shape()[axis] / split.samples;
-            if (!is_shared_[buffer_of(x)]) {
-                view = sliced_view(own_view(x, part, count, split.samples), axis, 0, count * run);
-                return;
-            }
-            view = sliced_view(x, axis, first * run, count * run);
-            if (written) {
-                written_in_parts_.push_back(buffer_of(x));
-            }
-        });
+        for_each_divided(
+            node, &split.division, [&, first = first, count = end - first](const Tensor& x, Index axis, bool written) {
+                Tensor& view = written ? own.outputs[&x - node.outputs.data()] : own.inputs[&x - node.inputs.data()];
+                if (axis == no_axis) {
+                    view = (written && !fills_a_table) || split.adds_partials ? own_view(x, part) : x;
+                    return;
+                }
+                const Index run = x.shape()[axis] / split.samples;
+                if (!is_shared_[buffer_of(x)]) {
+                    view = sliced_view(own_view(x, part, count, split.samples), axis, 0, count * run);
+                    return;
+                }
+                view = sliced_view(x, axis, first * run, count * run);
+                if (written) {
+                    written_in_parts_.push_back(buffer_of(x));
+                }
+            });
         if (fills_a_table) {
             const Tensor& whole = node.outputs[0];
-            const Tensor table = wrap_storage(graph_.add_buffer(Role::inner, static_cast<Index>(byte_count(whole))).storage,
-                                              whole.shape(), whole.dtype(), graph_.device, whole.layout());
+            const Tensor table =
+                wrap_storage(graph_.add_buffer(Role::inner, static_cast<Index>(byte_count(whole))).storage,
+                             whole.shape(), whole.dtype(), graph_.device, whole.layout());
             graph_.buffer(table).is_value = false;
-            graph_.nodes.push_back({"fill", op::Copy{}, {table}, {graph_.add_number(0, table.dtype())}, node.phase, -1, placement_});
+            graph_.nodes.push_back(
+                {"fill", op::Copy{}, {table}, {graph_.add_number(0, table.dtype())}, node.phase, -1, placement_});
             tables_[place].push_back(own.outputs[0] = own.inputs.back() = table);
         }
         graph_.nodes.push_back(std::move(own));

@@ -28,7 +28,8 @@ public:
     /// How many samples there are, or 0 if some op needs another part's.
     Index divide() {
         for (const Node& node : body_.nodes) {
-            const std::optional<Division> division = adds_partials(node) ? Division{{no_axis, no_axis}, {no_axis}} : division_of(node);
+            const std::optional<Division> division =
+                adds_partials(node) ? Division{{no_axis, no_axis}, {no_axis}} : division_of(node);
             if (!division || !(adds_partials(node) ? note_sum(node) : note(node, *division))) {
                 return 0;
             }
@@ -46,9 +47,11 @@ public:
             node.op = op_for_part(whole, own.begin, samples_);
             for_each_divided(whole, &divisions_[i], [&](const Tensor& x, Index axis, bool written) {
                 if (axis != no_axis) {
-                    Tensor& view = written ? node.outputs[&x - whole.outputs.data()] : node.inputs[&x - whole.inputs.data()];
+                    Tensor& view =
+                        written ? node.outputs[&x - whole.outputs.data()] : node.inputs[&x - whole.inputs.data()];
                     const Index run = x.shape()[axis] / samples_;
-                    view = sliced_view(view, axis, body_.buffer(x).role == Role::inner ? 0 : own.begin * run, count * run);
+                    view =
+                        sliced_view(view, axis, body_.buffer(x).role == Role::inner ? 0 : own.begin * run, count * run);
                 }
             });
         }
@@ -67,7 +70,9 @@ public:
 private:
     enum class Kind : std::uint8_t { unknown, read_only, divided, partial };
 
-    bool adds_partials(const Node& node) const { return node.op == Op(op::Binary{BinaryOp::add}) && is_sum(node.inputs[1]); }
+    bool adds_partials(const Node& node) const {
+        return node.op == Op(op::Binary{BinaryOp::add}) && is_sum(node.inputs[1]);
+    }
 
     /// Partial sums are added to each other, and in the end to a tensor from outside.
     bool note_sum(const Node& node) {
@@ -84,7 +89,8 @@ private:
             Kind& kind = kinds_[buffer_of(x)];
             samples_ = std::gcd(samples_, axis != no_axis ? x.shape()[axis] : 0);
             if (written && axis == no_axis) {
-                suits = suits && body_.is_inner_value(x) && combination_of(node, &x - node.outputs.data()) == Formula::ReductionKind::sum;
+                suits = suits && body_.is_inner_value(x) &&
+                        combination_of(node, &x - node.outputs.data()) == Formula::ReductionKind::sum;
                 kind = Kind::partial;
             } else if (kind != Kind::read_only) {
                 suits = suits && kind != Kind::partial && lies_in_shares(x, axis, bytes_[buffer_of(x)]);
@@ -118,7 +124,7 @@ std::optional<SplitBody> split_body(Graph body, const op::Loop& loop, bool force
     Index work = 0;
     std::ranges::for_each(body.nodes, [&](const Node& node) { work += work_of(node); });
     // In a shorter turn, the cache lines that two parts share would cost more than the part saves.
-    constexpr Index least_in_a_turn = 512;
+    constexpr Index least_in_a_turn = 1536;
     const Index most_parts = std::clamp<Index>(work / least_in_a_turn, 1, thread_count());
     int parts = forced ? thread_count() : workers_for(most_parts, work * loop.count / most_parts);
     BodySplitter splitter(body, loop.states);

@@ -14,8 +14,13 @@ bool is_large(const Node& node) { return work_of(node) >= 4 * work_of_a_barrier;
 class Chooser {
 public:
     Chooser(const Graph& graph, int parts, bool forced)
-        : graph_(graph), uses_(graph.uses()), parts_(parts), forced_(forced), nodes_(graph.nodes.size()),
-          leaders_(graph.nodes.size()), buffers_(graph.buffers.size()) {
+        : graph_(graph),
+          uses_(graph.uses()),
+          parts_(parts),
+          forced_(forced),
+          nodes_(graph.nodes.size()),
+          leaders_(graph.nodes.size()),
+          buffers_(graph.buffers.size()) {
         std::iota(leaders_.begin(), leaders_.end(), 0);
     }
 
@@ -115,7 +120,8 @@ private:
             }
         });
         constexpr Index small = 8192;
-        const bool pays = std::max(weights, partials) <= divided + small && (parts_ - 1) * partials <= 2 * (divided + small);
+        const bool pays =
+            std::max(weights, partials) <= divided + small && (parts_ - 1) * partials <= 2 * (divided + small);
         return can_write && (pays || forced_) ? division : std::nullopt;
     }
 
@@ -173,7 +179,8 @@ public:
         : graph_(graph), choice_(choice), families_(graph.buffers.size()), added_to_others_(graph.buffers.size()) {
         for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
             if (const std::optional<SplitNode>& split = choice.nodes[i]; split && split->adds_partials) {
-                for_each_present(graph.nodes[i].inputs, [&](const Tensor& x) { added_to_others_[buffer_of(x)] = true; });
+                for_each_present(graph.nodes[i].inputs,
+                                 [&](const Tensor& x) { added_to_others_[buffer_of(x)] = true; });
             }
         }
     }
@@ -186,8 +193,9 @@ public:
             const bool is_partial = split && axis == no_axis && written;
             if (is_partial && !added_to_others_[buffer_of(x)]) {
                 partials.push_back(&x);
-            } else if (const bool is_table = split && node.as<op::ScatterAdd>() && split->division.outputs[0] == no_axis &&
-                                             &x == &node.inputs.back(); !is_table) {
+            } else if (const bool is_table = split && node.as<op::ScatterAdd>() &&
+                                             split->division.outputs[0] == no_axis && &x == &node.inputs.back();
+                       !is_table) {
                 touch(x, written, split && (is_partial || split->adds_partials || is_aligned(graph_, x, axis)));
             }
         });
@@ -199,7 +207,8 @@ public:
             touch(*y, true, false);
         }
         if (!partials.empty()) {
-            const std::int32_t later = put({place, static_cast<std::int32_t>(partials[0] - node.outputs.data())}, false, region + 1);
+            const std::int32_t later =
+                put({place, static_cast<std::int32_t>(partials[0] - node.outputs.data())}, false, region + 1);
             std::for_each(partials.begin() + 1, partials.end(), [&](const Tensor* y) {
                 choice_.regions[later].push_back({place, static_cast<std::int32_t>(y - node.outputs.data())});
             });
@@ -286,13 +295,14 @@ std::optional<SplitChoice> choose_split(const Graph& graph, bool forced) {
     }
     constexpr Index most_nodes = 1 << 17;  // over all parts
     const Index most_parts = std::min<Index>(thread_count(), most_nodes / (std::ssize(graph.nodes) + 1));
-    const int parts = forced || most_parts < 2 ? static_cast<int>(most_parts) : workers_for(most_parts, work / most_parts);
+    const int parts =
+        forced || most_parts < 2 ? static_cast<int>(most_parts) : workers_for(most_parts, work / most_parts);
     if (parts < 2) {
         return std::nullopt;
     }
     SplitChoice choice{parts, Chooser(graph, parts, forced).choose(), {}};
     Scheduler scheduler(graph, choice);
-    constexpr Index work_of_a_kernel = 32;
+    constexpr Index work_of_a_kernel = 96;
     Index split_work = 0;
     Index overhead = 0;
     for (std::int32_t i = 0; i < std::ssize(graph.nodes); ++i) {

@@ -45,7 +45,8 @@ Ints memory_order(const Tensor& x);
 /// Whether one pass can reduce these axes of `x`.
 bool are_neighbours_in_memory(const Tensor& x, AxisSet axes);
 
-/// The op as a fused formula, if it is element-wise on floats, masks or a CPU's int64, or reduces axes that are neighbours in memory.
+/// The op as a fused formula, if it is element-wise on floats, masks or a CPU's int64, or reduces axes that are
+/// neighbours in memory.
 std::optional<FusedFormula> as_fused_formula(const OpCall& call);
 
 }  // namespace fluxnn::detail
