@@ -18,8 +18,16 @@ HERE = Path(__file__).resolve().parent
 CLASSIFIERS = ["tiny", "mlp", "lenet", "convnet", "resnet20", "separable", "tcn"]
 EVERYDAY = ["gpt", "lstm", "amp", "unet", "vae", "tabular", "pinn", "recommender"]
 FURTHER = ["vit", "bilstm", "convnext", "mobilenet", "gan", "volume", "gated", "siren", "float64"]
-JAX_PEERS = dict.fromkeys(CLASSIFIERS[:4], "peer_jax.py") | dict.fromkeys(
-    ["gpt", "lstm", "amp", "vae", "tabular", "pinn"], "peer_everyday_jax.py"
+NEWER = ["llama", "diffusion", "graph", "actor", "ode", "ssm", "flow", "speech", "experts", "hashgrid"]
+TORCH_PEERS = (
+    dict.fromkeys(EVERYDAY, "peer_everyday.py")
+    | dict.fromkeys(FURTHER, "peer_further.py")
+    | dict.fromkeys(NEWER, "peer_newer.py")
+)
+JAX_PEERS = (
+    dict.fromkeys(CLASSIFIERS[:4], "peer_jax.py")
+    | dict.fromkeys(set(EVERYDAY) - {"unet"}, "peer_everyday_jax.py")
+    | dict.fromkeys(set(NEWER) - {"diffusion"}, "peer_newer_jax.py")
 )
 VARIANTS = [
     "tiny:width=20",
@@ -66,9 +74,9 @@ def run(command: list[str], threads: int) -> Timing:
 
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Timing]:
-    flags = [name, "--threads", str(args.threads), "--seconds", str(args.seconds)]
+    flags = [name, "--threads", str(args.threads), "--seconds", str(args.seconds), *(["--bf16"] if args.bf16 else [])]
     device = ["--device", args.device]
-    peer = "peer_everyday.py" if name in EVERYDAY else "peer_further.py" if name in FURTHER else "peer_torch.py"
+    peer = TORCH_PEERS.get(name, "peer_torch.py")
     peer_flags = (device if peer == "peer_torch.py" else []) + (["--compile"] if args.compile else [])
     commands = {
         "fluxnn": [str(args.programs / "step"), *flags, *device],
@@ -108,6 +116,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help="all fifteen unless given; e.g. convnet:width=20,batch=7")
     parser.add_argument("--variants", action="store_true", help="other widths, sizes, kernels and batches")
     parser.add_argument("--further", action="store_true", help="nine models of other kinds, with odd widths")
+    parser.add_argument("--newer", action="store_true", help="ten models that index, have short axes or loop over time")
+    parser.add_argument("--bf16", action="store_true", help="allow bfloat16, and also time PyTorch's autocast")
     parser.add_argument("--programs", type=Path, default=HERE.parent / "build/release/benchmarks")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
@@ -118,12 +128,11 @@ def main() -> None:
 
     peak = float(subprocess.check_output([args.programs / "peak", str(args.threads)]))
     print(f"CPU peak on {args.threads} thread(s): {peak:.0f} GFLOP/s\n")
-    if args.workloads or args.variants or args.further:
-        groups = [args.workloads or (VARIANTS if args.variants else FURTHER)]
+    if args.workloads or args.variants or args.further or args.newer:
+        names = args.workloads or (VARIANTS if args.variants else FURTHER if args.further else NEWER)
     else:
-        groups = [CLASSIFIERS, EVERYDAY] if args.device == "cpu" else [CLASSIFIERS]
-    for names in groups:
-        report(names, args, peak)
+        names = CLASSIFIERS + (EVERYDAY if args.device == "cpu" else [])
+    report(names, args, peak)
 
 
 if __name__ == "__main__":

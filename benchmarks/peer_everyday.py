@@ -4,6 +4,7 @@
 Prints one JSON object per workload.
 """
 import argparse
+import contextlib
 import json
 from collections.abc import Callable
 
@@ -146,7 +147,9 @@ def make_step(build: Callable[[], Workload], variant: str) -> Callable[[], None]
 
     def step() -> None:
         optimiser.zero_grad(set_to_none=True)
-        forward(model, *batch).backward()
+        with torch.autocast("cpu") if "autocast" in variant else contextlib.nullcontext():
+            value = forward(model, *batch)
+        value.backward()
         optimiser.step()
 
     return step
@@ -158,12 +161,15 @@ def main(workloads: dict[str, Callable[[], Workload]]) -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0, help="timing budget per variant")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile (slow start)")
+    parser.add_argument("--bf16", action="store_true", help="also time autocast")
     args = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(args.threads)
     for name in args.workloads:
         build = workloads[name]
         variants = ["eager", "eager+nhwc"] if build()[2][0].dim() == 4 else ["eager"]
+        if args.bf16:
+            variants.append(variants[-1] + "+autocast")
         if args.compile and name not in NOT_COMPILED:
             variants.append(variants[-1].replace("eager", "compile"))
             torch.compiler.reset()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times one jit-compiled JAX training step on the everyday workloads that have no convolution or large table.
+"""Times one jit-compiled JAX training step on the everyday workloads that have no convolution.
 
 everyday.cpp has the same models. Prints one JSON object per workload.
 """
@@ -119,6 +119,15 @@ def pinn() -> Workload:
     return dense((1, 64), (64, 64), (64, 64), (64, 1)), loss, (jax.random.uniform(KEY, (512, 1)),)
 
 
+def recommender() -> Workload:
+    def loss(p: Any, key: Array, user: Array, item: Array, y: Array) -> Array:
+        return jnp.square((p[0][user] * p[1][item]).sum(1) - y).mean()
+
+    lengths = 100000, 20000
+    rows = (jax.random.randint(KEY, (1024,), 0, length) for length in lengths)
+    return [jax.random.normal(KEY, (length, 32)) for length in lengths], loss, (*rows, jax.random.normal(KEY, (1024,)))
+
+
 def median_ms(build: Callable[[], Workload]) -> float:
     params, loss, batch = build()
     adam = optax.adam(1e-3)
@@ -151,4 +160,4 @@ def main(workloads: dict[str, Callable[[], Workload]]) -> None:
 
 
 if __name__ == "__main__":
-    main({f.__name__: f for f in (gpt, lstm, amp, vae, tabular, pinn)})
+    main({f.__name__: f for f in (gpt, lstm, amp, vae, tabular, pinn, recommender)})

@@ -6,6 +6,7 @@ already on the device. Every variant that PyTorch offers is timed and the best o
 to beat. Prints one JSON object per workload.
 """
 import argparse
+import contextlib
 import ctypes
 import json
 import statistics
@@ -128,7 +129,8 @@ def make_step(name: str, device: str, variant: str) -> Callable[[], None]:
     optimiser = torch.optim.Adam(model.parameters(), fused=True, capturable="graph" in variant)
 
     def loss() -> torch.Tensor:
-        return F.cross_entropy(model(x), y)
+        with torch.autocast(device, torch.bfloat16) if "autocast" in variant else contextlib.nullcontext():
+            return F.cross_entropy(model(x), y)
 
     forward = torch.compile(loss, dynamic=False) if "compile" in variant else loss
 
@@ -184,6 +186,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2.0, help="timing budget per variant")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile (slow start)")
+    parser.add_argument("--bf16", action="store_true", help="also time autocast")
     args = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(args.threads)
@@ -193,6 +196,8 @@ def main() -> None:
         layouts = ["", "+nhwc"] if len(make_workload(name)[1]) == 4 else [""]
         modes = ["eager", "graph"] if args.device == "cuda" else ["eager"]
         variants = [mode + layout for mode in modes for layout in layouts]
+        if args.bf16:
+            variants.append(variants[-1] + "+autocast")
         if args.compile:
             variants.append("compile+" + variants[-1])
         ms = {v: round(median_ms(make_step(name, args.device, v), args.device, args.seconds), 4)

@@ -89,6 +89,18 @@ Problem converted(const Problem& problem, DType dtype, Device where, Layout layo
             layout == Layout::channels_last ? channels_last(x) : x, to(cast(problem.weights, dtype), where)};
 }
 
+/// As it is, if a layer has moved the batch to an axis whose length matters.
+Problem with_more_samples(const Problem& problem, std::int64_t count) {
+    Shape shape = problem.x.shape();
+    shape[0] = count;
+    try {
+        const Tensor weights = randn(outputsize(problem.model, shape));
+        return {problem.model, is_floating(problem.x.dtype()) ? randn(shape) : randint(0, 5, shape), weights};
+    } catch (const ShapeError&) {
+        return problem;
+    }
+}
+
 Tensor loss(const Chain& model, const Tensor& x, const Tensor& weights) { return sum(model(x) * weights); }
 
 Tensors values_of(const Chain& model) {
@@ -225,12 +237,9 @@ BOOST_AUTO_TEST_CASE(a_split_batch_gives_the_whole_ones_results, *only_on_the_cp
     for (int number = 0; number < models; ++number) {
         seed(number);
         const Dice dice(number);
-        Problem problem = converted(random_problem(dice, uses), DType::float64, Device::cpu(),
-                                    dice.pick({Layout::channels_first, Layout::channels_last}));
-        const Tensor samples = randint(0, problem.x.shape()[0], {dice.between(2, 19)});
-        problem.x = index_select(problem.x, 0, samples);
-        problem.x = is_floating(problem.x.dtype()) ? problem.x + randn_like(problem.x) : problem.x;
-        problem.weights = index_select(problem.weights, 0, samples);
+        const Problem problem =
+            converted(with_more_samples(random_problem(dice, uses), dice.between(2, 19)), DType::float64, Device::cpu(),
+                      dice.pick({Layout::channels_first, Layout::channels_last}));
         const Problem twin = converted(problem, DType::float64, Device::cpu(), problem.x.layout());
         const Threads threads(dice.pick({2, 3, 7, 16}));
         detail::Planner planner;

@@ -42,8 +42,8 @@ BOOST_AUTO_TEST_CASE(a_formula_that_follows_a_convolution_keeps_its_denormals, *
     for (const std::int64_t groups : {1, 16}) {
         const Tensor weight = full({16, 16 / groups, 1, 1}, static_cast<double>(groups) / 16);
         detail::Planner planner;
-        const Tensors found = planned(planner, [&] {
-            return Tensors{conv(full({4, 16, 40, 40}, 0x1p-100), weight, {.groups = groups}) * 0x1p-40};
+        const std::vector<Tensor> found = planned(planner, [&] {
+            return std::vector{conv(full({4, 16, 40, 40}, 0x1p-100), weight, {.groups = groups}) * 0x1p-40};
         });
         BOOST_TEST(holds(found[0], std::vector(found[0].size(), 0x1p-140), 0));
     }
