@@ -27,6 +27,10 @@ fluxnn_optimise_light(-Os ${tuned_float64})
 fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
 fluxnn_optimise_light(-O2 ${simd_float64})
 
+if(NOT FLUXNN_LIGHT)
+    set_property(SOURCE ${tuned_float64} ${generator_sources} APPEND PROPERTY COMPILE_OPTIONS ${FLUXNN_FOR_COLD_CODE})
+endif()
+
 fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources}
     ${generator_sources})
 # cpu provides the launch.hpp that the kernels include.

@@ -1,5 +1,11 @@
 string(REGEX MATCH "^(aarch64|arm64)$" FLUXNN_ARM64 "${CMAKE_SYSTEM_PROCESSOR}")
 
+# Code without hot loops is smaller at -O2, and no slower.
+set(FLUXNN_FOR_COLD_CODE "")
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-O3")
+    set(FLUXNN_FOR_COLD_CODE $<$<CONFIG:Release>:-O2>)
+endif()
+
 # The language level and warnings of every target in this project. None of it reaches users' targets.
 function(fluxnn_set_options target)
     target_compile_features(${target} PRIVATE cxx_std_20)
@@ -53,8 +59,8 @@ function(fluxnn_add_part name)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
     if(FLUXNN_LIGHT)
         target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections $<$<NOT:$<CONFIG:Debug>>:-Os>)
-    elseif(part_WITHOUT_HOT_LOOPS AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O3")
-        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)  # which is smaller, and no slower there
+    elseif(part_WITHOUT_HOT_LOOPS)
+        target_compile_options(${target} PRIVATE ${FLUXNN_FOR_COLD_CODE})
     endif()
     fluxnn_precompile(${target})
     foreach(used IN LISTS part_USES)

@@ -150,7 +150,8 @@ Tensor fmod(const Operand& a, const Operand& b) { return division("fmod", a, b).
 Tensor remainder(const Operand& a, const Operand& b) {
     const Pair pair = division("remainder", a, b);
     const Tensor rest = pair.recorded(BinaryOp::fmod);
-    return where(opposes(rest, pair.b), rest + pair.b, rest);
+    const bool is_positive = b.number && b.number->as<double>() > 0;
+    return where(is_positive ? rest < 0 : opposes(rest, pair.b), rest + pair.b, rest);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {

@@ -1,11 +1,9 @@
 // The tuned kernels for int64. A fused formula goes a span at a time, each term in a plain loop that stays in L1.
-#include <fluxnn/internal/dispatch.hpp>
-
 #include <numeric>
 
 #include "cpu/strided_copy.hpp"
+#include "cpu/tuned/simd/simd.hpp"
 #include "cpu/tuned_backend.hpp"
-#include "general/arithmetic.hpp"
 
 namespace fluxnn::detail::cpu {
 namespace {
@@ -82,50 +80,12 @@ private:
         }
     }
 
-    /// A hash table's size is often a power of two, and a division instruction takes many times as long as a shift.
-    bool shift_instead(const Term& term, const Index* a, Index divisor, Index* to, Index count) const {
-        const auto op = static_cast<BinaryOp>(term.code);
-        const Term& second = fused_.formula.terms()[term.terms[1]];
-        if ((op != BinaryOp::divide && op != BinaryOp::fmod) || second.kind != Term::Kind::input || divisor <= 0 ||
-            fused_.inputs()[second.code].strides.distinct_places() > 1 ||
-            !std::has_single_bit(static_cast<std::uint64_t>(divisor))) {
-            return false;
-        }
-        const int bits = std::countr_zero(static_cast<std::uint64_t>(divisor));
-        std::transform(a, a + count, to, [=](Index x) {
-            const Index towards_zero = (x + (x >> 63 & (divisor - 1))) & -divisor;
-            return op == BinaryOp::divide ? towards_zero >> bits : x - towards_zero;
-        });
-        return true;
-    }
-
     void compute(const Term& term, const Values& values, Index* to, Index count) const {
-        const Index* a = values[term.terms[0]];
-        const Index* b = values[term.terms[1]];
-        if (term.kind == Term::Kind::select) {
-            const Index* c = values[term.terms[2]];
-            for (Index i = 0; i < count; ++i) {
-                const Index if_true = b[i];  // both are loaded, so that the choice needs no branch
-                const Index if_false = c[i];
-                to[i] = a[i] != 0 ? if_true : if_false;
-            }
-        } else if (term.kind == Term::Kind::unary) {
-            with_constant(static_cast<UnaryOp>(term.code), [&]<class Op>(Op) {
-                if constexpr (!takes_only_floats(Op::value)) {
-                    std::transform(a, a + count, to, [](Index x) { return apply<Op::value>(x); });
-                }
-            });
-        } else if (term.kind == Term::Kind::compare) {
-            with_constant(static_cast<CompareOp>(term.code), [&]<class Op>(Op) {
-                std::transform(a, a + count, b, to, [](Index x, Index y) { return apply<Op::value>(x, y) ? 1 : 0; });
-            });
-        } else if (!shift_instead(term, a, b[0], to, count)) {
-            with_constant(static_cast<BinaryOp>(term.code), [&]<class Op>(Op) {
-                if constexpr (!takes_only_floats(Op::value)) {
-                    std::transform(a, a + count, b, to, [](Index x, Index y) { return apply<Op::value>(x, y); });
-                }
-            });
-        }
+        const auto& [a, b, c] = term.terms;
+        const Term& second = fused_.formula.terms()[b];
+        const bool by_a_number =
+            second.kind == Term::Kind::input && fused_.inputs()[second.code].strides.distinct_places() == 1;
+        float32::simd::compute_integers({term, values[a], values[b], values[c], by_a_number}, to, count);
     }
 
     FusedFormula fused_;

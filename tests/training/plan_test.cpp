@@ -291,7 +291,7 @@ BOOST_AUTO_TEST_CASE(integer_arithmetic_is_one_formula, *test::only_on_the_cpu()
     };
     const Optimised plan = plan_of(program);
     BOOST_TEST(plan.count(computes(BinaryOp::add), computes(BinaryOp::fmod), computes(BinaryOp::divide)) == 1);
-    BOOST_TEST(plan.stages.size() == 3U);  // one for each size: the divisor's sign, the places and the cells
+    BOOST_TEST(plan.stages.size() == 2U);  // one for each size: the places and the cells
     // The cells are 0, 3, -6, 9, 21 and -27, and then one more.
     BOOST_TEST(holds(program()[0], {0, 3, -98, 201, -21, -595, 1, 104, -97, 202, -22, -594}, 0));
 }

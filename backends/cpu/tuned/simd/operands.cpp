@@ -19,6 +19,12 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
     if (const Index length = strides.lengths[0]; step == 0 && strides.rank == 2 && first % length == 0) {
         const Index row_step = strides.steps[1];
         from += first / length * row_step;
+        if (length <= width) {
+            for (Index i = 0; i < count; i += length, from += row_step) {
+                store(splat(real(*from)), to + i);
+            }
+            return;
+        }
         for (Index i = 0; i < count; i += length, from += row_step) {
             const Vector value = splat(real(*from));
             store(value, to + i);
@@ -41,6 +47,10 @@ HWY_INLINE void gather_as(Real* __restrict to, const From* __restrict from, cons
         } else if (step == -1) {
             for (Index i = 0; i < length; ++i) {
                 row[i] = real(source[-i]);
+            }
+        } else if (step == 2 && std::is_same_v<From, Real>) {  // as one of each pair of coordinates is
+            for (Index i = 0; i < length; ++i) {
+                row[i] = real(source[2 * i]);
             }
         } else if (step != 1) {
             for (Index i = 0; i < length; ++i) {

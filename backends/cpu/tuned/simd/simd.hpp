@@ -193,6 +193,18 @@ struct Slot {
 /// Runs the code on each block of `count` elements. It touches nothing past them.
 void run_code(std::span<const Instruction> code, const Slot* slots, Index count);
 
+/// One term of a formula on int64, with the values of those that it reads.
+struct IntegerTerm {
+    Formula::Term term;
+    const Index* a;
+    const Index* b;
+    const Index* c;
+    bool b_is_one_number;
+};
+
+/// Only float32 has it. `to` may be one of the operands.
+extern void (&compute_integers)(const IntegerTerm& term, Index* to, Index count);
+
 /// Copies `count` strided elements, from `first` on, as floats. It may write up to a vector more.
 void gather(Real* to, const void* from, DType dtype, const Strides& strides, Index first, Index count);
 /// The reverse, for floats or bool.
