@@ -38,7 +38,7 @@ struct Exponential {
     /// Adding this rounds to a whole number, which is left in the lowest bits.
     static constexpr double whole = is_single<V> ? 0x1.8p23 : 0x1.8p52;
     /// Its products with n are exact, and it exceeds ln(2) by the `surplus`.
-    static constexpr double short_ln2 = is_single<V> ? 355.0 / 512 : 0x1.62e42feep-1;
+    static constexpr double short_ln2 = is_single<V> ? 355.0 / 512 : 2977044471.0 / 0x1p32;
     static constexpr double surplus = is_single<V> ? short_ln2 - std::numbers::ln2 : -1.90821492927058770002e-10;
     /// Past these, exp(x) is infinite or 0.
     static constexpr double most = is_single<V> ? 89 : 710;

@@ -32,8 +32,7 @@ std::optional<Division> divide_product(const Node& node, const op::Matmul& how) 
     }
     // In a weight's gradient, the samples are the depth.
     const bool sums_samples = node.phase == Phase::backward && how == op::Matmul{} && node.inputs.size() == 2 &&
-                              memory_order(a).size() > 0 && memory_order(a)[-1] == 1 &&
-                              b.strides()[0] >= b.strides()[1];
+                              !memory_order(a).empty() && memory_order(a)[-1] == 1 && b.strides()[0] >= b.strides()[1];
     return sums_samples ? summed({1, 0}) : on_axis(node, 0, {op::Matmul::b, op::Matmul::bias});
 }
 
