@@ -31,18 +31,25 @@ if(NOT FLUXNN_LIGHT)
     set_property(SOURCE ${tuned_float64} ${generator_sources} APPEND PROPERTY COMPILE_OPTIONS ${FLUXNN_FOR_COLD_CODE})
 endif()
 
-fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${simd_sources}
-    ${generator_sources})
+add_library(fluxnn_kernel_options INTERFACE)
 # cpu provides the launch.hpp that the kernels include.
-target_include_directories(fluxnn_backends PRIVATE . cpu)
-target_link_libraries(fluxnn_backends PRIVATE hwy::hwy)
-target_link_libraries(fluxnn PRIVATE hwy::hwy)
+target_include_directories(fluxnn_kernel_options INTERFACE . cpu)
+target_link_libraries(fluxnn_kernel_options INTERFACE hwy::hwy)
 if(FLUXNN_XBYAK_FOUND)
-    target_include_directories(fluxnn_backends SYSTEM PRIVATE ${FLUXNN_XBYAK_INCLUDE_DIR})
-    target_compile_definitions(fluxnn_backends PRIVATE FLUXNN_XBYAK)
+    target_include_directories(fluxnn_kernel_options SYSTEM INTERFACE ${FLUXNN_XBYAK_INCLUDE_DIR})
+    target_compile_definitions(fluxnn_kernel_options INTERFACE FLUXNN_XBYAK)
 endif()
 # Neither flag changes a result. They let the compiler vectorise square roots and selections.
-target_compile_options(fluxnn_backends PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
+target_compile_options(fluxnn_kernel_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
+
+fluxnn_add_part(backends USES framework SOURCES ${general_sources} ${tuned_sources} ${tuned_float64} ${generator_sources})
+# fluxnn::runtime links these objects too, and leaves out the functions that it does not call.
+fluxnn_add_part(simd USES framework SOURCES ${simd_sources})
+target_compile_options(fluxnn_simd PRIVATE -ffunction-sections -fdata-sections)
+foreach(part backends simd)
+    target_link_libraries(fluxnn_${part} PRIVATE fluxnn_kernel_options)
+endforeach()
+target_link_libraries(fluxnn PRIVATE hwy::hwy)
 
 # Highway's targets are bits, each processor's best first, so ranges also cover those of later releases. Left out are
 # the x86 ones above AVX-512 or below SSE4, which add only size, and the ARM ones above NEON and RISC-V's, since register
@@ -52,7 +59,7 @@ set_property(SOURCE ${simd_sources} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_T
 set_property(SOURCE ${simd_float64} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_SSE4)")
 if(FLUXNN_ARM64)
     # Every such processor has NEON, and Highway's variants of it differ only in instructions that we do not use.
-    target_compile_definitions(fluxnn_backends PRIVATE HWY_COMPILE_ONLY_STATIC)
+    target_compile_definitions(fluxnn_kernel_options INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
 
 add_subdirectory(${FLUXNN_GPU_FOLDER})

@@ -17,6 +17,7 @@ struct Settings {
     int threads = 1;
     double seconds = 1;
     bool profile = false;
+    Precision precision = Precision::exact;
 };
 
 /// The application's own memory for a tensor of either type.
@@ -40,7 +41,7 @@ bool run(const Settings& settings) {
     const OnnxModel model = import_onnx(settings.model);
     Tensors inputs;
     std::vector<Shape> shapes;
-    PredictorOptions options{.threads = settings.threads};
+    PredictorOptions options{.threads = settings.threads, .precision = settings.precision};
     for (std::size_t i = 0; i < model.inputs().size(); ++i) {
         inputs.push_back(read_npy(settings.folder / ("input_" + std::to_string(i) + ".npy")));
         shapes.push_back(inputs.back().shape());
@@ -63,7 +64,10 @@ bool run(const Settings& settings) {
         bench::median_ms([&] { predict.apply(inputs); }, settings.seconds);
         std::cout << profiler << '\n';
     }
-    return max(abs(outputs[0] - read_npy(settings.folder / "output.npy"))).item<double>() <= 1e-4;
+    const Tensor expected = read_npy(settings.folder / "output.npy");
+    const Tensor cosine = sum(outputs[0] * expected) / sqrt(sum(square(outputs[0])) * sum(square(expected)));
+    return settings.precision == Precision::exact ? max(abs(outputs[0] - expected)).item<double>() <= 1e-4
+                                                  : cosine.item<double>() >= 0.9;
 }
 
 }  // namespace
@@ -75,6 +79,11 @@ int main(int argc, char** argv) {
     app.add_option("folder", settings.folder, "Has input_0.npy and so on, and output.npy")->required();
     app.add_option("--threads", settings.threads);
     app.add_option("--seconds", settings.seconds, "How long to measure")->check(CLI::Range(0.01, 600.0));
+    const std::map<std::string, Precision> precisions{
+        {"exact", Precision::exact}, {"bfloat16", Precision::bfloat16}, {"int8", Precision::int8}};
+    app.add_option_function<std::string>("--precision",
+                                         [&](const std::string& name) { settings.precision = precisions.at(name); })
+        ->check(CLI::IsMember(precisions));
     app.add_flag("--profile", settings.profile, "Also print the time of each kernel");
     CLI11_PARSE(app, argc, argv);
     try {

@@ -1,7 +1,7 @@
 # run/ runs a prepared model, and sees neither the tape nor any layer. build/ prepares one.
 file(GLOB_RECURSE run_sources CONFIGURE_DEPENDS run/src/*.cpp)
 fluxnn_unite(run_sources run/src FOLDER run)
-fluxnn_add_part(inference_run USES framework FOLDERS run SOURCES ${run_sources})
+fluxnn_add_part(inference_run USES io FOLDERS run SOURCES ${run_sources})
 
 file(GLOB_RECURSE build_sources CONFIGURE_DEPENDS build/src/*.cpp)
 fluxnn_unite(build_sources build/src FOLDER build)

@@ -34,13 +34,11 @@ endif()
 
 if(FLUXNN_BUILD_EXAMPLES)
     find_package(CLI11 REQUIRED)
-    foreach(name onnx_finetune onnx_run)
-        fluxnn_add_program(example_${name} examples/${name}.cpp)
-        set_target_properties(example_${name} PROPERTIES
-            OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-        target_link_libraries(example_${name} PRIVATE fluxnn::onnx CLI11::CLI11)
-        target_compile_options(example_${name} PRIVATE -O0)
-    endforeach()
+    fluxnn_add_program(example_onnx_finetune examples/onnx_finetune.cpp)
+    set_target_properties(example_onnx_finetune PROPERTIES
+        OUTPUT_NAME onnx_finetune RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    target_link_libraries(example_onnx_finetune PRIVATE fluxnn::onnx CLI11::CLI11)
+    target_compile_options(example_onnx_finetune PRIVATE -O0)
 endif()
 if(FLUXNN_BUILD_BENCHMARKS)
     find_package(CLI11 REQUIRED)

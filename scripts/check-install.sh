@@ -21,7 +21,7 @@ check_prefix() {
 # check_build KIND BUILD_DIR LIBRARY
 check_build() {
     local prefix=$work/$1-moved component
-    quietly cmake --build "$2" --target fluxnn fluxnn_mpi fluxnn_onnx
+    quietly cmake --build "$2" --target fluxnn fluxnn_mpi fluxnn_onnx fluxnn_runtime fluxnn_command
     quietly cmake --install "$2" --prefix "$work/$1"
     mv "$work/$1" "$prefix"
     [[ -f $prefix/lib/$3 ]] || fail "$3 was not installed"
@@ -40,6 +40,18 @@ check_build() {
         [[ $(ldd "$work/build/app") != *"not found"* ]] || fail "the program cannot load its libraries"
     done
     (cd "$work" && quietly build/app)  # the last one, since MPI does not start as root
+
+    echo "$1, moved: the command, and fluxnn::runtime from C"
+    quietly "$prefix/bin/fluxnn" run tests/data/files/dense-format-1.fluxnn
+    quietly cmake --fresh -S tests/install/c -B "$work/c" -DCMAKE_PREFIX_PATH="$prefix"
+    quietly cmake --build "$work/c"
+    (cd tests/data/files && quietly "$work/c/app")
+    if ldd "$work/c/app" | grep -vE 'vdso|ld-linux|lib(fluxnn_runtime|hwy|stdc\+\+|gcc_s|m|c)\.so'; then
+        fail "the runtime needs these too"
+    fi
+    strip -o "$work/c/runtime.so" "$prefix/lib/libfluxnn_runtime.so"
+    runtime_size=$(cat "$work/c/app" "$work/c/runtime.so" | wc -c)
+    ((runtime_size < 2500000)) || fail "a program and the stripped runtime have $runtime_size bytes, which is over 2.5 MB"
 
     echo "$1: .deb"
     quietly cpack --config "$2/CPackConfig.cmake" -B "$work/$1-package"
@@ -72,7 +84,7 @@ check_fetch_content() {
     CCACHE_BASEDIR=$clone quietly cmake --build "$build"
     quietly "$build/app"
 
-    if ninja -C "$build" -t commands | grep -E "fluxnn-src/(tests|examples|benchmarks|mpi|onnx)/"; then
+    if ninja -C "$build" -t commands | grep -E "fluxnn-src/(tests|examples|benchmarks|mpi|onnx|command|runtime)/"; then
         fail "as a subproject, fluxnn built more than the library"
     fi
     if ninja -C "$build" -t commands CMakeFiles/app.dir/main.cpp.o | tr ' ' '\n' | grep -E '^-' |
@@ -105,4 +117,4 @@ check_missing_packages
 
 size=$(stat -L -c %s "$work/shared-root/usr/lib/libfluxnn.so")
 ((size < 6000000)) || fail "the stripped library has $size bytes, which is over 6 MB"
-echo "All passed. The stripped shared library has $size bytes."
+echo "All passed. The stripped shared library has $size bytes, and a program with the runtime $runtime_size."

@@ -2,8 +2,8 @@
 # Checks that Python's libraries read what fluxnn writes, and the reverse, and runs the examples that take users' files.
 # Exported models go through the ONNX checker and ONNX Runtime, so the build needs fluxnn::onnx.
 # Usage: scripts/check-interop.sh [BUILD_DIR [PYTEST_ARGUMENT...]], after building. It installs its Python packages in
-# ~/.cache/fluxnn, and downloads timm/resnet18.a1_in1k (47 MB) and Xenova/all-MiniLM-L6-v2 (90 MB). More checks run
-# if you install torch, onnxscript, timm, transformers, tensorflow-cpu and tf2onnx there.
+# ~/.cache/fluxnn, and downloads timm/resnet18.a1_in1k (47 MB), Xenova/all-MiniLM-L6-v2 (113 MB) and a piper voice (64 MB).
+# More checks run if you install torch, onnxscript, timm, transformers, tensorflow-cpu and tf2onnx there.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=$(realpath "${1:-$root/build/release}")

@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(safetensors npy npz idx csv image onnx)
+((${#targets[@]})) || targets=(safetensors npy npz idx csv image onnx model description)
 build=build/fuzz
 
 install_dependencies "${test_packages[@]}"
@@ -20,7 +20,15 @@ for target in "${targets[@]}"; do
         use_python interop tests/interop/requirements.txt
         "$venv/bin/python" tests/interop/node_cases.py "$build/corpus/onnx"
     fi
+    if [[ $target == description ]]; then
+        for name in dense exact int8 sums; do
+            { echo "$name"; grep -azoP '(?s)precision (exact|int8) .*\nend [\s)]*' "tests/data/files/$name-format-1.fluxnn" | tr -d '\0'; } \
+                >"$build/corpus/$target/$name"
+        done
+    fi
+    longest=4096
+    [[ $target != @(model|description) ]] || longest=131072
     FLUXNN_FUZZ_TARGET=$target "$build/fluxnn_fuzz" "$build/corpus/$target" tests/data/files \
-        -max_total_time="$seconds" -max_len=4096 -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=64 \
+        -max_total_time="$seconds" -max_len="$longest" -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=64 \
         -artifact_prefix="$build/$target-" -print_final_stats=1
 done

@@ -1,6 +1,6 @@
 # Each <name>_test.cpp holds the Boost suite <name>_test, and is one CTest test for each device.
 file(GLOB suites CONFIGURE_DEPENDS framework/*_test.cpp autodiff/*_test.cpp layers/*_test.cpp io/*_test.cpp
-    training/*_test.cpp api/*_test.cpp)
+    inference/*_test.cpp training/*_test.cpp api/*_test.cpp)
 set(FLUXNN_TEST_SUITES "" CACHE STRING "A regular expression for the names of the suites to build, or nothing for all")
 foreach(file IN LISTS suites)
     cmake_path(GET file STEM suite)

@@ -37,21 +37,14 @@ Tensor composed_scores(const op::Attend& how, std::span<const Tensor> in) {
     return where(uniform >= how.dropout, how.dropout < 1 ? scores * (1 / (1 - how.dropout)) : scores, 0);
 }
 
-/// With the heads side by side in memory, as a layer's projections have them.
-Tensor empty_heads(const Shape& shape, const Tensor& like) {
-    return permuted_view(empty({shape[0], shape[2], shape[1], shape[3]}, like.dtype(), like.device()), {0, 2, 1, 3});
-}
-
-/// The kernel reads rows of features in whole vectors.
-Tensor with_plain_rows(const Tensor& x) {
-    return x.strides()[3] == 1 && !x.data().storage->is_borrowed() ? x : copy_of(x, x.dtype(), Layout::channels_first);
-}
-
 /// A GPU's kernel divides the queries among its blocks. A few queries on many keys, as in decoding, would leave the
 /// card idle, and their scores are small.
-bool has_kernel(Device device, const Shape& scores) {
+bool has_kernel(Device device, const Shape& scores, bool draws) {
     const bool is_decoding = scores[2] <= 16 && scores[3] > 128;
-    return device != Device::shape_only() && backend(device).fuses() && (device == Device::cpu() || !is_decoding);
+    if (device == Device::shape_only() || context.drops_values) {
+        return context.drops_values && !draws && !is_recording();  // export and a Streamer read the composed ops
+    }
+    return backend(device).fuses() && (device == Device::cpu() || !is_decoding);
 }
 
 Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& draw) {
@@ -98,7 +91,7 @@ std::pair<Tensor, Tensor> attend(const Attention& given) {
     const std::array<Tensor, 5> inputs{q, given.keys, given.bias, given.mask, draw};
     const auto scores_of = [how](std::span<const Tensor> in) { return composed_scores(how, in); };
     // A bias's gradient is as large as the scores, so nothing would be saved.
-    if (!has_kernel(device, shape) || element_count(shape) == 0 || q.size() == 0 || given.values.size() == 0 ||
+    if (!has_kernel(device, shape, draws) || element_count(shape) == 0 || q.size() == 0 || given.values.size() == 0 ||
         tape_depth() > 1 || is_tracked({&given.bias, 1})) {
         const Tensor scores = scores_of(inputs);
         return {matmul(scores, given.values), scores};

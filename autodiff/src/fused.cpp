@@ -64,7 +64,7 @@ void SharedPlans::run(std::span<const Tensor> inputs, FunctionRef<void()> work) 
 
 bool repays_fusing(const Tensor& x) {
     constexpr Index least_size = 16384;
-    return x.size() >= least_size && has_data(x) && backend_of(x).fuses();
+    return x.size() >= least_size && has_data(x) && !context.drops_values && backend_of(x).fuses();
 }
 
 Tensor run_fused(FunctionPlans& plans, const char* name, std::span<const Tensor> inputs, Composed composed) {
@@ -77,7 +77,7 @@ Tensor run_fused(FunctionPlans& plans, const char* name, std::span<const Tensor>
 }
 
 Tensor when_read(const char* name, const Shape& shape, std::span<const Tensor> inputs, const Composed& composed) {
-    if (runs_as_its_ops() || inputs.front().device() == Device::shape_only()) {
+    if (runs_as_its_ops() || is_on_shapes(inputs.front())) {
         return as_its_ops(name, inputs, composed);
     }
     std::vector<Tensor> copies(inputs.begin(), inputs.end());

@@ -26,7 +26,7 @@ Tensor apart(const Tensor& x) {
     });
 }
 
-bool is_on_shapes(const Tensor& x) { return !x.is_none() && x.device() == Device::shape_only(); }
+bool lacks_values(const Tensor& x) { return !x.is_none() && x.device() == Device::shape_only(); }
 
 Tensors joined(Tensors first, const Tensors& second) {
     first.insert(first.end(), second.begin(), second.end());
@@ -50,7 +50,7 @@ public:
     std::pair<Flat, Flat> run() {
         const Tensors all = joined(xs_.tensors, state_.tensors);
         const auto any = std::ranges::find_if_not(all, &Tensor::is_none);
-        if (std::ranges::any_of(all, is_on_shapes) ||
+        if (std::ranges::any_of(all, lacks_values) ||
             (context.listener != nullptr && context.listener->device() == Device::shape_only())) {
             if (tape_depth() == 0) {
                 try_on_shapes();
@@ -120,8 +120,8 @@ private:
         if (std::ranges::any_of(joined(xs_.tensors, joined(state_.tensors, ys_.tensors)), is_on_shapes)) {
             for (Flat* list : {&xs_, &state_, &ys_}) {
                 for_each_present(list->tensors, [&](Tensor& x) {
-                    has_dropped_values_ = has_dropped_values_ || !is_on_shapes(x);
-                    x = is_on_shapes(x) ? x : copy_to_device(x, Device::shape_only());
+                    has_dropped_values_ = has_dropped_values_ || !lacks_values(x);
+                    x = lacks_values(x) ? x : copy_to_device(x, Device::shape_only());
                 });
             }
         }

@@ -2,6 +2,7 @@
 
 #include <fluxnn/internal/backends.hpp>
 #include <fluxnn/internal/lasting.hpp>
+#include <fluxnn/internal/only_inference.hpp>
 
 #include "cpu/strided_copy.hpp"
 #include "cpu/tuned/packing.hpp"
@@ -13,7 +14,7 @@ std::unique_ptr<Kernel> TunedBackend::prepare(const OpCall& call) {
     if (const auto* sort = call.as<op::Argsort>()) {
         return prepare_argsort(*sort, call);
     }
-    if (call.as<op::Shuffle>() != nullptr) {
+    if (can_train && call.as<op::Shuffle>() != nullptr) {
         return prepare_shuffle(call);
     }
     if (const auto* reduce = call.as<op::Reduce>();
@@ -43,7 +44,8 @@ std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::u
 Index TunedBackend::setting() {
     // The target is one bit, and the rest go below its number.
     const Index target = std::countr_zero(static_cast<std::uint64_t>(float32::simd::target()));
-    return target << 3 | static_cast<Index>(float32::pairing()) << 1 | (context.overrides.interprets ? 1 : 0);
+    return target << 3 | static_cast<Index>(float32::allowed_arithmetic()) << 1 |
+           (context.overrides.interprets ? 1 : 0);
 }
 
 Tensor TunedBackend::room_for_argmax(const Tensor& pooled, const Geometry& geometry) const {

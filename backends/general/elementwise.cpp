@@ -38,6 +38,17 @@ void map_select(const Tensor& out, const Tensor& condition, const Tensor& a, con
     });
 }
 
+FLUXNN_SHARED Index combine_bits(BitwiseOp kind, Index a, Index b) {
+    const bool keeps_bits = b >= 0 && b < 64;
+    switch (kind) {
+        case BitwiseOp::bit_and: return a & b;
+        case BitwiseOp::bit_or: return a | b;
+        case BitwiseOp::bit_xor: return a ^ b;
+        case BitwiseOp::shift_left: return keeps_bits ? static_cast<Index>(static_cast<std::uint64_t>(a) << b) : 0;
+        default: return a >> (keeps_bits ? b : 63);
+    }
+}
+
 template <class T>
 void finish_in_place(const Tensor& y, const Epilogue& epilogue, Index axis) {
     T* values = elements<T>(y);
@@ -76,6 +87,16 @@ void run_plain(const op::Binary& how, const OpCall& call) {
             }
         });
     });
+}
+
+void run_plain(const op::Bitwise& how, const OpCall& call) {
+    const Tensor& out = call.outputs[0];
+    auto* to = elements<Index>(out);
+    const auto* left = elements<Index>(call.inputs[0]);
+    const auto* right = elements<Index>(call.inputs[1]);
+    const BitwiseOp kind = how.kind;
+    launch_elements(out.device(), element_loop(out, call.inputs[0], call.inputs[1]),
+                    [=] FLUXNN_KERNEL(Offsets<3> at) { to[at[0]] = combine_bits(kind, left[at[1]], right[at[2]]); });
 }
 
 void run_plain(const op::Compare& how, const OpCall& call) {

@@ -19,6 +19,7 @@ void run_plain(const op::Shuffle& how, const OpCall& call);
 void run_plain(const op::IndexMap& how, const OpCall& call);
 void run_plain(const op::Unary& how, const OpCall& call);
 void run_plain(const op::Binary& how, const OpCall& call);
+void run_plain(const op::Bitwise& how, const OpCall& call);
 void run_plain(const op::Compare& how, const OpCall& call);
 void run_plain(const op::Select& how, const OpCall& call);
 void run_plain(const op::Reduce& how, const OpCall& call);

@@ -7,14 +7,14 @@
 namespace fluxnn::detail {
 
 Tensor as_integers(std::string_view caller, std::string_view role, const Tensor& x) {
-    if (x.device() != Device::shape_only()) {
+    if (x.device() != Device::shape_only() || context.drops_values) {
         check_dtype(caller, role, x, DType::int64);
     }
     return x.dtype() == DType::int64 ? x : cast(x, DType::int64);
 }
 
 Tensor checked_by_kernel(const Tensor& integers, Index limit) {
-    if (integers.device() == Device::shape_only()) {
+    if (integers.device() == Device::shape_only() && !context.drops_values) {
         return integers;
     }
     return index_select(arange(limit, {.device = integers.device()}), 0, integers, IndexCheck::later);

@@ -32,7 +32,7 @@ Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions opt
 Tensor onecold(const Tensor& scores, ClassOptions options) {
     const Index axis = class_axis("onecold", options.axis, scores.rank());
     Tensor classes = argmax(scores, axis);
-    if (is_floating(scores.dtype()) && has_data(scores)) {
+    if (is_floating(scores.dtype()) && (has_data(scores) || context.drops_values)) {
         require(!isnan(ignore_derivatives(scores)), Requirement::scores_are_numbers);
     }
     return classes;
@@ -46,7 +46,7 @@ Tensor sample_categorical(const Tensor& logits, const SampleOptions& options) {
     const Tensor uniform =
         rand_for(RandomUse::sampling, logits.shape(), {DType::float64, logits.device(), options.rng});
     Tensor classes = argmax(logsoftmax(plain, {axis}) - log(-log(uniform)), axis);
-    if (has_data(logits)) {
+    if (has_data(logits) || context.drops_values) {
         require(isfinite(max(plain, axis)), Requirement::logits_are_a_distribution);
     }
     return classes;

@@ -13,12 +13,14 @@ include(${root}/onnx/FindOnnxProto.cmake)
 
 set(src ${root}/io/src)
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${src}/*.cpp ${root}/onnx/src/import/*.cpp
-    ${root}/training/src/checkpoint/load.cpp)
+    ${root}/inference/run/src/*.cpp ${root}/training/src/checkpoint/load.cpp)
 list(FILTER parsers EXCLUDE REGEX "/no_codecs/")
 add_executable(fluxnn_fuzz targets.cpp onnx_mutator.cpp exact_allocator.cpp ${parsers})
-target_include_directories(fluxnn_fuzz PRIVATE ${src} ${root}/training/src ${root}/onnx/src ${root}/onnx/include)
+target_include_directories(fluxnn_fuzz PRIVATE ${src} ${root}/inference/run/src
+    ${root}/training/src ${root}/onnx/src ${root}/onnx/include)
 target_link_libraries(fluxnn_fuzz PRIVATE
     fluxnn::fluxnn nlohmann_json::nlohmann_json ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-target_compile_options(fluxnn_fuzz PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers})
+target_compile_options(fluxnn_fuzz PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
+    -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION ${sanitizers})
 target_link_options(fluxnn_fuzz PRIVATE ${sanitizers})

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fluxnn/fluxnn.hpp>
 #include <fluxnn/internal/capture.hpp>
+#include <fluxnn/internal/engine.hpp>
 #include <fluxnn/onnx.hpp>
 #include <map>
 
@@ -89,13 +90,50 @@ void fuzz_onnx(const Path& input) {
     }
 }
 
+/// Loading runs each small plan once. A model that loads is also run at a shorter length.
+void run_saved_model(const detail::ModelFile& file) {
+    const std::unique_ptr<detail::Engine> engine = detail::start_engine(file, 1);
+    detail::Integers lengths = file.model->longest_lengths();
+    std::ranges::for_each(lengths, [](std::int64_t& length) { length = std::min<std::int64_t>(length, 3); });
+    try {
+        Tensors inputs;
+        for (const detail::ModelInput& input : file.model->inputs) {
+            inputs.push_back(ones(input.shape_at(lengths), {input.dtype}));
+        }
+        engine->apply(inputs);
+    } catch (const Error&) {
+        return;
+    }
+}
+
+constexpr std::int64_t memory_limit = 1 << 24;
+
+void fuzz_model(const Path& input) { run_saved_model(detail::read_model(detail::Input(input), memory_limit)); }
+
+/// A change of the description's length would spoil the header. So here the input is a file's name, a line break, and
+/// the description that replaces that file's own.
+void fuzz_description(const Path& input) {
+    const detail::Input bytes(input);
+    const std::string words = bytes.read(0, bytes.size());
+    const std::string name = words.substr(0, words.find('\n'));
+    if (std::ranges::count(std::array<std::string_view, 4>{"dense", "exact", "int8", "sums"}, name) > 0) {
+        detail::ModelFile file =
+            detail::read_model(detail::Input("tests/data/files/" + name + "-format-1.fluxnn"), memory_limit);
+        detail::read_description(std::string_view(words).substr(name.size()),
+                                 const_cast<detail::SavedModel&>(*file.model), file.state);
+        run_saved_model(file);
+    }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     static const std::map<std::string_view, void (*)(const Path&)> targets{
         {"csv", fuzz_csv},
+        {"description", fuzz_description},
         {"idx", [](const Path& input) { read_idx(input); }},
         {"image", [](const Path& input) { read_image(input, {.channels = static_cast<int>(file_size(input) % 5)}); }},
+        {"model", fuzz_model},
         {"npy", [](const Path& input) { read_npy(input); }},
         {"npz", [](const Path& input) { read_npz(input); }},
         {"onnx", fuzz_onnx},

@@ -2,6 +2,8 @@
 #include <fluxnn/fluxnn.hpp>
 #include <iostream>
 
+#include "support/random_layers.hpp"
+
 using namespace fluxnn;
 
 namespace {
@@ -72,6 +74,31 @@ void train_until(const Path& checkpoint, std::int64_t last) {
     }
 }
 
+/// Saves chains of random layers with a dynamic batch, each with an input and with its plain call's output.
+void save_random_models(const Path& folder, int count) {
+    for (int number = 0; number < count; ++number) {
+        seed(number);
+        const test::Dice dice(number);
+        const Tensor x = randn(test::image_shape(3, dice.between(1, 6), dice.list(dice.between(0, 2), 4, 9)));
+        std::vector<Layer> layers;
+        Tensor y = x;
+        while (layers.size() < 4) {
+            try {
+                const auto& makers = test::layer_makers();
+                const Layer layer = makers[dice.between(0, std::ssize(makers) - 1)].make(dice, y.shape());
+                y = layer(y);
+                layers.push_back(layer);
+            } catch (const Error&) {
+                continue;  // it does not fit
+            }
+        }
+        const Chain model(layers);
+        const Path stem = folder / std::to_string(number);
+        Predictor(model, x.shape(), {.dynamic = {{.axis = 0}}}).save(stem.string() + ".fluxnn");
+        write_npz(stem.string() + ".npz", {{"x", x}, {"y", y}});
+    }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -85,6 +112,8 @@ int main(int argc, char** argv) {
             log_two_runs(words.at(1));
         } else if (words[0] == "predict") {
             predict(words.at(1), words.at(2), words.at(3), words.at(4));
+        } else if (words[0] == "models") {
+            save_random_models(words.at(1), std::stoi(words.at(2)));
         } else if (words[0] == "train") {
             train_until(words.at(1), std::stoi(words.at(2)));
         } else {

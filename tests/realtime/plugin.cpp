@@ -44,33 +44,51 @@ Chain effect() {
             Dense({8, 1})};
 }
 
+Chain smoother() {
+    return {Conv({5}, {1, 32}, tanh, {.pad = SamePad()}), Conv({3}, {32, 32}, {.pad = SamePad()}), swapped,
+            GRU({32, 32}), Dense({32, 1})};
+}
+
+Predictor resized(const Layer& model, const Shape& shape) {
+    Predictor predict(model, {1, 1, 200}, {.dynamic = {{.axis = 2}}, .precision = Precision::bfloat16});
+    predict.resize(shape);
+    return predict;
+}
+
 struct Instance {
     Predictor detect;
     Streamer stream;
+    Predictor smooth_at_once;
+    Streamer smooth;
     std::vector<float> scores{};
     std::vector<float> audio{};
+    std::vector<float> smoothed = std::vector<float>(103);
 };
 
 struct Plugin {
     Detector detector;
     Chain filter = effect();
+    Chain smoothing = smoother();
     Tensor image = randn({1, 3, 16, 16});
     Tensor signal = randn({1, 1, 100});
     std::vector<float> pixels = image.to_vector<float>();
     std::vector<float> samples = signal.to_vector<float>();
     std::vector<float> scores = detector(image).to_vector<float>();
     std::vector<float> audio = filter(signal).to_vector<float>();
+    std::vector<float> smoothed = smoothing(signal).to_vector<float>();
     std::vector<Instance> instances{2,
                                     {{detector, image.shape()},
                                      {filter, {1, 1, 16}},
+                                     resized(smoothing, signal.shape()),
+                                     {smoothing, {1, 1, 100}, {.look_ahead = true, .precision = Precision::int8}},
                                      std::vector<float>(scores.size()),
                                      std::vector<float>(audio.size())}};
 };
 
 Plugin* plugin = nullptr;
 
-bool agree(const std::vector<float>& a, const std::vector<float>& b) {
-    return std::ranges::equal(a, b, [](float x, float y) { return std::abs(x - y) <= 1e-3F * (1 + std::abs(y)); });
+bool agree(std::span<const float> a, std::span<const float> b, float tolerance = 1e-3F) {
+    return std::ranges::equal(a, b, [=](float x, float y) { return std::abs(x - y) <= tolerance * (1 + std::abs(y)); });
 }
 
 }  // namespace
@@ -94,7 +112,13 @@ EXPORTED bool plugin_process(int instance) {
         }
         own.stream.reset();
     }
-    return agree(own.scores, plugin->scores) && agree(own.audio, plugin->audio);
+    const std::span smoothed(own.smoothed);
+    own.smooth_at_once(plugin->samples, smoothed.first(100));
+    const bool is_smooth = agree(smoothed.first(100), plugin->smoothed, 0.02F);
+    own.smooth(plugin->samples, smoothed.first(100));
+    own.smooth.flush(smoothed.last(3));
+    return is_smooth && agree(smoothed.last(100), plugin->smoothed, 0.05F) && agree(own.scores, plugin->scores) &&
+           agree(own.audio, plugin->audio);
 }
 
 EXPORTED bool plugin_plain_call(int /*instance*/) {

@@ -10,7 +10,7 @@ add_library(fluxnn_simulated STATIC)
 set_target_properties(fluxnn_simulated PROPERTIES LINKER_LANGUAGE CXX)
 get_target_property(libraries fluxnn LINK_LIBRARIES)
 list(REMOVE_ITEM libraries ${CUDA_cudart_static_LIBRARY})
-target_link_libraries(fluxnn_simulated PUBLIC fluxnn_framework fluxnn_backends fluxnn_autodiff fluxnn_layers
+target_link_libraries(fluxnn_simulated PUBLIC fluxnn_framework fluxnn_backends fluxnn_simd fluxnn_autodiff fluxnn_layers
     fluxnn_inference_run fluxnn_inference_build fluxnn_io fluxnn_training fluxnn_cuda fluxnn_cuda_kernels fluxnn_simulator ${libraries})
 target_link_options(fluxnn_simulated INTERFACE LINKER:--wrap=dlopen,--wrap=dlsym)
 

@@ -1,6 +1,8 @@
 // The ways to do a pass of a convolution. `kernel_for` chooses one by fixed rules.
 #pragma once
 
+#include <fluxnn/internal/only_inference.hpp>
+
 #include "cpu/tuned/kernels.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -48,7 +50,7 @@ Prepared col2im_kernel(const Convolution& pass);
 /// Makes a method's kernel for the filter pass, or the one that takes an image to an image.
 template <class ForImage, class ForFilter>
 Prepared kernel_of(const Convolution& pass) {
-    return pass.of_filter ? Prepared(std::make_unique<ForFilter>(pass)) : std::make_unique<ForImage>(pass);
+    return can_train && pass.of_filter ? Prepared(std::make_unique<ForFilter>(pass)) : std::make_unique<ForImage>(pass);
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL

@@ -24,6 +24,9 @@ Prepared kernel_for(const op::Recur& how, const OpCall& call);
 Prepared kernel_for(const op::RecurGradient& how, const OpCall& call);
 Prepared kernel_for(const op::Attend& how, const OpCall& call);
 Prepared kernel_for(const op::AttendGradient& how, const OpCall& call);
+Prepared kernel_for(const op::WeightProduct& how, const OpCall& call);
+Prepared kernel_for(const op::WeightRows& how, const OpCall& call);
+Prepared kernel_for(const op::ShortCopy& how, const OpCall& call);
 Prepared kernel_for(const op::CheckFinite& how, const OpCall& call);
 Prepared kernel_for(const op::Update& how, const OpCall& call);
 

@@ -129,52 +129,6 @@ private:
     Scratch<Real> parts_;
 };
 
-/// For a constant b, which is packed once. Threads take rows where there are enough, and otherwise panels.
-class PackedProduct final : public LeadingKernel, Factors {
-public:
-    explicit PackedProduct(Factors factors) : Factors(std::move(factors)) {}
-
-    int workers() const override { return workers_; }
-
-private:
-    static constexpr Index block_rows = 144;
-
-    void execute() override {
-        find_memory();
-        const Real* shift = elements<Real>(bias);
-        run_workers(workers_, [&](int worker) {
-            const IndexRange share = share_of(row_blocks_ * column_parts_, worker, workers_);
-            for (Index item = share.begin; item < share.end; ++item) {
-                const IndexRange rows =
-                    share_of(a.rows, static_cast<int>(item % row_blocks_), static_cast<int>(row_blocks_));
-                const IndexRange panels =
-                    share_of(panels_.count(), static_cast<int>(item / row_blocks_), column_parts_);
-                const Index column = panels.begin * panels_.width();
-                simd::Product product{};
-                product.a = a.data + rows.begin * a.row_step;
-                product.a_rows = std::span(a_rows_).first(rows.end - rows.begin);
-                product.a_depths = depths_;
-                product.c = c + rows.begin * b.columns + column;
-                product.c_rows = c_rows_.data();
-                product.columns = std::min(panels.end * panels_.width(), b.columns) - column;
-                product.bias = shift != nullptr ? shift + column : nullptr;
-                product.relu = relu;
-                panels_.multiply(product, 0, panels.begin);
-                report(worker,
-                       column_parts_ == 1 ? IndexRange{rows.begin * b.columns, rows.end * b.columns} : IndexRange{});
-            }
-        });
-    }
-
-    Panels panels_{*this, right, b};
-    int workers_ = workers_for(panels_.count() * ceil_div(a.rows, 8), (a.columns * panels_.width()) / 8);
-    int column_parts_ = a.rows >= b.columns ? 1 : static_cast<int>(std::min<Index>(workers_, panels_.count()));
-    Index row_blocks_ = std::min(a.rows, round_up(ceil_div(a.rows, block_rows), ceil_div(workers_, column_parts_)));
-    std::vector<Index> a_rows_ = multiples(ceil_div(a.rows, row_blocks_), a.row_step);
-    std::vector<Index> c_rows_ = multiples(std::ssize(a_rows_), b.columns);
-    std::vector<Index> depths_ = multiples(a.columns, a.column_step);
-};
-
 /// For few rows, where turning a Dense layer's weight round would cost more than the product, and for one column,
 /// which would fill one lane.
 class DotProducts final : public Kernel, Factors {
@@ -227,8 +181,11 @@ private:
 
 Prepared kernel_for(const op::Matmul& how, const OpCall& call) {
     Factors factors(how, call);
-    if (is_constant(factors.right) && factors.batches == 1 && factors.b.columns > 1) {
-        return std::make_unique<PackedProduct>(std::move(factors));
+    if (is_constant(factors.right) && factors.result.rank() == 2 && factors.b.columns > 1) {
+        const Weight& weight =
+            factors.right.data().storage->constants->weight(transposed_view(right_factor(how, call)));
+        const op::WeightProduct product{.use = {&weight}, .relu = how.relu};
+        return kernel_for(product, {call.name, product, call.outputs, {factors.left, factors.bias}});
     }
     if (DotProducts::suit(factors)) {
         return std::make_unique<DotProducts>(std::move(factors));

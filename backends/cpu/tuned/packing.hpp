@@ -37,14 +37,16 @@ inline void pack(Real* to, Index to_step, const MatrixView& from) {
     }
 }
 
-/// How the calling thread's new products may round their factors.
-inline simd::Pairing pairing() {
-    using enum simd::Pairing;
-    if (sizeof(Real) != 4 || !bf16_allowed()) {
-        return none;
-    }
+/// The fastest for factors that may be rounded to bfloat16.
+inline simd::Arithmetic bfloat16_arithmetic() {
+    using enum simd::Arithmetic;
     const bool anywhere = context.overrides.emulates_bfloat16;
-    return simd::multiplies_pairs(!anywhere) ? native : anywhere ? emulated : none;
+    return simd::multiplies_pairs(!anywhere) ? bfloat16 : anywhere ? emulated_bfloat16 : floats;
+}
+
+/// How the calling thread's new products may round their factors.
+inline simd::Arithmetic allowed_arithmetic() {
+    return sizeof(Real) == 4 && bf16_allowed() ? bfloat16_arithmetic() : simd::Arithmetic::floats;
 }
 
 /// As `pack`, for a panel whose rows or columns are contiguous. Each row that it writes pairs two.
@@ -134,10 +136,10 @@ public:
         : Panels(kernel, {}, {nullptr, rows, columns, 0, 0}, copies) {}
     /// For a matrix that starts at the first element of `weight`, and is filled by `refresh`. A constant has no pairs.
     Panels(Kernel& kernel, Tensor weight, const MatrixView& matrix, Index copies = 1,
-           simd::Pairing pairing = simd::Pairing::none)
+           simd::Arithmetic arithmetic = simd::Arithmetic::floats)
         : weight_(std::move(weight)),
           matrix_(matrix),
-          pairing_(pairing),
+          arithmetic_(arithmetic),
           values_(kernel, weight_, Form::panels, {matrix.row_step, matrix.column_step, matrix.columns},
                   (has_pairs() ? ceil_div(matrix.rows, 2) : matrix.rows) * width_, count_ * copies) {
         if (values_.wants_filling_now()) {
@@ -147,7 +149,7 @@ public:
 
     Index count() const { return count_; }
     Index width() const { return width_; }
-    bool has_pairs() const { return pairing_ != simd::Pairing::none; }
+    bool has_pairs() const { return arithmetic_ != simd::Arithmetic::floats; }
 
     /// To be called in each run.
     void refresh() const {
@@ -171,7 +173,7 @@ public:
 
     /// Runs `product` with this as its b, from this panel and this packed row on.
     void multiply(simd::Product product, Index copy = 0, Index first_panel = 0, Index first_row = 0) const {
-        product.pairing = pairing_;
+        product.arithmetic = arithmetic_;
         product.b = values_.part(copy * count_ + first_panel) + first_row * width_;
         product.b_step = width_;
         product.b_panel_step = values_.step();
@@ -187,7 +189,7 @@ private:
 
     Tensor weight_;
     MatrixView matrix_;
-    simd::Pairing pairing_;
+    simd::Arithmetic arithmetic_;
     Index width_ = std::min(simd::panel_width(), round_up(matrix_.columns, simd::lanes()));
     Index count_ = ceil_div(matrix_.columns, width_);
     Packed values_;

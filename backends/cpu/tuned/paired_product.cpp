@@ -65,7 +65,7 @@ private:
         }
     }
 
-    Panels panels_{*this, {}, b, 1, pairing()};
+    Panels panels_{*this, {}, b, 1, allowed_arithmetic()};
     int workers_ = workers_for(ceil_div(a.rows, 8), a.columns* b.columns / 16);
     /// Each thread then keeps to its own piece of the larger factor.
     bool by_columns_ = b.columns > a.rows&& workers_ > 1 && panels_.count() % workers_ == 0;
@@ -85,7 +85,7 @@ Prepared paired_product(const Factors& factors) {
         const auto suits = [](const MatrixView& x) {
             return std::min(x.rows, x.columns) >= 32 && (x.row_step == 1 || x.column_step == 1);
         };
-        if (suits(factors.a) && suits(factors.b) && pairing() != simd::Pairing::none) {
+        if (suits(factors.a) && suits(factors.b) && allowed_arithmetic() != simd::Arithmetic::floats) {
             return std::make_unique<PairedProduct>(factors);
         }
     }

@@ -60,7 +60,7 @@ private:
         } else {
             simd::transpose(sources, source_step_, band.source + origin, channels, stretch + reach_, channels);
         }
-        simd::sum_shifts(shifts, targets, sources, stretch);
+        simd::sum_shifts(shifts, targets, sources, round_up(stretch, simd::max_panel_width));
         for (Index at = positions.begin; at < positions.end; at += line) {
             simd::transpose(results + band.target + band.target_rows[at], pass_.targets,
                             targets + (band.source_rows[at] - origin) / channels, target_step_, pass_.targets, line);

@@ -78,8 +78,8 @@ void DeferredCapture::capture_whole(FunctionRef<void()> work, Run take) {
 
 void DeferredCapture::check_freezable(const OpCall& call) const {
     const auto* attend = call.as<op::Attend>();
-    if (call.as<op::Random>() != nullptr || (attend != nullptr && attend->dropout > 0)) {
-        throw ArgumentError(call.name, "a model that draws random numbers in test mode cannot be planned once");
+    if ((call.as<op::Random>() != nullptr && call.inputs.size() == 0) || (attend != nullptr && attend->dropout > 0)) {
+        throw ArgumentError(call.name, "a model that cannot be saved cannot draw random numbers in test mode");
     }
     for (const Tensor& y : call.outputs) {
         if (!y.is_none() && has_data(y) && has_values(*y.data().storage)) {
@@ -330,6 +330,7 @@ void run_aside(FunctionRef<void()> work) {
     const bool is_on_shapes = context.listener != nullptr && context.listener->device() == Device::shape_only();
     const Scoped<Listener*> unheard(context.listener, is_on_shapes ? context.listener : nullptr);
     const Scoped<Graph*> unlowered(context.lowering, nullptr);
+    const Scoped with_values(context.drops_values, false);
     work();
 }
 

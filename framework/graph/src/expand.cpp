@@ -29,10 +29,10 @@ Op op_of_term(const Formula::Term& term) {
     }
 }
 
-/// Like the largest operand, to whose shape the others of a built-in formula broadcast.
+/// The operands of a built-in formula broadcast to the largest one, or to an empty one.
 Tensor room_for_term(const std::vector<Tensor>& operands, DType dtype, Device device) {
-    const Tensor& largest =
-        *std::ranges::max_element(operands, {}, [](const Tensor& x) { return std::pair(x.rank(), x.size()); });
+    const Tensor& largest = *std::ranges::max_element(
+        operands, {}, [](const Tensor& x) { return std::tuple(x.rank(), x.size() == 0, x.size()); });
     return empty(largest.shape(), dtype, device, largest.layout());
 }
 

@@ -38,6 +38,7 @@ Tensor moved_to(const Tensor& x, std::shared_ptr<Storage> storage, Index shift) 
 }
 
 bool have_equal_values(const Tensor& a, const Tensor& b) {
+    const Scoped with_values(context.drops_values, false);
     const auto on_host = [](const Tensor& x) {
         return dense(x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu()));
     };

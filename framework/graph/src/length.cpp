@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <set>
+#include <utility>
 
 namespace fluxnn::detail {
 namespace {
@@ -62,7 +65,88 @@ std::optional<LengthFormula> with_factors(const Length& wanted, const Lengths& k
     return {};
 }
 
+std::uint64_t wrapping(Index x) { return static_cast<std::uint64_t>(x); }
+
+/// What a number is at each value of another one, of which it is a function.
+using Curve = std::map<Index, Index>;
+
+/// Whether every remainder that can occur has been seen far from the short lengths, and then confirmed.
+bool shows_period(const Curve& curve, Index period) {
+    const Index lowest = curve.begin()->first;
+    const Index highest = curve.rbegin()->first;
+    Index step = 0;
+    std::set<Index> remainders;
+    for (const auto& [x, y] : curve) {
+        step = std::gcd(step, x - lowest);
+        if (x - lowest >= highest - x) {
+            remainders.insert(floor_mod(x, period));
+        }
+    }
+    constexpr Index confirmations = 8;
+    const Index possible = period / std::gcd(period, step);
+    return std::ssize(curve) == (highest - lowest) / step + 1 ||
+           (std::ssize(remainders) == possible && std::ssize(curve) >= possible + confirmations);
+}
+
+std::optional<LengthFormula> periodic_through(const Curve& curve, std::size_t factor, Index period) {
+    LengthFormula formula{.factors = {factor}, .scale = 0, .table = Integers(period)};
+    std::vector<const Curve::value_type*> first_seen(period);
+    bool has_scale = false;
+    for (const auto& point : curve) {
+        const auto*& first = first_seen[floor_mod(point.first, period)];
+        if (first == nullptr) {
+            first = &point;
+            continue;
+        }
+        const Index periods = (point.first - first->first) / period;
+        const auto rise = static_cast<Index>(wrapping(point.second) - wrapping(first->second));
+        formula.scale = std::exchange(has_scale, true) ? formula.scale : rise / periods;
+        if (wrapping(formula.scale) * periods != wrapping(rise)) {
+            return {};
+        }
+    }
+    for (Index i = 0; i < period; ++i) {
+        if (const auto* first = first_seen[i]) {
+            const Index periods = (first->first - i) / period;
+            formula.table[i] = static_cast<Index>(wrapping(first->second) - wrapping(formula.scale) * periods);
+        }
+    }
+    return shows_period(curve, period) ? std::optional(std::move(formula)) : std::nullopt;
+}
+
 }  // namespace
+
+Index LengthFormula::at(const Integers& known) const {
+    std::uint64_t product = 1;
+    for (const std::size_t factor : factors) {
+        product *= wrapping(known[factor]);
+    }
+    if (!table.empty()) {
+        return static_cast<Index>(wrapping(scale) * (product / table.size()) + wrapping(table[product % table.size()]));
+    }
+    const Index line = static_cast<Index>(wrapping(scale) * product + wrapping(offset)) / divisor;
+    return static_cast<Index>(wrapping(line) + wrapping(sign) * wrapping(known[term]));
+}
+
+std::optional<LengthFormula> periodic_formula_for(const Length& wanted, const Lengths& known, Index least_period,
+                                                  Index most_period) {
+    std::optional<LengthFormula> best;
+    for (std::size_t factor = 0; factor < known.size(); ++factor) {
+        const Integers& xs = known[factor].samples();
+        Curve curve;
+        bool is_function = xs.size() > 1;
+        for (std::size_t i = 0; is_function && i < xs.size(); ++i) {
+            is_function = xs[i] >= 0 && curve.try_emplace(xs[i], wanted.at(i)).first->second == wanted.at(i);
+        }
+        for (Index period = least_period; is_function && period <= most_period; ++period) {
+            if (auto found = periodic_through(curve, factor, period)) {
+                best = std::move(found);
+                most_period = period - 1;
+            }
+        }
+    }
+    return best;
+}
 
 Length Length::sampled(Integers samples) {
     Length length(samples.front());

@@ -144,6 +144,7 @@ void Listener::watch_constants(const OpCall& call) {
         for (auto& entry : outside_) {
             if (Tensor& source = entry.second; source.data().storage == y.data().storage) {
                 const Scoped<Listener*> unheard(context.listener, nullptr);
+                const Scoped with_values(context.drops_values, false);
                 source = copy_of(source, source.dtype(), source.layout());  // the values that the graph has used
             }
         }

@@ -1,5 +1,6 @@
 // The facts about an op that depend on its settings or its operands.
 #include <fluxnn/internal/op.hpp>
+#include <fluxnn/internal/storage.hpp>
 
 namespace fluxnn::detail {
 namespace {
@@ -67,12 +68,33 @@ double Convolve::flops(const OpCall& call) const {
 
 double Recur::flops(const OpCall& call) {
     const Shape& shape = call.inputs[inputs].shape();
-    return product_flops(shape[0] * shape[1], call.inputs[weight]);
+    return product_flops(shape[2], call.result());
 }
 
-double RecurGradient::flops(const OpCall& call) { return Recur::flops(call); }
+double RecurGradient::flops(const OpCall& call) {
+    return product_flops(call.inputs[weight].shape()[0], call.inputs[d_outputs]);
+}
+
+AxisSet WeightProduct::mixed_axes(const OpCall& call) const { return windowed_axes(call, window).with(1); }
+
+double WeightProduct::flops(const OpCall& call) const {
+    return product_flops(call.inputs[x].shape()[1] * window.taps(), call.result());
+}
 
 }  // namespace op
+
+Tensor empty_heads(const Shape& shape, const Tensor& like) {
+    return is_on_shapes(like)
+               ? empty(shape, like.dtype(), like.device())
+               : permuted_view(empty({shape[0], shape[2], shape[1], shape[3]}, like.dtype(), like.device()),
+                               {0, 2, 1, 3});
+}
+
+Tensor with_plain_rows(const Tensor& x) {
+    const bool are_plain =
+        is_on_shapes(x) || x.size() == 0 || (x.strides()[3] == 1 && !x.data().storage->is_borrowed());
+    return are_plain ? x : copy_of(x, x.dtype(), Layout::channels_first);
+}
 
 const op::Facts& facts_of(const Op& any) {
     return std::visit([]<class Kind>(const Kind&) -> const op::Facts& { return Kind::facts; }, any);

@@ -34,13 +34,17 @@ Layout arrange(const Op& op, Tensors& inputs, Index rank) {
         make_dense_from(is_any_of<op::Matmul>(op) ? 2 : 0);
         return Layout::channels_first;
     }
+    if (is_any_of<op::Attend>(op)) {
+        std::transform(inputs.begin(), inputs.begin() + op::Attend::bias, inputs.begin(), with_plain_rows);
+    }
     if (is_any_of<op::Convolve, op::Pool, op::BatchNorm>(op)) {
         const Layout layout = is_any_of<op::BatchNorm>(op) ? inputs[0].layout() : Layout::channels_last;
+        const std::uint64_t given = inputs[0].id();
         inputs[0] = dense(inputs[0], layout);
         if (!is_any_of<op::Pool>(op)) {
             make_dense_from(1);
         } else if (inputs.size() > 1 && !inputs[1].is_none()) {
-            inputs[1] = inputs[0];
+            inputs[1] = inputs[1].id() == given ? inputs[0] : dense(inputs[1], layout);
         }
         return layout;
     }
@@ -62,7 +66,8 @@ Tensor turn_of(const Tensor& sequence, Index turn) {
 }
 
 /// A loop without a `first` turn, as one node whose body has real layouts.
-Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, Device device) {
+Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, Device device,
+                 const Substitute& substitute) {
     const auto row_major = [](const Tensor& x) {
         return x.is_none() ? x : copy_of(x, x.dtype(), Layout::channels_first);
     };
@@ -72,7 +77,7 @@ Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, 
         given[i] = i < loop.states ? row_major(inputs[i]) : empty(inputs[i].shape().from(1), inputs[i].dtype(), device);
     }
     Listener listener(device, true);
-    Tensors results = perform(*loop.body, given, device);
+    Tensors results = perform(*loop.body, given, device, substitute);
     std::ranges::transform(results, results.begin(), row_major);
     LoopBuilder builder(listener.finish({given.begin(), given.begin() + static_cast<Index>(moving)}, results),
                         loop.count);
@@ -92,9 +97,50 @@ Tensors repeated(const char* name, const op::Loop& loop, const Tensors& inputs, 
     return results;
 }
 
+Tensor stacked(const Tensors& parts, Index count, Device device) {
+    return emitted("cat", op::Concatenate{0}, empty(with_length(parts[0].shape(), 0, count), parts[0].dtype(), device),
+                   parts);
+}
+
+Tensors perform_loop(const char* name, op::Loop loop, Tensors inputs, const Tensors& like, Device device,
+                     const Substitute& substitute) {
+    if (is_unrolled(loop, inputs, like)) {
+        return unrolled(loop, std::move(inputs), device, substitute);
+    }
+    if (!loop.first) {
+        return repeated(name, loop, inputs, device, substitute);
+    }
+    const Index count = std::exchange(loop.count, 1);
+    const Tensors head = unrolled(loop, inputs, device, substitute);
+    loop.count = count - 1;
+    for (std::size_t i = 0; i < loop.states + loop.sequences; ++i) {
+        inputs[i] = i < loop.states ? head[i] : sliced_view(inputs[i], 0, 1, loop.count);
+    }
+    Tensors results = repeated(name, loop, inputs, device, substitute);
+    for (std::size_t i = loop.states; i < results.size(); ++i) {
+        results[i] = stacked({head[i], results[i]}, count, device);
+    }
+    return results;
+}
+
 }  // namespace
 
-Tensors unrolled(const op::Loop& loop, Tensors inputs, Device device) {
+bool draws_numbers(const Graph& graph) {
+    return std::ranges::any_of(graph.nodes, [](const Node& node) {
+        const auto* loop = node.as<op::Loop>();
+        return loop != nullptr ? draws_numbers(*loop->body) || (loop->first && draws_numbers(*loop->first))
+                               : node.as<op::Random>() != nullptr;
+    });
+}
+
+bool is_unrolled(const op::Loop& loop, const Tensors& inputs, const Tensors& outputs) {
+    constexpr Index least_count = 3;
+    const auto is_empty = [](const Tensor& x) { return !x.is_none() && x.size() == 0; };
+    return loop.count < least_count || std::ranges::any_of(inputs, is_empty) ||
+           std::ranges::any_of(outputs, is_empty) || draws_numbers(*loop.body);
+}
+
+Tensors unrolled(const op::Loop& loop, Tensors inputs, Device device, const Substitute& substitute) {
     const Tensors given = inputs;
     Tensors results;
     std::vector<Tensors> parts(loop.body->outputs.size());
@@ -102,7 +148,7 @@ Tensors unrolled(const op::Loop& loop, Tensors inputs, Device device) {
         for (std::size_t i = loop.states; i < loop.states + loop.sequences; ++i) {
             inputs[i] = turn_of(given[i], turn);
         }
-        results = perform(turn == 0 && loop.first ? *loop.first : *loop.body, inputs, device);
+        results = perform(turn == 0 && loop.first ? *loop.first : *loop.body, inputs, device, substitute);
         std::copy_n(results.begin(), loop.states, inputs.begin());
         for (std::size_t i = loop.states; i < results.size(); ++i) {
             Shape shape = results[i].shape();
@@ -111,20 +157,18 @@ Tensors unrolled(const op::Loop& loop, Tensors inputs, Device device) {
         }
     }
     for (std::size_t i = loop.states; i < results.size(); ++i) {
-        Shape shape = parts[i][0].shape();
-        shape[0] = loop.count;
-        results[i] = emitted("cat", op::Concatenate{0}, empty(shape, results[i].dtype(), device), parts[i]);
+        results[i] = stacked(parts[i], loop.count, device);
     }
     return results;
 }
 
 Tensors perform(const char* name, const Op& op, Tensors inputs, const Tensors& like, Device device) {
     if (const auto* loop = std::get_if<op::Loop>(&op); loop != nullptr && device != Device::shape_only()) {
-        constexpr Index least_count = 3;
-        const auto is_empty = [](const Tensor& x) { return !x.is_none() && x.size() == 0; };
-        const bool repays = loop->count >= least_count && !loop->first && std::ranges::none_of(inputs, is_empty) &&
-                            std::ranges::none_of(like, is_empty);
-        return repays ? repeated(name, *loop, inputs, device) : unrolled(*loop, inputs, device);
+        return perform_loop(name, *loop, std::move(inputs), like, device, {});
+    }
+    if (like.empty()) {  // a check
+        emit(name, op, {}, inputs);
+        return {};
     }
     if (Tensor view = inputs.empty() || inputs[0].is_none() ? Tensor() : as_view(op, inputs[0], like[0].shape());
         !view.is_none()) {
@@ -133,7 +177,9 @@ Tensors perform(const char* name, const Op& op, Tensors inputs, const Tensors& l
     const Layout layout = arrange(op, inputs, like[0].is_none() ? 0 : like[0].rank());
     Tensors outputs;
     for (const Tensor& y : like) {
-        outputs.push_back(y.is_none() ? y : empty(y.shape(), y.dtype(), device, layout));
+        outputs.push_back(y.is_none()                 ? y
+                          : is_any_of<op::Attend>(op) ? empty_heads(y.shape(), inputs[0])
+                                                      : empty(y.shape(), y.dtype(), device, layout));
     }
     if (is_any_of<op::ScatterAdd>(op)) {
         inputs[2] = emitted(name, op::Copy{}, outputs[0], inputs[2]);
@@ -142,7 +188,7 @@ Tensors perform(const char* name, const Op& op, Tensors inputs, const Tensors& l
     return outputs;
 }
 
-Tensors perform(const Graph& graph, const Tensors& inputs, Device device) {
+Tensors perform(const Graph& graph, const Tensors& inputs, Device device, const Substitute& substitute) {
     Tensors values(graph.buffers.size());
     std::ranges::transform(graph.buffers, values.begin(), &GraphBuffer::source);
     const auto assign = [&](const Tensors& names, const Tensors& given) {
@@ -158,7 +204,14 @@ Tensors perform(const Graph& graph, const Tensors& inputs, Device device) {
     };
     assign(graph.inputs, inputs);
     for (const Node& node : graph.nodes) {
-        assign(node.outputs, perform(node.name, node.op, look_up(node.inputs), node.outputs, device));
+        Tensors given = look_up(node.inputs);
+        if (const auto* loop = node.as<op::Loop>(); loop != nullptr && device != Device::shape_only()) {
+            assign(node.outputs, perform_loop(node.name, *loop, std::move(given), node.outputs, device, substitute));
+        } else if (const std::optional<Tensors> own = substitute ? substitute(node, given) : std::nullopt) {
+            assign(node.outputs, *own);
+        } else {
+            assign(node.outputs, perform(node.name, node.op, std::move(given), node.outputs, device));
+        }
     }
     return look_up(graph.outputs);
 }

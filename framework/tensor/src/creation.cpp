@@ -14,7 +14,7 @@ Tensor filled(Tensor result, Scalar value) { return emitted("full", op::Fill{val
 
 Tensor drawn(const Shape& shape, DType dtype, const TensorOptions& options, RandomDraw draw) {
     Tensor result = empty(shape, dtype, options.device);
-    draw.state = has_data(result) ? options.rng.advance() : draw.state;
+    draw.state = has_data(result) ? options.rng.advance() : context.drops_values ? options.rng.state() : draw.state;
     return emitted("a random draw", op::Random{draw}, std::move(result));
 }
 
@@ -103,6 +103,7 @@ std::pair<Tensor, void*> detail::tensor_to_fill(const Shape& shape, DType dtype,
     if (element_count(shape) != static_cast<Index>(count)) {
         throw ShapeError("tensor", text("shape ", shape, " needs ", element_count(shape), " values, got ", count));
     }
+    const Scoped with_values(context.drops_values, false);
     const Tensor result = empty(shape, dtype, Device::cpu());
     return {result, memory_of(result)};
 }

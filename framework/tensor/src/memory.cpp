@@ -64,6 +64,7 @@ std::pair<std::uintptr_t, std::uintptr_t> address_range(const Tensor& x) {
 Tensor empty(const Shape& shape, DType dtype, Device device, Layout layout) {
     const Index bytes = element_count(shape) * static_cast<Index>(element_bytes(dtype));
     std::shared_ptr<Storage> storage;
+    device = context.drops_values ? Device::shape_only() : device;
     if (bytes > 0 && device != Device::shape_only()) {
         storage = new_storage(bytes, device);
         if (context.listener != nullptr) [[unlikely]] {

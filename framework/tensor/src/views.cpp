@@ -14,7 +14,8 @@ constinit std::atomic<std::uint64_t> next_id = 1;
 /// Returns `view`. On shapes there is no memory to share, so an op says how it follows from `x`.
 template <class View>
 Tensor viewed(const char* name, const View& how, Tensor view, const Tensor& x) {
-    if (view.device() == Device::shape_only()) [[unlikely]] {
+    if (is_on_shapes(view)) [[unlikely]] {
+        view = view.device() == Device::shape_only() ? view : empty(view.shape(), view.dtype(), Device::shape_only());
         emit(name, how, view, x);
     }
     return view;
@@ -158,7 +159,7 @@ Tensor permuted_view(const Tensor& x, const Ints& order) {
 }
 
 Tensor transposed_view(const Tensor& x) {
-    if (x.device() == Device::shape_only()) {
+    if (is_on_shapes(x)) {
         Ints order = x.shape();
         std::iota(order.begin(), order.end(), 0);
         std::swap(order[-1], order[-2]);
@@ -199,7 +200,7 @@ Tensor along(const Tensor& vector, const Tensor& like, Index axis) {
 }
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
-    if (x.device() == Device::shape_only()) {
+    if (is_on_shapes(x)) {
         return emitted("reshape", op::Reshape{}, empty(shape, x.dtype(), x.device()), x);
     }
     if (!is_dense(x)) {

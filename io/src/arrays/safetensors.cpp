@@ -157,8 +157,8 @@ void check_tiling(const Input& input, const SafetensorsHeader& header, std::uint
     }
 }
 
-std::string_view type_name(const Tensor& x) {
-    return std::ranges::find(type_names, stored_type(x.dtype()), &TypeName::type)->name;
+std::string type_name(StoredType type) {
+    return std::string(std::ranges::find(type_names, type, &TypeName::type)->name);
 }
 
 /// It covers what a file holds and not where, so it outlasts another program's reading and writing of the file.
@@ -242,13 +242,15 @@ SafetensorsHeader read_safetensors_header(const Input& input) {
     });
 }
 
-void verify_checksum(const Input& input, const SafetensorsHeader& header) {
+bool has_right_checksum(const SafetensorsHeader& header,
+                        FunctionRef<std::uint32_t(const std::string&, const SafetensorsEntry&)> crc_of) {
     const auto stated = header.metadata.find(checksum_key);
-    if (stated == header.metadata.end()) {
-        return;
-    }
+    return stated == header.metadata.end() || checksum_of(header, crc_of) == stated->second;
+}
+
+void verify_checksum(const Input& input, const SafetensorsHeader& header) {
     std::string piece(1 << 16, '\0');
-    const auto crc_of = [&](const std::string& /*name*/, const SafetensorsEntry& entry) {
+    const bool is_right = has_right_checksum(header, [&](const std::string& /*name*/, const SafetensorsEntry& entry) {
         std::uint32_t crc = 0;
         for (std::uint64_t at = entry.begin; at < entry.end; at += piece.size()) {
             const std::size_t count = std::min<std::uint64_t>(piece.size(), entry.end - at);
@@ -256,8 +258,8 @@ void verify_checksum(const Input& input, const SafetensorsHeader& header) {
             crc = crc32c({piece.data(), count}, crc);
         }
         return crc;
-    };
-    if (checksum_of(header, crc_of) != stated->second) {
+    });
+    if (!is_right) {
         input.fail(
             "it is damaged: its checksum does not match its contents. If another program changed it on purpose, "
             "have that program leave ",
@@ -267,6 +269,57 @@ void verify_checksum(const Input& input, const SafetensorsHeader& header) {
 
 Tensor read_entry(const Input& input, const SafetensorsEntry& entry) {
     return read_elements(input, entry.begin, entry.type.value(), entry.shape);
+}
+
+ArrayToWrite array_to_write(std::string name, const Tensor& x) {
+    return {std::move(name), stored_type(x.dtype()), x.shape(), [x] { return x; }};
+}
+
+void write_arrays(const std::filesystem::path& path, std::vector<ArrayToWrite> arrays, const Metadata& metadata) {
+    constexpr std::string_view caller = "write_safetensors";
+    // The widest elements go first, which aligns every tensor for readers that map the file.
+    std::ranges::sort(arrays, {}, [](const ArrayToWrite& array) {
+        return std::pair(8 - array.type.bytes, std::string_view(array.name));
+    });
+
+    Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
+    if (metadata.contains(checksum_key)) {
+        SafetensorsHeader contents{{}, metadata};
+        std::map<std::string, std::uint32_t> crcs;
+        for (const auto& [name, type, shape, bytes] : arrays) {
+            contents.entries[name] = {type_name(type), {}, shape};
+            crcs[name] = crc32c(HostBytes(caller, bytes()).view());
+        }
+        header[std::string(metadata_key)][checksum_key] = checksum_of(
+            contents, [&](const std::string& name, const SafetensorsEntry& /*entry*/) { return crcs[name]; });
+    }
+    std::uint64_t offset = 0;
+    for (const auto& [name, type, shape, bytes] : arrays) {
+        const std::uint64_t end = offset + element_count(shape) * type.bytes;
+        header[name] = {{"dtype", type_name(type)},
+                        {"shape", std::vector(shape.begin(), shape.end())},
+                        {"data_offsets", {std::exchange(offset, end), end}}};
+    }
+    std::string json;
+    try {
+        json = header.dump();
+    } catch (const Json::type_error&) {
+        throw ArgumentError(caller, "names and metadata must be UTF-8");
+    }
+    json.append(-json.size() % 8, ' ');
+    if (json.size() > max_header_bytes) {
+        throw ArgumentError(
+            caller, text("names and metadata take ", json.size(), " bytes, but the limit is ", max_header_bytes));
+    }
+    std::string length;
+    append_little_endian(length, json.size(), 8);
+
+    os::OutputFile output(path);
+    output.write(length + json);
+    for (const ArrayToWrite& array : arrays) {
+        output.write(HostBytes(caller, array.bytes()).view());
+    }
+    output.commit();
 }
 
 }  // namespace detail
@@ -289,54 +342,14 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorMap& tensors, const Metadata& metadata) {
-    constexpr std::string_view caller = "write_safetensors";
     if (tensors.contains(std::string(metadata_key))) {
-        throw ArgumentError(caller, "the format reserves the name __metadata__");
+        throw ArgumentError("write_safetensors", "the format reserves the name __metadata__");
     }
-    // The widest elements go first, which aligns every tensor for readers that map the file.
-    std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-    std::ranges::sort(ordered, {}, [](const auto& item) {
-        return std::pair(8 - element_bytes(item.second.dtype()), std::string_view(item.first));
-    });
-
-    Json header = metadata.empty() ? Json::object() : Json::object({{metadata_key, metadata}});
-    if (metadata.contains(checksum_key)) {
-        SafetensorsHeader contents{{}, metadata};
-        for (const auto& [name, x] : tensors) {
-            contents.entries[name] = {std::string(type_name(x)), {}, x.shape()};
-        }
-        header[std::string(metadata_key)][checksum_key] =
-            checksum_of(contents, [&](const std::string& name, const SafetensorsEntry& /*entry*/) {
-                return crc32c(HostBytes(caller, tensors.at(name)).view());
-            });
+    std::vector<ArrayToWrite> arrays;
+    for (const auto& [name, x] : tensors) {
+        arrays.push_back(array_to_write(name, x));
     }
-    std::uint64_t offset = 0;
-    for (const auto& [name, x] : ordered) {
-        header[name] = {{"dtype", type_name(x)},
-                        {"shape", std::vector(x.shape().begin(), x.shape().end())},
-                        {"data_offsets", {offset, offset + byte_count(x)}}};
-        offset += byte_count(x);
-    }
-    std::string json;
-    try {
-        json = header.dump();
-    } catch (const Json::type_error&) {
-        throw ArgumentError(caller, "names and metadata must be UTF-8");
-    }
-    json.append(-json.size() % 8, ' ');
-    if (json.size() > max_header_bytes) {
-        throw ArgumentError(
-            caller, text("names and metadata take ", json.size(), " bytes, but the limit is ", max_header_bytes));
-    }
-    std::string length;
-    append_little_endian(length, json.size(), 8);
-
-    os::OutputFile output(path);
-    output.write(length + json);
-    for (const auto& [name, x] : ordered) {
-        output.write(HostBytes(caller, x).view());
-    }
-    output.commit();
+    write_arrays(path, std::move(arrays), metadata);
 }
 
 }  // namespace fluxnn

@@ -56,12 +56,28 @@ private:
     Rng rng_;
 };
 
+/// The value of a fixed input: a tensor, or a number for an input that has one element.
+struct OnnxValue {
+    OnnxValue(Tensor values) : tensor(std::move(values)) {}
+    template <class Number>
+        requires std::is_arithmetic_v<Number>
+    OnnxValue(Number only) : number(only) {}
+
+    Tensor tensor;
+    Scalar number = 0;
+};
+
 struct OnnxImportOptions {
     /// Any of the graph's named values, in place of its outputs. What they do not need is left out.
     std::vector<std::string> outputs{};
     /// A file seldom says which of its tensors were learned, so import guesses. These two overrule it, by name.
     std::vector<std::string> parameters{};
     std::vector<std::string> constants{};
+    /// Any of the graph's named values, as its first inputs. Of the file's own, only those that are still needed
+    /// follow.
+    std::vector<std::string> inputs{};
+    /// Inputs that become constants, as in `{{"sr", 16000}}`. A branch that they rule out is left out.
+    std::map<std::string, OnnxValue> fixed{};
 };
 
 /// Reads an ONNX file as a layer on the CPU. A file that is damaged, or has operators that cannot be run, is a

@@ -116,6 +116,8 @@ struct Graph {
     Block main;
     std::vector<OnnxPort> inputs;
     std::vector<OnnxPort> outputs;
+    std::map<std::string, std::pair<Slot, std::function<OnnxPort()>>>
+        named;  ///< the main graph's, until inputs are chosen
     std::vector<Weight> weights;
     std::map<std::string, Index> operator_counts;
 };
@@ -157,10 +159,17 @@ void for_each_node(AnyBlock& block, const Visit& visit) {
     }
 }
 
+/// One of the main graph's values, with what the file declares of it, or an ArgumentError.
+std::pair<Slot, OnnxPort> named_value(const Graph& graph, const std::string& name);
+/// Runs the passes from `arrange` on.
+OnnxModel finished(Graph graph, const OnnxImportOptions& options);
+
 // The passes, in their order.
 
 /// Parses the file, resolves every name, and inlines local functions. `path` is empty for bytes in memory.
 Graph read_graph(const Input& input, const std::filesystem::path& path, const Words& outputs);
+/// Applies `.inputs` and `.fixed`. An If whose condition these settle becomes the nodes of its branch.
+void choose_inputs(Graph& graph, const OnnxImportOptions& options);
 /// Orders the nodes by their dependences, drops those that no output needs, and notes where each value dies.
 void arrange(Graph& graph);
 /// Gives each node its operator and its attributes' defaults, or refuses it.
@@ -171,7 +180,7 @@ void infer_types(Graph& graph);
 void choose_weights(Graph& graph, const OnnxImportOptions& options);
 /// Sets `host_needs` and `sets_a_wave` for `choose_weights`, on the values that depend on no input's elements.
 void find_host_needs(Graph& graph);
-/// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid or attention.
+/// Puts one node in place of those that spell out a LayerNorm, a GELU, a sigmoid, attention or a quantised product.
 void fuse_patterns(Graph& graph);
 
 }  // namespace fluxnn::detail::onnx_import

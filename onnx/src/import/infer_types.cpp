@@ -10,11 +10,28 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) 
 
 /// Whether a result can lie outside the range of its operands' type.
 bool can_overflow(const Node& node) {
-    return is_one_of(
-        node,
-        {"Abs",       "Add",    "CumSum", "Div",      "Einsum",     "Gemm",      "MatMul",          "Mul",
-         "Neg",       "Pow",    "PRelu",  "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare", "ScatterElements",
-         "ScatterND", "Shrink", "Sub",    "Sum"});
+    return is_one_of(node, {"Abs",
+                            "Add",
+                            "BitShift",
+                            "BitwiseNot",
+                            "CumSum",
+                            "Div",
+                            "Einsum",
+                            "Gemm",
+                            "MatMul",
+                            "Mul",
+                            "Neg",
+                            "Pow",
+                            "PRelu",
+                            "ReduceL1",
+                            "ReduceProd",
+                            "ReduceSum",
+                            "ReduceSumSquare",
+                            "ScatterElements",
+                            "ScatterND",
+                            "Shrink",
+                            "Sub",
+                            "Sum"});
 }
 
 bool is_held_wider(ElementType type) {
@@ -34,11 +51,18 @@ ElementType first_output_type(const Graph& graph, const Node& node) {
     if (is_one_of(node, {"ArgMax", "ArgMin", "NonZero", "SequenceLength", "Shape", "Size"})) {
         return ElementType::int64;
     }
-    if (node.type == "QuantizeLinear") {
-        const auto asked = static_cast<ElementType>(node.get<Index>("output_dtype"));
-        return asked != ElementType::unknown ? asked
-               : node.input(2) != absent     ? type_of(graph, node.input(2))
-                                             : ElementType::uint8;
+    for (const std::string_view name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+        const Attribute* given = node.find(name);
+        if (const Index* asked = given != nullptr ? std::get_if<Index>(&given->value) : nullptr;
+            asked != nullptr && *asked != 0) {
+            return static_cast<ElementType>(*asked);
+        }
+    }
+    if (is_one_of(node, {"QuantizeLinear", "DynamicQuantizeLinear"})) {
+        return node.input(2) != absent ? type_of(graph, node.input(2)) : ElementType::uint8;
+    }
+    if (node.type == "MatMulInteger") {
+        return ElementType::int32;
     }
     const bool second = is_one_of(node, {"CastLike", "ConstantOfShape", "DequantizeLinear", "SequenceInsert", "Where"});
     return type_of(graph, node.input(node.type == "OneHot" ? 2 : second ? 1 : 0));
@@ -52,9 +76,13 @@ void infer_block(Graph& graph, Block& block) {
     };
     const auto pass_on = [&](Slot from, Slot to) { set(to, type_of(graph, from)); };
     for (Node& node : std::exchange(block.nodes, {})) {
-        // Of later outputs, only Split's can be narrow integers.
+        // Of later outputs, only Split's and a zero point can be narrow integers.
         for (std::size_t i = 0; node.blocks.empty() && i < (node.type == "Split" ? node.outputs.size() : 1); ++i) {
             set(node.outputs[i], first_output_type(graph, node));
+        }
+        if (node.type == "DynamicQuantizeLinear" && node.outputs.size() == 3) {
+            set(node.outputs[1], ElementType::float32);
+            set(node.outputs[2], ElementType::uint8);
         }
         // A Loop's body returns its condition first.
         const std::size_t lead = node.type == "Loop" ? 1 : 0;

@@ -12,13 +12,8 @@ namespace {
 OnnxModel imported(const Input& input, const std::filesystem::path& path, const OnnxImportOptions& options) {
     return allocating(input.name(), [&] {
         onnx_import::Graph graph = read_graph(input, path, options.outputs);
-        arrange(graph);
-        bind_operators(graph);
-        infer_types(graph);
-        choose_weights(graph, options);
-        fuse_patterns(graph);
-        arrange(graph);
-        return OnnxModel(std::move(graph));
+        choose_inputs(graph, options);
+        return finished(std::move(graph), options);
     });
 }
 
@@ -51,6 +46,16 @@ void check_input(const OnnxPort& port, const Tensor& x) {
 }
 
 }  // namespace
+
+OnnxModel onnx_import::finished(Graph graph, const OnnxImportOptions& options) {
+    arrange(graph);
+    bind_operators(graph);
+    infer_types(graph);
+    choose_weights(graph, options);
+    fuse_patterns(graph);
+    arrange(graph);
+    return OnnxModel(std::move(graph));
+}
 
 std::ostream& operator<<(std::ostream& out, const OnnxPort& port) {
     out << port.name;
@@ -135,6 +140,9 @@ std::string OnnxModel::describe() const {
 
 void OnnxModel::fluxnn_walk(Walker& walker) {
     walker.layer(layer_info(*this, "OnnxModel"));
+    for (const std::vector<OnnxPort>* ports : {&graph_->inputs, &graph_->outputs}) {
+        std::ranges::for_each(*ports, [&](const OnnxPort& port) { walker.port(port.name, ports == &graph_->outputs); });
+    }
     for (std::size_t i = 0; i < weights_.size(); ++i) {
         walker.enter({graph_->weights[i].name});
         walker.tensor(weights_[i], graph_->weights[i].trainable);

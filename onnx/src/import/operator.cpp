@@ -93,9 +93,10 @@ void bind_node(Graph& graph, Node& node) {
 
 std::map<std::string_view, Operator> all_operators() {
     std::map<std::string_view, Operator> rows;
-    for (const auto part : {attention_operators, cast_operators, control_operators, elementwise_operators,
-                            indexing_operators, norm_operators, product_operators, recurrent_operators,
-                            reduction_operators, resize_operators, shape_operators, window_operators}) {
+    for (const auto part :
+         {attention_operators, cast_operators, control_operators, elementwise_operators, indexing_operators,
+          norm_operators, product_operators, recurrent_operators, reduction_operators, resize_operators,
+          shape_operators, spectrum_operators, window_operators}) {
         for (const Operator& op : part()) {
             rows.emplace(op.name, op);
         }

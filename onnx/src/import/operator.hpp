@@ -213,6 +213,7 @@ Operators recurrent_operators();
 Operators reduction_operators();
 Operators resize_operators();
 Operators shape_operators();
+Operators spectrum_operators();
 Operators window_operators();
 
 /// Null if the table has none. The names that begin with a space are those of fused patterns.

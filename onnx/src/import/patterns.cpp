@@ -15,8 +15,8 @@ public:
         if (node.outputs.size() == 1) {
             makers_[node.outputs[0]] = &node;
         }
-        for (const auto pattern :
-             {&Matcher::standardise, &Matcher::affine, &Matcher::gelu, &Matcher::sigmoid, &Matcher::attention}) {
+        for (const auto pattern : {&Matcher::standardise, &Matcher::affine, &Matcher::gelu, &Matcher::sigmoid,
+                                   &Matcher::attention, &Matcher::product_of_bytes}) {
             if (std::optional<Fused> fused = (this->*pattern)(node)) {
                 node.op = find_operator(fused->type);
                 node.inputs = std::move(fused->inputs);
@@ -136,6 +136,13 @@ private:
         const auto [odds, one] = beside_number(node.op->name == "Reciprocal" ? node.inputs[0] : absent, "Add");
         const Slot x = operand(operand(odds, "Exp"), "Neg");
         return x != absent && number(one) == 1 ? std::optional(Fused{"Sigmoid", {x}, {}}) : std::nullopt;
+    }
+
+    std::optional<Fused> product_of_bytes(const Node& node) const {
+        const bool gives_floats =
+            node.op->name == "Cast" && node.get<Index>("to") == static_cast<Index>(ElementType::float32);
+        const Node* product = made_by(gives_floats ? node.inputs[0] : absent, "MatMulInteger");
+        return product != nullptr ? std::optional(Fused{" ProductOfBytes", product->inputs, {}}) : std::nullopt;
     }
 
     /// For the scores before their softmax: the queries, the keys, and for each a factor, which is absent or may turn

@@ -131,6 +131,16 @@ public:
                 read_kind(info, graph_.variables[found->second]);
             }
         }
+        for (const auto& [name, slot] : scope.names) {
+            graph_.named[name] = {slot, [name = name] { return OnnxPort{name}; }};
+        }
+        for (const auto* infos : {&source.value_info(), &source.output(), &source.input()}) {
+            for (const proto::ValueInfoProto& info : *infos) {
+                if (const auto found = graph_.named.find(info.name()); found != graph_.named.end()) {
+                    found->second.second = [parsed = parsed_, &info] { return port_of(info); };
+                }
+            }
+        }
         if (cut.empty()) {
             for (const proto::ValueInfoProto& output : source.output()) {
                 graph_.outputs.push_back(checked_port(output));
@@ -139,16 +149,9 @@ public:
         }
         graph_.main.outputs.clear();
         for (const std::string& name : cut) {
-            if (!scope.names.contains(name)) {
-                throw ArgumentError("import_onnx", text(graph_.source, " has no value named ", quote(name)));
-            }
-            graph_.main.outputs.push_back(scope.names.at(name));
-            graph_.outputs.push_back({name});
-            for (const auto* infos : {&source.value_info(), &source.output()}) {
-                for (const proto::ValueInfoProto& info : *infos) {
-                    graph_.outputs.back() = info.name() == name ? checked_port(info) : graph_.outputs.back();
-                }
-            }
+            const auto [slot, port] = named_value(graph_, name);
+            graph_.main.outputs.push_back(slot);
+            graph_.outputs.push_back(port);
         }
     }
 
@@ -376,6 +379,14 @@ private:
 };
 
 }  // namespace
+
+std::pair<Slot, OnnxPort> named_value(const Graph& graph, const std::string& name) {
+    const auto found = graph.named.find(name);
+    if (found == graph.named.end()) {
+        throw ArgumentError("import_onnx", text(graph.source, " has no value named ", quote(name)));
+    }
+    return {found->second.first, refusing(graph, text("the value ", quote(name)), found->second.second)};
+}
 
 Graph read_graph(const Input& input, const std::filesystem::path& path, const Words& outputs) {
     if (input.size() > static_cast<std::uint64_t>(std::numeric_limits<int>::max())) {

@@ -65,12 +65,13 @@ void for_each_window(const Pooling& pooling, IndexRange rows, const PoolArrays a
         const auto& [first, second, third] = pooling.windows;
         const std::span<const Index> taps(pooling.taps,
                                           list_taps(pooling.taps, {first.data(), second.data(), third.data()}, steps));
-        if (taps.size() == 4) {
-            const std::array<Index, 4> four{0, taps[1], taps[2], taps[3]};
-            visit_whole<Visit>(pooling, rows, steps, std::span(four), arrays);
-        } else {
-            visit_whole<Visit>(pooling, rows, steps, taps, arrays);
+        if constexpr (width >= 8 || HWY_ARCH_ARM_A64 != 0) {  // elsewhere it is not worth its size
+            if (taps.size() == 4) {
+                const std::array<Index, 4> four{0, taps[1], taps[2], taps[3]};
+                return visit_whole<Visit>(pooling, rows, steps, std::span(four), arrays);
+            }
         }
+        visit_whole<Visit>(pooling, rows, steps, taps, arrays);
         return;
     }
     const Index skipped = rows.begin * axes[1].output * axes[2].output;

@@ -6,13 +6,12 @@
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/product.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/tuned/simd/vectors-inl.hpp"
+#include "cpu/tuned/simd/arithmetic-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int registers = width == max_lanes || HWY_ARCH_ARM_A64 != 0 ? 32 : 16;
 constexpr int max_vectors = registers / 8;
 constexpr Index panel = max_vectors * width;
 /// How much depth is done for all rows before going on, so that this part of b stays in L1.
@@ -46,6 +45,8 @@ private:
     std::array<std::uintptr_t, 2> step_;
 };
 
+constexpr bool is_integer(Arithmetic arithmetic) { return arithmetic >= Arithmetic::int8; }
+
 /// One panel's columns and one block of depth.
 struct Slab {
     const Real* a;
@@ -59,32 +60,44 @@ struct Slab {
     bool accumulate;
     bool relu;
     Prefetcher* prefetcher;  ///< or null
+    const Real* column_scales;
+    const Real* column_sums;
+    const RowScale* row_scales;
 };
 
-/// sum + a b, where each lane of a and b may be a pair.
-template <Pairing pairing, class V>
-HWY_INLINE V add_product(V a, V b, V sum) {
-    if constexpr (pairing == Pairing::none) {
-        return hn::MulAdd(a, b, sum);
-    } else if constexpr (pairing == Pairing::emulated) {
-        const hn::DFromV<V> floats;
-        const hn::RebindToUnsigned<hn::DFromV<V>> words;
-        const auto even = [&](V x) HWY_ATTR { return hn::BitCast(floats, hn::ShiftLeft<16>(hn::BitCast(words, x))); };
-        const auto odd = [&](V x) HWY_ATTR {
-            return hn::BitCast(floats, hn::And(hn::BitCast(words, x), hn::Set(words, 0xFFFF0000)));
-        };
-        return hn::MulAdd(even(a), even(b), hn::MulAdd(odd(a), odd(b), sum));
-    } else {
-#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
-        // Highway 1.0 has no target with this instruction.
-        asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#endif
-        return sum;
+/// Sums of integers as the floats that they stand for. The zero points go, with the bias, in the first block of depth.
+HWY_INLINE Vector scaled(Vector sums, const Slab& slab, Index row, Index column) {
+    const RowScale own = slab.row_scales[row];
+    Vector values = from_integers(sums);
+    if (!slab.accumulate) {
+        values = hn::NegMulAdd(splat(own.zero), load(slab.column_sums + column), values);
+    }
+    return hn::MulAdd(hn::Mul(values, load(slab.column_scales + column)), splat(own.scale),
+                      slab.bias != nullptr ? load(slab.bias + column) : splat(0));
+}
+
+/// The last step of a tile on integers, which may be wider than the columns that are left.
+HWY_INLINE void store_scaled(Vector sums, const Slab& slab, Index row, Real* c, Index column, Index columns) {
+    if (column < columns) {
+        Vector values = scaled(sums, slab, row, column);
+        values = slab.accumulate ? hn::Add(values, load(c + column, columns - column)) : values;
+        store(slab.relu ? relu(values) : values, c + column, columns - column);
     }
 }
 
-template <int Rows, int Vectors, class D, Pairing pairing>
-HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows) {
+template <int Vectors>
+HWY_NOINLINE void store_rows(const Slab slab, const Real* totals, Index first_row, int rows, const Index* c_rows) {
+    for (int m = 0; m < rows; ++m) {
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+            store_scaled(load(totals + (m * Vectors + v) * width), slab, first_row + m, slab.c + c_rows[m], v * width,
+                         slab.columns);
+        }
+    }
+}
+
+template <int Rows, int Vectors, class D, Arithmetic arithmetic>
+HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows, Index first_row) {
     const Index last_count = slab.columns - (Vectors - 1) * width;
     const auto lanes_of = [last_count](int v) { return v + 1 < Vectors ? width_of<D> : last_count; };
     // Plain arrays: as template arguments, vector types lose their alignment.
@@ -92,10 +105,10 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
     const Real* rows[Rows];          // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 8
     for (int m = 0; m < Rows; ++m) {
-        rows[m] = slab.a + a_rows[m];
+        rows[m] = slab.a + a_rows[first_row + m];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
-            sums[m][v] = slab.bias != nullptr ? load<D>(slab.bias + v * width) : splat<D>(0);
+            sums[m][v] = slab.bias != nullptr && !is_integer(arithmetic) ? load<D>(slab.bias + v * width) : splat<D>(0);
         }
     }
     const Real* b = slab.b;
@@ -111,9 +124,20 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
         for (int m = 0; m < Rows; ++m) {
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) {
-                sums[m][v] = add_product<pairing>(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
+                sums[m][v] = add_product<arithmetic>(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
             }
         }
+    }
+    c_rows += first_row;
+    if constexpr (is_integer(arithmetic)) {
+        // Through memory, so that the long last step is not written out for each sum.
+        alignas(64) std::array<Real, Rows * Vectors * width> totals;
+#pragma GCC unroll 32
+        for (int i = 0; i < Rows * Vectors; ++i) {
+            store(sums[i / Vectors][i % Vectors], &totals[i * width]);
+        }
+        store_rows<Vectors>(slab, totals.data(), first_row, Rows, c_rows);
+        return;
     }
     const bool rectify = slab.relu;
     Real* const c = slab.c;
@@ -138,79 +162,78 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows)
 }
 
 /// Covers the rows with the tallest tiles, and what is left with shorter ones.
-template <int Rows, int Vectors, class D, Pairing pairing>
-HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
+template <int Rows, int Vectors, class D, Arithmetic arithmetic>
+HWY_NOINLINE void tiles(const Slab& slab, const Index* a_rows, const Index* c_rows, Index row, Index rows) {
     // A last tile of one or two rows has too few sums to hide their latency, so it shares with the one before.
     const Index tall_rows =
         Rows > 4 && rows > Rows && (rows % Rows == 1 || rows % Rows == 2) && Vectors < 4 ? rows - Rows : rows;
-    Index row = 0;
     for (; row + Rows <= tall_rows; row += Rows) {
         if (slab.prefetcher != nullptr) {
             slab.prefetcher->advance();
         }
-        tile<Rows, Vectors, D, pairing>(slab, a_rows + row, c_rows + row);
+        tile<Rows, Vectors, D, arithmetic>(slab, a_rows, c_rows, row);
     }
     if constexpr (Rows > 1) {
         if (row < rows) {
-            tiles<std::min(Rows - 1, 4), Vectors, D, pairing>(slab, a_rows + row, c_rows + row, rows - row);
+            tiles<std::min(Rows - 1, 4), Vectors, D, arithmetic>(slab, a_rows, c_rows, row, rows);
         }
     }
 }
 
-template <Pairing pairing, int Vectors = max_vectors>
+template <Arithmetic arithmetic, int Vectors = max_vectors>
 HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_rows, Index rows) {
-    if constexpr (Vectors > 1) {
-        if (slab.columns <= (Vectors - 1) * width) {
-            run_slab<pairing, Vectors - 1>(slab, a_rows, c_rows, rows);
+    // Products of integers are wide, and so have fewer shapes of tile.
+    constexpr int fewer = is_integer(arithmetic) ? (Vectors == max_vectors ? Vectors / 2 : 0) : Vectors - 1;
+    if constexpr (fewer > 0) {
+        if (slab.columns <= fewer * width) {
+            run_slab<arithmetic, fewer>(slab, a_rows, c_rows, rows);
             return;
         }
-    } else if constexpr (pairing == Pairing::none) {
+    } else if constexpr (arithmetic == Arithmetic::floats) {
         if (slab.columns <= width_of<NarrowTag>) {
-            tiles<rows_for(1), 1, NarrowTag, pairing>(slab, a_rows, c_rows, rows);
+            tiles<rows_for(1), 1, NarrowTag, arithmetic>(slab, a_rows, c_rows, 0, rows);
             return;
         }
     }
-    // Only tests emulate, so that need not be fast.
-    tiles<pairing == Pairing::emulated ? 1 : rows_for(Vectors), Vectors, Tag, pairing>(slab, a_rows, c_rows, rows);
+    // Only tests emulate, and hardly any processor is left to scalars, so those need not be fast.
+    constexpr int most_rows = arithmetic == Arithmetic::emulated_bfloat16 || width == 1 ? 1 : rows_for(Vectors);
+    tiles<most_rows, Vectors, Tag, arithmetic>(slab, a_rows, c_rows, 0, rows);
 }
 
-HWY_INLINE void run_slab_of(const Product& product, const Slab& slab) {
-    const Index rows = std::ssize(product.a_rows);
-#ifndef FLUXNN_FLOAT64
-    if (product.pairing == Pairing::emulated) {
-        return run_slab<Pairing::emulated>(slab, product.a_rows.data(), product.c_rows, rows);
-    }
-#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
-    if (product.pairing == Pairing::native) {
-        return run_slab<Pairing::native>(slab, product.a_rows.data(), product.c_rows, rows);
-    }
-#endif
-#endif
-    run_slab<Pairing::none>(slab, product.a_rows.data(), product.c_rows, rows);
-}
-
-/// One row's tile over several whole panels, since a single panel has too few sums to hide their latency.
-template <int Panels>
+/// One row's tile over several whole panels, since a single panel has too few sums to hide their latency. Each word of
+/// b has `Parts` of the arithmetic's depths.
+template <int Panels, Arithmetic arithmetic = Arithmetic::floats, int Parts = 1>
 HWY_NOINLINE void wide_tile(const Slab& slab, Index b_panel_step, Index a_row, Index c_row) {
     constexpr int vectors = Panels * max_vectors;
     Vector sums[vectors];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 16
     for (int v = 0; v < vectors; ++v) {
-        sums[v] = slab.bias != nullptr ? load(slab.bias + v * width) : splat(0);
+        sums[v] = slab.bias != nullptr && !is_integer(arithmetic) ? load(slab.bias + v * width) : splat(0);
     }
     const Real* b = slab.b;
-    for (Index k = 0; k < slab.depth; ++k, b += slab.b_step) {
-        const Vector value = splat(slab.a[a_row + slab.a_depths[k]]);
+    for (Index k = 0; k < slab.depth; k += Parts, b += slab.b_step) {
+        const Vector first = splat(slab.a[a_row + slab.a_depths[k]]);
+        const Vector last = splat(slab.a[a_row + slab.a_depths[k + Parts - 1]]);
 #pragma GCC unroll 16
         for (int v = 0; v < vectors; ++v) {
-            sums[v] = hn::MulAdd(value, load(b + v / max_vectors * b_panel_step + v % max_vectors * width), sums[v]);
+            const Vector words = load(b + v / max_vectors * b_panel_step + v % max_vectors * width);
+            if constexpr (Parts == 1) {
+                sums[v] = add_product<arithmetic>(first, words, sums[v]);
+            } else {
+                sums[v] = add_product<arithmetic>(first, half_of<arithmetic, 0>(words), sums[v]);
+                sums[v] = add_product<arithmetic>(last, half_of<arithmetic, 1>(words), sums[v]);
+            }
         }
     }
 #pragma GCC unroll 16
     for (int v = 0; v < vectors; ++v) {
-        Real* to = slab.c + c_row + v * width;
-        const Vector sum = slab.accumulate ? hn::Add(sums[v], load(to)) : sums[v];
-        store(slab.relu ? relu(sum) : sum, to);
+        if constexpr (is_integer(arithmetic)) {
+            store_scaled(sums[v], slab, 0, slab.c + c_row, v * width, vectors * width);
+        } else {
+            Real* to = slab.c + c_row + v * width;
+            const Vector sum = slab.accumulate ? hn::Add(sums[v], load(to)) : sums[v];
+            store(slab.relu ? relu(sum) : sum, to);
+        }
     }
 }
 
@@ -222,10 +245,99 @@ HWY_INLINE Index run_wide(const Slab& slab, const Product& product, Index column
     if (panels < usual) {
         return 0;
     }
-    const bool takes_most = panels >= most && panels % usual != 0;
-    const auto tile = takes_most ? wide_tile<most> : wide_tile<usual>;
+    const bool is_plain = product.arithmetic == Arithmetic::floats && product.b_precision == Precision::exact;
+    const bool takes_most = is_plain && panels >= most && panels % usual != 0;
+    auto tile = takes_most ? wide_tile<most> : is_plain ? wide_tile<usual> : nullptr;
+    with_arithmetic(product.arithmetic, [&]<class A>(A) HWY_ATTR {
+        if constexpr (has_narrow_weights && A::value == Arithmetic::floats) {
+            tile = product.b_precision == Precision::bfloat16 ? wide_tile<usual, A::value, 2> : tile;
+        } else if constexpr (A::value != Arithmetic::floats && A::value != Arithmetic::emulated_bfloat16) {
+            tile = wide_tile < usual, A::value, A::value == Arithmetic::int16 ? 2 : 1 > ;
+        }
+    });
+    if (tile == nullptr) {
+        return 0;
+    }
     tile(slab, product.b_panel_step, product.a_rows[0], product.c_rows[0]);
     return (takes_most ? most : usual) * panel;
+}
+
+/// One row's tile on one panel, whose depths take turns among several sets of sums, to hide their latency.
+template <int Vectors>
+HWY_INLINE void deep_tile(const Slab& slab, const Real* a, Real* c) {
+    constexpr int sets = Vectors > 2 ? 2 : 4;
+    Vector sums[sets][Vectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 8
+    for (int i = 0; i < sets * Vectors; ++i) {
+        sums[i / Vectors][i % Vectors] = i < Vectors && slab.bias != nullptr ? load(slab.bias + i * width) : splat(0);
+    }
+    const auto add = [&](int set, Index k) HWY_ATTR {
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+            sums[set][v] =
+                hn::MulAdd(splat(a[slab.a_depths[k]]), load(slab.b + k * slab.b_step + v * width), sums[set][v]);
+        }
+    };
+    Index k = 0;
+    for (; k + sets <= slab.depth; k += sets) {
+#pragma GCC unroll 4
+        for (int set = 0; set < sets; ++set) {
+            add(set, k + set);
+        }
+    }
+    for (; k < slab.depth; ++k) {
+        add(0, k);
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+        Vector sum = hn::Add(sums[0][v], sums[1][v]);
+        if constexpr (sets == 4) {
+            sum = hn::Add(sum, hn::Add(sums[2][v], sums[3][v]));
+        }
+        store(slab.relu ? relu(sum) : sum, c + v * width, slab.columns - v * width);
+    }
+}
+
+template <int Vectors = max_vectors>
+HWY_INLINE void run_deep(const Slab& slab, const Real* a, Real* c) {
+    if constexpr (Vectors > 1) {
+        if (slab.columns <= (Vectors - 1) * width) {
+            return run_deep<Vectors - 1>(slab, a, c);
+        }
+    }
+    deep_tile<Vectors>(slab, a, c);
+}
+
+/// How many rows of the arithmetic's b one row of words becomes.
+HWY_INLINE Index parts_of(const Product& product) {
+    if (!has_narrow_weights || product.b_precision == Precision::exact) {
+        return 1;
+    }
+    const Index as_floats = product.b_precision == Precision::int8 ? 4 : 2;
+    return product.arithmetic == Arithmetic::floats ? as_floats : product.arithmetic == Arithmetic::int16 ? 2 : 1;
+}
+
+/// Turns a slab of a narrow weight into what the arithmetic takes, in L1, for all the rows to read.
+HWY_NOINLINE void widen_b(Slab& slab, const Product& product, Index parts, Real* buffer) {
+    if constexpr (has_narrow_weights) {
+        const Real* from = slab.b;
+        for (Real* to = buffer; to < buffer + slab.depth * panel; to += parts * panel, from += slab.b_step) {
+            for (Index column = 0; column < slab.columns; column += width) {
+                const Vector words = load(from + column);
+                if (parts == 4) {
+                    store_bytes_as_floats(words, load(slab.column_scales + column), to + column, panel);
+                } else if (has_int16 && product.arithmetic == Arithmetic::int16) {
+                    store(half_of<Arithmetic::int16, 0>(words), to + column);
+                    store(half_of<Arithmetic::int16, 1>(words), to + panel + column);
+                } else {
+                    store(half_of<Arithmetic::floats, 0>(words), to + column);
+                    store(half_of<Arithmetic::floats, 1>(words), to + panel + column);
+                }
+            }
+        }
+        slab.b = buffer;
+        slab.b_step = panel;
+    }
 }
 
 /// Rows of b that lie far apart fall into few cache sets, so a slab that many tiles will read is copied together.
@@ -241,60 +353,7 @@ HWY_INLINE void gather_b(Slab& slab, Real* buffer) {
     slab.b_step = panel;
 }
 
-template <class D>
-void sum_pixels(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-                const Real* bias) {
-    Index begin = 0;
-    for (const Index end : ends) {
-        for (Index c = 0; c < channels; c += width_of<D>) {
-            auto even = bias != nullptr ? load<D>(bias + c) : splat<D>(0);
-            auto odd = (end - begin) % 2 == 1 ? load<D>(from + c + terms[end - 1]) : splat<D>(0);
-            for (Index term = begin; term + 1 < end; term += 2) {
-                even = hn::Add(even, load<D>(from + c + terms[term]));
-                odd = hn::Add(odd, load<D>(from + c + terms[term + 1]));
-            }
-            store(hn::Add(even, odd), to + c, channels - c);
-        }
-        to += channels;
-        begin = end;
-    }
-}
-
 }  // namespace
-
-void sum_shifts(const Shifts& shifts, Real* to, const Real* from, Index count) {
-    const FlushDenormals flush;
-    constexpr int rows = 3;
-    constexpr int vectors = 4;
-    const Index depth = std::ssize(shifts.offsets);
-    for (Index first = 0; first < shifts.rows; first += rows) {
-        // The last row stands in for those past it.
-        const std::array own{first, std::min(first + 1, shifts.rows - 1), std::min(first + 2, shifts.rows - 1)};
-        for (Index p = 0; p < count; p += vectors * width) {
-            Vector sums[rows][vectors];  // NOLINT(modernize-avoid-c-arrays)
-#pragma GCC unroll 12
-            for (int i = 0; i < rows * vectors; ++i) {
-                sums[i / vectors][i % vectors] = splat(shifts.bias != nullptr ? shifts.bias[own[i / vectors]] : 0);
-            }
-            for (Index k = 0; k < depth; ++k) {
-                const Real* source = from + shifts.offsets[k] + p;
-#pragma GCC unroll 12
-                for (int i = 0; i < rows * vectors; ++i) {
-                    Vector& sum = sums[i % rows][i / rows];
-                    sum = hn::MulAdd(splat(shifts.weights[own[i % rows] * depth + k]), load(source + i / rows * width),
-                                     sum);
-                }
-            }
-            const bool rectifies = shifts.relu;
-            const Index step = shifts.step;
-#pragma GCC unroll 12
-            for (int i = 0; i < rows * vectors; ++i) {
-                const Vector sum = sums[i / vectors][i % vectors];
-                store(rectifies ? relu(sum) : sum, to + own[i / vectors] * step + p + i % vectors * width);
-            }
-        }
-    }
-}
 
 Index lanes() { return width; }
 Index target() { return HWY_TARGET; }
@@ -309,7 +368,12 @@ void multiply(const Product& product) {
     const Index rows = std::ssize(product.a_rows);
     const bool scattered = product.b_step > panel && rows >= 30 && depth * product.b_step > depth_block * panel;
     const Index longest = product.b_step > panel ? 512 / Index{sizeof(Real)} : depth_block;
-    const Index block_depth = depth <= longest ? depth : ceil_div(depth, ceil_div(depth, longest));
+    const Index parts = parts_of(product);
+    const Index block_depth = depth <= longest ? depth : round_up(ceil_div(depth, ceil_div(depth, longest)), parts);
+    const auto b_at = [&](Index first_depth, Index column) {
+        return column / panel * product.b_panel_step +
+               (parts == 1 ? first_depth : first_depth / parts) * product.b_step;
+    };
     std::optional<Prefetcher> prefetcher;
     if (product.upcoming[0].count > 0 && depth > 0) {
         const auto vectors = static_cast<int>(ceil_div(std::min(panel, product.columns), width));
@@ -321,29 +385,39 @@ void multiply(const Product& product) {
         do {
             const bool starts = begin == 0 && !product.accumulate;
             for (Index column = 0; column < product.columns;) {
-                Slab slab{
-                    .a = product.a + i * repeats.a,
-                    .a_depths = product.a_depths.data() + begin,
-                    .depth = std::min(block_depth, depth - begin),
-                    .b = product.b + i * repeats.b + column / panel * product.b_panel_step + begin * product.b_step,
-                    .b_step = product.b_step,
-                    .c = product.c + i * repeats.c + column,
-                    .columns = std::min(panel, product.columns - column),
-                    .bias = product.bias != nullptr && starts ? product.bias + column : nullptr,
-                    .accumulate = !starts,
-                    .relu = product.relu && begin + block_depth >= depth,
-                    .prefetcher = prefetcher ? &*prefetcher : nullptr};
-                if (const Index done = rows == 1 && product.pairing == Pairing::none
-                                           ? run_wide(slab, product, product.columns - column)
-                                           : 0;
-                    done > 0) {
+                Slab slab{.a = product.a + i * repeats.a,
+                          .a_depths = product.a_depths.data() + begin,
+                          .depth = std::min(block_depth, depth - begin),
+                          .b = product.b + i * repeats.b + b_at(begin, column),
+                          .b_step = product.b_step,
+                          .c = product.c + i * repeats.c + column,
+                          .columns = std::min(panel, product.columns - column),
+                          .bias = product.bias != nullptr && starts ? product.bias + column : nullptr,
+                          .accumulate = !starts,
+                          .relu = product.relu && begin + block_depth >= depth,
+                          .prefetcher = prefetcher ? &*prefetcher : nullptr,
+                          .column_scales = product.column_scales != nullptr ? product.column_scales + column : nullptr,
+                          .column_sums = product.column_sums != nullptr ? product.column_sums + column : nullptr,
+                          .row_scales = product.row_scales};
+                if (const Index done = rows == 1 ? run_wide(slab, product, product.columns - column) : 0; done > 0) {
                     column += done;
                     continue;
                 }
-                if (scattered) {
+                if (product.b_is_far) {
+                    const Index next =
+                        column + panel < product.columns ? b_at(begin, column + panel) : b_at(begin + block_depth, 0);
+                    slab.prefetcher = &prefetcher.emplace(
+                        std::array{Upcoming{product.b, next, slab.depth / parts * product.b_step}, Upcoming()},
+                        std::max<Index>(rows / rows_for(max_vectors), 1));
+                }
+                if (parts > 1) {
+                    widen_b(slab, product, parts, buffer.data());
+                } else if (scattered) {
                     gather_b(slab, buffer.data());
                 }
-                run_slab_of(product, slab);
+                with_arithmetic(product.arithmetic, [&]<class A>(A) HWY_ATTR {
+                    run_slab<A::value>(slab, product.a_rows.data(), product.c_rows, rows);
+                });
                 column += panel;
             }
             begin += block_depth;
@@ -351,11 +425,25 @@ void multiply(const Product& product) {
     }
 }
 
-void sum_terms(Real* to, const Real* from, const Index* terms, std::span<const Index> ends, Index channels,
-               const Real* bias) {
-    // NOLINTNEXTLINE(misc-redundant-expression): the tags differ on some targets
-    const auto run = channels <= width_of<NarrowTag> ? sum_pixels<NarrowTag> : sum_pixels<Tag>;
-    run(to, from, terms, ends, channels, bias);
+void multiply_row(const Product& product) {
+    const FlushDenormals flush;
+    Slab slab{};
+    slab.a = product.a;
+    slab.a_depths = product.a_depths.data();
+    slab.depth = std::ssize(product.a_depths);
+    slab.b_step = product.b_step;
+    slab.relu = product.relu;
+    for (Index column = 0; column < product.columns;) {
+        slab.b = product.b + column / panel * product.b_panel_step;
+        slab.c = product.c + column;
+        slab.columns = std::min(panel, product.columns - column);
+        slab.bias = product.bias != nullptr ? product.bias + column : nullptr;
+        const Index done = run_wide(slab, product, product.columns - column);
+        if (done == 0) {
+            run_deep(slab, product.a + product.a_rows[0], slab.c + product.c_rows[0]);
+        }
+        column += done > 0 ? done : panel;
+    }
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
@@ -365,6 +453,5 @@ FLUXNN_DISPATCH(lanes)
 FLUXNN_DISPATCH(target)
 FLUXNN_DISPATCH(generated_vector_bytes)
 FLUXNN_DISPATCH(panel_width)
-FLUXNN_DISPATCH(sum_terms)
-FLUXNN_DISPATCH(sum_shifts)
 FLUXNN_DISPATCH(multiply)
+FLUXNN_DISPATCH(multiply_row)

@@ -6,6 +6,7 @@
 #include <fluxnn/internal/formula.hpp>
 #include <fluxnn/internal/strides.hpp>
 #include <fluxnn/internal/update_op.hpp>
+#include <fluxnn/precision.hpp>
 
 #include <span>
 
@@ -40,8 +41,14 @@ struct Repeats {
     Index c = 0;
 };
 
-/// With a pairing, each 32 bits of a product's factors hold two bfloat16 that are neighbours in depth.
-enum class Pairing : std::uint8_t { none, native, emulated };
+/// What a register tile multiplies. In all but floats, each 32 bits of a factor hold neighbours in depth.
+enum class Arithmetic : std::uint8_t { floats, bfloat16, emulated_bfloat16, int8, int16 };
+
+/// A quantised row's values are (its integers - zero) * scale.
+struct RowScale {
+    Real scale;
+    Real zero;
+};
 
 /// c[c_rows[m] + n] = sum over k of a[a_rows[m] + a_depths[k]] * b(k, n).
 /// Because rows and depths are tables, this one loop is a matrix product and all three passes of a convolution.
@@ -62,10 +69,25 @@ struct Product {
     /// Fetched into cache a little with each tile, so that memory works while the arithmetic does.
     std::array<Upcoming, 2> upcoming{};
     Repeats repeats{};
-    Pairing pairing = Pairing::none;
+    Arithmetic arithmetic = Arithmetic::floats;
+    /// Unless it is exact, b lies as a Weight packs it. Where the arithmetic is wider, it is widened as it is read.
+    Precision b_precision = Precision::exact;
+    bool b_is_far = false;                ///< it is too large to stay in cache, and so is fetched ahead
+    const Real* column_scales = nullptr;  ///< these two are for a b of int8
+    const Real* column_sums = nullptr;
+    const RowScale* row_scales = nullptr;  ///< for arithmetic on integers
 };
 
 extern void (&multiply)(const Product& product);
+/// The same with less to set up, for a single row of floats, a depth of some hundreds, and no repeats.
+extern void (&multiply_row)(const Product& product);
+
+/// The fastest arithmetic for a product of bytes. Where that is floats, it gives the same sums.
+extern Arithmetic (&arithmetic_for_bytes)();
+/// Rounds a row to 256 even steps that include 0, or to whole numbers if it is `of_bytes`, in the form that the
+/// arithmetic takes. For int16, depths 0 and 2 of each four go to `to`, and 1 and 3 as many words on as `half`. It
+/// writes whole vectors. A row that is not finite gets the scale NaN.
+extern RowScale (&quantise)(Arithmetic arithmetic, bool of_bytes, Real* to, Index half, const Real* from, Index count);
 
 /// Whether the processor has an instruction that multiplies pairs, and if it `must_be_faster`, one that beats float32.
 extern bool (&multiplies_pairs)(bool must_be_faster);
@@ -91,7 +113,6 @@ struct Shifts {
     Index step;
 };
 
-/// It rounds `count` up to a multiple of `max_panel_width`, at most.
 extern void (&sum_shifts)(const Shifts& shifts, Real* to, const Real* from, Index count);
 
 struct Tap {

@@ -22,6 +22,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<Real>;
 using Vector = hn::Vec<Tag>;
 inline constexpr Index width = hn::MaxLanes(Tag());
+inline constexpr int registers = width == max_lanes || HWY_ARCH_ARM_A64 != 0 ? 32 : 16;
 
 /// For few channels. Some cores do twice as many of these as of 64-byte vectors, and none does fewer.
 using NarrowTag = hn::CappedTag<Real, 32 / sizeof(Real)>;

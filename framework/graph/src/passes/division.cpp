@@ -106,6 +106,7 @@ std::optional<Division> division_of(const Node& node) {
                                   ? summed({0, 0})
                                   : on_axis(node, 0, {op::Convolve::weight, op::Convolve::bias});
                    },
+                   [&](const op::WeightProduct&) -> Found { return on_axis(node, 0, {op::WeightProduct::bias}); },
                    [&](const op::Recur&) -> Found {
                        return on_axis(node, 0, {op::Recur::weight, op::Recur::bias});
                    },

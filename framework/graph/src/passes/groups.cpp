@@ -8,8 +8,7 @@ namespace {
 
 /// These kernels write their result a part at a time, while a fused formula follows through the cache.
 bool can_lead(const Node& node) {
-    return node.as<op::Random>() || node.as<op::Matmul>() || node.as<op::Convolve>() || node.as<op::Pool>() ||
-           node.as<op::PoolGradient>();
+    return is_any_of<op::Random, op::Matmul, op::Convolve, op::Pool, op::PoolGradient, op::WeightProduct>(node.op);
 }
 
 struct Touch {

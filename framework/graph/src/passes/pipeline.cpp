@@ -1,5 +1,6 @@
 // From a captured graph to the stages of a plan: lower, simplify, rewrite, split, fuse.
 #include <fluxnn/internal/backend.hpp>
+#include <fluxnn/internal/only_inference.hpp>
 #include <fluxnn/internal/passes.hpp>
 
 namespace fluxnn::detail {
@@ -56,8 +57,10 @@ std::vector<FusedOps> optimise(Graph& graph, PlanOptions options) {
         return stage_for_each_op(graph);
     }
     const bool on_cpu = graph.device == Device::cpu();
-    fold_relu_into_pool_gradient(graph);
-    if (on_cpu) {
+    if (can_train) {
+        fold_relu_into_pool_gradient(graph);
+    }
+    if (can_train && on_cpu) {
         update_touched_rows(graph);
         check_gradients_where_made(graph);
     }
@@ -69,7 +72,7 @@ std::vector<FusedOps> optimise(Graph& graph, PlanOptions options) {
         join_summed_products(graph);
     }
     std::vector<FusedOps> stages = options.fuses ? fuse(graph) : stage_for_each_op(graph);
-    if (!on_cpu) {
+    if (can_train && !on_cpu) {
         branch_weight_gradients(graph, stages);
     }
     return stages;

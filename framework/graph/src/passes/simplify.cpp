@@ -93,7 +93,8 @@ void eliminate_dead_code(Graph& graph) {
     std::vector<bool> unused(graph.nodes.size());
     for (std::size_t i = graph.nodes.size(); i-- > 0;) {
         const Node& node = graph.nodes[i];
-        bool needed = node.call().can_fail() && graph.device != Device::shape_only();
+        bool needed = graph.device != Device::shape_only() ? node.call().can_fail()
+                                                           : context.drops_values && node.as<op::Require>();
         for_each_present(node.outputs, [&](const Tensor& y) {
             needed = needed || read_later[buffer_of(y)] || graph.buffer(y).role != Role::inner;
         });

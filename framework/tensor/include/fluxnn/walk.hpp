@@ -57,6 +57,8 @@ public:
     virtual void leave() {}
     /// Called before the fields of each layer.
     virtual void layer(const LayerInfo& /*info*/) {}
+    /// Called for each input and then each output of a layer that has names for them, as an imported model does.
+    virtual void port(std::string_view /*name*/, bool /*is_output*/) {}
 };
 
 /// A struct with its own FLUXNN_LAYER. An inherited one does not count: it would miss the new fields.

@@ -2,25 +2,16 @@
 #pragma once
 
 #include <fluxnn/inspect.hpp>
+#include <fluxnn/numbers.hpp>
+#include <fluxnn/precision.hpp>
+
+#include <filesystem>
 
 namespace fluxnn {
 namespace detail {
 
 class Engine;
-
-/// Numbers in the caller's memory, from a span, vector or array. `Data` is `void` or `const void`.
-template <class Data>
-struct Numbers {
-    template <class Range, class Pointer = decltype(std::data(std::declval<Range&>())),
-              Element T = std::remove_cv_t<std::remove_pointer_t<Pointer>>>
-        requires std::convertible_to<Pointer, Data*>
-    Numbers(Range&& range) : data(std::data(range)), count(std::ssize(range)), dtype(dtype_of<T>) {}
-    Numbers(Data* first, std::int64_t count, DType dtype) : data(first), count(count), dtype(dtype) {}
-
-    Data* data;
-    std::int64_t count;
-    DType dtype;
-};
+class Input;
 
 /// The calls that Predictor and Streamer share.
 class PlannedModel {
@@ -50,10 +41,20 @@ public:
     }
     void operator()(std::span<const Input> inputs, std::span<const Output> outputs);
 
+    /// Writes one file, which `load` and `fluxnn::runtime` run without the model's C++.
+    void save(const std::filesystem::path& path) const;
+
+    std::size_t input_count() const;
     std::size_t output_count() const;
-    /// For a Streamer, that of the longest block.
+    /// An imported model keeps its names. Others are "input", or "input_0" and so on.
+    const std::string& input_name(std::size_t index = 0) const;
+    const std::string& output_name(std::size_t index = 0) const;
+    /// As `resize` has left them, and at first the longest. For a Streamer, those of the longest block.
+    const Shape& input_shape(std::size_t index = 0) const;
     const Shape& output_shape(std::size_t index = 0) const;
+    DType input_dtype(std::size_t index = 0) const;
     DType output_dtype(std::size_t index = 0) const;
+    Precision precision() const;
 
     /// Prints the plan: each kernel, what was fused into it, and the arena's size.
     friend std::ostream& operator<<(std::ostream& out, const PlannedModel& model);
@@ -66,24 +67,50 @@ protected:
 
 }  // namespace detail
 
+/// An axis that may be shorter than in the planned shape. The axes of one entry, or with one name, have one length.
+struct DynamicLength {
+    std::optional<std::int64_t> input{};  ///< its position; every input, unless given
+    std::int64_t axis = 0;
+    std::string name{};
+    std::int64_t multiple = 1;  ///< of which every length is one
+};
+
 struct PredictorOptions {
     std::optional<DType> dtype{};  ///< of the inputs; that of the model's parameters, unless given
     int threads = 1;               ///< at most `thread_count()`
     std::vector<DType> dtypes{};   ///< one for each input, where they differ
+    std::vector<DynamicLength> dynamic{};
+    Precision precision = Precision::exact;
+    std::uint64_t seed = 0;  ///< for a model that draws random numbers in test mode
 };
 
-/// Computes what a model does in test mode, for one input shape, on the CPU, with the weights as they are now. It does
-/// not need the model afterwards. One object serves one thread at a time, so give each thread a copy.
+struct SavedModelOptions {
+    int threads = 1;                                    ///< a Streamer always has one
+    std::int64_t memory_limit = std::int64_t{4} << 30;  ///< in bytes. A file that asks for more is a FileError
+};
+
+/// Computes what a model does in test mode, on the CPU, with the weights as they are now. It does not need the model
+/// afterwards. One object serves one thread at a time, so give each thread a copy.
 ///
 ///     Predictor predict(model, {1, 1, 28, 28});
 ///     predict(std::span(pixels), std::span(scores));
 ///
-/// A model that reads a value, draws random numbers, writes to its own tensors or remembers earlier calls in test mode
-/// is an ArgumentError.
+/// A model that reads a value, writes to its own tensors or remembers earlier calls in test mode is an ArgumentError.
 class Predictor : public detail::PlannedModel {
 public:
-    /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`.
+    /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`. On a dynamic axis, the given length is the longest.
     Predictor(const Layer& model, const detail::InputShapes& inputs, const PredictorOptions& options = {});
+
+    /// Reads what `save` wrote. A damaged file, or one of a later format, is a FileError.
+    static Predictor load(const std::filesystem::path& path, const SavedModelOptions& options = {});
+    /// The same from a file's bytes, which may be freed afterwards.
+    static Predictor load(std::span<const std::byte> bytes, const SavedModelOptions& options = {});
+
+    /// Sets the inputs' shapes for calls on spans, and `output_shape` follows. It may allocate.
+    void resize(const detail::InputShapes& inputs);
+
+private:
+    Predictor(const detail::Input& file, const SavedModelOptions& options);
 };
 
 }  // namespace fluxnn

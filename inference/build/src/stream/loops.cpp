@@ -200,6 +200,24 @@ std::vector<bool> signals_in(const Graph& graph) {
     return marked;
 }
 
+std::set<Index> fixed_loop_counts(std::span<const Graph> graphs) {
+    std::set<Index> fixed;
+    for (const Graph& graph : graphs) {
+        std::set<Index> counts;
+        for (const Node& node : graph.nodes) {
+            const auto* loop = node.as<op::Loop>();
+            const Index count = loop != nullptr              ? loop->count
+                                : node.as<op::Concatenate>() ? std::ssize(node.inputs)
+                                                             : 0;
+            if (&graph == graphs.data() || fixed.contains(count)) {
+                counts.insert(count);
+            }
+        }
+        fixed = std::move(counts);
+    }
+    return fixed;
+}
+
 void roll_up_loops(Graph& graph, const std::set<Index>& fixed) {
     for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
         const Node& node = graph.nodes[i];

@@ -12,6 +12,9 @@ namespace fluxnn::detail::stream {
 /// For each buffer of a graph on shapes, whether it depends on the inputs.
 std::vector<bool> signals_in(const Graph& graph);
 
+/// The counts of turns and of concatenated parts that all of these graphs have, and that so follow no length.
+std::set<Index> fixed_loop_counts(std::span<const Graph> graphs);
+
 /// Rolls up every loop that ends in a concatenation, unless its count of parts is one of the `fixed` ones.
 void roll_up_loops(Graph& graph, const std::set<Index>& fixed);
 

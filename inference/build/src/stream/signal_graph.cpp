@@ -6,7 +6,7 @@
 #include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/perform.hpp>
 
-#include "engine.hpp"
+#include "model_calls.hpp"
 #include "stream/loops.hpp"
 
 namespace fluxnn::detail::stream {
@@ -14,15 +14,6 @@ namespace {
 
 [[noreturn]] void refuse(std::string_view subject, const std::string& reason) {
     throw ArgumentError(subject, "it cannot be streamed, because " + reason);
-}
-
-std::set<Index> loop_counts(const Graph& graph) {
-    std::set<Index> counts;
-    for (const Node& node : graph.nodes) {
-        const auto* loop = node.as<op::Loop>();
-        counts.insert(loop != nullptr ? loop->count : node.as<op::Concatenate>() ? std::ssize(node.inputs) : 0);
-    }
-    return counts;
 }
 
 }  // namespace
@@ -61,10 +52,7 @@ Graph SignalCapture::as_written(Index length, const std::optional<Refusal>& refu
 
 void SignalCapture::find_fixed_loops(Index length, Index longer) {
     fixed_counts_.clear();
-    std::set<Index> both;
-    std::ranges::set_intersection(loop_counts(as_written(length)), loop_counts(as_written(longer)),
-                                  std::inserter(both, both.end()));
-    fixed_counts_ = std::move(both);
+    fixed_counts_ = fixed_loop_counts(std::array{as_written(length), as_written(longer)});
 }
 
 Graph SignalCapture::at(Index length, const std::optional<Refusal>& refusal) const {

@@ -12,7 +12,11 @@ namespace {
 
 using Kind = Motion::Kind;
 
-constexpr const char* reads_the_future = "it reads the future. A causal layer pads on the left only, as CausalPad does";
+constexpr const char* reads_the_future =
+    "it reads the future. A causal layer pads on the left only, as CausalPad does, and .look_ahead takes other padding";
+constexpr const char* reads_all_of_the_future = "it reads the future, up to the signal's end";
+constexpr const char* copies_its_padding =
+    "it reads the future, and looking ahead takes only padding that is one constant";
 constexpr const char* mixes_all_times = "it mixes all times, or mixes them in a way that a stream cannot follow";
 constexpr const char* depends_on_length = "what it does depends on the signal's length, or on the place in it";
 
@@ -39,8 +43,9 @@ bool works_along(const Node& node, Index axis) {
 class Analysis {
 public:
     /// `longer` is the model's graph at a much greater length.
-    Analysis(const DynamicGraph& dynamic, const Graph& longer, Index block)
-        : dynamic_(dynamic),
+    Analysis(const DynamicGraph& dynamic, const Graph& longer, Index block, bool looks_ahead)
+        : looks_ahead_(looks_ahead),
+          dynamic_(dynamic),
           graph_(dynamic.graph()),
           longer_(longer),
           uses_(graph_.uses()),
@@ -184,20 +189,29 @@ private:
         out = observed(0, in);
         require(out.rate * stride == in.rate, mixes_all_times);
         const auto windows_in = [&](Index frames) { return floor_div(frames + before - span, stride) + 1; };
-        out.lead = std::min(windows_in(in.lead), (in.lead + before) / stride);
+        const bool pads_the_end = looks_ahead_ && out.extra > windows_in(in.extra);
+        const Index lead = lead_for(in, pads_the_end);
+        out.lead = windows_in(lead);
         out.valid = windows_in(in.valid);
-        require(out.lead >= 0, reads_the_future);
-        return {Kind::window, in.lead, stride, before, in.lead + before - out.lead * stride};
+        require(out.lead >= 0 || looks_ahead_, reads_the_future);
+        return {Kind::window, lead, stride, before, lead + before - out.lead * stride, pads_the_end};
+    }
+
+    /// An op that pads the end has to wait for each frame until that is known to lie before it.
+    static Index lead_for(const Timing& in, bool pads_the_end) {
+        return pads_the_end ? std::min(in.lead, in.valid) : in.lead;
     }
 
     /// Each frame of the input decides `stride` more, after `before` others.
     Motion widening(Kind kind, const Timing& in, Timing& out, Index stride, Index before, Index kept = 0) const {
         out = observed(0, in);
         require(out.rate == in.rate * stride, mixes_all_times);
-        out.lead = in.lead * stride + before;
+        const bool pads_the_end = looks_ahead_ && out.extra > in.extra * stride + before;
+        const Index lead = lead_for(in, pads_the_end);
+        out.lead = lead * stride + before;
         out.valid = in.valid * stride + before;
-        require(out.lead >= 0, reads_the_future);
-        return {kind, in.lead, stride, before, kept};
+        require(out.lead >= 0 || looks_ahead_, reads_the_future);
+        return {kind, lead, stride, before, kept, pads_the_end};
     }
 
     Motion follow_window(const AxisGeometry& axis, const Timing& in, Timing& out) const {
@@ -233,10 +247,13 @@ private:
             before = before >= 0 ? before : std::ranges::find(frames, 1) - frames.begin() - stride;
             const Index end = before + stride * node.inputs[0].shape()[in.axis];
             for (Index i = 0; i < std::min(end, std::ssize(frames)); ++i) {
-                require(before >= 0 && frames[i] == std::max<Index>(i - before, 0) / stride, reads_the_future);
+                require(before >= 0 && frames[i] == std::max<Index>(i - before, 0) / stride,
+                        looks_ahead_ ? copies_its_padding : reads_the_future);
             }
         }
-        return widening(Kind::repeat, in, out, stride, before);
+        const Motion motion = widening(Kind::repeat, in, out, stride, before);
+        require(!motion.pads_the_end && (before == 0 || in.lead >= 0), copies_its_padding);
+        return motion;
     }
 
     Motion follow_concatenation(const Timing& in, Timing& out) const {
@@ -247,7 +264,20 @@ private:
             before += signals == 0 ? part.shape()[in.axis] : 0;
         }
         require(signals == 1, mixes_all_times);
-        return widening(Kind::pad, in, out, 1, before);
+        Motion motion = widening(Kind::pad, in, out, 1, before);
+        for (const Tensor& part :
+             motion.pads_the_end || in.lead < 0 ? std::span(node_->inputs) : std::span<const Tensor>()) {
+            if (line_.is_signal(part) || part.size() == 0) {
+                continue;
+            }
+            require(line_.timing(part).axis < 0, mixes_all_times);
+            const Tensor values = copy_of(line_.constants[buffer_of(part)], DType::float64, Layout::channels_first);
+            for (const double value : values.to_vector<double>()) {
+                motion.padding = motion.padding.value_or(value);
+                require(motion.padding->as<double>() == value, copies_its_padding);
+            }
+        }
+        return motion;
     }
 
     /// For a node whose own axis is time.
@@ -257,10 +287,12 @@ private:
             return follow_window(geometry->axes[in.axis - 2], in, out);
         }
         if (padding != nullptr && padding->widths[2 * in.axis] + padding->widths[2 * in.axis + 1] > 0) {
-            return widening(Kind::pad, in, out, 1, padding->widths[2 * in.axis]);
+            Motion motion = widening(Kind::pad, in, out, 1, padding->widths[2 * in.axis]);
+            motion.padding = padding->value.value;
+            return motion;
         }
         if (const auto* recur = node_->as<op::Recur>(); recur != nullptr && in.axis == 1) {
-            require(!recur->reverse, reads_the_future);
+            require(!recur->reverse, reads_all_of_the_future);
             require(node_->call().inputs[op::Recur::lengths].is_none(), depends_on_length);
             return widening(Kind::recurrence, in, out, 1, 0);
         }
@@ -268,14 +300,14 @@ private:
             return std::nullopt;
         }
         if (const auto* slice = node_->as<op::Slice>()) {
-            const Index dropped = std::min(slice->first, in.lead);
             observed(0, in);
-            return window(in, out, slice->first - dropped + 1, slice->step, -dropped);
+            return window(in, out, 1, slice->step, -slice->first);
         }
         if (node_->as<op::Concatenate>() || node_->as<op::Gather>()) {
             return node_->as<op::Gather>() ? follow_gather(in, out) : follow_concatenation(in, out);
         }
-        require(node_->as<op::Cumsum>() != nullptr, node_->as<op::Reverse>() ? reads_the_future : mixes_all_times);
+        require(node_->as<op::Cumsum>() != nullptr,
+                node_->as<op::Reverse>() ? reads_all_of_the_future : mixes_all_times);
         return widening(Kind::running_sum, in, out, 1, 0);
     }
 
@@ -337,13 +369,18 @@ private:
         node_ = makers.empty() ? nullptr : &graph_.nodes[makers.front()];
         const Timing& timing = line_.timing(output);
         require(line_.is_signal(output) && timing.outer == 1, "an output has no axis for time alone");
-        require(timing.extra == 0, text("its output has ", std::abs(timing.extra),
-                                        timing.extra > 0 ? " more" : " fewer", " frames than the signal gives it"));
+        if (looks_ahead_) {
+            return;
+        }
+        require(timing.extra == 0,
+                text("its output has ", std::abs(timing.extra), timing.extra > 0 ? " more" : " fewer",
+                     " frames than the signal gives it, which takes .look_ahead"));
         if (timing.valid < 0) {
             throw Refusal{timing.first_overreach, reads_the_future};  // NOLINT(hicpp-exception-baseclass)
         }
     }
 
+    bool looks_ahead_;
     const DynamicGraph& dynamic_;
     const Graph& graph_;
     const Graph& longer_;
@@ -369,13 +406,22 @@ Index length_to_follow(SignalCapture& capture, Index block) {
     throw ArgumentError("Streamer", "the model cannot be streamed, because it takes only some lengths. " + complaint);
 }
 
-Timeline follow(const SignalCapture& capture, Index length, Index block, const Ints& axes) {
+Timeline follow(const SignalCapture& capture, Index length, Index block, const Ints& axes, bool looks_ahead) {
     constexpr std::size_t samples = 4;
     constexpr Index long_signal = 1 << 20;
     DynamicGraph dynamic({{length, block}}, samples, [&](const Integers& lengths) { return capture.at(lengths[0]); });
     const DynamicGraph::Range range = dynamic.ranges()[0];
     const Graph longer = capture.at(std::min(range.longest, round_up(std::max(long_signal, length), block)));
-    Timeline timeline = Analysis(dynamic, longer, block).run(axes);
+    Timeline timeline = [&] {
+        try {
+            return Analysis(dynamic, longer, block, false).run(axes);  // a causal model may pad its end in any way
+        } catch (const Refusal&) {
+            if (!looks_ahead) {
+                throw;
+            }
+            return Analysis(dynamic, longer, block, true).run(axes);
+        }
+    }();
     // Where the model itself fails, there is nothing for a stream to equal.
     if (range.beyond && range.beyond->kind != Disagreement::Kind::fails) {
         throw Refusal{range.beyond->ordinal, depends_on_length};  // NOLINT(hicpp-exception-baseclass)
@@ -390,13 +436,13 @@ Timeline follow(const SignalCapture& capture, Index length, Index block, const I
 
 }  // namespace
 
-Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& axes) {
+Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& axes, bool looks_ahead) {
     const Index block = blocks[0].shape()[axes[0]];
     SignalCapture capture(model, blocks, axes);
     const Index length = length_to_follow(capture, block);
     Refusal refusal;
     try {
-        return follow(capture, length, block, axes);
+        return follow(capture, length, block, axes, looks_ahead);
     } catch (const Refusal& found) {
         refusal = found;
     } catch (const Disagreement& found) {

@@ -3,7 +3,8 @@
 //
 // A frame is all of a value's elements at one time. A stream computes a value's frames as soon as the signal so far
 // decides them. Padding on the left puts a value ahead of the signal, and a window uses that lead up. One that needs
-// more lead than there is reads the future.
+// more lead than there is reads the future. With look-ahead, its lead is negative: the value is late, and its first
+// frames lie before its start. An op that pads puts its padding in their place, and in that of those past the end.
 #pragma once
 
 #include "stream/signal_graph.hpp"
@@ -37,8 +38,10 @@ struct Motion {
     Kind kind = Kind::nothing;
     Index lead = 0;  ///< that all its inputs are delayed to
     Index stride = 1;
-    Index before = 0;  ///< frames added at the signal's start, or if negative, dropped
-    Index kept = 0;    ///< frames of history
+    Index before = 0;                 ///< frames added at the signal's start, or if negative, dropped
+    Index kept = 0;                   ///< frames of history, or if negative, frames of each block that it skips
+    bool pads_the_end = false;        ///< frames past the input's end count as padding
+    std::optional<Scalar> padding{};  ///< of a pad whose frames are all one number
 };
 
 struct Timeline {
@@ -58,11 +61,12 @@ struct Timeline {
 
     /// How many frames of a value a block of this length adds. The first one also gives those of the lead.
     Index frames(const Tensor& x, Index length, bool is_first) const {
-        return timing(x).rate * length / block + (is_first ? timing(x).lead : 0);
+        return timing(x).rate * length / block + (is_first ? std::max<Index>(timing(x).lead, 0) : 0);
     }
+    Index frames_per_unit(const Tensor& x) const { return frames(x, unit, false); }
 };
 
-/// Throws an ArgumentError that names the layer, unless the model is causal. `blocks` are the longest.
-Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& axes);
+/// Throws an ArgumentError that names the layer, unless the model can be streamed. `blocks` are the longest.
+Timeline find_timeline(const Layer& model, const Tensors& blocks, const Ints& axes, bool looks_ahead);
 
 }  // namespace fluxnn::detail::stream

@@ -86,6 +86,16 @@ Tensor dequantise(At at) {
     return (at.has(2) ? x - cast(per_element(at, at[2]), x.dtype()) : x) * scale;
 }
 
+/// To uint8, with the scale and the zero point that take in all of the values, and 0.
+Tensors quantise_dynamically(At at) {
+    const Tensor x = at[0];
+    const Tensor lowest = x.size() > 0 ? minimum(min(x), 0) : zeros({}, options_of(x));
+    const Tensor range = x.size() > 0 ? maximum(max(x), 0) - lowest : lowest;
+    const Tensor scale = where(range == 0, 1, range / 255);
+    const Tensor zero = round(clamp(-lowest / scale, 0, 255));
+    return {cast<std::uint8_t>(clamp(round(x / scale) + zero, 0, 255)), scale, cast<std::uint8_t>(zero)};
+}
+
 }  // namespace
 
 Operators cast_operators() {
@@ -95,6 +105,7 @@ Operators cast_operators() {
         {"CastLike", "data like", "saturate:int round_mode:word", cast_like},
         {"QuantizeLinear", "data data data?", "axis=1 block_size=0 output_dtype=0 precision=0|1 saturate:int",
          quantise},
+        {"DynamicQuantizeLinear", "data", "", quantise_dynamically},
         {"DequantizeLinear", "data data data?", "axis=1 block_size=0 output_dtype=0|1", dequantise},
     };
 }

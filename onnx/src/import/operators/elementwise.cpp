@@ -1,5 +1,6 @@
 // Arithmetic, comparisons and activations.
 #include <fluxnn/activations.hpp>
+#include <fluxnn/internal/op.hpp>
 
 #include "import/operator.hpp"
 
@@ -67,6 +68,28 @@ Tensor shrink(At at) {
     return where(x < -at.number("lambd"), x + bias, where(x > at.number("lambd"), x - bias, 0));
 }
 
+Tensor bitwise(BitwiseOp kind, const Tensor& a, const Tensor& b) {
+    require(!is_floating(a.dtype()) && a.dtype() == b.dtype(), "expected integers of one type, got ", a.dtype(),
+            " and ", b.dtype());
+    const Tensor y = empty(broadcast_shape("", a.shape(), b.shape()), DType::int64, common_device("", a.device(), b));
+    return cast(emitted("bitwise", op::Bitwise{kind}, y, {cast<Index>(a), cast<Index>(b)}), a.dtype());
+}
+
+template <BitwiseOp kind>
+Tensor bitwise(At at) {
+    return bitwise(kind, at[0], at[1]);
+}
+
+Tensor shift(At at) {
+    return bitwise(at.word("direction") == "LEFT" ? BitwiseOp::shift_left : BitwiseOp::shift_right, at[0], at[1]);
+}
+
+Tensor flip_bits(In x) {
+    return x.dtype() == DType::boolean
+               ? !x
+               : bitwise(BitwiseOp::bit_xor, x, full({}, x.dtype() == DType::uint8 ? 255 : -1, options_of(x)));
+}
+
 }  // namespace
 
 Tensor raised(const Tensor& x, double exponent) {
@@ -123,6 +146,11 @@ Operators elementwise_operators() {
         {"Or", "data data", "", [](At at) { return at[0] | at[1]; }},
         {"Xor", "data data", "", [](At at) { return at[0] != at[1]; }},
         {"Not", [](In x) { return !x; }},
+        {"BitwiseAnd", "data data", "", bitwise<BitwiseOp::bit_and>},
+        {"BitwiseOr", "data data", "", bitwise<BitwiseOp::bit_or>},
+        {"BitwiseXor", "data data", "", bitwise<BitwiseOp::bit_xor>},
+        {"BitwiseNot", flip_bits},
+        {"BitShift", "data data", "direction=LEFT|RIGHT", shift},
         {"IsNaN", isnan},
         {"IsInf", "data", "detect_negative=1|0 detect_positive=1|0", is_infinite},
         {"Where", "data data data", "", [](At at) { return where(at[0], at[1], at[2]); }},

@@ -66,6 +66,10 @@ Tensor random_normal(At at, const Shape& shape) {
     return randn(shape, asked_options(at)) * at.number("scale") + at.number("mean");
 }
 
+Tensor random_uniform(At at, const Shape& shape) {
+    return rand(shape, asked_options(at)) * (at.number("high") - at.number("low")) + at.number("low");
+}
+
 Tensor reshaped_as_asked(At at) {
     Shape shape = at.integers(1);
     for (Index axis = 0; axis < shape.size() && !at.flag("allowzero"); ++axis) {
@@ -218,6 +222,10 @@ Operators shape_operators() {
          [](At at) { return random_normal(at, at.list("shape")); }, Placement::device},
         {"RandomNormalLike", "like", "dtype:int mean=0.0 scale=1.0",
          [](At at) { return random_normal(at, at.shape(0)); }, Placement::device},
+        {"RandomUniform", "", "dtype=1 low=0.0 high=1.0 shape:ints!",
+         [](At at) { return random_uniform(at, at.list("shape")); }, Placement::device},
+        {"RandomUniformLike", "like", "dtype:int low=0.0 high=1.0",
+         [](At at) { return random_uniform(at, at.shape(0)); }, Placement::device},
         {"Expand", "data host", "",
          [](At at) { return broadcast_to(at[0], broadcast_shape("", at.shape(0), at.integers(1))); }, lazily},
         {"Tile", "data host", "", [](At at) { return repeat(at[0], at.integers(1)); }, lazily},

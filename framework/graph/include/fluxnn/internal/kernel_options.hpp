@@ -42,6 +42,8 @@ private:
     unsigned bits_ = 0;
 };
 
+enum class BitwiseOp : std::uint8_t { bit_and, bit_or, bit_xor, shift_left, shift_right };
+
 enum class ReduceOp : std::uint8_t { sum, max, min, count };
 
 /// The formulas that an `op::Evaluate` can name. builtin_formulas.cpp has each, with its operands.

@@ -32,7 +32,8 @@ private:
 using Lengths = std::vector<Length>;
 
 /// (scale * the product of the factors + offset) / divisor + sign * the term. The factors and the term are places in
-/// a list of known lengths.
+/// a list of known lengths. With a table it is scale * (the product / period) + table[the product % period], where the
+/// period is the table's size. That gives what a stride rounds down, and the padding that makes up for it.
 struct LengthFormula {
     std::vector<std::size_t> factors;
     Index scale = 1;
@@ -40,11 +41,17 @@ struct LengthFormula {
     Index divisor = 1;
     Index sign = 0;
     std::size_t term = 0;
+    Integers table{};
 
+    /// It wraps around where it would overflow.
+    Index at(const Integers& known) const;
     bool gives(Index wanted, const Integers& known) const;
 };
 
 /// The simplest one that gives `wanted` in every sample.
 std::optional<LengthFormula> formula_for(const Length& wanted, const Lengths& known);
+/// One with a table, whose period is in this range, if the samples leave no doubt of it.
+std::optional<LengthFormula> periodic_formula_for(const Length& wanted, const Lengths& known, Index least_period,
+                                                  Index most_period);
 
 }  // namespace fluxnn::detail

@@ -93,6 +93,11 @@ inline Tensor right_factor(const op::Matmul& how, const OpCall& call) {
     return how.b_is_weight ? transposed_view(call.inputs[op::Matmul::b]) : call.inputs[op::Matmul::b];
 }
 
+/// Room for attention's result, with the heads side by side in memory, as a layer's projections have them.
+Tensor empty_heads(const Shape& shape, const Tensor& like);
+/// Attention reads rows of features in whole vectors.
+Tensor with_plain_rows(const Tensor& x);
+
 /// The values of an int64 tensor in row-major order, for checking them, even inside a step. There are none if that
 /// would mean waiting for a GPU, or if the values are not yet known.
 std::optional<std::vector<Index>> peek(const Tensor& integers);

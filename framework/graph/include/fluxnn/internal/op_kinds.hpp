@@ -15,6 +15,7 @@ namespace fluxnn::detail {
 
 struct Graph;
 struct OpCall;
+class Weight;
 
 namespace op {
 
@@ -33,6 +34,20 @@ struct Facts {
     Mixes mixes;
     Fails fails;
     Writes writes;
+};
+
+/// What a product by a narrow weight may do to its other factor.
+enum class Rounding : std::uint8_t {
+    none,
+    to_its_precision,
+    to_bytes,  ///< see `Matmul::of_bytes`
+};
+
+struct WeightUse {
+    const Weight* weight = nullptr;
+    Rounding rounding = Rounding::none;
+
+    friend bool operator==(const WeightUse&, const WeightUse&) = default;
 };
 
 #define FLUXNN_OP(Type, ...)                   \
@@ -79,6 +94,12 @@ struct Unary {
 struct Binary {
     BinaryOp kind;
     FLUXNN_OP(Binary, "binary", Mixes::nothing)
+};
+
+/// int64 a, b -> y. A shift by less than 0 or more than 63 moves out every bit.
+struct Bitwise {
+    BitwiseOp kind;
+    FLUXNN_OP(Bitwise, "bitwise", Mixes::nothing)
 };
 
 /// a, b -> bool y
@@ -182,6 +203,7 @@ struct Matmul {
     enum Input : std::uint8_t { a, b, bias };
     bool b_is_weight = false;  ///< b is (columns, depth), as a Dense layer keeps it
     bool relu = false;
+    bool of_bytes = false;  ///< each row of a is bytes less a zero point, so 8 bits lose nothing
     FLUXNN_OP(Matmul, "matmul", Mixes::computed)
     static AxisSet mixed_axes(const OpCall& call);
     static double flops(const OpCall& call);
@@ -253,6 +275,7 @@ struct Recur {
     enum Output : std::uint8_t { outputs, last_hidden, last_memory, saved, states_before };
     CellKind cell;
     bool reverse;
+    WeightUse packed{};  ///< in a frozen plan, it stands for the input `weight`
     FLUXNN_OP(Recur, "recur", Mixes::computed)
     static AxisSet mixed_axes(const OpCall& call);
     static double flops(const OpCall& call);
@@ -390,19 +413,46 @@ struct Loop {
 };
 bool operator==(const Loop& a, const Loop& b);
 
+// Only a frozen plan has the next three.
+
+/// x, [dense bias] -> dense y: a Dense layer's product if the window has rank 0, and else a convolution. Unless x is
+/// rounded to int8, the window stays inside it. y is channels-last, or on one axis at stride 1, `planar`.
+struct WeightProduct {
+    enum Input : std::uint8_t { x, bias };
+    WeightUse use;
+    Geometry window{};
+    bool relu = false;
+    bool planar = false;  ///< x and y are contiguous along the window's axis
+    FLUXNN_OP(WeightProduct, "weight_product", Mixes::computed)
+    AxisSet mixed_axes(const OpCall& call) const;
+    double flops(const OpCall& call) const;
+};
+
+/// Dense int64 index (n, 1) -> row-major y, which has those rows of a narrow weight.
+struct WeightRows {
+    const Weight* weight;
+    FLUXNN_OP(WeightRows, "weight_rows", Mixes::everything, Fails::maybe)
+};
+
+/// Dense x -> y, whose elements are evenly spaced. It is a copy so short that a formula would take longer to start.
+struct ShortCopy {
+    FLUXNN_OP(ShortCopy, "short_copy", Mixes::nothing)
+};
+
 #undef FLUXNN_OP
 
 }  // namespace op
 
 using ConvPass = op::Convolve::Pass;
 
-using Op = std::variant<op::Fill, op::Copy, op::Random, op::Shuffle, op::IndexMap, op::Unary, op::Binary, op::Compare,
-                        op::Select, op::Evaluate, op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Gather,
-                        op::ScatterAdd, op::Scatter, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul,
-                        op::Convolve, op::Pool, op::PoolGradient, op::BatchNorm, op::BatchNormGradient, op::Recur,
-                        op::RecurGradient, op::Attend, op::AttendGradient, op::Require, op::CheckFinite, op::Update,
-                        op::Concatenate, op::PadConstant, op::Reverse, op::Overwrite, op::Reshape, op::Broadcast,
-                        op::Permute, op::Slice, op::SliceGradient, op::Loop>;
+using Op =
+    std::variant<op::Fill, op::Copy, op::Random, op::Shuffle, op::IndexMap, op::Unary, op::Binary, op::Compare,
+                 op::Select, op::Evaluate, op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Gather,
+                 op::ScatterAdd, op::Scatter, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul, op::Convolve,
+                 op::Pool, op::PoolGradient, op::BatchNorm, op::BatchNormGradient, op::Recur, op::RecurGradient,
+                 op::Attend, op::AttendGradient, op::Require, op::CheckFinite, op::Update, op::Concatenate,
+                 op::PadConstant, op::Reverse, op::Overwrite, op::Reshape, op::Broadcast, op::Permute, op::Slice,
+                 op::SliceGradient, op::Loop, op::Bitwise, op::WeightProduct, op::WeightRows, op::ShortCopy>;
 
 /// What the op's struct declares.
 const op::Facts& facts_of(const Op& any);

@@ -47,10 +47,10 @@ void join_summed_products(Graph& graph);
 /// Makes this product read its weight from a transposed copy, and returns the node that makes the copy.
 Node read_transposed(Graph& graph, Node& product);
 
-/// For a frozen graph: computes, once, what depends only on constants, which may change the last bits. That leaves the
-/// `variables` and the `results` as its only ports.
+/// For a frozen graph: computes, once, what depends only on constants. That leaves the `variables` and the `results` as
+/// its only ports. It copies into `own` the constants that are not among the `shared` ones.
 void fold_constants(Graph& graph, std::span<const std::int32_t> variables, std::span<const std::int32_t> results,
-                    Bindings& bindings, Constants& constants);
+                    Bindings& bindings, Constants& own, Constants& shared);
 
 /// One kernel of a plan: an op, a fused formula, or an op and the fused formula that follows it through its result.
 struct FusedOps {

@@ -38,6 +38,8 @@ struct Context {
     Phase phase = Phase::forward;
     int training_tapes = 0;      ///< paused ones too
     bool forbids_reads = false;  ///< reading a tensor's values on the host is an ArgumentError
+    /// Ops on the CPU's tensors give only shapes, so that a listener on shapes hears all that a model computes.
+    bool drops_values = false;
     int general_path_guards = 0;
     std::int64_t cudnn_calls = 0;         ///< how many results have been left to cuDNN
     std::int64_t layout_conversions = 0;  ///< how many copies have gone from one layout to the other

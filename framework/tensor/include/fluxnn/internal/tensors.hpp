@@ -28,6 +28,10 @@ std::uint64_t next_tensor_id();
 
 /// False for an empty or shape-only tensor, on which no kernel may be called.
 inline bool has_data(const Tensor& x) { return x.data().storage != nullptr; }
+/// Whether ops on it give only shapes.
+inline bool is_on_shapes(const Tensor& x) {
+    return !x.is_none() && (x.device() == Device::shape_only() || context.drops_values);
+}
 inline std::size_t byte_count(const Tensor& x) { return x.size() * element_bytes(x.dtype()); }
 /// Whether the elements fill their memory in this order. With one channel, a tensor is dense in both layouts.
 bool is_dense(const Tensor& x, Layout layout = Layout::channels_first);

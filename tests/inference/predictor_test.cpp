@@ -1,10 +1,10 @@
 // A Predictor against the plain call of its model.
 #include <fluxnn/fluxnn.hpp>
-#include <fluxnn/internal/frozen.hpp>
+#include <fluxnn/internal/text.hpp>
 
 #include <thread>
 
-#include "support/dice.hpp"
+#include "inference/models.hpp"
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
@@ -13,20 +13,12 @@ BOOST_AUTO_TEST_SUITE(predictor_test)
 using namespace fluxnn;
 using test::close;
 using test::Dice;
+using test::random_image_model;
 using test::throws;
+using test::trained;
+using test::Transformer;
 
 namespace {
-
-/// Fresh biases are 0 and fresh statistics do nothing, which would hide a fault in folding them.
-template <class M>
-M trained(M model) {
-    for (const NamedTensor& named : named_tensors(model)) {
-        if (is_floating(named.value.dtype()) && named.value.rank() == 1) {
-            copyto(named.value, 0.5 + rand_like(named.value));
-        }
-    }
-    return model;
-}
 
 void check_agrees(const Layer& model, const Tensor& x, int threads = 1) {
     Predictor predict(model, x.shape(), {.dtype = x.dtype(), .threads = threads});
@@ -35,48 +27,6 @@ void check_agrees(const Layer& model, const Tensor& x, int threads = 1) {
     BOOST_TEST(close(predict(x), expected, expected.dtype() == DType::float64 ? 1e-11 : 3e-5));
     BOOST_TEST(close(Predictor(predict)(x), predict(x), 0));
 }
-
-Chain random_image_model(const Dice& dice, std::int64_t rank, std::int64_t channels) {
-    std::vector<Layer> layers;
-    const auto all = [&](std::int64_t value) { return Ints::filled(rank, value); };
-    for (std::int64_t left = dice.between(1, 4); left > 0; --left) {
-        const auto next = dice.pick<std::int64_t>({1, 3, 12, 17, 40});
-        const Ints kernel = dice.flip() ? all(3) : dice.list(rank, 1, 4);
-        const std::int64_t kind = dice.between(0, 5);
-        if (kind <= 1) {
-            layers.emplace_back(
-                Conv(kernel, {channels, next}, {.stride = dice.between(1, 2), .pad = SamePad(), .bias = dice.flip()}));
-        } else if (kind == 2) {
-            layers.emplace_back(ConvTranspose(kernel, {channels, next}, {.stride = dice.between(1, 2)}));
-        } else if (kind == 3) {
-            layers.emplace_back(DepthwiseConv(kernel, {channels, channels}, {.pad = SamePad()}));
-        } else if (kind == 4) {
-            layers.emplace_back(
-                SkipConnection(Chain{Conv(all(3), {channels, channels}, {.pad = 1}), BatchNorm(channels)}, Add()));
-        } else {
-            layers.emplace_back(MaxPool(all(2), {.pad = SamePad()}));
-        }
-        channels = kind <= 2 ? next : channels;
-        layers.push_back(dice.pick<Layer>({BatchNorm(channels, relu), BatchNorm(channels, swish),
-                                           GroupNorm(channels, 1), Dropout(0.5), Layer(relu)}));
-    }
-    layers.insert(layers.end(), {GlobalMeanPool(), Layer(flatten), Dense({channels, 70}), BatchNorm(70, tanh),
-                                 Dense({70, dice.between(1, 130)})});
-    return trained(Chain(layers));
-}
-
-struct Transformer {
-    Embedding embed{{50, 16}};
-    LayerNorm norm{16};
-    MultiHeadAttention attention{16, {.nheads = 2}};
-    Dense head{{16, 5}, gelu};
-
-    Tensor operator()(const Tensor& ids) const {
-        const Tensor x = embed(ids) + embed(arange(ids.shape()[1], {.device = ids.device()}));
-        return head(x + attention(norm(x), {.causal = true}).first);
-    }
-    FLUXNN_LAYER(Transformer, embed, norm, attention, head)
-};
 
 struct Counter {
     Buffer calls = zeros({1});
@@ -88,13 +38,9 @@ struct Counter {
     FLUXNN_LAYER(Counter, calls)
 };
 
-/// How many stages of the model's frozen graph match a pattern.
-std::int64_t frozen_stages(const Layer& model, const Shape& input, const test::Optimised::Pattern& pattern) {
-    detail::Freezer freezer(1);
-    const detail::FrozenPlan plan =
-        freezer.freeze([&] { return model.apply({freezer.variable(input, DType::float32)}); });
-    detail::Graph graph = plan.graph().clone();
-    return std::ranges::count_if(optimise(graph), pattern);
+/// Whether the model's plan has an op of this name.
+bool plan_has(const Layer& model, const Shape& input, std::string_view name) {
+    return static_cast<bool>(test::mentions(detail::text(Predictor(model, input)), name));
 }
 
 }  // namespace
@@ -143,10 +89,9 @@ BOOST_AUTO_TEST_CASE(a_model_on_any_device_keeps_its_mode_and_may_change_or_go) 
 
 BOOST_AUTO_TEST_CASE(batch_norm_is_folded_unless_its_input_has_another_use, *test::only_on_the_cpu()) {
     const Conv conv({3, 3}, {1, 4});
-    BOOST_TEST(frozen_stages(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8},
-                             test::computes(detail::BinaryOp::multiply)) == 0);
+    BOOST_TEST(!plan_has(trained(Chain{conv, BatchNorm(4, relu)}), {1, 1, 8, 8}, "scale_channels"));
     const Chain shared = trained(Chain{conv, SkipConnection(BatchNorm(4, relu), Add())});
-    BOOST_TEST(frozen_stages(shared, {1, 1, 8, 8}, test::computes(detail::BinaryOp::multiply)) == 1);
+    BOOST_TEST(plan_has(shared, {1, 1, 8, 8}, "scale_channels"));
     check_agrees(shared, randn({1, 1, 8, 8}));
 }
 
@@ -156,7 +101,8 @@ BOOST_AUTO_TEST_CASE(constants_are_computed_once, *test::only_on_the_cpu()) {
         return x + sin(arange(5, options_of(x))) * table;
     };
     Predictor predict(positions, {2, 5});
-    BOOST_TEST(frozen_stages(positions, {2, 5}, test::computes(detail::UnaryOp::sin)) == 0);
+    BOOST_TEST(!plan_has(positions, {2, 5}, "sin"));
+    BOOST_TEST(plan_has(Layer(sin), {2, 5}, "sin"));
     const Tensor x = randn({2, 5});
     BOOST_TEST(close(predict(x), positions(x)));
 }
@@ -180,12 +126,12 @@ BOOST_AUTO_TEST_CASE(several_inputs_and_outputs, *test::only_on_the_cpu()) {
 
 BOOST_AUTO_TEST_CASE(copies_serve_threads, *test::only_on_the_cpu()) {
     const Chain model = trained(Chain{Conv({3, 3}, {16, 16}, relu), Layer(flatten), Dense({16 * 36, 3})});
-    const Predictor original(model, {1, 16, 8, 8});
+    const Predictor original(model, {4, 16, 8, 8}, {.dynamic = {{.axis = 0}}});  // each thread plans its own length
     std::array<Tensor, 3> inputs;
     std::array<Tensor, 3> outputs;
     std::vector<std::thread> threads;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-        inputs[i] = randn({1, 16, 8, 8});
+        inputs[i] = randn({1 + i, 16, 8, 8});
         threads.emplace_back([&, i] {
             Predictor own = original;
             for (int call = 0; call < 200; ++call) {
@@ -203,8 +149,8 @@ BOOST_AUTO_TEST_CASE(what_cannot_be_planned_once_is_refused, *test::only_on_the_
     const Layer reads = [](const Tensor& x) { return sum(x).item<float>() > 0 ? x : -x; };
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(Chain{Dense({2, 2}), reads}, {1, 2}); }, "reads a value"));
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(reads, {1, 2}); }, "reads a value"));
-    BOOST_TEST(
-        throws<ArgumentError>([] { Predictor([](const Tensor& x) { return x + randn_like(x); }, {3}); }, "random"));
+    const Layer fixed_noise = [](const Tensor& x) { return x + randn(x.shape(), {.rng = Rng(1)}); };
+    BOOST_TEST(throws<ArgumentError>([&] { Predictor(fixed_noise, {3}); }, "same random numbers"));
     const Counter counter;
     BOOST_TEST(throws<ArgumentError>([&] { Predictor(counter, {3}); }, "writes to"));
     BOOST_TEST(test::holds(counter.calls, {0}));
@@ -254,6 +200,22 @@ BOOST_AUTO_TEST_CASE(an_extreme_scale_is_not_folded_into_the_weights) {
             stateless([layer, by = tensor({2}, {1.0, spread})](const Tensor& x) { return tanh(layer(x) / by); });
         BOOST_TEST(test::holds(Predictor(model, {1, 2})(full({1, 2}, 10)), {1, 1}));
     }
+}
+
+BOOST_AUTO_TEST_CASE(random_draws_follow_the_seed_and_a_copy_has_its_own_generator, *test::only_on_the_cpu()) {
+    const Layer noisy = [](const Tensor& x) { return std::pair{x + rand_like(x), randn_like(x)}; };
+    const Tensor x = zeros({2000});
+    Predictor predict(noisy, x.shape(), {.seed = 7});
+    seed(7);
+    for (int call = 0; call < 2; ++call) {
+        BOOST_TEST(test::identical(predict.apply({x}), noisy.apply({x})));
+    }
+    Predictor copy = predict;
+    const Tensors third = predict.apply({x});
+    BOOST_TEST(test::identical(copy.apply({x}), third));
+    BOOST_TEST(!test::identical(copy.apply({x}), third));
+    BOOST_TEST(
+        !close(Predictor(noisy, x.shape(), {.seed = 8}).apply({x})[0], Predictor(noisy, x.shape()).apply({x})[0]));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

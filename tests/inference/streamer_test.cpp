@@ -1,7 +1,7 @@
 // Blocks, one after another, against the model's result for the whole signal.
 #include <fluxnn/fluxnn.hpp>
 
-#include "support/dice.hpp"
+#include "inference/models.hpp"
 #include "support/plans.hpp"
 #include "support/targets.hpp"
 
@@ -10,22 +10,15 @@ BOOST_AUTO_TEST_SUITE(streamer_test, *test::only_on_the_cpu())
 using namespace fluxnn;
 using test::close;
 using test::Dice;
+using test::in_blocks;
+using test::on_features;
+using test::OwnLoop;
+using test::swapped;
 using test::throws;
 
 namespace {
 
 using Index = std::int64_t;
-
-Tensor in_blocks(Streamer& stream, const Tensor& x, Index axis, Index out_axis, Index longest, const Dice& dice) {
-    const Index unit = stream.block_multiple();
-    Tensors blocks;
-    for (Index at = 0; at < x.shape()[axis];) {
-        const Index end =
-            std::min(at + (dice.flip() ? longest : unit * dice.between(0, longest / unit)), x.shape()[axis]);
-        blocks.push_back(stream(slice(x, axis, std::exchange(at, end), end)));
-    }
-    return cat(blocks, out_axis);
-}
 
 /// Streams a signal twice, the first time after one of NaN.
 void check_streams(const Layer& model, Shape block, Index axis, Index out_axis, const Dice& dice = Dice(1)) {
@@ -40,7 +33,6 @@ void check_streams(const Layer& model, Shape block, Index axis, Index out_axis, 
     }
 }
 
-Tensor swapped(const Tensor& x) { return permutedims(x, {0, 2, 1}); }
 Tensor delay(const Tensor& x) { return pad(slice(x, 2, 0, -1), {0, 0, 0, 0, 1, 0}); }
 Tensor pre_emphasis(const Tensor& x) {
     return x - 0.9 * slice(cat({ones({x.shape()[0], x.shape()[1], 2}, options_of(x)), x}, 2), 2, 0, x.shape()[2]);
@@ -58,27 +50,6 @@ struct Chomp {
     FLUXNN_LAYER(Chomp)
 };
 
-/// A user's own loop over time, on (N, T, C).
-struct OwnLoop {
-    explicit OwnLoop(Index width) : cell({width, width}), mix({width, width}) {}
-
-    Tensor operator()(const Tensor& x) const {
-        LSTMCell::State state;
-        Tensor smooth;
-        Tensors outputs;
-        for (const Tensor& now : unstack(x, 1)) {
-            state = cell(now, state).second;
-            smooth = smooth.is_none() ? state.first : 0.5 * smooth + mix(state.first);
-            outputs.push_back(smooth + now);
-        }
-        return stack(outputs, 1);
-    }
-
-    LSTMCell cell;
-    Dense mix;
-    FLUXNN_LAYER(OwnLoop, cell, mix)
-};
-
 struct Mixer {
     Embedding embed{{9, 2}};
     LSTM memory{{2, 3}};
@@ -89,8 +60,6 @@ struct Mixer {
     }
     FLUXNN_LAYER(Mixer, embed, memory)
 };
-
-Layer on_features(const Layer& layer) { return Chain{swapped, layer, swapped}; }
 
 /// Keeps the channels and the rate.
 Layer random_filter(const Dice& dice, Index width) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <fluxnn/dtype.hpp>
+
+#include <iterator>
+
+namespace fluxnn::detail {
+
+/// Numbers in the caller's memory, from a span, vector or array. `Data` is `void` or `const void`.
+template <class Data>
+struct Numbers {
+    template <class Range, class Pointer = decltype(std::data(std::declval<Range&>())),
+              Element T = std::remove_cv_t<std::remove_pointer_t<Pointer>>>
+        requires std::convertible_to<Pointer, Data*>
+    Numbers(Range&& range) : data(std::data(range)), count(std::ssize(range)), dtype(dtype_of<T>) {}
+    Numbers(Data* first, std::int64_t count, DType dtype) : data(first), count(count), dtype(dtype) {}
+
+    Data* data;
+    std::int64_t count;
+    DType dtype;
+};
+
+}  // namespace fluxnn::detail

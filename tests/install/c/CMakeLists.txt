@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(app C)
+find_package(fluxnn 0.3 REQUIRED COMPONENTS runtime)
+add_executable(app ../../../runtime/tests/main.c)
+target_link_libraries(app PRIVATE fluxnn::runtime)
