@@ -29,6 +29,13 @@ function(fluxnn_precompile target)
     endif()
 endfunction()
 
+# For the sources in `list` that match, whose own time does not count.
+function(fluxnn_compile_for_size list pattern)
+    list(FILTER ${list} INCLUDE REGEX "${pattern}")
+    set_property(SOURCE ${${list}} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+    set_property(SOURCE ${${list}} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # In the light build, compiles these sources at another level of optimisation than the rest of their part.
 function(fluxnn_optimise_light level)
     if(FLUXNN_LIGHT)

@@ -30,7 +30,9 @@ bool suits_the_kernel(const RecurrentOperands& given) {
     const bool has_kernel = on_shapes ? !is_recording()
                                       : has_data(inputs) && backend_of(inputs).fuses() && tape_depth() <= 1 &&
                                             (given.lengths.is_none() || has_data(given.lengths));
-    return has_kernel && inputs.size() > 0 && inputs.shape()[2] == gates &&
+    const bool has_steps =
+        inputs.size() > 0 || (context.drops_values && inputs.shape()[1] > 0);  // saving drops empty ops
+    return has_kernel && has_steps && inputs.shape()[2] == gates &&
            given.weight.shape() == Shape{gates, given.weight.shape()[1]} &&
            (given.bias.is_none() || given.bias.shape() == Shape{gates}) &&
            std::ranges::all_of(std::array{given.weight, given.bias, given.hidden, given.memory}, fits);

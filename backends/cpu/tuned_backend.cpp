@@ -41,6 +41,12 @@ std::unique_ptr<Kernel> TunedBackend::prepare_formula(FusedFormula fused, std::u
     return prepare(std::move(fused), std::move(head));
 }
 
+bool TunedBackend::convolves_bytes(bool are_rectified) const {
+    using enum float32::simd::Arithmetic;
+    const auto own = float32::simd::arithmetic_for_bytes();
+    return own == int8 || (own == int16 && are_rectified);
+}
+
 Index TunedBackend::setting() {
     // The target is one bit, and the rest go below its number.
     const Index target = std::countr_zero(static_cast<std::uint64_t>(float32::simd::target()));

@@ -19,6 +19,7 @@ public:
     std::unique_ptr<Kernel> prepare(const OpCall& call) override;
     bool fuses() const override { return true; }
     std::unique_ptr<Kernel> prepare_formula(FusedFormula fused, std::unique_ptr<Kernel> head) override;
+    bool convolves_bytes(bool are_rectified) const override;
     Index setting() override;
 
     Layout window_layout(const Tensor& /*image*/) const override { return Layout::channels_last; }

@@ -70,6 +70,26 @@ BOOST_AUTO_TEST_CASE(every_kind_of_weight_stays_near_on_every_target) {
     });
 }
 
+BOOST_AUTO_TEST_CASE(images_in_bytes_do_not_overflow_and_keep_to_themselves) {
+    test::on_every_target([](DType dtype) {
+        for (const Index channels : dtype == DType::float32 ? Ints{8, 24, 136} : Ints{}) {
+            for (const Index rank : {2, 3}) {
+                // The largest weights of either sign, on an image whose pixels are all the largest.
+                const Tensor filters = ones(test::image_shape(20, channels, Ints::filled(rank, 3)));
+                const Chain model{relu, Conv(cat({filters, -filters}, 0), Tensor(), identity,
+                                             {.stride = rank - 1, .pad = 2, .dilation = 2})};
+                const Shape shape = test::image_shape(1, channels, rank == 2 ? Ints{5, 7} : Ints{3, 4, 5});
+                const Tensor x = cat({ones(shape), 1e-3 * randn(shape), full(shape, std::nan(""))}, 0);
+                const Tensors images = unstack(Predictor(model, x.shape(), {.precision = Precision::int8})(x), 0);
+                const Tensors expected = unstack(model(x), 0);
+                BOOST_TEST(gap(images[0], expected[0]) < 0.01);
+                BOOST_TEST(gap(images[1], expected[1]) < 0.02);
+                BOOST_TEST(min(isnan(images[2])).item<bool>());
+            }
+        }
+    });
+}
+
 BOOST_AUTO_TEST_CASE(a_nan_is_not_lost_and_stays_in_its_row) {
     const Dense layer({64, 64});
     const Tensor x = cat(

@@ -10,7 +10,7 @@ from imported import Runner, outputs_in
 from node_cases import node_cases
 from onnx.backend.test.case.test_case import TestCase as Case
 
-LEAST_RIGHT = 1690
+LEAST_RIGHT = 1761
 # Its expected values count elements beyond the padding, which ONNX Runtime does not either.
 HELD_TO_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
@@ -28,6 +28,10 @@ def verdict(runner: Runner, case: Case, path: Path) -> str | None:
     given, wanted = case.data_sets[0]
     if case.name == HELD_TO_ONNX_RUNTIME:
         wanted = onnxruntime.InferenceSession(path).run(None, {model.graph.input[0].name: given[0]})
+    if case.name in ("test_dft_inverse", "test_dft_inverse_opset19"):
+        # Their expected values have float32's rounding errors, which are beyond the tolerance where the true value is 0.
+        exact = np.fft.ifft(np.asarray(given[0], float) @ [1, 1j], axis=1)
+        wanted = [np.stack([exact.real, exact.imag], -1)]
     ports = [*model.graph.input, *model.graph.output]
     kinds = {onnx.TensorProto.DataType.Name(port.type.tensor_type.elem_type) for port in ports}
     # NumPy's files cannot hold the other types, so those models have to be refused without their inputs.
@@ -43,7 +47,9 @@ def verdict(runner: Runner, case: Case, path: Path) -> str | None:
         expected = widened(wanted[i])
         assert ours.shape == expected.shape, f"output {i} has shape {ours.shape}, not {expected.shape}"
         assert ours.dtype.kind.replace("u", "i") == expected.dtype.kind.replace("u", "i"), f"output {i} is {ours.dtype}"
-        if ours.dtype.kind == "f":
+        if case.name.startswith("test_bernoulli"):
+            assert np.isin(ours, [0, 1]).all()  # the expected values are one draw of NumPy's
+        elif ours.dtype.kind == "f":
             # As ONNX's own runner compares them: in the file's type, and bfloat16 to two of its last places.
             stored = onnx.helper.tensor_dtype_to_np_dtype(model.graph.output[i].type.tensor_type.elem_type)
             rtol = max(case.rtol, 2**-6) if stored.name == "bfloat16" else case.rtol

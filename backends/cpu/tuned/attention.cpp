@@ -27,6 +27,7 @@ public:
     Index length(int axis) const { return tensor_.shape()[axis]; }
     Index row_step() const { return steps_[2]; }
     Index column_step() const { return steps_[3]; }
+    bool can_be_read_in_vectors() const { return steps_[3] == 1 && has_slack(tensor_); }
     /// `head` counts over all samples.
     T* at(Index head, Index row = 0) const {
         return elements<T>(tensor_) + head / heads_ * steps_[0] + head % heads_ * steps_[1] + row * steps_[2];
@@ -131,6 +132,7 @@ protected:
     Real scale_ = static_cast<Real>(1 / std::sqrt(features_));
     Heads<Real> bias_;
     Heads<std::uint8_t> mask_;
+    bool has_plain_bias_ = bias_ && bias_.can_be_read_in_vectors();
     Tensor draw_;
     Index block_queries_ = how_.causal && shape_[2] <= 4 * most_queries ? most_queries / 2 : most_queries;
     Index blocks_ = ceil_div(shape_[2], block_queries_);  ///< in a head
@@ -152,20 +154,20 @@ private:
 
     void normalise(const Block& block, Index query, Real* row) const {
         const Index seen = keys_seen_by(query);
-        std::transform(row, row + seen, row, [scale = scale_](Real logit) { return logit * scale; });
-        if (bias_) {
-            const Real* bias = bias_.at(block.head, query);
-            for (Index key = 0, step = bias_.column_step(); key < seen; ++key) {
+        const Real* bias = bias_ ? bias_.at(block.head, query) : nullptr;
+        if (!mask_ && (!bias_ || has_plain_bias_)) {
+            simd::weigh_keys(row, scale_, bias, seen);
+        } else {
+            std::transform(row, row + seen, row, [scale = scale_](Real logit) { return logit * scale; });
+            for (Index key = 0, step = bias_.column_step(); bias != nullptr && key < seen; ++key) {
                 row[key] += bias[key * step];
             }
-        }
-        if (mask_) {
-            const std::uint8_t* visible = mask_.at(block.head, query);
-            for (Index key = 0, step = mask_.column_step(); key < seen; ++key) {
+            const std::uint8_t* visible = mask_ ? mask_.at(block.head, query) : nullptr;
+            for (Index key = 0, step = mask_.column_step(); visible != nullptr && key < seen; ++key) {
                 row[key] = visible[key * step] != 0 ? row[key] : -std::numeric_limits<Real>::infinity();
             }
+            simd::weigh_keys(row, 1, nullptr, seen);
         }
-        simd::normalise_row(row, row, seen);
         std::fill(row + seen, row + block.keys, Real{0});
     }
 };

@@ -1,5 +1,7 @@
 #include "cpu/tuned/weight_panels.hpp"
 
+#include "cpu/tuned/quantised_images.hpp"
+
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
 WeightPanels::WeightPanels(Kernel& kernel, const op::WeightUse& use, std::vector<Index> depths, Index most_rows,
@@ -7,7 +9,9 @@ WeightPanels::WeightPanels(Kernel& kernel, const op::WeightUse& use, std::vector
     : weight_(*use.weight), rounding_(use.rounding), depths_(std::move(depths)) {
     using enum simd::Arithmetic;
     if constexpr (sizeof(Real) == 4) {
-        if (rounding_ != op::Rounding::none && weight_.precision != Precision::exact) {
+        if (rounding_ == op::Rounding::as_images) {
+            arithmetic_ = QuantisedImages::arithmetic();
+        } else if (rounding_ != op::Rounding::none && weight_.precision != Precision::exact) {
             const bool is_int8 = weight_.precision == Precision::int8;
             arithmetic_ = is_int8 ? simd::arithmetic_for_bytes() : bfloat16_arithmetic();
             rounds_ = is_int8 || arithmetic_ != floats;
@@ -37,8 +41,10 @@ void WeightPanels::round_row(int worker, Index row, const Real* values) const {
     if constexpr (sizeof(Real) == 4) {
         Real* to = rounded_.part(worker) + rounded_rows_[row];
         if (weight_.precision == Precision::int8) {
-            row_scales_.part(worker)[row] =
-                simd::quantise(arithmetic_, rounding_ == op::Rounding::to_bytes, to, half_, values, weight_.depth);
+            const simd::RowScale scale =
+                simd::scale_for(arithmetic_, rounding_ == op::Rounding::to_bytes, values, weight_.depth);
+            row_scales_.part(worker)[row] = scale;
+            simd::quantise(arithmetic_, scale, to, half_, values, weight_.depth);
         } else {
             simd::pair_neighbours(to, values, weight_.depth);
         }

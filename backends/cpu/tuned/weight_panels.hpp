@@ -10,7 +10,8 @@ namespace fluxnn::detail::cpu::FLUXNN_REAL {
 
 class WeightPanels {
 public:
-    /// `depths` are where a row of a has each of its values. Each worker has up to `most_rows` at a time.
+    /// `depths` are where a row of a has each of its values, or in quantised images each word. Each worker has up to
+    /// `most_rows` at a time.
     WeightPanels(Kernel& kernel, const op::WeightUse& use, std::vector<Index> depths, Index most_rows, int workers);
 
     /// Whether each row has to go through `round_row`, in place of being read where it lies.

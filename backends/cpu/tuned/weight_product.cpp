@@ -1,7 +1,10 @@
 // A frozen plan's kernels for its weights. They do all that they can as they are prepared, since a small model's time
 // goes into getting its kernels started.
+#include <fluxnn/internal/flush_denormals.hpp>
+
 #include "cpu/tuned/address.hpp"
 #include "cpu/tuned/kernels.hpp"
+#include "cpu/tuned/quantised_images.hpp"
 #include "cpu/tuned/weight_panels.hpp"
 
 namespace fluxnn::detail::cpu::FLUXNN_REAL {
@@ -19,10 +22,10 @@ std::vector<Index> with_inner_axis(const std::vector<Index>& offsets, Index coun
     return all;
 }
 
-/// Where the taps lie in `x`, from each of these places.
-std::vector<Index> with_taps(std::vector<Index> offsets, const Geometry& window, const Tensor& x) {
+/// Where the taps lie in a tensor with these strides, from each of these places.
+std::vector<Index> with_taps(std::vector<Index> offsets, const Geometry& window, const Ints& strides) {
     for (int i = 0; i < window.rank; ++i) {
-        offsets = with_inner_axis(offsets, window.axes[i].kernel, window.axes[i].dilation * x.strides()[2 + i]);
+        offsets = with_inner_axis(offsets, window.axes[i].kernel, window.axes[i].dilation * strides[2 + i]);
     }
     return offsets;
 }
@@ -32,12 +35,10 @@ class ByWeight final : public LeadingKernel {
 public:
     ByWeight(const op::WeightProduct& how, Tensor x, Tensor bias, Tensor y)
         : how_(how), x_(std::move(x)), bias_(std::move(bias)), y_(std::move(y)) {
-        if (!panels_.rounds() || how.window.rank == 0) {
-            a_rows_ = multiples(x_.shape()[0], x_.strides()[0]);
-            for (int i = 0; i < how.window.rank; ++i) {
-                const AxisGeometry& axis = how.window.axes[i];
-                a_rows_ = with_inner_axis(a_rows_, axis.output, axis.stride * x_.strides()[2 + i]);
-            }
+        a_rows_ = multiples(x_.shape()[0], strides_[0]);
+        for (int i = 0; i < how.window.rank; ++i) {
+            const AxisGeometry& axis = how.window.axes[i];
+            a_rows_ = with_inner_axis(a_rows_, axis.output, axis.stride * strides_[2 + i]);
         }
         for (int part = 0; part < column_parts_; ++part) {
             simd::Product& product =
@@ -62,7 +63,11 @@ private:
             panels_.multiply(product, 0);
             return;
         }
+        if (images_) {
+            images_->fill(source_.floats());
+        }
         run_workers(workers_, [&](int worker) {
+            const FlushDenormals flush;
             const IndexRange share = share_of(row_blocks_ * column_parts_, worker, workers_);
             for (Index item = share.begin; item < share.end; ++item) {
                 const Index block = item % row_blocks_;
@@ -76,54 +81,30 @@ private:
         const Index column = share_of(panel_count_, part, column_parts_).begin * width_;
         const Index count = rows.end - rows.begin;
         for (Index row = rows.begin; panels_.rounds() && row < rows.end; ++row) {
-            const bool is_matrix = how_.window.rank == 0;
             panels_.round_row(worker, row - rows.begin,
-                              is_matrix ? source_.floats() + a_rows_[row] : window_at(row, worker));
+                              copies_windows_ ? window_at(row, worker) : source_.floats() + a_rows_[row]);
         }
         simd::Product product = products_[part];
-        product.a = source_.floats();
-        product.a_rows =
-            panels_.rounds() ? std::span(c_rows_).first(count) : std::span(a_rows_).subspan(rows.begin, count);
+        product.a = images_ ? images_->words() : source_.floats();
+        product.a_rows = std::span(a_rows_).subspan(rows.begin, count);
+        product.row_scales = images_ ? images_->scales() + rows.begin : nullptr;
         product.c = target_.floats() + rows.begin * columns_ + column;
         product.bias = bias_.is_none() ? nullptr : shift_.floats() + column;
         panels_.multiply(product, worker);
         report(worker, column_parts_ == 1 ? IndexRange{rows.begin * columns_, rows.end * columns_} : IndexRange{});
     }
 
-    /// A copy of one position's window, with zeros for the padding: a row of im2col. The channels are contiguous.
+    /// A copy of one position's window on the one axis, with zeros for the padding. The channels are contiguous.
     const Real* window_at(Index row, int worker) const {
-        const Geometry& window = how_.window;
-        std::array<AxisPixels, max_spatial_rank> pixels;
-        Offsets<max_spatial_rank> steps{};
-        const Real* from = source_.floats();
-        bool is_whole = true;
-        for (int i = max_spatial_rank - 1; i >= 0; --i) {
-            const AxisGeometry& axis = window.axes[i];
-            pixels[i] = i < window.rank ? axis.pixels(row % axis.output) : AxisPixels{0, 1, 1, 0, 1};
-            row = i < window.rank ? row / axis.output : row;
-            steps[i] = i < window.rank ? x_.strides()[2 + i] : 0;
-            is_whole = is_whole && pixels[i].count == axis.kernel;
-        }
-        Real* const all = windows_.part(worker);
-        std::fill_n(all, is_whole ? 0 : how_.use.weight->depth, Real{0});
-        // The taps of the last axis are copied together if they are neighbours.
+        const AxisGeometry& axis = how_.window.axes[0];
+        const AxisPixels pixels = axis.pixels(row % axis.output);
         const Index channels = x_.shape()[1];
-        const int last = window.rank - 1;
-        const Index together = pixels[last].step * steps[last] == channels ? std::max<Index>(pixels[last].count, 1) : 1;
-        const auto turn = [&](int axis) { return axis == last ? together : 1; };
-        const auto pixel = [&](int axis, Index tap) {
-            return (pixels[axis].first + tap * pixels[axis].step) * steps[axis];
-        };
-        for (Index i = 0; i < pixels[0].count; i += turn(0)) {
-            for (Index j = 0; j < pixels[1].count; j += turn(1)) {
-                for (Index k = 0; k < pixels[2].count; k += turn(2)) {
-                    const Index tap = ((pixels[0].first_tap + i) * window.axes[1].kernel + pixels[1].first_tap + j) *
-                                          window.axes[2].kernel +
-                                      pixels[2].first_tap + k;
-                    std::copy_n(from + row * x_.strides()[0] + pixel(0, i) + pixel(1, j) + pixel(2, k),
-                                together * channels, all + tap * channels);
-                }
-            }
+        const Real* sample = source_.floats() + row / axis.output * strides_[0];
+        Real* const all = windows_.part(worker);
+        std::fill_n(all, pixels.count < axis.kernel ? how_.use.weight->depth : 0, Real{0});
+        for (Index i = 0; i < pixels.count; ++i) {
+            std::copy_n(sample + (pixels.first + i * pixels.step) * strides_[2], channels,
+                        all + (pixels.first_tap + i) * channels);
         }
         return all;
     }
@@ -139,11 +120,17 @@ private:
     int workers_ = workers_for(panel_count_ * ceil_div(rows_, 8), (how_.use.weight->depth * width_) / 8);
     int column_parts_ = rows_ >= columns_ ? 1 : static_cast<int>(std::min<Index>(workers_, panel_count_));
     Index row_blocks_ = std::min(rows_, round_up(ceil_div(rows_, most_rows), ceil_div(workers_, column_parts_)));
-    WeightPanels panels_{*this, how_.use,
-                         with_inner_axis(with_taps({0}, how_.window, x_), x_.shape()[1], x_.strides()[1]),
-                         ceil_div(rows_, row_blocks_), workers_};
-    Scratch<Real> windows_{*this, panels_.rounds() && how_.window.rank > 0 ? how_.use.weight->depth : 0, workers_};
-    bool is_one_call_ = workers_ == 1 && row_blocks_ == 1 && !panels_.rounds();
+    std::optional<QuantisedImages> images_ = how_.use.rounding == op::Rounding::as_images
+                                                 ? std::optional(QuantisedImages(*this, x_.shape(), how_.window))
+                                                 : std::nullopt;
+    Ints strides_ = images_ ? images_->strides : x_.strides();
+    WeightPanels panels_{
+        *this, how_.use,
+        with_inner_axis(with_taps({0}, how_.window, strides_), x_.shape()[1] / (images_ ? 4 : 1), strides_[1]),
+        ceil_div(rows_, row_blocks_), workers_};
+    bool copies_windows_ = panels_.rounds() && how_.window.rank == 1;
+    Scratch<Real> windows_{*this, copies_windows_ ? how_.use.weight->depth : 0, workers_};
+    bool is_one_call_ = workers_ == 1 && row_blocks_ == 1 && !panels_.rounds() && !images_;
     Address source_{x_};
     Address shift_{bias_};
     Address target_{y_};
@@ -159,7 +146,7 @@ public:
         : x_(call.inputs[op::WeightProduct::x]),
           bias_(call.inputs[op::WeightProduct::bias]),
           y_(call.outputs[0]),
-          offsets_(with_taps(multiples(x_.shape()[1], x_.strides()[1]), how.window, x_)),
+          offsets_(with_taps(multiples(x_.shape()[1], x_.strides()[1]), how.window, x_.strides())),
           shifts_{offsets_, elements<Real>(how.use.weight->values()), nullptr, how.relu, y_.shape()[1], y_.shape()[2]} {
     }
 

@@ -25,9 +25,25 @@ bool stays_inside(const Geometry& window) {
     });
 }
 
+bool has_little_padding(const Geometry& window) {
+    return std::ranges::all_of(window.axes,
+                               [](const AxisGeometry& axis) { return axis.before + axis.after <= 2 * axis.input + 8; });
+}
+
 }  // namespace
 
-/// The rule does not ask the processor, so that all round the same products.
+void KernelChoice::note_sign(const Node& node) {
+    const auto* convolve = node.as<op::Convolve>();
+    const auto is_rectified = [&](const Tensor& x) {
+        return x.is_none() || rectified.contains(x.data().storage.get());
+    };
+    if (node.op == Op(op::Unary{UnaryOp::relu}) || (convolve != nullptr && convolve->relu) ||
+        (is_any_of<op::Pool, op::Reshape, op::Permute, op::Slice, op::Concatenate>(node.op) &&
+         std::ranges::all_of(node.inputs, is_rectified))) {
+        rectified.insert(node.outputs[0].data().storage.get());
+    }
+}
+
 op::WeightUse KernelChoice::use_of(const Weight& weight, bool of_bytes) const {
     constexpr Index least_side = 32;  // a smaller product spends more time on rounding than it saves
     if (weight.precision == Precision::exact || std::min(weight.outputs(), weight.depth) < least_side ||
@@ -59,9 +75,10 @@ Tensor KernelChoice::convolution(const Node& node, const std::vector<Tensor>& in
     if (!is_plain_forward(how)) {
         return {};
     }
+    op::WeightUse use = use_of(weight, false);
     const auto multiply = [&](const Tensor& from, Layout layout, bool along_time) {
-        return emitted(node.name, op::WeightProduct{use_of(weight, false), window, how.relu, along_time},
-                       room_for(y, layout), {from, bias});
+        return emitted(node.name, op::WeightProduct{use, window, how.relu, along_time}, room_for(y, layout),
+                       {from, bias});
     };
     if (weight.depth == 1 && bias.is_none() && !how.relu && std::ranges::all_of(window.axes, is_pointwise)) {
         model.shared.adopt(weight.values());
@@ -70,7 +87,7 @@ Tensor KernelChoice::convolution(const Node& node, const std::vector<Tensor>& in
                        {x, along(weight.values(), y, 1)});
     }
     if (planar && window.rank == 1 && window.axes[0].stride == 1 && stays_inside(window) &&
-        use_of(weight, false).weight->precision == Precision::exact) {
+        use.weight->precision == Precision::exact) {
         const bool along_time = y.shape()[2] > 1;
         return multiply(along_time && x.strides()[2] != 1 ? dense(x) : x, Layout::channels_first, along_time);
     }
@@ -78,9 +95,15 @@ Tensor KernelChoice::convolution(const Node& node, const std::vector<Tensor>& in
     const bool suits_winograd =
         first.kernel == 3 && first.stride == 1 && first.output >= 24 && std::min(x.shape()[1], weight.outputs()) >= 40;
     const bool has_few_outputs = weight.outputs() < 8 && first.output >= 256;
-    const bool is_rounded = use_of(weight, false).rounding != op::Rounding::none && weight.precision == Precision::int8;
-    if (!is_rounded &&
-        !(stays_inside(window) && (window.taps() == 1 || (window.rank == 1 && !suits_winograd && !has_few_outputs)))) {
+    const bool is_int8 = use.rounding != op::Rounding::none && weight.precision == Precision::int8;
+    // A stream's rounding must not depend on where its blocks end.
+    if (is_int8 && window.rank > 1 && !model.stream && x.shape()[1] % 8 == 0 && has_little_padding(window) &&
+        backend(Device::cpu()).convolves_bytes(rectified.contains(node.inputs[0].data().storage.get()))) {
+        use.rounding = op::Rounding::as_images;
+        return multiply(dense(x, Layout::channels_last), Layout::channels_last, false);
+    }
+    const bool suits = window.taps() == 1 || (window.rank == 1 && !suits_winograd && !has_few_outputs);
+    if (!(is_int8 && window.rank == 1) && !(stays_inside(window) && suits)) {
         return {};
     }
     return multiply(x.strides()[1] == 1 || x.shape()[1] == 1 ? x : dense(x, Layout::channels_last),
@@ -95,6 +118,7 @@ Tensor KernelChoice::rows(const Node& node, const Tensor& index, const Weight& w
 }
 
 std::optional<std::vector<Tensor>> KernelChoice::operator()(const Node& node, std::vector<Tensor>& inputs) {
+    note_sign(node);
     if (const auto* random = node.as<op::Random>()) {
         op::Random own = *random;
         own.draw.state = {0, draws};

@@ -10,11 +10,13 @@ struct KernelChoice {
     std::optional<std::vector<Tensor>> operator()(const Node& node, std::vector<Tensor>& inputs);
 
     const SavedModel& model;
-    Tensor generator{};       ///< int64 (seed, draws before this run)
-    bool planar = false;      ///< the graph `suits_planes`, and its values lie so
-    std::uint64_t draws = 0;  ///< so far
+    Tensor generator{};                              ///< int64 (seed, draws before this run)
+    bool planar = false;                             ///< the graph `suits_planes`, and its values lie so
+    std::uint64_t draws = 0;                         ///< so far
+    std::unordered_set<const Storage*> rectified{};  ///< the graph's values that cannot be negative
 
 private:
+    void note_sign(const Node& node);
     op::WeightUse use_of(const Weight& weight, bool of_bytes) const;
     Tensor product(const Node& node, const std::vector<Tensor>& inputs, const Weight& weight) const;
     Tensor convolution(const Node& node, const std::vector<Tensor>& inputs, const Weight& weight) const;

@@ -51,7 +51,7 @@ ElementType first_output_type(const Graph& graph, const Node& node) {
     if (is_one_of(node, {"ArgMax", "ArgMin", "NonZero", "SequenceLength", "Shape", "Size"})) {
         return ElementType::int64;
     }
-    for (const std::string_view name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+    for (const std::string_view name : {"to", "dtype", "output_dtype"}) {
         const Attribute* given = node.find(name);
         if (const Index* asked = given != nullptr ? std::get_if<Index>(&given->value) : nullptr;
             asked != nullptr && *asked != 0) {

@@ -56,11 +56,14 @@ Slot fix(Graph& graph, const std::string& name, const OnnxValue& given) {
     }
     const OnnxPort& port = *found;
     Tensor value = given.tensor.is_none() ? Tensor() : deepcopy(cpu(ignore_derivatives(given.tensor)));
-    if (value.is_none()) {
-        value = full(Ints::filled(port.shape ? port.shape->size() : 0, 1), given.number, {.dtype = port.dtype});
+    bool is_held = true;
+    try {
+        value = !value.is_none()
+                    ? value
+                    : full(Ints::filled(port.shape ? port.shape->size() : 0, 1), given.number, {.dtype = port.dtype});
+    } catch (const ArgumentError&) {
+        is_held = false;
     }
-    const bool is_held =
-        !given.tensor.is_none() || is_floating(value.dtype()) || value.item<double>() == given.number.as<double>();
     const auto fits = [](Index declared, Index length) { return declared < 0 || declared == length; };
     if (!is_held || value.dtype() != port.dtype ||
         (port.shape && !std::ranges::equal(*port.shape, value.shape(), fits))) {

@@ -49,6 +49,7 @@ HWY_INLINE void with_arithmetic(Arithmetic arithmetic, const Body& body) {
     attempt.template operator()<Arithmetic::emulated_bfloat16, has_narrow_weights>();
     attempt.template operator()<Arithmetic::int8, has_int8>();
     attempt.template operator()<Arithmetic::int16, has_int16>();
+    attempt.template operator()<Arithmetic::small_bytes, has_int16>();
 }
 
 HWY_INLINE Vector from_integers(Vector x) { return hn::ConvertTo(Tag(), hn::BitCast(Integers(), x)); }
@@ -108,6 +109,26 @@ HWY_INLINE V add_product([[maybe_unused]] V a, [[maybe_unused]] V b, V sum) {
 #endif
         return sum;
     }
+}
+
+/// The same for two words of small bytes at once.
+template <class V>
+HWY_INLINE V add_small_products([[maybe_unused]] V a0, [[maybe_unused]] V b0, [[maybe_unused]] V a1,
+                                [[maybe_unused]] V b1, V sum) {
+#if FLUXNN_WIDE_X86
+    alignas(64) static constexpr auto ones = [] {
+        std::array<std::int16_t, 2 * width> all{};
+        all.fill(1);
+        return all;
+    }();
+    V first;
+    V second;
+    asm("vpmaddubsw %4, %3, %1\n\tvpmaddubsw %6, %5, %2\n\tvpaddw %2, %1, %1\n\tvpmaddwd %7, %1, %1\n\tvpaddd %1, %0, "
+        "%0"
+        : "+v"(sum.raw), "=&v"(first.raw), "=&v"(second.raw)
+        : "v"(a0.raw), "v"(b0.raw), "v"(a1.raw), "v"(b1.raw), "m"(ones));
+#endif
+    return sum;
 }
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE

@@ -106,6 +106,9 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows,
 #pragma GCC unroll 8
     for (int m = 0; m < Rows; ++m) {
         rows[m] = slab.a + a_rows[first_row + m];
+        if constexpr (is_integer(arithmetic)) {
+            asm("" : "+r"(rows[m]));  // or the compiler adds it up again at each depth, which this loop has no time for
+        }
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) {
             sums[m][v] = slab.bias != nullptr && !is_integer(arithmetic) ? load<D>(slab.bias + v * width) : splat<D>(0);
@@ -113,18 +116,25 @@ HWY_INLINE void tile(const Slab& slab, const Index* a_rows, const Index* c_rows,
     }
     const Real* b = slab.b;
     const Index b_step = slab.b_step;
-    for (const Index *depth = slab.a_depths, *end = depth + slab.depth; depth != end; ++depth, b += b_step) {
+    constexpr int words = arithmetic == Arithmetic::small_bytes ? 2 : 1;
+    for (const Index *depth = slab.a_depths, *end = depth + slab.depth; depth != end;
+         depth += words, b += words * b_step) {
         const Index offset = *depth;
-        hn::Vec<D> weights[Vectors];  // NOLINT(modernize-avoid-c-arrays)
-#pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) {
-            weights[v] = load<D>(b + v * width);
+        hn::Vec<D> weights[words * Vectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 8
+        for (int v = 0; v < words * Vectors; ++v) {
+            weights[v] = load<D>(b + v / Vectors * b_step + v % Vectors * width);
         }
 #pragma GCC unroll 8
         for (int m = 0; m < Rows; ++m) {
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) {
-                sums[m][v] = add_product<arithmetic>(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
+                if constexpr (words == 2) {
+                    sums[m][v] = add_small_products(splat<D>(rows[m][offset]), weights[v],
+                                                    splat<D>(rows[m][offset + 1]), weights[Vectors + v], sums[m][v]);
+                } else {
+                    sums[m][v] = add_product<arithmetic>(splat<D>(rows[m][offset]), weights[v], sums[m][v]);
+                }
             }
         }
     }
@@ -196,7 +206,9 @@ HWY_INLINE void run_slab(const Slab& slab, const Index* a_rows, const Index* c_r
         }
     }
     // Only tests emulate, and hardly any processor is left to scalars, so those need not be fast.
-    constexpr int most_rows = arithmetic == Arithmetic::emulated_bfloat16 || width == 1 ? 1 : rows_for(Vectors);
+    constexpr int most_rows = arithmetic == Arithmetic::emulated_bfloat16 || width == 1 ? 1
+                              : arithmetic == Arithmetic::small_bytes                   ? 4
+                                                                                        : rows_for(Vectors);
     tiles<most_rows, Vectors, Tag, arithmetic>(slab, a_rows, c_rows, 0, rows);
 }
 
@@ -251,8 +263,10 @@ HWY_INLINE Index run_wide(const Slab& slab, const Product& product, Index column
     with_arithmetic(product.arithmetic, [&]<class A>(A) HWY_ATTR {
         if constexpr (has_narrow_weights && A::value == Arithmetic::floats) {
             tile = product.b_precision == Precision::bfloat16 ? wide_tile<usual, A::value, 2> : tile;
-        } else if constexpr (A::value != Arithmetic::floats && A::value != Arithmetic::emulated_bfloat16) {
-            tile = wide_tile < usual, A::value, A::value == Arithmetic::int16 ? 2 : 1 > ;
+        } else if constexpr (A::value == Arithmetic::bfloat16 || A::value == Arithmetic::int8) {
+            tile = wide_tile<usual, A::value>;
+        } else if constexpr (A::value == Arithmetic::int16) {
+            tile = wide_tile<usual, A::value, 2>;
         }
     });
     if (tile == nullptr) {
@@ -369,7 +383,8 @@ void multiply(const Product& product) {
     const bool scattered = product.b_step > panel && rows >= 30 && depth * product.b_step > depth_block * panel;
     const Index longest = product.b_step > panel ? 512 / Index{sizeof(Real)} : depth_block;
     const Index parts = parts_of(product);
-    const Index block_depth = depth <= longest ? depth : round_up(ceil_div(depth, ceil_div(depth, longest)), parts);
+    const Index together = product.arithmetic == Arithmetic::small_bytes ? 2 : parts;
+    const Index block_depth = depth <= longest ? depth : round_up(ceil_div(depth, ceil_div(depth, longest)), together);
     const auto b_at = [&](Index first_depth, Index column) {
         return column / panel * product.b_panel_step +
                (parts == 1 ? first_depth : first_depth / parts) * product.b_step;
@@ -426,7 +441,6 @@ void multiply(const Product& product) {
 }
 
 void multiply_row(const Product& product) {
-    const FlushDenormals flush;
     Slab slab{};
     slab.a = product.a;
     slab.a_depths = product.a_depths.data();

@@ -24,7 +24,39 @@ HWY_INLINE Vector load_some(const Real* from, Index count) {
     return count >= width ? load(from) : hn::IfThenElseZero(hn::FirstN(Tag(), count), load(from, count));
 }
 
-HWY_INLINE RowScale scale_of(const Real* from, Index count, bool of_bytes) {
+/// The greatest sum of the four values whose products a tile on small bytes adds in 16 bits.
+HWY_INLINE Real largest_four(const Real* from, Index count) {
+    const auto places = hn::Iota(Integers(), 0);
+    const auto starts_four =
+        hn::RebindMask(Tag(), hn::Eq(hn::And(places, hn::Set(Integers(), 5)), hn::Zero(Integers())));
+    Vector high = splat(0);
+    for (Index i = 0; i < count; i += width) {
+        const Vector sums =
+            hn::Add(hn::Add(load(from + i), load(from + i + 1)), hn::Add(load(from + i + 4), load(from + i + 5)));
+        high = hn::Max(high, hn::IfThenElseZero(hn::And(starts_four, hn::FirstN(Tag(), count - i)), sums));
+    }
+    return hn::GetLane(hn::MaxOfLanes(Tag(), high));
+}
+
+/// ARM's bytes are signed.
+constexpr int lowest_byte = FLUXNN_NEON != 0 ? -128 : 0;
+
+}  // namespace
+
+Arithmetic arithmetic_for_bytes() {
+#if FLUXNN_WIDE_X86
+    static const bool has_vnni = [] {  // asking is slow in a virtual machine
+        std::array<unsigned, 4> words{};
+        __get_cpuid_count(7, width == max_lanes ? 0 : 1, words.data(), &words[1], &words[2], &words[3]);
+        return (width == max_lanes ? words[2] >> 11 & 1 : words[0] >> 4 & 1) != 0;
+    }();
+    return has_vnni ? Arithmetic::int8 : Arithmetic::int16;
+#else
+    return has_int8 && os::has_arm_dot_products() ? Arithmetic::int8 : Arithmetic::floats;
+#endif
+}
+
+RowScale scale_for(Arithmetic arithmetic, bool of_bytes, const Real* from, Index count) {
     Vector low = splat(0);
     Vector high = low;
     Vector spoilt = low;  // NaN unless all are finite, which a minimum would not tell
@@ -48,31 +80,18 @@ HWY_INLINE RowScale scale_of(const Real* from, Index count, bool of_bytes) {
     if (!hn::AllTrue(Tag(), hn::Eq(spoilt, spoilt))) {
         return {std::numeric_limits<Real>::quiet_NaN(), 0};
     }
+    if (has_int16 && arithmetic == Arithmetic::small_bytes) {
+        // With their rounding, four add up to at most 256, and that times an int8 fits an int16.
+        return {std::max(largest_four(from, count) / 254, std::numeric_limits<Real>::min()), 0};
+    }
     const Real least = hn::GetLane(hn::MinOfLanes(Tag(), low));
     const Real most = hn::GetLane(hn::MaxOfLanes(Tag(), high));
     const Real scale = of_bytes ? 1 : std::max(most / 255 - least / 255, std::numeric_limits<Real>::min());
-    return {scale, hn::GetLane(hn::Round(splat(-least / scale)))};
+    return {scale, hn::GetLane(hn::Round(splat(-least / scale))) + (arithmetic == Arithmetic::int8 ? lowest_byte : 0)};
 }
 
-}  // namespace
-
-Arithmetic arithmetic_for_bytes() {
-#if FLUXNN_WIDE_X86
-    static const bool has_vnni = [] {  // asking is slow in a virtual machine
-        std::array<unsigned, 4> words{};
-        __get_cpuid_count(7, width == max_lanes ? 0 : 1, words.data(), &words[1], &words[2], &words[3]);
-        return (width == max_lanes ? words[2] >> 11 & 1 : words[0] >> 4 & 1) != 0;
-    }();
-    return has_vnni ? Arithmetic::int8 : Arithmetic::int16;
-#else
-    return has_int8 && os::has_arm_dot_products() ? Arithmetic::int8 : Arithmetic::floats;
-#endif
-}
-
-RowScale quantise(Arithmetic arithmetic, bool of_bytes, Real* to, [[maybe_unused]] Index half, const Real* from,
-                  Index count) {
-    const FlushDenormals flush;
-    const RowScale row = scale_of(from, count, of_bytes);
+void quantise(Arithmetic arithmetic, RowScale row, Real* to, [[maybe_unused]] Index half, const Real* from,
+              Index count) {
     const Vector inverse = splat(1 / row.scale);
     const Vector zero = splat(row.zero);
     if (arithmetic == Arithmetic::floats) {
@@ -80,15 +99,13 @@ RowScale quantise(Arithmetic arithmetic, bool of_bytes, Real* to, [[maybe_unused
             const Vector steps = hn::Round(hn::MulAdd(load_some(from + i, count - i), inverse, zero));
             store(hn::Mul(hn::Sub(hn::Min(hn::Max(steps, splat(0)), splat(255)), zero), splat(row.scale)), to + i);
         }
-        return row;
+        return;
     }
 #if FLUXNN_WIDE_X86 || FLUXNN_NEON
-    constexpr int lowest = FLUXNN_NEON != 0 ? -128 : 0;
     const hn::Rebind<std::conditional_t<FLUXNN_NEON != 0, std::int8_t, std::uint8_t>, Tag> bytes;
     for (Index i = 0; i < count; i += width) {
         const auto steps = hn::NearestInt(hn::MulAdd(load_some(from + i, count - i), inverse, zero));
-        hn::StoreU(hn::DemoteTo(bytes, hn::Add(steps, hn::Set(Integers(), lowest))), bytes,
-                   reinterpret_cast<hn::TFromD<decltype(bytes)>*>(to) + i);
+        hn::StoreU(hn::DemoteTo(bytes, steps), bytes, reinterpret_cast<hn::TFromD<decltype(bytes)>*>(to) + i);
     }
     for (Index i = 0; arithmetic == Arithmetic::int16 && 4 * i < count; i += width) {
         const auto words = hn::BitCast(Words(), load(to + i));
@@ -96,9 +113,6 @@ RowScale quantise(Arithmetic arithmetic, bool of_bytes, Real* to, [[maybe_unused
         store(hn::BitCast(Tag(), hn::And(words, low_bytes)), to + i);
         store(hn::BitCast(Tag(), hn::And(hn::ShiftRight<8>(words), low_bytes)), to + half + i);
     }
-    return {row.scale, row.zero + lowest};
-#else
-    return row;
 #endif
 }
 
@@ -106,5 +120,6 @@ RowScale quantise(Arithmetic arithmetic, bool of_bytes, Real* to, [[maybe_unused
 HWY_AFTER_NAMESPACE();
 
 FLUXNN_DISPATCH(arithmetic_for_bytes)
+FLUXNN_DISPATCH(scale_for)
 FLUXNN_DISPATCH(quantise)
 #endif

@@ -41,8 +41,10 @@ struct Repeats {
     Index c = 0;
 };
 
-/// What a register tile multiplies. In all but floats, each 32 bits of a factor hold neighbours in depth.
-enum class Arithmetic : std::uint8_t { floats, bfloat16, emulated_bfloat16, int8, int16 };
+/// What a register tile multiplies. In all but floats, each 32 bits of a factor hold neighbours in depth. x86 without
+/// VNNI multiplies bytes as int16, or much faster as `small_bytes`, whose fours are so small that 16 bits hold their
+/// sums.
+enum class Arithmetic : std::uint8_t { floats, bfloat16, emulated_bfloat16, int8, int16, small_bytes };
 
 /// A quantised row's values are (its integers - zero) * scale.
 struct RowScale {
@@ -80,14 +82,17 @@ struct Product {
 
 extern void (&multiply)(const Product& product);
 /// The same with less to set up, for a single row of floats, a depth of some hundreds, and no repeats.
+/// Like the two that quantise, it leaves flushing denormal numbers to its caller.
 extern void (&multiply_row)(const Product& product);
 
 /// The fastest arithmetic for a product of bytes. Where that is floats, it gives the same sums.
 extern Arithmetic (&arithmetic_for_bytes)();
-/// Rounds a row to 256 even steps that include 0, or to whole numbers if it is `of_bytes`, in the form that the
-/// arithmetic takes. For int16, depths 0 and 2 of each four go to `to`, and 1 and 3 as many words on as `half`. It
-/// writes whole vectors. A row that is not finite gets the scale NaN.
-extern RowScale (&quantise)(Arithmetic arithmetic, bool of_bytes, Real* to, Index half, const Real* from, Index count);
+/// 256 even steps that cover a row and 0, or whole numbers if it is `of_bytes`. A row that is not finite gets the scale
+/// NaN. For `small_bytes`, it has no negative values, and its length is a multiple of 8.
+extern RowScale (&scale_for)(Arithmetic arithmetic, bool of_bytes, const Real* from, Index count);
+/// Rounds a row to those steps, in the form that the arithmetic takes. For int16, depths 0 and 2 of each four go to
+/// `to`, and 1 and 3 as many words on as `half`. It writes whole vectors, with the step for 0 past the end.
+extern void (&quantise)(Arithmetic arithmetic, RowScale row, Real* to, Index half, const Real* from, Index count);
 
 /// Whether the processor has an instruction that multiplies pairs, and if it `must_be_faster`, one that beats float32.
 extern bool (&multiplies_pairs)(bool must_be_faster);
@@ -268,6 +273,8 @@ struct Lines {
 extern void (&normalise_lines)(Lines& lines);
 /// The same for one contiguous line.
 extern Normaliser<Real> (&normalise_row)(Real* to, const Real* logits, Index length);
+/// Attention's softmax of row * scale + bias, in place, without the care for a logarithm. It writes whole vectors.
+extern void (&weigh_keys)(Real* row, Real scale, const Real* bias, Index length);
 
 /// One sample's step of a recurrent cell. Gates lie one after another, `width` floats each.
 struct CellStep {

@@ -78,8 +78,48 @@ Normaliser<Real> normalise_row(Real* to, const Real* logits, Index length) {
     return {hn::GetLane(largest), hn::GetLane(sums.excess())};
 }
 
+void weigh_keys(Real* row, Real scale, const Real* bias, Index length) {
+    const auto logits_at = [&](Index i, Index count) HWY_ATTR {
+        const Vector scaled = hn::Mul(load(row + i, count), splat(scale));
+        return bias != nullptr ? hn::Add(scaled, load(bias + i, count)) : scaled;
+    };
+    const Index whole = length / width * width;
+    Vector largest = splat(-infinity);
+    for (Index i = 0; i < whole; i += width) {
+        const Vector logits = logits_at(i, width);
+        store(logits, row + i);
+        largest = hn::Max(largest, logits);
+    }
+    if (whole < length) {
+        const Vector logits =
+            hn::IfThenElse(hn::FirstN(Tag(), length - whole), logits_at(whole, length - whole), splat(-infinity));
+        store(logits, row + whole);
+        largest = hn::Max(largest, logits);
+    }
+    largest = hn::MaxOfLanes(Tag(), largest);
+    if (!std::isfinite(hn::GetLane(largest))) {
+        normalise_row(row, row, length);
+        return;
+    }
+    // One factor will do for a power of two below 1. It is 0 for the lowest exponent, where exp is no normal number.
+    using E = Exponential<Vector>;
+    Vector total = splat(0);
+    for (Index i = 0; i < length; i += width) {
+        const E e(at_least(hn::Sub(load(row + i), largest), -E::bias * std::numbers::ln2), 1);
+        const Vector power = E::power(e.bits());
+        const Vector term = hn::MulAdd(e.excess, power, power);
+        store(term, row + i);
+        total = hn::Add(total, term);
+    }
+    const Vector share = divide(splat(1), hn::SumOfLanes(Tag(), total));
+    for (Index i = 0; i < length; i += width) {
+        store(hn::Mul(load(row + i), share), row + i);
+    }
+}
+
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 FLUXNN_DISPATCH(normalise_lines)
 FLUXNN_DISPATCH(normalise_row)
+FLUXNN_DISPATCH(weigh_keys)

@@ -57,6 +57,19 @@ void spell_out(Graph& graph, const Tensor& x, const Tensor& values, std::vector<
     added.push_back({0, {"tensor", op::Reshape{}, {x}, {list}}});
 }
 
+/// An op whose results are all empty needs no inputs, so a length of 0 reads no weights.
+void fill_empty_results(Graph& graph, std::vector<std::pair<std::size_t, Node>>& added) {
+    for (Node& node : graph.nodes) {
+        if (std::ranges::all_of(node.outputs, [](const Tensor& y) { return y.is_none() || y.size() == 0; }) &&
+            !node.outputs.empty()) {
+            for_each_present(node.outputs, [&](const Tensor& y) {
+                added.push_back({0, {node.name, op::Fill{0}, {y}, {}}});
+            });
+            node = {node.name, op::Fill{0}, {Tensor()}, {}};
+        }
+    }
+}
+
 bool can_be_spelt_out(const Tensor& values) {
     const auto is_exact = [](Index number) { return number > -(Index{1} << 53) && number < Index{1} << 53; };
     return values.size() > 0 && values.size() <= max_rank &&
@@ -185,6 +198,7 @@ Graph GraphSaver::simplify(Graph captured, const std::vector<Known*>& given) {
             spell_out(graph, x, std::exchange(known, nullptr)->values(), added);
         }
     }
+    fill_empty_results(graph, added);
     insert_nodes(graph.nodes, std::move(added));
     own.known.resize(graph.buffers.size());
     fold_into_weights(own, pool_);
@@ -202,9 +216,6 @@ Graph GraphSaver::simplify(Graph captured, const std::vector<Known*>& given) {
         is_dead[i] = !node.outputs.empty() && std::ranges::none_of(node.outputs, [&](const Tensor& y) {
             return !y.is_none() && is_wanted[buffer_of(y)];
         });
-        if (node.outputs.size() == 1 && !node.outputs[0].is_none() && node.outputs[0].size() == 0) {
-            node = {node.name, op::Fill{0}, node.outputs, {}};  // a length of 0 reads no weights
-        }
         if (!is_dead[i]) {
             node.as<op::Loop>() != nullptr ? simplify_bodies(node, own) : void();
             for_each_present(node.inputs, [&](Tensor& x) { want(x, weight_axis(node, &x - node.inputs.data())); });

@@ -46,12 +46,6 @@ public:
             left.pop_back();
             sample(part, size_of(all) <= static_cast<double>(budget_));
             std::ranges::copy(settle(part), std::back_inserter(left));
-            constexpr std::size_t most_bytes = std::size_t{1} << 24;
-            if (bytes_ > most_bytes || std::ssize(samples_) > 4 * budget_ + 8192) {
-                throw Unsavable(
-                    "dynamic",
-                    "the model does something else at too many of its lengths. Give a `.multiple`, or shorter shapes");
-            }
         }
         return std::move(found_);
     }
@@ -82,6 +76,15 @@ private:
     Index form_at(const Integers& free) {
         const auto [entry, is_new] = samples_.try_emplace(with_sums(free, model_.lengths));
         const Integers& at = entry->first;
+        constexpr std::size_t most_forms = 600;
+        constexpr std::size_t most_variants = 2048;
+        constexpr std::size_t most_bytes = std::size_t{1} << 24;
+        if (forms_.size() > most_forms || found_.size() > most_variants || bytes_ > most_bytes ||
+            std::ssize(samples_) > 4 * budget_ + 8192) {
+            throw Unsavable(
+                "dynamic",
+                "the model does something else at too many of its lengths. Give a `.multiple`, or shorter shapes");
+        }
         if (is_new && std::ranges::none_of(at, [](Index length) { return length < 0; })) {
             if (std::optional<GraphText> graph = text_at_(at); graph && can_run(*graph, at)) {
                 const auto known = forms_.try_emplace(std::move(graph->form), std::ssize(forms_)).first;

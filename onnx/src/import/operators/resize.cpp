@@ -1,4 +1,5 @@
-// Resize works axis by axis. The host makes a table of the positions that each output reads, and of their weights.
+// Resize works axis by axis. The positions that each output reads, and their weights, are computed by ops from the
+// lengths alone. So a Predictor works them out once, and a saved model for any length.
 #include <fluxnn/internal/geometry.hpp>
 #include <fluxnn/resampling.hpp>
 
@@ -31,92 +32,94 @@ std::string_view transformation(At at) {
     return is_early(at) ? "asymmetric" : std::string_view(at.word("coordinate_transformation_mode"));
 }
 
-/// Where output position `i` lies on the input.
-double source_of(At at, const Axis& axis, double i) {
+/// Where each output position lies on the input, in float64.
+Tensor sources_of(At at, const Axis& axis) {
     const std::string_view mode = transformation(at);
-    const auto last = static_cast<double>(axis.input - 1);
-    const auto length = static_cast<double>(axis.output);
-    const double unrounded = axis.input * axis.resized / axis.original;
-    const double centre = (i + 0.5) * axis.original / axis.resized;
+    const Tensor i = arange(axis.output, {DType::float64, at.device});
+    const auto number = [&](double value) { return full({}, value, options_of(i)); };
     if (mode == "align_corners" || mode == "tf_crop_and_resize") {
-        const double span = (axis.end - axis.start) * last;
-        return axis.start * last + (length != 1 ? i * span / (length - 1) : mode == "align_corners" ? 0 : span / 2);
+        require(std::isfinite(axis.start) && std::isfinite(axis.end), "its region of interest is not finite");
+        const Tensor last = number(static_cast<double>(axis.input - 1));
+        const Tensor span = last * (axis.end - axis.start);
+        return last * axis.start + (axis.output != 1          ? i * span / (axis.output - 1)
+                                    : mode == "align_corners" ? i
+                                                              : i + span / 2);
     }
-    return mode == "asymmetric"                               ? i * axis.original / axis.resized
-           : mode == "tf_half_pixel_for_nn"                   ? centre
-           : mode == "pytorch_half_pixel" && axis.output == 1 ? 0
-           : mode == "half_pixel_symmetric" ? centre - 0.5 + axis.input / 2.0 * (1 - length / unrounded)
-                                            : centre - 0.5;
+    if (mode == "asymmetric" || (mode == "pytorch_half_pixel" && axis.output == 1)) {
+        return i * axis.original / axis.resized;
+    }
+    const Tensor centre = (i + 0.5) * axis.original / axis.resized;
+    if (mode == "half_pixel_symmetric") {
+        const Tensor input = number(static_cast<double>(axis.input));
+        return centre - 0.5 + input / 2 * (1 - axis.output / (input * axis.resized / axis.original));
+    }
+    return mode == "tf_half_pixel_for_nn" ? centre : centre - 0.5;
 }
 
-double nearest_position(At at, const Axis& axis, double source) {
+std::string_view rounding(At at, const Axis& axis) {
+    return !is_early(at) ? std::string_view(at.word("nearest_mode")) : axis.scale() < 1 ? "ceil" : "floor";
+}
+
+Tensor nearest_positions(std::string_view mode, const Tensor& sources) {
     // A scale such as 1.2 is not exact in the file, and float32 rounds its error away.
-    const double x = static_cast<float>(source);
-    if (is_early(at)) {
-        return axis.scale() < 1 ? std::ceil(x) : std::floor(x);
-    }
-    const std::string& mode = at.word("nearest_mode");
-    return mode == "floor"                ? std::floor(x)
-           : mode == "ceil"               ? std::ceil(x)
-           : mode == "round_prefer_floor" ? std::ceil(x - 0.5)
-                                          : std::floor(x + 0.5);
+    const Tensor x = f64(f32(sources));
+    return mode == "floor"                ? floor(x)
+           : mode == "ceil"               ? ceil(x)
+           : mode == "round_prefer_floor" ? ceil(x - 0.5)
+                                          : floor(x + 0.5);
 }
 
 /// Keys's kernel.
-double cubic(double x, double a) {
-    return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+Tensor cubic(In x, double a) {
+    return where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, where(x < 2, a * (((x - 5) * x + 8) * x - 4), 0));
 }
 
-bool repeats_each(const Integers& positions, Index times) {
-    Index place = 0;
-    return times > 0 && std::ranges::all_of(positions, [&](Index position) { return position == place++ / times; });
+/// Whether a nearest Resize has a whole scale, and only repeats each element. That takes fewer ops.
+bool repeats_each(At at, const Axis& axis) {
+    const std::string_view mode = transformation(at);
+    return axis.original == 1 && at.integers(3).empty() && axis.resized == std::floor(axis.resized) &&
+           (rounding(at, axis) == "floor" ? mode == "asymmetric" || mode == "tf_half_pixel_for_nn"
+                                          : rounding(at, axis) != "ceil" && mode.ends_with("half_pixel"));
+}
+
+Tensor interpolated(At at, const Tensor& x, const Axis& axis, const Tensor& sources) {
+    const bool is_cubic = at.word("mode") == "cubic";
+    const bool blurs = at.flag("antialias") && axis.scale() < 1;
+    const double reach = std::ceil((is_cubic ? 2 : 1) / (blurs ? axis.scale() : 1));
+    require(2 * reach * axis.output <= max_table_size, "axis ", axis.axis, " would need more than ", max_table_size,
+            " weights");
+    const auto taps = static_cast<Index>(2 * reach);
+    const Tensor positions = floor(sources) + unsqueeze(arange(taps, options_of(sources)) + (1 - reach), 1);
+    const Tensor distances = blurs ? abs(positions - sources) * axis.resized / axis.original : abs(positions - sources);
+    Tensor weights = is_cubic ? cubic(distances, at.number("cubic_coeff_a")) : relu(1 - distances);
+    weights = at.flag("exclude_outside") ? where((positions < 0) | (positions > axis.input - 1), 0, weights) : weights;
+    const Tensor totals = sum(weights, {0});
+    const Tensors shares = unstack(cast(weights / where(totals == 0, 1, totals), x.dtype()), 0);
+    const Tensors places = unstack(cast<Index>(minimum(maximum(positions, 0), axis.input - 1)), 0);
+    Tensor y;
+    for (Index tap = 0; tap < taps; ++tap) {
+        const Tensor term = take(x, axis.axis, places[tap]) * along_axis(shares[tap], axis.axis, x);
+        y = y.is_none() ? term : y + term;
+    }
+    return y;
 }
 
 Tensor resized_axis(At at, const Tensor& x, const Axis& axis) {
     const bool is_nearest = at.word("mode") == "nearest";
-    const bool is_cubic = at.word("mode") == "cubic";
-    const double sharpness = at.flag("antialias") ? std::min(axis.scale(), 1.0) : 1;
-    const double reach = std::ceil((is_cubic ? 2 : 1) / sharpness);
-    require((is_nearest ? 1 : 2 * reach) * axis.output <= max_table_size, "axis ", axis.axis, " would need more than ",
-            max_table_size, " weights");
-    const Index taps = is_nearest ? 1 : 2 * static_cast<Index>(reach);
-    const auto last = static_cast<double>(axis.input - 1);
-    std::vector<Integers> positions(taps, Integers(axis.output));
-    std::vector<Floats> weights(taps, Floats(axis.output));
-    Integers outside(axis.output);
-    for (Index i = 0; i < axis.output; ++i) {
-        const double source = source_of(at, axis, static_cast<double>(i));
-        require(std::isfinite(source), "its region of interest is not finite");
-        outside[i] = source < 0 || source > last ? 1 : 0;
-        double total = 0;
-        for (Index tap = 0; tap < taps; ++tap) {
-            const double position =
-                is_nearest ? nearest_position(at, axis, source) : std::floor(source) - reach + 1 + tap;
-            const double distance = std::abs(position - source) * sharpness;
-            positions[tap][i] = static_cast<Index>(std::clamp(position, 0.0, last));
-            weights[tap][i] = at.flag("exclude_outside") && (position < 0 || position > last) ? 0
-                              : is_cubic ? cubic(distance, at.number("cubic_coeff_a"))
-                                         : std::max(1 - distance, 0.0);
-            total += weights[tap][i];
-        }
-        for (Floats& weight : weights) {
-            weight[i] /= total == 0 ? 1 : total;
-        }
+    require(axis.output <= max_table_size, "axis ", axis.axis, " would need more than ", max_table_size, " weights");
+    if (is_nearest && repeats_each(at, axis)) {
+        return take(x, axis.axis,
+                    trunc_divide(arange(axis.output, at.options(DType::int64)), static_cast<Index>(axis.resized)));
     }
-    // Unlike a table, this holds for any length, so it can be exported with dynamic axes.
-    if (const Index factor = axis.output / axis.input;
-        is_nearest && transformation(at) != "tf_crop_and_resize" && repeats_each(positions[0], factor)) {
-        return take(x, axis.axis, trunc_divide(arange(axis.output, at.options(DType::int64)), factor));
-    }
-    const Shape along = with_length(Ints::filled(x.rank(), 1), axis.axis, axis.output);
-    Tensor y;
-    for (Index tap = 0; tap < taps; ++tap) {
-        Tensor term = take(x, axis.axis, at.table({axis.output}, positions[tap]));
-        term = is_nearest ? term : term * at.table(along, weights[tap], x.dtype());
-        y = y.is_none() ? term : y + term;
-    }
+    const Tensor sources = sources_of(at, axis);
+    const Tensor y =
+        is_nearest
+            ? take(x, axis.axis,
+                   cast<Index>(minimum(maximum(nearest_positions(rounding(at, axis), sources), 0), axis.input - 1)))
+            : interpolated(at, x, axis, sources);
     return transformation(at) == "tf_crop_and_resize"
-               ? where(at.table(along, outside) == 1, at.number("extrapolation_value"), y)
+               ? where(along_axis((sources < 0) | (sources > axis.input - 1), axis.axis, x),
+                       at.number("extrapolation_value"), y)
                : y;
 }
 

@@ -120,25 +120,12 @@ Tensor short_time_fourier(At at) {
     return stack({y.real, y.imaginary}, -1);
 }
 
-/// a0 - a1 cos(2 pi i / n) + a2 cos(4 pi i / n)
-Tensor cosine_window(At at, double a0, double a1, double a2) {
-    const Index size = at.integer(0);
-    const auto period = static_cast<double>(at.flag("periodic") ? size : size - 1);
-    const Tensor angles = arange(size, {DType::float64, at.device}) * (2 * std::numbers::pi / period);
-    return cast(a0 - a1 * cos(angles) + a2 * cos(2 * angles),
-                *at.options(widened(static_cast<ElementType>(at.integer("output_datatype")))).dtype);
-}
-
 }  // namespace
 
 Operators spectrum_operators() {
-    constexpr std::string_view of_a_window = "output_datatype=1|11 periodic=1|0";
     return {
         {"DFT", "data host? host?", "axis=1 inverse=0|1 onesided=0|1", fourier, Placement::device},
         {"STFT", "data host statistic? host?", "onesided=1|0", short_time_fourier, Placement::device},
-        {"HannWindow", "host", of_a_window, [](At at) { return cosine_window(at, 0.5, 0.5, 0); }},
-        {"HammingWindow", "host", of_a_window, [](At at) { return cosine_window(at, 25.0 / 46, 21.0 / 46, 0); }},
-        {"BlackmanWindow", "host", of_a_window, [](At at) { return cosine_window(at, 0.42, 0.5, 0.08); }},
     };
 }
 

@@ -32,6 +32,8 @@ public:
     virtual std::unique_ptr<Kernel> prepare(const OpCall& /*call*/) { return nullptr; }
     /// Whether it has kernels for all that a plan's rewrites make.
     virtual bool fuses() const { return false; }
+    /// Whether a WeightProduct gains by rounding its images to bytes. Some processors do only if none is negative.
+    virtual bool convolves_bytes(bool /*are_rectified*/) const { return false; }
     /// Runs `head`, unless that is null, and the fused formula, which may read its result.
     // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps them
     virtual std::unique_ptr<Kernel> prepare_formula(FusedFormula /*fused*/, std::unique_ptr<Kernel> /*head*/) {

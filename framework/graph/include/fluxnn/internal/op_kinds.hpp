@@ -40,7 +40,8 @@ struct Facts {
 enum class Rounding : std::uint8_t {
     none,
     to_its_precision,
-    to_bytes,  ///< see `Matmul::of_bytes`
+    to_bytes,   ///< see `Matmul::of_bytes`
+    as_images,  ///< to int8 by each image's range, and not each window's, where `Backend::convolves_bytes`
 };
 
 struct WeightUse {
@@ -416,7 +417,8 @@ bool operator==(const Loop& a, const Loop& b);
 // Only a frozen plan has the next three.
 
 /// x, [dense bias] -> dense y: a Dense layer's product if the window has rank 0, and else a convolution. Unless x is
-/// rounded to int8, the window stays inside it. y is channels-last, or on one axis at stride 1, `planar`.
+/// rounded to int8 on one axis or as images, the window stays inside it, and if x is rounded on more axes has one tap.
+/// y is channels-last, or on one axis at stride 1, `planar`.
 struct WeightProduct {
     enum Input : std::uint8_t { x, bias };
     WeightUse use;
