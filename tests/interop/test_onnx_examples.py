@@ -3,9 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
-import pytest
 from PIL import Image
 from programs import run
 
