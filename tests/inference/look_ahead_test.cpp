@@ -102,9 +102,9 @@ BOOST_AUTO_TEST_CASE(random_models_equal_their_whole_signal_results) {
             seed(number);
             const Dice dice(number);
             const auto width = dice.pick<Index>({1, 3, 8, 20});
-            const Layer last = dice.pick<Layer>({Conv({4}, {width, 2}), Conv({2}, {width, 2}, {.pad = 3}),
-                                                 ConvTranspose({5}, {width, 1}, {.stride = 3}),
-                                                 MaxPool({3}, {.stride = 2, .pad = 1}), Layer(identity)});
+            const auto last = dice.pick<Layer>({Conv({4}, {width, 2}), Conv({2}, {width, 2}, {.pad = 3}),
+                                                ConvTranspose({5}, {width, 1}, {.stride = 3}),
+                                                MaxPool({3}, {.stride = 2, .pad = 1}), Layer(identity)});
             check_streams(trained(Chain{random_filter(dice, width), random_filter(dice, width), last}), width,
                           dice.pick<Index>({4, 12, 40}), dice);
         }

@@ -98,9 +98,9 @@ std::vector<std::string> port_names(const Layer& model, std::size_t count, bool 
     if (own.names.size() == count) {
         return own.names;
     }
-    std::vector<std::string> names;
-    for (std::size_t i = 0; i < count; ++i) {
-        names.push_back(text(of_outputs ? "output" : "input", count > 1 ? text('_', i) : ""));
+    std::vector<std::string> names(count, of_outputs ? "output" : "input");
+    for (std::size_t i = 0; count > 1 && i < count; ++i) {
+        names[i] += text('_', i);
     }
     return names;
 }

@@ -76,6 +76,7 @@ Shape StreamEngine::flush_shape(std::size_t output) const {
 
 std::vector<Tensor> StreamEngine::flush_to_tensors() {
     std::vector<Port> ports;
+    ports.reserve(outputs.size());
     for (const Port& port : outputs) {
         ports.emplace_back(flush_shape(ports.size()), port.dtype);
     }
@@ -99,6 +100,7 @@ std::vector<Tensor> StreamEngine::run_whole(const std::vector<Tensor>& signals, 
     std::vector<std::vector<Tensor>> parts;
     for (Index done = 0; done < length; done += block) {
         std::vector<Tensor> blocks;
+        blocks.reserve(signals.size());
         for (const Tensor& x : signals) {
             blocks.push_back(sliced_view(x, time_of(blocks.size()), done, std::min(block, length - done)));
         }

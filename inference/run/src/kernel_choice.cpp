@@ -103,7 +103,8 @@ Tensor KernelChoice::convolution(const Node& node, const std::vector<Tensor>& in
         return multiply(dense(x, Layout::channels_last), Layout::channels_last, false);
     }
     const bool suits = window.taps() == 1 || (window.rank == 1 && !suits_winograd && !has_few_outputs);
-    if (!(is_int8 && window.rank == 1) && !(stays_inside(window) && suits)) {
+    const bool has_kernel = (is_int8 && window.rank == 1) || (stays_inside(window) && suits);
+    if (!has_kernel) {
         return {};
     }
     return multiply(x.strides()[1] == 1 || x.shape()[1] == 1 ? x : dense(x, Layout::channels_last),

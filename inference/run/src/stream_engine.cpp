@@ -276,6 +276,7 @@ private:
             }
         }
         std::vector<Port> ports;
+        ports.reserve(results_.size());
         for (const Track& track : results_) {
             ports.emplace_back(shape_for(outputs[ports.size()], track, units), outputs[ports.size()].dtype);
         }

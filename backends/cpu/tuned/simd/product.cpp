@@ -77,7 +77,8 @@ HWY_INLINE Vector scaled(Vector sums, const Slab& slab, Index row, Index column)
 }
 
 /// The last step of a tile on integers, which may be wider than the columns that are left.
-HWY_INLINE void store_scaled(Vector sums, const Slab& slab, Index row, Real* c, Index column, Index columns) {
+[[maybe_unused]] HWY_INLINE void store_scaled(Vector sums, const Slab& slab, Index row, Real* c, Index column,
+                                              Index columns) {
     if (column < columns) {
         Vector values = scaled(sums, slab, row, column);
         values = slab.accumulate ? hn::Add(values, load(c + column, columns - column)) : values;

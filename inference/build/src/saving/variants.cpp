@@ -22,6 +22,7 @@ std::string filled_in(std::string_view form, FunctionRef<std::string(std::size_t
 
 class VariantFinder {
 public:
+    // NOLINTNEXTLINE(bugprone-random-generator-seed): the same model must give the same file
     VariantFinder(const SavedModel& model, TextAt text_at, Index budget)
         : model_(model), text_at_(text_at), budget_(budget) {}
 
@@ -141,9 +142,10 @@ private:
 
     std::vector<const Point*> points_in(const Variant& part) const {
         std::vector<const Point*> points;
-        for (auto point = samples_.rbegin(); point != samples_.rend(); ++point) {
-            part.holds(point->first) ? points.push_back(&*point) : void();
+        for (const Point& point : samples_) {
+            part.holds(point.first) ? points.push_back(&point) : void();
         }
+        std::ranges::reverse(points);
         return points;
     }
 
@@ -313,7 +315,7 @@ private:
     std::vector<std::size_t> free_;  ///< the lengths that are no sums
     std::map<Integers, Sample> samples_;
     std::unordered_map<std::string, Index> forms_;
-    std::minstd_rand scatter_;  // NOLINT(bugprone-random-generator-seed): the same model must give the same file
+    std::minstd_rand scatter_;
     Variants found_;
     std::size_t bytes_ = 0;
 };
@@ -338,7 +340,7 @@ void find_sums(std::vector<NamedLength>& lengths, FunctionRef<bool(const Integer
         takes_shorter({axis}) ? void() : stuck.push_back(axis);
     }
     // A sum is no shorter than its terms.
-    std::ranges::stable_sort(stuck, {}, [&](std::size_t axis) { return lengths[axis].longest; });
+    std::ranges::sort(stuck, {}, [&](std::size_t axis) { return std::pair(lengths[axis].longest, axis); });
     constexpr std::size_t most_tried = 8;
     for (std::size_t i = 0; i < stuck.size(); ++i) {
         const std::size_t others = std::min(stuck.size() - 1 - i, most_tried);

@@ -104,7 +104,8 @@ private:
         const bool commutes = binary->kind == BinaryOp::multiply || binary->kind == BinaryOp::add;
         const bool comes_first = is_same_view(next.inputs[0], x);
         Known* by = stable(next.inputs[comes_first ? 1 : 0]);
-        if (by == nullptr || !(commutes || (comes_first && (scales || binary->kind == BinaryOp::subtract)))) {
+        const bool is_affine = commutes || (comes_first && (scales || binary->kind == BinaryOp::subtract));
+        if (by == nullptr || !is_affine) {
             return false;
         }
         const Index count = by->like.size();

@@ -232,7 +232,7 @@ private:
             const Tensor x = under_windows(node, motion, own, -std::numeric_limits<double>::infinity());
             return performed(node, how, {x, x}, result);
         }
-        const Tensor mean = performed(node, how, {under_windows(node, motion, own, 0)}, result);
+        Tensor mean = performed(node, how, {under_windows(node, motion, own, 0)}, result);
         const bool counts_padding = how.geometry.kind == PoolKind::mean_with_padding;
         if (counts_padding ? !motion.pads_the_end || overhang(given) <= 0
                            : !motion.pads_the_end && motion.before == 0) {

@@ -46,7 +46,7 @@ Tensor general_product(At at) {
 
 /// A MatMulInteger's factor less its zero point, which may be one for each row of a or each column of b.
 Tensor centred(At at, std::size_t factor, DType dtype) {
-    const Tensor x = cast(at[factor], dtype);
+    Tensor x = cast(at[factor], dtype);
     if (!at.has(2 + factor)) {
         return x;
     }
