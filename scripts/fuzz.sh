@@ -22,8 +22,8 @@ for target in "${targets[@]}"; do
     fi
     if [[ $target == description ]]; then
         for name in dense exact int8 sums; do
-            { echo "$name"; grep -azoP '(?s)precision (exact|int8) .*\nend [\s)]*' "tests/data/files/$name-format-1.fluxnn" | tr -d '\0'; } \
-                >"$build/corpus/$target/$name"
+            LC_ALL=C grep -azoP '(?s)precision .*\nend\s+\) \)' "tests/data/files/$name-format-1.fluxnn" | tr -d '\0' |
+                cat <(echo "$name") - >"$build/corpus/$target/$name"
         done
     fi
     longest=4096
