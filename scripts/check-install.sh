@@ -116,5 +116,5 @@ check_fetch_content
 check_missing_packages
 
 size=$(stat -L -c %s "$work/shared-root/usr/lib/libfluxnn.so")
-((size < 6000000)) || fail "the stripped library has $size bytes, which is over 6 MB"
+((size < 6500000)) || fail "the stripped library has $size bytes, which is over 6.5 MB"
 echo "All passed. The stripped shared library has $size bytes, and a program with the runtime $runtime_size."

@@ -97,7 +97,9 @@ void weigh_keys(Real* row, Real scale, const Real* bias, Index length) {
         largest = hn::Max(largest, logits);
     }
     largest = hn::MaxOfLanes(Tag(), largest);
-    if (!std::isfinite(hn::GetLane(largest))) {
+    // On some targets, the largest of lanes that are all minus infinity is the lowest finite number.
+    if (const Real size = std::abs(hn::GetLane(largest));
+        std::isnan(size) || size >= std::numeric_limits<Real>::max()) {
         normalise_row(row, row, length);
         return;
     }
