@@ -128,7 +128,7 @@ private:
         constexpr double moderate = 0x1p40;
         const auto is_moderate = [&](Known* known) { return known == nullptr || known->sizes().second <= moderate; };
         if (!is_moderate(bias) ||
-            (scales && !(is_moderate(by) && by->sizes().first >= 1 / moderate && is_moderate(weight)))) {
+            (scales && (!is_moderate(by) || by->sizes().first < 1 / moderate || !is_moderate(weight)))) {
             return false;
         }
         head.inputs = {head.inputs[0], labelled_.add(weight), bias != nullptr ? labelled_.add(bias) : Tensor()};
