@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(a_moving_sum_on_paper) {
 }
 
 BOOST_AUTO_TEST_CASE(random_causal_models_equal_their_whole_signal_results) {
-    for (std::uint64_t number = 0; number < 150; ++number) {
+    for (int number = 0; number < test::cases(150); ++number) {
         seed(number);
         const Dice dice(number);
         const auto width = dice.pick<Index>({1, 2, 5, 8, 41});
