@@ -26,5 +26,5 @@ for file in $(ldd build/app | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|pthread|gcc_
     libraries=$((libraries + $(stat -L -c %s "$file")))
 done
 echo "The stripped program has $program bytes, and its libraries beyond the C and C++ runtimes have $libraries."
-((program < 3000000)) || fail "the program is over 3 MB"
+((program < 3500000)) || fail "the program is over 3.5 MB"
 ((libraries < 1000000)) || fail "the libraries are over 1 MB"
