@@ -8,6 +8,8 @@ dependencies:
   - cmake>=3.25
   - ninja
   - xtensor=0.27
+  - xtensor-blas
+  - liblapack
   - libhwy
   - xbyak
   - zlib
@@ -15,6 +17,7 @@ dependencies:
   - libpng
   - libjpeg-turbo
   - libexif
+  - libsndfile
   - nlohmann_json
   - cli11
   - libboost-devel

@@ -1,3 +1,22 @@
+set(FLUXNN_LINALG AUTO CACHE STRING "Linear algebra: AUTO (if xtensor-blas is found), ON or OFF")
+fluxnn_check_choice(FLUXNN_LINALG)
+
+# Only its headers. LAPACK is loaded when a program first needs it.
+if(FLUXNN_LINALG)
+    find_path(FLUXNN_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas/xlapack.hpp)
+endif()
+if(FLUXNN_LINALG AND FLUXNN_XTENSOR_BLAS_INCLUDE_DIR)
+    set(FLUXNN_HAS_LINALG ON)
+    set(FLUXNN_HAS_LINALG ON PARENT_SCOPE)
+else()
+    fluxnn_leave_out(FLUXNN_LINALG NOTICE "linear algebra, which needs xtensor-blas (Debian: libxtensor-blas-dev)")
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+fluxnn_choose_sources(sources FLUXNN_HAS_LINALG "/linalg/lapack/" "/linalg/no_lapack/")
 fluxnn_unite(sources src)
 fluxnn_add_part(autodiff WITHOUT_HOT_LOOPS USES framework SOURCES ${sources})
+fluxnn_compile_for_size(sources "/linalg/linalg")
+if(FLUXNN_HAS_LINALG)
+    target_include_directories(fluxnn_autodiff SYSTEM PRIVATE ${FLUXNN_XTENSOR_BLAS_INCLUDE_DIR})
+endif()

@@ -8,7 +8,7 @@ namespace {
 using namespace fluxnn;
 using std::int64_t;
 
-Tensor rms_norm(const Tensor& x, const Tensor& gain) {
+Tensor scaled_by_rms(const Tensor& x, const Tensor& gain) {
     return x / sqrt(mean(square(x), {-1}, {.keepdims = true}) + 1e-6) * gain;
 }
 
@@ -26,11 +26,11 @@ struct LlamaBlock {
     }
 
     Tensor operator()(const Tensor& x) const {
-        const Tensors parts = chunk(qkv(rms_norm(x, first)), 3, 2);
+        const Tensors parts = chunk(qkv(scaled_by_rms(x, first)), 3, 2);
         const Tensor h = x + out(dot_product_attention(rotated(parts[0]), rotated(parts[1]), parts[2], {.nheads = 4},
                                                        {.causal = true})
                                      .first);
-        const Tensor n = rms_norm(h, second);
+        const Tensor n = scaled_by_rms(h, second);
         return h + down(swish(gate(n)) * up(n));
     }
     FLUXNN_LAYER(LlamaBlock, first, second, qkv, out, gate, up, down)

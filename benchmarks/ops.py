@@ -87,15 +87,19 @@ def peers() -> dict[str, Callable[[], object]]:
     }
 
 
+def print_ratios(ours: dict[str, float], theirs: dict[str, float]) -> None:
+    print("| Op | fluxnn, µs | PyTorch, µs | Our time over theirs |\n|---|--:|--:|--:|")
+    for name in sorted(ours, key=lambda name: theirs[name] / ours[name]):
+        print(f"| {name} | {ours[name]:.1f} | {theirs[name]:.1f} | {ours[name] / theirs[name]:.2f} |")
+
+
 def main() -> None:
     keep_freed_memory()
     ours = json.loads(subprocess.check_output(sys.argv[1:]))
     device = "cuda" if "cuda" in sys.argv[2:] else "cpu"
     torch.set_default_device(device)
     theirs = {name: 1e3 * median_ms(op, device, 0.05) for name, op in peers().items()}
-    print("| Op | fluxnn, µs | PyTorch, µs | Our time over theirs |\n|---|--:|--:|--:|")
-    for name in sorted(ours, key=lambda name: theirs[name] / ours[name]):
-        print(f"| {name} | {ours[name]:.0f} | {theirs[name]:.0f} | {ours[name] / theirs[name]:.2f} |")
+    print_ratios(ours, theirs)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,8 @@ void time(const Flags& flags);
 Tensor made_up(const Shape& shape, DType dtype);
 /// An .npy file as an input of this type, to which it is converted if it holds the same kind of number.
 Tensor read_input(const std::string& path, const std::string& name, DType dtype);
+/// Refuses .npy files unless there is one for each of these inputs.
+void check_file_count(const Flags& flags, const std::vector<std::string>& inputs);
 /// Refuses a length for an axis that has none of these names.
 void check_axes_exist(const Lengths& wanted, const std::vector<std::string>& names);
 /// Prints the outputs, or writes them to the flags' result.

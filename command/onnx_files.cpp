@@ -40,10 +40,7 @@ struct Setting {
     Setting(const OnnxModel& model, const Flags& flags)
         : options{.threads = flags.threads, .precision = flags.precision} {
         const std::vector<OnnxPort> ports = model.inputs();
-        if (!flags.inputs.empty() && flags.inputs.size() != ports.size()) {
-            throw ArgumentError(flags.model, text("expected a file for each of ", comma_list(ports, &OnnxPort::name),
-                                                  ", got ", flags.inputs.size()));
-        }
+        check_file_count(flags, transformed(ports, &OnnxPort::name));
         for (const OnnxPort& port : ports) {
             add(port, flags.inputs.empty() ? Tensor() : read_input(flags.inputs[inputs.size()], port.name, *port.dtype),
                 flags);

@@ -33,10 +33,9 @@ Tensors inputs_for(const SavedModel& model, const Flags& flags) {
     for (const auto& [name, length] : flags.axes) {
         lengths[std::ranges::find(model.lengths, name, &NamedLength::name) - model.lengths.begin()] = length;
     }
-    if (!flags.inputs.empty() && flags.inputs.size() != model.inputs.size()) {
-        throw ArgumentError(flags.model,
-                            text("expected a file for each of ", comma_list(model.inputs, &ModelInput::name), ", got ",
-                                 flags.inputs.size()));
+    check_file_count(flags, transformed(model.inputs, &ModelInput::name));
+    if (!flags.inputs.empty() && !flags.axes.empty()) {
+        throw ArgumentError(flags.model, "the .npy files give the lengths, so leave out --axis");
     }
     Tensors inputs;
     for (const ModelInput& input : model.inputs) {
@@ -79,6 +78,13 @@ Tensor read_input(const std::string& path, const std::string& name, DType dtype)
         throw ArgumentError(path, text("the input ", quote(name), " is ", dtype, ", which cannot hold its numbers"));
     }
     return dense(own);
+}
+
+void check_file_count(const Flags& flags, const std::vector<std::string>& inputs) {
+    if (!flags.inputs.empty() && flags.inputs.size() != inputs.size()) {
+        throw ArgumentError(flags.model,
+                            text("expected a file for each of ", comma_list(inputs), ", got ", flags.inputs.size()));
+    }
 }
 
 void check_axes_exist(const Lengths& wanted, const std::vector<std::string>& names) {

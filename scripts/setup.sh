@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/apt.sh
 
 library_packages=(g++ cmake ninja-build libxtensor-dev libhwy-dev libxbyak-dev zlib1g-dev
-    libzip-dev nlohmann-json3-dev libpng-dev libjpeg-dev libexif-dev libcli11-dev dataset-fashion-mnist)
+    libzip-dev nlohmann-json3-dev libpng-dev libjpeg-dev libexif-dev libsndfile1-dev libxtensor-blas-dev libcli11-dev
+    dataset-fashion-mnist)
 test_packages=(libboost-test-dev libopenmpi-dev openmpi-bin libonnx-dev libprotobuf-dev)
 # What every `configure` passes to CMake.
 toolchain_options=()

@@ -24,12 +24,21 @@ Tensor as_tensor(const char* op, const Operand& operand, const Operand& other) {
 /// What the larger of two operands gets: all of `dy`, or half at a tie.
 Tensor winners_share(In dy, In own, In other) { return where(own < other, 0, where(own == other, dy / 2, dy)); }
 
+/// other / (own² + other²), with both scaled so that no square overflows or vanishes.
+Tensor angle_slope(In own, In other) {
+    const Tensor size = ignore_derivatives([&] { return maximum(abs(own), abs(other)); });
+    const Tensor is_origin = size == 0;
+    const Tensor unit = where(is_origin, 1, size);
+    return other / unit / where(is_origin, 1, square(own / unit) + square(other / unit)) / unit;
+}
+
 /// The gradient of `a`, or else of `b`, before broadcasting is undone. It reads only the operands that it needs.
 Tensor operand_gradient(BinaryOp kind, bool of_a, In dy, const Saved& a, const Saved& b) {
     switch (kind) {
         case BinaryOp::multiply: return of_a ? dy * *b : dy * *a;
         case BinaryOp::divide: return of_a ? dy / *b : -dy * (*a / *b) / *b;
         case BinaryOp::fmod: return of_a ? dy : -dy * round((*a - fmod(*a, *b)) / *b);
+        case BinaryOp::atan2: return of_a ? dy * angle_slope(*a, *b) : -dy * angle_slope(*b, *a);
         case BinaryOp::maximum: return of_a ? winners_share(dy, *a, *b) : winners_share(dy, *b, *a);
         case BinaryOp::minimum: return of_a ? winners_share(dy, *b, *a) : winners_share(dy, *a, *b);
         default:  // a power, whose replaced operands keep 0 * infinity out of the derivatives at a base of 0
@@ -107,9 +116,23 @@ Tensor compare(const char* op, CompareOp kind, const Operand& a, const Operand& 
     return emitted(op, op::Compare{kind}, pair.new_result(DType::boolean), {pair.a, pair.b});
 }
 
-Tensor logical(const char* op, BinaryOp kind, const Tensor& a, const Tensor& b) {
-    check_dtype(op, "a mask", a, DType::boolean);
-    return Pair(op, a, b).apply(kind);
+Tensor bitwise(const char* op, BitwiseOp kind, const Operand& a, const Operand& b) {
+    const Pair pair(op, a, b);
+    const DType dtype = pair.a.dtype();
+    const bool shifts = kind >= BitwiseOp::shift_left;
+    if (is_floating(dtype) || (shifts && dtype == DType::boolean)) {
+        throw ArgumentError(op, text("expected integers", shifts ? "" : " or a mask", ", got ", dtype));
+    }
+    if (dtype == DType::boolean) {
+        return kind == BitwiseOp::bit_xor
+                   ? pair.a != pair.b
+                   : pair.apply(kind == BitwiseOp::bit_and ? BinaryOp::minimum : BinaryOp::maximum);
+    }
+    if (dtype == DType::int64) {
+        return emitted(op, op::Bitwise{kind}, pair.new_result(dtype), {pair.a, pair.b});
+    }
+    const Tensor wide = bitwise(op, kind, cast<Index>(pair.a), cast<Index>(pair.b));
+    return cast(kind == BitwiseOp::shift_left ? wide & 255 : wide, dtype);  // a cast saturates
 }
 
 }  // namespace
@@ -162,6 +185,8 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     return Pair("pow", base, exponent).recorded(BinaryOp::power);
 }
 
+Tensor atan2(const Operand& y, const Operand& x) { return Pair("atan2", y, x).recorded(BinaryOp::atan2); }
+
 Tensor maximum(const Operand& a, const Operand& b) { return Pair("maximum", a, b).recorded(BinaryOp::maximum); }
 Tensor minimum(const Operand& a, const Operand& b) { return Pair("minimum", a, b).recorded(BinaryOp::minimum); }
 
@@ -207,8 +232,11 @@ Tensor isfinite(const Tensor& x) {
     return is_floating(x.dtype()) ? abs(ignore_derivatives(x)) < std::numeric_limits<double>::infinity() : !isnan(x);
 }
 
-Tensor operator&(const Tensor& a, const Tensor& b) { return logical("and", BinaryOp::minimum, a, b); }
-Tensor operator|(const Tensor& a, const Tensor& b) { return logical("or", BinaryOp::maximum, a, b); }
+Tensor operator&(const Operand& a, const Operand& b) { return bitwise("and", BitwiseOp::bit_and, a, b); }
+Tensor operator|(const Operand& a, const Operand& b) { return bitwise("or", BitwiseOp::bit_or, a, b); }
+Tensor operator^(const Operand& a, const Operand& b) { return bitwise("xor", BitwiseOp::bit_xor, a, b); }
+Tensor operator<<(const Operand& a, const Operand& count) { return bitwise("shift", BitwiseOp::shift_left, a, count); }
+Tensor operator>>(const Operand& a, const Operand& count) { return bitwise("shift", BitwiseOp::shift_right, a, count); }
 
 Tensor operator!(const Tensor& x) {
     check_dtype("not", "a mask", x, DType::boolean);

@@ -18,9 +18,19 @@ Tensor take_draw(const Rng& rng, Device device) {
     return cat({word(state.seed), word(state.draws)}, 0);
 }
 
+/// A gradient with a head for each head of queries, summed over those that share one of `x`.
+Tensor sum_of_sharers(Tensor gradient, const Tensor& x) {
+    const Shape& shape = x.shape();
+    if (gradient.shape() == shape) {
+        return gradient;
+    }
+    const Shape grouped{shape[0], shape[2], shape[1], gradient.shape()[1] / shape[1], shape[3]};
+    return permutedims(sum(reshape(permutedims(gradient, {0, 2, 1, 3}), grouped), {3}), {0, 2, 1, 3});
+}
+
 /// From the queries, the keys, the bias, the mask and the draw.
 Tensor composed_scores(const op::Attend& how, std::span<const Tensor> in) {
-    Tensor logits = matmul(in[0] * (1 / std::sqrt(in[0].shape()[3])), transpose(in[1]));
+    Tensor logits = by_shared_heads(in[0] * (1 / std::sqrt(in[0].shape()[3])), transpose(in[1]));
     logits = in[2].is_none() ? logits : logits + in[2];
     Tensor visible = in[3];
     if (how.causal) {
@@ -60,11 +70,12 @@ Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& dr
                   [how, saved = std::vector<Saved>(inputs.begin(), inputs.end())](Backward& back) {
                       std::vector<Tensor> in = transformed(saved, &Saved::operator*);
                       in.push_back(with_plain_rows(back.dy));
-                      std::vector<Tensor> gradients =
-                          transformed(std::span(in).first(3), [](In x) { return empty_heads(x.shape(), x); });
+                      std::vector<Tensor> gradients = transformed(std::span(in).first(3), [&](In x) {
+                          return empty_heads(with_length(x.shape(), 1, in[0].shape()[1]), x);
+                      });
                       emit("attention", op::AttendGradient{how}, gradients, in);
                       for (std::size_t i = 0; i < gradients.size(); ++i) {
-                          back.give(i, [&] { return std::move(gradients[i]); });
+                          back.give(i, [&] { return sum_of_sharers(std::move(gradients[i]), in[i]); });
                       }
                   });
 }
@@ -74,6 +85,27 @@ Tensor in_one_op(const op::Attend& how, const Attention& given, const Tensor& dr
 Tensor causal_mask(std::int64_t queries, std::int64_t keys, std::int64_t offset, Device device) {
     const Tensor last_seen = unsqueeze(arange(queries, {.device = device}), 1);
     return (offset == 0 ? last_seen : last_seen + offset) >= arange(keys, {.device = device});
+}
+
+Tensor by_shared_heads(const Tensor& a, const Tensor& b) {
+    const Shape& shape = a.shape();
+    const Index heads = b.shape()[1];
+    if (heads == shape[1]) {
+        return matmul(a, b);
+    }
+    const Tensor y = matmul(reshape(a, {shape[0], heads, shape[1] / heads * shape[2], shape[3]}), b);
+    return reshape(y, with_length(shape, 3, b.shape()[3]));
+}
+
+Tensor rotated_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved) {
+    const Index axis = interleaved ? -1 : -2;  // on which the two of a pair lie
+    const Index half = x.shape()[-1] / 2;
+    const Shape paired = followed_by(leading(x, 1), interleaved ? Shape{half, 2} : Shape{2, half});
+    return fused("rotary_embedding", {x, stack({cosines, cosines}, axis), stack({-sines, sines}, axis)},
+                 [=](std::span<const Tensor> in) {
+                     const Tensor pairs = reshape(in[0], paired);
+                     return reshape(pairs * in[1] + reverse(pairs, {axis}) * in[2], in[0].shape());
+                 });
 }
 
 std::pair<Tensor, Tensor> attend(const Attention& given) {
@@ -94,7 +126,7 @@ std::pair<Tensor, Tensor> attend(const Attention& given) {
     if (!has_kernel(device, shape, draws) || element_count(shape) == 0 || q.size() == 0 || given.values.size() == 0 ||
         tape_depth() > 1 || is_tracked({&given.bias, 1})) {
         const Tensor scores = scores_of(inputs);
-        return {matmul(scores, given.values), scores};
+        return {by_shared_heads(scores, given.values), scores};
     }
     return {in_one_op(how, given, draw), when_read("attention scores", shape, inputs, scores_of)};
 }

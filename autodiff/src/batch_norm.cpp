@@ -42,6 +42,13 @@ Tensor detail::standardised(const Tensor& x, const Ints& axes, const Tensor& wei
     });
 }
 
+Tensor detail::rms_normalised(const Tensor& x, const Ints& axes, const Tensor& weight, double eps) {
+    return fused("rms_norm", {x, weight}, [=](std::span<const Tensor> in) {
+        const Tensor y = in[0] * (1 / sqrt(mean(square(in[0]), axes, {.keepdims = true}) + eps));
+        return in[1].is_none() ? y : y * in[1];
+    });
+}
+
 BatchNormalised batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
                            const Activation& activation) {
     constexpr const char* op = "batch_norm";

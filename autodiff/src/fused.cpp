@@ -27,28 +27,27 @@ Tensor with_composed_rule(const char* name, Tensor y, std::span<const Tensor> in
         return y;
     }
     std::vector<Saved> saved(inputs.begin(), inputs.end());
-    return record(name, std::move(y), inputs,
-                  [saved = std::move(saved), composed = std::move(composed), plans](Backward& back) {
-                      std::vector<Tensor> own;
-                      std::vector<Tensor> targets;
-                      for (std::size_t i = 0; i < saved.size(); ++i) {
-                          own.push_back(ignore_derivatives(*saved[i]));
-                          if (back.wants(i)) {
-                              targets.push_back(own.back());
-                          }
-                      }
-                      std::vector<Tensor> gradients;
-                      const auto pull_back = [&] {
-                          gradients = pull_back_through(
-                              targets, [&] { return composed(own); }, back.dy);
-                      };
-                      plans != nullptr ? plans->run(own, pull_back) : pull_back();
-                      for (std::size_t i = 0, next = 0; i < saved.size(); ++i) {
-                          if (back.wants(i) && !gradients[next++].is_none()) {
-                              back.give(i, [&] { return std::move(gradients[next - 1]); });
-                          }
-                      }
-                  });
+    return record(
+        name, std::move(y), inputs, [saved = std::move(saved), composed = std::move(composed), plans](Backward& back) {
+            std::vector<Tensor> own;
+            std::vector<Tensor> targets;
+            for (std::size_t i = 0; i < saved.size(); ++i) {
+                own.push_back(ignore_derivatives(*saved[i]));
+                if (back.wants(i)) {
+                    targets.push_back(own.back());
+                }
+            }
+            std::vector<Tensor> gradients;
+            const auto pull_back = [&] {
+                gradients = pull_back_through(targets, [&] { return std::vector{composed(own)}; }, {&back.dy, 1});
+            };
+            plans != nullptr ? plans->run(own, pull_back) : pull_back();
+            for (std::size_t i = 0, next = 0; i < saved.size(); ++i) {
+                if (back.wants(i) && !gradients[next++].is_none()) {
+                    back.give(i, [&] { return std::move(gradients[next - 1]); });
+                }
+            }
+        });
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Element-wise functions of one tensor.
 #include <numbers>
 
-#include "rules.hpp"
+#include "composed.hpp"
 
 namespace fluxnn {
 
@@ -20,19 +20,19 @@ Tensor mapped(const char* op, UnaryOp kind, const Tensor& x) {
     return emitted(op, op::Unary{kind}, empty_like(x), x);
 }
 
-Tensor with_derivative(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Derivative derivative) {
+Tensor with_rule(const char* op, const Tensor& y, const Tensor& x, const Tensor& needed, Derivative derivative) {
     return record_unary(op, y, x, [derivative, needed = Saved(needed)](In dy) { return derivative(dy, *needed); });
 }
 
 /// A function whose derivative follows from its argument.
 Tensor by_argument(const char* op, UnaryOp kind, const Tensor& x, Derivative derivative) {
-    return with_derivative(op, mapped(op, kind, x), x, x, derivative);
+    return with_rule(op, mapped(op, kind, x), x, x, derivative);
 }
 
 /// A function whose derivative follows from its result.
 Tensor by_result(const char* op, UnaryOp kind, const Tensor& x, Derivative derivative) {
     const Tensor y = mapped(op, kind, x);
-    return with_derivative(op, y, x, y, derivative);
+    return with_rule(op, y, x, y, derivative);
 }
 
 template <BinaryOp kind>
@@ -40,10 +40,30 @@ Tensor activation_slope(In dy, In y) {
     return activation_gradient(kind, dy, y);
 }
 
+/// The derivative of lgamma. Its series holds for large arguments, to which the others are moved.
+Tensor digamma(In x) {
+    constexpr std::array series{1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132, -691.0 / 32760, 1.0 / 12};
+    const bool is_single = x.dtype() == DType::float32;
+    const Tensor is_mirrored = x <= 0;
+    Tensor z = where(is_mirrored, 1 - x, x);
+    const Tensor angle = where(is_mirrored, x - round(x), 0.25) * std::numbers::pi;
+    Tensor passed = where(is_mirrored, std::numbers::pi / tan(angle), 0);
+    for (int i = 0; i < (is_single ? 4 : 10); ++i, z = z + 1) {
+        passed = passed + 1 / z;
+    }
+    const Tensor small = 1 / square(z);
+    std::size_t term = is_single ? 2 : series.size() - 1;
+    Tensor tail = small * series[term];
+    while (term-- > 0) {
+        tail = (tail + series[term]) * small;
+    }
+    return log(z) - 0.5 / z - tail - passed;
+}
+
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
-    return with_derivative("negate", mapped("negate", UnaryOp::negate, x), x, {}, [](In dy, In) { return -dy; });
+    return with_rule("negate", mapped("negate", UnaryOp::negate, x), x, {}, [](In dy, In) { return -dy; });
 }
 
 Tensor abs(const Tensor& x) {
@@ -57,6 +77,9 @@ Tensor sigmoid(const Tensor& x) {
 }
 Tensor sqrt(const Tensor& x) {
     return by_result("sqrt", UnaryOp::sqrt, x, [](In dy, In y) { return dy / (y * 2); });
+}
+Tensor rsqrt(const Tensor& x) {
+    return float_function("rsqrt", x, [](In v) { return 1 / sqrt(v); });
 }
 Tensor exp(const Tensor& x) {
     return by_result("exp", UnaryOp::exp, x, [](In dy, In y) { return dy * y; });
@@ -86,6 +109,10 @@ Tensor atan(const Tensor& x) {
 Tensor erf(const Tensor& x) {
     return by_argument("erf", UnaryOp::erf, x,
                        [](In dy, In v) { return dy * exp(-square(v)) * (2 * std::numbers::inv_sqrtpi); });
+}
+
+Tensor lgamma(const Tensor& x) {
+    return by_argument("lgamma", UnaryOp::lgamma, x, [](In dy, In v) { return dy * one_pass("digamma", v, digamma); });
 }
 
 Tensor detail::erfc(const Tensor& x) {

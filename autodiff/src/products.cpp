@@ -1,3 +1,4 @@
+#include <fluxnn/internal/any_product.hpp>
 #include <fluxnn/products.hpp>
 
 #include "rules.hpp"
@@ -16,21 +17,6 @@ Tensor product(const Tensor& a, const Tensor& b) {
         back.give(0, [&] { return product(back.dy, transpose(*b)); });
         back.give(1, [&] { return product(transpose(*a), back.dy); });
     });
-}
-
-Shape leading(const Tensor& x, Index left_out) {
-    Shape shape;
-    for (Index axis = 0; axis < x.rank() - left_out; ++axis) {
-        shape.push_back(x.shape()[axis]);
-    }
-    return shape;
-}
-
-Shape followed_by(Shape shape, const Shape& rest) {
-    for (const Index length : rest) {
-        shape.push_back(length);
-    }
-    return shape;
 }
 
 /// Applies `f` to `x` as one matrix, whose rows are all but the last axis.
@@ -80,6 +66,30 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
         return reshape(broadcast_to(x, followed_by(batch, matrix)), followed_by({element_count(batch)}, matrix));
     };
     return reshape(product(batched(a), batched(b)), followed_by(batch, {a.shape()[-2], b.shape()[-1]}));
+}
+
+/// Integers have no kernel, so theirs is a sum of products, a stretch of the inner axis at a time.
+Tensor detail::any_product(const Tensor& a, const Tensor& b) {
+    if (is_floating(a.dtype()) || a.rank() == 0 || b.rank() == 0) {
+        return matmul(a, b);
+    }
+    if (a.rank() == 1 || b.rank() == 1) {
+        return b.rank() == 1 ? squeeze(any_product(a, unsqueeze(b, 1)), -1)
+                             : squeeze(any_product(unsqueeze(a, 0), b), -2);
+    }
+    const Index depth = a.shape()[-1];
+    if (depth != b.shape()[-2]) {
+        throw ShapeError("matmul", text("shapes ", a.shape(), " and ", b.shape(), " do not fit"));
+    }
+    const auto part = [&](Index first, Index last) {
+        return sum(unsqueeze(slice(a, -1, first, last), -1) * unsqueeze(slice(b, -2, first, last), -3), -2);
+    };
+    Tensor total = part(0, 0);
+    const Index stretch = std::max<Index>((1 << 22) / std::max<Index>(total.size(), 1), 1);
+    for (Index first = 0; first < depth; first += stretch) {
+        total = total + part(first, std::min(first + stretch, depth));
+    }
+    return total;
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const Activation& activation) {

@@ -80,6 +80,30 @@ Tensor product_along(Tensor x, Index axis) {
     return leftover.is_none() ? x : x * leftover;
 }
 
+/// Each element's neighbour on the side that a scan comes from, with `first` for the one that has none.
+Tensor previous(const Tensor& x, Index axis, bool reverse, Scalar first) {
+    const Tensor rest = reverse ? slice(x, axis, 1) : slice(x, axis, 0, -1);
+    return surround(rest, with_length(Ints::filled(2 * x.rank(), 0), 2 * axis + (reverse ? 1 : 0), 1), first);
+}
+
+/// The recurrence of `op::Cumprod`, whose gradient is another in the other direction. Nothing divides.
+Tensor running_product(const op::Cumprod& how, const Tensor& factors, const Tensor& terms) {
+    const Tensor y = emitted("cumprod", how, empty_like(factors), {factors, terms});
+    return record("cumprod", y, {factors, terms},
+                  [how, factors = Saved(factors), y = Saved(y), start = terms.is_none() ? 1 : 0](Backward& back) {
+                      const Tensor later = previous(*factors, how.axis, !how.reverse, 0);
+                      const Tensor total = running_product({how.axis, !how.reverse}, later, back.dy);
+                      back.give(0, [&] { return total * previous(*y, how.axis, how.reverse, start); });
+                      back.give(1, [&] { return total; });
+                  });
+}
+
+Tensor truth_of(const char* op, ReduceOp kind, const Tensor& x, const Ints& axes, ReduceOptions options) {
+    const Reduction reduction(op, x, axes, options.keepdims);
+    return reduction.count == 0 ? full(reduction.result, kind == ReduceOp::min, {DType::boolean, x.device()})
+                                : reduction.apply(kind, x.dtype() == DType::boolean ? x : x != 0);
+}
+
 }  // namespace
 
 Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
@@ -156,6 +180,28 @@ Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options) {
                  });
 }
 
+Tensor detail::norm_from_squares(const Tensor& sum) {
+    if (!is_tracked({&sum, 1}) && !is_on_shapes(sum)) {  // an exported file may be imported and trained
+        return sqrt(sum);
+    }
+    const Tensor is_zero = sum == 0;
+    return where(is_zero, 0, sqrt(where(is_zero, 1, sum)));
+}
+
+Tensor norm(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    check_floating("norm", x);
+    return fused("norm", {x}, [axes = checked_axes("norm", axes, x.rank()), options](std::span<const Tensor> in) {
+        return norm_from_squares(sum(square(in[0]), axes, options));
+    });
+}
+
+Tensor any(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    return truth_of("any", ReduceOp::max, x, axes, options);
+}
+Tensor all(const Tensor& x, const Ints& axes, ReduceOptions options) {
+    return truth_of("all", ReduceOp::min, x, axes, options);
+}
+
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options) {
     check_floating("logsumexp", x);
     const Reduction reduction("logsumexp", x, axes, options.keepdims);
@@ -190,6 +236,12 @@ Tensor cumsum(const Tensor& x, std::int64_t axis) {
                         [axis](In dy) { return reverse(cumsum(reverse(dy, axis), axis), axis); });
 }
 
+Tensor cumprod(const Tensor& x, std::int64_t axis) {
+    axis = checked_axis("cumprod", axis, x.rank());
+    const Tensor factors = is_floating(x.dtype()) ? x : cast<Index>(x);
+    return x.size() == 0 ? deepcopy(factors) : running_product({axis, false}, factors, {});
+}
+
 Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options) {
     check_floating("median", x);
     const Reduction reduction("median", x, {axis}, options.keepdims);
@@ -216,6 +268,9 @@ Tensor prod(const Tensor& x) { return prod(x, all_axes(x)); }
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
 Tensor var(const Tensor& x) { return var(x, all_axes(x)); }
 Tensor normalise(const Tensor& x) { return normalise(x, 0); }
+Tensor norm(const Tensor& x) { return norm(x, all_axes(x)); }
+Tensor any(const Tensor& x) { return any(x, all_axes(x)); }
+Tensor all(const Tensor& x) { return all(x, all_axes(x)); }
 Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x)); }
 Tensor max(const Tensor& x) { return max(x, all_axes(x)); }
 Tensor min(const Tensor& x) { return min(x, all_axes(x)); }

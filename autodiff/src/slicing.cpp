@@ -139,6 +139,39 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
     return parts;
 }
 
+std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& sizes, std::int64_t axis) {
+    axis = checked_axis("split", axis, x.rank());
+    const Index length = x.shape()[axis];
+    std::vector<Tensor> parts;
+    Index first = 0;
+    for (const Index size : sizes) {
+        if (size < 0 || size > length - first) {
+            break;
+        }
+        parts.push_back(take(x, {axis, first, size}));
+        first += size;
+    }
+    if (parts.size() < sizes.size() || first < length) {
+        throw ShapeError("split",
+                         text("the sizes (", comma_list(sizes), ") do not fill axis ", axis, " of shape ", x.shape()));
+    }
+    return parts;
+}
+
+Tensor roll(const Tensor& x, const Ints& shifts, const Ints& axes) {
+    const Ints checked = checked_axes("roll", axes, x.rank());
+    if (shifts.size() != axes.size() || axes.empty()) {
+        throw ArgumentError("roll", text("expected a shift for each of one or more axes, got ", shifts, " for ", axes));
+    }
+    Tensor y = x;
+    for (Index i = 0; i < axes.size(); ++i) {
+        const Index length = x.shape()[checked[i]];
+        const Index cut = length - floor_mod(shifts[i], std::max<Index>(length, 1));
+        y = cat({slice(y, checked[i], cut), slice(y, checked[i], 0, cut)}, checked[i]);
+    }
+    return y;
+}
+
 std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis) {
     const Index count = x.shape()[checked_axis("unstack", axis, x.rank())];
     check_can_make("unstack", count, "parts", max_parts);

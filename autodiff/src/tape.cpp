@@ -12,6 +12,7 @@
 #include <map>
 #include <memory_resource>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace fluxnn::detail {
 namespace {
@@ -190,16 +191,23 @@ public:
         return found;
     }
 
-    /// Only outer tapes record the rules' ops. Each entry frees what it saved as soon as it has run.
-    void walk_from(const Tensor& value, const Tensor& dy = {}) {
+    /// Only outer tapes record the rules' ops. Each entry frees what it saved as soon as it has run. Without `dys`,
+    /// they are ones.
+    void walk_from(std::span<const Tensor> values, std::span<const Tensor> dys) {
         context.tape = outer;
         const Scoped backward_pass(context.phase, Phase::backward);
-        const Index start = place_of(value);
-        if (start == untracked) {
+        bool has_start = false;
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            if (const Index start = place_of(values[i]); start != untracked && (dys.empty() || !dys[i].is_none())) {
+                check_recorded(start);
+                const Tensor dy = dys.empty() ? ones_like(values[i]) : dys[i];
+                gradient(start) = gradient(start).is_none() ? dy : gradient(start) + dy;
+                has_start = true;
+            }
+        }
+        if (!has_start) {
             return;
         }
-        check_recorded(start);
-        entries_[start].gradient = dy.is_none() ? ones_like(value) : dy;
         for (; entries_.back().op != nullptr; entries_.pop_back()) {
             try {
                 run_rule(size() - 1);
@@ -351,7 +359,8 @@ bool is_tracked(std::span<const Tensor> inputs) {
 
 Index tape_length() { return context.tape != nullptr ? context.tape->size() : 0; }
 bool has_custom_rule(IndexRange span) {
-    return context.tape != nullptr && context.tape->has_op(span, "custom_gradient");
+    return context.tape != nullptr &&
+           (context.tape->has_op(span, "custom_gradient") || context.tape->has_op(span, "Recomputed"));
 }
 
 void add_rule(const char* op, std::span<const Tensor> results, std::span<const Tensor> inputs, Rule rule) {
@@ -374,11 +383,27 @@ int tape_depth() {
     return depth;
 }
 
-std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const std::function<Tensor()>& f,
-                                      const Tensor& dy) {
+std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const std::function<std::vector<Tensor>()>& f,
+                                      std::span<const Tensor> dys) {
     Tape tape(targets);
-    tape.walk_from(f(), dy);
+    tape.walk_from(f(), dys);
     return transformed(targets, [&](const Tensor& target) { return std::move(tape.gradient_of_target(target)); });
+}
+
+std::vector<Tensor> tracked_uses(const std::function<std::vector<Tensor>()>& f) {
+    std::vector<Tensor> used;
+    std::unordered_set<std::uint64_t> known;
+    const std::function<void(const Tensor&)> see = [&, recording = context.tape](const Tensor& x) {
+        const Scoped asked(context.tape, recording);
+        if (is_tracked({&x, 1}) && known.insert(x.id()).second) {
+            used.push_back(x);
+        }
+    };
+    const PauseRecording pause;
+    Tape tape(std::vector<Tensor>{});
+    tape.watcher = &see;
+    std::ranges::for_each(f(), see);
+    return used;
 }
 
 void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see) {
@@ -416,7 +441,7 @@ Gradients differentiate(const GradientTargets& targets, const std::function<Tens
                                           ". Reduce it with sum or mean."));
     }
     check_floating("gradient", value);
-    tape.walk_from(value);
+    tape.walk_from({&value, 1}, {});
     const auto entry_of = [&](const Tensor& target) {
         // Users may write to a gradient, so each gets memory of its own.
         Tensor& gradient = tape.gradient_of_target(target);

@@ -19,6 +19,18 @@ FLUXNN_SHARED bool is_nan(T x) {
 template <class T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, std::uint64_t>;
 
+/// The C library's `lgamma` writes the sign to a global, which threads would race for.
+template <class T>
+FLUXNN_SHARED T log_gamma(T x) {
+#if defined(__linux__) && !defined(__CUDA_ARCH__)
+    int sign = 0;
+    return static_cast<T>(sizeof(T) == sizeof(float) ? ::lgammaf_r(static_cast<float>(x), &sign)
+                                                     : ::lgamma_r(x, &sign));
+#else
+    return std::lgamma(x);
+#endif
+}
+
 template <class T>
 FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
     switch (op) {
@@ -33,6 +45,7 @@ FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
         case UnaryOp::atan: return std::atan(x);
         case UnaryOp::erf: return std::erf(x);
         case UnaryOp::erfc: return std::erfc(x);
+        case UnaryOp::lgamma: return log_gamma(x);
         case UnaryOp::tanh: return std::tanh(x);
         case UnaryOp::sigmoid: return 1 / (1 + std::exp(-x));
         case UnaryOp::floor: return std::floor(x);
@@ -100,6 +113,8 @@ FLUXNN_SHARED T apply(T a, T b) {
         return left_over(a, b);
     } else if constexpr (op == BinaryOp::power) {
         return std::pow(a, b);
+    } else if constexpr (op == BinaryOp::atan2) {
+        return std::atan2(a, b);
     } else if constexpr (op == BinaryOp::relu_gradient) {
         return b <= 0 ? T(0) : a;
     } else if constexpr (op == BinaryOp::tanh_gradient) {

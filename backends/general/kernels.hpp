@@ -24,6 +24,8 @@ void run_plain(const op::Compare& how, const OpCall& call);
 void run_plain(const op::Select& how, const OpCall& call);
 void run_plain(const op::Reduce& how, const OpCall& call);
 void run_plain(const op::Cumsum& how, const OpCall& call);
+void run_plain(const op::Cumprod& how, const OpCall& call);
+void run_plain(const op::SearchSorted& how, const OpCall& call);
 void run_plain(const op::ArgExtreme& how, const OpCall& call);
 void run_plain(const op::Argsort& how, const OpCall& call);
 void run_plain(const op::Softmax& how, const OpCall& call);
@@ -31,6 +33,7 @@ void run_plain(const op::Matmul& how, const OpCall& call);  // each device has i
 void run_plain(const op::Convolve& how, const OpCall& call);
 void run_plain(const op::Pool& how, const OpCall& call);
 void run_plain(const op::PoolGradient& how, const OpCall& call);
+inline void run_plain(const op::HostCall& how, const OpCall& call) { how.kernel(call); }
 
 // These can leave a fault, in a record in the device's memory.
 void run_plain(const op::Gather& how, const OpCall& call, Fault* fault);

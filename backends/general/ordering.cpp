@@ -68,7 +68,31 @@ void sort_lines(const Tensor& out, const Tensor& x, Index axis, bool descending)
     });
 }
 
+template <class T>
+void search_rows(const Tensor& out, const Tensor& sorted, const Tensor& values, bool right) {
+    auto* to = elements<Index>(out);
+    const T* rows = elements<T>(sorted);
+    const T* wanted = elements<T>(values);
+    const Index length = sorted.shape()[-1];
+    const Index step = sorted.strides()[-1];
+    const Ints row_strides = with_length(sorted.strides(), -1, 0);
+    const StridedLoop<3> loop(out.shape(), {out.strides(), values.strides(), row_strides});
+    launch(out.device(), loop.count, /*cost=*/16, [=] FLUXNN_KERNEL(Index item) {
+        const Offsets<3> at = loop.offsets(item);
+        const T value = wanted[at[1]];
+        to[at[0]] = first_not(0, length, [&](Index i) {
+            const T other = rows[at[2] + i * step];
+            return is_nan(value) ? right || !is_nan(other) : right ? other <= value : other < value;
+        });
+    });
+}
+
 }  // namespace
+
+void run_plain(const op::SearchSorted& how, const OpCall& call) {
+    const Tensor& sorted = call.inputs[0];
+    with_type(sorted.dtype(), [&]<class T>(T) { search_rows<T>(call.result(), sorted, call.inputs[1], how.right); });
+}
 
 void run_plain(const op::ArgExtreme& how, const OpCall& call) {
     const Tensor& x = call.inputs[0];

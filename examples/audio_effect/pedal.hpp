@@ -8,7 +8,7 @@
 
 namespace pedal {
 
-inline constexpr double sample_rate = 48000;
+inline constexpr int sample_rate = 48000;
 
 /// Plucked notes of random pitch and loudness, eight in a second.
 inline std::vector<float> play(double seconds, unsigned seed) {

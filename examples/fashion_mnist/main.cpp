@@ -20,6 +20,7 @@ struct Settings {
     std::string data;
     std::uint32_t seed = 1;
     std::string logdir;
+    std::string curve;
     std::string save;
     std::string resume;
 };
@@ -67,6 +68,7 @@ void run(const Settings& settings) {
                       resumed.step + 1);
     }
 
+    History history;
     for (std::int64_t epoch = resumed.position.epoch + 1; epoch <= settings.epochs; ++epoch) {
         const std::string label = "epoch " + std::to_string(epoch);
         ProgressBar bar(batches.size(), {.label = label});
@@ -79,6 +81,7 @@ void run(const Settings& settings) {
                   << std::flush;
 
         const std::int64_t steps = epoch * batches.size();
+        history.append(trained.history, steps - trained.steps);
         if (logger) {
             logger->scalar("training loss", trained.loss, steps);
             logger->scalar("test accuracy", percent, steps);
@@ -86,6 +89,12 @@ void run(const Settings& settings) {
         if (!settings.save.empty()) {
             save(settings.save, model, state, {.step = steps, .position = batches.position(), .metadata = run_facts});
         }
+    }
+    if (!history.names().empty()) {
+        std::cout << '\n' << history << '\n';
+    }
+    if (!settings.curve.empty()) {
+        write_svg(settings.curve, history);
     }
 }
 
@@ -101,6 +110,7 @@ int main(int argc, char** argv) {
     app.add_option("--data", settings.data, "The folder of the four IDX files, if it is not the usual one");
     app.add_option("--seed", settings.seed, "Fixes the first weights and the order of the batches");
     app.add_option("--logdir", settings.logdir, "A folder in which to log for TensorBoard");
+    app.add_option("--curve", settings.curve, "An SVG file to draw the loss in");
     app.add_option("--save", settings.save, "A file to write a checkpoint to after each epoch");
     app.add_option("--resume", settings.resume, "A checkpoint to go on from, until there have been --epochs in all");
     CLI11_PARSE(app, argc, argv);

@@ -1,8 +1,9 @@
-// A small GPT learns to predict the next character of any text file, and then writes some more with cached keys.
+// A small GPT learns to predict the next character of any text file, and then writes some more from a saved model.
 #include <CLI/CLI.hpp>
 #include <iomanip>
 #include <iostream>
 #include <numbers>
+#include <random>
 
 #include "../character_model/corpus.hpp"
 #include "model.hpp"
@@ -21,6 +22,7 @@ struct Settings {
     std::string file;
     std::string encoding;
     std::string prompt;
+    std::string save;
     std::int64_t steps = 0;
     int length = 600;
     double temperature = 0.7;
@@ -43,12 +45,13 @@ Tensor loss(const Gpt& model, const Tensor& rows) {
 }
 
 void fit(const Gpt& model, const Corpus& corpus, std::int64_t steps, Device device) {
-    const OptimiserState state = setup(AdamW(1e-3, {.beta = {0.9, 0.99}, .lambda = 0.1}), model);
+    const OptimiserState state =
+        setup(AdamW(3e-3, {.beta = {0.9, 0.99}}), model, {{model.matrices(), Muon(0.02, {.lambda = 0.1})}});
     TrainStep step(loss, model, state);
     const OneCycle schedule(3e-3, steps, {.rise = 0.1});
     ProgressBar bar(steps);
     for (std::int64_t i = 0; i < steps; ++i) {
-        adjust(state, schedule(i));
+        rescale(state, schedule(i));
         const Tensor stretches = randint(0, std::ssize(corpus.characters) / stretch, {batchsize});
         const Tensor starts = stretches * stretch + randint(0, stretch - 2 * row + 1, {batchsize});
         bar.step(step(rows_at(corpus, starts, device)), batchsize * context);
@@ -77,17 +80,34 @@ std::vector<std::int64_t> opening(const Corpus& corpus, const std::string& promp
     return text.empty() ? std::vector<std::int64_t>(corpus.characters.begin(), corpus.characters.begin() + 8) : text;
 }
 
+/// One file serves a prompt and a single character, after a cache of any length.
+Predictor saved_predictor(const Gpt& model, const std::string& wanted) {
+    const std::filesystem::path file =
+        wanted.empty() ? std::filesystem::temp_directory_path() / ("gpt-" + std::to_string(std::random_device()()))
+                       : std::filesystem::path(wanted);
+    Predictor(model, {{1, context / 2}, {depth, 1, context - 1, 2 * kv_width}},
+              {.dtypes = {DType::int64, DType::float32}, .dynamic = {{.input = 0, .axis = 1}, {.input = 1, .axis = 2}}})
+        .save(file);
+    const Predictor loaded = Predictor::load(file);
+    if (wanted.empty()) {
+        std::filesystem::remove(file);
+    }
+    return loaded;
+}
+
 /// Only the newest character goes through the model. When the caches are full, they start again from the latest text.
-void extend(std::vector<std::int64_t>& text, const Gpt& model, const Settings& settings, Device device) {
-    Gpt::Caches caches;
+void extend(std::vector<std::int64_t>& text, Predictor predict, const Settings& settings) {
+    Tensor caches;
     for (int i = 0; i < settings.length; ++i) {
-        if (caches[0].size() == context) {
-            caches = {};
+        std::int64_t unseen = 1;
+        if (caches.is_none() || caches.shape()[2] == context) {
+            caches = zeros({depth, 1, 0, 2 * kv_width});
+            unseen = std::min<std::int64_t>(std::ssize(text), context / 2);
         }
-        const std::int64_t unseen = caches[0].size() == 0 ? std::min<std::int64_t>(std::ssize(text), context / 2) : 1;
-        const Tensor logits =
-            model(to(tensor<std::int64_t>({1, unseen}, std::span(text).last(unseen)), device), caches);
-        text.push_back(sample_categorical(selectdim(logits, 1, -1) / settings.temperature).item<std::int64_t>());
+        const Tensors results =
+            predict.apply({tensor<std::int64_t>({1, unseen}, std::span(text).last(unseen)), caches});
+        text.push_back(sample_categorical(results[0] / settings.temperature).item<std::int64_t>());
+        caches = results[1];
     }
 }
 
@@ -109,7 +129,7 @@ void run(const Settings& settings) {
     const std::int64_t usual_steps = std::min<std::int64_t>(15 * size / (batchsize * context), 2500);
     fit(model, corpus, settings.steps > 0 ? settings.steps : usual_steps, device);
 
-    extend(text, model, settings, device);
+    extend(text, saved_predictor(model, settings.save), settings);
     std::cout << '\n';
     for (const std::int64_t character : text) {
         std::cout << corpus.alphabet[character];
@@ -128,6 +148,7 @@ int main(int argc, char** argv) {
     app.add_option("file", settings.file, "Any text of at least 650 characters; the longer the better")->required();
     app.add_option("--encoding", settings.encoding, "An iconv name, if it is neither Unicode nor Windows-1252");
     app.add_option("--prompt", settings.prompt, "How the sample begins; by default as the file does");
+    app.add_option("--save", settings.save, "A file in which to keep the saved model");
     app.add_option("--steps", settings.steps, "Batches to train on; 0 chooses by the text's length")
         ->check(CLI::Range(0, 100000000));
     app.add_option("--length", settings.length, "Characters to write")->check(CLI::Range(0, 1000000));

@@ -9,68 +9,76 @@ using namespace fluxnn;
 inline constexpr std::int64_t context = 64;  ///< how many characters the model sees at once
 inline constexpr std::int64_t width = 128;
 inline constexpr std::int64_t heads = 4;
+inline constexpr std::int64_t kv_heads = 2;  ///< two heads of queries share each, which halves the cache
+inline constexpr std::int64_t kv_width = width / heads * kv_heads;
+inline constexpr std::int64_t hidden = 256;
 inline constexpr std::int64_t depth = 3;
 
-/// One block's keys and values for the characters so far, each (N, characters, width). Both start as none.
-struct Cache {
-    Tensor keys;
-    Tensor values;
-
-    std::int64_t size() const { return keys.is_none() ? 0 : keys.shape()[1]; }
-};
-
 struct Block {
-    LayerNorm norm{width};
-    Dense qkv{{width, 3 * width}};
-    Chain merge{Dense({width, width}), Dropout(0.1)};
-    Chain mlp{LayerNorm(width), Dense({width, 4 * width}, gelu), Dense({4 * width, width}), Dropout(0.1)};
+    RMSNorm attention_norm{width};
+    Dense qkv{{width, width + 2 * kv_width}, {.bias = false}};
+    Dense merge{{width, width}, {.bias = false, .init = zeros32}};
+    RMSNorm mlp_norm{width};
+    Dense gate{{width, hidden}, silu, {.bias = false}};
+    Dense up{{width, hidden}, {.bias = false}};
+    Dense down{{hidden, width}, {.bias = false, .init = zeros32}};
+    Dropout drop{0.1};
 
-    /// `x` holds the characters that follow those in the cache, and is added to it.
-    Tensor operator()(const Tensor& x, Cache& cache) const {
-        const Tensors parts = chunk(qkv(norm(x)), 3, 2);
-        const std::int64_t seen = cache.size();
-        cache.keys = seen == 0 ? parts[1] : cat({cache.keys, parts[1]}, 1);
-        cache.values = seen == 0 ? parts[2] : cat({cache.values, parts[2]}, 1);
-        const AttentionMasks past{.causal = true, .offset = seen};
-        const Tensor y = x + merge(dot_product_attention(parts[0], cache.keys, cache.values, {heads}, past).first);
-        return y + mlp(y);
+    /// `cache` is none, or the keys and values (N, characters, 2 * kv_width) before `x`. It gets those of `x` too.
+    Tensor operator()(const Tensor& x, Tensor& cache) const {
+        const std::int64_t seen = cache.is_none() ? 0 : cache.shape()[1];
+        const Tensors parts = split(qkv(attention_norm(x)), {width, kv_width, kv_width}, 2);
+        const Tensor queries = rotary_embedding(parts[0], {.nheads = heads, .offset = seen});
+        Tensors kv{rotary_embedding(parts[1], {.nheads = kv_heads, .offset = seen}), parts[2]};
+        if (!cache.is_none()) {
+            cache = cat({cache, cat(kv, 2)}, 1);
+            kv = chunk(cache, 2, 2);
+        }
+        const auto [mixed, scores] = dot_product_attention(
+            queries, kv[0], kv[1], {.nheads = heads, .kv_heads = kv_heads}, {.causal = true, .offset = seen});
+        const Tensor y = x + drop(merge(mixed));
+        const Tensor z = mlp_norm(y);
+        return y + drop(down(gate(z) * up(z)));  // SwiGLU
     }
-    FLUXNN_LAYER(Block, norm, qkv, merge, mlp)
+    FLUXNN_LAYER(Block, attention_norm, qkv, merge, mlp_norm, gate, up, down, drop)
 };
 
 /// From int64 characters (N, T) to logits (N, T, vocabulary) for the character after each.
 struct Gpt {
-    using Caches = std::array<Cache, depth>;
-
     explicit Gpt(std::int64_t vocabulary)
         : characters({vocabulary, width}, {.init = truncated_normal({.std = 0.3})}),
-          head{LayerNorm(width), Dense({width, vocabulary}, {.init = truncated_normal({.std = 0.02})})} {}
+          head{RMSNorm(width), Dense({width, vocabulary}, {.init = truncated_normal({.std = 0.02})})} {}
 
-    /// Goes on from the characters in the caches. With those, there may be at most `context`.
-    Tensor operator()(const Tensor& text, Caches& caches) const {
-        const std::int64_t seen = caches[0].size();
-        Tensor x = characters(text) + slice(positions, 0, seen, seen + text.shape()[1]);
-        for (std::size_t i = 0; i < blocks.size(); ++i) {
-            x = blocks[i](x, caches[i]);
-        }
-        return head(x);
-    }
     Tensor operator()(const Tensor& text) const {
-        Caches empty;
-        return (*this)(text, empty);
+        Tensors no_caches(depth);
+        return logits(text, no_caches);
     }
-    FLUXNN_LAYER(Gpt, characters, positions, blocks, head)
+    /// Goes on from the blocks' caches (depth, N, characters, 2 * kv_width). Gives the last logits, and the new caches.
+    std::pair<Tensor, Tensor> operator()(const Tensor& text, const Tensor& caches) const {
+        Tensors own = unstack(caches);
+        const Tensor last = selectdim(logits(text, own), 1, -1);
+        return {last, stack(own)};
+    }
+    FLUXNN_LAYER(Gpt, characters, blocks, head)
+
+    /// The blocks' matrices, which Muon trains.
+    Tensors matrices() const {
+        Tensors all = trainables(blocks);
+        std::erase_if(all, [](const Tensor& x) { return x.rank() != 2; });
+        return all;
+    }
 
     Embedding characters;
-    Tensor positions = waves();
     std::array<Block, depth> blocks;
     Chain head;
 
 private:
-    /// Sines and cosines of many periods, from which attention soon learns to find a neighbour.
-    static Tensor waves() {
-        const Tensor angles = unsqueeze(f32(arange(context)), 1) * pow(100, f32(arange(width / 2)) * (-2.0 / width));
-        return 0.4 * cat({sin(angles), cos(angles)}, 1);
+    Tensor logits(const Tensor& text, Tensors& caches) const {
+        Tensor x = characters(text);
+        for (std::size_t i = 0; i < blocks.size(); ++i) {
+            x = blocks[i](x, caches[i]);
+        }
+        return head(x);
     }
 };
 

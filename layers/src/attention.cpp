@@ -1,6 +1,9 @@
 #include <fluxnn/attention.hpp>
 #include <fluxnn/internal/attend.hpp>
 
+#include <cmath>
+#include <numbers>
+
 #include "common.hpp"
 
 namespace fluxnn {
@@ -28,10 +31,25 @@ void check_heads(const Ints& inner, Index nheads, std::string_view caller = atte
     }
 }
 
+Index checked_kv_heads(std::optional<Index> given, Index nheads, std::string_view caller = attention_name) {
+    const Index count = given.value_or(nheads);
+    if (count < 1 || nheads % count != 0) {
+        throw ArgumentError(caller, text("kv_heads must divide nheads = ", nheads, ", got ", count));
+    }
+    return count;
+}
+
+/// Of the projected queries, keys and values.
+std::array<Index, 3> projected_features(const MultiHeadAttention& layer) {
+    const Index sharers = layer.nheads / checked_kv_heads(layer.kv_heads, layer.nheads);
+    return {layer.size.inner[0], layer.size.inner[0] / sharers, layer.size.inner[1] / sharers};
+}
+
 AttentionSize checked_size(const AttentionSize& given, const AttentionOptions& options) {
     const AttentionSize size(expanded(given.in, 3, "input"), expanded(given.inner, 2, "inner"), given.out);
     check_sizes(attention_name, size.out);
     check_heads(size.inner, options.nheads);
+    checked_kv_heads(options.kv_heads, options.nheads);
     check_fraction(attention_name, "dropout_prob", options.dropout_prob);
     return size;
 }
@@ -99,10 +117,10 @@ Tensor joined_heads(const Tensor& y) {
 
 /// Input `part` (0 for queries, 1 for keys, 2 for values), projected.
 Tensor project(const MultiHeadAttention& layer, Index part, const Tensor& x) {
-    const Index begin = part * layer.size.inner[0];
-    const Index features = layer.size.inner[part / 2];
+    const std::array features = projected_features(layer);
+    const Index begin = (part > 0 ? features[0] : 0) + (part > 1 ? features[1] : 0);
     const auto rows_of = [&](const Tensor& all) {
-        return all.is_none() ? all : slice(all, 0, begin, begin + features);
+        return all.is_none() ? all : slice(all, 0, begin, begin + features.at(part));
     };
     const Tensor& own = part == 0 ? layer.q_proj_weight : part == 1 ? layer.k_proj_weight : layer.v_proj_weight;
     return linear(x, own.is_none() ? rows_of(layer.in_proj_weight) : own, rows_of(layer.in_proj_bias));
@@ -113,18 +131,22 @@ Tensor project(const MultiHeadAttention& layer, Index part, const Tensor& x) {
 std::pair<Tensor, Tensor> dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                                 const DotProductOptions& options, const AttentionMasks& masks) {
     check_floating(function, q);
-    if (q.rank() != 3 || k.rank() != 3 || v.rank() != 3 ||
-        k.shape() != Shape{q.shape()[0], k.shape()[1], q.shape()[2]} ||
-        v.shape() != Shape{q.shape()[0], k.shape()[1], v.shape()[2]}) {
-        throw ShapeError(function, text("expected queries (N, T, F), keys (N, S, F) and values (N, S, G), got ",
-                                        q.shape(), ", ", k.shape(), " and ", v.shape()));
-    }
     const Index nheads = options.nheads;
-    check_heads({q.shape()[2], v.shape()[2]}, nheads, function);
+    check_at_least(function, "nheads", nheads, 1);
+    const Index kv_heads = checked_kv_heads(options.kv_heads, nheads, function);
+    const Index sharers = nheads / kv_heads;
+    if (q.rank() != 3 || k.rank() != 3 || v.rank() != 3 ||
+        k.shape() != Shape{q.shape()[0], k.shape()[1], q.shape()[2] / sharers} ||
+        v.shape() != Shape{q.shape()[0], k.shape()[1], v.shape()[2]}) {
+        throw ShapeError(function,
+                         text("expected queries (N, T, F), keys (N, S, F", sharers > 1 ? text(" / ", sharers) : "",
+                              ") and values (N, S, G), got ", q.shape(), ", ", k.shape(), " and ", v.shape()));
+    }
+    check_heads({q.shape()[2], v.shape()[2] * sharers}, nheads, function);
     check_fraction(function, "dropout_prob", options.dropout_prob);
     const Tensor visible = visible_keys(masks, {q.shape()[0], nheads, q.shape()[1], k.shape()[1]});
     const auto [y, scores] =
-        attend({split_heads(q, nheads), split_heads(k, nheads), split_heads(v, nheads), masks.bias, visible,
+        attend({split_heads(q, nheads), split_heads(k, kv_heads), split_heads(v, kv_heads), masks.bias, visible,
                 masks.causal, std::min(masks.offset.value_or(0), k.shape()[1]), options.dropout_prob, options.rng});
     return {joined_heads(y), scores};
 }
@@ -132,11 +154,13 @@ std::pair<Tensor, Tensor> dot_product_attention(const Tensor& q, const Tensor& k
 MultiHeadAttention::MultiHeadAttention(const AttentionSize& sizes, const AttentionOptions& options)
     : size(checked_size(sizes, options)),
       nheads(options.nheads),
+      kv_heads(options.kv_heads),
       out_proj({size.inner[1], size.out}, {.bias = options.bias, .init = options.init}),
       attn_drop(options.dropout_prob) {
+    const std::array features = projected_features(*this);
     Tensors weights;
     for (Index part = 0; part < 3; ++part) {
-        weights.push_back(options.init({size.inner[part / 2], size.in[part]}));
+        weights.push_back(options.init({features.at(part), size.in[part]}));
     }
     if (all_equal(size.in)) {
         in_proj_weight = cat(weights, 0);
@@ -145,7 +169,7 @@ MultiHeadAttention::MultiHeadAttention(const AttentionSize& sizes, const Attenti
         k_proj_weight = weights[1];
         v_proj_weight = weights[2];
     }
-    in_proj_bias = initial_bias(options.bias, 2 * size.inner[0] + size.inner[1], weights[0]);
+    in_proj_bias = initial_bias(options.bias, features[0] + features[1] + features[2], weights[0]);
 }
 
 MultiHeadAttention::Result MultiHeadAttention::operator()(const Tensor& q, const Tensor& k, const Tensor& v,
@@ -157,12 +181,16 @@ MultiHeadAttention::Result MultiHeadAttention::operator()(const Tensor& q, const
         const std::array projected{project(*this, 0, q), project(*this, 1, k), project(*this, 2, v)};
         const bool drops = attn_drop.p > 0 && is_training(attn_drop.mode);
         if (drops && !attn_drop.dims.empty()) {
-            const Tensor scores =
-                attn_drop(dot_product_attention(projected[0], projected[1], projected[2], {nheads}, masks).second);
-            return Result(out_proj(joined_heads(matmul(scores, split_heads(projected[2], nheads)))), scores);
+            const Tensor scores = attn_drop(dot_product_attention(projected[0], projected[1], projected[2],
+                                                                  {.nheads = nheads, .kv_heads = kv_heads}, masks)
+                                                .second);
+            return Result(
+                out_proj(joined_heads(by_shared_heads(scores, split_heads(projected[2], kv_heads.value_or(nheads))))),
+                scores);
         }
-        const auto [y, scores] = dot_product_attention(projected[0], projected[1], projected[2],
-                                                       {nheads, drops ? attn_drop.p : 0, attn_drop.rng}, masks);
+        const auto [y, scores] =
+            dot_product_attention(projected[0], projected[1], projected[2],
+                                  {nheads, drops ? attn_drop.p : 0, attn_drop.rng, kv_heads}, masks);
         return Result(out_proj(y), scores);
     });
 }
@@ -175,10 +203,32 @@ std::string MultiHeadAttention::describe() const {
     return Call(attention_name, in == out && inner == out ? out : text('{', in, ", ", inner, ", ", out, '}'))
         .option("nheads", nheads, 8)
         .option("bias", !in_proj_bias.is_none(), false)
-        .option("dropout_prob", attn_drop.p, 0);
+        .option("dropout_prob", attn_drop.p, 0)
+        .option("kv_heads", kv_heads.value_or(nheads), nheads);
 }
 
 std::string MultiHeadAttention::geometry() const { return text("nheads = ", nheads); }
+
+Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {
+    constexpr std::string_view name = "rotary_embedding";
+    check_floating(name, x);
+    check_at_least(name, "nheads", options.nheads, 1);
+    check_at_least(name, "offset", options.offset, 0);
+    check_positive(name, "base", options.base);
+    if (x.rank() != 3 || x.shape()[2] % options.nheads != 0 || x.shape()[2] / options.nheads % 2 != 0) {
+        throw ShapeError(name, text("expected (N, T, ", options.nheads, " * an even number), got shape ", x.shape()));
+    }
+    const Index steps = x.shape()[1];
+    const Index pairs = x.shape()[2] / options.nheads / 2;
+    // Whole turns are taken off in float64, so that late positions are as exact as early ones.
+    const TensorOptions wide{DType::float64, x.device()};
+    const double fall = -std::log(options.base) / static_cast<double>(std::max<Index>(pairs, 1));
+    const Tensor rates = exp(arange(pairs, wide) * fall) * (std::numbers::inv_pi / 2);
+    const Tensor turns = reshape(f64(arange(steps, {.device = x.device()}) + options.offset), {steps, 1, 1}) * rates;
+    const Tensor angles = cast((turns - round(turns)) * (2 * std::numbers::pi), x.dtype());
+    const Tensor heads = reshape(x, {x.shape()[0], steps, options.nheads, 2 * pairs});
+    return reshape(rotated_pairs(heads, cos(angles), sin(angles), options.interleaved), x.shape());
+}
 
 Tensor make_causal_mask(const Tensor& x) {
     if (x.rank() != 3) {

@@ -72,14 +72,13 @@ std::string with_options(Call call, const Norm& layer) {
         .option("eps", layer.eps, usual_eps);
 }
 
-}  // namespace
-
-Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const LayerNormalisingOptions& options) {
-    constexpr std::string_view name = "layer_norm";
+/// The last axes of `x`, over which a function with these weights normalises.
+Ints last_axes(std::string_view name, const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
+               std::optional<Index> count) {
     check_floating(name, x);
-    check_not_negative(name, "eps", options.eps);
+    check_not_negative(name, "eps", eps);
     const Tensor& given = weight.is_none() ? bias : weight;
-    const Index axes = options.axes.value_or(given.is_none() ? 1 : given.rank());
+    const Index axes = count.value_or(given.is_none() ? 1 : given.rank());
     check_at_least(name, "axes", axes, 1);
     if (axes > x.rank()) {
         throw ShapeError(name, text("cannot normalise the last ", axes, " axes of shape ", x.shape()));
@@ -87,7 +86,25 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
     check_shape(name, "the weight", weight, x.shape().from(x.rank() - axes));
     check_shape(name, "the bias", bias, x.shape().from(x.rank() - axes));
     check_alike(name, x, weight, bias);
-    return standardised(x, axes_from(x.rank() - axes, x.rank()), weight, bias, options.eps);
+    return axes_from(x.rank() - axes, x.rank());
+}
+
+void check_ends_in(const Tensor& x, const Ints& sizes) {
+    check_floating("norm", x);
+    if (x.rank() < sizes.size() || x.shape().from(x.rank() - sizes.size()) != sizes) {
+        throw ShapeError("norm", text("expected a shape that ends in ", sizes, ", got ", x.shape()));
+    }
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const LayerNormalisingOptions& options) {
+    return standardised(x, last_axes("layer_norm", x, weight, bias, options.eps, options.axes), weight, bias,
+                        options.eps);
+}
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, const RmsNormalisingOptions& options) {
+    return rms_normalised(x, last_axes("rms_norm", x, weight, {}, options.eps, options.axes), weight, options.eps);
 }
 
 Tensor group_norm(const Tensor& x, Integer groups, const Tensor& weight, const Tensor& bias,
@@ -235,15 +252,30 @@ LayerNorm::LayerNorm(const Ints& sizes, Activation activation, const NormOptions
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
-        check_floating("LayerNorm", x);
-        const Index first_axis = x.rank() - sizes.size();
-        if (first_axis < 0 || x.shape().from(first_axis) != sizes) {
-            throw ShapeError("LayerNorm", text("expected a shape that ends in ", sizes, ", got ", x.shape()));
-        }
-        return activation(standardised(x, axes_from(first_axis, x.rank()), weight, bias, eps));
+        check_ends_in(x, sizes);
+        return activation(standardised(x, axes_from(x.rank() - sizes.size(), x.rank()), weight, bias, eps));
     });
 }
 
 std::string LayerNorm::describe() const { return with_options(Call("LayerNorm", sizes_text(sizes)), *this); }
+
+RMSNorm::RMSNorm(const Ints& sizes, const RMSNormOptions& options) : sizes(sizes), eps(options.eps) {
+    check_sizes("RMSNorm", sizes);
+    check_not_negative("RMSNorm", "eps", eps);
+    weight = options.affine ? options.init(sizes) : Tensor();
+}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+    return run_layer(*this, [&] {
+        check_ends_in(x, sizes);
+        return rms_norm(x, weight, {eps, sizes.size()});
+    });
+}
+
+std::string RMSNorm::describe() const {
+    return Call("RMSNorm", sizes_text(sizes))
+        .option("affine", !weight.is_none(), true)
+        .option("eps", eps, RMSNormOptions().eps);
+}
 
 }  // namespace fluxnn

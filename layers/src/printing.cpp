@@ -18,6 +18,7 @@ struct Node {
     std::map<std::uint64_t, Tensor> trained{};  ///< all below this node, each once
     std::map<std::uint64_t, Tensor> untrained{};
     std::vector<Node> children{};
+    std::string opening{};  ///< of the wrappers that add nothing to the path, as in "Recomputed("
 
     bool is_empty() const { return !layer && children.empty() && trained.empty() && untrained.empty(); }
     bool is_leaf() const { return children.empty() || (layer && layer->describe != nullptr); }
@@ -26,7 +27,11 @@ struct Node {
 class TreeBuilder : public Walker {
 public:
     void enter(FieldKey key) override { path.push_back({std::string(key.name)}); }
-    void layer(const LayerInfo& info) override { path.back().layer = info; }
+    void layer(const LayerInfo& info) override {
+        if (const std::optional<LayerInfo> wrapper = std::exchange(path.back().layer, info)) {
+            path.back().opening += text(wrapper->type, '(');
+        }
+    }
     void tensor(Tensor& value, bool trainable) override {
         for (Node& node : path) {
             (trainable && is_floating(value.dtype()) ? node.trained : node.untrained).emplace(value.id(), value);
@@ -134,17 +139,18 @@ public:
 
 private:
     void add_lines(const Node& node, std::size_t indent) {
-        const std::string start = std::string(indent, ' ') + (node.name.empty() ? "" : node.name + " = ");
-        const char* comma = indent > 0 ? "," : "";
+        const std::string start =
+            std::string(indent, ' ') + (node.name.empty() ? "" : node.name + " = ") + node.opening;
+        const std::string end = std::string(std::ranges::count(node.opening, '('), ')') + (indent > 0 ? "," : "");
         if (node.is_leaf()) {
-            lines_.push_back({start + leaf_text(node) + comma, annotation(node), &node, indent});
+            lines_.push_back({start + leaf_text(node) + end, annotation(node), &node, indent});
             return;
         }
         lines_.push_back({text(start, node.layer ? node.layer->type : "", '{')});
         for (const Node& child : node.children) {
             add_lines(child, indent + 2);
         }
-        lines_.push_back({std::string(indent, ' ') + '}' + comma, annotation(node), nullptr, indent});
+        lines_.push_back({std::string(indent, ' ') + '}' + end, annotation(node), nullptr, indent});
     }
 
     static std::string leaf_text(const Node& node) {

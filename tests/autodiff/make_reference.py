@@ -1,7 +1,7 @@
-"""Writes tests/data/ops.jsonl: PyTorch's values and gradients, in float64, of the ops that index and resample.
+"""Writes tests/data/ops.jsonl and linalg.jsonl: PyTorch's values and gradients of functions, in float64.
 
-Run it with PyTorch installed. Each line's name selects the matching call in op_reference_test.cpp, and the gradients
-are those of sum(output * cos(1, 2, 3, ...)).
+Run it with PyTorch installed. Each line's name selects the matching call in op_reference_test.cpp or linalg_test.cpp,
+and the gradients are those of sum(output * cos(1, 2, 3, ...)).
 """
 
 import json
@@ -121,7 +121,98 @@ def resampling() -> None:
     case("imrotate by a number", lambda x: turned(x, torch.tensor([0.4, 0.4])), normal(2, 2, 2, 3))
 
 
-if __name__ == "__main__":
-    for group in (maths, indexing, scattering, windows, resampling):
+def special_functions() -> None:
+    case("rsqrt", torch.rsqrt, 0.1 + normal(6).abs())
+    case("atan2", torch.atan2, normal(3, 4), normal(4))
+    case("lgamma", torch.lgamma, torch.tensor([0.05, 0.5, 1, 1.46, 2, 7.3, 120, -0.5, -2.3, -7.6]))
+    case("norm", lambda x: torch.linalg.vector_norm(x, dim=(0, 2)), normal(2, 3, 2))
+    zeros = normal(3, 5) * torch.tensor([[1] * 5, [1, 0, 1, 1, 1], [0, 1, 1, 0, 1]])
+    case("cumprod", lambda x: x.cumprod(1), zeros)
+    case("cumprod 0", lambda x: x.cumprod(0), normal(3, 2))
+    case("roll", lambda x: x.roll((5, -1), (1, 0)), normal(3, 4))
+    case("split", lambda x: torch.cat(x.split([1, 0, 3], 1)[::-1], 1), normal(2, 4))
+    for equation, shapes in (
+        ("bij,bkj->bik", [(2, 2, 3), (2, 4, 3)]),
+        ("ii", [(3, 3)]),
+        ("i,j", [(2,), (3,)]),
+        ("ij,ij->i", [(2, 3), (1, 3)]),
+        ("...i,ij,j...->...", [(2, 1, 3), (3, 2), (2, 4)]),
+        ("iji,kj->kj", [(2, 3, 2), (2, 3)]),
+    ):
+        case(f"einsum {equation}", partial(torch.einsum, equation), *(normal(*shape) for shape in shapes))
+
+
+def rotated(x: Tensor, heads: int, offset: int, base: float, interleaved: bool) -> Tensor:
+    """As a product of complex numbers."""
+    pairs = x.shape[2] // heads // 2
+    angles = torch.outer(offset + torch.arange(1.0 * x.shape[1]), base ** (-torch.arange(1.0 * pairs) / pairs))
+    parts = x.unflatten(2, (heads, pairs, 2)) if interleaved else x.unflatten(2, (heads, 2, pairs)).mT
+    y = torch.view_as_real(torch.view_as_complex(parts.contiguous()) * torch.exp(1j * angles[:, None]))
+    return (y if interleaved else y.mT).flatten(2)
+
+
+def grouped(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    heads = [x.unflatten(2, (count, -1)).transpose(1, 2) for x, count in ((q, 4), (k, 2), (v, 2))]
+    y = F.scaled_dot_product_attention(heads[0], heads[1], heads[2], is_causal=True, enable_gqa=True)
+    return y.transpose(1, 2).flatten(2)
+
+
+def transformers() -> None:
+    case("rms_norm", lambda x, w: F.rms_norm(x, (2, 3), w, 1e-6), normal(2, 2, 3), normal(2, 3))
+    case("rms_norm bare", lambda x: F.rms_norm(x, (4,), eps=0.1), normal(2, 4))
+    case("PReLU", F.prelu, normal(2, 3, 2), normal(3))
+    case("PReLU shared", F.prelu, normal(5), normal(1))
+    case("rotary", partial(rotated, heads=2, offset=0, base=1e4, interleaved=False), normal(2, 3, 8))
+    case("rotary late", partial(rotated, heads=1, offset=100_000, base=50, interleaved=True), normal(1, 2, 6))
+    case("kv_heads", grouped, normal(2, 3, 8), normal(2, 3, 4), normal(2, 3, 6))
+
+
+def spectra() -> None:
+    def stft(x: Tensor, n: int, hop: int, window: Tensor, **options: Any) -> Tensor:
+        return torch.view_as_real(torch.stft(x, n, hop, len(window), window, return_complex=True, **options))
+
+    hann = torch.hann_window
+    case("stft", lambda x: stft(x, 8, 2, hann(8)), normal(2, 9))
+    case("stft odd", lambda x: stft(x, 7, 3, hann(4, False), center=False, normalized=True), normal(14))
+    case("stft by its window", lambda x, w: stft(x, 6, 5, w), normal(11), normal(6))
+    for power in (1, 2, 0.5):
+        call = partial(lambda x, p: stft(F.pad(x, (1, 1)), 6, 3, hann(6) / hann(6).norm()).norm(dim=-1) ** p, p=power)
+        case(f"spectrogram {power}", call, normal(2, 8))
+    case("istft", lambda z: torch.istft(torch.view_as_complex(z), 8, 2, window=hann(8)), normal(2, 5, 4, 2))
+    options: dict[str, Any] = {"center": False, "normalized": True, "length": 9}
+    case("istft odd", lambda z: torch.istft(torch.view_as_complex(z), 5, 3, window=torch.ones(5), **options), normal(3, 3, 2))
+
+
+def linear_algebra() -> None:
+    """Squares hide the signs of vectors, which are not unique."""
+
+    def joined(parts: tuple[Tensor, ...]) -> Tensor:
+        return torch.cat([part.flatten() ** 2 for part in parts])
+
+    def regular(*batch: int) -> Tensor:
+        return normal(*batch, 3, 3) + 3 * torch.eye(3).flip(0)
+
+    case("solve", torch.linalg.solve, regular(2, 1), normal(3, 3, 2))
+    case("solve by one matrix", torch.linalg.solve, regular(), normal(2, 3, 2))
+    case("solve a vector", torch.linalg.solve, regular(2), normal(3))
+    case("inv", torch.linalg.inv, regular(2))
+    case("logabsdet", lambda a: torch.mul(*torch.linalg.slogdet(a)), regular(2) * torch.tensor([1, -1]).view(2, 1, 1))
+    case("cholesky", lambda a: torch.linalg.cholesky(a @ a.mT), regular(2))
+    case("eigh", lambda a: joined(torch.linalg.eigh(a + a.mT)), normal(2, 3, 3))
+    case("eigenvalues", lambda a: torch.linalg.eigh(a + a.mT)[0], normal(3, 3))
+    case("singular values", lambda a: torch.linalg.svd(a)[1], normal(3, 2))
+    for rows, columns in ((3, 3), (4, 2), (2, 4), (1, 1), (3, 1), (1, 3)):
+        case(f"qr {rows} {columns}", lambda a: joined(torch.linalg.qr(a)), normal(2, rows, columns))
+        case(f"svd {rows} {columns}", lambda a: joined(torch.linalg.svd(a, False)), normal(2, rows, columns))
+
+
+def write(name: str, *groups: Callable[[], None]) -> None:
+    LINES.clear()
+    for group in groups:
         group()
-    (Path(__file__).parents[1] / "data" / "ops.jsonl").write_text("\n".join(LINES) + "\n")
+    (Path(__file__).parents[1] / "data" / name).write_text("\n".join(LINES) + "\n")
+
+
+if __name__ == "__main__":
+    write("ops.jsonl", maths, indexing, scattering, windows, resampling, special_functions, transformers, spectra)
+    write("linalg.jsonl", linear_algebra)

@@ -1,36 +1,32 @@
-// The ops that index and resample, against the cases that make_reference.py takes from PyTorch.
-#include <fluxnn/activations.hpp>
-#include <fluxnn/convert.hpp>
-#include <fluxnn/gradient.hpp>
-#include <fluxnn/indexing.hpp>
-#include <fluxnn/reductions.hpp>
-#include <fluxnn/resampling.hpp>
+// Functions against the cases that make_reference.py takes from PyTorch.
+#include <fluxnn/fluxnn.hpp>
+#include <fluxnn/internal/text.hpp>
 
-#include <fstream>
-#include <map>
-#include <nlohmann/json.hpp>
-
-#include "support/gradients.hpp"
-#include "support/plans.hpp"
+#include "support/reference_cases.hpp"
 
 BOOST_AUTO_TEST_SUITE(op_reference_test)
 
 using namespace fluxnn;
 using namespace test;
-using nlohmann::json;
 
 namespace {
 
-using Table = std::map<std::string, Function>;
-
-#define CALL(...) [=](const Inputs& x) { return __VA_ARGS__; }
-
 Tensor places(const Shape& shape, const std::vector<double>& list) { return values(shape, list, DType::int64); }
 
-Table calls() {
+Tensor by_prelu(const Inputs& x) {
+    PReLU layer(x[1].size());
+    layer.weight = x[1];
+    return layer(x[0]);
+}
+
+Tensor hann(std::int64_t length, const Tensor& like, bool periodic = true) {
+    return hann_window(length, {periodic, like.dtype(), like.device()});
+}
+
+Calls calls() {
     const UnfoldOptions window{.stride = {2, 1}, .pad = {1, 2}, .dilation = {1, 2}};
     const Tensor list = places({4}, {2, 0, 2, 1});
-    Table table{
+    Calls table{
         {"sinh", CALL(sinh(x[0]))},
         {"cosh", CALL(cosh(x[0]))},
         {"asinh", CALL(asinh(x[0]))},
@@ -61,7 +57,35 @@ Table calls() {
         {"fold", CALL(fold(x[0], {3, 2}, {2, 3}, window))},
         {"imrotate", CALL(imrotate(x[0], x[1]))},
         {"imrotate by a number", CALL(imrotate(x[0], 0.4))},
+        {"rsqrt", CALL(rsqrt(x[0]))},
+        {"atan2", CALL(atan2(x[0], x[1]))},
+        {"lgamma", CALL(lgamma(x[0]))},
+        {"norm", CALL(norm(x[0], {0, -1}))},
+        {"cumprod", CALL(cumprod(x[0], -1))},
+        {"cumprod 0", CALL(cumprod(x[0], 0))},
+        {"roll", CALL(roll(x[0], {5, -1}, {-1, 0}))},
+        {"split", CALL(cat({split(x[0], {1, 0, 3}, 1)[2], split(x[0], {1, 3}, -1)[0]}, 1))},
+        {"rms_norm", CALL(rms_norm(x[0], x[1]))},
+        {"rms_norm bare", CALL(RMSNorm(4, {.affine = false, .eps = 0.1})(x[0]))},
+        {"PReLU", by_prelu},
+        {"PReLU shared", by_prelu},
+        {"rotary", CALL(rotary_embedding(x[0], {.nheads = 2}))},
+        {"rotary late", CALL(rotary_embedding(x[0], {.offset = 100000, .base = 50, .interleaved = true}))},
+        {"kv_heads",
+         CALL(dot_product_attention(x[0], x[1], x[2], {.nheads = 4, .kv_heads = 2}, {.causal = true}).first)},
+        {"stft", CALL(stft(x[0], {.n_fft = 8, .window = hann(8, x[0])}))},
+        {"stft odd", CALL(stft(x[0], {7, 3, hann(4, x[0], false), false, true}))},
+        {"stft by its window", CALL(stft(x[0], {6, 5, x[1]}))},
+        {"istft", CALL(istft(x[0], {.n_fft = 8, .window = hann(8, x[0])}))},
+        {"istft odd", CALL(istft(x[0], {5, 3, {}, false, true, 9}))},
     };
+    for (const std::string equation : {"bij,bkj->bik", "ii", "i,j", "ij,ij->i", "...i,ij,j...->...", "iji,kj->kj"}) {
+        table["einsum " + equation] = CALL(einsum(equation, x));
+    }
+    for (const double power : {1.0, 2.0, 0.5}) {
+        table[detail::text("spectrogram ", power)] =
+            CALL(spectrogram(x[0], {1, 6, 3, hann(6, x[0]), true, power, false, true}));
+    }
     const Tensor index = places({5, 2}, {2, 0, 2, 0, 0, 3, 2, 0, 0, 3});
     int code = 0;
     for (const std::string name : {"add", "mean", "multiply", "max", "min"}) {
@@ -85,78 +109,10 @@ Table calls() {
     return table;
 }
 
-Inputs decoded(const json& list, DType dtype) {
-    Inputs tensors;
-    for (const json& x : list) {
-        tensors.push_back(values(x[0].get<std::vector<std::int64_t>>(), x[1].get<std::vector<double>>(), dtype));
-    }
-    return tensors;
-}
-
-Inputs results_of(const Function& f, const Inputs& inputs) {
-    Inputs results(1);
-    const auto weighted = [&](const Inputs& in) {
-        const Tensor y = results[0] = f(in);
-        return sum(y * reshape(cos(arange(y.size(), options_of(y)) + 1), y.shape()));
-    };
-    const Gradients grads = gradient(weighted, inputs);
-    for (const Tensor& x : inputs) {
-        results.push_back(grads[x]);
-    }
-    return results;
-}
-
-void for_each_case(const std::function<void(const std::string&, const Function&, const json&)>& check) {
-    const Table table = calls();
-    std::ifstream file(data_file("ops.jsonl"));
-    std::size_t count = 0;
-    for (std::string text; std::getline(file, text); ++count) {
-        const json line = json::parse(text);
-        const auto name = line["name"].get<std::string>();
-        BOOST_TEST_CONTEXT(name) { check(name, table.at(name), line); }
-    }
-    BOOST_TEST(count == table.size());
-}
-
 }  // namespace
 
-BOOST_AUTO_TEST_CASE(values_and_gradients_are_pytorchs) {
-    for_each_case([](const std::string&, const Function& f, const json& line) {
-        for (const DType dtype : {DType::float64, DType::float32}) {
-            const Inputs expected = decoded(line["results"], dtype);
-            Inputs inputs = decoded(line["inputs"], dtype);
-            if (dtype == DType::float32 && inputs[0].rank() > 2) {
-                inputs[0] = channels_last(inputs[0]);
-            }
-            const Inputs actual = results_of(f, inputs);
-            for (std::size_t i = 0; i < expected.size(); ++i) {
-                BOOST_TEST(close(actual[i], expected[i], dtype == DType::float64 ? 1e-9 : 2e-5));
-            }
-        }
-    });
-}
-
-BOOST_AUTO_TEST_CASE(second_derivatives_agree_with_differences) {
-    for_each_case([](const std::string& name, const Function& f, const json& line) {
-        Inputs inputs = decoded(line["inputs"], DType::float64);
-        if (name.starts_with("scatter_into max") || name.starts_with("scatter_into min")) {
-            inputs[1] = inputs[1] + randn_like(inputs[1]);  // a tie is a kink
-        }
-        BOOST_TEST(differentiates(f, inputs));
-    });
-}
-
-BOOST_AUTO_TEST_CASE(plans_and_bare_shapes_give_the_same) {
-    for_each_case([](const std::string&, const Function& f, const json& line) {
-        Inputs inputs = decoded(line["inputs"], DType::float32);
-        const Inputs expected = results_of(f, inputs);
-        detail::Planner planner;
-        BOOST_TEST(identical(planned(planner, [&] { return results_of(f, inputs); }), expected));
-        for (Tensor& x : inputs) {
-            x = zeros(x.shape(), {.device = Device::shape_only()});
-        }
-        BOOST_TEST(f(inputs).shape() == expected[0].shape());
-    });
-}
+BOOST_AUTO_TEST_CASE(values_and_gradients_are_pytorchs) { check_reference_values("ops.jsonl", calls()); }
+BOOST_AUTO_TEST_CASE(second_derivatives_agree_with_differences) { check_second_derivatives("ops.jsonl", calls()); }
+BOOST_AUTO_TEST_CASE(plans_and_bare_shapes_give_the_same) { check_plans_and_shapes("ops.jsonl", calls()); }
 
 BOOST_AUTO_TEST_SUITE_END()

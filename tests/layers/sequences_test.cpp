@@ -190,12 +190,16 @@ BOOST_AUTO_TEST_CASE(bad_lengths_and_options_are_refused) {
 BOOST_AUTO_TEST_CASE(cached_keys_give_what_the_whole_text_gives) {
     const gpt::Gpt model = placed(gpt::Gpt(5));
     const Tensor text = randint(0, 5, {2, 7}, {.device = device()});
-    gpt::Gpt::Caches caches;
-    Tensors pieces;
-    for (const auto& [begin, end] : {std::pair{0, 3}, {3, 4}, {4, 7}}) {
-        pieces.push_back(model(slice(text, 1, begin, end), caches));
+    for (const Tensor& matrix : model.matrices()) {  // some start at 0
+        copyto(matrix, randn_like(matrix) / 16);
     }
-    BOOST_TEST(close(cat(pieces, 1), model(text), 1e-5));
+    const Tensor whole = model(text);
+    Tensor caches = zeros({gpt::depth, 2, 0, 2 * gpt::kv_width}, options_of(whole));
+    for (const auto& [begin, end] : {std::pair{0, 3}, {3, 4}, {4, 7}}) {
+        Tensor last;
+        std::tie(last, caches) = model(slice(text, 1, begin, end), caches);
+        BOOST_TEST(close(last, selectdim(whole, 1, end - 1), 1e-5));
+    }
 
     const auto attention = placed(MultiHeadAttention(4, {.nheads = 2}));
     const Tensor x = noise({2, 3, 4});

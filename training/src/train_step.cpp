@@ -1,14 +1,30 @@
+#include <fluxnn/arithmetic.hpp>
+#include <fluxnn/convert.hpp>
+#include <fluxnn/creation.hpp>
 #include <fluxnn/internal/op.hpp>
 #include <fluxnn/internal/planner.hpp>
 #include <fluxnn/internal/replacement_watch.hpp>
 #include <fluxnn/internal/text.hpp>
 #include <fluxnn/internal/updater.hpp>
+#include <fluxnn/reductions.hpp>
 #include <fluxnn/train_step.hpp>
 
 #include <bit>
 
 namespace fluxnn::detail {
 namespace {
+
+/// With the loss's type and device. Some gradients may be none.
+Tensor norm_of_all(const Tensors& gradients, const Tensor& loss) {
+    const PauseRecording pause;
+    Tensor total = zeros({}, options_of(loss));
+    for (const Tensor& gradient : gradients) {
+        if (!gradient.is_none()) {
+            total = total + cast(to(sum(square(gradient)), loss.device()), loss.dtype());
+        }
+    }
+    return sqrt(total);
+}
 
 class StepRunner final : public StepCore {
 public:
@@ -41,6 +57,10 @@ public:
         std::vector<Tensor> outputs;
         planner_->run(
             device, inputs, [&] { outputs = take_step(model, inputs, loss); }, &updater().usual_shapes());
+        if (measures_gradients) {
+            gradient_norm = std::move(outputs.back());
+            outputs.pop_back();
+        }
         return outputs;
     }
 
@@ -53,7 +73,7 @@ private:
         }
         const Scoped pure(context.forbids_reads, true);
         std::vector<Tensor> outputs;
-        const auto value = [&] { return (outputs = loss(inputs)).front(); };
+        const auto value = [&] { return (outputs = loss()).front(); };
         // Looks for unnamed fields at steps 1, 2, 4, 8 and so on, since some may be used in only a few steps.
         const bool checks_fields = std::has_single_bit(steps_ + 1);
         const Gradients grads = differentiate(live_, std::cref(value), checks_fields ? &model : nullptr);
@@ -81,6 +101,9 @@ private:
                 "TrainStep",
                 "the loss depends on no parameter that is being trained. Compute it from the model that it "
                 "is given, and not through argmax, ignore_derivatives or a Buffer.");
+        }
+        if (measures_gradients) {
+            outputs.push_back(norm_of_all(gradients_, outputs.front()));
         }
         updater().apply(gradients_);
         return outputs;

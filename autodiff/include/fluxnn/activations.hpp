@@ -68,6 +68,8 @@ inline constexpr Tensor (*gelu_tanh)(const Tensor&) = gelu;
 inline constexpr Tensor (*gelu_sigmoid)(const Tensor&) = gelu;
 inline constexpr Tensor (*sigmoid_fast)(const Tensor&) = sigmoid;
 inline constexpr Tensor (*tanh_fast)(const Tensor&) = tanh;
+/// PyTorch's name for swish.
+inline constexpr Tensor (*silu)(const Tensor&) = swish;
 
 namespace detail {
 

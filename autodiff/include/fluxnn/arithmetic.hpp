@@ -51,10 +51,19 @@ Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 
-/// And, or and not, of bool tensors.
-Tensor operator&(const Tensor& a, const Tensor& b);
-Tensor operator|(const Tensor& a, const Tensor& b);
+/// And, of bool tensors, or of the bits of integers.
+Tensor operator&(const Operand& a, const Operand& b);
+/// Or, of bool tensors, or of the bits of integers.
+Tensor operator|(const Operand& a, const Operand& b);
+/// Exclusive or, of bool tensors, or of the bits of integers.
+Tensor operator^(const Operand& a, const Operand& b);
+/// Not, of a bool tensor.
 Tensor operator!(const Tensor& x);
+/// Shifts the bits of integers left. A count that is negative, or beyond the type's bits, moves all of them out.
+Tensor operator<<(const Operand& a, const Operand& count);
+/// Shifts the bits of integers right, and keeps the sign. A count that is negative, or beyond the type's bits, moves
+/// all of them out.
+Tensor operator>>(const Operand& a, const Operand& count);
 
 /// `a` where the bool `condition` holds, and `b` elsewhere. Two numbers give float32.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
@@ -67,6 +76,8 @@ Tensor relu(const Tensor& x);
 
 // The rest take floating types only.
 Tensor sqrt(const Tensor& x);
+/// 1 / sqrt(x).
+Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor expm1(const Tensor& x);
 Tensor log(const Tensor& x);
@@ -77,12 +88,16 @@ Tensor tan(const Tensor& x);
 Tensor asin(const Tensor& x);
 Tensor acos(const Tensor& x);
 Tensor atan(const Tensor& x);
+/// The angle of the point (x, y), from -pi to pi. At the origin its gradients are 0.
+Tensor atan2(const Operand& y, const Operand& x);
 Tensor sinh(const Tensor& x);
 Tensor cosh(const Tensor& x);
 Tensor asinh(const Tensor& x);
 Tensor acosh(const Tensor& x);
 Tensor atanh(const Tensor& x);
 Tensor erf(const Tensor& x);
+/// The logarithm of the absolute value of the gamma function.
+Tensor lgamma(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor floor(const Tensor& x);

@@ -39,6 +39,9 @@ Tensor var(const Tensor& x, const Ints& axes, VarianceOptions options = {});
 /// (x - mean) / sqrt(variance + eps), with the variance divided by n. Without axes, it works over the batch, axis 0.
 Tensor normalise(const Tensor& x);
 Tensor normalise(const Tensor& x, const Ints& axes, NormaliseOptions options = {});
+/// The Euclidean length, sqrt(sum(x²)), whose gradient at 0 is 0.
+Tensor norm(const Tensor& x);
+Tensor norm(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 /// log(sum(exp(x))), without overflow.
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options = {});
@@ -50,6 +53,15 @@ Tensor min(const Tensor& x);
 Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 /// The running sums along an axis. Those of integers and bool are int64.
 Tensor cumsum(const Tensor& x, std::int64_t axis);
+/// The running products along an axis. Those of integers and bool are int64. Its gradients are exact at zeros too.
+Tensor cumprod(const Tensor& x, std::int64_t axis);
+
+/// Whether some element is true, or not 0, as a bool tensor.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+/// Whether every element is true, or not 0, as a bool tensor.
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 
 Tensor median(const Tensor& x, std::int64_t axis, ReduceOptions options = {});
 

@@ -31,6 +31,10 @@ Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_
 Tensor selectdim(const Tensor& x, std::int64_t axis, std::int64_t index);
 /// A copy in which these axes run backwards.
 Tensor reverse(const Tensor& x, const Ints& axes);
+/// A copy whose elements have moved on by a shift for each axis. Those that leave at one end come back at the other.
+///
+///     roll(images, {-3, -3}, {2, 3})
+Tensor roll(const Tensor& x, const Ints& shifts, const Ints& axes);
 
 /// Joins along an existing axis.
 Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis);
@@ -38,6 +42,10 @@ Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis);
 Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis = 0);
 /// Exactly `count` views, of length ceil(n / count) until the axis runs out.
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis = 0);
+/// Consecutive views of these lengths, which must add up to the axis's.
+///
+///     const Tensors parts = split(qkv, {128, 32, 32}, -1);
+std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& sizes, std::int64_t axis = 0);
 /// `selectdim` for every position of an axis.
 std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis = 0);
 

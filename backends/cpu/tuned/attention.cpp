@@ -22,6 +22,11 @@ public:
         }
     }
     explicit Heads(const Tensor& x) : Heads(x, x.shape()) { rows = multiples(x.shape()[2], steps_[2]); }
+    /// Keys or values, each head of which serves some consecutive heads of `queries`.
+    Heads(const Tensor& x, const Heads& queries) : Heads(x) {
+        sharers_ = queries.heads_ / heads_;
+        heads_ = queries.heads_;
+    }
 
     explicit operator bool() const { return !tensor_.is_none(); }
     Index length(int axis) const { return tensor_.shape()[axis]; }
@@ -30,7 +35,8 @@ public:
     bool can_be_read_in_vectors() const { return steps_[3] == 1 && has_slack(tensor_); }
     /// `head` counts over all samples.
     T* at(Index head, Index row = 0) const {
-        return elements<T>(tensor_) + head / heads_ * steps_[0] + head % heads_ * steps_[1] + row * steps_[2];
+        return elements<T>(tensor_) + head / heads_ * steps_[0] + head % heads_ / sharers_ * steps_[1] +
+               row * steps_[2];
     }
 
     std::vector<Index> rows;  ///< where each starts
@@ -38,6 +44,7 @@ public:
 private:
     Tensor tensor_;
     Index heads_;
+    Index sharers_ = 1;
     std::array<Index, 4> steps_{};
 };
 
@@ -55,8 +62,8 @@ protected:
     AttentionKernel(const op::Attend& how, const OpCall& call, bool divides_heads)
         : how_(how),
           queries_(call.inputs[op::Attend::queries]),
-          keys_(call.inputs[op::Attend::keys]),
-          values_(call.inputs[op::Attend::values]),
+          keys_(call.inputs[op::Attend::keys], queries_),
+          values_(call.inputs[op::Attend::values], queries_),
           bias_(call.inputs[op::Attend::bias], shape_),
           mask_(call.inputs[op::Attend::mask], shape_),
           draw_(call.inputs[op::Attend::random_state]),

@@ -14,9 +14,9 @@ using Kind = Formula::Term::Kind;
 /// The other functions are Highway's or the C library's, which cannot be traced.
 constexpr bool is_traced(UnaryOp op) {
     using enum UnaryOp;
-    return op != expm1 && op != sin && op != cos && op != tan && op != atan;
+    return op != expm1 && op != sin && op != cos && op != tan && op != atan && op != lgamma;
 }
-constexpr bool is_traced(BinaryOp op) { return op != BinaryOp::power && op != BinaryOp::fmod; }
+constexpr bool is_traced(BinaryOp op) { return op != BinaryOp::power && op != BinaryOp::fmod && op != BinaryOp::atan2; }
 
 Vector trace_unary(UnaryOp kind, Vector x) {
     switch (kind) {

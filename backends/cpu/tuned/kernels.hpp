@@ -24,6 +24,7 @@ Prepared kernel_for(const op::Recur& how, const OpCall& call);
 Prepared kernel_for(const op::RecurGradient& how, const OpCall& call);
 Prepared kernel_for(const op::Attend& how, const OpCall& call);
 Prepared kernel_for(const op::AttendGradient& how, const OpCall& call);
+Prepared kernel_for(const op::Fourier& how, const OpCall& call);
 Prepared kernel_for(const op::WeightProduct& how, const OpCall& call);
 Prepared kernel_for(const op::WeightRows& how, const OpCall& call);
 Prepared kernel_for(const op::ShortCopy& how, const OpCall& call);

@@ -8,8 +8,8 @@ using uint64_t = unsigned long long;
 using uint32_t = unsigned;
 using uint8_t = unsigned char;
 
-using ::atan, ::ceil, ::cos, ::erf, ::erfc, ::exp, ::expm1, ::floor, ::fmod, ::log, ::log1p, ::pow, ::rint, ::sin,
-    ::sqrt, ::tan, ::tanh;
+using ::atan, ::atan2, ::ceil, ::cos, ::erf, ::erfc, ::exp, ::expm1, ::floor, ::fmod, ::lgamma, ::log, ::log1p, ::pow,
+    ::rint, ::sin, ::sqrt, ::tan, ::tanh;
 
 template <class T>
 inline constexpr bool is_floating_point_v = T(1) / T(2) > T(0);

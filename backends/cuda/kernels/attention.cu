@@ -34,10 +34,15 @@ public:
         }
     }
     explicit Heads(const Tensor& x) : Heads(x, x.is_none() ? Shape() : x.shape()) {}
+    /// Keys or values, each head of which serves some consecutive heads of `queries`.
+    Heads(const Tensor& x, const Tensor& queries) : Heads(x) {
+        sharers_ = static_cast<int>(queries.shape()[1] / x.shape()[1]);
+    }
 
     __device__ bool is_given() const { return values_ != nullptr; }
-    __device__ Matrix<T> operator()(Index sample, Index head) const {
-        return {values_ + sample * steps_[0] + head * steps_[1], steps_[2], steps_[3], rows_, columns_};
+    __device__ Matrix<T> operator()(Index sample, int head) const {
+        const int own = sharers_ > 1 ? head / sharers_ : head;
+        return {values_ + sample * steps_[0] + own * steps_[1], steps_[2], steps_[3], rows_, columns_};
     }
 
 private:
@@ -45,6 +50,7 @@ private:
     std::array<Index, 4> steps_{};
     Index rows_ = 0;
     int columns_ = 0;
+    int sharers_ = 1;
 };
 
 /// The products of a block whose threads form a square. Each has `span` rows and `span` columns of a tile.
@@ -438,8 +444,8 @@ void run_pass(const op::Attend& how, const Operands& in, const Tensor& result, c
     const Index slices =
         ceil_div(std::max(result.shape()[3], d_values.is_none() ? 0 : d_values.shape()[3]), Tiles<T>::width);
     const AttentionOperands<T> given{.queries = Heads<T>(in[op::Attend::queries]),
-                                     .keys = Heads<T>(in[op::Attend::keys]),
-                                     .values = Heads<T>(in[op::Attend::values]),
+                                     .keys = Heads<T>(in[op::Attend::keys], in[op::Attend::queries]),
+                                     .values = Heads<T>(in[op::Attend::values], in[op::Attend::queries]),
                                      .bias = {in[op::Attend::bias], scores},
                                      .mask = {in[op::Attend::mask], scores},
                                      .dy = Heads<T>(in[op::AttendGradient::dy]),

@@ -27,7 +27,7 @@ int cost_of(const Formula::Term& term) {
     }
     if (term.kind == Kind::binary) {
         const auto op = static_cast<BinaryOp>(term.code);
-        return op == BinaryOp::power || op == BinaryOp::fmod ? 2 * series : op == BinaryOp::divide ? division : 1;
+        return op >= BinaryOp::fmod && op <= BinaryOp::atan2 ? 2 * series : op == BinaryOp::divide ? division : 1;
     }
     return 1;
 }

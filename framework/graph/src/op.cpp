@@ -36,7 +36,10 @@ AxisSet BatchNorm::mixed_axes(const OpCall& call) { return all_result_axes(call)
 AxisSet BatchNormGradient::mixed_axes(const OpCall& call) { return BatchNorm::mixed_axes(call); }
 AxisSet Recur::mixed_axes(const OpCall& call) { return all_result_axes(call).without(0); }
 AxisSet RecurGradient::mixed_axes(const OpCall& call) { return Recur::mixed_axes(call); }
-AxisSet Attend::mixed_axes(const OpCall& call) { return all_result_axes(call).without(0).without(1); }
+AxisSet Attend::mixed_axes(const OpCall& call) {
+    const AxisSet in_a_sample = all_result_axes(call).without(0);
+    return call.inputs[keys].shape()[1] == call.inputs[queries].shape()[1] ? in_a_sample.without(1) : in_a_sample;
+}
 AxisSet AttendGradient::mixed_axes(const OpCall& call) { return Attend::mixed_axes(call); }
 AxisSet SliceGradient::mixed_axes(const OpCall& /*call*/) const { return AxisSet::of({slice.axis}); }
 

@@ -24,6 +24,9 @@ Rng::Rng(std::uint64_t seed) : state_(std::make_shared<State>()) { set_state({se
 Rng::State Rng::state() const { return advance(0); }
 
 void Rng::set_state(State state) const {
+    if (detail::DrawLog::repeating(*this) != nullptr) {
+        return;
+    }
     const std::lock_guard lock(detail::os::counter_mutex());
     in_force(*state_) = state;
     seeds_without_draw = &in_force(*state_) == &default_state ? 0 : seeds_without_draw;
@@ -33,11 +36,54 @@ Rng::State Rng::advance(std::uint64_t draws) const {
     if (detail::context.listener != nullptr) {
         detail::context.listener->note_draws(*this, draws);
     }
-    const std::lock_guard lock(detail::os::counter_mutex());
-    State& state = in_force(*state_);
-    const State before = state;
-    state.draws += draws;
+    detail::DrawLog* const source = detail::DrawLog::repeating(*this);
+    State before;
+    if (source != nullptr) {
+        before = source->take(*this, draws);
+    } else {
+        const std::lock_guard lock(detail::os::counter_mutex());
+        before = in_force(*state_);
+        in_force(*state_).draws += draws;
+    }
+    for (detail::DrawLog* log = detail::context.draws; log != source; log = log->outer_) {
+        if (!log->repeats_) {
+            log->runs_.push_back({*this, before, draws});
+        }
+    }
     return before;
+}
+
+detail::DrawLog::DrawLog(std::vector<Run>& runs, bool repeats)
+    : runs_(runs), repeats_(repeats), outer_(std::exchange(context.draws, this)) {}
+
+detail::DrawLog::~DrawLog() { context.draws = outer_; }
+
+detail::DrawLog* detail::DrawLog::repeating(const Rng& rng) {
+    DrawLog* log = context.draws;
+    while (log != nullptr && !(log->repeats_ && std::ranges::count(log->runs_, rng, &Run::rng) > 0)) {
+        log = log->outer_;
+    }
+    return log;
+}
+
+/// A loop may take at once what was first taken draw by draw, or the other way round.
+Rng::State detail::DrawLog::take(const Rng& rng, std::uint64_t count) {
+    Rng::State first;
+    bool has_begun = false;
+    for (Run& run : runs_) {
+        if (run.rng == rng) {
+            first = has_begun ? first : run.first;
+            has_begun = has_begun || run.count > 0;
+            const std::uint64_t taken = std::min(run.count, count);
+            run.first.draws += taken;
+            run.count -= taken;
+            count -= taken;
+        }
+    }
+    if (count > 0) {
+        throw ArgumentError("Recomputed", "the layer drew more random numbers when it ran again than at first");
+    }
+    return first;
 }
 
 std::uint64_t Rng::bits() const {

@@ -5,10 +5,10 @@
 
 #include <numeric>
 
+#include "loops.hpp"
 #include "model_calls.hpp"
 #include "saving/graph_saver.hpp"
 #include "saving/variants.hpp"
-#include "stream/loops.hpp"
 
 namespace fluxnn {
 
@@ -109,7 +109,7 @@ private:
 
     void roll_up(Graph& graph) const {
         if (fixed_loops_) {
-            stream::roll_up_loops(graph, *fixed_loops_);
+            roll_up_loops(graph, *fixed_loops_);
         }
     }
 
@@ -146,7 +146,7 @@ private:
     void find_loops(std::vector<Graph>& surveyed) {
         const auto has_fewer_ops = [&](const Graph& graph) { return graph.nodes.size() < surveyed[0].nodes.size(); };
         if (std::ranges::any_of(surveyed, has_fewer_ops) && !draws_numbers(surveyed[0])) {
-            fixed_loops_ = stream::fixed_loop_counts(surveyed);
+            fixed_loops_ = fixed_loop_counts(surveyed);
             std::ranges::for_each(surveyed, [&](Graph& graph) { roll_up(graph); });
         }
     }

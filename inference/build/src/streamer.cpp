@@ -55,8 +55,8 @@ void check_doubtful_lengths(StreamEngine& stream, const Layer& model, const Time
     }
 }
 
-std::unique_ptr<StreamEngine> engine_of(const Layer& model, const Timeline& timeline, const Tensors& blocks,
-                                        const Ints& axes, Precision precision) {
+std::unique_ptr<StreamEngine> engine_for(const Layer& model, const Timeline& timeline, const Tensors& blocks,
+                                         const Ints& axes, Precision precision) {
     const std::shared_ptr<SavedModel> saved = model_with_inputs(model, blocks, precision);
     saved->lengths = {{"time", timeline.block, timeline.unit}};
     for (Index i = 0; i < axes.size(); ++i) {
@@ -69,18 +69,18 @@ std::unique_ptr<StreamEngine> engine_of(const Layer& model, const Timeline& time
     };
     GraphSaver saver(caller, *saved,
                      {graph_at(StreamShape::steady, timeline.block), graph_at(StreamShape::steady, timeline.unit)});
-    const bool has_edges = shape.warm_up > 0 || std::ranges::any_of(shape.outputs, &StreamOutput::flush_length);
     for (const StreamShape::Graphs which : {StreamShape::first, StreamShape::steady, StreamShape::edge}) {
         const auto text_at = [&](const Integers& at) { return std::optional(saver.write(graph_at(which, at[0]))); };
         saved->lengths[0].longest = which == StreamShape::first ? timeline.unit : timeline.block;
-        if (which != StreamShape::edge || has_edges) {
+        if (which != StreamShape::edge || shape.has_edge_graph()) {
             saved->graphs.push_back(find_variants(*saved, text_at, timeline.unit, 0));
         }
     }
     return stream_engine({saved, {}});
 }
 
-std::unique_ptr<StreamEngine> engine_of(const Layer& given, const InputShapes& shapes, const StreamerOptions& options) {
+std::unique_ptr<StreamEngine> checked_engine(const Layer& given, const InputShapes& shapes,
+                                             const StreamerOptions& options) {
     const Tensors blocks = outlines_of(caller, given, shapes.shapes, {options.dtype, options.dtypes});
     Ints axes;
     for (const Tensor& x : blocks) {
@@ -93,11 +93,11 @@ std::unique_ptr<StreamEngine> engine_of(const Layer& given, const InputShapes& s
     const Layer model = for_inference(given);
     const Timeline timeline = find_timeline(model, blocks, axes, options.look_ahead);
     check_keeps_no_state(caller, for_inference(given), blocks);
-    std::unique_ptr<StreamEngine> engine = engine_of(model, timeline, blocks, axes, options.precision);
+    std::unique_ptr<StreamEngine> engine = engine_for(model, timeline, blocks, axes, options.precision);
     if (!timeline.doubtful_lengths.empty()) {
         const auto exact = options.precision == Precision::exact
                                ? nullptr
-                               : engine_of(model, timeline, blocks, axes, Precision::exact);
+                               : engine_for(model, timeline, blocks, axes, Precision::exact);
         check_doubtful_lengths(exact ? *exact : *engine, for_inference(given), timeline, axes);
     }
     return engine;
@@ -109,7 +109,7 @@ StreamEngine& as_stream(Engine& engine) { return static_cast<StreamEngine&>(engi
 
 Streamer::Streamer(const Layer& model, const InputShapes& blocks, const StreamerOptions& options)
     : PlannedModel(nullptr) {
-    run_aside([&] { engine_ = engine_of(model, blocks, options); });
+    run_aside([&] { engine_ = checked_engine(model, blocks, options); });
 }
 
 Streamer::Streamer(const detail::Input& file, const SavedModelOptions& options)

@@ -86,9 +86,7 @@ std::vector<Tensor> StreamEngine::flush_to_tensors() {
 }
 
 std::vector<Tensor> StreamEngine::run_whole(const std::vector<Tensor>& signals, Index block) {
-    const auto time_of = [&](std::size_t i) {
-        return std::ranges::find(model->inputs[i].lengths, 0) - model->inputs[i].lengths.begin();
-    };
+    const auto time_of = [&](std::size_t i) { return model->inputs[i].time_axis(); };
     const Index length = signals[0].rank() > time_of(0) ? signals[0].shape()[time_of(0)] : 0;
     for (std::size_t i = 0; i < signals.size(); ++i) {
         if (signals[i].shape() != with_length(inputs[i].shape, time_of(i), length) || length % unit() != 0) {

@@ -95,10 +95,10 @@ private:
         const auto has_frames = [](const HistoryShape& history) {
             return element_count(history.shape) > 0 && (history.rate > 0 || history.shape[history.axis] == 1);
         };
-        const bool has_edges = shape_.warm_up > 0 || std::ranges::any_of(shape_.outputs, &StreamOutput::flush_length);
         if (model->lengths.size() != 1 || model->lengths[0].longest % unit() != 0 ||
             !std::ranges::all_of(model->inputs, has_time) || shape_.outputs.size() != model->output_names.size() ||
-            !std::ranges::all_of(shape_.histories, has_frames) || model->graphs.size() != (has_edges ? 3U : 2U)) {
+            !std::ranges::all_of(shape_.histories, has_frames) ||
+            model->graphs.size() != (shape_.has_edge_graph() ? 3U : 2U)) {
             model->refuse("its stream's parts do not fit each other");
         }
     }
@@ -151,8 +151,7 @@ private:
         }
         model->check_bytes(bytes);
         for (const ModelInput& input : model->inputs) {
-            blocks_.emplace_back(inputs[blocks_.size()], std::ranges::find(input.lengths, 0) - input.lengths.begin(),
-                                 most_units_);
+            blocks_.emplace_back(inputs[blocks_.size()], input.time_axis(), most_units_);
         }
         for (const StreamOutput& output : shape_.outputs) {
             const Tensor& y = longest.outputs[outputs.size()];

@@ -20,6 +20,8 @@ struct AttentionOptions {
     bool bias = false;
     double dropout_prob = 0;  ///< on the scores
     Init init = glorot_uniform;
+    /// Fewer heads of keys and values, each shared by consecutive heads of queries. Their projections shrink to match.
+    std::optional<std::int64_t> kv_heads{};
 };
 
 /// What each query may see. The tensors are (queries, keys) or (N, heads, queries, keys), where any length may be 1.
@@ -37,6 +39,8 @@ struct DotProductOptions {
     std::int64_t nheads = 1;
     double dropout_prob = 0;  ///< on the scores, in any mode
     Rng rng{};
+    /// Fewer heads of keys and values, each shared by consecutive heads of queries. Their features shrink to match.
+    std::optional<std::int64_t> kv_heads{};
 };
 
 /// softmax(q k^T / sqrt(features)) v for each head, on queries (N, T, F), keys (N, S, F) and values (N, S, G). It gives
@@ -71,7 +75,8 @@ struct MultiHeadAttention {
 
     AttentionSize size;
     std::int64_t nheads;
-    Tensor in_proj_weight;  ///< the next three stacked, if the inputs have one size; then those are none
+    std::optional<std::int64_t> kv_heads;  ///< `nheads`, unless given
+    Tensor in_proj_weight;                 ///< the next three stacked, if the inputs have one size; then those are none
     Tensor q_proj_weight;
     Tensor k_proj_weight;
     Tensor v_proj_weight;
@@ -88,6 +93,19 @@ Tensor operator+(const A& /*a*/, const B& /*b*/) {
     static_assert(std::same_as<A, B>, "attention returns its result and its scores: write x + attention(x).first");
     return {};
 }
+
+struct RotaryOptions {
+    std::int64_t nheads = 1;   ///< into which the features split
+    std::int64_t offset = 0;   ///< the position of the first step, as after cached keys
+    double base = 10000;       ///< pair i of a head's D features turns by base^(-2i / D) radians with each position
+    bool interleaved = false;  ///< feature i turns with its neighbour, not with i + D / 2
+};
+
+/// Rotary positions: turns pairs of each head's features in (N, T, heads * D) by angles that grow with the position.
+/// The product of a query and a key then depends on their distance.
+///
+///     dot_product_attention(rotary_embedding(q, {.nheads = 4}), rotary_embedding(k, {.nheads = 4}), v, {.nheads = 4})
+Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options = {});
 
 /// For (N, T, features), the bool mask (T, T) that lets each position see itself and those before it.
 Tensor make_causal_mask(const Tensor& x);

@@ -23,6 +23,17 @@ struct LayerNormalisingOptions {
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   const LayerNormalisingOptions& options = {});
 
+struct RmsNormalisingOptions {
+    double eps = 1e-6;                   ///< added to the mean square
+    std::optional<std::int64_t> axes{};  ///< how many of the last: as many as the weight has, or else one
+};
+
+/// Divides the last axes of `x` by their root mean square, then multiplies by `weight`, which has their shape or is
+/// none.
+///
+///     rms_norm(x, ones({128}))
+Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, const RmsNormalisingOptions& options = {});
+
 /// Gives each sample's groups of channels in (N, C, spatial...) a mean of 0 and a variance of 1, then multiplies by
 /// `weight` and adds `bias`, which are (C) or none. With C groups, it is an instance norm.
 Tensor group_norm(const Tensor& x, Integer groups, const Tensor& weight = {}, const Tensor& bias = {},
@@ -131,6 +142,28 @@ struct LayerNorm : detail::Norm {
     FLUXNN_LAYER(LayerNorm, weight, bias)
 
     Ints sizes;
+};
+
+struct RMSNormOptions {
+    bool affine = true;  ///< whether it learns a `weight`
+    double eps = 1e-6;   ///< added to the mean square
+    Init init = ones32;  ///< for `weight`
+};
+
+/// Divides by the root mean square of the last axes, whose lengths are `sizes`, and multiplies by a weight.
+///
+///     const RMSNorm norm(128);
+struct RMSNorm {
+    explicit RMSNorm(const Ints& sizes, const RMSNormOptions& options = {});
+    explicit RMSNorm(std::initializer_list<Integer> sizes) : RMSNorm(Ints(sizes)) {}
+
+    Tensor operator()(const Tensor& x) const;
+    std::string describe() const;
+    FLUXNN_LAYER(RMSNorm, weight)
+
+    Ints sizes;
+    double eps;
+    Tensor weight;  ///< none unless the layer is affine
 };
 
 }  // namespace fluxnn

@@ -115,6 +115,43 @@ Name error_complement(const Site& at) {
     return choose(at, in_tail, tail, binary(at, "Sub", one(at), at.graph.add("Erf", at.in)));
 }
 
+/// ONNX has only Atan. Two zeros or two infinities have no ratio, so their signs stand in.
+Name angle_of(const Site& at) {
+    Writer& graph = at.graph;
+    const auto side = [&](const Name& x) {  // the reciprocal tells -0 from 0
+        return graph.add("Sign", {binary(at, "Add", x, graph.add("Reciprocal", {x}))});
+    };
+    const Name& y = at.in[0];
+    const Name& x = at.in[1];
+    const Name is_diagonal = binary(at, "Equal", graph.add("Abs", {y}), graph.add("Abs", {x}));
+    const Name has_ratio =
+        graph.add("Not", {binary(at, "And", is_diagonal, graph.add("IsNaN", {binary(at, "Div", y, x)}))});
+    const Name ratio =
+        binary(at, "Div", choose(at, has_ratio, y, graph.add("Sign", {y})), choose(at, has_ratio, x, side(x)));
+    const Name half_turn = binary(at, "Mul", side(y), at.number(std::numbers::pi));
+    const Name is_left = binary(at, "Less", side(x), at.number(0));
+    return binary(at, "Add", graph.add("Atan", {ratio}), choose(at, is_left, half_turn, at.number(0)));
+}
+
+/// BitShift takes only unsigned numbers, and leaves a count of 64 or more open.
+Name shifted(const Site& at, bool to_left) {
+    Writer& graph = at.graph;
+    const Name& x = at.in[0];
+    const Name zero = at.number(0);
+    const Name count = binary(at, "BitwiseAnd", at.in[1], at.number(63));
+    const auto as_unsigned = [&](const Name& y) {
+        return graph.add("Cast", {y}, {{"to", Index{proto::TensorProto::UINT64}}});
+    };
+    const auto moved = [&](const Name& y, const char* direction) {
+        const Attributes attributes{{"direction", direction}};
+        return graph.cast(graph.add("BitShift", {as_unsigned(y), as_unsigned(count)}, attributes), DType::int64);
+    };
+    const Name fill = to_left ? zero : choose(at, binary(at, "Less", x, zero), at.number(-1), zero);
+    const Name y =
+        to_left ? moved(x, "LEFT") : binary(at, "BitwiseXor", moved(binary(at, "BitwiseXor", x, fill), "RIGHT"), fill);
+    return choose(at, binary(at, "Equal", count, at.in[1]), y, fill);
+}
+
 Attribute keepdims(const Site& at) { return {"keepdims", at.shape.size() == at.shape_of(0).size() ? 1 : 0}; }
 
 Name extreme(const Site& at, const Integers& axes, bool largest) {
@@ -190,8 +227,18 @@ Name translate(const op::Binary& how, const Site& at) {
         case BinaryOp::minimum: return on_masks ? at.graph.add("And", at.in) : either(at, "Min", "Less");
         case BinaryOp::divide: return at.graph.add("Div", at.in);
         case BinaryOp::fmod: return widened(at, left_over);
+        case BinaryOp::atan2: return angle_of(at);
         case BinaryOp::power: return at.graph.add("Pow", at.in);
         default: refuse(at.node.name, " has no ONNX mapping");
+    }
+}
+
+Name translate(const op::Bitwise& how, const Site& at) {
+    switch (how.kind) {
+        case BitwiseOp::bit_and: return at.graph.add("BitwiseAnd", at.in);
+        case BitwiseOp::bit_or: return at.graph.add("BitwiseOr", at.in);
+        case BitwiseOp::bit_xor: return at.graph.add("BitwiseXor", at.in);
+        default: return shifted(at, how.kind == BitwiseOp::shift_left);
     }
 }
 

@@ -49,8 +49,9 @@ bool needs_opset_18(const Graph& graph) {
     return std::ranges::any_of(graph.nodes, [](const Node& node) {
         const auto* scatter = node.as<op::Scatter>();
         const auto* loop = node.as<op::Loop>();
-        return loop != nullptr ? needs_opset_18(*loop->body) || (loop->first && needs_opset_18(*loop->first))
-                               : scatter != nullptr && scatter->combine != BinaryOp::multiply;
+        return loop != nullptr
+                   ? needs_opset_18(*loop->body) || (loop->first && needs_opset_18(*loop->first))
+                   : node.as<op::Bitwise>() || (scatter != nullptr && scatter->combine != BinaryOp::multiply);
     });
 }
 

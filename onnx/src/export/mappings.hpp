@@ -44,6 +44,7 @@ Name activated(const Site& at, bool relu, const Name& x);
 Name translate(const op::Copy& how, const Site& at);
 Name translate(const op::Unary& how, const Site& at);
 Name translate(const op::Binary& how, const Site& at);
+Name translate(const op::Bitwise& how, const Site& at);
 Name translate(const op::Compare& how, const Site& at);
 Name translate(const op::Select& how, const Site& at);
 Name translate(const op::Reduce& how, const Site& at);

@@ -9,6 +9,7 @@
 #include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/checks.hpp>
 #include <fluxnn/internal/gather.hpp>
+#include <fluxnn/internal/moments.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/softmax.hpp>
@@ -230,24 +231,10 @@ void require(bool condition, const Parts&... cause) {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr ReduceOptions keep{.keepdims = true};
 
-/// The lengths of axes [first, last).
-inline Shape part_of(const Shape& shape, Index first, Index last) {
-    return Integers(shape.begin() + first, shape.begin() + last);
-}
-
-inline Shape joined(Shape shape, const Shape& rest) {
-    std::ranges::copy(rest, std::back_inserter(shape));
-    return shape;
-}
-
 /// `index_select`, but the kernel checks the positions, so that a capture need not stop for them.
 inline Tensor take(In x, Index axis, In positions) { return index_select(x, axis, positions, IndexCheck::later); }
-/// Consecutive slices of these lengths, which fill the axis.
-Tensors parts_of(const Tensor& x, Index axis, const Integers& lengths);
 /// A softmax or the like on the node's axis. Before opset 13, all axes from that one on count as one.
 Tensor over_classes(const Site& at, const Tensor& x, Tensor (*normalise)(const Tensor&, ClassOptions));
-/// The square root, with the derivative 0 at 0 that PyTorch gives a norm.
-Tensor norm_from_squares(const Tensor& sum);
 /// `pow`, by products where the exponent allows.
 Tensor raised(const Tensor& x, double exponent);
 

@@ -1,4 +1,4 @@
-// The whole library, but for the exchange with xtensor: <fluxnn/xtensor.hpp>.
+// The whole library, but for linear algebra, <fluxnn/linalg.hpp>, and the exchange with xtensor, <fluxnn/xtensor.hpp>.
 #pragma once
 
 #include <fluxnn/activation.hpp>
@@ -7,6 +7,7 @@
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/array_files.hpp>
 #include <fluxnn/attention.hpp>
+#include <fluxnn/audio_files.hpp>
 #include <fluxnn/augment.hpp>
 #include <fluxnn/autosize.hpp>
 #include <fluxnn/batch_norm.hpp>
@@ -33,6 +34,8 @@
 #include <fluxnn/gpu.hpp>
 #include <fluxnn/gradcheck.hpp>
 #include <fluxnn/gradient.hpp>
+#include <fluxnn/grids.hpp>
+#include <fluxnn/history.hpp>
 #include <fluxnn/images.hpp>
 #include <fluxnn/indexing.hpp>
 #include <fluxnn/init.hpp>
@@ -45,6 +48,7 @@
 #include <fluxnn/mapobs.hpp>
 #include <fluxnn/metrics.hpp>
 #include <fluxnn/mode.hpp>
+#include <fluxnn/moving_average.hpp>
 #include <fluxnn/normalisation.hpp>
 #include <fluxnn/observations.hpp>
 #include <fluxnn/onehot.hpp>
@@ -55,10 +59,12 @@
 #include <fluxnn/pool.hpp>
 #include <fluxnn/pooling.hpp>
 #include <fluxnn/predictor.hpp>
+#include <fluxnn/prelu.hpp>
 #include <fluxnn/products.hpp>
 #include <fluxnn/profiler.hpp>
 #include <fluxnn/progress_bar.hpp>
 #include <fluxnn/random.hpp>
+#include <fluxnn/recomputed.hpp>
 #include <fluxnn/recurrent.hpp>
 #include <fluxnn/reductions.hpp>
 #include <fluxnn/resampling.hpp>
@@ -66,8 +72,10 @@
 #include <fluxnn/scale.hpp>
 #include <fluxnn/scan.hpp>
 #include <fluxnn/schedules.hpp>
+#include <fluxnn/searching.hpp>
 #include <fluxnn/shapes.hpp>
 #include <fluxnn/softmax.hpp>
+#include <fluxnn/spectra.hpp>
 #include <fluxnn/streamer.hpp>
 #include <fluxnn/subsets.hpp>
 #include <fluxnn/tensor.hpp>

@@ -143,6 +143,8 @@ struct SplitOptions {
     double at = 0.7;  ///< the fraction that goes into the first part
     bool shuffle = false;
     std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    /// A class for each observation. Every part then has the classes in the proportions of the whole.
+    Tensor stratify{};
 };
 
 namespace detail {
@@ -152,7 +154,8 @@ std::array<std::vector<Tensor>, 2> split_parts(const std::vector<Tensor>& parts,
 
 }  // namespace detail
 
-/// Splits the observations into a pair, such as training and validation data. The parts are views unless shuffled.
+/// Splits the observations into a pair, such as training and validation data. The parts are views unless shuffled
+/// or stratified.
 template <InMemoryData Data>
 auto splitobs(const Data& data, const SplitOptions& options = {}) {
     const auto [first, second] = detail::split_parts(detail::to_parts(data), options);

@@ -115,6 +115,16 @@ struct LionOptions {
     std::array<double, 2> beta{0.9, 0.999};
 };
 
+struct MuonOptions {
+    double rho = 0.95;                                            ///< the momentum
+    bool nesterov = true;                                         ///< look one step ahead
+    double lambda = 0;                                            ///< the weight decay, which eta multiplies
+    std::int64_t steps = 5;                                       ///< of the Newton-Schulz iteration, below 100
+    std::array<double, 3> coefficients{3.4445, -4.7750, 2.0315};  ///< of that iteration
+    double eps = 1e-7;                                            ///< the least norm by which it divides
+    bool match_adamw = false;  ///< scale each change to the size of AdamW's, so that its rate and decay serve
+};
+
 struct ClipNormOptions {
     double p = 2;              ///< at least 1, and possibly infinite
     bool global = false;       ///< one norm over all the gradients, as in PyTorch, not one for each
@@ -202,6 +212,15 @@ struct AdaDelta : Optimiser {
 /// eta sign(beta1 m + (1 - beta1) g), after which m = beta2 m + (1 - beta2) g, as in the Lion paper.
 struct Lion : Optimiser {
     explicit Lion(double eta = 0.001, const LionOptions& options = {});
+};
+
+/// The running mean of a matrix's gradients, made nearly orthogonal, times eta sqrt(max(1, rows / columns)). It is
+/// PyTorch's Muon, in the parameter's own type. A parameter that is no matrix is a ShapeError in `setup`, so give it
+/// only the hidden layers' weights.
+///
+///     setup(AdamW(1e-3), model, {{hidden.weight, Muon(0.02)}})
+struct Muon : Optimiser {
+    explicit Muon(double eta = 0.001, const MuonOptions& options = {});
 };
 
 /// g + lambda x. Before another rule it is an L2 penalty.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <fluxnn/history.hpp>
 #include <fluxnn/tensor.hpp>
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -21,12 +24,16 @@ struct ProgressOptions {
     std::optional<double> interval{};  ///< seconds between reports: by default 0.1 for a bar, and 5 for lines
 };
 
-/// What a pass over the data came to.
+/// A model's scores by name, as in `Scores{{"accuracy", 0.93}}`.
+using Scores = std::map<std::string, double>;
+
+/// What the passes over the data came to.
 struct TrainSummary {
-    double loss = 0;  ///< the mean of the steps' losses, weighted by their samples; NaN without any
-    std::int64_t steps = 0;
-    std::int64_t samples = 0;
-    double seconds = 0;
+    double loss = 0;           ///< the mean of the last pass's losses, weighted by their samples; NaN without any
+    std::int64_t steps = 0;    ///< in all
+    std::int64_t samples = 0;  ///< in all
+    double seconds = 0;        ///< in all, without validation
+    History history{};         ///< each step's "loss", and the validation's scores, by the count of steps so far
 };
 
 /// Shows the mean loss so far, the samples a second and the time left. Losses stay on their device until a report
@@ -42,8 +49,9 @@ public:
 
     /// Counts a step with this loss, a single value, and this many samples.
     void step(const Tensor& loss, std::int64_t samples);
-    /// Waits for the device, and prints the last line.
-    TrainSummary finish();
+    /// Waits for the device, calls `validation` if there is one, and prints the last line with its scores. One that is
+    /// named "loss" becomes "validation loss".
+    TrainSummary finish(const std::function<Scores()>& validation = {});
 
 private:
     class Display;

@@ -16,6 +16,8 @@ struct SlidingWindowOptions {
 struct FoldOptions {
     bool shuffle = false;                 ///< once, before the folds are cut
     std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    /// A class for each observation. Every fold then has the classes in the proportions of the whole.
+    Tensor stratify{};
 };
 
 struct OversampleOptions {

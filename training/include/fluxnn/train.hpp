@@ -10,30 +10,35 @@ struct TrainOptions {
     std::optional<Schedule> schedule{};  ///< gives `rescale` the learning rate before each batch
     std::int64_t first_step = 0;         ///< the schedule's step at the first batch
     ProgressOptions progress{};
+    std::int64_t epochs = 1;               ///< how many passes over the data
+    std::function<Scores()> validation{};  ///< called after each pass. Its scores go into the bar and the history
 };
 
 namespace detail {
 
 /// All of `train` that does not depend on the types of the loss and the data.
-class TrainPass {
+class TrainRun {
 public:
-    TrainPass(ModelRef model, const OptimiserState& state, std::int64_t batches, bool is_resumed_at_the_end,
-              const TrainOptions& options);
+    TrainRun(ModelRef model, const OptimiserState& state, const TrainOptions& options);
 
+    void begin_epoch(std::int64_t batches, bool is_resumed_at_the_end);
     /// Readies the next step.
     StepCore& begin_step();
     /// The batch's first tensor tells how many samples it had.
-    void end_step(const Tensor& loss, std::initializer_list<Tensor> batch);
-    TrainSummary finish();
-    /// Adds to an error how far the pass had come.
+    void end_step(const Tensor& loss, std::span<const Tensor> batch);
+    void end_epoch();
+    /// Adds to an error how far the run had come.
     void locate(Error& error) const;
+
+    TrainSummary summary;
 
 private:
     OptimiserState state_;
     const TrainOptions& options_;
     std::unique_ptr<StepCore> core_;
-    ProgressBar bar_;
-    bool is_resumed_at_the_end_;
+    std::optional<ProgressBar> bar_;
+    bool may_be_empty_ = false;
+    std::int64_t epoch_ = 0;
     std::int64_t steps_ = 0;
 };
 
@@ -61,29 +66,36 @@ bool is_resumed_at_the_end(Data& data) {
 
 }  // namespace detail
 
-/// One pass over `data`, a DataLoader or any range of tensors or of tuples of them, with a TrainStep of
+/// Passes over `data`, a DataLoader or any range of tensors, of tuples of them or of `Tensors`, with a TrainStep of
 /// `loss(model, tensors...)` on each batch and a progress bar. A loss or gradient that is not finite stops it with an
 /// ArgumentError, and leaves the parameters as they were before that batch. Data without a batch is an ArgumentError
 /// too.
+///
+///     const auto validate = [&] { return Scores{{"accuracy", accuracy(model(test_x), test_y)}}; };
+///     std::cout << train(loss, model, batches, state, {.epochs = 5, .validation = validate}).history << '\n';
 template <class Loss, class M, class Data>
 TrainSummary train(Loss&& loss, const M& model, Data&& data, const OptimiserState& state,
                    const TrainOptions& options = {}) {
-    detail::TrainPass pass(model, state, detail::batches_left(data), detail::is_resumed_at_the_end(data), options);
+    detail::TrainRun run(model, state, options);
     const auto step = [&](const auto&... batch) {
-        const auto value = detail::run_step(pass.begin_step(), loss, model, batch...);
-        pass.end_step(detail::differentiated_part(value), {batch...});
+        const auto value = detail::run_step(run.begin_step(), loss, model, batch...);
+        run.end_step(detail::differentiated_part(value), detail::batch_tensors(batch...));
     };
     try {
-        for (const auto& batch : data) {
-            if constexpr (detail::TupleLike<std::decay_t<decltype(batch)>>) {
-                std::apply(step, batch);
-            } else {
-                step(batch);
+        for (std::int64_t epoch = 0; epoch < options.epochs; ++epoch) {
+            run.begin_epoch(detail::batches_left(data), detail::is_resumed_at_the_end(data));
+            for (const auto& batch : data) {
+                if constexpr (detail::TupleLike<std::decay_t<decltype(batch)>>) {
+                    std::apply(step, batch);
+                } else {
+                    step(batch);
+                }
             }
+            run.end_epoch();
         }
-        return pass.finish();
+        return std::move(run.summary);
     } catch (Error& error) {
-        pass.locate(error);
+        run.locate(error);
         throw;
     }
 }

@@ -29,7 +29,7 @@ public:
     /// All that later steps depend on: the moments, and as single float64 values the step counts and the numbers
     /// that `adjust` sets. The moments come with a parameter's first update, or with this call.
     std::vector<StateArray> arrays(const Tensor& parameter) const;
-    /// The rule as it was given to `setup`.
+    /// The rule that `setup` was given for the whole model.
     const Optimiser& rule() const;
 
     detail::Updater& updater() const { return *updater_; }
@@ -72,6 +72,20 @@ private:
 
 /// The state of `rule` for each parameter of a model, tensor or tuple of them, on that parameter's device.
 [[nodiscard]] OptimiserState setup(const Optimiser& rule, AnyModel model);
+
+/// A rule for a layer, a tensor, or a tuple or vector of them.
+struct PartRule {
+    PartRule(AnyModel part, const Optimiser& own) : parameters(trainables(part.ref)), rule(own) {}
+
+    std::vector<Tensor> parameters;  ///< the part's
+    Optimiser rule;                  ///< which takes the place of the whole model's
+};
+
+/// One state, in which some parts have other rules. Where parts overlap, the later one counts. `rescale` keeps all the
+/// learning rates in proportion.
+///
+///     setup(AdamW(1e-3), model, {{hidden.weight, Muon(0.02)}, {embedding, Adam(1e-2)}})
+[[nodiscard]] OptimiserState setup(const Optimiser& rule, AnyModel model, const std::vector<PartRule>& parts);
 
 /// Takes one step, in place. It leaves alone what is frozen or has no part in the loss. If it throws, nothing changed.
 void update(const OptimiserState& state, ModelRef model, const Gradients& grads);

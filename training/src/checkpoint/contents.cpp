@@ -44,10 +44,12 @@ constexpr auto built_in_kinds = std::to_array<std::string_view>({"AdaptiveMaxPoo
                                                                  "Maxout",
                                                                  "MeanPool",
                                                                  "MultiHeadAttention",
+                                                                 "PReLU",
                                                                  "Pad",
                                                                  "PairwiseFusion",
                                                                  "Parallel",
                                                                  "PixelShuffle",
+                                                                 "RMSNorm",
                                                                  "RNN",
                                                                  "RNNCell",
                                                                  "Scale",
@@ -83,10 +85,10 @@ public:
 
 void CheckpointContents::add_slot(Updater& updater, std::size_t slot, const std::string& prefix, const HasName& has) {
     const std::string flag = prefix + checkpoint_names::no_moments;
-    const bool leaves_out_moments = updater.has_moments() && (has ? has(flag) : !updater.slots()[slot].started);
+    const bool leaves_out_moments = updater.has_moments(slot) && (has ? has(flag) : !updater.slots()[slot].started);
     if (leaves_out_moments) {
         add(flag, tensor<bool>({}, {true}));
-    } else if (updater.has_moments()) {
+    } else if (updater.has_moments(slot)) {
         updater.start(slot);
     }
     for (const StateArray& array : updater.arrays(slot, !leaves_out_moments)) {

@@ -2,9 +2,11 @@
 
 #include <fluxnn/internal/backend.hpp>
 #include <fluxnn/mapobs.hpp>
+#include <fluxnn/reductions.hpp>
 
 #include <cmath>
 #include <cstring>
+#include <map>
 
 namespace fluxnn::detail {
 namespace {
@@ -59,6 +61,34 @@ std::optional<std::uint64_t> seed_if(bool needed, std::optional<std::uint64_t> g
     return given ? *given : Rng().bits();
 }
 
+std::vector<std::vector<Index>> places_by_class(std::string_view caller, const Tensor& classes,
+                                                const std::vector<Index>& order) {
+    const Index count = std::ssize(order);
+    if (classes.rank() == 0 || classes.shape()[0] != count || classes.size() != count) {
+        throw ShapeError(caller, text("expected one class for each of the ", count, " observations, got shape ",
+                                      classes.shape(), ". For one-hot classes, pass onecold(classes)."));
+    }
+    check_readable(caller, classes);
+    const std::vector<double> labels = classes.to_vector<double>();
+    const auto is_no_class = [](double label) { return !std::isfinite(label) || label != std::round(label); };
+    if (const auto found = std::ranges::find_if(labels, is_no_class); found != labels.end()) {
+        throw ArgumentError(
+            caller, text("classes are whole numbers, but observation ", found - labels.begin(), " has ", *found));
+    }
+    const std::vector<Index> exact_labels =
+        classes.to_vector<Index>();  // a double would merge large ones, such as hashes
+    std::map<Index, std::vector<Index>> members;
+    for (Index place = 0; place < count; ++place) {
+        members[exact_labels[order[place]]].push_back(place);
+    }
+    return transformed(members, [](const auto& entry) { return entry.second; });
+}
+
+std::vector<Index> by_parts(const std::vector<Index>& order, const std::vector<Index>& parts) {
+    const std::vector<Index> places = argsort(tensor<Index>({parts.size()}, parts)).to_vector<Index>();
+    return transformed(places, [&](Index place) { return order[place]; });
+}
+
 std::vector<Tensor> take_parts(const std::vector<Tensor>& parts, std::span<const Index> rows) {
     return transformed(parts, [&](const Tensor& part) { return take_rows(part, rows); });
 }
@@ -94,9 +124,20 @@ std::array<std::vector<Index>, 2> split_indices(Index count, const SplitOptions&
     if (std::isnan(options.at) || options.at <= 0 || options.at >= 1) {
         throw ArgumentError("splitobs", text("expected a fraction between 0 and 1 for .at, got ", options.at));
     }
-    const std::vector<Index> order =
-        observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
-    const auto middle = order.begin() + std::llround(options.at * static_cast<double>(count));
+    std::vector<Index> order = observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
+    const auto share = [&](Index whole) { return std::llround(options.at * static_cast<double>(whole)); };
+    if (!options.stratify.is_none()) {
+        // Rounding the running total keeps both the parts' sizes and each class's share within one of the truth.
+        std::vector<Index> sides(count, 1);
+        Index before = 0;
+        for (const std::vector<Index>& places : places_by_class("splitobs", options.stratify, order)) {
+            const Index after = before + std::ssize(places);
+            std::for_each_n(places.begin(), share(after) - share(before), [&](Index place) { sides[place] = 0; });
+            before = after;
+        }
+        order = by_parts(order, sides);
+    }
+    const auto middle = order.begin() + share(count);
     return allocating("splitobs", [&] {
         return std::array{std::vector(order.begin(), middle), std::vector(middle, order.end())};
     });
@@ -106,7 +147,8 @@ std::array<std::vector<Tensor>, 2> split_parts(const std::vector<Tensor>& parts,
     const auto rows = split_indices(observation_count("splitobs", parts), options);
     const auto side = [&](const std::vector<Index>& own, Index first) {
         return transformed(parts, [&](const Tensor& part) {
-            return options.shuffle ? take_rows(part, own) : sliced_view(part, 0, first, std::ssize(own));
+            return options.shuffle || !options.stratify.is_none() ? take_rows(part, own)
+                                                                  : sliced_view(part, 0, first, std::ssize(own));
         });
     };
     return {side(rows[0], 0), side(rows[1], std::ssize(rows[0]))};

@@ -28,4 +28,11 @@ Sampler weighted_sampler(Index count, Index samples, const DataLoaderOptions& op
 /// reuse its memory.
 std::vector<Tensor> collate(std::span<const Index> rows, FunctionRef<std::vector<ObservedPart>(Index)> observe);
 
+/// The places in `order` of each class's observations, for classes in ascending order. It checks `classes`.
+std::vector<std::vector<Index>> places_by_class(std::string_view caller, const Tensor& classes,
+                                                const std::vector<Index>& order);
+
+/// `order` with the observations of part 0 first, then those of part 1, and so on. `parts` has one for each place.
+std::vector<Index> by_parts(const std::vector<Index>& order, const std::vector<Index>& parts);
+
 }  // namespace fluxnn::detail

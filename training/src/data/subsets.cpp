@@ -1,7 +1,6 @@
 #include <fluxnn/subsets.hpp>
 
 #include <cmath>
-#include <map>
 
 #include "data/rows.hpp"
 
@@ -31,7 +30,17 @@ Indices fold_order(Index count, Index folds, const FoldOptions& options) {
     if (folds < 2 || folds > count) {
         throw ArgumentError("kfolds", text("k must be from 2 to the number of observations, ", count, ", got ", folds));
     }
-    return observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
+    Indices order = observation_order(count, RandomUse::split, seed_if(options.shuffle, options.seed), 0);
+    if (options.stratify.is_none()) {
+        return order;
+    }
+    // Dealt round like cards, class after class.
+    Indices fold_at(count);
+    Index dealt = 0;
+    for (const Indices& places : places_by_class("kfolds", options.stratify, order)) {
+        std::ranges::for_each(places, [&](Index place) { fold_at[place] = dealt++ % folds; });
+    }
+    return by_parts(order, fold_at);
 }
 
 std::array<Indices, 2> fold_indices(const Indices& order, Index folds, Index fold) {
@@ -47,34 +56,21 @@ std::array<Indices, 2> fold_indices(const Indices& order, Index folds, Index fol
 
 Indices oversampled_indices(Index count, const Tensor& classes, const OversampleOptions& options) {
     check_fraction("oversample", "fraction", options.fraction);
-    if (classes.rank() == 0 || classes.shape()[0] != count || classes.size() != count) {
-        throw ShapeError("oversample", text("expected one class for each of the ", count, " observations, got shape ",
-                                            classes.shape(), ". For one-hot classes, pass onecold(classes)."));
-    }
-    check_readable("oversample", classes);
-    const std::vector<double> labels = classes.to_vector<double>();
-    const auto is_no_class = [](double label) { return !std::isfinite(label) || label != std::round(label); };
-    if (const auto found = std::ranges::find_if(labels, is_no_class); found != labels.end()) {
-        throw ArgumentError(
-            "oversample", text("classes are whole numbers, but observation ", found - labels.begin(), " has ", *found));
-    }
     // Members are listed in a random order, so that chance decides which of them come once more than the rest.
     const std::optional<std::uint64_t> seed = seed_if(true, options.seed);
-    const Indices exact_labels = classes.to_vector<Index>();  // a double would merge large ones, such as hashes
-    std::map<Index, Indices> members;
+    const Indices shuffled = observation_order(count, RandomUse::split, seed, 1);
+    const std::vector<Indices> members = places_by_class("oversample", classes, shuffled);
     std::size_t largest = 0;
-    for (const Index row : observation_order(count, RandomUse::split, seed, 1)) {
-        Indices& group = members[exact_labels[row]];
-        group.push_back(row);
+    for (const Indices& group : members) {
         largest = std::max(largest, group.size());
     }
     const auto wanted = static_cast<std::size_t>(std::llround(options.fraction * static_cast<double>(largest)));
     return allocating("oversample", [&] {
         Indices rows = observation_order(count, RandomUse::split, std::nullopt, 0);
         rows.reserve(wanted * members.size());
-        for (const auto& [label, group] : members) {
+        for (const Indices& group : members) {
             for (std::size_t i = group.size(); i < wanted; ++i) {
-                rows.push_back(group[i % group.size()]);
+                rows.push_back(shuffled[group[i % group.size()]]);
             }
         }
         Indices order = observation_order(std::ssize(rows), RandomUse::split, options.shuffle ? seed : std::nullopt, 2);

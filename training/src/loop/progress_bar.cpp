@@ -26,8 +26,10 @@ std::string clock_time(double seconds) {
     return (whole < 3600 ? text(whole / 60) : text(whole / 3600, two_digits(whole / 60 % 60))) + two_digits(whole % 60);
 }
 
-/// A line that wrapped could not be redrawn, so the bar gets the room that is left, and the text is cut if need be.
-std::string with_bar(const std::string& label, double done, const std::string& figures, std::size_t columns) {
+/// A line that wrapped could not be redrawn, so the bar gets the room that is left, and the text is cut if it
+/// `may_cut`.
+std::string with_bar(const std::string& label, double done, const std::string& figures, std::size_t columns,
+                     bool may_cut) {
     const Index width = std::min<Index>(30, static_cast<Index>(columns) - std::ssize(label) - std::ssize(figures) - 4);
     std::string line = label;
     if (width >= 5 && done >= 0) {
@@ -35,7 +37,7 @@ std::string with_bar(const std::string& label, double done, const std::string& f
         line += '[' + std::string(filled, '=') + std::string(width - filled, ' ') + "] ";
     }
     line += figures;
-    std::size_t length = std::min(line.size(), columns - 1);
+    std::size_t length = may_cut ? std::min(line.size(), columns - 1) : line.size();
     while (length > 0 && (line[length] & 0xC0) == 0x80) {  // not inside a UTF-8 character
         --length;
     }
@@ -72,15 +74,24 @@ public:
         weights_.push_back(samples);
         ++summary_.steps;
         if (style_ != ProgressStyle::none && elapsed() >= last_report_ + interval_) {
+            collect();
             report(false);
         } else if (std::ssize(weights_) == most_pending) {
             collect();
         }
     }
 
-    TrainSummary finish() {
-        report(true);
-        return summary_;
+    TrainSummary finish(const std::function<Scores()>& validation) {
+        collect();
+        TrainSummary summary = summary_;
+        std::string shown;
+        for (const auto& [given, score] : validation ? validation() : Scores()) {
+            const std::string name = given == "loss" ? "validation loss" : given;
+            summary.history.add(name, summary.steps, score);
+            shown += text("  ", name, ' ', std::setprecision(4), std::showpoint, score);
+        }
+        report(true, shown);
+        return summary;
     }
 
     void end_line() {
@@ -100,17 +111,18 @@ private:
             for (std::size_t i = 0; i < weights.size(); ++i) {
                 weighted_loss_ += weights[i] > 0 ? losses[i] * static_cast<double>(weights[i]) : 0;
                 summary_.samples += weights[i];
+                summary_.history.add("loss", ++collected_, losses[i]);
             }
         }
         summary_.loss = summary_.samples > 0 ? weighted_loss_ / static_cast<double>(summary_.samples) : NAN;
         summary_.seconds = elapsed();
     }
 
-    std::string figures(bool last) const {
-        const auto& [loss, steps, samples, seconds] = summary_;
+    std::string figures(bool last, const std::string& scores) const {
+        const auto& [loss, steps, samples, seconds, history] = summary_;
         const double rate = static_cast<double>(samples) / std::max(seconds, 1e-9);
         const std::string line = text(steps, total_steps_ > 0 ? text('/', total_steps_) : " steps", "  loss ",
-                                      std::setprecision(4), std::showpoint, loss, std::noshowpoint, std::fixed,
+                                      std::setprecision(4), std::showpoint, loss, std::noshowpoint, scores, std::fixed,
                                       std::setprecision(rate < 10 ? 2 : 0), "  ", rate, " samples/s  ");
         if (last || total_steps_ == 0) {
             return line + "in " + clock_time(seconds);
@@ -119,15 +131,15 @@ private:
         return line + clock_time(seconds * left / static_cast<double>(steps)) + " left";
     }
 
-    void report(bool last) {
-        collect();
+    void report(bool last, const std::string& scores = "") {
         last_report_ = summary_.seconds;
         if (style_ == ProgressStyle::lines) {
-            *out_ << label_ + figures(last) + '\n' << std::flush;
+            *out_ << label_ + figures(last, scores) + '\n' << std::flush;
         } else if (style_ == ProgressStyle::bar) {
             const double done = total_steps_ > 0 ? static_cast<double>(summary_.steps) / total_steps_ : -1;
-            *out_ << '\r' + with_bar(label_, done, figures(last), os::terminal_columns(out_).value_or(80)) + "\x1b[K"
-                  << std::flush;
+            const std::string line =
+                with_bar(label_, done, figures(last, scores), os::terminal_columns(out_).value_or(80), scores.empty());
+            *out_ << '\r' + line + "\x1b[K" << std::flush;
             line_is_open_ = true;
         }
         if (last) {
@@ -145,6 +157,7 @@ private:
     bool line_is_open_ = false;
     Tensor losses_;               ///< those not yet read come first
     std::vector<Index> weights_;  ///< their numbers of samples
+    Index collected_ = 0;
     double weighted_loss_ = 0;
     TrainSummary summary_;
 };
@@ -153,6 +166,6 @@ ProgressBar::ProgressBar(Index steps, const ProgressOptions& options)
     : display_(std::make_unique<Display>(steps, options)) {}
 ProgressBar::~ProgressBar() { display_->end_line(); }
 void ProgressBar::step(const Tensor& loss, Index samples) { display_->step(loss, samples); }
-TrainSummary ProgressBar::finish() { return display_->finish(); }
+TrainSummary ProgressBar::finish(const std::function<Scores()>& validation) { return display_->finish(validation); }
 
 }  // namespace fluxnn

@@ -37,13 +37,17 @@ Tensor owned(Tensor x) { return x.is_shared() || !is_dense(x) ? row_major_copy(x
 /// ClipGrad makes an infinite gradient finite, and a user's rule may too. So gradients are checked where they reach the
 /// first other stage, or else the last.
 std::size_t checked_stage(const std::vector<Stage>& stages) {
-    const auto may_mend = [](const Stage& stage) { return stage.custom.apply || stage.rule == UpdateRule::clip_grad; };
+    const auto may_mend = [](const Stage& stage) { return stage.is_users() || stage.rule == UpdateRule::clip_grad; };
     return std::find_if_not(stages.begin(), stages.end() - 1, may_mend) - stages.begin();
 }
 
+/// Several rules run abreast, each reaching its checked stage in round 0.
+Index round_of(const std::vector<Stage>& stages, std::size_t stage) {
+    return static_cast<Index>(stage) - static_cast<Index>(checked_stage(stages));
+}
+
 bool has_unchecked_custom_stage(const std::vector<Stage>& stages) {
-    return std::ranges::any_of(std::span(stages).first(checked_stage(stages)),
-                               [](const Stage& stage) { return static_cast<bool>(stage.custom.apply); });
+    return std::ranges::any_of(std::span(stages).first(checked_stage(stages)), &Stage::is_users);
 }
 
 /// How large a gradient the stages can take, as a power of the type's largest value.
@@ -61,7 +65,7 @@ double tolerated_power(const std::vector<Stage>& stages) {
     return std::ranges::count(stages, UpdateRule::adagrad, &Stage::rule) == 0 ? 62.0 / 128 : 50.0 / 128;
 }
 
-bool can_throw(const Stage& stage) { return stage.custom.apply || stage.numbers.checks != 0; }
+bool can_throw(const Stage& stage) { return stage.is_users() || stage.numbers.checks != 0; }
 
 void mark_written(const Updater::Slot& slot) {
     mark_overwritten(slot.parameter);
@@ -80,8 +84,8 @@ void Updater::add_to_batch(Batch& batch, std::size_t slot, Role role) const {
     }
     batch.given += role == Role::given ? 1 : 0;
     bool has_gradient = role == Role::given;
-    for (std::size_t stage = 0; stage < stages().size(); ++stage) {
-        const bool counts = stages()[stage].rule == UpdateRule::accum_grad;
+    for (std::size_t stage = 0; stage < batch.stages.size(); ++stage) {
+        const bool counts = stages(batch.rule)[stage].rule == UpdateRule::accum_grad;
         UpdateItem item = slots_[slot].items[stage];
         if (role == Role::frozen) {
             const Tensor& x = slots_[slot].parameter;
@@ -103,21 +107,21 @@ void Updater::check_gradients(const Batch& batch, std::span<const UpdateItem> it
     for (std::size_t i = 0; i < batch.given; ++i) {
         run.push_back(items[i].gradient);
         if (i + 1 == batch.given || batch.slots[i + 1] != batch.slots[i] + 1) {
-            emit("check", op::CheckFinite{paths_, batch.slots[i] + 1 - run.size(), tolerated_power(stages())}, {}, run);
+            emit("check", op::CheckFinite{paths_, batch.slots[i] + 1 - run.size(), tolerated_power(stages(batch.rule))},
+                 {}, run);
             run.clear();
         }
     }
 }
 
 void Updater::check_and_plan(std::vector<Tensor>& gradients) {
-    const bool all_count = accumulates();
     const auto role_of = [&](std::size_t i) {
         if (!gradients[i].is_none()) {
             return Role::given;
         }
-        return !all_count || !has_data(slots_[i].parameter) ? Role::absent
-               : slots_[i].frozen                           ? Role::frozen
-                                                            : Role::idle;
+        return !accumulates(slots_[i].rule) || !has_data(slots_[i].parameter) ? Role::absent
+               : slots_[i].frozen                                             ? Role::frozen
+                                                                              : Role::idle;
     };
     bool same_plan = true;
     for (std::size_t i = 0; i < slots_.size(); ++i) {
@@ -147,16 +151,18 @@ void Updater::check_and_plan(std::vector<Tensor>& gradients) {
                 start(i);
             }
             const Device device = slots_[i].parameter.device();
-            auto batch = std::ranges::find(batches, device, &Batch::device);
+            auto batch = std::ranges::find_if(
+                batches, [&](const Batch& other) { return other.device == device && other.rule == slots_[i].rule; });
             if (batch == batches.end()) {
-                batch = batches.insert(batch, {device});
-                batch->stages.resize(stages().size());
+                batch = batches.insert(batch, {device, slots_[i].rule});
+                batch->stages.resize(slots_[i].items.size());
             }
             add_to_batch(*batch, i, role);
         }
     }
     if (paths_ == nullptr) {
-        stage_names_ = &interned(transformed(stages(), &Stage::name));
+        stage_names_ = transformed(
+            rules_, [](const Optimiser& rule) { return &interned(transformed(rule.recipe().stages, &Stage::name)); });
         paths_ = &interned(transformed(slots_, [](const Slot& slot) {
             return slot.path.empty() ? text("the parameter of shape ", slot.parameter.shape()) : slot.path;
         }));
@@ -169,15 +175,19 @@ void Updater::check_and_plan(std::vector<Tensor>& gradients) {
 
 /// Each array that moves on before a later stage can throw, beside a copy of it.
 std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
-    std::size_t at_risk = checked_stage(stages());
-    for (std::size_t stage = at_risk; stage < stages().size(); ++stage) {
-        at_risk = can_throw(stages()[stage]) ? stage : at_risk;
+    Index last_throw = 0;
+    for (const Optimiser& rule : rules_) {
+        const std::vector<Stage>& chain = rule.recipe().stages;
+        for (std::size_t stage = 0; stage < chain.size(); ++stage) {
+            last_throw = can_throw(chain[stage]) ? std::max(last_throw, round_of(chain, stage)) : last_throw;
+        }
     }
     std::vector<std::pair<Tensor, Tensor>> copies;
     const auto keep = [&](const Tensor& array) { copies.emplace_back(array, row_major_copy(array)); };
-    for (std::size_t stage = 0; stage < at_risk; ++stage) {
-        for (const Slot& slot : slots_) {
-            if (!stages()[stage].moments.empty()) {
+    for (const Slot& slot : slots_) {
+        const std::vector<Stage>& chain = stages(slot.rule);
+        for (std::size_t stage = 0; stage + 1 < chain.size() && round_of(chain, stage) < last_throw; ++stage) {
+            if (!chain[stage].moments.empty()) {
                 keep(slot.items[stage].numbers);
             }
             for (const auto& [name, array] : slot.arrays[stage]) {
@@ -188,48 +198,78 @@ std::vector<std::pair<Tensor, Tensor>> Updater::back_up() const {
     return copies;
 }
 
-/// Computes everything first. Kernels then store it, so that a fault or a closed gate stops this stage like any other.
-void Updater::run_custom_stage(std::size_t stage) {
-    const Stage& rule = stages()[stage];
-    const std::string& caller = rule.custom.description;
+/// A rule in ops computes everything first. Kernels then store it, so that a fault or a closed gate stops its stage
+/// like any other.
+std::vector<UpdateItem> Updater::computed_items(const Batch& batch, std::size_t stage) const {
+    const ErasedRule& rule = stages(batch.rule)[stage].custom;
     const PauseRecording pause;
-    std::vector<std::vector<UpdateItem>> stores;
-    for (const Batch& batch : batches_) {
-        std::vector<UpdateItem>& items = stores.emplace_back(batch.stages[stage]);
-        for (std::size_t i = 0; i < batch.stages[stage].size(); ++i) {
-            const Slot& slot = slots_[batch.slots[i]];
-            const UpdateItem& item = batch.stages[stage][i];
-            RuleArrays arrays = slot.arrays[stage];
-            items[i].gradient = rule.custom.apply(arrays, item.parameter, item.gradient);
-            check_fits(caller, "the change", items[i].gradient, item.parameter, slot.path);
-            items[i].gradient = owned(std::move(items[i].gradient));
-            for (auto& [name, value] : arrays) {
-                if (!slot.arrays[stage].contains(name)) {
-                    throw ArgumentError(caller, text("apply uses \"", name, "\", which init did not give"));
-                }
-                const Tensor& array = slot.arrays[stage].at(name);
-                check_fits(caller, name, value, array, slot.path);
-                if (value.id() != array.id() && has_data(array)) {
-                    items.push_back({array, owned(std::move(value)), array, {}, item.numbers, item.gate});
-                }
+    std::vector<UpdateItem> items = batch.stages[stage];
+    for (std::size_t i = 0; i < batch.stages[stage].size(); ++i) {
+        const Slot& slot = slots_[batch.slots[i]];
+        const UpdateItem& item = batch.stages[stage][i];
+        RuleArrays arrays = slot.arrays[stage];
+        items[i].gradient = rule.apply(arrays, item.parameter, item.gradient);
+        check_fits(rule.description, "the change", items[i].gradient, item.parameter, slot.path);
+        items[i].gradient = owned(std::move(items[i].gradient));
+        for (auto& [name, value] : arrays) {
+            if (!slot.arrays[stage].contains(name)) {
+                throw ArgumentError(rule.description, text("apply uses \"", name, "\", which init did not give"));
+            }
+            const Tensor& array = slot.arrays[stage].at(name);
+            check_fits(rule.description, name, value, array, slot.path);
+            if (value.id() != array.id() && has_data(array)) {
+                items.push_back({array, owned(std::move(value)), array, {}, item.numbers, item.gate});
             }
         }
     }
-    for (std::size_t i = 0; stage == checked_stage(stages()) && i < stores.size(); ++i) {
-        check_gradients(batches_[i], stores[i]);
+    return items;
+}
+
+/// Global ClipNorms go as one op for each kind of norm, which is then that of all their gradients.
+void Updater::emit_stores(std::span<const Store> stores) const {
+    std::map<double, std::vector<UpdateItem>> clipped;
+    for (const auto& [batch, position, computed] : stores) {
+        const Stage& stage = stages(batch->rule)[position];
+        const std::vector<UpdateItem>& items = stage.custom.apply ? computed : batch->stages[position];
+        if (stage.rule == UpdateRule::clip_global_norm && batches_.size() > 1) {
+            std::ranges::copy(items, std::back_inserter(clipped[stage.numbers.p]));
+        } else {
+            emit_update((*stage_names_[batch->rule])[position].c_str(), stage.rule, items);
+        }
     }
-    for (const std::vector<UpdateItem>& items : stores) {
-        emit_update((*stage_names_)[stage].c_str(), UpdateRule::pass, items);
+    for (const auto& [p, items] : clipped) {
+        emit_update("ClipNorm", UpdateRule::clip_global_norm, items);
     }
 }
 
-void Updater::run_stage(std::size_t stage) {
-    for (std::size_t i = 0; stage == checked_stage(stages()) && i < batches_.size(); ++i) {
-        check_gradients(batches_[i], batches_[i].stages[stage]);
-    }
+/// The last stages wait for all the others, so that no parameter changes before the last thing that can throw.
+void Updater::run_stages() const {
+    IndexRange rounds{0, 0};
     for (const Batch& batch : batches_) {
-        emit_update((*stage_names_)[stage].c_str(), stages()[stage].rule, batch.stages[stage]);
+        rounds = {std::min(rounds.begin, round_of(stages(batch.rule), 0)),
+                  std::max(rounds.end, round_of(stages(batch.rule), batch.stages.size()))};
     }
+    std::vector<Store> last;
+    for (Index round = rounds.begin; round < rounds.end; ++round) {
+        std::vector<Store> now;
+        for (const Batch& batch : batches_) {
+            const std::vector<Stage>& chain = stages(batch.rule);
+            const Index stage = round - round_of(chain, 0);
+            if (stage < 0 || stage >= std::ssize(chain)) {
+                continue;
+            }
+            Store& store = (stage + 1 < std::ssize(chain) ? now : last)
+                               .emplace_back(Store{&batch, static_cast<std::size_t>(stage)});
+            if (chain[stage].custom.apply) {
+                store.computed = computed_items(batch, stage);
+            }
+            if (round == 0) {
+                check_gradients(batch, chain[stage].is_users() ? store.computed : batch.stages[stage]);
+            }
+        }
+        emit_stores(now);
+    }
+    emit_stores(last);
 }
 
 const std::shared_ptr<Planner>& Updater::planner() {
@@ -249,12 +289,12 @@ void Updater::apply(std::vector<Tensor>& gradients) {
             }
         }
     });
-    if (const auto& exchange = rule_.recipe().exchange) {
+    if (const auto& exchange = rules_.front().recipe().exchange) {
         stop_capturing();  // the host takes part from here on
         exchange->combine(OptimiserState(shared_from_this()), gradients);
     }
     check_and_plan(gradients);
-    if (batches_.size() > 1) {
+    if (std::ranges::any_of(batches_, [&](const Batch& batch) { return batch.device != batches_[0].device; })) {
         stop_capturing();  // no device may update before another has checked the loss
     }
     for (Batch& batch : batches_) {
@@ -273,14 +313,14 @@ void Updater::apply(std::vector<Tensor>& gradients) {
         run_captured_ops();  // the copies must exist before anything can call for them
     }
     try {
-        for (std::size_t stage = 0; stage < stages().size(); ++stage) {
-            stages()[stage].custom.apply ? run_custom_stage(stage) : run_stage(stage);
-        }
+        run_stages();
         if (!copies.empty()) {
             run_captured_ops();  // so that their errors come here
             // A user's rule has stored its arrays before the check, which a GPU reports only when it is waited for.
-            for (std::size_t i = 0; has_unchecked_custom_stage(stages()) && i < batches_.size(); ++i) {
-                synchronize(batches_[i].device);
+            for (const Batch& batch : batches_) {
+                if (has_unchecked_custom_stage(stages(batch.rule))) {
+                    synchronize(batch.device);
+                }
             }
         }
     } catch (...) {

@@ -75,7 +75,7 @@ Tensor number_view(const Tensor& row, double UpdateNumbers::*number, const Shape
     return strided_view(row, shape, Ints::filled(shape.size(), row_length), bytes / Index{sizeof(double)});
 }
 
-Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
+Updater::Updater(const Optimiser& rule, ModelRef model, const std::vector<PartRule>& parts) : rules_{rule} {
     for (auto& [path, value, trainable] : named_tensors(model)) {
         if (!trainable || !is_floating(value.dtype()) || !positions_.emplace(value.id(), slots_.size()).second) {
             continue;
@@ -87,32 +87,64 @@ Updater::Updater(const Optimiser& rule, ModelRef model) : rule_(rule) {
     check_apart(slots_);
     std::ranges::sort(storages_);
     planned_.resize(slots_.size(), Role::absent);
-    for (const Stage& stage : stages()) {
-        add_stage(stage);
+    assign_rules(parts);
+    for (std::size_t own = 0; own < rules_.size(); ++own) {
+        for (std::size_t position = 0; position < stages(own).size(); ++position) {
+            add_stage(own, position);
+        }
     }
+    const auto usual = std::ranges::find(slots_, 0U, &Slot::rule);
+    const Slot none;
     for (Slot& slot : slots_) {
-        slot.proportion.fill(first_eta(slot));
+        slot.proportion = {first_eta(slot), first_eta(slot.rule == 0 ? slot : usual != slots_.end() ? *usual : none)};
+    }
+}
+
+void Updater::assign_rules(const std::vector<PartRule>& parts) {
+    for (const auto& [parameters, rule] : parts) {
+        const std::size_t place = rules_.size();
+        if (rule.recipe().exchange) {
+            throw ArgumentError("setup", text(rule, " serves all the parameters, so give it for the whole model"));
+        }
+        if (parameters.empty()) {
+            throw ArgumentError("setup", text("the part for ", rule, " has no parameters"));
+        }
+        for (const Tensor& parameter : parameters) {
+            if (!contains(parameter)) {
+                throw ArgumentError("setup",
+                                    text("the part for ", rule, " has a parameter of shape ", parameter.shape(),
+                                         " that the model lacks. Take it from the model as it is now: after "
+                                         "gpu, to, f64 or deepcopy."));
+            }
+            slots_[positions_.at(parameter.id())].rule = place;
+        }
+        rules_.push_back(rule);
     }
 }
 
 double Updater::first_eta(const Slot& slot) const {
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        if (stages()[position].field("eta") != nullptr) {
-            return stages()[position].numbers.eta;
+    for (std::size_t position = 0; position < stages(slot.rule).size(); ++position) {
+        if (const Stage& stage = stages(slot.rule)[position]; stage.field("eta") != nullptr) {
+            return stage.numbers.eta;
         }
-        const RuleArrays& arrays = slot.arrays[position];
-        if (const auto found = arrays.find("eta"); found != arrays.end() && has_data(found->second)) {
-            return found->second.to_vector<double>().front();
+        if (position < slot.arrays.size() && slot.arrays[position].contains("eta")) {
+            if (const Tensor& eta = slot.arrays[position].at("eta"); has_data(eta)) {
+                return eta.to_vector<double>().front();
+            }
         }
     }
     return 0;
 }
 
-void Updater::add_stage(const Stage& stage) {
-    const auto position = static_cast<std::size_t>(&stage - stages().data());
+void Updater::add_stage(std::size_t rule, std::size_t position) {
+    const Stage& stage = stages(rule)[position];
+    const Index rows = std::ranges::count(slots_, rule, &Slot::rule);
     std::map<std::pair<Device::Kind, int>, Tensor> tables;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-        Slot& slot = slots_[i];
+    Index row = 0;
+    for (Slot& slot : slots_) {
+        if (slot.rule != rule) {
+            continue;
+        }
         const Tensor& x = slot.parameter;
         if (stage.rule == UpdateRule::clip_global_norm && x.device() != slots_[0].parameter.device()) {
             throw DeviceError("setup", text("a global ClipNorm needs all the parameters on one device, but ", slot.path,
@@ -120,23 +152,30 @@ void Updater::add_stage(const Stage& stage) {
         }
         Tensor& table = tables[key_of(x.device())];
         if (table.is_none()) {
-            table = number_table(stage.numbers, std::ssize(slots_), x.device());
+            table = number_table(stage.numbers, rows, x.device());
         }
-        UpdateItem item{.numbers = strided_view(table, {row_length}, {1}, static_cast<Index>(i) * row_length)};
+        UpdateItem item{.numbers = strided_view(table, {row_length}, {1}, row++ * row_length)};
         if (position > 0) {
             const UpdateItem& previous = slot.items.back();
-            item.gate = stages()[position - 1].rule == UpdateRule::accum_grad ? previous.numbers : previous.gate;
+            item.gate = stages(rule)[position - 1].rule == UpdateRule::accum_grad ? previous.numbers : previous.gate;
         }
         slot.items.push_back(std::move(item));
-        slot.arrays.push_back(stage.custom.init ? initial_arrays(stage, x) : RuleArrays());
+        try {
+            slot.arrays.push_back(stage.custom.init ? initial_arrays(stage, x) : RuleArrays());
+        } catch (Error& error) {
+            error.locate(slot.path.empty() ? "setup:" : "setup, for " + slot.path + ':');
+            throw;
+        }
     }
 }
 
-bool Updater::has_moments() const {
-    return std::ranges::any_of(stages(), [](const Stage& stage) { return !stage.moments.empty(); });
+bool Updater::has_moments(std::size_t slot) const {
+    return std::ranges::any_of(stages(slots_[slot].rule), [](const Stage& stage) { return !stage.moments.empty(); });
 }
 
-bool Updater::accumulates() const { return std::ranges::count(stages(), UpdateRule::accum_grad, &Stage::rule) > 0; }
+bool Updater::accumulates(std::size_t rule) const {
+    return std::ranges::count(stages(rule), UpdateRule::accum_grad, &Stage::rule) > 0;
+}
 
 void Updater::start(std::size_t slot) {
     if (slots_[slot].started) {
@@ -145,11 +184,11 @@ void Updater::start(std::size_t slot) {
     const Tensor& x = slots_[slot].parameter;
     const auto new_array = [&](double value) { return full(x.shape(), value, options_of(x)); };
     const Tensor row_major = dense(x);
-    const Tensor between_stages = stages().size() > 1 ? new_array(0) : Tensor();
+    const Tensor between_stages = slots_[slot].items.size() > 1 ? new_array(0) : Tensor();
     std::vector<UpdateItem> items = slots_[slot].items;
     std::vector<RuleArrays> arrays = slots_[slot].arrays;
     for (std::size_t position = 0; position < items.size(); ++position) {
-        const Stage& stage = stages()[position];
+        const Stage& stage = stages(slots_[slot].rule)[position];
         UpdateItem& item = items[position];
         item.parameter = row_major;
         item.gradient = position > 0 ? between_stages : Tensor();
@@ -165,27 +204,25 @@ void Updater::start(std::size_t slot) {
 }
 
 void Updater::start_for_update(const Slots& slots) {
-    const auto start_live = [&](const Slots& list) {
-        for (const std::size_t slot : list) {
-            if (!slots_[slot].frozen) {
-                start(slot);
-            }
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        if (const Slot& slot = slots_[i];
+            !slot.started && !slot.frozen && (accumulates(slot.rule) || std::ranges::binary_search(slots, i))) {
+            start(i);
         }
-    };
-    accumulates() && slots.size() < slots_.size() ? start_live(all_slots()) : start_live(slots);
+    }
 }
 
 void Updater::reset_moments(std::size_t slot) {
-    for (std::size_t position = 0; slots_[slot].started && position < stages().size(); ++position) {
-        for (const auto& [name, initial] : stages()[position].moments) {
+    for (std::size_t position = 0; slots_[slot].started && position < slots_[slot].items.size(); ++position) {
+        for (const auto& [name, initial] : stages(slots_[slot].rule)[position].moments) {
             fill(slots_[slot].arrays[position].at(std::string(name)), initial);
         }
     }
 }
 
 void Updater::share_counts() {
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        if (stages()[position].rule != UpdateRule::accum_grad) {
+    for (std::size_t position = 0; rules_.size() == 1 && position < stages(0).size(); ++position) {
+        if (stages(0)[position].rule != UpdateRule::accum_grad) {
             continue;
         }
         const auto number = [&](const Slot& slot, double UpdateNumbers::*member) {
@@ -231,10 +268,11 @@ Slots Updater::all_slots() const {
 
 std::vector<StateArray> Updater::arrays(std::size_t slot, bool with_moments) const {
     std::vector<StateArray> found;
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        const Stage& stage = stages()[position];
+    const std::vector<Stage>& chain = stages(slots_[slot].rule);
+    for (std::size_t position = 0; position < chain.size(); ++position) {
+        const Stage& stage = chain[position];
         const RuleArrays& kept = slots_[slot].arrays[position];
-        const std::string prefix = (stages().size() > 1 ? std::to_string(position) + '.' : "") + stage.name + '.';
+        const std::string prefix = (chain.size() > 1 ? std::to_string(position) + '.' : "") + stage.name + '.';
         for (std::size_t i = 0; with_moments && i < stage.moments.size(); ++i) {
             const std::string name(stage.moments[i].name);
             found.push_back({prefix + name, kept.at(name)});
@@ -258,30 +296,32 @@ void Updater::set_frozen(const Slots& slots, bool frozen) {
     ++freezes_;
 }
 
-bool Updater::has_number(std::string_view name) const {
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        const auto is_kept = [&](const Slot& slot) { return slot.arrays[position].contains(std::string(name)); };
-        if (stages()[position].field(name) != nullptr || std::ranges::any_of(slots_, is_kept)) {
-            return true;
-        }
-    }
-    return false;
+bool Updater::has_number(const Slots& slots, std::string_view name) const {
+    const auto has_field = [&](const Stage& stage) { return stage.field(name) != nullptr; };
+    const auto has_array = [&](const RuleArrays& arrays) { return arrays.contains(std::string(name)); };
+    return slots.empty() ? std::ranges::any_of(stages(0), has_field) : std::ranges::any_of(slots, [&](std::size_t i) {
+        return std::ranges::any_of(stages(slots_[i].rule), has_field) ||
+               std::ranges::any_of(slots_[i].arrays, has_array);
+    });
 }
 
 void Updater::set_number(const Slots& slots, std::string_view name, double value) {
-    for (std::size_t position = 0; position < stages().size(); ++position) {
-        const NumberField* field = stages()[position].field(name);
-        for (std::size_t begin = 0, end = 1; begin < slots.size(); begin = end++) {
-            const Slot& first = slots_[slots[begin]];
-            if (field != nullptr) {
-                // Neighbours on one device are rows of one table, so one kernel sets them all.
-                while (end < slots.size() && slots[end] == slots[end - 1] + 1 &&
-                       slots_[slots[end]].parameter.device() == first.parameter.device()) {
-                    ++end;
-                }
+    for (std::size_t begin = 0, end = 1; begin < slots.size(); begin = end++) {
+        const Slot& first = slots_[slots[begin]];
+        // Neighbours with one rule and device are rows of one table, so one kernel sets them all.
+        while (end < slots.size() && slots[end] == slots[end - 1] + 1 && slots_[slots[end]].rule == first.rule &&
+               slots_[slots[end]].parameter.device() == first.parameter.device()) {
+            ++end;
+        }
+        for (std::size_t position = 0; position < first.items.size(); ++position) {
+            if (const NumberField* field = stages(first.rule)[position].field(name)) {
                 fill(number_view(first.items[position].numbers, field->member, {end - begin}), value);
-            } else if (const RuleArrays& arrays = first.arrays[position]; arrays.contains(std::string(name))) {
-                fill(arrays.at(std::string(name)), value);
+                continue;
+            }
+            for (std::size_t i = begin; i < end; ++i) {
+                if (const RuleArrays& arrays = slots_[slots[i]].arrays[position]; arrays.contains(std::string(name))) {
+                    fill(arrays.at(std::string(name)), value);
+                }
             }
         }
     }

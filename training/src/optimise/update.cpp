@@ -27,10 +27,12 @@ Slots chosen(std::string_view caller, const OptimiserState& state, ModelRef part
     return slots;
 }
 
-void check_adjustable(std::string_view caller, const Updater& updater, std::string_view name, double value) {
+void check_adjustable(std::string_view caller, const Updater& updater, const Slots& slots, std::string_view name,
+                      double value) {
     check_number(caller, name, value);
-    if (!updater.has_number(name)) {
-        throw ArgumentError(caller, text(updater.rule(), " has no ", name));
+    if (!updater.has_number(slots, name)) {
+        const std::size_t rule = slots.empty() ? 0 : updater.slots()[slots.front()].rule;
+        throw ArgumentError(caller, text(updater.rules()[rule], " has no ", name));
     }
 }
 
@@ -41,7 +43,7 @@ void adjust_slots(Updater& updater, const Slots& slots, const Adjustment& number
         {"lambda", numbers.lambda}, {"eps", numbers.eps}, {"delta", numbers.delta}, {"omega", numbers.omega}};
     for (const auto& [name, value] : named) {
         if (value) {
-            check_adjustable("adjust", updater, name, *value);
+            check_adjustable("adjust", updater, slots, name, *value);
         }
     }
     for (const auto& [name, value] : named) {
@@ -74,10 +76,12 @@ std::vector<StateArray> OptimiserState::arrays(const Tensor& parameter) const {
     return updater_->arrays(slot, true);
 }
 
-const Optimiser& OptimiserState::rule() const { return updater_->rule(); }
+const Optimiser& OptimiserState::rule() const { return updater_->rules().front(); }
 
-OptimiserState setup(const Optimiser& rule, AnyModel model) {
-    OptimiserState state(std::make_shared<Updater>(rule, model.ref));
+OptimiserState setup(const Optimiser& rule, AnyModel model) { return setup(rule, model, {}); }
+
+OptimiserState setup(const Optimiser& rule, AnyModel model, const std::vector<PartRule>& parts) {
+    OptimiserState state(std::make_shared<Updater>(rule, model.ref, parts));
     if (const auto& exchange = rule.recipe().exchange) {
         exchange->start(state);
     }
@@ -114,7 +118,7 @@ void adjust(const OptimiserState& state, ModelRef part, const Adjustment& number
 
 void rescale(const OptimiserState& state, double eta) {
     Updater& updater = state.updater();
-    check_adjustable("rescale", updater, "eta", eta);
+    check_adjustable("rescale", updater, updater.all_slots(), "eta", eta);
     std::map<double, Slots> by_rate;
     for (std::size_t i = 0; i < updater.slots().size(); ++i) {
         const auto [own, whole] = updater.slots()[i].proportion;

@@ -25,6 +25,21 @@ inline Shape without_axis(Shape shape, std::int64_t axis) {
     return shape;
 }
 
+/// The lengths of axes [first, last).
+inline Shape part_of(const Shape& shape, std::int64_t first, std::int64_t last) {
+    Shape part;
+    std::copy(shape.begin() + first, shape.begin() + last, std::back_inserter(part));
+    return part;
+}
+
+inline Shape followed_by(Shape shape, const Shape& rest) {
+    std::ranges::copy(rest, std::back_inserter(shape));
+    return shape;
+}
+
+/// The shape of `x` without its last axes.
+inline Shape leading(const Tensor& x, std::int64_t left_out) { return part_of(x.shape(), 0, x.rank() - left_out); }
+
 /// Every axis of this rank but one.
 inline Ints axes_except(std::int64_t rank, std::int64_t kept) { return without_axis(axes_from(0, rank), kept); }
 

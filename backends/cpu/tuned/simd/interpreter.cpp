@@ -95,17 +95,13 @@ struct Block {
 
 /// The other long functions would crowd the accumulator out of its registers, so they work on a copy in memory.
 HWY_NOINLINE void call_function(int code, Real* values, const Real* other, Index count) {
-    if (code == code_of(Opcode::binary, BinaryOp::power)) {
-        raise_array(values, values, other, count);
-    } else if (code == code_of(Opcode::swapped_binary, BinaryOp::power)) {
-        raise_array(values, other, values, count);
-    } else if (code == code_of(Opcode::binary, BinaryOp::fmod)) {
-        std::transform(values, values + count, other, values, [](Real a, Real b) { return std::fmod(a, b); });
-    } else if (code == code_of(Opcode::swapped_binary, BinaryOp::fmod)) {
-        std::transform(values, values + count, other, values, [](Real b, Real a) { return std::fmod(a, b); });
-    } else {
-        map_array(static_cast<UnaryOp>(code - static_cast<int>(Opcode::unary)), values, values, count);
+    for (const BinaryOp op : {BinaryOp::power, BinaryOp::fmod, BinaryOp::atan2}) {
+        if (const bool is_swapped = code == code_of(Opcode::swapped_binary, op);
+            is_swapped || code == code_of(Opcode::binary, op)) {
+            return combine_arrays(op, values, is_swapped ? other : values, is_swapped ? values : other, count);
+        }
     }
+    map_array(static_cast<UnaryOp>(code - static_cast<int>(Opcode::unary)), values, values, count);
 }
 
 #define FLUXNN_UNARY(op) \

@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "cpu/tuned/simd/maths.cpp"
 #include <hwy/foreach_target.h>
 
+#include <numbers>
+
 #include "cpu/tuned/simd/maths-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,6 +39,8 @@ HWY_INLINE Vector circular(Vector x) {
 }
 
 HWY_INLINE Vector atan_of(Vector x) { return unless_nan(x, hn::Atan(Tag(), within(x, -1e30, 1e30))); }
+
+HWY_INLINE Vector lgamma_of(Vector x) { return lane_by_lane(x, log_gamma<Real>); }
 
 template <Vector (*function)(Vector)>
 HWY_NOINLINE void map(Real* to, const Real* from, Index count) {
@@ -86,6 +90,22 @@ HWY_INLINE Vector power_of(Vector x, Vector p, Index count) {
     return result;
 }
 
+/// Two zeros or two infinities have no ratio, and are left to the C library.
+HWY_INLINE Vector atan2_of(Vector y, Vector x) {
+    const Vector ratio = divide(y, x);
+    const auto is_left = hn::Lt(hn::CopySign(splat(1), x), splat(0));
+    const Vector size = atan_of(hn::Abs(ratio));
+    const Vector angle = hn::CopySign(hn::IfThenElse(is_left, hn::Sub(like(x, std::numbers::pi), size), size), y);
+    const auto has_ratio = hn::Eq(ratio, ratio);
+    if (hn::AllTrue(Tag(), has_ratio)) {
+        return angle;
+    }
+    std::array<Real, width> xs;
+    store(x, xs.data());
+    const Real* next = xs.data();
+    return hn::IfThenElse(has_ratio, angle, lane_by_lane(y, [&next](Real v) { return std::atan2(v, *next++); }));
+}
+
 }  // namespace
 
 void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
@@ -101,6 +121,7 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
         case UnaryOp::atan: return map<atan_of>(to, from, count);
         case UnaryOp::erf: return map<erf_of>(to, from, count);
         case UnaryOp::erfc: return map<erfc_of>(to, from, count);
+        case UnaryOp::lgamma: return map<lgamma_of>(to, from, count);
         case UnaryOp::tanh: return map<tanh_of<Vector>>(to, from, count);
         case UnaryOp::sigmoid: return map<sigmoid_of<Vector>>(to, from, count);
         case UnaryOp::floor: return map<apply<UnaryOp::floor>>(to, from, count);
@@ -116,10 +137,16 @@ void map_array(UnaryOp op, Real* to, const Real* from, Index count) {
 
 void apply_relu(Real* values, Index count) { map<relu<Vector>>(values, values, count); }
 
-void raise_array(Real* to, const Real* bases, const Real* exponents, Index count) {
+void combine_arrays(BinaryOp op, Real* to, const Real* left, const Real* right, Index count) {
+    if (op == BinaryOp::fmod) {
+        std::transform(left, left + count, right, to, [](Real a, Real b) { return std::fmod(a, b); });
+        return;
+    }
     for (Index i = 0; i < count; i += width) {
         const Index lanes = std::min(width, count - i);
-        store(power_of(load(bases + i, lanes), load(exponents + i, lanes), lanes), to + i, lanes);
+        const Vector a = load(left + i, lanes);
+        const Vector b = load(right + i, lanes);
+        store(op == BinaryOp::power ? power_of(a, b, lanes) : atan2_of(a, b), to + i, lanes);
     }
 }
 

@@ -184,6 +184,17 @@ extern void (&winograd_gradient)(TileBatch batch, Real* planes, const Real* imag
 /// to[j * to_step + i] = from[i * from_step + j], for `rows` values of i and `columns` of j.
 extern void (&transpose)(Real* to, Index to_step, const Real* from, Index from_step, Index rows, Index columns);
 
+/// Fourier transforms of `lanes()` frames of n samples, one frame in each lane of a row.
+struct FrameBlock {
+    Index n;            ///< even
+    const Real* roots;  ///< the cosine and sine of 2 pi k / n for each k. For the forward pass, the sines are negated
+    const Real* window;
+    Real* rows;   ///< n + 2 rows, with the input: samples, or each bin's real part and then each one's imaginary part
+    Real* spare;  ///< as many
+};
+/// From samples to bins, or its adjoint. Returns the rows that hold the result.
+extern Real* (&transform_frames)(FrameBlock block, bool adjoint);
+
 extern void (&apply_relu)(Real* values, Index count);
 
 /// The most values that the machine of a fused formula holds in its accumulator.

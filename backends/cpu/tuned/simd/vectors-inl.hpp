@@ -117,7 +117,7 @@ HWY_INLINE V like(V /*other*/, double value) {
 
 /// The other ops, from maths.cpp. The arrays may be the same.
 void map_array(UnaryOp op, Real* to, const Real* from, Index count);
-void raise_array(Real* to, const Real* bases, const Real* exponents, Index count);
+void combine_arrays(BinaryOp op, Real* to, const Real* left, const Real* right, Index count);
 
 }  // namespace fluxnn::detail::cpu::FLUXNN_REAL::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

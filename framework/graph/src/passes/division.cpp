@@ -107,6 +107,7 @@ std::optional<Division> division_of(const Node& node) {
                                   : on_axis(node, 0, {op::Convolve::weight, op::Convolve::bias});
                    },
                    [&](const op::WeightProduct&) -> Found { return on_axis(node, 0, {op::WeightProduct::bias}); },
+                   [&](const op::Fourier&) -> Found { return on_axis(node, 0, {op::Fourier::window}); },
                    [&](const op::Recur&) -> Found {
                        return on_axis(node, 0, {op::Recur::weight, op::Recur::bias});
                    },
@@ -120,12 +121,12 @@ std::optional<Division> division_of(const Node& node) {
                        if (is_any_of<op::Pool, op::PoolGradient>(node.op)) {
                            return on_axis(node, 0);
                        }
-                       if (is_any_of<op::Copy, op::Unary, op::Binary, op::Compare, op::Select, op::Gather, op::Random>(
-                               node.op)) {
+                       if (is_any_of<op::Copy, op::Unary, op::Binary, op::Bitwise, op::Compare, op::Select, op::Gather,
+                                     op::Random>(node.op)) {
                            return divide_like(node, node.outputs[0]);
                        }
-                       if (is_any_of<op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Softmax, op::CrossEntropy,
-                                     op::ScatterAdd, op::Scatter, op::Require>(node.op)) {
+                       if (is_any_of<op::Reduce, op::Cumsum, op::Cumprod, op::ArgExtreme, op::Argsort, op::Softmax,
+                                     op::CrossEntropy, op::ScatterAdd, op::Scatter, op::Require>(node.op)) {
                            return divide_like(node, node.inputs[0]);
                        }
                        return std::nullopt;

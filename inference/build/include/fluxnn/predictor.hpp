@@ -85,8 +85,8 @@ struct PredictorOptions {
 };
 
 struct SavedModelOptions {
-    int threads = 1;                                    ///< a Streamer always has one
-    std::int64_t memory_limit = std::int64_t{4} << 30;  ///< in bytes. A file that asks for more is a FileError
+    int threads = 1;                                         ///< a Streamer always has one
+    std::int64_t memory_limit = detail::usual_memory_limit;  ///< 4 GiB. A file that needs more is a FileError
 };
 
 /// Computes what a model does in test mode, on the CPU, with the weights as they are now. It does not need the model

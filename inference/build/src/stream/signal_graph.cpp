@@ -6,8 +6,8 @@
 #include <fluxnn/internal/passes.hpp>
 #include <fluxnn/internal/perform.hpp>
 
+#include "loops.hpp"
 #include "model_calls.hpp"
-#include "stream/loops.hpp"
 
 namespace fluxnn::detail::stream {
 namespace {

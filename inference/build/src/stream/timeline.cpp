@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "stream/loops.hpp"
+#include "loops.hpp"
 
 namespace fluxnn::detail::stream {
 namespace {

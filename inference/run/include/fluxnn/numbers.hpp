@@ -6,6 +6,9 @@
 
 namespace fluxnn::detail {
 
+/// The bytes that a saved model may ask for, unless its loader says otherwise.
+inline constexpr std::int64_t usual_memory_limit = std::int64_t{4} << 30;
+
 /// Numbers in the caller's memory, from a span, vector or array. `Data` is `void` or `const void`.
 template <class Data>
 struct Numbers {

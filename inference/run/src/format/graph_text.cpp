@@ -22,6 +22,8 @@ void for_each_savable(const Visit& visit) {
                                                   op::Evaluate{BuiltinFormula::moments},
                                                   op::Reduce{},
                                                   op::Cumsum{},
+                                                  op::Cumprod{},
+                                                  op::SearchSorted{},
                                                   op::ArgExtreme{},
                                                   op::Argsort{},
                                                   op::Gather{},
@@ -77,7 +79,7 @@ void slice_field(Words& io, op::Slice& slice) {
 }
 
 constexpr std::string_view binary_names =
-    "add subtract multiply maximum minimum divide fmod power relu_gradient tanh_gradient sigmoid_gradient";
+    "add subtract multiply maximum minimum divide fmod power atan2 relu_gradient tanh_gradient sigmoid_gradient";
 
 void settings(Words& io, Op& any) {
     std::visit(
@@ -96,8 +98,8 @@ void settings(Words& io, Op& any) {
             },
             [&](op::Unary& how) {
                 io.choice(how.kind,
-                          "negate abs sign relu sqrt exp expm1 log log1p sin cos tan atan erf erfc tanh sigmoid floor "
-                          "ceil round");
+                          "negate abs sign relu sqrt exp expm1 log log1p sin cos tan atan erf erfc lgamma tanh sigmoid "
+                          "floor ceil round");
             },
             [&](op::Binary& how) { io.choice(how.kind, binary_names); },
             [&](op::Bitwise& how) { io.choice(how.kind, "and or xor shift_left shift_right"); },
@@ -110,6 +112,11 @@ void settings(Words& io, Op& any) {
                 io.choice(how.kind, "sum max min");
                 axes_field(io, how.axes);
             },
+            [&](op::Cumprod& how) {
+                axis_field(io, how.axis);
+                io.flag(how.reverse);
+            },
+            [&](op::SearchSorted& how) { io.flag(how.right); },
             [&](op::ArgExtreme& how) {
                 axis_field(io, how.axis);
                 io.flag(how.largest);
@@ -153,7 +160,8 @@ void settings(Words& io, Op& any) {
             [&](op::Require& how) {
                 io.choice(
                     how.requirement,
-                    "scores_are_numbers logits_are_a_distribution divisor_is_not_zero function_repeats fits_int64");
+                    "scores_are_numbers logits_are_a_distribution divisor_is_not_zero function_repeats fits_int64 "
+                    "windows_overlap");
             },
             [&](op::PadConstant& how) {
                 io.numbers(how.widths, 0, largest_length);

@@ -68,6 +68,15 @@ public:
     bool operator()(op::Cumsum& how) {
         return has(1, 1) && how.axis < x().rank() && is(y(), total_type(), x().shape());
     }
+    bool operator()(op::Cumprod& how) {
+        return has(1, 2) && how.axis < x().rank() && element_bytes(x().dtype()) > 1 && are_alike(x(), y()) &&
+               is(in_[1], y().dtype(), y().shape());
+    }
+    bool operator()(op::SearchSorted& /*how*/) {
+        return has(2, 2) && x().rank() > 0 && x().size() > 0 && y().rank() > 0 &&
+               is(y(), DType::int64, with_length(x().shape(), -1, y().shape()[-1])) &&
+               is(in_[1], x().dtype(), y().shape());
+    }
     bool operator()(op::ArgExtreme& how) { return has(1, 1) && reduces(AxisSet::of({how.axis}), DType::int64); }
     bool operator()(op::Argsort& how) {
         return has(1, 1) && how.axis < x().rank() && is(y(), DType::int64, x().shape());
@@ -169,8 +178,9 @@ public:
         const Shape& keys = in_[A::keys].shape();
         const Shape queries = with_length(y().shape(), 3, keys[3]);
         const Shape scores = with_length(y().shape(), 3, keys[2]);
-        return is(x(), y().dtype(), queries) && is(in_[A::keys], y().dtype(), with_length(queries, 2, keys[2])) &&
-               is(in_[A::values], y().dtype(), with_length(y().shape(), 2, keys[2])) &&
+        return is(x(), y().dtype(), queries) && keys[1] > 0 && queries[1] % keys[1] == 0 &&
+               is(in_[A::keys], y().dtype(), with_length(keys, 0, queries[0])) &&
+               is(in_[A::values], y().dtype(), with_length(keys, 3, y().shape()[3])) &&
                spreads_to(in_[A::bias], y().dtype(), scores) && spreads_to(in_[A::mask], DType::boolean, scores) &&
                in_[A::random_state].is_none();
     }

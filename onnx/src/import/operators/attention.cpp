@@ -10,16 +10,16 @@ namespace fluxnn::detail::onnx_import {
 namespace {
 
 Tensor with_four_axes(In x) {
-    return x.is_none() ? x : reshape(x, joined(Ints::filled(std::max<Index>(4 - x.rank(), 0), 1), x.shape()));
+    return x.is_none() ? x : reshape(x, followed_by(Ints::filled(std::max<Index>(4 - x.rank(), 0), 1), x.shape()));
 }
 
 /// Whether the attention kernel takes these, which have four axes or more.
 bool fits_the_kernel(const Attention& given) {
     const Shape& queries = given.queries.shape();
     const Shape& keys = given.keys.shape();
-    if (queries.size() != 4 || keys.size() != 4 || given.values.rank() != 4 ||
-        with_length(keys, 2, queries[2]) != queries || with_length(given.values.shape(), 3, keys[3]) != keys ||
-        !is_floating(given.queries.dtype())) {
+    if (queries.size() != 4 || keys.size() != 4 || given.values.rank() != 4 || keys[0] != queries[0] ||
+        keys[3] != queries[3] || keys[1] == 0 || queries[1] % keys[1] != 0 ||
+        with_length(given.values.shape(), 3, keys[3]) != keys || !is_floating(given.queries.dtype())) {
         return false;
     }
     const auto broadcasts = [scores = with_length(queries, 3, keys[2])](In x) {
@@ -103,12 +103,8 @@ Tensors attention(At at) {
         const Tensor fresh = in_heads(at, input, "kv_num_heads");
         return at.has(input + 3) ? cat({at[input + 3], fresh}, 2) : fresh;
     };
-    const Tensor all_keys = after_past(1);
-    const Tensor all_values = after_past(2);
-    const Index sharing = queries.shape()[1] / std::max<Index>(all_keys.shape()[1], 1);
-    const auto shared = [&](In x) { return sharing > 1 ? repeat(x, {1, sharing, 1, 1}, {.inner = true}) : x; };
-    const Tensor keys = shared(all_keys);
-    const Tensor values = shared(all_values);
+    const Tensor keys = after_past(1);
+    const Tensor values = after_past(2);
     const Index length = keys.shape()[2];
 
     Tensor bias;
@@ -151,29 +147,28 @@ Tensors attention(At at) {
         const Tensor y = by_kernel(queries, keys, values, scale, bias, mask, kernel_is_causal, past);
         require<ShapeError>(!y.is_none(), "queries ", queries.shape(), ", keys ", keys.shape(), " and values ",
                             values.shape(), " do not fit each other or the mask");
-        return {like_first_input(at, y), all_keys, all_values};
+        return {like_first_input(at, y), keys, values};
     }
-    Tensors stages{matmul(queries, transpose(keys)) * scale};
+    require<ShapeError>(
+        keys.shape()[1] > 0 && queries.shape()[1] % keys.shape()[1] == 0 && values.shape()[1] == keys.shape()[1],
+        "the heads of keys ", keys.shape(), " and values ", values.shape(), " do not divide those of queries ",
+        queries.shape());
+    Tensors stages{by_shared_heads(queries, transpose(keys)) * scale};
     stages.push_back(cap > 0 ? tanh(stages[0] / cap) * cap : stages[0]);
     const Tensor biased = bias.is_none() ? stages[1] : stages[1] + bias;
     stages.push_back(mask.is_none() ? biased : where(mask, biased, -infinity));
     stages.push_back(softmax(stages[2], {.axis = -1}));
-    return {like_first_input(at, matmul(stages[3], values)), all_keys, all_values,
+    return {like_first_input(at, by_shared_heads(stages[3], values)), keys, values,
             stages[at.integer("qk_matmul_output_mode")]};
 }
 
-Tensor rotary_embedding(At at) {
+Tensor rotary_positions(At at) {
     const Tensor x = in_heads(at, 0, "num_heads");
     const Index width = at.integer("rotary_embedding_dim") > 0 ? at.integer("rotary_embedding_dim") : x.shape()[3];
     const auto angles = [&](std::size_t i) { return unsqueeze(at.has(3) ? take(at[i], 0, at[3]) : at[i], 1); };
-    const Tensor cosines = angles(1);
-    const Tensor sines = angles(2);
-    const bool interleaved = at.flag("interleaved");
-    const Tensor first = interleaved ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, width / 2);
-    const Tensor second = interleaved ? slice(x, 3, 1, width, 2) : slice(x, 3, width / 2, width);
-    const Tensor pairs =
-        stack({cosines * first - sines * second, sines * first + cosines * second}, interleaved ? 4 : 3);
-    return like_first_input(at, cat({reshape(pairs, with_length(x.shape(), 3, width)), slice(x, 3, width)}, 3));
+    require<ShapeError>(width % 2 == 0, "it turns pairs, but has ", width, " features");
+    const Tensor turned = rotated_pairs(slice(x, 3, 0, width), angles(1), angles(2), at.flag("interleaved"));
+    return like_first_input(at, width == x.shape()[3] ? turned : cat({turned, slice(x, 3, width)}, 3));
 }
 
 }  // namespace
@@ -186,7 +181,7 @@ Operators attention_operators() {
          attention},
         {" Attend", "data data data data? data? data? data?", "", spelled_out},
         {"RotaryEmbedding", "data statistic statistic data?", "interleaved=0|1 num_heads=0 rotary_embedding_dim=0",
-         rotary_embedding},
+         rotary_positions},
     };
 }
 

@@ -116,13 +116,13 @@ Values split_to_sequence(At at) {
         return as_sequence(unstack(at[0], at.axis()));
     }
     if (at.has(1) && at.rank(1) > 0) {
-        return as_sequence(parts_of(at[0], at.axis(), at.integers(1)));
+        return as_sequence(split(at[0], at.integers(1), at.axis()));
     }
     const Index each = at.integer(1, 1);
     require(each > 0 && length / each <= most_parts, "cannot cut ", length, " elements into parts of ", each);
     Integers lengths(length / each, each);
     lengths.resize(lengths.size() + (length % each > 0 ? 1 : 0), length % each);
-    return as_sequence(parts_of(at[0], at.axis(), lengths));
+    return as_sequence(split(at[0], lengths, at.axis()));
 }
 
 Values insert_in_sequence(At at) {

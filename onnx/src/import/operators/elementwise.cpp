@@ -1,6 +1,5 @@
 // Arithmetic, comparisons and activations.
 #include <fluxnn/activations.hpp>
-#include <fluxnn/internal/op.hpp>
 
 #include "import/operator.hpp"
 
@@ -68,27 +67,9 @@ Tensor shrink(At at) {
     return where(x < -at.number("lambd"), x + bias, where(x > at.number("lambd"), x - bias, 0));
 }
 
-Tensor bitwise(BitwiseOp kind, const Tensor& a, const Tensor& b) {
-    require(!is_floating(a.dtype()) && a.dtype() == b.dtype(), "expected integers of one type, got ", a.dtype(),
-            " and ", b.dtype());
-    const Tensor y = empty(broadcast_shape("", a.shape(), b.shape()), DType::int64, common_device("", a.device(), b));
-    return cast(emitted("bitwise", op::Bitwise{kind}, y, {cast<Index>(a), cast<Index>(b)}), a.dtype());
-}
+Tensor shift(At at) { return at.word("direction") == "LEFT" ? at[0] << at[1] : at[0] >> at[1]; }
 
-template <BitwiseOp kind>
-Tensor bitwise(At at) {
-    return bitwise(kind, at[0], at[1]);
-}
-
-Tensor shift(At at) {
-    return bitwise(at.word("direction") == "LEFT" ? BitwiseOp::shift_left : BitwiseOp::shift_right, at[0], at[1]);
-}
-
-Tensor flip_bits(In x) {
-    return x.dtype() == DType::boolean
-               ? !x
-               : bitwise(BitwiseOp::bit_xor, x, full({}, x.dtype() == DType::uint8 ? 255 : -1, options_of(x)));
-}
+Tensor flip_bits(In x) { return x ^ (x.dtype() == DType::boolean ? 1 : x.dtype() == DType::uint8 ? 255 : -1); }
 
 }  // namespace
 
@@ -146,9 +127,9 @@ Operators elementwise_operators() {
         {"Or", "data data", "", [](At at) { return at[0] | at[1]; }},
         {"Xor", "data data", "", [](At at) { return at[0] != at[1]; }},
         {"Not", [](In x) { return !x; }},
-        {"BitwiseAnd", "data data", "", bitwise<BitwiseOp::bit_and>},
-        {"BitwiseOr", "data data", "", bitwise<BitwiseOp::bit_or>},
-        {"BitwiseXor", "data data", "", bitwise<BitwiseOp::bit_xor>},
+        {"BitwiseAnd", "data data", "", [](At at) { return at[0] & at[1]; }},
+        {"BitwiseOr", "data data", "", [](At at) { return at[0] | at[1]; }},
+        {"BitwiseXor", "data data", "", [](At at) { return at[0] ^ at[1]; }},
         {"BitwiseNot", flip_bits},
         {"BitShift", "data data", "direction=LEFT|RIGHT", shift},
         {"IsNaN", isnan},

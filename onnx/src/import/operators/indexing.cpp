@@ -1,4 +1,7 @@
 // Gathering and scattering. ONNX counts a negative position from the end.
+#include <fluxnn/internal/planner.hpp>
+#include <fluxnn/searching.hpp>
+
 #include <cmath>
 
 #include "import/operator.hpp"
@@ -54,7 +57,7 @@ std::pair<Tensor, Tensor> as_rows(In x, In indices, Index batch_axes) {
         positions.insert(positions.begin(), own_positions(positions.back(), axis));
     }
     const Index indexed = std::ssize(positions);
-    return {reshape(x, joined(element_count(part_of(x.shape(), 0, indexed)), x.shape().from(indexed))),
+    return {reshape(x, followed_by(element_count(part_of(x.shape(), 0, indexed)), x.shape().from(indexed))),
             flat_places(positions, x.shape())};
 }
 
@@ -71,7 +74,7 @@ Tensor scattered_rows(At at, In rows, In places) {
                          : how == "mul" ? ScatterOp::multiply
                          : how == "max" ? ScatterOp::max
                                         : ScatterOp::min;
-    check_shape("", "the updates", at[2], joined(places.shape(), rows.shape().from(1)));
+    check_shape("", "the updates", at[2], followed_by(places.shape(), rows.shape().from(1)));
     const Tensor updates = reshape(at[2], with_length(rows.shape(), 0, places.size()));
     return reshape(scatter_into(op, rows, updates, 0, reshape(places, {places.size()})), at.shape(0));
 }
@@ -112,33 +115,20 @@ Tensor reverse_sequences(At at) {
     return gather(x, time, where(steps < lengths, lengths - 1 - steps, steps), IndexCheck::later);
 }
 
-/// The row-major places of an input's elements that are not zero, which the host has to read.
-Integers nonzero_places(At at, std::size_t input) {
-    const Floats values = at.floats(input);
-    Integers places;
-    for (Index i = 0; i < std::ssize(values); ++i) {
-        if (values[i] != 0) {
-            places.push_back(i);
-        }
-    }
-    return places;
-}
-
-Tensor nonzero(At at) {
-    const Integers places = nonzero_places(at, 0);
-    const Ints strides = dense_strides(at.shape(0));
-    Integers positions;
-    for (Index axis = 0; axis < at.rank(0); ++axis) {
-        for (const Index place : places) {
-            positions.push_back(place / strides[axis] % at.shape(0)[axis]);
-        }
-    }
-    return at.table({at.rank(0), places.size()}, positions);
+/// `nonzero` of an input, or of its row-major elements. One that is known may be read even inside a step.
+Tensor nonzero_of(At at, std::size_t input, bool is_flat) {
+    const Value& given = at.value(input);
+    Tensor positions;
+    const auto find = [&] {
+        const Scoped reading(context.forbids_reads, context.forbids_reads && !given.known);
+        positions = to(nonzero(is_flat ? reshape(given.tensor, {given.tensor.size()}) : given.tensor), at.device);
+    };
+    given.known ? run_aside(find) : find();
+    return positions;
 }
 
 Tensor compress(At at) {
-    const Integers places = nonzero_places(at, 1);
-    const Tensor positions = at.table({places.size()}, places);
+    const Tensor positions = squeeze(nonzero_of(at, 1, true), 1);
     return at.has("axis") ? take(at[0], at.axis(), positions) : take(reshape(at[0], {at[0].size()}), 0, positions);
 }
 
@@ -154,7 +144,7 @@ Operators indexing_operators() {
         {"ScatterND", "data data data", "reduction=none|add|mul|max|min", scatter_nd},
         {"OneHot", "data host statistic", "axis=-1", one_hot},
         {"ReverseSequence", "data data", "batch_axis=1|0 time_axis=0|1", reverse_sequences},
-        {"NonZero", "host", "", nonzero},
+        {"NonZero", "host", "", [](At at) { return transpose(nonzero_of(at, 0, false)); }},
         {"Compress", "data host", "axis:int", compress},
     };
 }

@@ -66,15 +66,14 @@ Tensor group_normalisation(At at) {
 }
 
 Tensor rms_normalisation(At at) {
-    const Tensor x = at[0];
-    return x * (1 / sqrt(mean(square(x), axes_from(at.axis(), x.rank()), keep) + at.number("epsilon"))) * at[1];
+    check_floating("", at[0]);
+    return rms_normalised(at[0], axes_from(at.axis(), at.rank(0)), at[1], at.number("epsilon"));
 }
 
 Tensor lp_normalisation(At at) {
     const Tensor x = at[0];
-    const Tensor norm =
-        at.integer("p") == 1 ? sum(abs(x), at.axis(), keep) : norm_from_squares(sum(square(x), at.axis(), keep));
-    return x / where(norm == 0, 1, norm);
+    const Tensor size = at.integer("p") == 1 ? sum(abs(x), at.axis(), keep) : norm(x, at.axis(), keep);
+    return x / where(size == 0, 1, size);
 }
 
 Tensor mean_variance_normalisation(At at) {

@@ -28,7 +28,7 @@ Tensor total(In x, Axes axes) { return sum(x, axes, keep); }
 Tensor product(In x, Axes axes) { return prod(x, axes, keep); }
 Tensor sum_of_sizes(In x, Axes axes) { return total(abs(x), axes); }
 Tensor sum_of_squares(In x, Axes axes) { return total(square(x), axes); }
-Tensor length(In x, Axes axes) { return norm_from_squares(sum_of_squares(is_floating(x.dtype()) ? x : f64(x), axes)); }
+Tensor length(In x, Axes axes) { return norm(is_floating(x.dtype()) ? x : f64(x), axes, keep); }
 Tensor log_of_sum(In x, Axes axes) { return log(total(x, axes)); }
 Tensor log_of_exps(In x, Axes axes) { return logsumexp(x, axes, keep); }
 
@@ -105,13 +105,8 @@ Tensor over_classes(At at, In x, Tensor (*normalise)(In, ClassOptions)) {
     if (!merges || axis == x.rank() - 1) {
         return normalise(x, {axis});
     }
-    const Shape rows = joined(part_of(x.shape(), 0, axis), element_count(x.shape().from(axis)));
+    const Shape rows = followed_by(part_of(x.shape(), 0, axis), element_count(x.shape().from(axis)));
     return reshape(normalise(reshape(x, rows), {axis}), x.shape());
-}
-
-Tensor norm_from_squares(const Tensor& sum) {
-    const Tensor is_zero = sum == 0;
-    return where(is_zero, 0, sqrt(where(is_zero, 1, sum)));
 }
 
 Operators reduction_operators() {

@@ -1,4 +1,5 @@
 // Operators that make tensors, rearrange them, join them and cut them up.
+#include <fluxnn/grids.hpp>
 #include <fluxnn/pad.hpp>
 
 #include <cmath>
@@ -59,7 +60,11 @@ Tensor range(At at) {
 
 Tensor eye_like(At at) {
     require<ShapeError>(at.rank(0) == 2, "expected a matrix, got shape ", at.shape(0));
-    return triu(tril(ones(at.shape(0), asked_options(at)), at.integer("k")), at.integer("k"));
+    const Shape& shape = at.shape(0);
+    const Index k = std::clamp(at.integer("k"), -shape[0], shape[1]);
+    const Index above = std::max<Index>(-k, 0);
+    const Index left = std::max<Index>(k, 0);
+    return pad(eye(shape[0] - above, shape[1] - left, asked_options(at)), {above, 0, left, 0});
 }
 
 Tensor random_normal(At at, const Shape& shape) {
@@ -142,7 +147,7 @@ Tensors split(At at) {
     const Index count = std::ssize(at.node.outputs);
     require(!at.has("num_outputs") || at.integer("num_outputs") == count, "num_outputs is not the number of outputs");
     const Integers lengths = at.integers(1, "split");
-    return lengths.empty() ? chunk(at[0], count, at.axis()) : parts_of(at[0], at.axis(), lengths);
+    return lengths.empty() ? chunk(at[0], count, at.axis()) : split(at[0], lengths, at.axis());
 }
 
 Tensor padded(At at) {
@@ -187,7 +192,7 @@ Tensor reblocked(At at) {
     if (to_space) {
         const Index depth = shape[1] / area;
         const Shape channels = depth_first ? Shape{block, block, depth} : Shape{depth, block, block};
-        const Tensor parts = reshape(at[0], joined(joined(shape[0], channels), shape.from(2)));
+        const Tensor parts = reshape(at[0], followed_by(followed_by(shape[0], channels), shape.from(2)));
         return reshape(permutedims(parts, depth_first ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3}),
                        {shape[0], depth, shape[2] * block, shape[3] * block});
     }
@@ -197,18 +202,6 @@ Tensor reblocked(At at) {
 }
 
 }  // namespace
-
-Tensors parts_of(const Tensor& x, Index axis, const Integers& lengths) {
-    Tensors parts;
-    Index left = x.shape()[axis];
-    for (const Index length : lengths) {
-        require<ShapeError>(length >= 0 && length <= left, "its parts do not fit axis ", axis, " of shape ", x.shape());
-        left -= length;
-        parts.push_back(slice(x, axis, x.shape()[axis] - left - length, x.shape()[axis] - left));
-    }
-    require<ShapeError>(left == 0, "its parts do not fill axis ", axis, " of shape ", x.shape());
-    return parts;
-}
 
 Operators shape_operators() {
     constexpr Placement lazily = Placement::host_if_needed;

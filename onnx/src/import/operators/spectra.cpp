@@ -1,7 +1,8 @@
 // Fourier transforms, as matrix products.
 #include <fluxnn/products.hpp>
+#include <fluxnn/spectra.hpp>
 
-#include <numbers>
+#include <cmath>
 
 #include "import/operator.hpp"
 
@@ -37,15 +38,9 @@ Complex parts_of_numbers(const Tensor& x) {
 
 Tensor flatten_all(In x) { return reshape(x, {x.size()}); }
 
-/// exp(sign 2 pi i j k / n), for each row j and column k.
 Complex roots(Index rows, Index columns, Index n, int sign, In like) {
-    const TensorOptions integers{DType::int64, like.device()};
-    const Tensor angles =
-        arange(n, {DType::float64, like.device()}) * (sign * 2 * std::numbers::pi / static_cast<double>(n));
-    const Tensor places = flatten_all(remainder(unsqueeze(arange(rows, integers), 1) * arange(columns, integers), n));
-    return Complex{cos(angles), sin(angles)}.changed([&](In x) {
-        return reshape(take(cast(x, like.dtype()), 0, places), {rows, columns});
-    });
+    const auto [real, imaginary] = roots_of_unity(rows, columns, n, sign, like);
+    return {real, imaginary};
 }
 
 /// The first `bins` sums along the last axis. A long one is two sets of short ones, as Cooley and Tukey have it.

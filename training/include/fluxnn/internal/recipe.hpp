@@ -31,8 +31,10 @@ struct Stage {
     UpdateNumbers numbers{};
     std::vector<NumberField> fields{};
     std::vector<Moment> moments{};  ///< at most `max_moments`
-    ErasedRule custom{};            ///< a user's rule
+    ErasedRule custom{};            ///< a rule that is written in ops
+    bool is_ours = false;           ///< so its `custom` neither throws nor makes a bad gradient good
 
+    bool is_users() const { return custom.apply && !is_ours; }
     /// Null if it has no number of this name.
     const NumberField* field(std::string_view number) const {
         const auto found = std::ranges::find(fields, number, &NumberField::name);

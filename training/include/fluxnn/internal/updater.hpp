@@ -19,6 +19,7 @@ public:
     struct Slot {
         Tensor parameter;
         std::string path;
+        std::size_t rule = 0;  ///< its place among the rules
         bool frozen = false;
         bool started = false;  ///< whether the built-in stages have their arrays, which come with the first update
         std::vector<UpdateItem> items{};   ///< one for each stage, without the gradient that comes from outside
@@ -27,9 +28,11 @@ public:
         std::array<double, 2> proportion{};
     };
 
-    Updater(const Optimiser& rule, ModelRef model);
+    Updater(const Optimiser& rule, ModelRef model, const std::vector<PartRule>& parts);
 
-    const Optimiser& rule() const { return rule_; }
+    /// The whole model's, and then those of its parts.
+    const std::vector<Optimiser>& rules() const { return rules_; }
+    const std::vector<Stage>& stages(std::size_t rule) const { return rules_[rule].recipe().stages; }
     const std::vector<Slot>& slots() const { return slots_; }
     bool contains(const Tensor& parameter) const { return positions_.contains(parameter.id()); }
     /// The parameters of `part`. One that the state lacks is an ArgumentError.
@@ -38,7 +41,7 @@ public:
     /// A slot must have started to give its moments.
     std::vector<StateArray> arrays(std::size_t slot, bool with_moments) const;
 
-    bool has_moments() const;
+    bool has_moments(std::size_t slot) const;
     /// Makes a slot's moments, unless it has them.
     void start(std::size_t slot);
     /// Starts all that an update of these slots can touch. Done ahead, it leaves a first step the same as the rest.
@@ -53,7 +56,7 @@ public:
     std::uint64_t first_later_id() const { return first_later_id_; }
     /// Goes up whenever the frozen set may have changed.
     std::uint64_t freezes() const { return freezes_; }
-    bool has_number(std::string_view name) const;
+    bool has_number(const Slots& slots, std::string_view name) const;
     void set_number(const Slots& slots, std::string_view name, double value);
     /// Notes a rate that the user gave these slots, which may be all.
     void set_proportion(const Slots& slots, double eta);
@@ -73,26 +76,36 @@ private:
     /// A slot's part in an update. Those without a gradient take part only from the first AccumGrad on.
     enum class Role : std::uint8_t { given, idle, frozen, absent };
 
-    /// The kernels' arguments for the slots on one device, in the order of their roles. Each stage has the first few.
+    /// The kernels' arguments for the slots of one rule on one device, in the order of their roles. Each stage has the
+    /// first few.
     struct Batch {
         Device device;
+        std::size_t rule;
         Slots slots{};
         std::size_t given = 0;
         std::vector<std::vector<UpdateItem>> stages{};
     };
 
-    const std::vector<Stage>& stages() const { return rule_.recipe().stages; }
-    bool accumulates() const;
-    void add_stage(const Stage& stage);
+    /// One stage of a batch, ready to be emitted.
+    struct Store {
+        const Batch* batch;
+        std::size_t stage;
+        std::vector<UpdateItem> computed{};  ///< for a rule that is written in ops, in place of the batch's own items
+    };
+
+    bool accumulates(std::size_t rule) const;
+    void assign_rules(const std::vector<PartRule>& parts);
+    void add_stage(std::size_t rule, std::size_t position);
     double first_eta(const Slot& slot) const;
     void add_to_batch(Batch& batch, std::size_t slot, Role role) const;
     void check_gradients(const Batch& batch, std::span<const UpdateItem> items) const;
     void check_and_plan(std::vector<Tensor>& gradients);
-    void run_stage(std::size_t stage);
-    void run_custom_stage(std::size_t stage);
+    std::vector<UpdateItem> computed_items(const Batch& batch, std::size_t stage) const;
+    void emit_stores(std::span<const Store> stores) const;
+    void run_stages() const;
     std::vector<std::pair<Tensor, Tensor>> back_up() const;
 
-    Optimiser rule_;
+    std::vector<Optimiser> rules_;
     std::vector<Slot> slots_;
     std::unordered_map<std::uint64_t, std::size_t> positions_;
     std::vector<const Storage*> storages_;  ///< of the parameters, sorted
@@ -101,7 +114,7 @@ private:
     std::vector<Role> planned_;  ///< what `batches_` were made for
     std::vector<Batch> batches_;
     // These two are `interned`, since a plan or a GPU's report of a fault may outlive the state.
-    const std::vector<std::string>* stage_names_ = nullptr;
+    std::vector<const std::vector<std::string>*> stage_names_;  ///< of each rule
     const std::vector<std::string>* paths_ = nullptr;
     std::shared_ptr<Planner> planner_;
     UsualShapes usual_shapes_;

@@ -21,6 +21,7 @@ enum class UnaryOp : std::uint8_t {
     atan,
     erf,
     erfc,
+    lgamma,
     tanh,
     sigmoid,
     floor,
@@ -41,6 +42,7 @@ enum class BinaryOp : std::uint8_t {
     divide,  // these two are C++'s / and % for integers, but give 0 for a divisor of 0
     fmod,
     power,
+    atan2,
     relu_gradient,  // these three take dy and the activation's result
     tanh_gradient,
     sigmoid_gradient,

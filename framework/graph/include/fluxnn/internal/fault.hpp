@@ -37,6 +37,10 @@ inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::s
             case Requirement::fits_int64:
                 throw ArgumentError("OnnxModel", "a uint64 reached 2^63, which no tensor can hold");
             case Requirement::divisor_is_not_zero: throw ArgumentError("divide", "an integer was divided by 0");
+            case Requirement::windows_overlap:
+                throw ArgumentError("istft",
+                                    "the window is 0 at some sample in every frame that covers it, so that sample is "
+                                    "lost. Use a shorter hop_length, another window, or .center = true.");
             case Requirement::function_repeats:
                 throw ArgumentError("jacobian",
                                     "the function gave other values when it was called again. If a layer draws random "

@@ -117,6 +117,7 @@ enum class Requirement : std::uint8_t {
     divisor_is_not_zero,
     function_repeats,
     fits_int64,
+    windows_overlap,
 };
 
 /// One stage of an optimiser. Each turns a gradient into a change, which is the next stage's gradient.

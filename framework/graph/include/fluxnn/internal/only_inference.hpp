@@ -18,7 +18,8 @@ inline constexpr bool is_among = (std::is_same_v<Kind, Others> || ...);
 /// A saved model can hold none of the listed ops.
 template <class Kind>
 inline constexpr bool has_kernels =
-    can_train || !is_among<Kind, op::Shuffle, op::SumRows, op::CrossEntropy, op::PoolGradient, op::BatchNorm,
-                           op::BatchNormGradient, op::RecurGradient, op::AttendGradient, op::CheckFinite, op::Update>;
+    can_train ||
+    !is_among<Kind, op::Shuffle, op::SumRows, op::CrossEntropy, op::PoolGradient, op::BatchNorm, op::BatchNormGradient,
+              op::RecurGradient, op::AttendGradient, op::CheckFinite, op::Update, op::Fourier>;
 
 }  // namespace fluxnn::detail

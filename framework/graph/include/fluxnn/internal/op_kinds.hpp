@@ -137,6 +137,19 @@ struct Cumsum {
     FLUXNN_OP(Cumsum, "cumsum", Mixes::axis)
 };
 
+/// factors, [terms] -> y, where y[i] = factors[i] y[i - 1] + terms[i]. It starts from 0, or without terms from 1.
+struct Cumprod {
+    Index axis;
+    bool reverse;
+    FLUXNN_OP(Cumprod, "cumprod", Mixes::axis)
+};
+
+/// sorted (..., n), values (..., m) -> how many of its row of `sorted` lie before each value, as int64
+struct SearchSorted {
+    bool right;  ///< equal ones count too
+    FLUXNN_OP(SearchSorted, "search_sorted", Mixes::everything)
+};
+
 /// x -> the position of the first largest (or smallest) value, with or without the axis. A NaN beats all others.
 struct ArgExtreme {
     Index axis;
@@ -293,7 +306,7 @@ struct RecurGradient {
 };
 
 /// The tensors of an `Attention`: queries, keys, values, [bias], [mask], [int64 (seed, draws)] -> y. The features of
-/// each are contiguous.
+/// each are contiguous. With fewer heads of keys and values, consecutive heads of queries share one.
 struct Attend {
     enum Input : std::uint8_t { queries, keys, values, bias, mask, random_state };
     bool causal;
@@ -304,13 +317,28 @@ struct Attend {
     static AxisSet mixed_axes(const OpCall& call);
 };
 
-/// The inputs of `Attend`, dy -> the gradients of the queries, the keys and the values
+/// The inputs of `Attend`, dy -> the gradients of the queries, the keys and the values, each by the heads of queries
 struct AttendGradient {
     enum Input : std::uint8_t { dy = Attend::random_state + 1 };
     enum Output : std::uint8_t { d_queries, d_keys, d_values };
     Attend forward;
     FLUXNN_OP(AttendGradient, "attend_gradient", Mixes::computed)
     static AxisSet mixed_axes(const OpCall& call);
+};
+
+/// Dense signals (N, L), dense window (n) -> row-major spectra (N, frames, 2 bins): the real parts, then the imaginary
+/// ones. n is even. Only the CPU's tuned path has it.
+struct Fourier {
+    enum Input : std::uint8_t { x, window };
+    Index hop;
+    bool adjoint;  ///< from dense spectra to signals
+    FLUXNN_OP(Fourier, "fourier", Mixes::everything)
+};
+
+/// Any inputs -> row-major outputs, by a function of the CPU's tensors that may throw.
+struct HostCall {
+    void (*kernel)(const OpCall& call);
+    FLUXNN_OP(HostCall, "host_call", Mixes::everything, Fails::maybe)
 };
 
 /// condition -> nothing. Raises an error, now or at the device's next wait, unless every element is true.
@@ -447,14 +475,14 @@ struct ShortCopy {
 
 using ConvPass = op::Convolve::Pass;
 
-using Op =
-    std::variant<op::Fill, op::Copy, op::Random, op::Shuffle, op::IndexMap, op::Unary, op::Binary, op::Compare,
-                 op::Select, op::Evaluate, op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Gather,
-                 op::ScatterAdd, op::Scatter, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul, op::Convolve,
-                 op::Pool, op::PoolGradient, op::BatchNorm, op::BatchNormGradient, op::Recur, op::RecurGradient,
-                 op::Attend, op::AttendGradient, op::Require, op::CheckFinite, op::Update, op::Concatenate,
-                 op::PadConstant, op::Reverse, op::Overwrite, op::Reshape, op::Broadcast, op::Permute, op::Slice,
-                 op::SliceGradient, op::Loop, op::Bitwise, op::WeightProduct, op::WeightRows, op::ShortCopy>;
+using Op = std::variant<op::Fill, op::Copy, op::Random, op::Shuffle, op::IndexMap, op::Unary, op::Binary, op::Compare,
+                        op::Select, op::Evaluate, op::Reduce, op::Cumsum, op::ArgExtreme, op::Argsort, op::Gather,
+                        op::ScatterAdd, op::Scatter, op::SumRows, op::Softmax, op::CrossEntropy, op::Matmul,
+                        op::Convolve, op::Pool, op::PoolGradient, op::BatchNorm, op::BatchNormGradient, op::Recur,
+                        op::RecurGradient, op::Attend, op::AttendGradient, op::Require, op::CheckFinite, op::Update,
+                        op::Concatenate, op::PadConstant, op::Reverse, op::Overwrite, op::Reshape, op::Broadcast,
+                        op::Permute, op::Slice, op::SliceGradient, op::Loop, op::Bitwise, op::Cumprod, op::SearchSorted,
+                        op::Fourier, op::HostCall, op::WeightProduct, op::WeightRows, op::ShortCopy>;
 
 /// What the op's struct declares.
 const op::Facts& facts_of(const Op& any);

@@ -11,6 +11,7 @@ class Profiler;
 namespace fluxnn::detail {
 
 class DeferredCapture;
+class DrawLog;
 struct Graph;
 class Listener;
 class RunningLayer;
@@ -34,6 +35,7 @@ struct Context {
     Graph* lowering = nullptr;            ///< takes the ops that replace one of its nodes
     Tape* tape = nullptr;                 ///< the innermost
     RunningLayer* layer = nullptr;        ///< the innermost
+    DrawLog* draws = nullptr;             ///< the innermost
     Profiler* profiler = nullptr;
     Phase phase = Phase::forward;
     int training_tapes = 0;      ///< paused ones too

@@ -45,6 +45,34 @@ private:
     Rng::State* outer_;
 };
 
+/// While one lives, the calling thread's draws are noted, or else given again without moving their generators.
+class DrawLog {
+public:
+    /// Consecutive draws from one generator.
+    struct Run {
+        Rng rng;
+        Rng::State first;
+        std::uint64_t count;
+    };
+
+    /// A log that `repeats` uses up its runs.
+    DrawLog(std::vector<Run>& runs, bool repeats);
+    ~DrawLog();
+    DrawLog(const DrawLog&) = delete;
+    DrawLog& operator=(const DrawLog&) = delete;
+
+private:
+    friend Rng;
+
+    /// The innermost log that repeats this generator's draws, or null.
+    static DrawLog* repeating(const Rng& rng);
+    Rng::State take(const Rng& rng, std::uint64_t count);
+
+    std::vector<Run>& runs_;
+    bool repeats_;
+    DrawLog* outer_;
+};
+
 /// Where a use's blocks start in the counter of a draw. No tensor has this many elements.
 constexpr std::uint64_t first_block(RandomUse use) { return static_cast<std::uint64_t>(use) << 56; }
 

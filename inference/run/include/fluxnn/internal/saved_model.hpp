@@ -6,6 +6,7 @@
 #include <fluxnn/internal/graph.hpp>
 #include <fluxnn/internal/input.hpp>
 #include <fluxnn/internal/length.hpp>
+#include <fluxnn/numbers.hpp>
 
 #include <unordered_map>
 
@@ -31,6 +32,8 @@ struct ModelInput {
     Ints lengths{};  ///< for each axis, its place among the named lengths, or `fixed`
 
     Shape shape_at(const Integers& named) const;
+    /// In a stream, whose one named length is time.
+    Index time_axis() const { return std::ranges::find(lengths, 0) - lengths.begin(); }
 };
 
 /// A graph's text, for the lengths within these bounds. Its `$k` is length k, or past those the value of a formula.
@@ -79,6 +82,8 @@ struct StreamShape {
     std::vector<StreamOutput> outputs;
     std::vector<HistoryShape> histories;
     Index warm_up = 0;  ///< the units after which the steady graph serves
+
+    bool has_edge_graph() const { return warm_up > 0 || std::ranges::any_of(outputs, &StreamOutput::flush_length); }
 };
 
 struct SavedModel {
@@ -128,7 +133,6 @@ struct ModelFile {
 
 /// The metadata key that marks a saved model, and gives its format's version.
 inline constexpr const char* model_format_key = "__fluxnn__.model_format";
-inline constexpr Index usual_memory_limit = Index{4} << 30;
 
 /// It checks the arrays and the description. Each graph is checked when it is used.
 ModelFile read_model(const Input& input, Index memory_limit);

@@ -1,4 +1,4 @@
-#include "stream/loops.hpp"
+#include "loops.hpp"
 
 #include <fluxnn/internal/axes.hpp>
 #include <fluxnn/internal/loop.hpp>
@@ -6,7 +6,7 @@
 
 #include <map>
 
-namespace fluxnn::detail::stream {
+namespace fluxnn::detail {
 namespace {
 
 /// Follows each part of a concatenation back to the slices that its turn picks, and to the turn before.
@@ -230,4 +230,4 @@ void roll_up_loops(Graph& graph, const std::set<Index>& fixed) {
     }
 }
 
-}  // namespace fluxnn::detail::stream
+}  // namespace fluxnn::detail

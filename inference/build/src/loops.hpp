@@ -7,7 +7,7 @@
 
 #include <set>
 
-namespace fluxnn::detail::stream {
+namespace fluxnn::detail {
 
 /// For each buffer of a graph on shapes, whether it depends on the inputs.
 std::vector<bool> signals_in(const Graph& graph);
@@ -18,4 +18,4 @@ std::set<Index> fixed_loop_counts(std::span<const Graph> graphs);
 /// Rolls up every loop that ends in a concatenation, unless its count of parts is one of the `fixed` ones.
 void roll_up_loops(Graph& graph, const std::set<Index>& fixed);
 
-}  // namespace fluxnn::detail::stream
+}  // namespace fluxnn::detail

@@ -1,0 +1,41 @@
+#include <fluxnn/grids.hpp>
+
+#include "composed.hpp"
+
+namespace fluxnn {
+
+using namespace detail;
+
+Tensor linspace(double start, double stop, Integer count, const TensorOptions& options) {
+    check_finite("linspace", "stop - start", stop - start);
+    check_at_least("linspace", "count", count.value, 0);
+    const DType dtype = options.dtype.value_or(DType::float32);
+    if (!is_floating(dtype)) {
+        throw ArgumentError("linspace", text("expected float32 or float64, got ", dtype, ". For integers use arange."));
+    }
+    if (count.value < 2) {
+        return full({count}, start, options);
+    }
+    const auto last = static_cast<double>(count.value - 1);
+    const double step = (stop - start) / last;
+    return one_pass("linspace", arange(count.value, {.device = options.device}), [=](In places) {
+        const Tensor i = f64(places);
+        return cast(where(i == last, stop, i * step + start), dtype);
+    });
+}
+
+Tensor eye(Integer rows, const TensorOptions& options) { return eye(rows, rows, options); }
+
+/// In memory, each one is followed by a row's length of zeros.
+Tensor eye(Integer rows, Integer columns, const TensorOptions& options) {
+    return in_name_of("eye", [&] {
+        const Shape shape{rows, columns};
+        const Index size = element_count(shape);
+        const Index count = std::min(rows.value, columns.value);
+        const Index extra_rows = rows.value > count ? ceil_div(size, columns.value + 1) - count : 0;
+        const Tensor spaced = surround(ones({count, 1}, options), {0, extra_rows, 0, columns}, 0);
+        return reshape(slice(reshape(spaced, {spaced.size()}), 0, 0, size), shape);
+    });
+}
+
+}  // namespace fluxnn
