@@ -4,7 +4,7 @@ add_library(bench_workloads OBJECT workloads.cpp everyday.cpp further.cpp newer.
 fluxnn_set_options(bench_workloads)
 target_link_libraries(bench_workloads PUBLIC fluxnn::fluxnn)
 
-foreach(name step padding peak files lengths ops functions scan streaming)
+foreach(name step padding peak files lengths ops functions recomputed scan streaming)
     fluxnn_add_program(bench_${name} ${name}.cpp)
     set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()

@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(safetensors npy npz idx csv image onnx model description)
+((${#targets[@]})) || targets=(safetensors npy npz idx csv image audio onnx model description)
 build=build/fuzz
 
 install_dependencies "${test_packages[@]}"

@@ -1,10 +1,31 @@
 #include <fluxnn/grids.hpp>
+#include <fluxnn/internal/dispatch.hpp>
+#include <fluxnn/internal/parallel.hpp>
 
 #include "composed.hpp"
 
 namespace fluxnn {
 
 using namespace detail;
+
+namespace {
+
+/// One pass, where the ops that a graph needs would take three.
+Tensor stepped_on_the_host(double start, double step, double stop, Index count, DType dtype) {
+    Tensor result = empty({count}, dtype, Device::cpu());
+    with_floating_type(dtype, [&]<class T>(T) {
+        T* values = elements<T>(result);
+        parallel_for(count - 1, 1, [=](IndexRange range) {
+            for (Index i = range.begin; i < range.end; ++i) {
+                values[i] = static_cast<T>(static_cast<double>(i) * step + start);
+            }
+        });
+        values[count - 1] = static_cast<T>(stop);
+    });
+    return result;
+}
+
+}  // namespace
 
 Tensor linspace(double start, double stop, Integer count, const TensorOptions& options) {
     check_finite("linspace", "stop - start", stop - start);
@@ -18,6 +39,9 @@ Tensor linspace(double start, double stop, Integer count, const TensorOptions& o
     }
     const auto last = static_cast<double>(count.value - 1);
     const double step = (stop - start) / last;
+    if (options.device == Device::cpu() && !is_capturing() && context.listener == nullptr && !context.drops_values) {
+        return stepped_on_the_host(start, step, stop, count.value, dtype);
+    }
     return one_pass("linspace", arange(count.value, {.device = options.device}), [=](In places) {
         const Tensor i = f64(places);
         return cast(where(i == last, stop, i * step + start), dtype);

@@ -53,6 +53,19 @@ Tensor true_positions(const char* op, const Tensor& mask) {
     return to(positions, mask.device());
 }
 
+/// The host has to find the largest value anyway, so it counts on the way.
+std::vector<Index> counts_of(const Tensor& bins, Index least_length) {
+    std::vector<Index> counts(element_count({least_length}));
+    for (const Index bin : std::span(static_cast<const Index*>(memory_to_read(bins)), bins.size())) {
+        if (static_cast<std::uint64_t>(bin) >= counts.size()) [[unlikely]] {
+            check_at_least("bincount", "every element", bin, 0);
+            counts.resize(element_count({bin}) + 1);
+        }
+        ++counts[bin];
+    }
+    return counts;
+}
+
 }  // namespace
 
 Tensor nonzero(const Tensor& x) { return true_positions("nonzero", x.dtype() == DType::boolean ? x : x != 0); }
@@ -95,16 +108,14 @@ Tensor bincount(const Tensor& x, const BincountOptions& options) {
     check_readable(op, x);
     return in_name_of(op, [&] {
         const Tensor bins = cast<Index>(x);
-        Index length = options.minlength;
-        if (x.size() > 0) {
-            check_at_least(op, "every element", min(bins).item<Index>(), 0);
-            length = std::max(length, element_count({max(bins).item<Index>()}) + 1);
-        }
+        const std::vector<Index> counts =
+            allocating(op, [&] { return counts_of(dense(cpu(bins)), options.minlength); });
         const Tensor& weights = options.weights;
-        const Tensor added = weights.is_none()              ? broadcast_to(ones({}, options_of(bins)), x.shape())
-                             : is_floating(weights.dtype()) ? weights
-                                                            : cast<Index>(weights);
-        return added_up(added, 0, bins, length, true);
+        if (weights.is_none()) {
+            return to(tensor<Index>({counts.size()}, counts), x.device());
+        }
+        return added_up(is_floating(weights.dtype()) ? weights : cast<Index>(weights), 0, bins, std::ssize(counts),
+                        true);
     });
 }
 

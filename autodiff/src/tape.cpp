@@ -384,29 +384,23 @@ int tape_depth() {
 }
 
 std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const std::function<std::vector<Tensor>()>& f,
-                                      std::span<const Tensor> dys) {
+                                      std::span<const Tensor> dys, const Watcher* of_f) {
     Tape tape(targets);
-    tape.walk_from(f(), dys);
+    tape.watcher = of_f;
+    const std::vector<Tensor> results = f();
+    tape.watcher = nullptr;
+    tape.walk_from(results, dys);
     return transformed(targets, [&](const Tensor& target) { return std::move(tape.gradient_of_target(target)); });
 }
 
-std::vector<Tensor> tracked_uses(const std::function<std::vector<Tensor>()>& f) {
-    std::vector<Tensor> used;
-    std::unordered_set<std::uint64_t> known;
-    const std::function<void(const Tensor&)> see = [&, recording = context.tape](const Tensor& x) {
-        const Scoped asked(context.tape, recording);
-        if (is_tracked({&x, 1}) && known.insert(x.id()).second) {
-            used.push_back(x);
-        }
-    };
+void watch_unrecorded(const std::function<void()>& f, const Watcher& see) {
     const PauseRecording pause;
     Tape tape(std::vector<Tensor>{});
     tape.watcher = &see;
-    std::ranges::for_each(f(), see);
-    return used;
+    f();
 }
 
-void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see) {
+void watch_inputs(const std::function<void()>& f, const Watcher& see) {
     Tape tape(std::vector<Tensor>{});
     tape.begin_training();
     tape.watcher = &see;

@@ -49,6 +49,15 @@ FLUXNN_SHARED Index combine_bits(BitwiseOp kind, Index a, Index b) {
     }
 }
 
+template <BitwiseOp kind>
+void map_bits(const Tensor& out, const Tensor& a, const Tensor& b) {
+    auto* to = elements<Index>(out);
+    const auto* left = elements<Index>(a);
+    const auto* right = elements<Index>(b);
+    launch_elements(out.device(), element_loop(out, a, b),
+                    [=] FLUXNN_KERNEL(Offsets<3> at) { to[at[0]] = combine_bits(kind, left[at[1]], right[at[2]]); });
+}
+
 template <class T>
 void finish_in_place(const Tensor& y, const Epilogue& epilogue, Index axis) {
     T* values = elements<T>(y);
@@ -90,13 +99,10 @@ void run_plain(const op::Binary& how, const OpCall& call) {
 }
 
 void run_plain(const op::Bitwise& how, const OpCall& call) {
-    const Tensor& out = call.outputs[0];
-    auto* to = elements<Index>(out);
-    const auto* left = elements<Index>(call.inputs[0]);
-    const auto* right = elements<Index>(call.inputs[1]);
-    const BitwiseOp kind = how.kind;
-    launch_elements(out.device(), element_loop(out, call.inputs[0], call.inputs[1]),
-                    [=] FLUXNN_KERNEL(Offsets<3> at) { to[at[0]] = combine_bits(kind, left[at[1]], right[at[2]]); });
+    using enum BitwiseOp;
+    constexpr std::array kernels{map_bits<bit_and>, map_bits<bit_or>, map_bits<bit_xor>, map_bits<shift_left>,
+                                 map_bits<shift_right>};
+    kernels.at(static_cast<std::size_t>(how.kind))(call.outputs[0], call.inputs[0], call.inputs[1]);
 }
 
 void run_plain(const op::Compare& how, const OpCall& call) {

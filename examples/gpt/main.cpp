@@ -125,8 +125,8 @@ void run(const Settings& settings) {
     std::cout << size << " characters, " << corpus.alphabet.size() << " different\n";
 
     const Gpt model = to(Gpt(std::ssize(corpus.alphabet)), device);
-    // More than about 15 passes over a short text would only memorise it.
-    const std::int64_t usual_steps = std::min<std::int64_t>(15 * size / (batchsize * context), 2500);
+    // More than about 8 passes over a short text would only memorise it.
+    const std::int64_t usual_steps = std::min<std::int64_t>(8 * size / (batchsize * context), 1500);
     fit(model, corpus, settings.steps > 0 ? settings.steps : usual_steps, device);
 
     extend(text, saved_predictor(model, settings.save), settings);

@@ -1,6 +1,7 @@
 #include <fluxnn/batch_norm.hpp>
 #include <fluxnn/internal/fused.hpp>
 #include <fluxnn/internal/moments.hpp>
+#include <fluxnn/internal/tape.hpp>
 #include <fluxnn/normalisation.hpp>
 
 #include "common.hpp"
@@ -169,6 +170,8 @@ void TrackingNorm::track(const Tensor& mean, const Tensor& variance, Index count
         return;
     }
     check_fraction("norm", "momentum", momentum);
+    is_tracked(std::array<Tensor, 1>{
+        running_mean});  // shows it to a Recomputed around this layer, which must not move it twice
     ignore_derivatives([&] {
         // One batch with a NaN in it would otherwise spoil test mode for good.
         const Tensor finite = variance < std::numeric_limits<double>::infinity();

@@ -20,7 +20,7 @@ Tensor PReLU::operator()(const Tensor& x) const {
             throw ShapeError("PReLU", text("expected ", weight.size(), " channels on axis 1, got shape ", x.shape()));
         }
         return fused("PReLU", {x, weight.size() == 1 ? reshape(weight, {}) : along_axis(weight, 1, x)},
-                     [](std::span<const Tensor> in) { return in[0] * where(in[0] > 0, 1, in[1]); });
+                     [](std::span<const Tensor> in) { return where(in[0] > 0, in[0], in[0] * in[1]); });
     });
 }
 

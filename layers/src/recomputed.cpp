@@ -5,6 +5,8 @@
 #include <fluxnn/recomputed.hpp>
 
 #include <map>
+#include <ranges>
+#include <set>
 
 #include "common.hpp"
 
@@ -19,25 +21,21 @@ constexpr const char* recomputed_name = "Recomputed";
 /// A layer as it was before a call, for calling it again without touching the original's state.
 class Snapshot : Walker {
 public:
-    explicit Snapshot(const Layer& layer) : layer_(layer) { layer_.fluxnn_walk(*this); }
-
-    /// After the call: only the buffers that it wrote need their old values. The others must stay as they are.
-    void drop_unchanged() {
-        std::erase_if(buffers_, [&](const auto& entry) {
-            const bool is_unchanged = version_of(entry.second.live) == entry.second.version;
-            if (is_unchanged) {
-                unchanged_.emplace_back(entry.second.live);
-            }
-            return is_unchanged;
-        });
+    explicit Snapshot(const Layer& layer) : layer_(layer) {
+        Layer other = layer;
+        other.fluxnn_walk(*this);
+        is_walking_own_ = true;
+        layer_.fluxnn_walk(*this);
     }
 
+    bool has_buffer(const Tensor& x) const { return buffers_.contains(x.id()); }
+
     Layer restored() const {
-        std::ranges::for_each(unchanged_, &Saved::operator*);
         Layer copy = layer_;
         std::map<std::uint64_t, Buffer> own;  // so that tied buffers stay tied
         for_each_tensor(copy, [&](Tensor& field, bool /*trainable*/) {
-            if (const auto found = buffers_.find(field.id()); found != buffers_.end()) {
+            const auto found = buffers_.find(field.id());
+            if (found != buffers_.end() && version_of(field) != found->second.version && !shared_.contains(&field)) {
                 field = own.try_emplace(field.id(), deepcopy(found->second.before)).first->second;
             }
         });
@@ -46,21 +44,35 @@ public:
 
 private:
     struct OldBuffer {
-        Tensor live;
         std::uint64_t version;
         Tensor before;
     };
 
+    /// A field behind a reference or a pointer has one address in both copies, and is the original's too.
+    bool is_own(const void* field) {
+        if (!is_walking_own_) {
+            others_.insert(field);
+        } else if (others_.contains(field)) {
+            shared_.insert(field);
+        }
+        return is_walking_own_ && !shared_.contains(field);
+    }
     void tensor(Tensor& value, bool trainable) override {
-        if (!trainable) {
-            buffers_.try_emplace(value.id(), OldBuffer{value, version_of(value), deepcopy(ignore_derivatives(value))});
+        if (!trainable && is_own(&value)) {
+            buffers_.try_emplace(value.id(), OldBuffer{version_of(value), deepcopy(ignore_derivatives(value))});
         }
     }
-    void mode(Mode& mode) override { mode = Mode(mode.get()); }
+    void mode(Mode& mode) override {
+        if (is_own(&mode)) {
+            mode = Mode(mode.get());
+        }
+    }
 
     Layer layer_;
     std::map<std::uint64_t, OldBuffer> buffers_;
-    std::vector<Saved> unchanged_;
+    bool is_walking_own_ = false;
+    std::set<const void*> others_;
+    std::set<const void*> shared_;
 };
 
 /// The same values from an op that nobody else emits. A plan would otherwise see that the second run repeats the first,
@@ -82,16 +94,22 @@ struct SecondRun {
             }
         }
         all.resize(input_count);
+        std::map<std::uint64_t, Saved> missed = older;
+        const Watcher see = [&](const Tensor& x) { missed.erase(x.is_none() ? 0 : x.id()); };
+        std::ranges::for_each(older | std::views::values, &Saved::operator*);
         const auto again = [&] {
             std::vector<DrawLog::Run> left = draws;
             const DrawLog same_draws(left, true);
             const Tensors outputs = snapshot.restored().apply(all);
-            if (outputs.size() <= floating.back()) {
-                throw ArgumentError(recomputed_name, "the layer gave fewer outputs when it ran again than at first");
+            std::ranges::for_each(outputs, see);
+            if (!missed.empty() || outputs.size() <= floating.back()) {
+                throw ArgumentError(recomputed_name,
+                                    "the layer did something else when it ran again for the gradient. A variable that "
+                                    "it refers to has changed since: let a lambda capture such variables by value.");
             }
             return transformed(floating, [&](std::size_t i) { return outputs[i]; });
         };
-        Tensors gradients = pull_back_through(targets, again, floating.size() > 1 ? back.dys : Tensors{back.dy});
+        Tensors gradients = pull_back_through(targets, again, floating.size() > 1 ? back.dys : Tensors{back.dy}, &see);
         for (std::size_t i = 0, next = 0; i < saved.size(); ++i) {
             if (back.wants(i) && !gradients[next++].is_none()) {
                 back.give(i, [&] { return std::move(gradients[next - 1]); });
@@ -103,7 +121,8 @@ struct SecondRun {
     std::size_t input_count;
     std::vector<DrawLog::Run> draws{};
     std::vector<Saved> saved{};
-    std::vector<std::size_t> floating{};  ///< the outputs that have gradients
+    std::map<std::uint64_t, Saved> older{};  ///< by id, all that it used and did not make, but for its own buffers
+    std::vector<std::size_t> floating{};     ///< the outputs that have gradients
 };
 
 }  // namespace
@@ -113,15 +132,41 @@ Tensors Recomputed::apply(const Tensors& inputs) const {
         return layer.apply(inputs);
     }
     SecondRun rule{Snapshot(layer), inputs.size()};
+    const std::uint64_t first_id = next_tensor_id();
     const Tensors constants = transformed(inputs, [](const Tensor& x) { return ignore_derivatives(x); });
-    rule.saved.assign(inputs.begin(), inputs.end());
+    Tensors sources = inputs;
+    std::set<std::uint64_t> seen;
+    std::vector<std::pair<Tensor, std::uint64_t>> versions;
+    const Watcher see = [&, recording = context.tape](const Tensor& x) {
+        const Scoped asked(context.tape, recording);
+        if (x.is_none() || !seen.insert(x.id()).second) {
+            return;
+        }
+        if (is_tracked({&x, 1})) {
+            sources.push_back(x);
+        }
+        if (x.id() < first_id && !rule.snapshot.has_buffer(x)) {
+            rule.older.emplace(x.id(), x);
+            versions.emplace_back(x, version_of(x));
+        }
+    };
     Tensors outputs;
-    const Tensors used = tracked_uses([&] {
-        const DrawLog log(rule.draws, false);
-        return outputs = layer.apply(constants);
-    });
-    rule.saved.insert(rule.saved.end(), used.begin(), used.end());
-    rule.snapshot.drop_unchanged();
+    watch_unrecorded(
+        [&] {
+            const DrawLog log(rule.draws, false);
+            std::ranges::for_each(outputs = layer.apply(constants), see);
+        },
+        see);
+    for (const auto& [x, version] : versions) {
+        if (version_of(x) != version) {
+            throw ArgumentError(
+                recomputed_name,
+                text("the layer overwrote a tensor of shape ", x.shape(),
+                     " through a reference or a lambda, and would do so again when it runs for the "
+                     "gradient. Hold such a layer, as a BatchNorm is, by value in a Chain or a struct."));
+        }
+    }
+    rule.saved.assign(sources.begin(), sources.end());
 
     Tensors results;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -130,8 +175,6 @@ Tensors Recomputed::apply(const Tensors& inputs) const {
             results.push_back(outputs[i] = alias(outputs[i]));
         }
     }
-    Tensors sources = inputs;
-    sources.insert(sources.end(), used.begin(), used.end());
     if (!results.empty() && is_tracked(sources)) {
         add_rule(recomputed_name, results, sources, std::move(rule));
     }

@@ -386,6 +386,35 @@ Tensors wide_integers(In x) {
             max(n, {2}),   min(n, {1, 2}), max(n),          argmax(n, 2), sort(n)};
 }
 
+Tensors functions(In x) {
+    const Tensor n = cast<int64_t>(round(30 * x));
+    const Tensor steps = round(x);  // with zeros of both signs
+    const Tensor spectra = stft(flatten(x), {.n_fft = 8, .window = hann_window(8)});
+    const Tensor keys = slice(x, 2, 0, 2);
+    return {n & 6,
+            n | -n,
+            n ^ 21,
+            abs(n) << n,
+            n >> (abs(n) & 3),
+            n >> n,
+            atan2(x, reverse(x, {2})),
+            atan2(steps, reverse(steps, {2})),
+            rsqrt(abs(x) + 1),
+            norm(x, {1}),
+            any(x > 1, {2}),
+            all(x > -1, {1}),
+            roll(x, 2, 1),
+            einsum("nij,nkj->nik", x, x),
+            matmul(x, eye(4, 3, options_of(x))),
+            x * linspace(0, 1, 4, options_of(x)),
+            rms_norm(x),
+            rotary_embedding(x, {.offset = 3}),
+            dot_product_attention(x, keys, keys, {.nheads = 2, .kv_heads = 1}).first,
+            spectra,
+            istft(spectra, {.n_fft = 8, .window = hann_window(8)}),
+            spectrogram(flatten(x), {.n_fft = 6, .power = 1})};
+}
+
 Tensors bytes(In x) {
     return {x + 254, x * x, relu(x), x == 2, max(x, {1}), argmax(x, 1), pad(x, 1, {.value = 7}), f32(x) / 255};
 }
@@ -410,6 +439,7 @@ int main(int argc, char** argv) {
         write("reductions", reductions, {2, 5, 4});
         write("shapes", shapes, {1, 5, 4});
         write("scatters", scatters, {2, 5, 4});
+        write("functions", functions, {2, 5, 4});
         write("wide-integers", wide_integers, {2, 5, 40});
         write("bytes", bytes, {2, 5, 4}, DType::uint8);
     } catch (const std::exception& error) {

@@ -104,6 +104,10 @@ BOOST_AUTO_TEST_CASE(corners_are_the_c_librarys) {
         BOOST_TEST(holds(atan2(unsqueeze(x, 1), x), angles, dtype == DType::float32 ? 2e-7 : 1e-15));
         BOOST_TEST(holds(lgamma(whole({1, 2, 0, -3, infinite}, dtype)), {0, 0, infinite, infinite, infinite}, 0));
     }
+    const Tensor sizes = cat({exp(linspace(-80, 80, 200, on_device())), linspace(0.99, 2.01, 200, on_device())}, 0);
+    std::vector<double> logarithms = sizes.to_vector<double>();
+    std::ranges::transform(logarithms, logarithms.begin(), [](double x) { return std::lgamma(x); });
+    BOOST_TEST(holds(f64(lgamma(sizes)) / whole(logarithms, DType::float64), std::vector<double>(400, 1), 5e-7));
     const Tensor tiny = values({2}, {0, 1e-30});
     BOOST_TEST(holds(gradient([&](const Tensor& y) { return sum(atan2(y, ignore_derivatives(tiny))); }, tiny)[tiny],
                      {0, 5e29}));

@@ -190,7 +190,7 @@ def linear_algebra() -> None:
         return torch.cat([part.flatten() ** 2 for part in parts])
 
     def regular(*batch: int) -> Tensor:
-        return normal(*batch, 3, 3) + 3 * torch.eye(3).flip(0)
+        return normal(*batch, 3, 3) / 2 + 3 * torch.eye(3).flip(0)
 
     case("solve", torch.linalg.solve, regular(2, 1), normal(3, 3, 2))
     case("solve by one matrix", torch.linalg.solve, regular(), normal(2, 3, 2))

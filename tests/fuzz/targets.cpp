@@ -129,6 +129,7 @@ void fuzz_description(const Path& input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     static const std::map<std::string_view, void (*)(const Path&)> targets{
+        {"audio", [](const Path& input) { read_audio(input); }},
         {"csv", fuzz_csv},
         {"description", fuzz_description},
         {"idx", [](const Path& input) { read_idx(input); }},

@@ -3,6 +3,7 @@
 import re
 import struct
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -100,7 +101,8 @@ def test_fashion_mnist_resumes_and_logs(tmp_path: Path) -> None:
     program = ("examples/fashion_mnist", "--data", tmp_path, "--device", "cpu")
     straight, stopped, logs = tmp_path / "straight", tmp_path / "stopped", tmp_path / "logs"
 
-    run(*program, "--epochs", 2, "--save", straight)
+    assert "step 1" in run(*program, "--epochs", 2, "--save", straight, "--curve", tmp_path / "loss.svg")
+    assert len(ElementTree.parse(tmp_path / "loss.svg").findall(".//{*}circle")) == 4
     run(*program, "--epochs", 1, "--save", stopped, "--logdir", logs)
     run(*program, "--epochs", 2, "--resume", stopped, "--logdir", logs)  # lost, as if killed before saving
     run(*program, "--epochs", 2, "--resume", stopped, "--save", stopped, "--logdir", logs)

@@ -27,6 +27,17 @@ BOOST_AUTO_TEST_CASE(a_file_reads_by_channel_also_if_a_pipe_left_out_its_sizes) 
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_header_must_account_for_the_file_but_for_its_tags) {
+    const TemporaryFolder folder;
+    const std::string more(4000, 'x');
+    BOOST_TEST(read_audio(folder.write("a.wav", wav_by_hand() + "ID3" + more)).samples.size() == 6);
+    BOOST_TEST(throws<FileError>([&] { read_audio(folder.write("b.wav", wav_by_hand() + more)); }, "66 of its 4066"));
+    const std::string au = ".snd\0\0\0\x18\0\0\0\x08\0\0\0\x03\0\0\x1F\x40\0\0\0\x01"s;  // 8 bytes of 16-bit mono
+    BOOST_TEST(holds(read_audio(folder.write("c.au", au + "\x40\0\x20\0\0\0\x80\0"s)).samples, {0.5, 0.25, 0, -1}, 0));
+    const std::string cut = au.substr(0, 10) + "\x01" + au.substr(11) + "\x40\0\x20\0"s;
+    BOOST_TEST(throws<FileError>([&] { read_audio(folder.write("d.au", cut)); }, "28 of its 288"));
+}
+
 BOOST_AUTO_TEST_CASE(floats_come_back_whole_and_integers_clip) {
     const TemporaryFolder folder;
     const auto path = folder.path() / "a.wav";

@@ -100,6 +100,41 @@ BOOST_AUTO_TEST_CASE(buffers_generators_and_several_outputs_come_out_the_same) {
     });
 }
 
+BOOST_AUTO_TEST_CASE(a_second_run_that_would_differ_is_refused) {
+    const Tensor x = ones({4, 1}, on_device());
+    Tensor scale;
+    const auto reassigning = [&](const Tensor& a) {
+        scale = a * 2;
+        const Tensor y = Recomputed(stateless([&](const Tensor& v) { return v * scale; }))(a);
+        scale = y * 0;
+        return sum(y);
+    };
+    BOOST_TEST(throws<ArgumentError>([&] { gradient(reassigning, x); }, "by value"));
+    const Dense dense = to(Dense({1, 1}), device());
+    const auto overwriting = [&](const Tensor& a) {
+        const Tensor y = Recomputed(dense)(a);
+        copyto(dense.weight, dense.weight + 1);
+        return sum(y);
+    };
+    BOOST_TEST(throws<ArgumentError>([&] { gradient(overwriting, x); }, "overwritten"));
+    const BatchNorm norm = to(BatchNorm(1), device());
+    const Recomputed hidden(stateless([&](const Tensor& v) { return norm(v); }));
+    BOOST_TEST(throws<ArgumentError>([&] { gradient([&](const BatchNorm&) { return sum(hidden(x)); }, norm); },
+                                     "through a reference"));
+}
+
+BOOST_AUTO_TEST_CASE(one_loss_may_call_it_in_both_modes) {
+    check_same([](bool recomputes) {
+        const Layer model = wrapped(to(Chain{Dense({4, 9}), BatchNorm(9)}, device()), recomputes);
+        return differentiated(model, [](const Layer& m, const Tensor& x) {
+            testmode(m);
+            const Tensor first = m(x);
+            trainmode(m);
+            return sum(square(first + m(x)));
+        });
+    });
+}
+
 BOOST_AUTO_TEST_CASE(it_nests_and_goes_inside_and_around_a_scan) {
     const auto make = [](bool recomputes) {
         return to(

@@ -111,6 +111,8 @@ BOOST_AUTO_TEST_CASE(the_norm_is_of_all_gradients_before_a_clip_that_the_rules_s
     BOOST_TEST(holds(cat(model, 0), {-0.6, -8}));
     step(Tensors{values({1}, {5}), values({1}, {12})});
     BOOST_TEST(holds(stack({first, step.gradient_norm()}), {5, 13}));
+    step(Tensors{values({1}, {3e20}), values({1}, {4e20})});
+    BOOST_TEST(holds(step.gradient_norm() / 1e20, {5}));
 }
 
 BOOST_AUTO_TEST_CASE(an_average_follows_its_formula_and_is_saved) {

@@ -17,13 +17,14 @@ namespace {
 /// With the loss's type and device. Some gradients may be none.
 Tensor norm_of_all(const Tensors& gradients, const Tensor& loss) {
     const PauseRecording pause;
-    Tensor total = zeros({}, options_of(loss));
+    // The squares of float32 gradients that explode or vanish, which are the ones to look at, need float64.
+    Tensor total = zeros({}, {.dtype = DType::float64, .device = loss.device()});
     for (const Tensor& gradient : gradients) {
         if (!gradient.is_none()) {
-            total = total + cast(to(sum(square(gradient)), loss.device()), loss.dtype());
+            total = total + to(sum(square(cast(gradient, DType::float64))), loss.device());
         }
     }
-    return sqrt(total);
+    return cast(sqrt(total), loss.dtype());
 }
 
 class StepRunner final : public StepCore {
@@ -52,6 +53,7 @@ public:
                                                   " was replaced after this step had copied the model, so the new one "
                                                   "would never be trained. Call setup again, and make a new step."));
         }
+        gradient_norm = {};
         updater().start_for_update(slots_);
         const Device device = slots_.empty() ? Device::cpu() : updater().slots()[slots_.front()].parameter.device();
         std::vector<Tensor> outputs;

@@ -8,8 +8,8 @@
 
 namespace fluxnn {
 
-/// The x of a x = b, for square a (..., n, n) and b (..., n, k) or (n). The leading axes broadcast. A singular matrix
-/// is an ArgumentError.
+/// The x of a x = b, for square a (..., n, n) and b (..., n, k) or (n). The leading axes broadcast. A matrix with a
+/// pivot that is 0 to rounding is an ArgumentError. Rounding can hide that one is singular, which `svd` shows.
 Tensor solve(const Tensor& a, const Tensor& b);
 
 /// The inverse of each square matrix. A singular one is an ArgumentError. `solve` is faster and more accurate than a

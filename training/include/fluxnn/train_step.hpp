@@ -123,7 +123,7 @@ public:
     Tensor gradient_norm() const {
         static_cast<void>(&asks_for_the_norm_);
         if (core_->gradient_norm.is_none()) {
-            throw ArgumentError("gradient_norm", "no step has been taken yet");
+            throw ArgumentError("gradient_norm", "no step has been taken yet, or the latest one failed");
         }
         return core_->gradient_norm;
     }

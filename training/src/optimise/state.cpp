@@ -94,7 +94,7 @@ Updater::Updater(const Optimiser& rule, ModelRef model, const std::vector<PartRu
         }
     }
     const auto usual = std::ranges::find(slots_, 0U, &Slot::rule);
-    const Slot none;
+    const Slot none;  // has the whole model's rule, which the parts may have left without a parameter
     for (Slot& slot : slots_) {
         slot.proportion = {first_eta(slot), first_eta(slot.rule == 0 ? slot : usual != slots_.end() ? *usual : none)};
     }

@@ -94,14 +94,16 @@ std::string use_of(const Tensor& x);
 std::function<void(const Tensor&)> unnamed_field_finder(const CopyableModel& model, UnnamedField& found);
 /// How many tapes record on this thread.
 int tape_depth();
+/// Is shown each input of the ops that have a floating result.
+using Watcher = std::function<void(const Tensor&)>;
 /// Calls `f` under a new tape, and takes `dys`, the gradients of its results, back to each target. One of `dys` may be
 /// none. A target that the results do not depend on gets none.
 std::vector<Tensor> pull_back_through(const std::vector<Tensor>& targets, const std::function<std::vector<Tensor>()>& f,
-                                      std::span<const Tensor> dys);
-/// Calls `f` with layers in their present modes, but records nothing. Returns the tracked tensors that it used or gave.
-std::vector<Tensor> tracked_uses(const std::function<std::vector<Tensor>()>& f);
-/// Calls `f` under a tape without targets, and shows `see` each input of the ops in it that have a floating result.
-void watch_inputs(const std::function<void()>& f, const std::function<void(const Tensor&)>& see);
+                                      std::span<const Tensor> dys, const Watcher* of_f = nullptr);
+/// Calls `f` with layers in their present modes, but records nothing.
+void watch_unrecorded(const std::function<void()>& f, const Watcher& see);
+/// Calls `f` under a tape without targets, with layers as in training.
+void watch_inputs(const std::function<void()>& f, const Watcher& see);
 /// Whether any tape wants the gradient of one of these. They may be none.
 bool is_tracked(std::span<const Tensor> inputs);
 /// How many entries the innermost tape has, or 0. Two such counts give a span of it.

@@ -134,6 +134,32 @@ bool has_lost_pivot(Matrix<T>& lu) {
     return false;
 }
 
+/// Which part of a square matrix is not all zeros.
+template <class T>
+Triangle triangle_of(Matrix<T>& a) {
+    bool is_lower = true;
+    bool is_upper = true;
+    const auto is_zero = [](T value) { return value == 0; };
+    for (Index k = 0; k < a.columns() && (is_lower || is_upper); ++k) {
+        const T* column = &a.at(0, k);
+        is_lower = is_lower && std::all_of(column, column + k, is_zero);
+        is_upper = is_upper && std::all_of(column + k + 1, column + a.rows(), is_zero);
+    }
+    return is_lower ? Triangle::lower : is_upper ? Triangle::upper : Triangle::both;
+}
+
+/// Overwrites `b` with the solution, or returns false. A triangle, such as a Cholesky factor, needs no factoring.
+template <class T>
+bool solve_in_place(Matrix<T>& a, Matrix<T>& b, std::vector<int>& pivots) {
+    const int n = a.rows();
+    if (const Triangle triangle = triangle_of(a); triangle != Triangle::both) {
+        const char side = triangle == Triangle::lower ? 'L' : 'U';
+        return cxxlapack::trtrs<int>(side, 'N', 'N', n, b.columns(), a.data(), n, b.data(), n) == 0;
+    }
+    return xt::lapack::getrf(a, pivots) == 0 && !has_lost_pivot(a) &&
+           cxxlapack::getrs<int>('N', n, b.columns(), a.data(), n, pivots.data(), b.data(), n) == 0;
+}
+
 /// Empty if all went well.
 std::string load() {
     void* library = os::load_library("liblapack.so.3");
@@ -162,11 +188,10 @@ void solve(const OpCall& call) {
         Matrix<T> b = entry.matrix_like(call.inputs[1]);
         std::vector<int> pivots(a.rows());
         while (entry.next()) {
-            if (xt::lapack::getrf(a, pivots) != 0 || has_lost_pivot(a)) {
+            entry.read(b, call.inputs[1]);
+            if (!solve_in_place(a, b, pivots)) {
                 entry.fail(text("is singular in ", dtype_of<T>));
             }
-            entry.read(b, call.inputs[1]);
-            cxxlapack::getrs<int>('N', a.rows(), b.columns(), a.data(), a.rows(), pivots.data(), b.data(), b.rows());
             entry.write(0, b);
         }
     });

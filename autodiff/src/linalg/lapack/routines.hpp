@@ -8,6 +8,8 @@
 #define dgetrf_ (*fluxnn_dgetrf)
 #define sgetrs_ (*fluxnn_sgetrs)
 #define dgetrs_ (*fluxnn_dgetrs)
+#define strtrs_ (*fluxnn_strtrs)
+#define dtrtrs_ (*fluxnn_dtrtrs)
 #define spotrf_ (*fluxnn_spotrf)
 #define dpotrf_ (*fluxnn_dpotrf)
 #define sgeqrf_ (*fluxnn_sgeqrf)
@@ -31,6 +33,7 @@ void for_each_routine(const Bind& bind) {
 #define FLUXNN_ROUTINE(name) bind(fluxnn_s##name, "s" #name "_"), bind(fluxnn_d##name, "d" #name "_")
     FLUXNN_ROUTINE(getrf);
     FLUXNN_ROUTINE(getrs);
+    FLUXNN_ROUTINE(trtrs);
     FLUXNN_ROUTINE(potrf);
     FLUXNN_ROUTINE(geqrf);
     FLUXNN_ROUTINE(orgqr);

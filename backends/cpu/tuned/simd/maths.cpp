@@ -40,7 +40,43 @@ HWY_INLINE Vector circular(Vector x) {
 
 HWY_INLINE Vector atan_of(Vector x) { return unless_nan(x, hn::Atan(Tag(), within(x, -1e30, 1e30))); }
 
-HWY_INLINE Vector lgamma_of(Vector x) { return lane_by_lane(x, log_gamma<Real>); }
+/// For positive x, by Stirling's series at x + 8. The terms cancel near 1 and 2, which float64 has the digits for.
+HWY_INLINE Vector wide_lgamma(Vector x) {
+    const hn::ScalableTag<double> wide;
+    std::array<Real, width> lanes;
+    std::array<double, width> values;
+    store(x, lanes.data());
+    std::ranges::copy(lanes, values.begin());
+    for (Index i = 0; i < width; i += static_cast<Index>(hn::Lanes(wide))) {
+        auto z = hn::LoadU(wide, &values[i]);
+        auto passed = like(z, 1);
+        for (int step = 0; step < 8; ++step, z = hn::Add(z, like(z, 1))) {
+            passed = hn::Mul(passed, z);
+        }
+        const auto small = hn::Div(like(z, 1), z);
+        auto series = hn::Zero(wide);
+        for (const double term :
+             {1.0 / 156, -691.0 / 360360, 1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12}) {
+            series = hn::MulAdd(series, hn::Mul(small, small), like(z, term));
+        }
+        constexpr double half_log_two_pi = 0.91893853320467274178;
+        const auto rest =
+            hn::Sub(hn::MulAdd(series, small, like(z, half_log_two_pi)), hn::Add(z, hn::Log(wide, passed)));
+        hn::StoreU(hn::MulAdd(hn::Sub(z, like(z, 0.5)), hn::Log(wide, z), rest), wide, &values[i]);
+    }
+    std::ranges::copy(values, lanes.begin());
+    return load(lanes.data());
+}
+
+HWY_INLINE Vector lgamma_of(Vector x) {
+    if constexpr (!is_single<Vector>) {
+        return lane_by_lane(x, log_gamma<Real>);
+    }
+    const auto is_root = hn::Or(hn::Eq(x, splat(1)), hn::Eq(x, splat(2)));
+    const auto is_usual = hn::And(hn::Gt(x, splat(0)), hn::Lt(x, like(x, 1e30)));
+    const Vector usual = hn::IfThenZeroElse(is_root, wide_lgamma(hn::IfThenElse(is_usual, x, splat(1))));
+    return hn::AllTrue(Tag(), is_usual) ? usual : hn::IfThenElse(is_usual, usual, lane_by_lane(x, log_gamma<Real>));
+}
 
 template <Vector (*function)(Vector)>
 HWY_NOINLINE void map(Real* to, const Real* from, Index count) {

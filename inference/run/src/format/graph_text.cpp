@@ -234,7 +234,9 @@ private:
 
     void add_op(const Node& node) {
         if (!is_savable_[node.op.index()]) {
-            throw Unsavable(node.name, text("a saved model has no op ", facts_of(node.op).name));
+            throw Unsavable(node.name, std::holds_alternative<op::HostCall>(node.op)
+                                           ? "it calls code that a file cannot hold"
+                                           : text("a saved model has no op ", facts_of(node.op).name));
         }
         io_.tag(facts_of(node.op).name);
         std::size_t name = std::ranges::find(op_names_, node.name) - op_names_.begin();

@@ -1,5 +1,6 @@
 #include <fluxnn/audio_files.hpp>
 #include <fluxnn/creation.hpp>
+#include <fluxnn/internal/function_ref.hpp>
 #include <fluxnn/internal/input.hpp>
 #include <fluxnn/internal/tensors.hpp>
 
@@ -15,78 +16,140 @@ namespace {
 
 using SoundFile = std::unique_ptr<SNDFILE, int (*)(SNDFILE*)>;
 
-/// libsndfile reads what is left of a WAV or AIFF file without a word, so this goes by the size in the header. A
-/// program that writes to a pipe leaves a huge one there, and some are wrong by the header's own 8 bytes.
-void check_is_whole(const Input& input) {
-    std::string head = input.head(8);
-    if (head.size() == 8 && (head.starts_with("RIFF") || head.starts_with("FORM"))) {
-        if (head.starts_with("FORM")) {
-            std::reverse(head.begin() + 4, head.end());
+/// Lets libsndfile read or write through fluxnn's files. No exception may pass through C, so the first waits here.
+struct Cursor {
+    static Cursor& of(void* self) { return *static_cast<Cursor*>(self); }
+
+    static sf_count_t length(void* self) { return of(self).size; }
+    static sf_count_t tell(void* self) { return of(self).position; }
+    static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+        return of(self).position = offset + (whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self));
+    }
+    static sf_count_t read(void* bytes, sf_count_t count, void* self) {
+        Cursor& at = of(self);
+        count = at.position < 0 ? 0 : std::max<sf_count_t>(0, std::min(count, at.size - at.position));
+        return count == 0 ? 0 : at.advance(count, [&] { at.input->read(at.position, bytes, count); });
+    }
+    static sf_count_t write(const void* bytes, sf_count_t count, void* self) {
+        Cursor& at = of(self);
+        const std::string_view part(static_cast<const char*>(bytes), count);
+        return at.advance(count, [&] { at.output->write_at(at.position, part); });
+    }
+
+    sf_count_t advance(sf_count_t count, FunctionRef<void()> transfer) {
+        try {
+            transfer();
+        } catch (...) {
+            failure = std::current_exception();
+            return 0;
         }
-        const std::uint64_t promised = little_endian(head.substr(4));
-        if (constexpr std::uint64_t placeholder = 0x7F000000; promised > input.size() && promised < placeholder) {
-            input.fail("it is cut short: it has ", input.size(), " of its ", promised + 8, " bytes");
+        size = std::max(size, position += count);
+        return count;
+    }
+    SoundFile open(SF_INFO& facts) {
+        SF_VIRTUAL_IO calls{length, seek, read, write, tell};
+        return {sf_open_virtual(&calls, input != nullptr ? SFM_READ : SFM_WRITE, &facts, this), sf_close};
+    }
+    void rethrow() const {
+        if (failure) {
+            std::rethrow_exception(failure);
+        }
+    }
+
+    const Input* input = nullptr;
+    os::OutputFile* output = nullptr;
+    sf_count_t size = 0;
+    sf_count_t position = 0;
+    std::exception_ptr failure{};
+};
+
+/// The file's size according to its header. Absent for other formats, and for the huge one that a pipe leaves there.
+std::optional<std::uint64_t> stated_size(const Input& input) {
+    const std::string head = input.head(28);
+    const auto big_endian = [&](std::ptrdiff_t offset) {
+        return little_endian(std::string(head.rend() - offset - 4, head.rend() - offset));
+    };
+    const auto unless_huge = [](std::uint64_t size) { return size < 0x7F000000 ? std::optional(size) : std::nullopt; };
+    return head.size() < 28           ? std::nullopt
+           : head.starts_with("RIFF") ? unless_huge(little_endian(head.substr(4, 4)) + 8)
+           : head.starts_with("FORM") ? unless_huge(big_endian(4) + 8)
+           : head.starts_with(".snd") ? unless_huge(big_endian(4) + big_endian(8))
+           : head.starts_with("RF64") ? std::optional(little_endian(head.substr(20, 8)) + 8)
+           : head.starts_with("riff") ? std::optional(little_endian(head.substr(16, 8)))
+                                      : std::nullopt;
+}
+
+/// Without this header in its first frame, an MP3 file's length is only libsndfile's guess.
+bool has_xing_header(const Input& input) {
+    std::uint64_t tag_size = 0;
+    if (const std::string head = input.head(10); head.size() == 10 && head.starts_with("ID3")) {
+        for (const char digit : head.substr(6)) {
+            tag_size = tag_size * 128 + (digit & 127);
+        }
+    }
+    const std::string frame = input.head(64, std::min(tag_size, input.size()));
+    return frame.find("Xing") != std::string::npos || frame.find("Info") != std::string::npos;
+}
+
+/// libsndfile gives a part of a recording without a word. It has decoded `frames`, and stopped at the byte `end`.
+void check_is_whole(const Input& input, const SF_INFO& facts, Index frames, std::uint64_t end) {
+    const std::optional<std::uint64_t> size = stated_size(input);
+    if (size && *size > input.size() + 8) {  // some writers count the first 8 bytes twice
+        input.fail("it is cut short: it has ", input.size(), " of its ", *size, " bytes");
+    }
+    const int format = facts.format & SF_FORMAT_TYPEMASK;
+    constexpr int mp3 = 0x230000;  // which libsndfile names only from 1.1 on
+    const bool has_length = facts.frames != SF_COUNT_MAX;
+    if (format == SF_FORMAT_OGG && !has_length) {
+        input.fail("it is cut short: its last Ogg page is not whole");
+    }
+    if (has_length && frames < facts.frames && (format != mp3 || has_xing_header(input))) {
+        input.fail("it is cut short: it has ", frames, " of its ", facts.frames, " samples in each channel");
+    }
+    const std::uint64_t covered =
+        size || format == mp3 || format == SF_FORMAT_OGG ? std::max(end, size.value_or(0)) : input.size();
+    if (constexpr std::uint64_t room_for_tags = 2048; covered + room_for_tags < input.size()) {
+        const std::string rest = input.head(room_for_tags, covered);
+        const bool is_tag = size && (rest.starts_with("ID3") || rest.starts_with("id3 ") || rest.starts_with("LIST"));
+        if (!is_tag && !rest.starts_with("APETAGEX")) {
+            input.fail("its header accounts for only ", covered, " of its ", input.size(),
+                       " bytes. It may be unfinished, several files joined, or an MP3 file that does not state its "
+                       "length. Save it again from an audio editor.");
         }
     }
 }
 
 Audio decode_audio(const Input& input) {
     constexpr Index most_samples = Index{1} << 31;
-    check_is_whole(input);
     SF_INFO facts{};
-    const SoundFile file(sf_open_fd(input.duplicate().release(), SFM_READ, &facts, SF_TRUE), sf_close);
+    Cursor cursor{.input = &input, .size = static_cast<sf_count_t>(input.size())};
+    const SoundFile file = cursor.open(facts);
     if (!file) {
+        cursor.rethrow();
         input.fail("it is no audio file that libsndfile reads: ", sf_strerror(nullptr));
     }
-    const bool has_length = facts.frames != SF_COUNT_MAX;
     const Index most_frames = most_samples / facts.channels;
     // The buffer grows with what arrives, since a header may claim anything.
     std::vector<float> interleaved;
-    interleaved.reserve(std::min<Index>(std::min<Index>(facts.frames, most_frames) * facts.channels, input.size()));
+    interleaved.reserve(std::min<Index>(std::min<Index>(facts.frames, most_frames) * facts.channels, cursor.size));
     constexpr Index block = 1 << 14;
     std::vector<float> part(block * facts.channels);
     Index frames = 0;
-    for (Index count = block; count > 0; frames += count) {
-        if (frames > most_frames || (has_length && facts.frames > most_frames)) {
+    for (Index count = block; count > 0 && frames < facts.frames; frames += count) {
+        if (frames > most_frames || (facts.frames != SF_COUNT_MAX && facts.frames > most_frames)) {
             input.fail("it has over 2^31 samples");
         }
-        count = sf_readf_float(file.get(), part.data(), block);
+        count = sf_readf_float(file.get(), part.data(), std::min<Index>(block, facts.frames - frames));
+        cursor.rethrow();
         if (sf_error(file.get()) != SF_ERR_NO_ERROR) {
             input.fail("it is damaged: ", sf_strerror(file.get()));
         }
         interleaved.insert(interleaved.end(), part.begin(), part.begin() + count * facts.channels);
     }
-    if (has_length && frames < facts.frames && (facts.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC) {
-        input.fail("it is cut short: it has ", frames, " of its ", facts.frames, " samples in each channel");
-    }
+    check_is_whole(input, facts, frames, cursor.position);
     const Tensor by_time = borrow(interleaved.data(), {frames, facts.channels});
     return {copy_of(transposed_view(by_time), DType::float32, Layout::channels_first), facts.samplerate};
 }
-
-/// Lets libsndfile write to an OutputFile. No exception may pass through C, so the first waits here.
-struct Sink {
-    static Sink& of(void* self) { return *static_cast<Sink*>(self); }
-
-    static sf_count_t length(void* self) { return static_cast<sf_count_t>(of(self).file.size()); }
-    static sf_count_t tell(void* self) { return of(self).position; }
-    static sf_count_t seek(sf_count_t offset, int whence, void* self) {
-        return of(self).position = offset + (whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self));
-    }
-    static sf_count_t write(const void* bytes, sf_count_t count, void* self) {
-        try {
-            of(self).file.write_at(tell(self), {static_cast<const char*>(bytes), static_cast<std::size_t>(count)});
-            of(self).position += count;
-            return count;
-        } catch (...) {
-            of(self).failure = std::current_exception();
-            return 0;
-        }
-    }
-
-    os::OutputFile file;
-    sf_count_t position = 0;
-    std::exception_ptr failure{};
-};
 
 void check_wav(const Tensor& samples, Index sample_rate, SampleFormat format) {
     constexpr const char* caller = "write_wav";
@@ -130,9 +193,9 @@ void write_wav(const std::filesystem::path& path, const Tensor& samples, Integer
     facts.samplerate = static_cast<int>(sample_rate.value);
     facts.channels = static_cast<int>(channels);
     facts.format = SF_FORMAT_WAV | formats.at(static_cast<std::size_t>(options.format));
-    Sink sink{os::OutputFile(path)};
-    SF_VIRTUAL_IO calls{Sink::length, Sink::seek, nullptr, Sink::write, Sink::tell};
-    SoundFile file(sf_open_virtual(&calls, SFM_WRITE, &facts, &sink), sf_close);
+    os::OutputFile output(path);
+    Cursor cursor{.output = &output};
+    SoundFile file = cursor.open(facts);
     bool is_written = false;
     if (file) {
         sf_command(file.get(), SFC_SET_CLIPPING, nullptr, SF_TRUE);
@@ -141,13 +204,11 @@ void write_wav(const std::filesystem::path& path, const Tensor& samples, Integer
     }
     const std::string cause = sf_strerror(file.get());
     file.reset();
-    if (sink.failure) {
-        std::rethrow_exception(sink.failure);
-    }
+    cursor.rethrow();
     if (!is_written) {
-        throw FileError(sink.file.name(), "libsndfile could not write it: " + cause);
+        throw FileError(output.name(), "libsndfile could not write it: " + cause);
     }
-    sink.file.commit();
+    output.commit();
 }
 
 }  // namespace fluxnn
