@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/plans.hpp"
+#include "support/repeatable.hpp"
 
 namespace test {
 
@@ -80,6 +81,7 @@ void check_second_derivatives(std::string_view file, const Calls& calls) {
 }
 
 void check_plans_and_shapes(std::string_view file, const Calls& calls) {
+    const Repeatable repeatable;  // cuDNN may otherwise add in any order
     for_each_case(file, calls, [](const std::string&, const Function& f, const json& line) {
         Inputs inputs = decoded(line["inputs"], DType::float32);
         const Inputs expected = results_of(f, inputs);

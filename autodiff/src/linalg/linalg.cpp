@@ -29,6 +29,7 @@ std::vector<Tensor> by_lapack(const char* op, void (*kernel)(const OpCall&), std
     const Device device = inputs.size() > 1 ? check_alike(op, inputs[0], inputs[1]) : inputs[0].device();
     const Device host = device == Device::shape_only() ? device : Device::cpu();
     const PauseRecording pause;
+    const Scoped reading(context.forbids_reads, false);  // a step on a GPU is split here
     lapack::require(op);
     std::vector<Tensor> results = transformed(shapes, [&](const Shape& shape) {
         const Shape whole = followed_by(leading(inputs[0], 2), shape);
