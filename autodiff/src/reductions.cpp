@@ -92,9 +92,9 @@ Tensor running_product(const op::Cumprod& how, const Tensor& factors, const Tens
     return record("cumprod", y, {factors, terms},
                   [how, factors = Saved(factors), y = Saved(y), start = terms.is_none() ? 1 : 0](Backward& back) {
                       const Tensor later = previous(*factors, how.axis, !how.reverse, 0);
-                      const Tensor total = running_product({how.axis, !how.reverse}, later, back.dy);
+                      Tensor total = running_product({how.axis, !how.reverse}, later, back.dy);
                       back.give(0, [&] { return total * previous(*y, how.axis, how.reverse, start); });
-                      back.give(1, [&] { return total; });
+                      back.give(1, [&] { return std::move(total); });
                   });
 }
 

@@ -77,7 +77,7 @@ BOOST_AUTO_TEST_CASE(one_state_equals_one_for_each_part_and_resumes) {
 
 BOOST_AUTO_TEST_CASE(rates_stay_in_proportion_and_slips_are_refused) {
     const Chain model = two_layers();
-    const Dense& hidden = model[0].as<Dense>();
+    const auto& hidden = model[0].as<Dense>();
     const OptimiserState state = setup(AdamW(1e-3), model, {{hidden.weight, Muon(0.02)}});
     rescale(state, 5e-4);
     BOOST_TEST(eta_of(state, hidden.weight) == 0.01);

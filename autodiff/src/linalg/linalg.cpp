@@ -68,9 +68,9 @@ Tensor over_gaps(In m, In values) {
 Tensor solved(const char* op, const Tensor& a, const Tensor& b) {
     const Tensor x = by_lapack(op, lapack::solve, {a, b}, {b.shape().from(b.rank() - 2)})[0];
     return record(op, x, {a, b}, [op, a = Saved(a), x = Saved(x)](Backward& back) {
-        const Tensor db = solved(op, transpose(*a), back.dy);
+        Tensor db = solved(op, transpose(*a), back.dy);
         back.give(0, [&] { return -matmul(db, transpose(*x)); });
-        back.give(1, [&] { return db; });
+        back.give(1, [&] { return std::move(db); });
     });
 }
 

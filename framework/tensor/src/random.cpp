@@ -60,7 +60,7 @@ detail::DrawLog::~DrawLog() { context.draws = outer_; }
 
 detail::DrawLog* detail::DrawLog::repeating(const Rng& rng) {
     DrawLog* log = context.draws;
-    while (log != nullptr && !(log->repeats_ && std::ranges::count(log->runs_, rng, &Run::rng) > 0)) {
+    while (log != nullptr && (!log->repeats_ || std::ranges::count(log->runs_, rng, &Run::rng) == 0)) {
         log = log->outer_;
     }
     return log;

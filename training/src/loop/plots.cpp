@@ -19,7 +19,7 @@ namespace {
 /// A series as a line through the unit square. The points that fall in one column become their mean.
 class Curve {
 public:
-    Curve(const std::string& name, const std::vector<History::Point>& all, int columns) : title(name) {
+    Curve(std::string name, const std::vector<History::Point>& all, int columns) : title(std::move(name)) {
         std::vector<History::Point> points = all;
         std::erase_if(points, [](const History::Point& point) { return !std::isfinite(point.value); });
         title += points.size() < all.size() ? text(" (", all.size() - points.size(), " not finite)") : "";
@@ -167,7 +167,7 @@ std::ostream& operator<<(std::ostream& out, const History& history) {
         int row = 0;
         for (const std::string& line : in_braille(curve, columns, rows)) {
             const std::string label = row == 0 ? labels[0] : row == rows - 1 ? labels[1] : "";
-            plots += '\n' + std::string(margin - label.size(), ' ') + label + " |" + line;
+            plots += text('\n', std::string(margin - label.size(), ' '), label, " |", line);
             ++row;
         }
         const std::string first = text("step ", curve.steps[0]);
