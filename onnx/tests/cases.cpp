@@ -394,7 +394,7 @@ Tensors functions(In x) {
     return {n & 6,
             n | -n,
             n ^ 21,
-            abs(n) << n,
+            n << n,
             n >> (abs(n) & 3),
             n >> n,
             atan2(x, reverse(x, {2})),

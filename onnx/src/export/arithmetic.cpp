@@ -115,22 +115,20 @@ Name error_complement(const Site& at) {
     return choose(at, in_tail, tail, binary(at, "Sub", one(at), at.graph.add("Erf", at.in)));
 }
 
-/// ONNX has only Atan. Two zeros or two infinities have no ratio, so their signs stand in.
+/// ONNX has only Atan. Two zeros or two infinities have no ratio, so their sign, 0 or 1, stands in.
 Name angle_of(const Site& at) {
     Writer& graph = at.graph;
     const auto side = [&](const Name& x) {  // the reciprocal tells -0 from 0
         return graph.add("Sign", {binary(at, "Add", x, graph.add("Reciprocal", {x}))});
     };
-    const Name& y = at.in[0];
-    const Name& x = at.in[1];
-    const Name is_diagonal = binary(at, "Equal", graph.add("Abs", {y}), graph.add("Abs", {x}));
-    const Name has_ratio =
-        graph.add("Not", {binary(at, "And", is_diagonal, graph.add("IsNaN", {binary(at, "Div", y, x)}))});
+    const Name height = graph.add("Abs", {at.in[0]});
+    const Name width = graph.add("Abs", {at.in[1]});
     const Name ratio =
-        binary(at, "Div", choose(at, has_ratio, y, graph.add("Sign", {y})), choose(at, has_ratio, x, side(x)));
-    const Name half_turn = binary(at, "Mul", side(y), at.number(std::numbers::pi));
-    const Name is_left = binary(at, "Less", side(x), at.number(0));
-    return binary(at, "Add", graph.add("Atan", {ratio}), choose(at, is_left, half_turn, at.number(0)));
+        choose(at, binary(at, "Equal", height, width), graph.add("Sign", {height}), binary(at, "Div", height, width));
+    const Name acute = graph.add("Atan", {ratio});
+    const Name is_left = binary(at, "Less", side(at.in[1]), at.number(0));
+    const Name upper = choose(at, is_left, binary(at, "Sub", at.number(std::numbers::pi), acute), acute);
+    return binary(at, "Mul", side(at.in[0]), upper);
 }
 
 /// BitShift takes only unsigned numbers, and leaves a count of 64 or more open.
@@ -142,14 +140,20 @@ Name shifted(const Site& at, bool to_left) {
     const auto as_unsigned = [&](const Name& y) {
         return graph.add("Cast", {y}, {{"to", Index{proto::TensorProto::UINT64}}});
     };
-    const auto moved = [&](const Name& y, const char* direction) {
+    const auto moved = [&](const Name& y, const Name& by, const char* direction) {
         const Attributes attributes{{"direction", direction}};
-        return graph.cast(graph.add("BitShift", {as_unsigned(y), as_unsigned(count)}, attributes), DType::int64);
+        return graph.cast(graph.add("BitShift", {as_unsigned(y), as_unsigned(by)}, attributes), DType::int64);
     };
-    const Name fill = to_left ? zero : choose(at, binary(at, "Less", x, zero), at.number(-1), zero);
-    const Name y =
-        to_left ? moved(x, "LEFT") : binary(at, "BitwiseXor", moved(binary(at, "BitwiseXor", x, fill), "RIGHT"), fill);
-    return choose(at, binary(at, "Equal", count, at.in[1]), y, fill);
+    const Name is_in_range = binary(at, "Equal", count, at.in[1]);
+    if (to_left) {
+        // Two products that wrap, since a uint64 of 2^63 or more could not be imported again.
+        const Name even = moved(at.number(1), binary(at, "BitwiseAnd", count, at.number(62)), "LEFT");
+        const Name odd = binary(at, "Add", binary(at, "BitwiseAnd", count, at.number(1)), at.number(1));
+        return choose(at, is_in_range, binary(at, "Mul", binary(at, "Mul", x, even), odd), zero);
+    }
+    const Name fill = choose(at, binary(at, "Less", x, zero), at.number(-1), zero);
+    const Name y = binary(at, "BitwiseXor", moved(binary(at, "BitwiseXor", x, fill), count, "RIGHT"), fill);
+    return choose(at, is_in_range, y, fill);
 }
 
 Attribute keepdims(const Site& at) { return {"keepdims", at.shape.size() == at.shape_of(0).size() ? 1 : 0}; }
