@@ -27,4 +27,5 @@ foreach(page IN LISTS pages)
     endif()
 endforeach()
 
+set_tests_properties(manual.README PROPERTIES PASS_REGULAR_EXPRESSION "the bright row is 5\n")
 target_include_directories(manual_tensors SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR})

@@ -1,5 +1,6 @@
 # Writes the code blocks of PAGE that are marked FENCE to OUTPUT, as a program whose errors point into the page.
 # Blocks marked cpp form the body of main, but one that starts with struct, class or #include goes to file scope.
+# A page may instead have a main of its own there.
 cmake_minimum_required(VERSION 3.25)
 file(READ ${PAGE} page)
 set(rest "${page}")
@@ -27,7 +28,7 @@ while(NOT start EQUAL -1)
     string(FIND "${rest}" "${opening}" start)
 endwhile()
 
-if(FENCE STREQUAL "c++")
+if(FENCE STREQUAL "c++" OR file_scope MATCHES "\nint main\\(" AND NOT body)
     file(WRITE ${OUTPUT} "${file_scope}")
 else()
     file(WRITE ${OUTPUT}
