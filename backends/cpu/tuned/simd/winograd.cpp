@@ -78,7 +78,7 @@ HWY_INLINE Line<4> outputs_of(const Line<6>& line) {
 /// Zeros stand for those whose bit is not set in `present`.
 template <int Count>
 HWY_INLINE Line<Count> load_line(const Real* array, Index first, Index step, unsigned present = ~0U) {
-    Line<Count> line;
+    Line<Count> line{};  // on ARM, g++ cannot inline Highway's constructor into an implicit one
 #pragma GCC unroll 6
     for (int i = 0; i < Count; ++i) {
         line.at[i] = (present >> i & 1) != 0 ? load(array + (first + i * step)) : splat(0);
