@@ -12,7 +12,6 @@
 #include <map>
 #include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace fluxnn::detail {
 namespace {
