@@ -21,6 +21,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Choices.cmake)
+include(cmake/Platform.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Unity.cmake)
@@ -32,8 +33,9 @@ add_library(fluxnn::fluxnn ALIAS fluxnn)
 target_compile_features(fluxnn PUBLIC cxx_std_20)
 set_target_properties(fluxnn PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+fluxnn_pass_on_platform_options(fluxnn)
 if(FLUXNN_LIGHT)
-    target_link_options(fluxnn PUBLIC LINKER:--gc-sections)
+    target_link_options(fluxnn PUBLIC ${FLUXNN_DROP_UNUSED})
 endif()
 
 add_subdirectory(framework)

@@ -57,8 +57,8 @@ target_link_libraries(fluxnn PRIVATE hwy::hwy)
 set(unused_targets "(HWY_AVX3-1)|(HWY_NEON-HWY_SSSE3)|HWY_RVV")
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets})")
 set_property(SOURCE ${simd_float64} PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_SSE4)")
-if(FLUXNN_ARM64)
-    # Every such processor has NEON, and Highway's variants of it differ only in instructions that we do not use.
+if(FLUXNN_ARM64 OR EMSCRIPTEN)
+    # Every ARM processor has NEON, whose variants differ only in instructions that we do not use. WebAssembly has one kind.
     target_compile_definitions(fluxnn_kernel_options INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
 

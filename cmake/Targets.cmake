@@ -1,5 +1,3 @@
-string(REGEX MATCH "^(aarch64|arm64)$" FLUXNN_ARM64 "${CMAKE_SYSTEM_PROCESSOR}")
-
 # Code without hot loops is smaller at -O2, and no slower.
 set(FLUXNN_FOR_COLD_CODE "")
 if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-O3")
@@ -63,7 +61,6 @@ function(fluxnn_add_part name)
     add_library(${target} OBJECT ${part_SOURCES})
     fluxnn_set_options(${target})
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
     if(FLUXNN_LIGHT)
         target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections $<$<NOT:$<CONFIG:Debug>>:-Os>)
     elseif(part_WITHOUT_HOT_LOOPS)

@@ -19,7 +19,7 @@ fluxnn_unite(sources .)
 fluxnn_add_program(fluxnn_command main.cpp ${sources})
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(fluxnn_command PROPERTIES
-    OUTPUT_NAME fluxnn RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH "$ORIGIN/${libraries}")
+    OUTPUT_NAME fluxnn RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH "${FLUXNN_ORIGIN}/${libraries}")
 target_include_directories(fluxnn_command PRIVATE .)
 target_link_libraries(fluxnn_command PRIVATE CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:fluxnn_onnx>)
 target_compile_definitions(fluxnn_command PRIVATE FLUXNN_VERSION_TEXT="${PROJECT_VERSION}")

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS tensor/src/*.cpp graph/src/*.cpp system/src/*.cpp)
+fluxnn_choose_sources(sources WIN32 "/src/windows/" "/src/posix/")
 fluxnn_unite(sources .)
 fluxnn_add_part(framework WITHOUT_HOT_LOOPS FOLDERS tensor graph system SOURCES ${sources})
 target_include_directories(fluxnn_framework PRIVATE .)

@@ -19,7 +19,7 @@ add_library(fluxnn_mpi ${sources})
 add_library(fluxnn::mpi ALIAS fluxnn_mpi)
 fluxnn_set_options(fluxnn_mpi)
 set_target_properties(fluxnn_mpi PROPERTIES
-    EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN" DEFINE_SYMBOL ""
+    EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "${FLUXNN_ORIGIN}" DEFINE_SYMBOL ""
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(fluxnn_mpi PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fluxnn_mpi PUBLIC fluxnn PRIVATE MPI::MPI_CXX)

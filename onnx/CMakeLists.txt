@@ -18,7 +18,7 @@ add_library(fluxnn_onnx ${sources})
 add_library(fluxnn::onnx ALIAS fluxnn_onnx)
 fluxnn_set_options(fluxnn_onnx)
 set_target_properties(fluxnn_onnx PROPERTIES
-    EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN" DEFINE_SYMBOL ""
+    EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "${FLUXNN_ORIGIN}" DEFINE_SYMBOL ""
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(fluxnn_onnx PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fluxnn_onnx PUBLIC fluxnn PRIVATE ${FLUXNN_ONNX_PROTO} protobuf::libprotobuf)

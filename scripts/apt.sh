@@ -104,6 +104,19 @@ unpack_foreign_packages() {
     echo "$*" >"$folder/packages"
 }
 
+# unpack_source_package FOLDER PACKAGE leaves a package's source in FOLDER/tree. It too works from lists of its own.
+unpack_source_package() {
+    [[ ! -d $1/tree ]] || return 0
+    install_packages dpkg-dev
+    mkdir -p "$1/lists/partial"
+    # shellcheck disable=SC2016
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u >"$1/sources.list"
+    local options=(-qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1" -o APT::Sandbox::User="$(id -un)")
+    apt-get "${options[@]}" update
+    (cd "$1" && apt-get "${options[@]}" source --download-only "$2" && dpkg-source -x ./*.dsc tree) >/dev/null 2>&1
+}
+
 # The major version of the system's usual Clang, or if that is too old, of the first that is not.
 apt_clang_version() {
     local usual version

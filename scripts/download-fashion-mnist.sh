@@ -4,6 +4,7 @@
 set -euo pipefail
 folder=${1:-$HOME/.cache/fluxnn/fashion-mnist}
 url=${FASHION_MNIST_URL:-https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion}
+command -v sha256sum >/dev/null || sha256sum() { shasum -a 256; } # on macOS
 
 # The sums are those of the unpacked files, since mirrors such as Debian compress them differently.
 is_intact() { [[ -f $1 && $(gzip -dc <"$1" 2>/dev/null | sha256sum || true) == "$2 "* ]]; }

@@ -1,9 +1,11 @@
 # Sourced by the other scripts: installs what is missing, and builds.
-# FLUXNN_TOOLCHAIN is apt or conda. Without it, apt is taken if it has every package in a version that will do.
+# FLUXNN_TOOLCHAIN is apt, brew or conda. Without it, apt is taken if it has every package in a version that will do,
+# and on macOS Homebrew if it is there.
 # shellcheck shell=bash
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/apt.sh
+source scripts/macos.sh
 
 library_packages=(g++ cmake ninja-build libxtensor-dev libhwy-dev libxbyak-dev zlib1g-dev
     libzip-dev nlohmann-json3-dev libpng-dev libjpeg-dev libexif-dev libsndfile1-dev libxtensor-blas-dev libcli11-dev
@@ -38,35 +40,53 @@ stage() {
     stage_times+=$(printf '%5d s  %s' $((SECONDS - start)) "$1")$'\n'
 }
 
+# Prints the path of micromamba, mamba or conda. The argument says why one is needed.
+find_conda() {
+    local conda
+    conda=$(command -v micromamba mamba conda | head -n 1) || true
+    if [[ -z $conda ]]; then
+        echo "$1, so the build needs micromamba, mamba or conda. Install one of them, and run this again." >&2
+        return 1
+    fi
+    echo "$conda"
+}
+
+download_data() {
+    [[ -n ${FLUXNN_DATA:-} || -d /usr/share/datasets/fashion-mnist ]] || scripts/download-fashion-mnist.sh
+}
+
 # Makes the environment of environment.yml, unless it is there, and builds with it from here on. The argument says why.
 use_conda() {
     local conda prefix cache=$cache
     ((EUID != 0)) || cache=/var/cache/fluxnn # MPI's tests run as an ordinary user, who cannot enter root's home
-    prefix=$(cached_folder conda <environment.yml)
+    prefix=$(conda_environment | cached_folder conda)
     if [[ ! -e $prefix/complete ]]; then
-        conda=$(command -v micromamba mamba conda | head -n 1) || true
-        if [[ -z $conda ]]; then
-            echo "$1, so the build needs micromamba, mamba or conda. Install one of them, and run this again." >&2
-            return 1
-        fi
-        echo "$1, so the compiler and libraries come from conda-forge, into $prefix."
+        conda=$(find_conda "$1") || return
+        echo "$1, so the libraries come from conda-forge, into $prefix."
         rm -rf "$prefix"
-        CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create -q -p "$prefix" -f environment.yml >/dev/null
+        mkdir -p "$cache"
+        conda_environment >"$prefix.yml"
+        CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create -q -p "$prefix" -f "$prefix.yml" >/dev/null
         touch "$prefix/complete"
     fi
-    export PATH=$prefix/bin:$PATH CXX=$prefix/bin/g++ CMAKE_PREFIX_PATH=$prefix
-    [[ -n ${FLUXNN_DATA:-} || -d /usr/share/datasets/fashion-mnist ]] || scripts/download-fashion-mnist.sh
+    export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix
+    is_macos || export CXX=$prefix/bin/g++
+    download_data
 }
 
 # Provides the compiler, the libraries and Fashion-MNIST. The arguments are further Debian packages.
 install_dependencies() {
-    local obstacle=
-    case ${FLUXNN_TOOLCHAIN:-} in
+    local obstacle= toolchain=${FLUXNN_TOOLCHAIN:-}
+    if [[ -z $toolchain ]] && is_macos && has_homebrew; then
+        toolchain=brew
+    fi
+    case $toolchain in
         apt) ;;
         conda) obstacle="FLUXNN_TOOLCHAIN is conda" ;;
+        brew) use_homebrew "$@"; return ;;
         "") obstacle=$(apt_obstacle "${library_packages[@]}" "$@") ;;
         *)
-            echo "FLUXNN_TOOLCHAIN must be apt or conda, not '$FLUXNN_TOOLCHAIN'." >&2
+            echo "FLUXNN_TOOLCHAIN must be apt, brew or conda, not '$FLUXNN_TOOLCHAIN'." >&2
             return 1
             ;;
     esac

@@ -10,8 +10,9 @@
 #include <fluxnn/running_layer.hpp>
 
 #include <map>
-#include <memory_resource>
 #include <unordered_map>
+
+#include "tape_memory.hpp"
 
 namespace fluxnn::detail {
 namespace {
@@ -292,12 +293,12 @@ private:
 
     bool trains_ = false;
     OtherThreadsWatch other_threads_;
-    // A small model's whole tape fits here, and asks the system for nothing.
-    std::array<std::byte, 16384> first_bytes_;
-    std::pmr::monotonic_buffer_resource memory_{first_bytes_.data(), first_bytes_.size()};
-    std::pmr::vector<Entry> entries_{&memory_};
-    std::pmr::vector<Index> input_places_{&memory_};
-    std::pmr::unordered_map<std::uint64_t, Index> places_{32, &memory_};
+    TapeMemory memory_;
+    std::vector<Entry, TapeAllocator<Entry>> entries_{TapeAllocator<Entry>(memory_)};
+    std::vector<Index, TapeAllocator<Index>> input_places_{TapeAllocator<Index>(memory_)};
+    std::unordered_map<std::uint64_t, Index, std::hash<std::uint64_t>, std::equal_to<>,
+                       TapeAllocator<std::pair<const std::uint64_t, Index>>>
+        places_{32, memory_};
     std::map<Index, Patchwork> patchworks_;  ///< by place
     /// Views of what copyto wrote, made at the write, so that handles from before it have lower ids.
     std::unordered_multimap<const Storage*, Tensor> writes_;

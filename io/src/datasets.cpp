@@ -23,12 +23,12 @@ Path dataset_folder(const DatasetOptions& options, std::string_view name) {
     if (!options.folder.empty()) {
         return options.folder;
     }
-    if (const char* chosen = std::getenv("FLUXNN_DATA"); chosen != nullptr && *chosen != '\0') {
+    if (Path chosen = os::path_in_variable("FLUXNN_DATA"); !chosen.empty()) {
         return chosen;
     }
     const Path debian = Path("/usr/share/datasets") / name;
-    const char* home = std::getenv("HOME");
-    return is_present(debian) || home == nullptr ? debian : Path(home) / ".cache/fluxnn" / name;
+    const Path home = os::home_folder();
+    return is_present(debian) || home.empty() ? debian : home / ".cache/fluxnn" / name;
 }
 
 void check_label(const Input& input, Index i, Index label) {
@@ -86,7 +86,7 @@ Path find_file(const Path& folder, const std::string& name) {
             return candidate;
         }
     }
-    throw FileError((folder / (name + ".gz")).string(),
+    throw FileError(os::name_of(folder / (name + ".gz")),
                     "no such file. Install Debian's package dataset-fashion-mnist, or download the four files of "
                     "github.com/zalandoresearch/fashion-mnist and set FLUXNN_DATA to their folder.");
 }
@@ -133,7 +133,7 @@ Path find_batch(const Path& folder, const std::string& stem) {
     }
     const bool is_packed = is_present(folder / "cifar-10-binary.tar.gz") || folder.extension() == ".gz";
     const bool is_pickled = is_present(folder / stem) || is_present(folder / "cifar-10-batches-py");
-    throw FileError((folder / name).string(),
+    throw FileError(os::name_of(folder / name),
                     is_packed
                         ? "no such file. Unpack cifar-10-binary.tar.gz with tar -xzf, and name its folder."
                         : text("no such file. ", is_pickled ? "This is the Python version, which is pickled. " : "",

@@ -86,7 +86,7 @@ private:
 
 TensorBoardLogger::TensorBoardLogger(const std::filesystem::path& folder, const TensorBoardOptions& options) {
     if (std::error_code error; !create_directories(folder, error) && error) {
-        throw FileError(folder.string(), "cannot make this folder: " + error.message());
+        throw FileError(os::name_of(folder), "cannot make this folder: " + error.message());
     }
     // TensorBoard reads a folder's files in the order of their names.
     file_ = std::make_shared<EventFile>(

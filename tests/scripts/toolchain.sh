@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the scripts' choice between apt and conda, with functions in the place of apt and conda.
+# Checks the scripts' choice between apt, Homebrew and conda, with functions in their place.
 # shellcheck disable=SC2317
 set -euo pipefail
 command -v dpkg >/dev/null || exit 77 # it compares the versions
@@ -46,6 +46,25 @@ expect "conda: apt's cmake is too old*" "cmake=3.22.1-1ubuntu1" install_dependen
 expect "conda: apt has no libhwy-dev" "libhwy-dev=(none)" install_dependencies
 FLUXNN_TOOLCHAIN=conda expect "conda: FLUXNN_TOOLCHAIN is conda" "" install_dependencies
 FLUXNN_TOOLCHAIN=apt expect install "cmake=3.22.1-1ubuntu1" install_dependencies
-FLUXNN_TOOLCHAIN=pip expect "*must be apt or conda*" "" install_dependencies
+FLUXNN_TOOLCHAIN=pip expect "*must be apt, brew or conda*" "" install_dependencies
 expect 17 "clang=1:14.0-55" apt_clang_version
 expect 20 "clang=1:20.0-63" apt_clang_version
+
+# A Mac, first without Homebrew and then with it.
+is_macos() { true; }
+has_apt() { false; }
+has_homebrew() { false; }
+download_data() { :; }
+expect "conda: There is no apt here" "" install_dependencies
+expect "*fast_float*" "" conda_environment
+if conda_environment | grep gxx; then
+    exit 1
+fi
+has_homebrew() { true; }
+brew() {
+    case $1 in
+        list) printf '%s\n' cmake ninja ;;
+        install) echo "brew $*" ;;
+    esac
+}
+expect "*brew install highway *fast_float*" "" install_dependencies

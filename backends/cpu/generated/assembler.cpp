@@ -40,8 +40,14 @@ public:
         write_constants();
         entry_ = getSize();
         dd(0xFA1E0FF3);  // endbr64, for processors that check where a call lands
-        frame_.emplace(this, 4, 1 + pointer_registers, 0, false);
+        frame_.emplace(this, 4, 1 + pointer_registers, 16 * kept_registers, false);
+        for (int i = 0; i < kept_registers; ++i) {
+            vmovups(kept_at(i), Xmm(15 - i));
+        }
         write_rows();
+        for (int i = 0; i < kept_registers; ++i) {
+            vmovups(Xmm(15 - i), kept_at(i));
+        }
         vzeroupper();
         frame_->close();
     }
@@ -52,6 +58,11 @@ public:
 private:
     static constexpr int pointer_registers = 9;
     static constexpr int nowhere = -1;
+#ifdef _WIN32
+    static constexpr int kept_registers = 10;  ///< the caller expects xmm6 to xmm15 back
+#else
+    static constexpr int kept_registers = 0;
+#endif
 
     /// An op's value in one of the vectors that go together.
     struct Value {
@@ -74,6 +85,7 @@ private:
     bool is_single() const { return program_.element_bytes == 4; }
     bool has_avx512() const { return program_.vector_bytes == 64; }
     int registers() const { return has_avx512() ? 32 : 16; }
+    Xbyak::Address kept_at(std::size_t i) { return ptr[rsp + 16 * i]; }
     Xbyak::Address field(int operand, std::size_t offset) {
         return qword[operands() + operand * sizeof(RowOperand) + offset];
     }

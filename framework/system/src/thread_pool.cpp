@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "sleeping_thread.hpp"
+
 namespace fluxnn::detail {
 namespace {
 
@@ -71,14 +73,13 @@ struct Task {
 class alignas(64) Worker {
 public:
     Worker() : thread_([this] { serve(); }) {}
-    ~Worker() {
-        signal(closing);
-        thread_.join();
-    }
+    ~Worker() { state_ = closing; }
 
     void offer(const Task& task) {
         task_ = task;
-        signal(offered);
+        if (state_.exchange(offered) == asleep) {
+            thread_.wake();
+        }
     }
 
     void run_here_unless_started() {
@@ -99,31 +100,26 @@ private:
 
     bool change(int from, int to) { return state_.compare_exchange_strong(from, to); }
 
-    /// Sets the state, and wakes the other side if it sleeps.
-    void signal(int state) {
-        const int previous = state_.exchange(state);
-        if (previous == asleep || previous == awaited) {
-            state_.notify_all();
-        }
-    }
-
     void serve() {
         const WorkerLimit no_nested_threads(1);
         while (state_ != closing) {
             // Waking takes tens of microseconds, so it stays awake through the gaps within a training step.
             if (!spin_until([&] { return state_ != idle; }, microseconds(2000)) && change(idle, asleep)) {
-                state_.wait(asleep);
-            } else if (change(offered, running)) {
+                return;
+            }
+            if (change(offered, running)) {
                 cpu::set_float_mode(task_->mode);
                 task_->run();
-                signal(idle);
+                if (state_.exchange(idle) == awaited) {
+                    state_.notify_all();
+                }
             }
         }
     }
 
-    std::atomic<int> state_ = idle;
+    std::atomic<int> state_ = asleep;
     std::optional<Task> task_;
-    std::thread thread_;
+    os::SleepingThread thread_;
 };
 
 /// The workers of one caller at a time. Callers that run at once get a team each.
@@ -194,7 +190,7 @@ Teams& teams() {
     static const struct Closing {
         ~Closing() {
             for (ThreadBlock& team : *all) {
-                if (team.try_lock()) {
+                if (team.try_lock() && os::SleepingThread::is_joined) {
                     team.dismiss();
                 }
             }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <iomanip>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -36,8 +38,23 @@ std::string_view detail::next_field_name(std::string_view& names) {
 }
 
 std::string detail::shortest_text(double number) {
+#ifdef __cpp_lib_to_chars
     std::array<char, 32> digits{};
     return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+#else  // the same text, since macOS 12 has no to_chars for it
+    std::string scientific = text(number);
+    for (int decimals = 0; std::isfinite(number) && decimals <= 16; ++decimals) {
+        scientific = text(std::scientific, std::setprecision(decimals), number);
+        std::istringstream in(scientific);
+        in.imbue(std::locale::classic());
+        if (double back = 0; in >> back, back == number) {
+            const int exponent = std::stoi(scientific.substr(scientific.find('e') + 1));
+            const std::string fixed = text(std::fixed, std::setprecision(std::max(decimals - exponent, 0)), number);
+            return fixed.size() <= scientific.size() ? fixed : scientific;
+        }
+    }
+    return scientific;
+#endif
 }
 
 void detail::walk_entries(Walker& walker, std::vector<MapEntry> entries, bool sort, void (*walk)(Walker&, void*)) {

@@ -266,7 +266,7 @@ void write_npz(const std::filesystem::path& path, const TensorMap& tensors) {
         const auto& [header, values] = arrays.emplace_back(npy_header_for(x), HostBytes("write_npz", x));
         entries[text(name, extension)] = {header, values.view()};
     }
-    allocating(path.native(), [&] { write_zip(file, entries); });
+    allocating(file.name(), [&] { write_zip(file, entries); });
     file.commit();
 }
 

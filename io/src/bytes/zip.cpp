@@ -40,6 +40,47 @@ Stream open_entry(const Input& input, zip_t* archive, const zip_stat_t& status) 
     return {input, status.comp_size, status.comp_method == ZIP_CM_DEFLATE, read_some};
 }
 
+zip_int64_t report(int code, void* data, zip_uint64_t length) {
+    const zip_error_t error{code, 0, nullptr};
+    return zip_error_to_data(&error, data, length);
+}
+
+/// Where libzip reads an archive.
+struct Origin {
+    const Input& input;
+    std::uint64_t position = 0;
+
+    static zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) noexcept {
+        Origin& self = *static_cast<Origin*>(state);
+        switch (command) {
+            case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+            case ZIP_SOURCE_STAT:
+                static_cast<zip_stat_t*>(data)->size = self.input.size();
+                static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+                return sizeof(zip_stat_t);
+            case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(self.position);
+            case ZIP_SOURCE_SEEK: {
+                const zip_int64_t to = zip_source_seek_compute_offset(self.position, self.input.size(), data, length, nullptr);
+                self.position = to < 0 ? self.position : to;
+                return to < 0 ? -1 : 0;
+            }
+            case ZIP_SOURCE_READ: return self.read(data, std::min(length, self.input.size() - self.position));
+            case ZIP_SOURCE_ERROR: return report(ZIP_ER_READ, data, length);
+            default: return 0;
+        }
+    }
+
+    zip_int64_t read(void* data, std::uint64_t count) noexcept {
+        try {
+            input.read(position, data, count);
+        } catch (...) {
+            return -1;
+        }
+        position += count;
+        return static_cast<zip_int64_t>(count);
+    }
+};
+
 /// Where libzip writes a new archive. Its own file writer would not sync the file, nor keep a link.
 struct Destination {
     os::OutputFile& file;
@@ -62,10 +103,7 @@ struct Destination {
                 }
                 self.position += length;
                 return static_cast<zip_int64_t>(length);
-            case ZIP_SOURCE_ERROR: {
-                const zip_error_t error{ZIP_ER_WRITE, 0, nullptr};
-                return zip_error_to_data(&error, data, length);
-            }
+            case ZIP_SOURCE_ERROR: return report(ZIP_ER_WRITE, data, length);
             default: return 0;
         }
     }
@@ -91,17 +129,20 @@ bool add_entry(zip_t* archive, const std::string& name, const std::vector<std::s
 }  // namespace
 
 std::vector<ZipEntry> read_zip(const Input& input) {
-    os::Descriptor descriptor = input.duplicate();
-    int code = ZIP_ER_OK;
-    zip_t* opened = zip_fdopen(descriptor.get(), 0, &code);
+    const auto origin = std::make_shared<Origin>(Origin{input});
+    zip_source_t* source = zip_source_function_create(Origin::serve, origin.get(), nullptr);
+    if (source == nullptr) {
+        throw std::bad_alloc();
+    }
+    zip_error_t error;
+    zip_error_init(&error);
+    const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> cleanup(&error, zip_error_fini);
+    zip_t* opened = zip_open_from_source(source, ZIP_RDONLY, &error);
     if (opened == nullptr) {
-        zip_error_t error;
-        zip_error_init_with_code(&error, code);
-        const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> cleanup(&error, zip_error_fini);
+        zip_source_free(source);
         input.fail("it is cut off or damaged: its ZIP directory cannot be read (", cause_of(&error), ')');
     }
-    descriptor.release();
-    const std::shared_ptr<zip_t> archive(opened, zip_discard);
+    const std::shared_ptr<zip_t> archive(opened, [origin](zip_t* finished) { zip_discard(finished); });
 
     std::vector<ZipEntry> entries;
     std::uint64_t unclaimed = input.size();  // entries that shared their bytes could unpack without bound

@@ -11,12 +11,12 @@ namespace {
 using Path = std::filesystem::path;
 
 bool is_hidden(const Path& path) {
-    const std::string name = path.filename().string();
+    const std::string name = os::name_of(path.filename());
     return name.starts_with('.') || name == "__MACOSX";
 }
 
 bool has_image_extension(const Path& path) {
-    const std::string extension = lower_case(path.extension().string());
+    const std::string extension = lower_case(os::name_of(path.extension()));
     return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".jfif";
 }
 
@@ -42,9 +42,9 @@ void list_files(const Path& folder, std::vector<Path> above, std::vector<Path>& 
 std::vector<Path> sorted_files(const Path& folder) {
     std::vector<Path> files;
     try {
-        allocating(folder.native(), [&] { list_files(folder, {}, files); });
+        allocating(os::name_of(folder), [&] { list_files(folder, {}, files); });
     } catch (const std::filesystem::filesystem_error& error) {
-        throw FileError((error.path1().empty() ? folder : error.path1()).string(),
+        throw FileError(os::name_of(error.path1().empty() ? folder : error.path1()),
                         "cannot list it: " + error.code().message());
     }
     std::ranges::sort(files);
@@ -71,7 +71,7 @@ ImageFolder::ImageFolder(const Path& folder, const ImageOptions& options, std::v
         }
         const auto [found, is_new] = indices.emplace(inside.begin()->string(), indices.size());
         if (is_new && classes_are_given) {
-            throw FileError(folder.string(),
+            throw FileError(os::name_of(folder),
                             "its sub-folder " + quote(found->first) + " is not one of the given classes");
         }
         if (is_new) {
@@ -81,7 +81,7 @@ ImageFolder::ImageFolder(const Path& folder, const ImageOptions& options, std::v
         labels_.push_back(found->second);
     }
     if (files_.empty()) {
-        throw FileError(folder.string(),
+        throw FileError(os::name_of(folder),
                         "it has no sub-folder with a PNG or JPEG file. Each class needs one, as in cat/1.jpg.");
     }
 }

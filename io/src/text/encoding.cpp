@@ -25,7 +25,7 @@ Decoded decode(std::string_view bytes, const std::string& encoding) {
         }
         throw ArgumentError("encoding", "this system's iconv does not know " + quote(encoding));
     }
-    const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+    const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter(opened, iconv_close);
     Decoded result{{}, true};
     char* next = const_cast<char*>(bytes.data());
     std::size_t left = bytes.size();
@@ -33,7 +33,8 @@ Decoded decode(std::string_view bytes, const std::string& encoding) {
         std::array<char, 1 << 14> piece;
         char* end = piece.data();
         std::size_t room = piece.size();
-        result.is_whole = iconv(opened, source, &left, &end, &room) != static_cast<std::size_t>(-1) || errno == E2BIG;
+        // A call that stops after some letters may only have run out of room. The next one tells.
+        result.is_whole = iconv(opened, source, &left, &end, &room) != static_cast<std::size_t>(-1) || end != piece.data();
         result.text.append(piece.data(), end);
     };
     while (left > 0 && result.is_whole) {
@@ -53,19 +54,18 @@ std::string marked_encoding(std::string_view bytes) {
     return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") ? "UTF-16" : "UTF-8";
 }
 
+bool is_ascii(std::string_view bytes) {
+    return std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
+}
+
 std::size_t line_at_end(std::string_view words) { return std::ranges::count(words, '\n') + 1; }
 
 }  // namespace
 
-bool is_utf8(std::string_view bytes) {
-    return std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; }) ||
-           decode(bytes, "UTF-8").is_whole;
-}
-
 std::string read_text(const Input& input, const std::string& encoding) {
     std::string words = input.read(0, input.size());
     if (const std::string name = encoding.empty() ? marked_encoding(words) : encoding;
-        name != "UTF-8" || !is_utf8(words)) {
+        name != "UTF-8" || !is_ascii(words)) {
         Decoded decoded = decode(words, name);
         if (!decoded.is_whole) {
             input.fail("line ", line_at_end(decoded.text), " is not ", name,
@@ -84,14 +84,6 @@ std::string read_text(const Input& input, const std::string& encoding) {
     }
     words.erase(0, start);
     return words;
-}
-
-std::string lower_case(std::string_view words) {
-    std::string result(words);
-    for (char& letter : result) {
-        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    }
-    return result;
 }
 
 }  // namespace fluxnn::detail

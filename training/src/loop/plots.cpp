@@ -174,7 +174,8 @@ std::ostream& operator<<(std::ostream& out, const History& history) {
         plots += text('\n', std::string(margin + 2, ' '), first, ' ',
                       std::setw(std::max(columns - static_cast<int>(first.size()) - 1, 0)), curve.steps[1]);
     }
-    return out << (history.names().empty() ? "an empty History" : plots);
+    os::write_utf8(out, history.names().empty() ? "an empty History" : plots);
+    return out;
 }
 
 void write_svg(const std::filesystem::path& path, const History& history) {

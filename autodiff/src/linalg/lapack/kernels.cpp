@@ -162,7 +162,13 @@ bool solve_in_place(Matrix<T>& a, Matrix<T>& b, std::vector<int>& pivots) {
 
 /// Empty if all went well.
 std::string load() {
+#if defined(_WIN32)
+    void* library = os::load_library("liblapack.dll");
+#elif defined(__APPLE__)
+    void* library = os::load_library("/System/Library/Frameworks/Accelerate.framework/Accelerate");
+#else
     void* library = os::load_library("liblapack.so.3");
+#endif
     std::string failure = library == nullptr ? os::library_failure() : "";
     for_each_routine([&]<class Pointer>(Pointer& routine, const char* name) {
         if (failure.empty()) {

@@ -12,12 +12,16 @@
 #include <optional>
 #include <span>
 
+#ifndef __cpp_lib_to_chars
+#include <fast_float/fast_float.h>
+#endif
+
 namespace fluxnn::detail {
 
 /// A regular file or bytes in memory, read at any offset.
 class Input {
 public:
-    explicit Input(const std::filesystem::path& path) : name_(path.string()), file_(path), size_(file_->size()) {}
+    explicit Input(const std::filesystem::path& path) : name_(os::name_of(path)), file_(path), size_(file_->size()) {}
     /// The bytes must outlive this object.
     explicit Input(std::span<const std::byte> bytes)
         : name_("the bytes in memory"), size_(bytes.size()), bytes_(bytes) {}
@@ -31,8 +35,6 @@ public:
     std::string head(std::uint64_t count, std::uint64_t offset = 0) const {
         return read(offset, std::min(count, size_ - offset));
     }
-    /// For a library that reads by itself. The input must be a file.
-    os::Descriptor duplicate() const { return file_->duplicate(); }
 
     template <class... Parts>
     [[noreturn]] void fail(const Parts&... cause) const {
@@ -80,7 +82,7 @@ private:
 /// What `reader` makes of a file.
 template <class Reader>
 auto read_file(const std::filesystem::path& path, const Reader& reader) {
-    return allocating(path.native(), [&] { return reader(Input(path)); });
+    return allocating(os::name_of(path), [&] { return reader(Input(path)); });
 }
 
 bool is_utf8(std::string_view bytes);
@@ -102,8 +104,16 @@ std::uint64_t little_endian(std::string_view bytes);
 template <class T>
 std::optional<T> parse_number(std::string_view digits) {
     T value{};
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    return error == std::errc() && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+    const char* end = digits.data() + digits.size();
+    const auto outcome = [&] {
+#ifndef __cpp_lib_to_chars
+        if constexpr (std::is_floating_point_v<T>) {
+            return fast_float::from_chars(digits.data(), end, value);
+        } else
+#endif
+            return std::from_chars(digits.data(), end, value);
+    }();
+    return outcome.ec == std::errc() && outcome.ptr == end ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace fluxnn::detail

@@ -1,5 +1,6 @@
 // Takes the place of sndfile/ in a build without audio files.
 #include <fluxnn/audio_files.hpp>
+#include <fluxnn/internal/os/files.hpp>
 
 namespace fluxnn {
 namespace {
@@ -10,7 +11,7 @@ constexpr const char* cause =
 
 }  // namespace
 
-Audio read_audio(const std::filesystem::path& path) { throw FileError(path.string(), cause); }
+Audio read_audio(const std::filesystem::path& path) { throw FileError(detail::os::name_of(path), cause); }
 
 void write_wav(const std::filesystem::path& /*path*/, const Tensor& /*samples*/, Integer /*sample_rate*/,
                WavOptions /*options*/) {

@@ -2,14 +2,14 @@
 
 #include <cstdint>
 
-#ifdef __SSE__
+#if defined(__SSE__) || defined(_M_X64)
 #include <xmmintrin.h>
 #endif
 
 namespace fluxnn::detail::cpu {
 
 // A thread's floating-point control register: how it rounds, and what it does with denormal numbers.
-#ifdef __SSE__
+#if defined(__SSE__) || defined(_M_X64)
 using FloatMode = unsigned;
 inline constexpr FloatMode flush_bits = 0x8000 | 0x0040;  // results and inputs
 inline FloatMode float_mode() { return _mm_getcsr(); }
@@ -23,7 +23,7 @@ inline FloatMode float_mode() {
     return bits;
 }
 inline void set_float_mode(FloatMode bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
-#else
+#else  // WebAssembly has no such register
 using FloatMode = unsigned;
 inline constexpr FloatMode flush_bits = 0;
 inline FloatMode float_mode() { return 0; }

@@ -9,23 +9,33 @@
 
 namespace fluxnn::detail::os {
 
+/// A path as UTF-8, for messages. On Windows, `path.string()` would throw for what the code page lacks.
+std::string name_of(const std::filesystem::path& path);
+
+/// The path in an environment variable, which is empty if that is not set.
+std::filesystem::path path_in_variable(const char* variable);
+
 /// Owns an open file, unless its number is negative.
 class Descriptor {
 public:
-    explicit Descriptor(int number = -1) : number_(number) {}
-    Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
+#ifdef _WIN32
+    using Number = std::intptr_t;  ///< a HANDLE
+#else
+    using Number = int;
+#endif
+
+    explicit Descriptor(Number number = -1) : number_(number) {}
+    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
     Descriptor& operator=(Descriptor other) noexcept {
         std::swap(number_, other.number_);
         return *this;
     }
     ~Descriptor();
 
-    int get() const { return number_; }
-    /// For when a library has taken the file over.
-    int release() { return std::exchange(number_, -1); }
+    Number get() const { return number_; }
 
 private:
-    int number_;
+    Number number_;
 };
 
 /// A regular file, read at any offset.
@@ -35,8 +45,6 @@ public:
 
     std::uint64_t size() const { return size_; }
     void read(std::uint64_t offset, void* destination, std::size_t count) const;
-    /// The same file, for one library to read from its start.
-    Descriptor duplicate() const;
 
 private:
     std::string name_;
@@ -81,6 +89,9 @@ private:
     std::string name_;
     Descriptor descriptor_;
 };
+
+/// Empty if the user has none.
+std::filesystem::path home_folder();
 
 /// Where programs keep what they can make again, or empty if the user has no such folder.
 std::filesystem::path user_cache_folder();

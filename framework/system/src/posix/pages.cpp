@@ -8,18 +8,17 @@
 namespace fluxnn::detail::os {
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    const bool huge = bytes >= huge_page;
     void* pointer = nullptr;
-    if (::posix_memalign(&pointer, huge ? huge_page : alignment, bytes) != 0) {
-        return nullptr;
-    }
-#ifdef MADV_HUGEPAGE
-    if (huge) {
+#ifdef __linux__
+    if (constexpr std::size_t huge_page = std::size_t{2} << 20; bytes >= huge_page) {
+        if (::posix_memalign(&pointer, huge_page, bytes) != 0) {
+            return nullptr;
+        }
         ::madvise(pointer, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+        return pointer;
     }
 #endif
-    return pointer;
+    return ::posix_memalign(&pointer, alignment, bytes) == 0 ? pointer : nullptr;
 }
 
 void release(void* pointer) { std::free(pointer); }

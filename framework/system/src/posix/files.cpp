@@ -8,12 +8,15 @@
 #include <algorithm>
 #include <random>
 
+#include "link_target.hpp"
+
 namespace fluxnn::detail::os {
 namespace {
 
 using Path = std::filesystem::path;
 
 constexpr mode_t usual_permissions = 0666;
+constexpr std::size_t most_at_once = 1 << 30;  // macOS refuses 2 GiB
 
 std::string system_cause() { return std::generic_category().message(errno); }
 
@@ -25,7 +28,7 @@ std::string system_cause() { return std::generic_category().message(errno); }
 bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
     for (std::size_t done = 0; done < bytes.size();) {
         const ssize_t written =
-            ::pwrite(file.get(), bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
+            ::pwrite(file.get(), bytes.data() + done, std::min(bytes.size() - done, most_at_once), static_cast<off_t>(offset + done));
         if (written < 0 && errno != EINTR) {
             return false;
         }
@@ -34,23 +37,18 @@ bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view by
     return true;
 }
 
-/// Where a chain of links ends, whether or not there is a file yet.
-Path link_target(const Path& path) {
-    constexpr int max_links = 40;
-    Path target = absolute(path);
-    for (int links = 0; is_symlink(target); ++links) {
-        if (links == max_links) {
-            throw std::system_error(std::make_error_code(std::errc::too_many_symbolic_link_levels));
-        }
-        target = target.parent_path() / read_symlink(target);
+bool sync(const Descriptor& file) {
+#ifdef F_FULLFSYNC  // macOS's fsync stops at the drive's cache, but not every file system there has this
+    if (::fcntl(file.get(), F_FULLFSYNC) == 0) {
+        return true;
     }
-    // So that both names that `commit` uses stay in one folder, even if a link above them changes.
-    return canonical(target.parent_path()) / target.filename();
+#endif
+    return ::fsync(file.get()) == 0;
 }
 
 /// A file with no name yet, which a killed process cannot leave behind. Not every system has them.
 Descriptor open_unnamed([[maybe_unused]] const Path& folder) {
-#ifdef O_TMPFILE
+#ifdef __linux__
     if (::access("/proc/self/fd", X_OK) == 0) {
         return Descriptor(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, usual_permissions));
     }
@@ -59,6 +57,13 @@ Descriptor open_unnamed([[maybe_unused]] const Path& folder) {
 }
 
 }  // namespace
+
+std::string name_of(const Path& path) { return path.native(); }
+
+Path path_in_variable(const char* variable) {
+    const char* value = std::getenv(variable);
+    return value != nullptr ? value : "";
+}
 
 Descriptor::~Descriptor() {
     if (number_ >= 0) {
@@ -82,7 +87,7 @@ InputFile::InputFile(const Path& path)
 void InputFile::read(std::uint64_t offset, void* destination, std::size_t count) const {
     auto* bytes = static_cast<std::byte*>(destination);
     for (std::size_t done = 0; done < count;) {
-        const ssize_t got = ::pread(descriptor_.get(), bytes + done, count - done, static_cast<off_t>(offset + done));
+        const ssize_t got = ::pread(descriptor_.get(), bytes + done, std::min(count - done, most_at_once), static_cast<off_t>(offset + done));
         if (got == 0) {
             throw FileError(name_, "it became shorter while it was being read");
         }
@@ -91,14 +96,6 @@ void InputFile::read(std::uint64_t offset, void* destination, std::size_t count)
         }
         done += std::max<ssize_t>(got, 0);
     }
-}
-
-Descriptor InputFile::duplicate() const {
-    Descriptor copy(::fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, 0));
-    if (copy.get() < 0) {
-        throw FileError(name_, "cannot open it: " + system_cause());
-    }
-    return copy;
 }
 
 OutputFile::OutputFile(const Path& path) : name_(path.string()) {
@@ -142,7 +139,7 @@ void OutputFile::write_at(std::uint64_t offset, std::string_view bytes) {
 
 void OutputFile::commit() {
     const std::string unnamed = text("/proc/self/fd/", descriptor_.get());
-    if (::fsync(descriptor_.get()) != 0 ||
+    if (!sync(descriptor_) ||
         (!temporary_exists_ &&
          ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)) {
         cannot_write(name_);
@@ -155,7 +152,7 @@ void OutputFile::commit() {
     // Makes the rename survive a power cut. The new file is in place by now, so a refusal is no error.
     const Descriptor folder(::open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (folder.get() >= 0) {
-        ::fsync(folder.get());
+        sync(folder);
     }
 }
 
@@ -177,10 +174,12 @@ void LogFile::append(std::string_view record) {
     }
 }
 
+Path home_folder() { return path_in_variable("HOME"); }
+
 Path user_cache_folder() {
     const auto folder_in = [](const char* variable) {
-        const char* value = std::getenv(variable);
-        return value != nullptr && value[0] == '/' ? Path(value) : Path();
+        const Path value = path_in_variable(variable);
+        return value.is_absolute() ? value : Path();
     };
     const Path chosen = folder_in("XDG_CACHE_HOME");
     const Path home = folder_in("HOME");

@@ -8,6 +8,7 @@
 #include <array>
 #include <fstream>
 #include <string>
+#include <thread>
 
 namespace fluxnn::detail::os {
 namespace {
@@ -26,9 +27,13 @@ std::optional<int> quota_of_group(const std::filesystem::path& group) {
 }  // namespace
 
 int cores_in_affinity() {
+#ifdef __linux__
     std::array<cpu_set_t, 8> cores{};  // of 1,024 each
     return ::sched_getaffinity(::getpid(), sizeof cores, cores.data()) == 0 ? CPU_COUNT_S(sizeof cores, cores.data())
                                                                             : 1;
+#else
+    return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+#endif
 }
 
 std::optional<int> cpu_quota(const std::filesystem::path& root) {

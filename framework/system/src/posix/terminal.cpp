@@ -21,6 +21,8 @@ bool is_terminal(const std::ostream* out) {
     return ::isatty(descriptor_of(out)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
+void write_utf8(std::ostream& out, std::string_view words) { out << words; }
+
 std::optional<std::size_t> terminal_columns(const std::ostream* out) {
     winsize size{};
     if (is_terminal(out) && ::ioctl(descriptor_of(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {

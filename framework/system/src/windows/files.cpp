@@ -1,0 +1,212 @@
+#include <fluxnn/error.hpp>
+#include <fluxnn/internal/os/files.hpp>
+#include <fluxnn/internal/text.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "link_target.hpp"
+#include "windows/win32.hpp"
+
+namespace fluxnn::detail::os {
+namespace {
+
+using Path = std::filesystem::path;
+
+constexpr std::size_t most_at_once = 1 << 30;
+
+[[noreturn]] void cannot_write(const std::string& name, const std::string& cause = system_cause()) {
+    throw FileError(name, "cannot write it: " + cause);
+}
+
+HANDLE handle_of(const Descriptor& file) { return reinterpret_cast<HANDLE>(file.get()); }
+
+/// Others may read, write and replace the file meanwhile, as on other systems.
+Descriptor open_file(const Path& path, DWORD access, DWORD creation, DWORD flags = FILE_ATTRIBUTE_NORMAL) {
+    constexpr DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    return Descriptor(reinterpret_cast<Descriptor::Number>(
+        ::CreateFileW(path.c_str(), access, sharing, nullptr, creation, flags, nullptr)));
+}
+
+OVERLAPPED at(std::uint64_t offset) {
+    OVERLAPPED place{};
+    place.Offset = static_cast<DWORD>(offset);
+    place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+    return place;
+}
+
+/// False, with the last error set, if not every byte was written.
+bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        OVERLAPPED place = at(offset + done);
+        DWORD written = 0;
+        const auto count = static_cast<DWORD>(std::min(bytes.size() - done, most_at_once));
+        if (::WriteFile(handle_of(file), bytes.data() + done, count, &written, &place) == 0) {
+            return false;
+        }
+        done += written;
+    }
+    return true;
+}
+
+/// Whether the system deletes the file when it is closed, as it is when the process is killed.
+bool delete_on_closing(const Descriptor& file, bool is_wanted) {
+    FILE_DISPOSITION_INFO disposition{static_cast<BOOLEAN>(is_wanted)};
+    return ::SetFileInformationByHandle(handle_of(file), FileDispositionInfo, &disposition, sizeof disposition) != 0;
+}
+
+/// Replaces `target` even while it is being read. Only NTFS can, from Windows 10 on.
+bool rename_over_readers(const Descriptor& file, const std::wstring& target) {
+    constexpr auto rename_with_flags = static_cast<FILE_INFO_BY_HANDLE_CLASS>(22);  // FileRenameInfoEx
+    constexpr DWORD replace_as_posix = 3;
+    const auto name_bytes = static_cast<DWORD>(target.size() * sizeof(wchar_t));
+    std::vector<std::byte> request(sizeof(FILE_RENAME_INFO) + name_bytes);
+    std::memcpy(request.data(), &replace_as_posix, sizeof(DWORD));
+    std::memcpy(request.data() + offsetof(FILE_RENAME_INFO, FileNameLength), &name_bytes, sizeof(DWORD));
+    std::memcpy(request.data() + offsetof(FILE_RENAME_INFO, FileName), target.data(), name_bytes);
+    return ::SetFileInformationByHandle(handle_of(file), rename_with_flags, request.data(),
+                                        static_cast<DWORD>(request.size())) != 0;
+}
+
+/// A virus scanner or an indexer may hold either file for a moment, so this tries for a second.
+bool move_file(const Path& from, const Path& to) {
+    for (int tries = 20; ::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) == 0;) {
+        if (--tries == 0) {
+            return false;
+        }
+        ::Sleep(50);
+    }
+    return true;
+}
+
+}  // namespace
+
+std::string name_of(const Path& path) { return to_utf8(path.native()); }
+
+Path path_in_variable(const char* variable) {
+    const Path name(variable);
+    std::wstring value(::GetEnvironmentVariableW(name.c_str(), nullptr, 0), L'\0');
+    value.resize(::GetEnvironmentVariableW(name.c_str(), value.data(), static_cast<DWORD>(value.size())));
+    return value;
+}
+
+Descriptor::~Descriptor() {
+    if (number_ >= 0) {
+        ::CloseHandle(handle_of(*this));
+    }
+}
+
+// The last flag opens a folder too, so that the message can say what it is.
+InputFile::InputFile(const Path& path)
+    : name_(name_of(path)), descriptor_(open_file(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS)) {
+    if (descriptor_.get() < 0) {
+        throw FileError(name_, "cannot open it: " + system_cause());
+    }
+    BY_HANDLE_FILE_INFORMATION status{};
+    if (::GetFileType(handle_of(descriptor_)) != FILE_TYPE_DISK ||
+        ::GetFileInformationByHandle(handle_of(descriptor_), &status) == 0) {
+        throw FileError(name_, "it is not a regular file");
+    }
+    if ((status.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
+        throw FileError(name_, "it is a folder, not a file");
+    }
+    size_ = std::uint64_t{status.nFileSizeHigh} << 32 | status.nFileSizeLow;
+}
+
+void InputFile::read(std::uint64_t offset, void* destination, std::size_t count) const {
+    auto* bytes = static_cast<std::byte*>(destination);
+    for (std::size_t done = 0; done < count;) {
+        OVERLAPPED place = at(offset + done);
+        DWORD got = 0;
+        const auto wanted = static_cast<DWORD>(std::min(count - done, most_at_once));
+        if (::ReadFile(handle_of(descriptor_), bytes + done, wanted, &got, &place) == 0 &&
+            ::GetLastError() != ERROR_HANDLE_EOF) {
+            throw FileError(name_, "cannot read it: " + system_cause());
+        }
+        if (got == 0) {
+            throw FileError(name_, "it became shorter while it was being read");
+        }
+        done += got;
+    }
+}
+
+OutputFile::OutputFile(const Path& path) : name_(name_of(path)) {
+    try {
+        target_ = link_target(path);
+    } catch (const std::system_error& error) {
+        cannot_write(name_, error.code().message());
+    }
+    // Opening it also tells of a device's name, such as NUL, and of letters that no name may have.
+    const Descriptor old = open_file(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+    if (old.get() < 0 && ::GetLastError() == ERROR_INVALID_NAME) {
+        cannot_write(name_);
+    }
+    if (std::error_code ignored; !target_.has_filename() || is_directory(target_, ignored) ||
+                                 (old.get() >= 0 && ::GetFileType(handle_of(old)) != FILE_TYPE_DISK)) {
+        cannot_write(name_, "it does not name a regular file");
+    }
+    temporary_ = target_.parent_path() / (".fluxnn-" + unique_suffix() + ".partial");
+    descriptor_ = open_file(temporary_, GENERIC_WRITE | DELETE, CREATE_NEW);
+    if (descriptor_.get() < 0) {
+        cannot_write(name_);
+    }
+    temporary_exists_ = true;
+    delete_on_closing(descriptor_, true);
+}
+
+OutputFile::~OutputFile() {
+    descriptor_ = Descriptor();
+    if (temporary_exists_) {
+        ::DeleteFileW(temporary_.c_str());
+    }
+}
+
+void OutputFile::write_at(std::uint64_t offset, std::string_view bytes) {
+    if (!write_all(descriptor_, offset, bytes)) {
+        cannot_write(name_);
+    }
+    size_ = std::max<std::uint64_t>(size_, offset + bytes.size());
+}
+
+void OutputFile::commit() {
+    if (::FlushFileBuffers(handle_of(descriptor_)) == 0 || !delete_on_closing(descriptor_, false)) {
+        cannot_write(name_);
+    }
+    if (rename_over_readers(descriptor_, target_.native())) {
+        ::FlushFileBuffers(handle_of(descriptor_));  // makes the rename survive a power cut
+    } else {
+        descriptor_ = Descriptor();
+        if (!move_file(temporary_, target_)) {
+            cannot_write(name_);
+        }
+    }
+    temporary_exists_ = false;
+}
+
+LogFile::LogFile(const Path& path) : name_(name_of(path)), descriptor_(open_file(path, GENERIC_WRITE, CREATE_NEW)) {
+    if (descriptor_.get() < 0) {
+        cannot_write(name_);
+    }
+}
+
+void LogFile::append(std::string_view record) {
+    FILE_END_OF_FILE_INFO end{};
+    if (::GetFileSizeEx(handle_of(descriptor_), &end.EndOfFile) == 0) {
+        cannot_write(name_);
+    }
+    if (!write_all(descriptor_, end.EndOfFile.QuadPart, record)) {
+        const std::string cause = system_cause();
+        const bool is_whole = ::SetFileInformationByHandle(handle_of(descriptor_), FileEndOfFileInfo, &end, sizeof end) != 0;
+        cannot_write(name_, cause + (is_whole ? "" : ". Its last record is cut off."));
+    }
+}
+
+Path home_folder() { return path_in_variable("USERPROFILE"); }
+
+Path user_cache_folder() { return path_in_variable("LOCALAPPDATA"); }
+
+std::string unique_suffix() { return text(::GetCurrentProcessId(), '.', std::random_device()()); }
+
+}  // namespace fluxnn::detail::os
