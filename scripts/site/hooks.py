@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -63,7 +64,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 def on_page_markdown(markdown: str, **_: object) -> str:
     """Indents the rest of a numbered item by four spaces, where GitHub is content with three."""
-    return re.sub(r"(?m)(^\d\. .*\n)((?:(?:   .*)?\n)+)", lambda m: m[1] + textwrap.indent(m[2], " "), markdown)
+    item = r"(?m)(^\d\. .*\n)((?:(?:   .*)?\n)*)"
+    return re.sub(item, lambda lines: lines[1] + textwrap.indent(lines[2], " ") + "\n", markdown)
 
 
 def on_page_content(content: str, **_: object) -> str:
@@ -90,7 +92,7 @@ def public_names() -> Iterator[tuple[str, str, Element, Element]]:
 
 
 def needs_comment(element: Element) -> bool:
-    if element.get("kind") in ("file", "namespace") or element.findtext("type") in ("class", "struct", "friend class"):
+    if element.get("kind") in ("file", "namespace"):
         return False
     return not re.search(r"=\s*(default|delete)$", element.findtext("argsstring", ""))
 
@@ -105,3 +107,14 @@ def on_env(env: object, config: MkDocsConfig, **_: object) -> None:
             place = next(declaration.iterfind("location"))
             log.warning("%s:%s: %s has no comment", place.get("file"), place.get("line"), name)
         entries.append({"location": f"reference/{address}", "title": html.escape(name), "text": html.escape(comment)})
+
+
+def on_post_build(config: MkDocsConfig) -> None:
+    """Checks the links in the headers' comments. Doxygen checks only those that are to names."""
+    for path in DOXYGEN.glob("xml/*.xml"):
+        for link in ElementTree.parse(path).iter("ulink"):
+            url = urlsplit(link.get("url", ""))
+            page = Path(config.site_dir, "reference", url.path or f"{path.stem}.html")
+            found = page.is_file() and (not url.fragment or f'id="{url.fragment}"' in page.read_text("utf-8"))
+            if not found and not url.scheme:
+                log.warning("The reference's page %s links to %s, which does not exist", path.stem, url.geturl())
