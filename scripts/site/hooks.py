@@ -102,7 +102,7 @@ def on_env(env: object, config: MkDocsConfig, **_: object) -> None:
     entries = config.plugins["material/search"].search_index.entries
     for name, address, element, declaration in public_names():
         parts = [*element.iterfind("briefdescription"), *element.iterfind("detaileddescription")]
-        comment = " ".join(text for part in parts for text in part.itertext()).strip()
+        comment = "".join(text for part in parts for text in part.itertext()).strip()
         if not comment and needs_comment(element):
             place = next(declaration.iterfind("location"))
             log.warning("%s:%s: %s has no comment", place.get("file"), place.get("line"), name)
