@@ -7,10 +7,11 @@
 
 namespace fluxnn {
 
+/// How `random_crop` pads the images before it cuts, and what it draws from.
 struct RandomCropOptions {
     Ints pad = 0;  ///< added first: one width, one for each spatial axis, or (before, after) for each
-    PadMode pad_mode = PadMode::constant;
-    Rng rng{};
+    PadMode pad_mode = PadMode::constant;  ///< what fills the padding; zeros by default
+    Rng rng{};                             ///< draws the places; the default generator, unless given
 };
 
 /// Cuts a window from a random place in each image of (N, C, H, W). `size` is one length, or one for each spatial axis.
@@ -18,27 +19,30 @@ struct RandomCropOptions {
 ///     random_crop(images, 32, {.pad = 4})  // shifts a 32 x 32 image by up to 4 pixels each way
 Tensor random_crop(const Tensor& images, const Ints& size, const RandomCropOptions& options = {});
 
+/// Which way and how often `random_flip` mirrors an image.
 struct RandomFlipOptions {
-    std::int64_t axis = -1;  ///< the last axis swaps left and right
-    double p = 0.5;
-    Rng rng{};
+    std::int64_t axis = -1;  ///< the one to reverse, but not 0. The last axis swaps left and right
+    double p = 0.5;          ///< the probability that an image is mirrored
+    Rng rng{};               ///< draws which images are; the default generator, unless given
 };
 
 /// Mirrors each image of a batch (N, C, H, W) with probability `p`.
 Tensor random_flip(const Tensor& images, const RandomFlipOptions& options = {});
 
+/// How `random_rotation` reads the turned images, and what it draws from.
 struct RandomRotationOptions {
-    Interpolation method = Interpolation::linear;
-    GridPadding padding_mode = GridPadding::zeros;
-    Rng rng{};
+    Interpolation method = Interpolation::linear;   ///< how a point between pixels is read
+    GridPadding padding_mode = GridPadding::zeros;  ///< what fills the corners that come from outside the image
+    Rng rng{};                                      ///< draws the angles; the default generator, unless given
 };
 
 /// Turns each image of (N, C, H, W) by an angle that is uniform between -limit and limit, in radians.
 Tensor random_rotation(const Tensor& images, double limit, const RandomRotationOptions& options = {});
 
+/// How strongly `mixup` blends, and what it draws from.
 struct MixupOptions {
     double alpha = 1;  ///< the smaller, the nearer a blend stays to one of its two observations
-    Rng rng{};
+    Rng rng{};         ///< draws the partners and the shares; the default generator, unless given
 };
 
 /// Blends each observation with a random one of its batch, and their targets alike, by a share that it draws from

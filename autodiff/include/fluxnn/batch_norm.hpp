@@ -5,10 +5,11 @@
 
 namespace fluxnn {
 
+/// What `batch_norm` returns: the result, and the batch's statistics.
 struct BatchNormalised {
-    Tensor output;
-    Tensor mean;      ///< of each channel; a constant, as is the next
-    Tensor variance;  ///< divided by n, not by n - 1
+    Tensor output;    ///< with the input's shape, after the weight, the bias and the activation
+    Tensor mean;      ///< of each channel, as a constant without a gradient
+    Tensor variance;  ///< of each channel, divided by n and not by n - 1, as a constant without a gradient
 };
 
 /// Normalises each channel of (N, C, ...) by this batch's own statistics, then applies `weight` and `bias` (one value

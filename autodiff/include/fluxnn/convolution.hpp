@@ -6,11 +6,12 @@
 
 namespace fluxnn {
 
+/// How the function `conv` slides its kernel.
 struct ConvolveOptions {
-    Ints stride = 1;
-    Padding pad = 0;
-    Ints dilation = 1;
-    std::int64_t groups = 1;
+    Ints stride = 1;          ///< from one output to the next: one integer, or one for each spatial axis
+    Padding pad = 0;          ///< zeros around the input: widths, a SamePad or a CausalPad
+    Ints dilation = 1;        ///< between the kernel's taps: one integer, or one for each spatial axis
+    std::int64_t groups = 1;  ///< into which the channels are divided. An output reads only its own group's inputs
 };
 
 /// Cross-correlates (N, C, spatial...) with a weight (out, C / groups, kernel...), on 1 to 3 spatial axes.

@@ -19,21 +19,25 @@ struct UnnamedField {
 /// The gradient of one value with respect to each target.
 class Gradients {
 public:
+    /// One target with its gradient.
     struct Entry {
-        Tensor target;
-        Tensor gradient;  ///< none if the value does not depend on the target
+        Tensor target;    ///< the tensor by which the value was differentiated
+        Tensor gradient;  ///< shaped like the target, or none if the value does not depend on that
     };
 
+    /// No gradients: it contains no target.
     Gradients() = default;
+    /// Gradients from a list of targets, each with its own. The second argument is for fluxnn's own use.
     explicit Gradients(std::vector<Entry> entries, detail::UnnamedField unnamed_field = {});
 
-    /// Zeros if the value does not depend on `target`, and an ArgumentError if that was not among the targets.
+    /// The gradient by `target`, in its shape. It is zeros if the value does not depend on `target`, and an
+    /// ArgumentError if that was not among the targets.
     Tensor operator[](const Tensor& target) const;
     /// Whether the value depends on `target`.
     bool used(const Tensor& target) const { return !entry(target).gradient.is_none(); }
     /// Whether `target` was among the targets.
     bool contains(const Tensor& target) const { return find(target) != nullptr; }
-    /// For `update`, which refuses such a model.
+    /// For fluxnn's own use: a field that the model used but FLUXNN_LAYER does not name, which `update` refuses.
     const detail::UnnamedField& unnamed_field() const { return unnamed_field_; }
 
 private:
@@ -44,10 +48,11 @@ private:
     detail::UnnamedField unnamed_field_;
 };
 
+/// What `withgradient` returns, to be taken apart as `const auto [value, grads]`.
 template <class Value>
 struct ValueAndGradients {
-    Value value;
-    Gradients grads;
+    Value value;      ///< what the function returned: one number, or a tuple that starts with it
+    Gradients grads;  ///< of that number, by each target
 };
 
 namespace detail {
@@ -176,7 +181,7 @@ Gradients gradient(F&& f, const Targets&... targets) {
     return withgradient(f, targets...).grads;
 }
 
-/// The same values, as a constant.
+/// The values of `x` as a constant, through which no gradient passes.
 Tensor ignore_derivatives(const Tensor& x);
 
 /// Calls `f` as if outside any gradient call: nothing is recorded, and layers are in test mode.
@@ -198,8 +203,9 @@ Tensor custom_gradient(const Tensor& result, const std::vector<Tensor>& inputs, 
 
 /// Whether a tape records on this thread.
 bool is_training();
-/// The same, unless `testmode` or `trainmode` has fixed the mode. If neither has, and the gradient calls are only for
-/// bare tensors, as for a saliency map, it is an ArgumentError: either mode may be meant.
+/// Whether a layer with this mode is in training: as `testmode` or `trainmode` has fixed it, and else whether a tape
+/// records on this thread. If neither has, and the gradient calls are only for bare tensors, as for a saliency map, it
+/// is an ArgumentError: either mode may be meant.
 bool is_training(const Mode& mode);
 
 }  // namespace fluxnn

@@ -21,7 +21,14 @@ Tensor slice_scatter(const Tensor& x, const Operand& values, std::int64_t axis, 
 
 /// How the values that meet in one element are combined. A mean of integers rounds down. `max` and `min` propagate NaN,
 /// and tied values share the gradient. With `replace`, the last value wins.
-enum class ScatterOp : std::uint8_t { add, mean, multiply, max, min, replace };
+enum class ScatterOp : std::uint8_t {
+    add,       ///< their sum
+    mean,      ///< their mean, which for integers rounds down
+    multiply,  ///< their product
+    max,       ///< the largest. It propagates NaN, and tied values share the gradient
+    min,       ///< the smallest. It propagates NaN, and tied values share the gradient
+    replace,   ///< the last of them
+};
 
 /// Sends each value to the position on `axis` that its index gives, in a result with `length` positions on that axis.
 /// `index` is int64: a list with one position for each slice, or a tensor of the values' rank that broadcasts to them.
@@ -31,6 +38,7 @@ enum class ScatterOp : std::uint8_t { add, mean, multiply, max, min, replace };
 ///     scatter(ScatterOp::mean, messages, 0, receivers, nodes)  // (edges, features) to (nodes, features)
 Tensor scatter(ScatterOp op, const Tensor& values, std::int64_t axis, const Tensor& index, std::int64_t length);
 
+/// Whether `scatter_into` combines the values with what was there.
 struct ScatterOptions {
     bool include_self = true;  ///< an element's old value counts as its first
 };
@@ -40,6 +48,7 @@ struct ScatterOptions {
 Tensor scatter_into(ScatterOp op, const Tensor& x, const Tensor& values, std::int64_t axis, const Tensor& index,
                     ScatterOptions options = {});
 
+/// Whether `repeat` repeats whole axes or single elements.
 struct RepeatOptions {
     bool inner = false;  ///< repeats each element, so that a b becomes a a b b and not a b a b
 };

@@ -7,24 +7,30 @@
 
 namespace fluxnn {
 
-/// One number, one (before, after) pair for all axes, or a pair for each axis in turn.
+/// The numbers that `pad` fills with: one, one (before, after) pair for all axes, or a pair for each axis in turn.
 struct PadValues {
+    /// One number for both ends of every axis.
     template <Number T>
     PadValues(T value) : list{Scalar(value)} {}
+    /// A braced list: one (before, after) pair for all axes, or a pair for each axis in turn.
     PadValues(std::initializer_list<Scalar> values) : list(values) {}
+    /// A vector: one number, one (before, after) pair for all axes, or a pair for each axis in turn.
     template <Number T>
     PadValues(const std::vector<T>& values) : list(values.begin(), values.end()) {}
 
-    std::vector<Scalar> list;
+    std::vector<Scalar> list;  ///< the numbers, as given
 };
 
+/// What `pad` fills the new positions with.
 struct PadOptions {
-    PadMode mode = PadMode::constant;
-    PadValues value = 0;   ///< the constant, or where the ramp ends
-    Ints stat_length = 0;  ///< how many positions a statistic reads (0: all), in the same forms as `value`
+    PadMode mode = PadMode::constant;  ///< the rule for filling, as in numpy.pad
+    PadValues value = 0;               ///< the number of `PadMode::constant`, or where `PadMode::linear_ramp` ends
+    /// How many positions a statistic reads, or 0 for all: one count, one (before, after), or a pair for each axis.
+    Ints stat_length = 0;
 };
 
-/// numpy.pad, on any rank. `widths` takes the same forms as `value`. A negative width crops, before any filling.
+/// numpy.pad, on any rank. `widths` is one integer, one (before, after) pair for all axes, or a pair for each axis in
+/// turn. A negative width crops, before any filling.
 Tensor pad(const Tensor& x, const Ints& widths, const PadOptions& options = {});
 
 /// Returns `x` with that many more positions before and after it on one axis.
@@ -41,8 +47,8 @@ void check_pad(std::string_view caller, std::int64_t axes, const Ints& widths, c
 
 }  // namespace detail
 
-/// Crops, then calls `fill` for each axis that grows, in order.
-/// A template, because Clang 16 fails when it tries designated options as a std::function.
+/// Pads with a PadFunction of your own: it crops by any negative widths, then calls `fill` for each axis that grows, in
+/// order. It is a template because Clang 16 fails when it tries designated options as a `std::function`.
 template <std::convertible_to<PadFunction> Fill>
 Tensor pad(const Tensor& x, const Ints& widths, const Fill& fill) {
     return detail::pad_with(x, widths, fill);

@@ -6,27 +6,34 @@
 
 namespace fluxnn {
 
+/// How a maximum pool slides its window.
 struct MaxPoolOptions {
-    Ints stride{};  ///< the window, unless given
-    Padding pad = 0;
-    Ints dilation = 1;
+    Ints stride{};           ///< one integer, or one for each spatial axis; the window, unless given
+    Padding pad = 0;         ///< widths or a rule, shorter than the dilated window. It never gives the maximum
+    Ints dilation = 1;       ///< between the window's taps: one integer, or one for each spatial axis
     bool ceil_mode = false;  ///< rounds the output length up
 };
 
+/// How a mean pool slides its window, and what it divides by.
 struct MeanPoolOptions {
-    Ints stride{};
-    Padding pad = 0;
-    Ints dilation = 1;
-    bool ceil_mode = false;
+    Ints stride{};                  ///< one integer, or one for each spatial axis; the window, unless given
+    Padding pad = 0;                ///< zeros: widths or a rule, shorter than the dilated window
+    Ints dilation = 1;              ///< between the window's taps: one integer, or one for each spatial axis
+    bool ceil_mode = false;         ///< rounds the output length up. The overhang never counts in the divisor
     bool count_include_pad = true;  ///< declared padding counts in the divisor
 };
 
-/// Never sees the padding, propagates NaN, and gives the gradient to the first of tied elements.
+/// The maximum of each window over the spatial axes of (N, C, spatial...). It never sees the padding, propagates NaN,
+/// and gives the gradient to the first of tied elements.
 Tensor maxpool(const Tensor& x, const Extents& window, const MaxPoolOptions& options = {});
+/// The mean of each window over the spatial axes of (N, C, spatial...). By default, padding counts as zeros.
 Tensor meanpool(const Tensor& x, const Extents& window, const MeanPoolOptions& options = {});
 
-/// Output i of m takes the positions [floor(i n / m), ceil((i + 1) n / m)).
+/// Pools (N, C, spatial...) to (N, C, output...) by maxima. On an axis of n positions, output i of m takes the
+/// positions [floor(i n / m), ceil((i + 1) n / m)).
 Tensor adaptive_maxpool(const Tensor& x, const Extents& output);
+/// Pools (N, C, spatial...) to (N, C, output...) by means. On an axis of n positions, output i of m takes the positions
+/// [floor(i n / m), ceil((i + 1) n / m)).
 Tensor adaptive_meanpool(const Tensor& x, const Extents& output);
 
 namespace detail {

@@ -6,15 +6,26 @@
 
 namespace fluxnn {
 
-/// `linear` and `cubic` serve any number of axes. The cubic kernel is PyTorch's, with a = -0.75.
-enum class Interpolation : std::uint8_t { nearest, linear, cubic, bilinear = linear, bicubic = cubic };
+/// How an image is read at a point between its pixels. `linear` and `cubic` serve any number of axes.
+enum class Interpolation : std::uint8_t {
+    nearest,            ///< the value of the nearest pixel
+    linear,             ///< a weighted mean of the two nearest pixels on each axis
+    cubic,              ///< from the four nearest pixels on each axis, by PyTorch's kernel with a = -0.75
+    bilinear = linear,  ///< another name for `linear`
+    bicubic = cubic,    ///< another name for `cubic`
+};
 
 /// What lies outside an image: zeros, the nearest pixel of its border, or its mirror image.
-enum class GridPadding : std::uint8_t { zeros, border, reflection };
+enum class GridPadding : std::uint8_t {
+    zeros,       ///< 0 outside the image
+    border,      ///< the nearest pixel of the image's border
+    reflection,  ///< the image, mirrored at its border
+};
 
+/// How `grid_sample` reads between and beyond an image's pixels.
 struct GridSampleOptions {
-    Interpolation mode = Interpolation::linear;
-    GridPadding padding_mode = GridPadding::zeros;
+    Interpolation mode = Interpolation::linear;     ///< how a point between pixels is read
+    GridPadding padding_mode = GridPadding::zeros;  ///< what a point outside the image gives
     /// -1 and 1 are the centres of the corner pixels, not their outer edges. True is Flux's default, and false
     /// PyTorch's.
     bool align_corners = true;
@@ -27,17 +38,20 @@ struct GridSampleOptions {
 ///     grid_sample(images, affine_grid(theta, images.shape()))  // a spatial transformer
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
 
+/// What the coordinates of `affine_grid` mean.
 struct AffineGridOptions {
-    bool align_corners = true;  ///< give `grid_sample` the same
+    /// -1 and 1 are the centres of the corner pixels, not their outer edges. Give `grid_sample` the same.
+    bool align_corners = true;
 };
 
 /// The grid with which `grid_sample` makes images of `shape` (N, C, H, W). Each matrix of `theta` (N, 2, 3) takes a
 /// point (x, y, 1) of the result to the point that it reads. For (N, C, D, H, W), `theta` is (N, 3, 4).
 Tensor affine_grid(const Tensor& theta, const Shape& shape, AffineGridOptions options = {});
 
+/// How `imrotate` reads between and beyond an image's pixels.
 struct RotateOptions {
-    Interpolation method = Interpolation::linear;
-    GridPadding padding_mode = GridPadding::zeros;
+    Interpolation method = Interpolation::linear;   ///< how a point between pixels is read
+    GridPadding padding_mode = GridPadding::zeros;  ///< what fills the corners that come from outside the image
 };
 
 /// Turns images (N, C, H, W) anticlockwise about their centres, by an angle in radians. Their size stays the same.
@@ -45,10 +59,11 @@ Tensor imrotate(const Tensor& x, double angle, RotateOptions options = {});
 /// Turns each image of (N, C, H, W) anticlockwise by its own angle in radians. The N angles have gradients.
 Tensor imrotate(const Tensor& x, const Tensor& angles, RotateOptions options = {});
 
+/// Where the windows of `unfold` and `fold` lie.
 struct UnfoldOptions {
-    Ints stride = 1;
-    Padding pad = 0;  ///< with zeros
-    Ints dilation = 1;
+    Ints stride = 1;    ///< from one window to the next: one integer, or one for each spatial axis
+    Padding pad = 0;    ///< zeros around the image: widths, a SamePad or a CausalPad
+    Ints dilation = 1;  ///< between a window's taps: one integer, or one for each spatial axis
 };
 
 /// The windows that a convolution would read from (N, C, spatial...), as the columns of (N, C * taps, windows).

@@ -8,6 +8,7 @@
 
 namespace fluxnn {
 
+/// Along which axis, and in which direction, `scan` goes.
 struct ScanOptions {
     std::int64_t axis = 1;  ///< along which the inputs are sliced, and the outputs stacked
     bool reverse = false;   ///< goes from the last slice to the first. The outputs still lie beside their inputs
@@ -109,7 +110,9 @@ auto scan(const F& f, const Slices& xs, const State& state, const ScanOptions& o
     return detail::scan_typed(f, 0, state, options, xs);
 }
 
-/// Takes `count` steps of `f(state)`, as an ODE solver does.
+/// Takes `count` steps of `f(state)`, which returns the pair (output, next state), as an ODE solver does. Returns the
+/// pair of the stacked outputs and the last state. `f` is called for the first few steps only, so it must be a function
+/// of its argument.
 template <class F, class State>
 auto scan(const F& f, WholeNumber auto count, const State& state, const ScanOptions& options = {}) {
     return detail::scan_typed(f, Integer(count).value, state, options);

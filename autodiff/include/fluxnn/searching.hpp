@@ -13,6 +13,7 @@ Tensor nonzero(const Tensor& x);
 /// so in a TrainStep's loss use `where`.
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 
+/// On which side of its equals `searchsorted` puts a value.
 struct SearchOptions {
     bool right = false;  ///< a value goes after its equals, not before them
 };
@@ -23,6 +24,7 @@ struct SearchOptions {
 ///     searchsorted(tensor({3}, {1, 3, 5}), tensor({2}, {3, 6}))  // 1, 3
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchOptions options = {});
 
+/// What `bincount` adds up, and into how many bins.
 struct BincountOptions {
     Tensor weights{};            ///< what each element adds to its bin, in place of 1. They have gradients
     std::int64_t minlength = 0;  ///< the least number of bins

@@ -7,9 +7,10 @@
 
 namespace fluxnn {
 
-/// Keeps row-major order whatever the layout, and shares memory where it can. One length may be -1.
+/// The same elements in another shape, of which one length may be -1, for what is left. It keeps row-major order
+/// whatever the layout, and shares memory where it can.
 Tensor reshape(const Tensor& x, const Shape& shape);
-/// (N, ...) to (N, the rest), in C, H, W order.
+/// Reshapes (N, ...) to (N, the rest), in C, H, W order whatever the layout.
 Tensor flatten(const Tensor& x);
 /// A view whose axis i is axis `order[i]` of `x`.
 Tensor permutedims(const Tensor& x, const Ints& order);
@@ -22,6 +23,7 @@ Tensor squeeze(const Tensor& x, std::int64_t axis);
 /// A read-only view that repeats elements.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
+/// As the `end` of a slice, it stands for the axis's length.
 inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
 
 /// A view of every `step`th position of [begin, end) along an axis. Negative bounds count from the end, and one outside
@@ -36,17 +38,17 @@ Tensor reverse(const Tensor& x, const Ints& axes);
 ///     roll(images, {-3, -3}, {2, 3})
 Tensor roll(const Tensor& x, const Ints& shifts, const Ints& axes);
 
-/// Joins along an existing axis.
+/// Joins tensors along an existing axis. Their other lengths must be equal.
 Tensor cat(const std::vector<Tensor>& parts, std::int64_t axis);
-/// Joins along a new axis.
+/// Joins tensors of one shape along a new axis.
 Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis = 0);
-/// Exactly `count` views, of length ceil(n / count) until the axis runs out.
+/// Cuts an axis of n positions into exactly `count` views, of length ceil(n / count) until the axis runs out.
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis = 0);
 /// Consecutive views of these lengths, which must add up to the axis's.
 ///
 ///     const Tensors parts = split(qkv, {128, 32, 32}, -1);
 std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& sizes, std::int64_t axis = 0);
-/// `selectdim` for every position of an axis.
+/// A view of each position of an axis, without that axis: `selectdim` for all of them.
 std::vector<Tensor> unstack(const Tensor& x, std::int64_t axis = 0);
 
 /// NumPy's take_along_axis: `index` is int64 with the rank of `x`, and the other axes broadcast. A position outside

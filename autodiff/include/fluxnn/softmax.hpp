@@ -6,15 +6,21 @@
 
 namespace fluxnn {
 
+/// Which axis of a tensor of scores holds the classes.
 struct ClassOptions {
     /// Where the classes are: 1 unless given. With three axes it must be given, as -1 for (N, T, C) or 1 for (N, C, T).
     std::optional<std::int64_t> axis{};
 };
 
-/// Holds for huge logits and for minus infinity. A line of nothing but minus infinity gives zeros.
+/// exp(x) / sum(exp(x)) along axis 1. It holds for huge logits and for minus infinity, and a line of nothing but minus
+/// infinity gives zeros. Three axes are an ArgumentError: give `.axis`.
 Tensor softmax(const Tensor& x);
+/// exp(x) / sum(exp(x)) along the classes' axis. It holds for huge logits and for minus infinity, and a line of nothing
+/// but minus infinity gives zeros.
 Tensor softmax(const Tensor& x, ClassOptions options);
+/// log(softmax(x)) along axis 1, without overflow. Three axes are an ArgumentError: give `.axis`.
 Tensor logsoftmax(const Tensor& x);
+/// log(softmax(x)) along the classes' axis, without overflow.
 Tensor logsoftmax(const Tensor& x, ClassOptions options);
 
 namespace detail {

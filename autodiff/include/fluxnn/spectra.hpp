@@ -8,6 +8,7 @@
 
 namespace fluxnn {
 
+/// How `stft` cuts a signal into frames, and scales their spectra.
 struct StftOptions {
     std::int64_t n_fft = 0;                    ///< the samples in a frame. It is required
     std::optional<std::int64_t> hop_length{};  ///< from one frame to the next; a quarter of a frame, unless given
@@ -21,12 +22,13 @@ struct StftOptions {
 ///     stft(audio, {.n_fft = 512, .window = hann_window(512)})
 Tensor stft(const Tensor& x, const StftOptions& options);
 
+/// The options with which `stft` made the spectra that `istft` takes, and the length of the result.
 struct IstftOptions {
-    std::int64_t n_fft = 0;                         ///< as `stft` had it. It is required
-    std::optional<std::int64_t> hop_length{};       ///< as `stft` had it
-    Tensor window{};                                ///< as `stft` had it
-    bool center = true;                             ///< as `stft` had it
-    bool normalized = false;                        ///< as `stft` had it
+    std::int64_t n_fft = 0;                         ///< the samples in a frame, as `stft` had it. It is required
+    std::optional<std::int64_t> hop_length{};       ///< from one frame to the next, as `stft` had it
+    Tensor window{};                                ///< what `stft` multiplied each frame by
+    bool center = true;                             ///< whether `stft` put frame t's middle at t * hop_length
+    bool normalized = false;                        ///< whether `stft` divided by sqrt(n_fft)
     std::optional<std::int64_t> original_length{};  ///< to which the result is cut, or filled with zeros
 };
 
@@ -34,6 +36,7 @@ struct IstftOptions {
 /// sample out of every frame is an ArgumentError.
 Tensor istft(const Tensor& spectra, const IstftOptions& options);
 
+/// How `spectrogram` cuts a signal into frames, and scales their magnitudes.
 struct SpectrogramOptions {
     std::int64_t pad = 0;                      ///< zeros at each end of the signal
     std::int64_t n_fft = 0;                    ///< the samples in a frame. It is required
@@ -50,21 +53,23 @@ struct SpectrogramOptions {
 ///     spectrogram(audio, {.n_fft = 400, .hop_length = 160, .window = hann_window(400)})
 Tensor spectrogram(const Tensor& x, const SpectrogramOptions& options);
 
+/// The symmetry, type and device of a `hann_window`.
 struct HannOptions {
     bool periodic = true;          ///< as `stft` wants it. Otherwise it is symmetric, and ends in 0 too
     DType dtype = DType::float32;  ///< of the result
     Device device{};               ///< of the result
 };
 
-/// One arch of a squared sine, from 0 through 1.
+/// The Hann window, as a vector of `length` samples: one arch of a squared sine, from 0 through 1.
 Tensor hann_window(Integer length, const HannOptions& options = {});
 
+/// The number and the range of the filters of `melscale_filterbanks`.
 struct MelOptions {
     std::int64_t n_freqs = 0;      ///< a spectrogram's bins, n_fft / 2 + 1. It is required
-    std::int64_t n_mels = 0;       ///< the filters. It is required
+    std::int64_t n_mels = 0;       ///< the number of filters. It is required
     std::int64_t sample_rate = 0;  ///< in hertz. It is required
     double fmin = 0;               ///< where the first filter begins, in hertz
-    std::optional<double> fmax{};  ///< where the last one ends; half the sample rate, unless given
+    std::optional<double> fmax{};  ///< where the last filter ends, in hertz; half the sample rate, unless given
     DType dtype = DType::float32;  ///< of the result
     Device device{};               ///< of the result
 };

@@ -8,32 +8,38 @@
 
 namespace fluxnn {
 
-/// What is left out is worked out from the file. Where that is ambiguous, a FileError names the option to set.
+/// How `read_csv` reads a file. What is left out is worked out from the file. Where that is ambiguous, a FileError
+/// names the option to set.
 struct CsvOptions {
-    std::optional<char> delimiter{};           ///< recognises comma, semicolon, tab and bar
-    std::optional<char> decimal{};             ///< '.' or ','
+    std::optional<char> delimiter{};           ///< between cells. Comma, semicolon, tab and bar are recognised
+    std::optional<char> decimal{};             ///< the decimal mark: '.' or ','
     std::optional<bool> header{};              ///< whether the first row names the columns
-    std::optional<std::int64_t> skip_lines{};  ///< the lines above the table
+    std::optional<std::int64_t> skip_lines{};  ///< how many lines lie above the table
     std::string encoding{};                    ///< an iconv name. By default, UTF-8 or what a byte-order mark says
     std::optional<bool> totals{};              ///< whether the table ends with totals, which are then left out
 };
 
 /// A column of a Table: its name, or its position, which counts from 0, or from the end if negative.
 struct Column {
+    /// The column with this name in the header, given as a literal.
     Column(const char* text) : name(text) {}
+    /// The column with this name in the header.
     Column(std::string text) : name(std::move(text)) {}
+    /// The column at this position, which counts from 0, or from the end if negative.
     template <WholeNumber T>
     Column(T position) : index(Integer(position).value) {}
 
-    std::string name;
-    std::optional<std::int64_t> index;
+    std::string name;                   ///< the column's name, if it was given by name
+    std::optional<std::int64_t> index;  ///< the column's position, if it was given by position
 };
 
+/// How `Table::numbers` turns cells into a tensor.
 struct NumberOptions {
-    DType dtype = DType::float32;     ///< or float64 or int64
+    DType dtype = DType::float32;     ///< of the result: float32, float64 or int64
     std::optional<double> missing{};  ///< stands for a missing value, which is otherwise a FileError
 };
 
+/// How `Table::labels` turns cells into classes.
 struct LabelOptions {
     /// Fixes the classes and their order, as for a second file. Any other label is then a FileError.
     std::vector<std::string> classes{};
@@ -44,10 +50,10 @@ struct LabelOptions {
     std::optional<std::int64_t> missing{};
 };
 
-/// Row i has the label `classes[indices[i]]`.
+/// A column as classes: row i has the label `classes[indices[i]]`.
 struct Labels {
-    Tensor indices;
-    std::vector<std::string> classes;
+    Tensor indices;                    ///< int64 (rows): each row's position in `classes`
+    std::vector<std::string> classes;  ///< the text of each class
 };
 
 namespace detail {
@@ -59,8 +65,10 @@ struct CsvCells;
 /// name, which settles that, and all else is a FileError.
 class Table {
 public:
+    /// For fluxnn's own use. To get a table, call `read_csv`.
     explicit Table(std::shared_ptr<const detail::CsvCells> cells) : cells_(std::move(cells)) {}
 
+    /// The number of rows of data, without the header.
     std::int64_t rows() const;
     /// The names in the header. Without one they are empty.
     const std::vector<std::string>& columns() const;
@@ -69,7 +77,7 @@ public:
     /// Whether at least half of the column's values, missing ones aside, are numbers.
     bool is_numeric(const Column& column) const;
 
-    /// A tensor of shape (rows, columns). With no list, all columns.
+    /// These columns as a tensor (rows, columns), which is float32 by default. With no list, all columns.
     Tensor numbers(const std::vector<Column>& selection = {}, const NumberOptions& options = {}) const;
     /// The column as int64 classes. These are sorted: by value if all are numbers, else by their bytes.
     Labels labels(const Column& column, const LabelOptions& options = {}) const;

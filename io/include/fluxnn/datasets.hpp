@@ -10,14 +10,18 @@ namespace fluxnn {
 Tensor read_idx(const std::filesystem::path& path);
 
 /// Which part of a data set to read.
-enum class Split : std::uint8_t { train, test };
+enum class Split : std::uint8_t {
+    train,  ///< the observations to learn from
+    test,   ///< the observations that are held out to judge a model
+};
 
 /// Images of shape (N, C, H, W), as float32 in [0, 1], and their N int64 classes.
 struct LabelledImages {
-    Tensor images;
-    Tensor labels;
+    Tensor images;  ///< float32 (N, C, H, W), in [0, 1]
+    Tensor labels;  ///< int64 (N): the class of each image
 };
 
+/// Where `fashion_mnist` and `cifar10` look for their files.
 struct DatasetOptions {
     /// Where the files are. By default $FLUXNN_DATA if that is set, else /usr/share/datasets/NAME if that exists,
     /// else ~/.cache/fluxnn/NAME. The name is fashion-mnist or cifar-10.

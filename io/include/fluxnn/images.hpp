@@ -8,6 +8,7 @@
 
 namespace fluxnn {
 
+/// The channels and the size in which `read_image` and ImageFolder give an image.
 struct ImageOptions {
     int channels = 3;  ///< 1 is grey, 2 grey and alpha, 3 RGB, 4 RGBA, and 0 whatever the file has
     /// (height, width), or one length for both. The image is scaled to cover it and cropped about its centre.
@@ -20,16 +21,16 @@ Tensor read_image(const std::filesystem::path& path, const ImageOptions& options
 
 /// How a batch of images is laid out in one picture.
 struct PngOptions {
-    std::int64_t columns = 8;
+    std::int64_t columns = 8;  ///< the most images in one row of the grid
     std::int64_t padding = 2;  ///< the pixels between and around the images
-    double pad_value = 0;      ///< of those pixels, in every channel, from 0 to 1
+    double pad_value = 0;      ///< of the pixels between and around the images, in every channel, from 0 to 1
 };
 
-/// Writes (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Floats are clamped to [0, 1], and NaN is 0. A batch
-/// (N, C, H, W) becomes a grid, row by row.
+/// Writes a PNG file of (H, W), or (C, H, W) with 1 to 4 channels, at 8 bits. Floats are clamped to [0, 1], and NaN is
+/// 0. A batch (N, C, H, W) becomes a grid, row by row.
 void write_png(const std::filesystem::path& path, const Tensor& image);
 
-/// The same, with a grid of your choice.
+/// Writes a batch (N, C, H, W) as one 8-bit PNG file, in a grid of your choice. Floats are clamped to [0, 1].
 ///
 ///     write_png_grid("samples.png", images, {.columns = 10});
 void write_png_grid(const std::filesystem::path& path, const Tensor& images, const PngOptions& options);
@@ -38,15 +39,17 @@ void write_png_grid(const std::filesystem::path& path, const Tensor& images, con
 /// observation is asked for.
 class ImageFolder {
 public:
-    /// `classes` fixes the classes and their order, as for a second folder. By default they are the sorted names of
-    /// the sub-folders that hold an image.
+    /// Lists the folder's images. `classes` fixes the classes and their order, as for a second folder. By default they
+    /// are the sorted names of the sub-folders that hold an image.
     explicit ImageFolder(const std::filesystem::path& folder, const ImageOptions& options = {},
                          std::vector<std::string> classes = {});
 
+    /// The number of images.
     std::int64_t size() const { return static_cast<std::int64_t>(files_.size()); }
-    /// An image and its class.
+    /// Reads one image as float32 (C, H, W) in [0, 1], and gives it with its position in `classes()`.
     std::tuple<Tensor, std::int64_t> operator[](std::int64_t index) const;
 
+    /// The name of each class, in the order of the labels.
     const std::vector<std::string>& classes() const { return classes_; }
     /// The file of each observation.
     const std::vector<std::filesystem::path>& files() const { return files_; }

@@ -5,6 +5,7 @@
 
 namespace fluxnn {
 
+/// How `read_text` decodes a file.
 struct TextOptions {
     /// A name that iconv knows, such as "windows-1252". By default, UTF-8 or what a byte-order mark says.
     std::string encoding{};

@@ -10,11 +10,15 @@ namespace fluxnn {
 ///     train(loss, model, data, state);
 class DetectAnomaly {
 public:
+    /// Starts checking the calling thread's ops for NaN.
     DetectAnomaly() : DetectAnomaly(true) {}
-    /// With false, it suspends any outer one.
+    /// With true, starts checking the calling thread's ops for NaN. With false, suspends any outer check.
     explicit DetectAnomaly(bool enabled);
+    /// Restores the setting that the thread had before.
     ~DetectAnomaly();
+    /// A guard cannot be copied.
     DetectAnomaly(const DetectAnomaly&) = delete;
+    /// A guard cannot be assigned to.
     DetectAnomaly& operator=(const DetectAnomaly&) = delete;
 
     /// Whether the calling thread's ops are being checked.

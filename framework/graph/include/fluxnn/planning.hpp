@@ -7,6 +7,7 @@ namespace fluxnn {
 ///
 ///     allow_planning(false);
 void allow_planning(bool allowed);
+/// Whether `TrainStep` and `train` may run their ops as a plan: true unless `allow_planning` has turned that off.
 bool planning_allowed();
 
 }  // namespace fluxnn

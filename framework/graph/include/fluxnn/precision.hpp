@@ -12,6 +12,7 @@ enum class Precision : std::uint8_t {
     int8,      ///< in a quarter of the room, with a scale for each output channel
 };
 
+/// Prints the precision's name.
 std::ostream& operator<<(std::ostream& out, Precision precision);
 
 }  // namespace fluxnn

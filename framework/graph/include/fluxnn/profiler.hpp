@@ -14,21 +14,25 @@ class Profiler {
 public:
     /// The calls of one kernel with one result shape, in one direction. A fused kernel's name lists its ops.
     struct Row {
-        std::string op;
-        Shape shape;
-        bool backward = false;
-        std::int64_t calls = 0;
-        double seconds = 0;
-        double flops = 0;     ///< of products and convolutions; 0 for the rest
-        bool update = false;  ///< it is an optimiser's, and so neither forward nor backward
+        std::string op;          ///< the kernel's name
+        Shape shape;             ///< of the kernel's result
+        bool backward = false;   ///< whether it ran in a backward pass
+        std::int64_t calls = 0;  ///< how often it ran
+        double seconds = 0;      ///< the time of all those calls together
+        double flops = 0;        ///< floating-point operations of products and convolutions; 0 for the rest
+        bool update = false;     ///< it is an optimiser's, and so neither forward nor backward
     };
 
+    /// Starts timing the calling thread's kernels.
     Profiler();
+    /// Stops timing.
     ~Profiler();
+    /// A profiler cannot be copied.
     Profiler(const Profiler&) = delete;
+    /// A profiler cannot be assigned to.
     Profiler& operator=(const Profiler&) = delete;
 
-    /// The slowest first.
+    /// The timings so far, one for each kernel, shape and direction, the slowest first.
     std::vector<Row> rows() const;
 
 private:
@@ -38,7 +42,7 @@ private:
     std::vector<Row> rows_;
 };
 
-/// A table of the rows, with each one's share of the time and its GFLOP/s.
+/// Prints a table of the profiler's rows, with each one's share of the time and its GFLOP/s.
 std::ostream& operator<<(std::ostream& out, const Profiler& profiler);
 
 }  // namespace fluxnn

@@ -7,11 +7,13 @@
 
 namespace fluxnn {
 
-/// The base of everything fluxnn throws. The message reads "<place> <subject>: <cause>".
+/// The base of everything fluxnn throws. The message reads `<place> <subject>: <cause>`.
 class Error : public std::exception {
 public:
+    /// An error of `subject`, which is the function, layer or file at fault, for this cause.
     Error(std::string_view subject, std::string cause);
 
+    /// The whole message: `<place> <subject>: <cause>`.
     const char* what() const noexcept override { return message_.c_str(); }
 
     /// Names the layer whose op failed, in place of that op.
@@ -20,6 +22,7 @@ public:
     void locate(std::string_view place);
     /// Adds the place in the model, such as "Chain[2]" or "Net.body.0", which may be empty. It is told only once.
     void trace(std::string_view place);
+    /// Whether `trace` has already told the place in the model.
     bool is_traced() const { return is_traced_; }
 
 private:

@@ -13,8 +13,12 @@
 namespace fluxnn {
 
 /// The order of a tensor's memory. Its axes are (N, C, spatial...) either way.
-enum class Layout : std::uint8_t { channels_first, channels_last };
+enum class Layout : std::uint8_t {
+    channels_first,  ///< row-major: the last axis varies fastest
+    channels_last,   ///< as (N, spatial..., C): the channels of a pixel lie side by side
+};
 
+/// Prints "channels_first" or "channels_last".
 std::ostream& operator<<(std::ostream& out, Layout layout);
 
 namespace detail {
@@ -64,23 +68,32 @@ using ElementFor = std::conditional_t<Element<T>, T, std::conditional_t<std::is_
 /// A shared handle to an array. `Tensor()` is "none", as in a layer without a bias.
 class Tensor {
 public:
+    /// The "none" tensor, which has no shape and no values. Using it where they are needed is an ArgumentError.
     Tensor() = default;
+    /// For fluxnn's own use. To make a tensor, call `tensor`, `zeros`, `borrow` and the like.
     explicit Tensor(std::shared_ptr<const detail::TensorData> data) : data_(std::move(data)) {}
 
+    /// Whether it is `Tensor()`, which refers to no array.
     bool is_none() const { return data_ == nullptr; }
+    /// The length of each axis.
     const Shape& shape() const { return data().shape; }
+    /// The number of axes, from 0 for a single number to `max_rank`.
     std::int64_t rank() const { return data().shape.size(); }
     /// The number of elements.
     std::int64_t size() const { return data().size; }
+    /// The type of the elements.
     DType dtype() const { return data().dtype; }
+    /// Where the memory lives, and where ops on it run.
     Device device() const { return data().device; }
+    /// The order of the elements in memory. It changes neither the axes nor any result.
     Layout layout() const { return data().layout; }
     /// How many elements apart in memory the neighbours along each axis are.
     const Ints& strides() const { return data().strides; }
-    /// Shared by the copies of a handle. Views and results have their own.
+    /// The identity by which gradients and optimisers know it. Copies of a handle share it. Views and results have
+    /// their own.
     std::uint64_t id() const { return data().id; }
 
-    /// The only element.
+    /// The only element, as a T, from any device. Any other count of elements is a ShapeError.
     template <Number T>
     T item() const {
         detail::ElementFor<T> value{};
@@ -103,19 +116,22 @@ public:
         });
     }
 
-    /// Like `to_vector`, into a span, array or vector of exactly `size()` elements.
+    /// Writes the elements in row-major order, from any device and layout, into a span, array or vector. One that does
+    /// not have exactly `size()` elements is a ShapeError.
     template <class Range>
     void copy_to(Range&& destination) const {
         const std::span values(destination);
         read(values.data(), values.size(), dtype_of<typename decltype(values)::element_type>, "copy_to");
     }
 
+    /// For fluxnn's own use: the array's description, not its values. For those, call `to_vector` or `copy_to`.
     const detail::TensorData& data() const {
         if (is_none()) {
             throw_none();
         }
         return *data_;
     }
+    /// For fluxnn's own use: the pointer that the copies of this handle share, which is null for "none".
     const std::shared_ptr<const detail::TensorData>& shared_data() const { return data_; }
     /// Whether any other handle or view can reach this memory.
     bool is_shared() const { return data_.use_count() > 1 || data().storage.use_count() > 1; }

@@ -20,22 +20,25 @@ namespace fluxnn {
 
 /// A field that is moved and saved with its model, but never trained.
 struct Buffer : Tensor {
+    /// A buffer that is "none", which walks pass over.
     Buffer() = default;
+    /// A buffer that shares the memory of `value`.
     Buffer(Tensor value) : Tensor(std::move(value)) { detail::mark_as_state(*this); }
 };
 
 /// One step of a path through a model: a field's name or a map's key or, if that is empty, a position.
 struct FieldKey {
-    std::string_view name;
-    std::size_t index = 0;
-    bool is_map_key = false;  ///< then `index` is the entry's place in the map's own order
+    std::string_view name;  ///< the field's name or the map's key; empty for a position
+    std::size_t index = 0;  ///< the position in a list or tuple, from 0
+    /// Whether `name` is a map's key. Then `index` is the entry's place in the map's own order.
+    bool is_map_key = false;
 };
 
 /// What a walk tells about the layer it is in.
 struct LayerInfo {
-    std::string_view type;
-    const void* object = nullptr;
-    const std::type_info* type_id = nullptr;
+    std::string_view type;                    ///< the name that the layer gave FLUXNN_LAYER, such as "Dense"
+    const void* object = nullptr;             ///< the layer's address
+    const std::type_info* type_id = nullptr;  ///< the C++ type of what `object` points to
     /// The layer's `describe()`, if it has one: its constructor call.
     std::string (*describe)(const void* object) = nullptr;
     /// The layer's `geometry()`, if it has one: the options that its weights were trained for.
@@ -47,13 +50,19 @@ struct LayerInfo {
 /// Visits everything in a model, depth first and in declared order.
 class Walker {
 public:
+    /// A walker may be deleted through a pointer to this base.
     virtual ~Walker() = default;
+    /// Called for each Tensor or Buffer that is not "none". `trainable` is false for a Buffer.
     virtual void tensor(Tensor& value, bool trainable) = 0;
+    /// Called for each Mode field.
     virtual void mode(Mode& /*mode*/) {}
+    /// Called for each Rng field.
     virtual void generator(Rng& /*rng*/) {}
-    /// Called for a place that holds layers of any type.
+    /// For fluxnn's own use: called for a place that holds layers of any type.
     virtual void holder(detail::Replaceable& /*place*/) {}
+    /// Called on the way into a field, an element or a map's entry, with that step of the path.
     virtual void enter(FieldKey /*key*/) {}
+    /// Called on the way out of what the matching `enter` went into.
     virtual void leave() {}
     /// Called before the fields of each layer.
     virtual void layer(const LayerInfo& /*info*/) {}
@@ -233,12 +242,14 @@ concept Model = DeclaredLayer<T> || ((detail::TupleLike<T> || detail::Sequence<T
 /// Any model or tensor, by reference, for the functions that only read its structure.
 class ModelRef {
 public:
+    /// Refers to a model or a tensor, which must outlive the reference.
     template <class T>
         requires(!std::is_base_of_v<ModelRef, T>)
     ModelRef(const T& model)
         : model_(const_cast<T*>(&model)),
           walk_([](void* object, Walker& walker) { detail::walk_value(walker, *static_cast<T*>(object)); }) {}
 
+    /// Shows the walker everything in the model, depth first and in declared order.
     void walk(Walker& walker) const { walk_(model_, walker); }
 
 private:
@@ -246,16 +257,17 @@ private:
     void (*walk_)(void*, Walker&);
 };
 
+/// A parameter or buffer with its place in a model, as `named_tensors` lists them.
 struct NamedTensor {
-    std::string path;  ///< such as "3.body.1.weight"
-    Tensor value;
-    bool trainable;
+    std::string path;  ///< the field names and positions that lead to it, such as "3.body.1.weight"
+    Tensor value;      ///< shares the model's memory
+    bool trainable;    ///< false for a Buffer
 };
 
 /// Every parameter and buffer with its path. A shared one appears under each of its paths.
 std::vector<NamedTensor> named_tensors(ModelRef model);
 
-/// The parameters, each once.
+/// A model's parameters in declared order, each once: its floating tensors that are no Buffers.
 std::vector<Tensor> trainables(ModelRef model);
 
 /// The mode of every layer that has one.
@@ -266,12 +278,14 @@ void testmode(ModelRef model, bool fixed = true);
 /// Fixes Dropout, BatchNorm and the like in training mode. With false, they are in it only while a tape records.
 void trainmode(ModelRef model, bool fixed = true);
 
+/// Stops compiling with a sentence that says why, when `testmode` is given something that is no model.
 template <class T>
     requires detail::PlainField<T> && (!Model<T>)
 void testmode(const T& /*no_model*/, bool /*fixed*/ = true) {
     static_assert(Model<T>, "testmode takes a model: a layer, a struct with FLUXNN_LAYER, or a tuple of them");
 }
 
+/// Stops compiling with a sentence that says why, when `trainmode` is given something that is no model.
 template <class T>
     requires detail::PlainField<T> && (!Model<T>)
 void trainmode(const T& /*no_model*/, bool /*fixed*/ = true) {
