@@ -46,7 +46,7 @@ void check_file_count(const Flags& flags, const std::vector<std::string>& inputs
 void check_axes_exist(const Lengths& wanted, const std::vector<std::string>& names);
 /// Prints the outputs, or writes them to the flags' result.
 void report(const Flags& flags, const std::vector<std::string>& names, const Tensors& outputs);
-void time_calls(const Flags& flags, detail::PlannedModel& model, const Tensors& inputs);
+void time_calls(const Flags& flags, PlannedModel& model, const Tensors& inputs);
 
 // These four say so if the command was built without ONNX.
 

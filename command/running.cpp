@@ -48,9 +48,9 @@ Tensors inputs_for(const SavedModel& model, const Flags& flags) {
 void time_engine(const Flags& flags, const Tensors& inputs, const Tensors& outputs,
                  FunctionRef<void(Inputs, Outputs)> call) {
     const auto given =
-        transformed(inputs, [](const Tensor& x) { return Numbers<const void>(memory_of(x), x.size(), x.dtype()); });
+        transformed(inputs, [](const Tensor& x) { return NumberSpan<const void>(memory_of(x), x.size(), x.dtype()); });
     const auto wanted =
-        transformed(outputs, [](const Tensor& y) { return Numbers<void>(memory_of(y), y.size(), y.dtype()); });
+        transformed(outputs, [](const Tensor& y) { return NumberSpan<void>(memory_of(y), y.size(), y.dtype()); });
     std::vector<double> times;
     constexpr std::size_t most_calls = 1'000'000;
     for (const auto first = Clock::now();

@@ -3,7 +3,10 @@
 
 #include "model_calls.hpp"
 
-namespace fluxnn::detail {
+namespace fluxnn {
+
+using namespace detail;
+
 namespace {
 
 template <class List>
@@ -68,4 +71,4 @@ Precision PlannedModel::precision() const { return engine_->model->precision; }
 
 std::ostream& operator<<(std::ostream& out, const PlannedModel& model) { return out << model.engine_->main_plan(); }
 
-}  // namespace fluxnn::detail
+}  // namespace fluxnn

@@ -43,17 +43,17 @@ void Engine::check_ports(const Graph& graph, const std::vector<Port>& takes, std
     }
 }
 
-std::pair<std::vector<Tensor>, std::vector<Numbers<void>>> room_for_outputs(const std::vector<Port>& ports) {
+std::pair<std::vector<Tensor>, std::vector<NumberSpan<void>>> room_for_outputs(const std::vector<Port>& ports) {
     std::vector<Tensor> tensors =
         transformed(ports, [](const Port& port) { return empty(port.shape, port.dtype, Device::cpu()); });
-    std::vector<Numbers<void>> memory =
-        transformed(tensors, [](const Tensor& y) { return Numbers<void>(memory_of(y), y.size(), y.dtype()); });
+    std::vector<NumberSpan<void>> memory =
+        transformed(tensors, [](const Tensor& y) { return NumberSpan<void>(memory_of(y), y.size(), y.dtype()); });
     return {std::move(tensors), std::move(memory)};
 }
 
 std::vector<Tensor> Engine::apply(const std::vector<Tensor>& tensors) {
     std::vector<Tensor> held;
-    std::vector<Numbers<const void>> given;
+    std::vector<NumberSpan<const void>> given;
     for (const Tensor& x : tensors) {
         check_readable(name, x);
         held.push_back(dense(x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu())));

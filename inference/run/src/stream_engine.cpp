@@ -283,7 +283,7 @@ private:
     }
 
     template <class Data>
-    void check_counts(const char* kind, std::span<const Numbers<Data>> given, const std::vector<Port>& ports,
+    void check_counts(const char* kind, std::span<const NumberSpan<Data>> given, const std::vector<Port>& ports,
                       const std::vector<Track>& tracks, Index units) const {
         for (std::size_t i = 0; i < given.size(); ++i) {
             if (given[i].count != units * tracks[i].numbers_per_unit) [[unlikely]] {

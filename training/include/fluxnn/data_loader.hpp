@@ -60,8 +60,19 @@ std::vector<Tensor> next_batch(EpochPass& pass);
 /// An ArgumentError for what `next_batch` gives at the end.
 const std::vector<Tensor>& checked_batch(const std::vector<Tensor>& parts);
 
+template <class Data>
+auto batch_of(const std::vector<Tensor>& parts) {
+    if constexpr (Dataset<Data>) {
+        return as_batch<ObservationOf<Data>>(parts);
+    } else {
+        return as_batch<Data>(parts);
+    }
+}
+
+}  // namespace detail
+
 /// All of DataLoader that does not depend on the type of the data.
-class Loader {
+class DataLoaderBase {
 public:
     /// The number of batches in an epoch.
     std::int64_t size() const;
@@ -74,27 +85,17 @@ public:
     /// Makes the next loop start at this batch of this epoch. A loader that shuffles or samples needs a `.seed` for it.
     void seek(std::int64_t epoch, std::int64_t batch = 0) const;
 
-    struct State;
-
 protected:
-    Loader(std::vector<Tensor> parts, const DataLoaderOptions& options);
-    Loader(ErasedDataset dataset, const DataLoaderOptions& options);
-    std::shared_ptr<EpochPass> start() const;
+    DataLoaderBase(std::vector<Tensor> parts, const DataLoaderOptions& options);
+    DataLoaderBase(detail::ErasedDataset dataset, const DataLoaderOptions& options);
+    std::shared_ptr<detail::EpochPass> start() const;
 
 private:
+    friend class detail::EpochPass;
+    struct State;
+
     std::shared_ptr<State> state_;
 };
-
-template <class Data>
-auto batch_of(const std::vector<Tensor>& parts) {
-    if constexpr (Dataset<Data>) {
-        return as_batch<ObservationOf<Data>>(parts);
-    } else {
-        return as_batch<Data>(parts);
-    }
-}
-
-}  // namespace detail
 
 /// Batches of a tensor, an xtensor array, a tuple of those, LabelledImages or a Dataset. Each loop over it is one
 /// epoch, even if it is left early, and the order is a pure function of the seed and the epoch. Copies share their
@@ -102,7 +103,7 @@ auto batch_of(const std::vector<Tensor>& parts) {
 ///
 ///     for (const auto& [x, y] : DataLoader(fashion_mnist(Split::train), {.batchsize = 64, .shuffle = true})) { ... }
 template <class Data>
-class DataLoader : public detail::Loader {
+class DataLoader : public DataLoaderBase {
     static_assert(InMemoryData<Data> || Dataset<Data>,
                   "DataLoader takes a tensor, a tuple of tensors, or a type with size() and operator[], both const");
 
@@ -131,7 +132,8 @@ public:
         std::vector<Tensor> parts_;
     };
 
-    explicit DataLoader(Data data, const DataLoaderOptions& options = {}) : Loader(erased(std::move(data)), options) {}
+    explicit DataLoader(Data data, const DataLoaderOptions& options = {})
+        : DataLoaderBase(erased(std::move(data)), options) {}
 
     Iterator begin() const { return Iterator(start()); }
     std::default_sentinel_t end() const { return {}; }

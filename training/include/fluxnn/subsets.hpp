@@ -94,9 +94,10 @@ auto shuffleobs(Data data, const ShuffleOptions& options = {}) {
 
 /// The Dataset that `slidingwindow` gives.
 template <InMemoryData Data>
-struct SlidingWindows : detail::Series {
+struct SlidingWindows : private detail::Series {
     using Series::Series;
 
+    std::int64_t size() const { return Series::size(); }
     auto operator[](std::int64_t index) const { return detail::as_batch<Data>(window(index)); }
 };
 

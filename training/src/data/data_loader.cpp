@@ -3,9 +3,11 @@
 #include "data/prefetcher.hpp"
 #include "data/rows.hpp"
 
-namespace fluxnn::detail {
+namespace fluxnn {
 
-struct Loader::State {
+using namespace detail;
+
+struct DataLoaderBase::State {
     State(std::vector<Tensor> tensors, ErasedDataset source, Index observations, DataLoaderOptions given)
         : parts(std::move(tensors)), dataset(std::move(source)), count(observations), options(std::move(given)) {
         constexpr int max_workers = 256;
@@ -71,10 +73,12 @@ struct Loader::State {
     const EpochPass* owner = nullptr;  // the unfinished pass that `position` follows; only ever compared
 };
 
+namespace detail {
+
 /// One loop over a loader.
 class EpochPass {
 public:
-    explicit EpochPass(std::shared_ptr<Loader::State> shared) : state_(std::move(shared)) {
+    explicit EpochPass(std::shared_ptr<DataLoaderBase::State> shared) : state_(std::move(shared)) {
         const std::lock_guard lock(os::counter_mutex());
         if (state_->owner != nullptr) {
             state_->end_pass();
@@ -162,7 +166,7 @@ private:
         return Rng(source.bits());
     }
 
-    std::shared_ptr<Loader::State> state_;
+    std::shared_ptr<DataLoaderBase::State> state_;
     DataPosition start_;
     DataPosition next_;
     std::vector<Index> order_;
@@ -179,35 +183,37 @@ const std::vector<Tensor>& checked_batch(const std::vector<Tensor>& parts) {
     return parts;
 }
 
-Loader::Loader(std::vector<Tensor> parts, const DataLoaderOptions& options) {
+}  // namespace detail
+
+DataLoaderBase::DataLoaderBase(std::vector<Tensor> parts, const DataLoaderOptions& options) {
     const Index count = observation_count("DataLoader", parts);
     state_ = std::make_shared<State>(std::move(parts), ErasedDataset{}, count, options);
 }
 
-Loader::Loader(ErasedDataset dataset, const DataLoaderOptions& options) {
+DataLoaderBase::DataLoaderBase(ErasedDataset dataset, const DataLoaderOptions& options) {
     const Index count = dataset.size;
     state_ = std::make_shared<State>(std::vector<Tensor>{}, std::move(dataset), count, options);
 }
 
-std::shared_ptr<EpochPass> Loader::start() const {
+std::shared_ptr<EpochPass> DataLoaderBase::start() const {
     auto pass = std::make_shared<EpochPass>(state_);
     pass->prepare();
     return pass;
 }
 
-Index Loader::size() const { return state_->batches(); }
+Index DataLoaderBase::size() const { return state_->batches(); }
 
-Index Loader::batches_in_next_loop() const {
+Index DataLoaderBase::batches_in_next_loop() const {
     const std::lock_guard lock(os::counter_mutex());
     return size() - (state_->owner != nullptr ? 0 : state_->position.batch);
 }
 
-DataPosition Loader::position() const {
+DataPosition DataLoaderBase::position() const {
     const std::lock_guard lock(os::counter_mutex());
     return state_->position;
 }
 
-void Loader::seek(const DataPosition& position) const {
+void DataLoaderBase::seek(const DataPosition& position) const {
     const DataPosition own = this->position();
     const Index epoch = position.epoch;
     if (!position.row) {
@@ -235,7 +241,7 @@ void Loader::seek(const DataPosition& position) const {
     state_->move_to(epoch, row);
 }
 
-void Loader::seek(Index epoch, Index batch) const {
+void DataLoaderBase::seek(Index epoch, Index batch) const {
     if (epoch < 0 || epoch == std::numeric_limits<Index>::max() || batch < 0 || batch > size()) {
         throw ArgumentError("DataLoader", text("cannot seek to batch ", batch, " of epoch ", epoch, ": an epoch has ",
                                                size(), " batches, and both count from 0"));
@@ -249,4 +255,4 @@ void Loader::seek(Index epoch, Index batch) const {
     state_->move_to(epoch, batch < size() ? batch * state_->options.batchsize : state_->count);
 }
 
-}  // namespace fluxnn::detail
+}  // namespace fluxnn

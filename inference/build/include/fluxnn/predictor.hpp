@@ -13,11 +13,13 @@ namespace detail {
 class Engine;
 class Input;
 
+}  // namespace detail
+
 /// The calls that Predictor and Streamer share.
 class PlannedModel {
 public:
-    using Input = Numbers<const void>;
-    using Output = Numbers<void>;
+    using Input = NumberSpan<const void>;
+    using Output = NumberSpan<void>;
 
     /// A copy shares the packed weights, and has its own working memory.
     PlannedModel(const PlannedModel& other);
@@ -27,7 +29,7 @@ public:
     /// Returns the model's one output, as a new tensor on the CPU. It has no gradient.
     template <std::derived_from<Tensor>... More>
     Tensor operator()(const Tensor& x, const More&... more) {
-        return only_output(apply({x, more...}));
+        return detail::only_output(apply({x, more...}));
     }
     /// For any number of inputs and outputs.
     Tensors apply(const Tensors& inputs);
@@ -60,12 +62,10 @@ public:
     friend std::ostream& operator<<(std::ostream& out, const PlannedModel& model);
 
 protected:
-    explicit PlannedModel(std::unique_ptr<Engine> engine);
+    explicit PlannedModel(std::unique_ptr<detail::Engine> engine);
 
-    std::unique_ptr<Engine> engine_;
+    std::unique_ptr<detail::Engine> engine_;
 };
-
-}  // namespace detail
 
 /// An axis that may be shorter than in the planned shape. The axes of one entry, or with one name, have one length.
 struct DynamicLength {
@@ -96,7 +96,7 @@ struct SavedModelOptions {
 ///     predict(std::span(pixels), std::span(scores));
 ///
 /// A model that reads a value, writes to its own tensors or remembers earlier calls in test mode is an ArgumentError.
-class Predictor : public detail::PlannedModel {
+class Predictor : public PlannedModel {
 public:
     /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`. On a dynamic axis, the given length is the longest.
     Predictor(const Layer& model, const detail::InputShapes& inputs, const PredictorOptions& options = {});

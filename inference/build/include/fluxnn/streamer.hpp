@@ -21,7 +21,7 @@ struct StreamerOptions {
 ///
 /// Causal padding becomes history, and recurrent state is carried. A copy goes on from the same point in the signal.
 /// A model that mixes all times, or reads the future without `.look_ahead`, is an ArgumentError that names the layer.
-class Streamer : public detail::PlannedModel {
+class Streamer : public PlannedModel {
 public:
     /// Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same length on the time axis.
     Streamer(const Layer& model, const detail::InputShapes& block, const StreamerOptions& options = {});

@@ -12,8 +12,8 @@ struct fluxnn_model {
 
     std::unique_ptr<Engine> engine;
     StreamEngine* stream = dynamic_cast<StreamEngine*>(engine.get());
-    std::vector<Numbers<const void>> given;  ///< room for a call's arrays, so that it need not allocate
-    std::vector<Numbers<void>> wanted;
+    std::vector<NumberSpan<const void>> given;  ///< room for a call's arrays, so that it need not allocate
+    std::vector<NumberSpan<void>> wanted;
 };
 
 namespace {
@@ -70,7 +70,7 @@ void check_count(const char* kind, std::size_t expected, std::size_t got) {
 
 template <class Array, class Data>
 void take_arrays(const char* kind, const Array* arrays, std::size_t count, const std::vector<Port>& ports,
-                 std::vector<Numbers<Data>>& numbers) {
+                 std::vector<NumberSpan<Data>>& numbers) {
     check_count(kind, ports.size(), count);
     numbers.clear();
     for (const Array& array : std::span(&present(arrays, "a list of arrays"), count)) {

@@ -7,8 +7,8 @@
 
 namespace fluxnn::detail {
 
-using Inputs = std::span<const Numbers<const void>>;
-using Outputs = std::span<const Numbers<void>>;
+using Inputs = std::span<const NumberSpan<const void>>;
+using Outputs = std::span<const NumberSpan<void>>;
 
 /// Zeroed memory with the allocator's slack. A copy has its own.
 class Memory {
@@ -73,7 +73,7 @@ protected:
     virtual void with_shapes(std::span<const Shape> shapes, FunctionRef<void(const std::vector<Port>&)> call) = 0;
 
     template <class Data>
-    void check_types(const char* kind, std::span<const Numbers<Data>> given, const std::vector<Port>& ports) const {
+    void check_types(const char* kind, std::span<const NumberSpan<Data>> given, const std::vector<Port>& ports) const {
         if (given.size() != ports.size()) [[unlikely]] {
             refuse_arrays(kind, ports.size(), given.size());
         }
@@ -110,7 +110,7 @@ protected:
 };
 
 /// New row-major tensors for the outputs, and their memory.
-std::pair<std::vector<Tensor>, std::vector<Numbers<void>>> room_for_outputs(const std::vector<Port>& ports);
+std::pair<std::vector<Tensor>, std::vector<NumberSpan<void>>> room_for_outputs(const std::vector<Port>& ports);
 
 /// A model's own C++, for one that has no saved form.
 using Forward = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
