@@ -1,5 +1,6 @@
-// Flux's activations, beside relu, tanh and sigmoid. Values keep their relative accuracy for every input, and at the
-// infinities both values and gradients are the limits.
+/// \file
+/// Flux's activations, beside relu, tanh and sigmoid. Values keep their relative accuracy for every input, and at the
+/// infinities both values and gradients are the limits.
 #pragma once
 
 #include <fluxnn/arithmetic.hpp>

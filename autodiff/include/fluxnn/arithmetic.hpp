@@ -1,4 +1,5 @@
-// Element-wise ops. Shapes broadcast as in NumPy, and the operands have one element type and one device.
+/// \file
+/// Element-wise ops. Shapes broadcast as in NumPy, and the operands have one element type and one device.
 #pragma once
 
 #include <fluxnn/tensor.hpp>
@@ -94,7 +95,6 @@ Tensor square(const Tensor& x);
 /// x if positive, else 0. It keeps NaN, and has derivative 0 at 0.
 Tensor relu(const Tensor& x);
 
-// The rest take floating types only.
 /// The square root of each element, for floating types only.
 Tensor sqrt(const Tensor& x);
 /// 1 / sqrt(x) for each element, for floating types only.

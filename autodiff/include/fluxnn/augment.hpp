@@ -1,5 +1,6 @@
-// Random changes to a batch of images (N, C, H, W) or volumes, different for each image. They draw on the images'
-// device and read no values, so a TrainStep's loss may call them. Unlike dropout, they act in any mode.
+/// \file
+/// Random changes to a batch of images (N, C, H, W) or volumes, different for each image. They draw on the images'
+/// device and read no values, so a TrainStep's loss may call them. Unlike dropout, they act in any mode.
 #pragma once
 
 #include <fluxnn/random.hpp>

@@ -1,4 +1,5 @@
-// The ops that normalise channels. Their layers are in normalisation.hpp.
+/// \file
+/// The ops that normalise channels. Their layers are in normalisation.hpp.
 #pragma once
 
 #include <fluxnn/activation.hpp>

@@ -1,11 +1,10 @@
-// Other element types, devices and layouts, for tensors and models.
+/// \file
+/// Other element types, devices and layouts, for tensors and models.
 #pragma once
 
 #include <fluxnn/walk.hpp>
 
 namespace fluxnn {
-
-// On a tensor these are differentiable, and share its memory if there is nothing to change.
 
 /// `x` with another element type, differentiably, or its own memory if it has that type. A float becomes an integer by
 /// dropping its fraction and saturating.
@@ -47,8 +46,6 @@ M converted(M model, std::optional<Device> device, std::optional<DType> dtype) {
 }
 
 }  // namespace detail
-
-// On a model they always make an independent one, in which shared parameters stay shared.
 
 /// An independent copy of a model, with its own tensors and modes. Parameters that were shared within it stay shared.
 template <Model M>

@@ -1,4 +1,5 @@
-// The convolution ops. Their layers are in conv.hpp.
+/// \file
+/// The convolution ops. Their layers are in conv.hpp.
 #pragma once
 
 #include <fluxnn/activation.hpp>

@@ -1,4 +1,5 @@
-// Whole matrices of derivatives. For the gradient of one number, see gradient.hpp.
+/// \file
+/// Whole matrices of derivatives. For the gradient of one number, see gradient.hpp.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// Tensors of evenly spaced numbers, and identity matrices.
+/// \file
+/// Tensors of evenly spaced numbers, and identity matrices.
 #pragma once
 
 #include <fluxnn/creation.hpp>

@@ -1,4 +1,5 @@
-// Ops that pick, replace and repeat elements. Negative axes count from the end. `gather` is in shapes.hpp.
+/// \file
+/// Ops that pick, replace and repeat elements. Negative axes count from the end. `gather` is in shapes.hpp.
 #pragma once
 
 #include <fluxnn/arithmetic.hpp>

@@ -1,5 +1,6 @@
-// Linear algebra on the matrices in the last two axes, with gradients of any order. LAPACK does the work, on the host,
-// and is loaded by the first call. A matrix with a NaN or an infinity is an ArgumentError that names its batch entry.
+/// \file
+/// Linear algebra on the matrices in the last two axes, with gradients of any order. LAPACK does the work, on the host,
+/// and is loaded by the first call. A matrix with a NaN or an infinity is an ArgumentError that names its batch entry.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// The pooling ops, over the spatial axes of (N, C, spatial...). Their layers are in pool.hpp.
+/// \file
+/// The pooling ops, over the spatial axes of (N, C, spatial...). Their layers are in pool.hpp.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

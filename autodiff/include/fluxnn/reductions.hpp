@@ -1,4 +1,5 @@
-// Reductions and ordering. Without axes, a reduction takes every element. Negative axes count from the end.
+/// \file
+/// Reductions and ordering. Without axes, a reduction takes every element. Negative axes count from the end.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// Ops that read images (N, C, spatial...) at other places than their own pixels.
+/// \file
+/// Ops that read images (N, C, spatial...) at other places than their own pixels.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// A loop that is captured once, however long it is.
+/// \file
+/// A loop that is captured once, however long it is.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// Finding and counting elements.
+/// \file
+/// Finding and counting elements.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// Ops that rearrange elements. Negative axes count from the end.
+/// \file
+/// Ops that rearrange elements. Negative axes count from the end.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,5 +1,6 @@
-// The short-time Fourier transform, and the windows and filters that go with it. The options are NNlib's. A complex
-// tensor has a last axis of 2: the real part, then the imaginary one.
+/// \file
+/// The short-time Fourier transform, and the windows and filters that go with it. The options are NNlib's. A complex
+/// tensor has a last axis of 2: the real part, then the imaginary one.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,5 +1,6 @@
-// Tensors in Python's formats. Readers give host tensors, in which 16-bit floats become float32 and all integers but
-// uint8 become int64. Writers replace a file only when the new one is whole.
+/// \file
+/// Tensors in Python's formats. Readers give host tensors, in which 16-bit floats become float32 and all integers but
+/// uint8 become int64. Writers replace a file only when the new one is whole.
 #pragma once
 
 #include <fluxnn/tensor.hpp>

@@ -1,4 +1,5 @@
-// Import from ONNX, and export to it. Link with fluxnn::onnx.
+/// \file
+/// Import from ONNX, and export to it. Link with fluxnn::onnx.
 #pragma once
 
 #include <fluxnn/inspect.hpp>
@@ -15,37 +16,43 @@ struct Memory;
 
 /// An input or output of an imported model, as its file declares it.
 struct OnnxPort {
-    std::string name;
-    std::optional<DType> dtype{};           ///< every input has one
-    std::optional<Shape> shape{};           ///< -1 on an axis of any length
+    std::string name;                       ///< as the file spells it
+    std::optional<DType> dtype{};           ///< the element type, if the file gives one. Every input has one
+    std::optional<Shape> shape{};           ///< if the file gives one; -1 on an axis of any length
     std::vector<std::string> axis_names{};  ///< one for each axis, and empty where the file gives none
 };
 
-/// Prints as "input_ids: int64 (batch, 128)".
+/// Prints the port as "input_ids: int64 (batch, 128)".
 std::ostream& operator<<(std::ostream& out, const OnnxPort& port);
 
 /// An ONNX file's graph as a layer, which `import_onnx` makes. Its nodes run as ordinary ops, so it trains, moves,
 /// saves and exports as any layer does. Copies share the weights, whose paths are their names in the file.
 class OnnxModel {
 public:
+    /// For fluxnn's own use. To get a model, call `import_onnx`.
     explicit OnnxModel(detail::onnx_import::Graph graph);
 
-    /// For a model with one output.
+    /// Runs a graph that has one output, on its inputs in the file's order.
     template <std::derived_from<Tensor>... More>
     Tensor operator()(const Tensor& x, const More&... more) const {
         return detail::only_output(apply({x, more...}));
     }
-    /// Inputs and outputs are in the file's order. An input that no output needs may be none, or left off the end.
+    /// Runs the graph. Inputs and outputs are in the file's order. An input that no output needs may be none, or left
+    /// off the end.
     Tensors apply(const Tensors& values) const;
 
+    /// The name, type and shape of each input, in the order in which a call takes them.
     std::vector<OnnxPort> inputs() const;
+    /// The name, type and shape of each output, in the order in which `apply` returns them.
     std::vector<OnnxPort> outputs() const;
     /// How many of the file's nodes use each operator.
     const std::map<std::string, std::int64_t>& operators() const;
     /// The parameter or buffer with this name in the file, or an ArgumentError.
     const Tensor& weight(std::string_view name) const;
 
+    /// How the model prints: the names of its inputs and outputs, as in `OnnxModel(input => output)`.
     std::string describe() const;
+    /// Shows a walker the model's weights, as FLUXNN_LAYER does for other layers. Call `ModelRef::walk` instead.
     void fluxnn_walk(Walker& walker);
 
 private:
@@ -58,20 +65,24 @@ private:
 
 /// The value of a fixed input: a tensor, or a number for an input that has one element.
 struct OnnxValue {
+    /// Fixes an input to the values of a tensor.
     OnnxValue(Tensor values) : tensor(std::move(values)) {}
+    /// Fixes an input that has one element to this number.
     template <class Number>
         requires std::is_arithmetic_v<Number>
     OnnxValue(Number only) : number(only) {}
 
-    Tensor tensor;
-    Scalar number = 0;
+    Tensor tensor;      ///< "none" if a number was given
+    Scalar number = 0;  ///< counts only if no tensor was given
 };
 
+/// Which part of a file's graph `import_onnx` takes, and which of its tensors are trained.
 struct OnnxImportOptions {
     /// Any of the graph's named values, in place of its outputs. What they do not need is left out.
     std::vector<std::string> outputs{};
-    /// A file seldom says which of its tensors were learned, so import guesses. These two overrule it, by name.
+    /// Tensors to train, by name. A file seldom says which of its tensors were learned, so import otherwise guesses.
     std::vector<std::string> parameters{};
+    /// Tensors never to train, by name, where import would guess that they were learned.
     std::vector<std::string> constants{};
     /// Any of the graph's named values, as its first inputs. Of the file's own, only those that are still needed
     /// follow.
@@ -90,7 +101,7 @@ OnnxModel import_onnx(std::span<const std::byte> bytes, const OnnxImportOptions&
 
 /// An axis of an exported model's input that takes other lengths than the given one.
 struct OnnxAxis {
-    std::int64_t axis;
+    std::int64_t axis;                      ///< its position in the input's shape
     std::string name;                       ///< axes with one name have one length
     std::int64_t multiple = 1;              ///< the model takes only multiples of this, as a U-Net may
     std::optional<std::int64_t> longest{};  ///< for a model with a limit, such as a table of positions
@@ -98,7 +109,7 @@ struct OnnxAxis {
 
 /// One input of an exported model.
 struct OnnxInput {
-    std::string name = "input";
+    std::string name = "input";       ///< the input's name in the file
     Shape shape{};                    ///< of one batch that the model takes
     std::optional<DType> dtype{};     ///< that of the model's parameters, unless given
     bool batched = true;              ///< axis 0 takes any length, the same for all such inputs
@@ -107,7 +118,7 @@ struct OnnxInput {
 
 /// The inputs and outputs of an exported model.
 struct OnnxSignature {
-    std::vector<OnnxInput> inputs{};
+    std::vector<OnnxInput> inputs{};     ///< in the order in which the model takes them
     std::vector<std::string> outputs{};  ///< names: by default "output", or "output_0", "output_1" and so on
 };
 
@@ -116,7 +127,8 @@ struct OnnxSignature {
 void export_onnx(const std::filesystem::path& path, const Layer& model, const Shape& input,
                  const InputOptions& options = {});
 
-/// The same for several inputs, other names, more dynamic axes, or a fixed batch size.
+/// Writes what the model computes in test mode as an ONNX file, with a signature for several inputs, other names, more
+/// dynamic axes, or a fixed batch size. A model that cannot be written exactly is an ArgumentError that says why.
 void export_onnx(const std::filesystem::path& path, const Layer& model, const OnnxSignature& signature);
 
 }  // namespace fluxnn

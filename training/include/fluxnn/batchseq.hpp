@@ -1,4 +1,5 @@
-// Batches of sequences that differ in length.
+/// \file
+/// Batches of sequences that differ in length.
 #pragma once
 
 #include <fluxnn/tensor.hpp>
@@ -18,9 +19,9 @@ std::pair<Tensor, Tensor> batchseq(const std::vector<Tensor>& sequences, Scalar 
 ///     const std::vector<std::tuple<Padded, int>> reviews{{{randn({5, 3})}, 1}, {{randn({2, 3})}, 0}};
 ///     for (const auto& [x, lengths, y] : DataLoader(reviews, {.batchsize = 2})) { ... }
 struct Padded {
-    Tensor sequence;
-    Scalar value = 0;
-    std::int64_t axis = 0;  ///< of the observation, not of the batch
+    Tensor sequence;        ///< may differ between observations on `axis` only
+    Scalar value = 0;       ///< fills the positions after a shorter sequence's end
+    std::int64_t axis = 0;  ///< the one whose length varies: of the observation, not of the batch
 };
 
 }  // namespace fluxnn

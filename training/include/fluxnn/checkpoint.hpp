@@ -1,4 +1,5 @@
-// Models and training runs as safetensors files, keyed by path in the model, as PyTorch's state_dict is.
+/// \file
+/// Models and training runs as safetensors files, keyed by path in the model, as PyTorch's state_dict is.
 #pragma once
 
 #include <fluxnn/array_files.hpp>
@@ -10,18 +11,20 @@ namespace fluxnn {
 /// What is kept beside the tensors, and comes back from `load`.
 struct SaveOptions {
     std::int64_t step = 0;    ///< the run's own count, as for a schedule or a log
-    DataPosition position{};  ///< a DataLoader's
-    Metadata metadata{};
+    DataPosition position{};  ///< where a DataLoader had got to, for its `seek`
+    Metadata metadata{};      ///< any text of your own, by name
 };
 
 /// One optimiser's state, a braced list of them, or a vector.
 struct OptimiserStates {
+    /// One optimiser's state, or several in a braced list.
     template <std::convertible_to<OptimiserState> First, std::convertible_to<OptimiserState>... More>
     OptimiserStates(const First& first, const More&... more) : list{first, more...} {}
+    /// A vector of optimisers' states.
     template <std::same_as<std::vector<OptimiserState>> List>
     OptimiserStates(List states) : list(std::move(states)) {}
 
-    std::vector<OptimiserState> list;
+    std::vector<OptimiserState> list;  ///< the states, in the given order
 };
 
 /// Saves the parameters and running statistics. The file is replaced only when the new one is whole and synced.
@@ -35,10 +38,11 @@ void save(const std::filesystem::path& path, AnyModel model, const OptimiserStat
 
 /// Replaces the start of the file's names, in whole parts: {"module", ""} drops a prefix, and {"", "body"} adds one.
 struct Rename {
-    std::string from;
-    std::string to;
+    std::string from;  ///< the first parts of a name in the file; empty for every name
+    std::string to;    ///< what takes their place in the model's name
 };
 
+/// How `load` matches a file's tensors with a model's, and what it may leave out.
 struct LoadOptions {
     bool partial = false;             ///< load whatever fits, and report the rest instead of refusing
     std::vector<Rename> rename{};     ///< the first that matches a name applies
@@ -66,9 +70,10 @@ Loaded load(const std::filesystem::path& path, AnyModel model, const LoadOptions
 /// Loads a model with its optimisers' states and the generators, so that training goes on as if it had never stopped.
 Loaded load(const std::filesystem::path& path, AnyModel model, const OptimiserStates& states);
 
-/// `load` from a file's bytes, which are not needed afterwards.
+/// Overwrites the model's tensors in place from a safetensors file's bytes, which are not needed afterwards. It is all
+/// or nothing: a FileError lists everything that does not fit.
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const LoadOptions& options = {});
-/// `load` of a model with its optimisers' states, from a file's bytes.
+/// Loads a model with its optimisers' states and the generators from a file's bytes, so that training can go on.
 Loaded load(std::span<const std::byte> bytes, AnyModel model, const OptimiserStates& states);
 
 /// `load` from tensors by name, as after joining or transposing some of a file's. It is all or nothing: an

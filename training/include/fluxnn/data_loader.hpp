@@ -6,31 +6,32 @@
 
 namespace fluxnn {
 
+/// The size, the order and the device of a DataLoader's batches.
 struct DataLoaderOptions {
-    std::int64_t batchsize = 1;
-    bool shuffle = false;
+    std::int64_t batchsize = 1;           ///< the observations in a batch, at least 1
+    bool shuffle = false;                 ///< gives each epoch a new random order
     bool partial = true;                  ///< whether a last, smaller batch is kept
-    std::optional<std::uint64_t> seed{};  ///< if absent and needed, drawn once from the default generator
+    std::optional<std::uint64_t> seed{};  ///< of the order. If absent and needed, drawn once from the default generator
     std::optional<Device> device{};       ///< where batches go; by default they stay with the data
     /// Threads that read a Dataset ahead of the loop. With 0 the loop's thread reads it; with more than 1 it must be
     /// safe to call concurrently. The batches are the same either way.
     int workers = 1;
-    /// One for each observation. An epoch then draws its observations at random, in proportion to these.
+    /// A weight for each observation. An epoch then draws its observations at random, in proportion to these.
     Tensor weights{};
     std::optional<std::int64_t> samples{};  ///< how many an epoch draws by `weights`; by default as many as there are
-    bool replacement = true;                ///< whether it may draw one twice
+    bool replacement = true;                ///< whether an epoch may draw an observation twice by `weights`
 };
 
 /// Where a DataLoader goes on, as `position` gives it and `seek` takes it.
 struct DataPosition {
-    std::int64_t epoch = 0;
-    std::int64_t batch = 0;
+    std::int64_t epoch = 0;               ///< counted from 0
+    std::int64_t batch = 0;               ///< the next one of that epoch, counted from 0
     std::optional<std::int64_t> row{};    ///< how many rows of the epoch have been given. Without it, `batch` counts
-    std::optional<std::int64_t> rows{};   ///< in a whole epoch
+    std::optional<std::int64_t> rows{};   ///< how many rows a whole epoch has
     std::optional<std::uint64_t> seed{};  ///< the loader's, if it draws anything
     bool drawn = false;                   ///< whether the rows are shuffled or sampled
 
-    /// The same batch of the same epoch.
+    /// Whether both are at the same batch of the same epoch. The other fields are not compared.
     friend bool operator==(const DataPosition& a, const DataPosition& b) {
         return a.epoch == b.epoch && a.batch == b.batch;
     }
@@ -71,14 +72,15 @@ auto batch_of(const std::vector<Tensor>& parts) {
 
 }  // namespace detail
 
-/// All of DataLoader that does not depend on the type of the data.
+/// The calls of a DataLoader that do not depend on the type of its data: its size and its position.
 class DataLoaderBase {
 public:
     /// The number of batches in an epoch.
     std::int64_t size() const;
-    /// Inside a loop's body, the batch after the current one. Outside, the first batch of the next loop.
+    /// Where the loader goes on, for `save` or `seek`. Inside a loop's body, it is the batch after the current one.
+    /// Outside, it is the first batch of the next loop.
     DataPosition position() const;
-    /// Fewer than `size()` after a `seek` into an epoch.
+    /// How many batches the next loop gives: `size()`, or fewer after a `seek` into an epoch.
     std::int64_t batches_in_next_loop() const;
     /// Makes the next loop go on from a position: in its order, and from its row, whatever the batch size.
     void seek(const DataPosition& position) const;
@@ -86,8 +88,11 @@ public:
     void seek(std::int64_t epoch, std::int64_t batch = 0) const;
 
 protected:
+    /// For fluxnn's own use: a loader of tensors in memory.
     DataLoaderBase(std::vector<Tensor> parts, const DataLoaderOptions& options);
+    /// For fluxnn's own use: a loader of a Dataset.
     DataLoaderBase(detail::ErasedDataset dataset, const DataLoaderOptions& options);
+    /// For fluxnn's own use: begins a loop at the present position.
     std::shared_ptr<detail::EpochPass> start() const;
 
 private:
@@ -108,23 +113,31 @@ class DataLoader : public DataLoaderBase {
                   "DataLoader takes a tensor, a tuple of tensors, or a type with size() and operator[], both const");
 
 public:
-    /// A tensor, or a tuple of them, with memory of its own.
+    /// What a loop gets at each step: a tensor, or a tuple of them, with memory of its own.
     using Batch = decltype(detail::batch_of<Data>({}));
 
+    /// Goes once through the batches of an epoch, as a range-based `for` does.
     class Iterator {
     public:
+        /// A batch: a tensor, or a tuple of them.
         using value_type = Batch;
+        /// A count of batches, for the standard iterator concepts.
         using difference_type = std::ptrdiff_t;
 
+        /// For fluxnn's own use. To get an iterator, call `DataLoader::begin`.
         explicit Iterator(std::shared_ptr<detail::EpochPass> pass) : pass_(std::move(pass)) { ++*this; }
 
+        /// The current batch. At the end of the epoch it is an ArgumentError.
         Batch operator*() const { return detail::batch_of<Data>(detail::checked_batch(parts_)); }
+        /// Fetches the next batch.
         Iterator& operator++() {
             parts_.clear();  // first, so that the next batch can reuse the memory
             parts_ = detail::next_batch(*pass_);
             return *this;
         }
+        /// Fetches the next batch, and returns nothing.
         void operator++(int) { ++*this; }
+        /// Whether the epoch has no batch left.
         bool operator==(std::default_sentinel_t /*end*/) const { return parts_.empty(); }
 
     private:
@@ -132,10 +145,13 @@ public:
         std::vector<Tensor> parts_;
     };
 
+    /// Batches of `data`, whose observations lie along axis 0, or are those of a Dataset.
     explicit DataLoader(Data data, const DataLoaderOptions& options = {})
         : DataLoaderBase(erased(std::move(data)), options) {}
 
+    /// Starts an epoch, or what is left of one after a `seek`, and fetches its first batch.
     Iterator begin() const { return Iterator(start()); }
+    /// What an iterator equals once its epoch has no batch left.
     std::default_sentinel_t end() const { return {}; }
 
 private:

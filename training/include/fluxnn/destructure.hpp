@@ -21,6 +21,7 @@ class Restructure {
                   "a rebuilt model must own its parts: use std::tuple{a, b}, not std::tie");
 
 public:
+    /// Keeps the model whose form the rebuilt ones take. `destructure` calls it for you.
     explicit Restructure(M model) : model_(std::move(model)) {}
 
     /// A model whose parameters are copies of the parts of `flat`, which gradients reach. It keeps the original's ties,

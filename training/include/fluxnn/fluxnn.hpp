@@ -1,4 +1,6 @@
-// The whole library, but for linear algebra, <fluxnn/linalg.hpp>, and the exchange with xtensor, <fluxnn/xtensor.hpp>.
+/// \file
+/// The whole library, but for linear algebra, `<fluxnn/linalg.hpp>`, and the exchange with xtensor,
+/// `<fluxnn/xtensor.hpp>`.
 #pragma once
 
 #include <fluxnn/activation.hpp>
@@ -89,3 +91,6 @@
 #include <fluxnn/weight_norm.hpp>
 #include <fluxnn/window.hpp>
 #include <fluxnn/windowed.hpp>
+
+/// Tensors with gradients, the layers of Flux.jl, and what it takes to train, save and run a model.
+namespace fluxnn {}

@@ -18,8 +18,8 @@ class History {
 public:
     /// One number of a series.
     struct Point {
-        std::int64_t step;  ///< when
-        double value;       ///< which may be NaN, and is then left out of plots
+        std::int64_t step;  ///< the step at which it was recorded
+        double value;       ///< the number, which may be NaN, and is then left out of plots
     };
 
     /// Adds a point to a series, which it begins if need be. A name is UTF-8 without control characters. Past 2^20
@@ -28,7 +28,7 @@ public:
     /// Adds all of another history's points, `offset` steps later.
     void append(const History& later, std::int64_t offset = 0);
 
-    /// Of the series, in the order in which they began.
+    /// The names of the series, in the order in which they began.
     std::vector<std::string> names() const;
     /// A series' points, in the order in which they were added. An unknown name is an ArgumentError.
     const std::vector<Point>& operator[](const std::string& name) const;
@@ -47,7 +47,7 @@ private:
 /// Prints a small plot of each series, in Braille characters.
 std::ostream& operator<<(std::ostream& out, const History& history);
 
-/// Draws a plot of each series. The file is replaced only when the new one is whole.
+/// Draws a plot of each series in an SVG file, which is replaced only when the new one is whole.
 void write_svg(const std::filesystem::path& path, const History& history);
 
 }  // namespace fluxnn

@@ -14,24 +14,26 @@ enum class LBFGSStop : std::uint8_t {
 
 /// How far `lbfgs` has come.
 struct LBFGSSummary {
-    double loss = 0;
-    double gradient = 0;  ///< the largest size of an element of the gradient
-    std::int64_t iterations = 0;
-    std::int64_t evaluations = 0;  ///< of the loss and its gradient
-    bool converged = false;        ///< whether it met one of the tolerances
-    LBFGSStop stop = LBFGSStop::iterations;
+    double loss = 0;                         ///< at the present parameters
+    double gradient = 0;                     ///< the largest size of an element of the gradient
+    std::int64_t iterations = 0;             ///< how many have been finished
+    std::int64_t evaluations = 0;            ///< how often the loss and its gradient have been computed
+    bool converged = false;                  ///< whether it met one of the tolerances
+    LBFGSStop stop = LBFGSStop::iterations;  ///< why it stopped
 };
 
-/// One line, which ends with the reason for stopping.
+/// Prints the loss and the count of iterations in one line, which ends with the reason for stopping.
 std::ostream& operator<<(std::ostream& out, const LBFGSSummary& summary);
 
-/// The tolerances follow the scale of the loss and of the parameters, so small units do not pass for convergence.
+/// When `lbfgs` stops, and how much it remembers. The tolerances follow the scale of the loss and of the parameters, so
+/// small units do not pass for convergence.
 struct LBFGSOptions {
-    std::int64_t iterations = 100;  ///< the most that it takes
+    std::int64_t iterations = 100;  ///< the most iterations that it takes
     std::int64_t history = 100;     ///< how many past steps it keeps, each as two copies of the parameters
     /// It stops once each element of the gradient is this fraction of its largest so far, or of 1 if that is less.
     double gradient_tolerance = 1e-7;
-    double change_tolerance = 1e-9;                     ///< or once no step lowers the loss by more than this fraction
+    /// It stops once no step lowers the loss by more than this fraction.
+    double change_tolerance = 1e-9;
     std::function<void(const LBFGSSummary&)> report{};  ///< called after each iteration
 };
 

@@ -4,8 +4,10 @@
 
 namespace fluxnn {
 
+/// How far `loadmodel` moves the destination towards the source.
 struct LoadModelOptions {
-    double mix = 1;  ///< in [0, 1]; a small one gives a slowly moving average, as for a target network
+    /// The source's share, in [0, 1]. A small one gives a slowly moving average, as for a target network.
+    double mix = 1;
 };
 
 /// Sets each parameter and statistic of `destination` to (1 - mix) destination + mix source, in place. Paths and shapes

@@ -45,14 +45,19 @@ class Mapped {
     static constexpr bool is_random = draws || detail::RandomDataset<Data>;
 
 public:
+    /// Keeps the function and the data, and computes nothing yet. `mapobs` calls it for you.
     Mapped(F function, Data data) : function_(std::move(function)), data_(std::move(data)) {}
 
+    /// The number of observations, which is that of the data.
     std::int64_t size() const { return static_cast<std::int64_t>(data_.size()); }
+    /// The function's result for one observation, computed now. It exists if neither function nor data draws at random.
     auto operator[](std::int64_t index) const
         requires(!is_random)
     {
         return mapped(index, Rng());
     }
+    /// The function's result for one observation, with random numbers from `rng`. It exists if the function or the data
+    /// draws any.
     auto get(std::int64_t index, const Rng& rng) const
         requires is_random
     {

@@ -1,4 +1,5 @@
-// Judging a model, and deciding when to stop.
+/// \file
+/// Judging a model, and deciding when to stop.
 #pragma once
 
 #include <fluxnn/softmax.hpp>
@@ -18,14 +19,16 @@ double accuracy(const Tensor& scores, const Tensor& target, ClassOptions options
 ///     std::cout << confusion << '\n';
 class ConfusionMatrix {
 public:
+    /// No counts yet, for this many classes, which print as their numbers.
     explicit ConfusionMatrix(Integer classes);
+    /// No counts yet, for a class of each of these names.
     explicit ConfusionMatrix(std::vector<std::string> names);
 
-    /// Takes floating scores with a target as for `accuracy`, or integer or bool classes with a target of their shape.
-    /// It waits for the device. A NaN score is an ArgumentError, and a call that throws counts nothing.
+    /// Counts a batch: floating scores with int64 classes or a one-hot target, or integer or bool classes with a target
+    /// of their shape. It waits for the device. A NaN score is an ArgumentError, and a call that throws counts nothing.
     ConfusionMatrix& add(const Tensor& predicted, const Tensor& target, ClassOptions options = {});
 
-    /// int64 on the CPU, with a row for each true class and a column for each predicted one.
+    /// The counts as int64 on the CPU, with a row for each true class and a column for each predicted one.
     Tensor counts() const;
     /// For each class, the float64 fraction of its samples that were found. It is NaN if there were none.
     Tensor recall() const;
@@ -42,6 +45,7 @@ private:
     std::vector<std::int64_t> counts_;
 };
 
+/// What counts as a better score for EarlyStopping.
 struct EarlyStoppingOptions {
     bool maximise = false;               ///< higher scores are better, as for an accuracy
     std::optional<double> init_score{};  ///< the score to beat; by default the first one is the best so far
@@ -51,10 +55,12 @@ struct EarlyStoppingOptions {
 /// Watches a score, and says when it has not got better for `delay` calls in a row.
 class EarlyStopping {
 public:
+    /// Says to stop once the score has not got better for `delay` calls in a row.
     explicit EarlyStopping(Integer delay, const EarlyStoppingOptions& options = {});
 
-    /// Whether to stop. NaN is never better.
+    /// Takes the latest score, and returns whether to stop. NaN is never better.
     bool operator()(double score);
+    /// Takes the latest score as a tensor of one element, and returns whether to stop. NaN is never better.
     bool operator()(const Tensor& score) { return (*this)(score.item<double>()); }
     /// Whether the latest score was the best so far: the time to keep a copy of the model.
     bool improved() const { return improved_; }
@@ -67,7 +73,8 @@ private:
     bool improved_ = false;
 };
 
-/// Flux's form: a function that passes its arguments to `score`, and returns whether to stop.
+/// Flux's form of EarlyStopping: a function that passes its arguments to `score`, and returns whether the score has not
+/// got better for `delay` calls in a row.
 template <class F>
 auto early_stopping(F score, Integer delay, const EarlyStoppingOptions& options = {}) {
     return [score = std::move(score), stop = EarlyStopping(delay, options)](const auto&... arguments) mutable {

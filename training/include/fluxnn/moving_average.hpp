@@ -21,7 +21,7 @@ void update_average(ModelRef average, std::span<const Buffer> remainders, ModelR
 template <class M>
 class MovingAverage {
 public:
-    /// Each update keeps `decay` of the average, which is from 0 to 1.
+    /// Starts as an independent copy of the model. Each update keeps `decay` of the average, which is from 0 to 1.
     template <class Original>
     MovingAverage(const Original& model, double decay)
         : MovingAverage(deepcopy(detail::owning_copy(model)), detail::start_average(model, decay), decay) {}
@@ -32,6 +32,7 @@ public:
     /// The averaged model, which follows later updates. It has its own modes.
     const M& model() const { return model_; }
 
+    /// Shows a walker the average's tensors, as FLUXNN_LAYER does for a layer. Call `ModelRef::walk` instead.
     void fluxnn_walk(Walker& walker) {
         detail::walk_layer(walker, *this, "MovingAverage", "model, remainders", model_, remainders_);
     }
@@ -46,6 +47,7 @@ private:
     double decay_;
 };
 
+/// Deduces the averaged model's type. For a tuple of references, it is a tuple that owns its parts.
 template <class M>
 MovingAverage(const M& model, double) -> MovingAverage<decltype(detail::owning_copy(model))>;
 

@@ -1,4 +1,5 @@
-// The kinds of data that DataLoader takes, and splitting them.
+/// \file
+/// The kinds of data that DataLoader takes, and splitting them.
 #pragma once
 
 #include <fluxnn/array_expression.hpp>
@@ -123,15 +124,18 @@ std::int64_t subset_index(const std::vector<std::int64_t>& indices, std::int64_t
 /// Some of a dataset's observations, as `splitobs`, `kfolds` and `oversample` give them.
 template <Dataset Data>
 struct Subset {
-    std::shared_ptr<const Data> data;
-    std::vector<std::int64_t> indices;
+    std::shared_ptr<const Data> data;   ///< the whole dataset, which its subsets share
+    std::vector<std::int64_t> indices;  ///< the position in `data` of each of the subset's observations
 
+    /// The number of observations in the subset.
     std::int64_t size() const { return static_cast<std::int64_t>(indices.size()); }
+    /// The dataset's observation at `indices[index]`. An index out of range is an ArgumentError.
     auto operator[](std::int64_t index) const
         requires detail::IndexedDataset<Data>
     {
         return (*data)[detail::subset_index(indices, index)];
     }
+    /// The observation at `indices[index]` of a dataset that augments at random, with draws from `rng`.
     auto get(std::int64_t index, const Rng& rng) const
         requires detail::RandomDataset<Data>
     {
@@ -139,10 +143,11 @@ struct Subset {
     }
 };
 
+/// Where `splitobs` cuts, and which observations go into each part.
 struct SplitOptions {
-    double at = 0.7;  ///< the fraction that goes into the first part
-    bool shuffle = false;
-    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    double at = 0.7;                      ///< the fraction that goes into the first part
+    bool shuffle = false;                 ///< puts the observations in a random order before the cut
+    std::optional<std::uint64_t> seed{};  ///< of the random order; drawn from the default generator if absent
     /// A class for each observation. Every part then has the classes in the proportions of the whole.
     Tensor stratify{};
 };

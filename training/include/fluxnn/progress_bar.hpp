@@ -10,17 +10,19 @@
 
 namespace fluxnn {
 
+/// How a ProgressBar reports.
 enum class ProgressStyle : std::uint8_t {
     automatic,  ///< a bar on a terminal, else lines
     bar,        ///< one line, redrawn in place
     lines,      ///< plain lines, for a pipe or a log
-    none,
+    none,       ///< prints nothing
 };
 
+/// What a ProgressBar prints, where and how often. `train` takes them as `.progress`.
 struct ProgressOptions {
-    std::string label{};
-    ProgressStyle style = ProgressStyle::automatic;
-    std::ostream* out = nullptr;       ///< by default the standard output
+    std::string label{};                             ///< text at the start of the line
+    ProgressStyle style = ProgressStyle::automatic;  ///< by default a bar on a terminal, and else plain lines
+    std::ostream* out = nullptr;                     ///< where it prints; by default the standard output
     std::optional<double> interval{};  ///< seconds between reports: by default 0.1 for a bar, and 5 for lines
 };
 
@@ -30,9 +32,9 @@ using Scores = std::map<std::string, double>;
 /// What the passes over the data came to.
 struct TrainSummary {
     double loss = 0;           ///< the mean of the last pass's losses, weighted by their samples; NaN without any
-    std::int64_t steps = 0;    ///< in all
-    std::int64_t samples = 0;  ///< in all
-    double seconds = 0;        ///< in all, without validation
+    std::int64_t steps = 0;    ///< the batches of all passes together
+    std::int64_t samples = 0;  ///< the observations of all passes together
+    double seconds = 0;        ///< the time of all passes together, without validation
     History history{};         ///< each step's "loss", and the validation's scores, by the count of steps so far
 };
 
@@ -40,11 +42,13 @@ struct TrainSummary {
 /// is due, so it does not wait at every step.
 class ProgressBar {
 public:
-    /// For a loop of this many steps, or 0 if that is not known.
+    /// A bar for a loop of this many steps, or 0 if that is not known.
     explicit ProgressBar(std::int64_t steps, const ProgressOptions& options = {});
     /// Ends the bar's line if `finish` was not reached.
     ~ProgressBar();
+    /// A bar cannot be copied.
     ProgressBar(const ProgressBar&) = delete;
+    /// A bar cannot be assigned to.
     ProgressBar& operator=(const ProgressBar&) = delete;
 
     /// Counts a step with this loss, a single value, and this many samples.

@@ -1,29 +1,34 @@
-// Choosing among observations: shuffles, folds for cross-validation, balanced classes, and windows of a series.
+/// \file
+/// Choosing among observations: shuffles, folds for cross-validation, balanced classes, and windows of a series.
 #pragma once
 
 #include <fluxnn/observations.hpp>
 
 namespace fluxnn {
 
+/// What decides the order that `shuffleobs` gives.
 struct ShuffleOptions {
-    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    std::optional<std::uint64_t> seed{};  ///< of the random order; drawn from the default generator if absent
 };
 
+/// How far apart the windows of `slidingwindow` lie.
 struct SlidingWindowOptions {
-    std::int64_t stride = 1;  ///< between the starts of two windows
+    std::int64_t stride = 1;  ///< the rows between the starts of two windows
 };
 
+/// Which observations `kfolds` puts into each fold.
 struct FoldOptions {
-    bool shuffle = false;                 ///< once, before the folds are cut
-    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    bool shuffle = false;                 ///< shuffles the observations once, before the folds are cut
+    std::optional<std::uint64_t> seed{};  ///< of the random order; drawn from the default generator if absent
     /// A class for each observation. Every fold then has the classes in the proportions of the whole.
     Tensor stratify{};
 };
 
+/// How far `oversample` balances the classes, and in what order it gives them.
 struct OversampleOptions {
     double fraction = 1;                  ///< each class gets at least this fraction of the count of the largest
-    bool shuffle = true;                  ///< without it, the repeats follow the original observations
-    std::optional<std::uint64_t> seed{};  ///< drawn from the default generator if absent
+    bool shuffle = true;                  ///< without a shuffle, the repeats follow the original observations
+    std::optional<std::uint64_t> seed{};  ///< of the random choices; drawn from the default generator if absent
 };
 
 namespace detail {
@@ -97,7 +102,9 @@ template <InMemoryData Data>
 struct SlidingWindows : private detail::Series {
     using Series::Series;
 
+    /// The number of windows.
     std::int64_t size() const { return Series::size(); }
+    /// The window that starts at row `index * stride`: a view, or a tuple with one of each tensor.
     auto operator[](std::int64_t index) const { return detail::as_batch<Data>(window(index)); }
 };
 
@@ -114,29 +121,38 @@ SlidingWindows<Data> slidingwindow(const Data& data, Integer size, const Sliding
 template <class Data>
 class Folds {
 public:
+    /// Goes through the folds in order, as a range-based `for` does.
     struct Iterator {
-        const Folds* folds;
-        std::int64_t fold;
+        const Folds* folds;  ///< the range that it goes through
+        std::int64_t fold;   ///< the one that is held out now, counted from 0
 
+        /// Makes the pair of training and validation data for the current fold.
         auto operator*() const { return (*folds)[fold]; }
+        /// Moves on to the next fold.
         Iterator& operator++() {
             ++fold;
             return *this;
         }
+        /// Whether both are at the same fold of the same range.
         bool operator==(const Iterator&) const = default;
     };
 
+    /// Assigns the observations to `count` folds: at least 2, and at most one for each. `kfolds` calls it for you.
     Folds(Data data, std::int64_t count, const FoldOptions& options)
         : supply_("kfolds", std::move(data)),
           order_(detail::fold_order(supply_.size(), count, options)),
           count_(count) {}
 
+    /// The number of folds.
     std::int64_t size() const { return count_; }
+    /// The pair of the observations outside this fold, for training, and those in it, for validation.
     auto operator[](std::int64_t fold) const {
         auto [outside, inside] = detail::fold_indices(order_, count_, fold);
         return std::pair{supply_.take(std::move(outside)), supply_.take(std::move(inside))};
     }
+    /// An iterator at the first fold.
     Iterator begin() const { return {this, 0}; }
+    /// An iterator past the last fold.
     Iterator end() const { return {this, count_}; }
 
 private:

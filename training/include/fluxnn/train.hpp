@@ -6,10 +6,11 @@
 
 namespace fluxnn {
 
+/// How long `train` runs, at what learning rate, and what it reports.
 struct TrainOptions {
-    std::optional<Schedule> schedule{};  ///< gives `rescale` the learning rate before each batch
-    std::int64_t first_step = 0;         ///< the schedule's step at the first batch
-    ProgressOptions progress{};
+    std::optional<Schedule> schedule{};    ///< gives `rescale` the learning rate before each batch
+    std::int64_t first_step = 0;           ///< the schedule's step at the first batch
+    ProgressOptions progress{};            ///< the label, style and stream of the progress bar
     std::int64_t epochs = 1;               ///< how many passes over the data
     std::function<Scores()> validation{};  ///< called after each pass. Its scores go into the bar and the history
 };

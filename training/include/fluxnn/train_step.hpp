@@ -99,19 +99,21 @@ auto run_step(StepCore& core, Loss& loss, const M& model, const Inputs&... input
 template <class Loss, class M>
 class TrainStep {
 public:
-    /// It keeps a copy of the model, so after replacing a layer, make a new step.
+    /// A step that updates the model by `state`. It keeps a copy of the model, which shares its parameters, so after
+    /// replacing a layer, make a new step.
     TrainStep(Loss loss, const M& model, const OptimiserState& state)
         : loss_(std::move(loss)), model_(model), core_(detail::StepCore::make(model_, state)) {
         if constexpr (!detail::holds_references<M>) {
             core_->watch(model);
         }
     }
+    /// A step that updates by `state` a temporary model, such as `std::tie(encoder, decoder)`, which it takes over.
     TrainStep(Loss loss, M&& model, const OptimiserState& state)
         : loss_(std::move(loss)), model_(std::move(model)), core_(detail::StepCore::make(model_, state)) {}
 
-    /// Each argument is a Tensor or a `Tensors`, and goes to the loss as it is.
-    /// Returns the loss, or the tuple of tensors that starts with it, without waiting for the device. A loss or a
-    /// gradient that is not finite is an ArgumentError, and leaves the parameters as they were.
+    /// Takes one step. Each argument is a Tensor or a `Tensors`, and goes to the loss as it is. Returns the loss, or
+    /// the tuple of tensors that starts with it, without waiting for the device. A loss or a gradient that is not
+    /// finite is an ArgumentError, and leaves the parameters as they were.
     template <class... Inputs>
     auto operator()(const Inputs&... inputs) {
         core_->measures_gradients = measures_gradients_;

@@ -1,4 +1,5 @@
-// Flux's closures for a loop of one's own. Each keeps its count inside, so it is declared `auto`, not `const auto`.
+/// \file
+/// Flux's closures for a loop of one's own. Each keeps its count inside, so it is declared `auto`, not `const auto`.
 #pragma once
 
 #include <fluxnn/tensor.hpp>
@@ -8,6 +9,7 @@
 
 namespace fluxnn {
 
+/// When a score has stood still, for `plateau`.
 struct PlateauOptions {
     std::optional<double> init_score{};  ///< the score before the first; by default the first one is no plateau
     double min_dist = 1e-6;              ///< a score that changes by less than this has stood still

@@ -1,4 +1,5 @@
-// Switches that trade exactness for speed on a GPU, and reports of what runs there. All hold for the whole process.
+/// \file
+/// Switches that trade exactness for speed on a GPU, and reports of what runs there. All hold for the whole process.
 #pragma once
 
 #include <cstdint>

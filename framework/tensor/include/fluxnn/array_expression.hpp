@@ -1,4 +1,5 @@
-// xtensor's arrays and expressions, known by their members, so that taking one needs none of its headers.
+/// \file
+/// xtensor's arrays and expressions, known by their members, so that taking one needs none of its headers.
 #pragma once
 
 #include <fluxnn/creation.hpp>

@@ -52,6 +52,9 @@ Tensor borrow(void* pointer, const Shape& shape, DType dtype, bool writable);
 /// A new row-major host tensor for exactly `count` values, and its memory.
 std::pair<Tensor, void*> tensor_to_fill(const Shape& shape, DType dtype, std::size_t count);
 
+template <class Range>
+concept RangeOfNumbers = requires(const Range& values) { Scalar(*std::begin(values)); };
+
 template <Element T, class Range>
 Tensor tensor_from(const Shape& shape, const Range& values) {
     const auto [result, memory] = tensor_to_fill(shape, dtype_of<T>, std::size(values));
@@ -70,8 +73,7 @@ Tensor tensor(const Shape& shape, std::initializer_list<Scalar> values) {
     return detail::tensor_from<T>(shape, values);
 }
 
-template <Element T = float, class Range>
-    requires requires(const Range& values) { Scalar(*std::begin(values)); }
+template <Element T = float, detail::RangeOfNumbers Range>
 /// A host tensor of element type T, copied from a range in row-major order. A wrong count is a ShapeError.
 Tensor tensor(const Shape& shape, const Range& values) {
     return detail::tensor_from<T>(shape, values);

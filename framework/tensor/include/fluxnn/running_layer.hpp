@@ -1,4 +1,5 @@
-// Which layers are running on a thread, so that an error can say where in the model it arose.
+/// \file
+/// Which layers are running on a thread, so that an error can say where in the model it arose.
 #pragma once
 
 #include <fluxnn/walk.hpp>

@@ -1,3 +1,5 @@
+/// \file
+/// How a model declares its fields, and the walk that visits them.
 #pragma once
 
 #include <fluxnn/mode.hpp>

@@ -1,20 +1,23 @@
-// A model, run on a signal that arrives in blocks.
+/// \file
+/// A model, run on a signal that arrives in blocks.
 #pragma once
 
 #include <fluxnn/predictor.hpp>
 
 namespace fluxnn {
 
+/// The time axis and the types of a Streamer's inputs, and how it runs.
 struct StreamerOptions {
-    std::int64_t axis = -1;        ///< the inputs' time axis
-    std::optional<DType> dtype{};  ///< of the inputs; that of the model's parameters, unless given
-    std::vector<DType> dtypes{};   ///< one for each input, where they differ
-    bool look_ahead = false;       ///< also take a model that reads a bounded future, and so is late
-    Precision precision = Precision::exact;
+    std::int64_t axis = -1;                  ///< the inputs' time axis
+    std::optional<DType> dtype{};            ///< of the inputs; that of the model's parameters, unless given
+    std::vector<DType> dtypes{};             ///< an element type for each input, where they differ
+    bool look_ahead = false;                 ///< also take a model that reads a bounded future, and so is late
+    Precision precision = Precision::exact;  ///< how the weights are stored
 };
 
-/// Has the calls of a Predictor, and one thread. Blocks of any length up to that of `block`, one after another, give
-/// what the model gives for the whole signal. With strides, a block's length is a multiple of their product.
+/// Runs a model on a signal that arrives in blocks, with the calls of a Predictor and one thread. Blocks of any length
+/// up to that of `block`, one after another, give what the model gives for the whole signal. With strides, a block's
+/// length is a multiple of their product.
 ///
 ///     Streamer stream(model, {1, 1, 64}, {.axis = 2});
 ///     stream(std::span(input).first(48), std::span(output).first(48));
@@ -23,12 +26,14 @@ struct StreamerOptions {
 /// A model that mixes all times, or reads the future without `.look_ahead`, is an ArgumentError that names the layer.
 class Streamer : public PlannedModel {
 public:
-    /// Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same length on the time axis.
+    /// Plans the model for blocks of up to this shape. Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same
+    /// length on the time axis.
     Streamer(const Layer& model, const detail::InputShapes& block, const StreamerOptions& options = {});
 
     /// Reads what `save` wrote, and starts at the rest state. A damaged file, or one of a later format, is a FileError.
     static Streamer load(const std::filesystem::path& path, const SavedModelOptions& options = {});
-    /// The same from a file's bytes, which may be freed afterwards.
+    /// Reads the bytes of a file that `save` wrote, which may be freed afterwards, and starts at the rest state.
+    /// Damaged ones are a FileError.
     static Streamer load(std::span<const std::byte> bytes, const SavedModelOptions& options = {});
 
     /// Starts a new signal, or returns to the rest state if there is one. It is as safe in real time as a call on
@@ -45,11 +50,14 @@ public:
     std::int64_t flush_length(std::size_t output = 0) const;
     /// Ends the signal, returns the rest of the model's one output, and resets.
     Tensor flush() { return detail::only_output(flush_all()); }
-    /// The same for any number of outputs.
+    /// Ends the signal, returns the rest of each of the model's outputs, and resets.
     Tensors flush_all();
-    /// The same into the caller's memory. It neither allocates nor locks.
+    /// Ends the signal, writes the last `flush_length()` steps of the one output, and resets. It neither allocates nor
+    /// locks.
     void flush(Output output) { flush(std::span(&output, 1)); }
+    /// Ends the signal, writes the rest of each output in a braced list, and resets. It neither allocates nor locks.
     void flush(std::initializer_list<Output> outputs) { flush(std::span(outputs)); }
+    /// Ends the signal, writes the rest of each output in a span of them, and resets. It neither allocates nor locks.
     void flush(std::span<const Output> outputs);
 
 private:

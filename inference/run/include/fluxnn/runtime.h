@@ -1,4 +1,5 @@
-/* The C interface of fluxnn::runtime, which loads and runs the files that Predictor::save and Streamer::save write.
+/** \file
+ * The C interface of fluxnn::runtime, which loads and runs the files that Predictor::save and Streamer::save write.
  *
  *     fluxnn_model* model = NULL;
  *     if (fluxnn_open("model.fluxnn", NULL, &model) != FLUXNN_OK) puts(fluxnn_last_error());
@@ -24,55 +25,55 @@ typedef struct fluxnn_model fluxnn_model;
 
 /** What a call returns. `fluxnn_last_error` tells the cause of any but FLUXNN_OK. */
 typedef enum fluxnn_status {
-    FLUXNN_OK = 0,
+    FLUXNN_OK = 0,             /**< the call succeeded */
     FLUXNN_ARGUMENT_ERROR = 1, /**< a null pointer, a wrong index, or a value that the model refuses */
     FLUXNN_SHAPE_ERROR = 2,    /**< a shape or a count of numbers that the model does not take */
     FLUXNN_FILE_ERROR = 3,     /**< a file that is missing, damaged, or of a later format */
-    FLUXNN_SYSTEM_ERROR = 4    /**< as when memory runs out */
+    FLUXNN_SYSTEM_ERROR = 4    /**< any other failure, as when memory runs out */
 } fluxnn_status;
 
 /** The type of an array's numbers. A bool takes one byte, which is 0 or 1. */
 typedef enum fluxnn_dtype {
-    FLUXNN_FLOAT32 = 0,
-    FLUXNN_FLOAT64 = 1,
-    FLUXNN_INT64 = 2,
-    FLUXNN_UINT8 = 3,
-    FLUXNN_BOOL = 4
+    FLUXNN_FLOAT32 = 0, /**< `float` */
+    FLUXNN_FLOAT64 = 1, /**< `double` */
+    FLUXNN_INT64 = 2,   /**< `int64_t` */
+    FLUXNN_UINT8 = 3,   /**< `uint8_t` */
+    FLUXNN_BOOL = 4     /**< one byte, which is 0 or 1 */
 } fluxnn_dtype;
 
 /** How to open a model. A 0 takes the default. */
 typedef struct fluxnn_options {
-    int threads;          /**< 1 by default. A stream always has one */
+    int threads;          /**< among which a call is divided, 1 by default. A stream always has one */
     int64_t memory_limit; /**< in bytes, 4 GiB by default. A file that asks for more is refused */
 } fluxnn_options;
 
 /** The lengths of up to 8 axes. */
 typedef struct fluxnn_shape {
-    size_t rank;
-    int64_t lengths[8];
+    size_t rank;        /**< the number of axes */
+    int64_t lengths[8]; /**< of each axis. Only the first `rank` count */
 } fluxnn_shape;
 
 /** One of a model's inputs or outputs. */
 typedef struct fluxnn_port {
-    const char* name; /**< valid until the model is closed */
-    fluxnn_dtype dtype;
+    const char* name;      /**< the input's or output's name, valid until the model is closed */
+    fluxnn_dtype dtype;    /**< the type of its numbers */
     fluxnn_shape shape;    /**< as `fluxnn_resize` has left it, and at first the longest */
-    size_t count;          /**< of its numbers */
+    size_t count;          /**< how many numbers that shape holds */
     unsigned dynamic_axes; /**< bit i is set if axis i of an input may be shorter, or is a stream's time */
-    int64_t latency;       /**< these two are for a stream's output, in steps of its time axis */
-    int64_t flush_length;
+    int64_t latency;       /**< for a stream's output, the time steps of zeros that come before it; else 0 */
+    int64_t flush_length;  /**< for a stream's output, the time steps that `fluxnn_flush` writes; else 0 */
 } fluxnn_port;
 
 /** Row-major numbers of the input's type, and how many there are. */
 typedef struct fluxnn_input {
-    const void* data;
-    size_t count;
+    const void* data; /**< the first number. It may be null only if there are none */
+    size_t count;     /**< of numbers, not of bytes */
 } fluxnn_input;
 
 /** Room for an output's numbers, which may be the memory of an input. */
 typedef struct fluxnn_output {
-    void* data;
-    size_t count;
+    void* data;   /**< where the first number goes. It may be null only if there are none */
+    size_t count; /**< of numbers, not of bytes */
 } fluxnn_output;
 
 /** Loads a file, whose path is UTF-8. `options` may be null. On failure, `*model` is null. */
