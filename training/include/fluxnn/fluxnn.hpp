@@ -1,6 +1,5 @@
 /// \file
-/// The whole library, but for linear algebra, `<fluxnn/linalg.hpp>`, and the exchange with xtensor,
-/// `<fluxnn/xtensor.hpp>`.
+/// All of fluxnn but for linear algebra (`fluxnn/linalg.hpp`) and the exchange with xtensor (`fluxnn/xtensor.hpp`).
 #pragma once
 
 #include <fluxnn/activation.hpp>
