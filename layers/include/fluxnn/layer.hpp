@@ -74,10 +74,19 @@ Tensor only_output(Tensors outputs);
 
 /// Any layer, by value: a struct with FLUXNN_LAYER, a function, or a lambda that captures nothing. It takes one to four
 /// tensors or a vector of them, and returns a tensor, or a tuple or vector of them.
+///
+/// ```cpp
+/// const Layer layer = Dense({4, 8}, relu);
+/// const Tensor y = layer(randn({2, 4}));           // {2, 8}
+/// const Tensor weight = layer.as<Dense>().weight;  // {8, 4}
+/// ```
 class Layer {
 public:
+    /// Holds a function of one tensor, such as `relu` or `flatten`. A null one is an `ArgumentError`.
     Layer(TensorFunction function);
 
+    /// Holds a copy of a layer, which shares its parameters. A callable with state but no FLUXNN_LAYER does not
+    /// compile.
     template <class F>
         requires(!std::same_as<F, Layer> && detail::Callable<F>)
     Layer(F layer) : held_(std::make_unique<Holder<F>>(std::move(layer))) {
@@ -86,6 +95,7 @@ public:
                       "wrap it in stateless(f) if it has no parameters");
     }
 
+    /// Refuses, at compile time and with advice, a layer whose call operator is not const.
     template <class F>
         requires(!std::same_as<F, Layer> && !detail::Callable<F> && detail::Callable<detail::AsMutable<F>>)
     Layer(const F& /*layer*/) {
@@ -93,24 +103,28 @@ public:
                       "a layer's call operator must be const: write Tensor operator()(const Tensor& x) const");
     }
 
-    // Without moves, so that no Layer is ever empty.
+    /// Copies the held layer, sharing its parameters. There is no move, so that no Layer is ever empty.
     Layer(const Layer& other) : held_(other.held_->clone()) {}
+    /// Replaces the held layer with a copy of the other's, which shares its parameters.
     Layer& operator=(const Layer& other);
+    /// Destroys the held layer. Parameters that copies share live on.
     ~Layer() = default;
 
+    /// Calls the held layer and returns its output. Several outputs are an `ArgumentError`: `apply` returns them all.
     template <std::derived_from<Tensor>... More>
     Tensor operator()(const Tensor& x, const More&... more) const {
         return detail::only_output(apply({x, more...}));
     }
-    /// For any number of inputs and outputs.
+    /// Calls the held layer and returns all its outputs. A number of inputs that it does not take is an
+    /// `ArgumentError`.
     Tensors apply(Tensors values) const;
 
-    /// The layer as its own type, or null.
+    /// The held layer if its type is exactly T, or else null.
     template <class T>
     const T* get_if() const {
         return held_->type() == typeid(T) ? static_cast<const T*>(held_->object()) : nullptr;
     }
-    /// The layer as its own type, or an ArgumentError.
+    /// The held layer as its own type T. Any other type is an `ArgumentError`.
     template <class T>
     const T& as() const {
         if (get_if<T>() == nullptr) {
@@ -118,11 +132,13 @@ public:
         }
         return *get_if<T>();
     }
+    /// The held layer as its own type T, to change it. Any other type is an `ArgumentError`.
     template <class T>
     T& as() {
         return const_cast<T&>(std::as_const(*this).template as<T>());
     }
 
+    /// Shows `walker` the held layer's parameters and state, adding nothing to their paths.
     void fluxnn_walk(Walker& walker) {
         walker.holder(replaceable_);
         held_->walk(walker);

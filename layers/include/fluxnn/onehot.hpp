@@ -6,17 +6,20 @@
 
 namespace fluxnn {
 
+/// The options of `onehotbatch`.
 struct OneHotOptions {
-    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
-    DType dtype = DType::float32;
+    /// Where the result has its classes: 1 unless given. For a result with three axes it must be given.
+    std::optional<std::int64_t> axis{};
+    DType dtype = DType::float32;  ///< the element type of the result
 };
 
+/// The options of `sample_categorical`.
 struct SampleOptions {
-    std::optional<std::int64_t> axis{};  ///< of the classes, as in ClassOptions
-    Rng rng{};
+    std::optional<std::int64_t> axis{};  ///< where the classes are: 1 unless given. With three axes it must be given
+    Rng rng{};                           ///< the generator to draw from; the default one unless given
 };
 
-/// int64 labels in [0, classes) with a new axis of length `classes`, which holds 1 at each label and 0 elsewhere.
+/// Gives int64 labels in [0, classes) a new axis of length `classes`, which holds 1 at each label and 0 elsewhere.
 Tensor onehotbatch(const Tensor& labels, std::int64_t classes, OneHotOptions options = {});
 
 /// The int64 class with the highest score, without the class axis. A NaN is an ArgumentError.

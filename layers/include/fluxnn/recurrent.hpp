@@ -8,39 +8,45 @@
 
 namespace fluxnn {
 
-/// A cell takes `bias` and the initialisers, and refuses the options that only a layer can honour.
+/// The options of the recurrent layers' and cells' constructors. A cell takes `bias` and the initialisers, and refuses
+/// the options that only a layer can honour.
 struct RecurrentOptions {
-    std::int64_t layers = 1;     ///< levels, each of which reads the outputs of the one below
+    std::int64_t layers = 1;     ///< how many levels, at most 4,096, each of which reads the outputs of the one below
     bool bidirectional = false;  ///< each level also runs backwards, which doubles its outputs
-    double dropout = 0;          ///< in training, on the outputs of every level but the last
-    bool bias = true;
-    Init init_kernel = glorot_uniform;            ///< for `weight_ih`
-    Init init_recurrent_kernel = glorot_uniform;  ///< for `weight_hh`
-    Rng rng{};                                    ///< for the dropout
+    double dropout = 0;          ///< the probability of dropout in training, on the outputs of every level but the last
+    bool bias = true;            ///< whether each cell learns `bias_ih` and `bias_hh`, which start as zeros
+    Init init_kernel = glorot_uniform;            ///< makes the first values of `weight_ih`
+    Init init_recurrent_kernel = glorot_uniform;  ///< makes the first values of `weight_hh`
+    Rng rng{};                                    ///< the dropout's generator; the default one unless given
 };
 
+/// The options of one call of a recurrent layer.
 struct SequenceOptions {
-    /// int64 (N), each from 0 to T. What follows a sequence's end changes nothing, its outputs there are 0, and its
-    /// last state is that at its end.
+    /// The steps of each sequence: int64 (N), each from 0 to T, or none for T. What follows a sequence's end changes
+    /// nothing, its outputs there are 0, and its last state is that at its end.
     Tensor lengths{};
 };
 
 namespace detail {
 
-/// The parameters of a cell, with its gates one after another on the first axis.
+/// The parameters of a built-in recurrent cell, with its gates one after another on the first axis.
 struct Gates {
-    Tensor weight_ih;  ///< (gates * out, in)
-    Tensor weight_hh;  ///< (gates * out, out)
-    Tensor bias_ih;
-    Tensor bias_hh;
+    Tensor weight_ih;  ///< maps the input to the gates: (gates * out, in)
+    Tensor weight_hh;  ///< maps the hidden state to the gates: (gates * out, out)
+    Tensor bias_ih;    ///< added to the product with `weight_ih`: (gates * out), or none
+    Tensor bias_hh;    ///< added to the product with `weight_hh`: (gates * out), or none
 };
 
-/// The calls of a built-in cell.
+/// The base of RNNCell, LSTMCell, GRUCell and GRUv3Cell, which gives them their parameters and their call.
 template <class Cell, class CellState = Tensor>
 struct CellCalls : Gates {
+    /// What one step hands to the next: the hidden state h or, for an LSTMCell, the pair (h, c).
     using State = CellState;
 
+    /// Takes one step's input (N, in) and a state, and returns the output (N, out) and the next state. Each part of a
+    /// state is (N, out), or (out) for the whole batch, or none for zeros.
     std::pair<Tensor, State> operator()(const Tensor& x, const State& state = {}) const;
+    /// The constructor call that the cell prints as.
     std::string describe() const;
 
 private:
@@ -50,47 +56,77 @@ private:
 
 }  // namespace detail
 
-// A cell takes one step's input (N, in) and a state, and returns (output, next state). Each part of a state is
-// (N, out), or (out) for the whole batch, or none for zeros.
-
-/// h = activation(W x + b + U h + c).
+/// One step of a plain recurrent network: `h = activation(weight_ih x + bias_ih + weight_hh h + bias_hh)`.
+///
+/// ```cpp
+/// const RNNCell cell({4, 8}, relu);
+/// const auto [y, h] = cell(randn({2, 4}));
+/// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
+/// ```
 struct RNNCell : detail::CellCalls<RNNCell> {
+    /// Makes a cell with `{in, out}` features whose activation is `tanh`.
     explicit RNNCell(InOut size, const RecurrentOptions& options = {}) : RNNCell(size, tanh, options) {}
+    /// Makes a cell with `{in, out}` features and the given activation.
     RNNCell(InOut size, Activation activation, const RecurrentOptions& options = {});
     FLUXNN_LAYER(RNNCell, weight_ih, weight_hh, bias_ih, bias_hh)
 
-    Activation activation;
+    Activation activation;  ///< the function that gives the next state from the sum of the products and biases
 };
 
-/// Long short-term memory. Its gates are input, forget, cell and output, and its state is (h, c).
+/// One step of long short-term memory. Its gates are input, forget, cell and output, and its state is (h, c).
+///
+/// ```cpp
+/// const LSTMCell cell({4, 8});
+/// const auto [y, state] = cell(randn({2, 4}));
+/// const Tensor next = cell(randn({2, 4}), state).first;  // {2, 8}
+/// ```
 struct LSTMCell : detail::CellCalls<LSTMCell, std::pair<Tensor, Tensor>> {
+    /// Makes a cell with `{in, out}` features, whose weights have `4 out` rows.
     explicit LSTMCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 4, options) {}
     FLUXNN_LAYER(LSTMCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
-/// The gated recurrent unit. Its gates are reset, update and candidate, and the reset gate scales `bias_hh` too.
+/// One step of the gated recurrent unit. Its gates are reset, update and candidate, and the reset gate scales `bias_hh`
+/// too.
+///
+/// ```cpp
+/// const GRUCell cell({4, 8});
+/// const auto [y, h] = cell(randn({2, 4}));
+/// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
+/// ```
 struct GRUCell : detail::CellCalls<GRUCell> {
+    /// Makes a cell with `{in, out}` features, whose weights have `3 out` rows.
     explicit GRUCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
     FLUXNN_LAYER(GRUCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
-/// The unit of Cho et al.'s third version, and of Keras with `reset_after=False`. It is a GRUCell whose reset gate
-/// scales the state before the product with `weight_hh`.
+/// One step of the unit of Cho et al.'s third version, and of Keras with `reset_after=False`. It is a GRUCell whose
+/// reset gate scales the state before the product with `weight_hh`.
+///
+/// ```cpp
+/// const GRUv3Cell cell({4, 8});
+/// const auto [y, h] = cell(randn({2, 4}));
+/// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
+/// ```
 struct GRUv3Cell : detail::CellCalls<GRUv3Cell> {
+    /// Makes a cell with `{in, out}` features, whose weights have `3 out` rows.
     explicit GRUv3Cell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
     FLUXNN_LAYER(GRUv3Cell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
 namespace detail {
 
-/// The calls of a layer that runs along axis 1. Its `run` leaves the last state in `last`, unless that is null.
+/// The base of RNN, LSTM, GRU, GRUv3 and Recurrence, which gives them their calls along axis 1. It calls the derived
+/// type's `run`, which leaves the last state in `last`, unless that is null.
 template <class Derived, class State>
 struct SequenceCalls {
-    /// Every step's output.
+    /// Runs along axis 1 of (N, T, ...) from `state`, and returns every step's output. A state that is left out is
+    /// zeros, or a custom cell's `initialstates`.
     Tensor operator()(const Tensor& x, const State& state = {}, const SequenceOptions& options = {}) const {
         return static_cast<const Derived&>(*this).run(x, state, options, nullptr);
     }
-    /// The same, and the state after the last step.
+    /// Runs along axis 1 of (N, T, ...) from `state`, and returns every step's output and the state after the last
+    /// step. A state that is left out is zeros, or a custom cell's `initialstates`.
     std::pair<Tensor, State> with_state(const Tensor& x, const State& state = {},
                                         const SequenceOptions& options = {}) const {
         State last{};
@@ -99,10 +135,13 @@ struct SequenceCalls {
     }
 
     // Templates, so that a bare {} is a state.
+
+    /// Returns every step's output from the initial state, with options: `layer(x, {.lengths = n})`.
     template <class = void>
     Tensor operator()(const Tensor& x, const SequenceOptions& options) const {
         return (*this)(x, State{}, options);
     }
+    /// Returns every step's output and the last state, from the initial state and with options such as `lengths`.
     template <class = void>
     std::pair<Tensor, State> with_state(const Tensor& x, const SequenceOptions& options) const {
         return with_state(x, State{}, options);
@@ -113,23 +152,39 @@ private:
     SequenceCalls() = default;
 };
 
-/// Runs built-in cells along axis 1: one for each level and direction.
+/// Runs built-in cells along axis 1, one for each level and direction: the type behind RNN, LSTM, GRU and GRUv3. It
+/// maps (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its parameters have PyTorch's paths,
+/// such as `weight_ih_l1_reverse`.
+///
+/// ```cpp
+/// const LSTM tagger({4, 8}, {.layers = 2, .bidirectional = true});
+/// const Tensor lengths = tensor<std::int64_t>({2}, {5, 3});
+/// const auto [tags, state] = tagger.with_state(randn({2, 5, 4}), {.lengths = lengths});
+/// const Tensor h = state.first;  // {4, 2, 8}
+/// ```
 template <class Cell>
 struct Recurrent : SequenceCalls<Recurrent<Cell>, typename Cell::State> {  // NOLINT(readability-redundant-typename)
+    /// The hidden state h or, for an LSTM, the pair (h, c). Each part of a state is (N, out), or (out) for the whole
+    /// batch, or none for zeros. With several levels or directions it is (levels * directions, N, out), where N may be
+    /// 1.
     using State = Cell::State;
 
+    /// Makes a layer with `{in, out}` features. An RNN's activation is then `tanh`.
     explicit Recurrent(InOut size, const RecurrentOptions& options = {}) : Recurrent(options, size, tanh) {}
+    /// Makes an RNN with `{in, out}` features and the given activation. The gated layers take none.
     template <std::same_as<RNNCell> = Cell>
     Recurrent(InOut size, const Activation& activation, const RecurrentOptions& options = {})
         : Recurrent(options, size, activation) {}
 
+    /// The constructor call that the layer prints as.
     std::string describe() const;
+    /// Shows `walker` the cells' parameters under PyTorch's names, such as `weight_ih_l0`, and then the dropout.
     void fluxnn_walk(Walker& walker);
 
-    Cell cell;                      ///< the first level's, forwards
-    std::vector<Cell> later_cells;  ///< level by level, each forward cell before its backward one
-    bool bidirectional;
-    std::optional<Dropout> dropout;
+    Cell cell;                       ///< the first level's forward cell
+    std::vector<Cell> later_cells;   ///< the other cells, level by level, each forward cell before its backward one
+    bool bidirectional;              ///< whether each level has a second cell that runs backwards
+    std::optional<Dropout> dropout;  ///< the dropout between levels; empty if its probability is 0
 
 private:
     friend SequenceCalls<Recurrent, State>;
@@ -160,33 +215,65 @@ struct StateOf<Cell> {
 
 }  // namespace detail
 
-/// Layers from (N, T, in) to (N, T, out), or to (N, T, 2 out) if they are bidirectional. Their parameters have
-/// PyTorch's paths, such as `weight_ih_l1_reverse`. With several levels or directions, each part of a state has a first
-/// axis for them.
+/// A plain recurrent layer from (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its parameters
+/// have PyTorch's paths, such as `weight_ih_l1_reverse`. With several levels or directions, the state has a first axis
+/// for them.
 ///
-///     const LSTM tagger({50, 64}, {.layers = 2, .bidirectional = true});
-///     const Tensor tags = tagger(words, {.lengths = lengths});
-///     const auto [same_tags, state] = tagger.with_state(words, {.lengths = lengths});
+/// ```cpp
+/// const RNN layer({4, 8}, relu);
+/// const Tensor y = layer(randn({2, 5, 4}));  // {2, 5, 8}
+/// ```
 using RNN = detail::Recurrent<RNNCell>;
+/// A long short-term memory layer from (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its
+/// parameters have PyTorch's paths, such as `weight_ih_l1_reverse`. Its state is (h, c); with several levels or
+/// directions, each part has a first axis for them.
+///
+/// ```cpp
+/// const LSTM layer({4, 8});
+/// const auto [y, state] = layer.with_state(randn({2, 5, 4}));
+/// const Tensor later = layer(randn({2, 3, 4}), state);  // {2, 3, 8}
+/// ```
 using LSTM = detail::Recurrent<LSTMCell>;
+/// A layer of gated recurrent units from (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its
+/// parameters have PyTorch's paths, such as `weight_ih_l1_reverse`. With several levels or directions, the state has a
+/// first axis for them.
+///
+/// ```cpp
+/// const GRU tagger({4, 8}, {.layers = 2, .bidirectional = true});
+/// const Tensor lengths = tensor<std::int64_t>({2}, {5, 3});
+/// const Tensor tags = tagger(randn({2, 5, 4}), {.lengths = lengths});  // {2, 5, 16}
+/// ```
 using GRU = detail::Recurrent<GRUCell>;
+/// A GRU whose reset gate scales the state before its product, as with Keras's `reset_after=False`. It maps (N, T, in)
+/// to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its parameters have PyTorch's paths, such as
+/// `weight_ih_l1_reverse`. With several levels or directions, the state has a first axis for them.
+///
+/// ```cpp
+/// const GRUv3 layer({4, 8});
+/// const Tensor y = layer(randn({2, 5, 4}));  // {2, 5, 8}
+/// ```
 using GRUv3 = detail::Recurrent<GRUv3Cell>;
 
 /// Runs any cell along axis 1 of (N, T, ...), and is called as an LSTM is. The cell maps (input, state) to the pair
 /// (output, next state). A state is a Tensor, or the cell's `State`: a pair, tuple or vector of tensors. If none is
-/// given, the first step gets the cell's `initialstates(x)` for that step's input or, without such a member, "none".
-/// It is a `scan`, so the cell must be a function of its arguments.
+/// given, the first step gets the cell's `initialstates(x)` for that step's input or, without such a member, "none". It
+/// is a `scan`, so the cell must be a function of its arguments.
 ///
-///     const Recurrence layer(LSTMCell({3, 4}));
+/// ```cpp
+/// const Recurrence layer(LSTMCell({3, 4}));
+/// const Tensor y = layer(randn({2, 5, 3}));  // {2, 5, 4}
+/// ```
 template <class Cell>
 struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::StateOf<Cell>::Type> {
+    /// What one step hands to the next: the cell's `State`, or a Tensor if it declares none.
     using State = detail::StateOf<Cell>::Type;
 
+    /// Makes a layer that runs `cell`, and shares its parameters.
     explicit Recurrence(Cell cell) : cell(std::move(cell)) {}
 
     FLUXNN_LAYER(Recurrence, cell)
 
-    Cell cell;
+    Cell cell;  ///< maps one step's input and a state to the output and the next state
 
 private:
     friend detail::SequenceCalls<Recurrence, State>;
