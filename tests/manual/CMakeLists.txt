@@ -27,5 +27,9 @@ foreach(page IN LISTS pages)
     endif()
 endforeach()
 
+fluxnn_add_headers_program(manual_headers)
+add_test(NAME manual.headers COMMAND manual_headers)
+set_tests_properties(manual.headers PROPERTIES LABELS cpu)
+
 set_tests_properties(manual.README PROPERTIES PASS_REGULAR_EXPRESSION "the bright row is 5\n")
 target_include_directories(manual_tensors SYSTEM PRIVATE ${FLUXNN_XTENSOR_INCLUDE_DIR})
