@@ -48,7 +48,7 @@ Tensor normalised_groups(const Tensor& x, Index groups, const Tensor& weight, co
     });
 }
 
-Tensor finish_channels(const Norm& layer, const Tensor& x) {
+Tensor finish_channels(const NormLayer& layer, const Tensor& x) {
     return layer.weight.is_none() ? layer.activation(x) : scale_channels(x, layer.weight, layer.bias, layer.activation);
 }
 
@@ -67,7 +67,7 @@ Index checked_channels(Index channels, Index groups) {
     return channels;
 }
 
-std::string with_options(Call call, const Norm& layer) {
+std::string with_options(Call call, const NormLayer& layer) {
     return call.activation(layer.activation)
         .option("affine", !layer.weight.is_none(), true)
         .option("eps", layer.eps, usual_eps);
@@ -125,7 +125,7 @@ Tensor group_norm(const Tensor& x, Integer groups, const Tensor& weight, const T
     return normalised_groups(x, groups.value, weight, bias, options.eps);
 }
 
-Norm::Norm(std::string_view name, const Ints& sizes, Activation activation, const NormOptions& options)
+NormLayer::NormLayer(std::string_view name, const Ints& sizes, Activation activation, const NormOptions& options)
     : activation(std::move(activation)), eps(options.eps) {
     check_sizes(name, sizes);
     check_not_negative(name, "eps", eps);
@@ -135,9 +135,9 @@ Norm::Norm(std::string_view name, const Ints& sizes, Activation activation, cons
     }
 }
 
-TrackingNorm::TrackingNorm(std::string_view name, Index channels, Activation activation,
-                           const BatchNormOptions& options)
-    : Norm(name, channels, std::move(activation), checked_options(name, options)),
+TrackingNormLayer::TrackingNormLayer(std::string_view name, Index channels, Activation activation,
+                                     const BatchNormOptions& options)
+    : NormLayer(name, channels, std::move(activation), checked_options(name, options)),
       channels(channels),
       momentum(options.momentum) {
     if (options.track_stats) {
@@ -146,7 +146,7 @@ TrackingNorm::TrackingNorm(std::string_view name, Index channels, Activation act
     }
 }
 
-std::string TrackingNorm::describe_as(std::string_view name, bool usually_on) const {
+std::string TrackingNormLayer::describe_as(std::string_view name, bool usually_on) const {
     return Call(name, channels)
         .activation(activation)
         .option("affine", !weight.is_none(), usually_on)
@@ -155,9 +155,9 @@ std::string TrackingNorm::describe_as(std::string_view name, bool usually_on) co
         .option("momentum", momentum, 0.1);
 }
 
-bool TrackingNorm::uses_running_statistics() const { return !running_mean.is_none() && !is_training(mode); }
+bool TrackingNormLayer::uses_running_statistics() const { return !running_mean.is_none() && !is_training(mode); }
 
-Tensor TrackingNorm::apply_running_statistics(const Tensor& x) const {
+Tensor TrackingNormLayer::apply_running_statistics(const Tensor& x) const {
     const Tensor deviation = sqrt(running_var + eps);
     const Tensor scale = weight.is_none() ? 1 / deviation : weight / deviation;
     // Negating first hands the tape a copy, which a later batch's update cannot overwrite.
@@ -165,7 +165,7 @@ Tensor TrackingNorm::apply_running_statistics(const Tensor& x) const {
     return scale_channels(x, scale, bias.is_none() ? shift : shift + bias, activation);
 }
 
-void TrackingNorm::track(const Tensor& mean, const Tensor& variance, Index count) const {
+void TrackingNormLayer::track(const Tensor& mean, const Tensor& variance, Index count) const {
     if (running_mean.is_none() || mean.device() == Device::shape_only()) {
         return;
     }
@@ -187,7 +187,7 @@ void TrackingNorm::track(const Tensor& mean, const Tensor& variance, Index count
 }
 
 BatchNorm::BatchNorm(Integer channels, Activation activation, const BatchNormOptions& options)
-    : TrackingNorm("BatchNorm", channels.value, std::move(activation), options) {}
+    : TrackingNormLayer("BatchNorm", channels.value, std::move(activation), options) {}
 
 Tensor BatchNorm::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
@@ -210,8 +210,8 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
 }
 
 InstanceNorm::InstanceNorm(Integer channels, Activation activation, const InstanceNormOptions& options)
-    : TrackingNorm("InstanceNorm", channels.value, std::move(activation),
-                   {options.affine, options.track_stats, options.eps, options.momentum, options.init}) {}
+    : TrackingNormLayer("InstanceNorm", channels.value, std::move(activation),
+                        {options.affine, options.track_stats, options.eps, options.momentum, options.init}) {}
 
 Tensor InstanceNorm::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {
@@ -237,7 +237,7 @@ Tensor InstanceNorm::operator()(const Tensor& x) const {
 }
 
 GroupNorm::GroupNorm(Integer channels, Integer groups, Activation activation, const NormOptions& options)
-    : Norm("GroupNorm", checked_channels(channels.value, groups.value), std::move(activation), options),
+    : NormLayer("GroupNorm", checked_channels(channels.value, groups.value), std::move(activation), options),
       channels(channels.value),
       groups(groups.value) {}
 
@@ -251,7 +251,7 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
 std::string GroupNorm::describe() const { return with_options(Call("GroupNorm", channels, groups), *this); }
 
 LayerNorm::LayerNorm(const Ints& sizes, Activation activation, const NormOptions& options)
-    : Norm("LayerNorm", sizes, std::move(activation), options), sizes(sizes) {}
+    : NormLayer("LayerNorm", sizes, std::move(activation), options), sizes(sizes) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
     return run_layer(*this, [&] {

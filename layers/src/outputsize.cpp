@@ -67,10 +67,10 @@ Shape outputsize(const Layer& model, const InputShapes& inputs, const InputOptio
     return outputs.front().shape();
 }
 
-Chain autosize(const InputShapes& inputs, std::initializer_list<LayerMaker> layers, const InputOptions& options) {
+Chain autosize(const InputShapes& inputs, std::initializer_list<LayerOrMaker> layers, const InputOptions& options) {
     Tensors values = inputs_without_data("autosize", inputs.shapes, options, DType::float32);
     std::vector<Layer> made;
-    for (const LayerMaker& maker : layers) {
+    for (const LayerOrMaker& maker : layers) {
         if (values.empty()) {
             throw ArgumentError("autosize", text("layer ", made.size() - 1, " returned no tensor"));
         }

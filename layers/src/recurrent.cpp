@@ -19,8 +19,8 @@ constexpr std::string_view layer_name = std::same_as<Cell, RNNCell>    ? "RNN"
                                         : std::same_as<Cell, GRUCell>  ? "GRU"
                                                                        : "GRUv3";
 
-Index input_size(const Gates& cell) { return cell.weight_ih.shape()[1]; }
-Index output_size(const Gates& cell) { return cell.weight_hh.shape()[1]; }
+Index input_size(const CellWeights& cell) { return cell.weight_ih.shape()[1]; }
+Index output_size(const CellWeights& cell) { return cell.weight_hh.shape()[1]; }
 
 /// The memory is none, but for an LSTM.
 HiddenAndCell parts_of(const Tensor& state) { return {state, {}}; }
@@ -31,7 +31,7 @@ Cell::State state_from(const Tensor& hidden, const Tensor& memory) {
     return Flat(std::pair{hidden, memory}).as<typename Cell::State>();
 }
 
-void check_input(const Gates& cell, const Tensor& x, Index rank) {
+void check_input(const CellWeights& cell, const Tensor& x, Index rank) {
     if (x.rank() != rank || x.shape()[-1] != input_size(cell)) {
         throw ShapeError("cell",
                          text("expected ", rank == 2 ? "(N, " : "(N, T, ", input_size(cell), "), got shape ", x.shape(),
@@ -45,7 +45,7 @@ const char* hint_for(const Tensor& state) {
 }
 
 /// The state as (N, out), whichever way it was given.
-Tensor full_state(const Gates& cell, const Tensor& x, const Tensor& state) {
+Tensor full_state(const CellWeights& cell, const Tensor& x, const Tensor& state) {
     const Shape shape{x.shape()[0], output_size(cell)};
     if (state.is_none()) {
         return zeros(shape, options_of(x));
@@ -58,7 +58,7 @@ Tensor full_state(const Gates& cell, const Tensor& x, const Tensor& state) {
     return state.shape() == shape ? state : broadcast_to(state, shape);
 }
 
-HiddenAndCell full_state(const Gates& cell, const Tensor& x, const HiddenAndCell& state) {
+HiddenAndCell full_state(const CellWeights& cell, const Tensor& x, const HiddenAndCell& state) {
     return {full_state(cell, x, state.first), full_state(cell, x, state.second)};
 }
 
@@ -87,7 +87,7 @@ HiddenAndCell stacked(const std::vector<HiddenAndCell>& states) {
     return {stack(transformed(states, &HiddenAndCell::first)), stack(transformed(states, &HiddenAndCell::second))};
 }
 
-Tensor from_input(const Gates& cell, const Tensor& x) { return linear(x, cell.weight_ih, cell.bias_ih); }
+Tensor from_input(const CellWeights& cell, const Tensor& x) { return linear(x, cell.weight_ih, cell.bias_ih); }
 
 /// None for a cell that no kernel knows.
 std::optional<CellKind> kind_of(const RNNCell& cell) {
@@ -191,7 +191,7 @@ std::pair<Tensor, Flat> detail::run_cell(const ScanStep& cell, const Tensor& x, 
 }
 
 template <class Cell, class State>
-CellCalls<Cell, State>::CellCalls(InOut size, Index gates, const RecurrentOptions& options) {
+RecurrentCell<Cell, State>::RecurrentCell(InOut size, Index gates, const RecurrentOptions& options) {
     const std::string name = text(layer_name<Cell>, "Cell");
     check_sizes(name, {size.in, size.out});
     if (options.layers != 1 || options.bidirectional || options.dropout != 0) {
@@ -206,7 +206,7 @@ CellCalls<Cell, State>::CellCalls(InOut size, Index gates, const RecurrentOption
 }
 
 template <class Cell, class State>
-std::pair<Tensor, State> CellCalls<Cell, State>::operator()(const Tensor& x, const State& state) const {
+std::pair<Tensor, State> RecurrentCell<Cell, State>::operator()(const Tensor& x, const State& state) const {
     const Cell& cell = static_cast<const Cell&>(*this);
     return run_layer(cell, [&] {
         check_input(cell, x, 2);
@@ -217,20 +217,20 @@ std::pair<Tensor, State> CellCalls<Cell, State>::operator()(const Tensor& x, con
 }
 
 template <class Cell, class State>
-std::string CellCalls<Cell, State>::describe() const {
+std::string RecurrentCell<Cell, State>::describe() const {
     return call_of(static_cast<const Cell&>(*this), "Cell").bias(bias_ih);
 }
 
-template struct detail::CellCalls<RNNCell>;
-template struct detail::CellCalls<LSTMCell, HiddenAndCell>;
-template struct detail::CellCalls<GRUCell>;
-template struct detail::CellCalls<GRUv3Cell>;
+template struct RecurrentCell<RNNCell>;
+template struct RecurrentCell<LSTMCell, HiddenAndCell>;
+template struct RecurrentCell<GRUCell>;
+template struct RecurrentCell<GRUv3Cell>;
 
 RNNCell::RNNCell(InOut size, Activation activation, const RecurrentOptions& options)
-    : CellCalls(size, 1, options), activation(std::move(activation)) {}
+    : RecurrentCell(size, 1, options), activation(std::move(activation)) {}
 
 template <class Cell>
-Recurrent<Cell>::Recurrent(const RecurrentOptions& options, InOut size, const Activation& activation)
+RecurrentLayer<Cell>::RecurrentLayer(const RecurrentOptions& options, InOut size, const Activation& activation)
     : cell(cell_of_layer<Cell>(size, activation, options)), bidirectional(options.bidirectional) {
     const Index directions = bidirectional ? 2 : 1;
     for (Index i = 1; i < options.layers * directions; ++i) {
@@ -243,7 +243,8 @@ Recurrent<Cell>::Recurrent(const RecurrentOptions& options, InOut size, const Ac
 }
 
 template <class Cell>
-Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceOptions& options, State* last) const {
+Tensor RecurrentLayer<Cell>::run(const Tensor& x, const State& first, const SequenceOptions& options,
+                                 State* last) const {
     return run_layer(*this, [&] {
         check_input(cell, x, 3);
         const Index count = 1 + std::ssize(later_cells);
@@ -277,7 +278,7 @@ Tensor Recurrent<Cell>::run(const Tensor& x, const State& first, const SequenceO
 }
 
 template <class Cell>
-std::string Recurrent<Cell>::describe() const {
+std::string RecurrentLayer<Cell>::describe() const {
     return call_of(cell, "")
         .option("layers", (1 + later_cells.size()) / (bidirectional ? 2 : 1), 1)
         .option("bidirectional", bidirectional, false)
@@ -286,7 +287,7 @@ std::string Recurrent<Cell>::describe() const {
 }
 
 template <class Cell>
-void Recurrent<Cell>::fluxnn_walk(Walker& walker) {
+void RecurrentLayer<Cell>::fluxnn_walk(Walker& walker) {
     walker.layer(layer_info(*this, layer_name<Cell>));
     const std::size_t directions = bidirectional ? 2 : 1;
     for (std::size_t i = 0; i <= later_cells.size(); ++i) {
@@ -303,9 +304,9 @@ void Recurrent<Cell>::fluxnn_walk(Walker& walker) {
     }
 }
 
-template struct detail::Recurrent<RNNCell>;
-template struct detail::Recurrent<LSTMCell>;
-template struct detail::Recurrent<GRUCell>;
-template struct detail::Recurrent<GRUv3Cell>;
+template struct RecurrentLayer<RNNCell>;
+template struct RecurrentLayer<LSTMCell>;
+template struct RecurrentLayer<GRUCell>;
+template struct RecurrentLayer<GRUv3Cell>;
 
 }  // namespace fluxnn

@@ -20,7 +20,7 @@ function(read_lines path result)
 endfunction()
 
 set(shape_comment "// ({[0-9, ]*})")
-set(layer_mark "^(    FLUXNN_LAYER\\(|    void fluxnn_walk\\(|using [A-Za-z0-9]+ = (detail::)?Recurrent<)")
+set(layer_mark "^(    FLUXNN_LAYER\\(|    void fluxnn_walk\\(|using [A-Za-z0-9]+ = RecurrentLayer<)")
 
 foreach(header IN LISTS HEADERS)
     cmake_path(GET header FILENAME name)

@@ -4,15 +4,14 @@
 #include <fluxnn/inspect.hpp>
 
 namespace fluxnn {
-namespace detail {
 
 /// An entry of `autosize`: a layer, or a function that makes one for the shape of its input.
-struct LayerMaker {
+struct LayerOrMaker {
     /// Takes a function of a tensor, such as `relu` or `flatten`, as the layer.
-    LayerMaker(TensorFunction function) : LayerMaker(Layer(function)) {}
+    LayerOrMaker(TensorFunction function) : LayerOrMaker(Layer(function)) {}
     /// Takes a callable from a Shape to a layer, or else a layer that is used as it is.
     template <class F>
-    LayerMaker(const F& given) {
+    LayerOrMaker(const F& given) {
         if constexpr (std::is_invocable_v<const F&, const Shape&>) {
             make = given;
         } else {
@@ -22,8 +21,6 @@ struct LayerMaker {
 
     std::function<Layer(const Shape&)> make;  ///< gives the layer for an input of this shape
 };
-
-}  // namespace detail
 
 /// A Chain for inputs of the given shape, as Flux's `@autosize` makes. In place of a layer there may be a function from
 /// the shape that arrives there to the layer; of several tensors, it gets the first one's. Nothing is computed. The
@@ -35,7 +32,6 @@ struct LayerMaker {
 ///     [](const Shape& in) { return Dense({in[1], 10}); }});
 /// const Tensor y = model(rand({2, 1, 28, 28}));  // {2, 10}
 /// ```
-Chain autosize(const detail::InputShapes& inputs, std::initializer_list<detail::LayerMaker> layers,
-               const InputOptions& options = {});
+Chain autosize(const InputShapes& inputs, std::initializer_list<LayerOrMaker> layers, const InputOptions& options = {});
 
 }  // namespace fluxnn

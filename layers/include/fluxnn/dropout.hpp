@@ -54,8 +54,7 @@ struct AlphaDropout {
     /// Makes a layer that drops with probability `p`. A value outside [0, 1] is an `ArgumentError`.
     explicit AlphaDropout(double p, const AlphaDropoutOptions& options = {});
 
-    /// In training, gives dropped elements `selu`'s lowest value, then scales and shifts all. In test mode, returns
-    /// `x`.
+    /// In training, sets dropped elements to `selu`'s lowest value, then scales and shifts. In test mode, returns `x`.
     Tensor operator()(const Tensor& x) const;
     /// The constructor call that the layer prints as.
     std::string describe() const;

@@ -14,6 +14,8 @@ std::ostream& print_model(std::ostream& out, ModelRef model);
 std::vector<const void*> layers_of_type(ModelRef model, const std::type_info& type,
                                         ModelRef (*as_model)(const void* layer));
 
+}  // namespace detail
+
 /// The shapes of a model's inputs: one, as `{1, 28}`, or several, as `{{1, 28}, {1, 4}}`, `{x.shape(), y.shape()}` or a
 /// vector.
 struct InputShapes {
@@ -32,8 +34,6 @@ struct InputShapes {
 
     std::vector<Shape> shapes;  ///< the shape of each input, in the order of the model's arguments
 };
-
-}  // namespace detail
 
 /// Prints each layer as its constructor call, with its resolved padding and parameter count.
 template <DeclaredLayer M>
@@ -73,12 +73,11 @@ struct InputOptions {
 /// const Shape image = outputsize(Conv({3, 3}, {1, 8}), {32, 1, 28, 28});                // {32, 8, 26, 26}
 /// const Shape attended = outputsize(MultiHeadAttention(16), {{8, 5, 16}, {8, 9, 16}});  // {8, 5, 16}
 /// ```
-Shape outputsize(const Layer& model, const detail::InputShapes& inputs, const InputOptions& options = {});
+Shape outputsize(const Layer& model, const InputShapes& inputs, const InputOptions& options = {});
 
 /// Prints the model to standard output, with each layer's output shape and parameters. Nothing is computed.
-void summary(const Layer& model, const detail::InputShapes& inputs, const InputOptions& options = {});
+void summary(const Layer& model, const InputShapes& inputs, const InputOptions& options = {});
 /// Prints the model to `out`, with each layer's output shape and parameters. Nothing is computed.
-void summary(std::ostream& out, const Layer& model, const detail::InputShapes& inputs,
-             const InputOptions& options = {});
+void summary(std::ostream& out, const Layer& model, const InputShapes& inputs, const InputOptions& options = {});
 
 }  // namespace fluxnn

@@ -73,11 +73,9 @@ struct NormOptions {
     Init init = ones32;  ///< makes the first values of `weight`
 };
 
-namespace detail {
-
 /// The base of BatchNorm, InstanceNorm, GroupNorm and LayerNorm. It holds the terms of
 /// `activation((x - mean) / sqrt(variance + eps) * weight + bias)`.
-struct Norm {
+struct NormLayer {
     Tensor weight;          ///< multiplies the normalised values; none unless the layer is affine
     Tensor bias;            ///< added after `weight` has multiplied; none unless the layer is affine
     Activation activation;  ///< the function that is applied last, after the bias
@@ -85,11 +83,11 @@ struct Norm {
 
 protected:
     /// Makes a weight and a bias of shape `sizes`, if the layer is affine. Errors carry `name`.
-    Norm(std::string_view name, const Ints& sizes, Activation activation, const NormOptions& options);
+    NormLayer(std::string_view name, const Ints& sizes, Activation activation, const NormOptions& options);
 };
 
 /// The base of BatchNorm and InstanceNorm, which may keep running statistics for test mode.
-struct TrackingNorm : Norm {
+struct TrackingNormLayer : NormLayer {
     std::int64_t channels;  ///< the length that axis 1 of an input must have
     double momentum;        ///< a new batch's share of the running statistics
     Buffer running_mean;    ///< each channel's running mean; none unless the layer tracks statistics
@@ -98,7 +96,8 @@ struct TrackingNorm : Norm {
 
 protected:
     /// Starts the running means at 0 and the variances at 1, if the layer tracks them. Errors carry `name`.
-    TrackingNorm(std::string_view name, std::int64_t channels, Activation activation, const BatchNormOptions& options);
+    TrackingNormLayer(std::string_view name, std::int64_t channels, Activation activation,
+                      const BatchNormOptions& options);
     /// The constructor call of a layer called `name`, whose `affine` and `track_stats` default to `usually_on`.
     std::string describe_as(std::string_view name, bool usually_on) const;
     /// Whether the layer tracks statistics and is in test mode.
@@ -109,15 +108,13 @@ protected:
     void track(const Tensor& mean, const Tensor& variance, std::int64_t count) const;
 };
 
-}  // namespace detail
-
 /// Normalises each channel of (N, C, ...): by the batch's statistics in training, and by the running ones in test mode.
 ///
 /// ```cpp
 /// const BatchNorm norm(8, relu);
 /// const Tensor y = norm(randn({2, 8, 5, 5}));  // {2, 8, 5, 5}
 /// ```
-struct BatchNorm : detail::TrackingNorm {
+struct BatchNorm : TrackingNormLayer {
     /// Makes a layer for this many channels, without an activation.
     explicit BatchNorm(Integer channels, const BatchNormOptions& options = {})
         : BatchNorm(channels, identity, options) {}
@@ -138,7 +135,7 @@ struct BatchNorm : detail::TrackingNorm {
 /// const InstanceNorm norm(8, {.affine = true});
 /// const Tensor y = norm(randn({2, 8, 5, 5}));  // {2, 8, 5, 5}
 /// ```
-struct InstanceNorm : detail::TrackingNorm {
+struct InstanceNorm : TrackingNormLayer {
     /// Makes a layer for this many channels, without an activation.
     explicit InstanceNorm(Integer channels, const InstanceNormOptions& options = {})
         : InstanceNorm(channels, identity, options) {}
@@ -159,7 +156,7 @@ struct InstanceNorm : detail::TrackingNorm {
 /// const GroupNorm norm(8, 2);                  // 2 groups of 4 channels
 /// const Tensor y = norm(randn({2, 8, 5, 5}));  // {2, 8, 5, 5}
 /// ```
-struct GroupNorm : detail::Norm {
+struct GroupNorm : NormLayer {
     /// Makes a layer without an activation. Groups that do not divide the channels are an `ArgumentError`.
     GroupNorm(Integer channels, Integer groups, const NormOptions& options = {})
         : GroupNorm(channels, groups, identity, options) {}
@@ -185,7 +182,7 @@ struct GroupNorm : detail::Norm {
 /// const LayerNorm norm(16);
 /// const Tensor y = norm(randn({2, 5, 16}));  // {2, 5, 16}
 /// ```
-struct LayerNorm : detail::Norm {
+struct LayerNorm : NormLayer {
     /// Makes a layer for last axes of these lengths, without an activation.
     explicit LayerNorm(const Ints& sizes, const NormOptions& options = {}) : LayerNorm(sizes, identity, options) {}
     /// Makes a layer with default options for last axes of the braced lengths, as in `LayerNorm({5, 16})`.

@@ -27,10 +27,8 @@ struct SequenceOptions {
     Tensor lengths{};
 };
 
-namespace detail {
-
 /// The parameters of a built-in recurrent cell, with its gates one after another on the first axis.
-struct Gates {
+struct CellWeights {
     Tensor weight_ih;  ///< maps the input to the gates: (gates * out, in)
     Tensor weight_hh;  ///< maps the hidden state to the gates: (gates * out, out)
     Tensor bias_ih;    ///< added to the product with `weight_ih`: (gates * out), or none
@@ -39,7 +37,7 @@ struct Gates {
 
 /// The base of RNNCell, LSTMCell, GRUCell and GRUv3Cell, which gives them their parameters and their call.
 template <class Cell, class CellState = Tensor>
-struct CellCalls : Gates {
+struct RecurrentCell : CellWeights {
     /// What one step hands to the next: the hidden state h or, for an LSTMCell, the pair (h, c).
     using State = CellState;
 
@@ -51,10 +49,8 @@ struct CellCalls : Gates {
 
 private:
     friend Cell;
-    CellCalls(InOut size, std::int64_t gates, const RecurrentOptions& options);
+    RecurrentCell(InOut size, std::int64_t gates, const RecurrentOptions& options);
 };
-
-}  // namespace detail
 
 /// One step of a plain recurrent network: `h = activation(weight_ih x + bias_ih + weight_hh h + bias_hh)`.
 ///
@@ -63,7 +59,7 @@ private:
 /// const auto [y, h] = cell(randn({2, 4}));
 /// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
 /// ```
-struct RNNCell : detail::CellCalls<RNNCell> {
+struct RNNCell : RecurrentCell<RNNCell> {
     /// Makes a cell with `{in, out}` features whose activation is `tanh`.
     explicit RNNCell(InOut size, const RecurrentOptions& options = {}) : RNNCell(size, tanh, options) {}
     /// Makes a cell with `{in, out}` features and the given activation.
@@ -80,9 +76,9 @@ struct RNNCell : detail::CellCalls<RNNCell> {
 /// const auto [y, state] = cell(randn({2, 4}));
 /// const Tensor next = cell(randn({2, 4}), state).first;  // {2, 8}
 /// ```
-struct LSTMCell : detail::CellCalls<LSTMCell, std::pair<Tensor, Tensor>> {
+struct LSTMCell : RecurrentCell<LSTMCell, std::pair<Tensor, Tensor>> {
     /// Makes a cell with `{in, out}` features, whose weights have `4 out` rows.
-    explicit LSTMCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 4, options) {}
+    explicit LSTMCell(InOut size, const RecurrentOptions& options = {}) : RecurrentCell(size, 4, options) {}
     FLUXNN_LAYER(LSTMCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
@@ -94,9 +90,9 @@ struct LSTMCell : detail::CellCalls<LSTMCell, std::pair<Tensor, Tensor>> {
 /// const auto [y, h] = cell(randn({2, 4}));
 /// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
 /// ```
-struct GRUCell : detail::CellCalls<GRUCell> {
+struct GRUCell : RecurrentCell<GRUCell> {
     /// Makes a cell with `{in, out}` features, whose weights have `3 out` rows.
-    explicit GRUCell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
+    explicit GRUCell(InOut size, const RecurrentOptions& options = {}) : RecurrentCell(size, 3, options) {}
     FLUXNN_LAYER(GRUCell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
 
@@ -108,25 +104,23 @@ struct GRUCell : detail::CellCalls<GRUCell> {
 /// const auto [y, h] = cell(randn({2, 4}));
 /// const Tensor next = cell(randn({2, 4}), h).first;  // {2, 8}
 /// ```
-struct GRUv3Cell : detail::CellCalls<GRUv3Cell> {
+struct GRUv3Cell : RecurrentCell<GRUv3Cell> {
     /// Makes a cell with `{in, out}` features, whose weights have `3 out` rows.
-    explicit GRUv3Cell(InOut size, const RecurrentOptions& options = {}) : CellCalls(size, 3, options) {}
+    explicit GRUv3Cell(InOut size, const RecurrentOptions& options = {}) : RecurrentCell(size, 3, options) {}
     FLUXNN_LAYER(GRUv3Cell, weight_ih, weight_hh, bias_ih, bias_hh)
 };
-
-namespace detail {
 
 /// The base of RNN, LSTM, GRU, GRUv3 and Recurrence, which gives them their calls along axis 1. It calls the derived
 /// type's `run`, which leaves the last state in `last`, unless that is null.
 template <class Derived, class State>
-struct SequenceCalls {
+struct SequenceLayer {
     /// Runs along axis 1 of (N, T, ...) from `state`, and returns every step's output. A state that is left out is
-    /// zeros, or a custom cell's `initialstates`.
+    /// zeros, or for a custom cell its `initialstates` or else none.
     Tensor operator()(const Tensor& x, const State& state = {}, const SequenceOptions& options = {}) const {
         return static_cast<const Derived&>(*this).run(x, state, options, nullptr);
     }
     /// Runs along axis 1 of (N, T, ...) from `state`, and returns every step's output and the state after the last
-    /// step. A state that is left out is zeros, or a custom cell's `initialstates`.
+    /// step. A state that is left out is zeros, or for a custom cell its `initialstates` or else none.
     std::pair<Tensor, State> with_state(const Tensor& x, const State& state = {},
                                         const SequenceOptions& options = {}) const {
         State last{};
@@ -149,7 +143,7 @@ struct SequenceCalls {
 
 private:
     friend Derived;
-    SequenceCalls() = default;
+    SequenceLayer() = default;
 };
 
 /// Runs built-in cells along axis 1, one for each level and direction: the type behind RNN, LSTM, GRU and GRUv3. It
@@ -163,18 +157,19 @@ private:
 /// const Tensor h = state.first;  // {4, 2, 8}
 /// ```
 template <class Cell>
-struct Recurrent : SequenceCalls<Recurrent<Cell>, typename Cell::State> {  // NOLINT(readability-redundant-typename)
+struct RecurrentLayer
+    : SequenceLayer<RecurrentLayer<Cell>, typename Cell::State> {  // NOLINT(readability-redundant-typename)
     /// The hidden state h or, for an LSTM, the pair (h, c). Each part of a state is (N, out), or (out) for the whole
-    /// batch, or none for zeros. With several levels or directions it is (levels * directions, N, out), where N may be
-    /// 1.
+    /// batch, or none for zeros. With several levels or directions, each part is (levels * directions, N, out), where
+    /// N may be 1.
     using State = Cell::State;
 
     /// Makes a layer with `{in, out}` features. An RNN's activation is then `tanh`.
-    explicit Recurrent(InOut size, const RecurrentOptions& options = {}) : Recurrent(options, size, tanh) {}
+    explicit RecurrentLayer(InOut size, const RecurrentOptions& options = {}) : RecurrentLayer(options, size, tanh) {}
     /// Makes an RNN with `{in, out}` features and the given activation. The gated layers take none.
     template <std::same_as<RNNCell> = Cell>
-    Recurrent(InOut size, const Activation& activation, const RecurrentOptions& options = {})
-        : Recurrent(options, size, activation) {}
+    RecurrentLayer(InOut size, const Activation& activation, const RecurrentOptions& options = {})
+        : RecurrentLayer(options, size, activation) {}
 
     /// The constructor call that the layer prints as.
     std::string describe() const;
@@ -187,16 +182,18 @@ struct Recurrent : SequenceCalls<Recurrent<Cell>, typename Cell::State> {  // NO
     std::optional<Dropout> dropout;  ///< the dropout between levels; empty if its probability is 0
 
 private:
-    friend SequenceCalls<Recurrent, State>;
+    friend SequenceLayer<RecurrentLayer, State>;
 
-    Recurrent(const RecurrentOptions& options, InOut size, const Activation& activation);
+    RecurrentLayer(const RecurrentOptions& options, InOut size, const Activation& activation);
     Tensor run(const Tensor& x, const State& first, const SequenceOptions& options, State* last) const;
 };
 
-extern template struct Recurrent<RNNCell>;
-extern template struct Recurrent<LSTMCell>;
-extern template struct Recurrent<GRUCell>;
-extern template struct Recurrent<GRUv3Cell>;
+extern template struct RecurrentLayer<RNNCell>;
+extern template struct RecurrentLayer<LSTMCell>;
+extern template struct RecurrentLayer<GRUCell>;
+extern template struct RecurrentLayer<GRUv3Cell>;
+
+namespace detail {
 
 /// What a Recurrence does. `initial_state` may be empty.
 std::pair<Tensor, Flat> run_cell(const ScanStep& cell, const Tensor& x, const Tensor& lengths, Flat state,
@@ -223,7 +220,7 @@ struct StateOf<Cell> {
 /// const RNN layer({4, 8}, relu);
 /// const Tensor y = layer(randn({2, 5, 4}));  // {2, 5, 8}
 /// ```
-using RNN = detail::Recurrent<RNNCell>;
+using RNN = RecurrentLayer<RNNCell>;
 /// A long short-term memory layer from (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its
 /// parameters have PyTorch's paths, such as `weight_ih_l1_reverse`. Its state is (h, c); with several levels or
 /// directions, each part has a first axis for them.
@@ -233,7 +230,7 @@ using RNN = detail::Recurrent<RNNCell>;
 /// const auto [y, state] = layer.with_state(randn({2, 5, 4}));
 /// const Tensor later = layer(randn({2, 3, 4}), state);  // {2, 3, 8}
 /// ```
-using LSTM = detail::Recurrent<LSTMCell>;
+using LSTM = RecurrentLayer<LSTMCell>;
 /// A layer of gated recurrent units from (N, T, in) to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its
 /// parameters have PyTorch's paths, such as `weight_ih_l1_reverse`. With several levels or directions, the state has a
 /// first axis for them.
@@ -243,7 +240,7 @@ using LSTM = detail::Recurrent<LSTMCell>;
 /// const Tensor lengths = tensor<std::int64_t>({2}, {5, 3});
 /// const Tensor tags = tagger(randn({2, 5, 4}), {.lengths = lengths});  // {2, 5, 16}
 /// ```
-using GRU = detail::Recurrent<GRUCell>;
+using GRU = RecurrentLayer<GRUCell>;
 /// A GRU whose reset gate scales the state before its product, as with Keras's `reset_after=False`. It maps (N, T, in)
 /// to (N, T, out), or to (N, T, 2 out) if it is bidirectional. Its parameters have PyTorch's paths, such as
 /// `weight_ih_l1_reverse`. With several levels or directions, the state has a first axis for them.
@@ -252,7 +249,7 @@ using GRU = detail::Recurrent<GRUCell>;
 /// const GRUv3 layer({4, 8});
 /// const Tensor y = layer(randn({2, 5, 4}));  // {2, 5, 8}
 /// ```
-using GRUv3 = detail::Recurrent<GRUv3Cell>;
+using GRUv3 = RecurrentLayer<GRUv3Cell>;
 
 /// Runs any cell along axis 1 of (N, T, ...), and is called as an LSTM is. The cell maps (input, state) to the pair
 /// (output, next state). A state is a Tensor, or the cell's `State`: a pair, tuple or vector of tensors. If none is
@@ -264,7 +261,7 @@ using GRUv3 = detail::Recurrent<GRUv3Cell>;
 /// const Tensor y = layer(randn({2, 5, 3}));  // {2, 5, 4}
 /// ```
 template <class Cell>
-struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::StateOf<Cell>::Type> {
+struct Recurrence : SequenceLayer<Recurrence<Cell>, typename detail::StateOf<Cell>::Type> {
     /// What one step hands to the next: the cell's `State`, or a Tensor if it declares none.
     using State = detail::StateOf<Cell>::Type;
 
@@ -276,7 +273,7 @@ struct Recurrence : detail::SequenceCalls<Recurrence<Cell>, typename detail::Sta
     Cell cell;  ///< maps one step's input and a state to the output and the next state
 
 private:
-    friend detail::SequenceCalls<Recurrence, State>;
+    friend SequenceLayer<Recurrence, State>;
 
     Tensor run(const Tensor& x, const State& state, const SequenceOptions& options, State* last) const {
         using detail::Flat;

@@ -99,7 +99,7 @@ struct SavedModelOptions {
 class Predictor : public detail::PlannedModel {
 public:
     /// For several inputs: `Predictor(model, {{1, 16}, {1, 4}})`. On a dynamic axis, the given length is the longest.
-    Predictor(const Layer& model, const detail::InputShapes& inputs, const PredictorOptions& options = {});
+    Predictor(const Layer& model, const InputShapes& inputs, const PredictorOptions& options = {});
 
     /// Reads what `save` wrote. A damaged file, or one of a later format, is a FileError.
     static Predictor load(const std::filesystem::path& path, const SavedModelOptions& options = {});
@@ -107,7 +107,7 @@ public:
     static Predictor load(std::span<const std::byte> bytes, const SavedModelOptions& options = {});
 
     /// Sets the inputs' shapes for calls on spans, and `output_shape` follows. It may allocate.
-    void resize(const detail::InputShapes& inputs);
+    void resize(const InputShapes& inputs);
 
 private:
     Predictor(const detail::Input& file, const SavedModelOptions& options);

@@ -24,7 +24,7 @@ struct StreamerOptions {
 class Streamer : public detail::PlannedModel {
 public:
     /// Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same length on the time axis.
-    Streamer(const Layer& model, const detail::InputShapes& block, const StreamerOptions& options = {});
+    Streamer(const Layer& model, const InputShapes& block, const StreamerOptions& options = {});
 
     /// Reads what `save` wrote, and starts at the rest state. A damaged file, or one of a later format, is a FileError.
     static Streamer load(const std::filesystem::path& path, const SavedModelOptions& options = {});
