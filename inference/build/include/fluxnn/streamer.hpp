@@ -28,7 +28,7 @@ class Streamer : public PlannedModel {
 public:
     /// Plans the model for blocks of up to this shape. Several inputs, as in `{{1, 1, 64}, {1, 3, 64}}`, have the same
     /// length on the time axis.
-    Streamer(const Layer& model, const detail::InputShapes& block, const StreamerOptions& options = {});
+    Streamer(const Layer& model, const InputShapes& block, const StreamerOptions& options = {});
 
     /// Reads what `save` wrote, and starts at the rest state. A damaged file, or one of a later format, is a FileError.
     static Streamer load(const std::filesystem::path& path, const SavedModelOptions& options = {});
