@@ -23,13 +23,12 @@ endif()
 
 # The light build gives up no speed in float32's SIMD loops or in the code that feeds them.
 fluxnn_optimise_light(-O2 ${general_sources})
-fluxnn_optimise_light(-Os ${tuned_float64})
 fluxnn_optimise_light(-O3 ${tuned_sources} ${simd_sources})
 fluxnn_optimise_light(-O2 ${simd_float64})
 
-if(NOT FLUXNN_LIGHT)
-    set_property(SOURCE ${tuned_float64} ${generator_sources} APPEND PROPERTY COMPILE_OPTIONS ${FLUXNN_FOR_COLD_CODE})
-endif()
+# float64's time goes into its SIMD loops, and the generator's into the code that it writes.
+set(cold_sources ${tuned_float64} ${generator_sources})
+fluxnn_compile_for_size(cold_sources .)
 
 add_library(fluxnn_kernel_options INTERFACE)
 # cpu provides the launch.hpp that the kernels include.

@@ -43,7 +43,7 @@ endif()
 
 fluxnn_unite(sources src)
 fluxnn_add_part(io USES framework SOURCES ${sources})
-fluxnn_compile_for_size(sources "/arrays/|/audio/|/datasets|/tensorboard")
+fluxnn_compile_for_size(sources "/arrays/|/audio/|/datasets|/text/|/tensorboard")
 target_include_directories(fluxnn_io SYSTEM PRIVATE ${headers})
 target_link_libraries(fluxnn_io PRIVATE $<$<BOOL:${FLUXNN_ZIP}>:ZLIB::ZLIB> Iconv::Iconv nlohmann_json::nlohmann_json)
 target_link_libraries(fluxnn PRIVATE ${libraries})

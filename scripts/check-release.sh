@@ -8,6 +8,8 @@ declare -A commands=(
     [debian]="scripts/check-debian.sh"
     [conda]="scripts/test.sh ci-conda"
     [arm]="scripts/test.sh ci-arm"
+    [platforms]="scripts/check-platforms.sh"
+    [packages]="scripts/check-packages.sh"
     [install]="scripts/check-install.sh"
     [light]="scripts/check-light.sh"
     [compatibility]="scripts/check-compatibility.sh"
@@ -15,7 +17,7 @@ declare -A commands=(
     [fuzz]="scripts/fuzz.sh 60"
     [no-unity]="scripts/test.sh ci-no-unity"
 )
-(($# > 0)) || set -- debian conda arm install light compatibility tsan fuzz no-unity
+(($# > 0)) || set -- debian conda arm platforms packages install light compatibility tsan fuzz no-unity
 
 install_packages ccache
 for check in "$@"; do

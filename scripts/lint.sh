@@ -13,6 +13,6 @@ git ls-files -z '*.py' | xargs -0 "$tools/mypy" --cache-dir "$venv/mypy"
 
 # Files that are compiled together are checked together, and the rest one by one.
 mapfile -t units < <(grep -oP '"file": "\K.*/units/(?!float64/|general/.*\.cu").*\.(cpp|cu)(?=")' "$database/compile_commands.json" | sort -u)
-mapfile -t singles < <(git ls-files '*.cpp' | grep -vxFf <(cat "${units[@]/%/.txt}" | xargs -d '\n' realpath --relative-to=.))
+mapfile -t singles < <(git ls-files '*.cpp' ':!*/windows/*' | grep -vxFf <(cat "${units[@]/%/.txt}" | xargs -d '\n' realpath --relative-to=.))
 
 "$tools/python" scripts/tidy.py "$tools/clang-tidy" "$database" "$venv/passed" "${units[@]}" "${singles[@]}"

@@ -35,7 +35,7 @@ conda_folder() {
     conda_prefix=$(echo "$*" | cached_folder "$1")
     [[ ! -e $conda_prefix/complete ]] || return 0
     rm -rf "$conda_prefix"
-    CONDA_SUBDIR=$1 "$(find_conda "Other systems' libraries come from conda-forge")" create -q -y -p "$conda_prefix" \
+    CONDA_SUBDIR=$1 CONDA_OVERRIDE_OSX=12 "$(find_conda "Other systems' libraries come from conda-forge")" create -q -y -p "$conda_prefix" \
         --override-channels -c conda-forge "${@:2}" >/dev/null
     touch "$conda_prefix/complete"
 }
@@ -82,7 +82,7 @@ build_highway() {
 start_options() {
     install_packages cmake ninja-build ccache
     export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
-    cross_options=(-G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING --no-warn-unused-cli "$@")
+    cross_options=(-G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=ERROR -Wno-dev --no-warn-unused-cli "$@")
 }
 
 zig_options() {
@@ -110,7 +110,7 @@ for_windows() {
         cp "$conda_prefix/Library/lib/iconv.lib" /usr/x86_64-w64-mingw32/lib/libz.a "$root/lib"
         build_highway
         build_from_debian_source libzip -DBUILD_{TOOLS,REGRESS,EXAMPLES,DOC}=OFF \
-            -DENABLE_{WINDOWS_CRYPTO,GNUTLS,MBEDTLS,OPENSSL,BZIP2,LZMA,ZSTD}=OFF
+            -DCMAKE_C_FLAGS="-w -Wno-incompatible-pointer-types" -DENABLE_{WINDOWS_CRYPTO,GNUTLS,MBEDTLS,OPENSSL,BZIP2,LZMA,ZSTD}=OFF
         touch "$root/complete"
     fi
     export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=" LC_ALL=C.UTF-8
@@ -140,7 +140,9 @@ for_webassembly() {
         # Debian 12's Highway has no float64 for WebAssembly. With one kind of vector, the headers are all that is needed.
         ln -s "$portable/include/hwy" "$root/include"
         mkdir "$root/lib/cmake/hwy"
-        echo "add_library(hwy::hwy INTERFACE IMPORTED)
+        emar rc "$root/lib/libhwy.a"
+        echo "add_library(hwy::hwy STATIC IMPORTED)
+            set_target_properties(hwy::hwy PROPERTIES IMPORTED_LOCATION $root/lib/libhwy.a)
             target_include_directories(hwy::hwy INTERFACE $root/include)" >"$root/lib/cmake/hwy/hwy-config.cmake"
         touch "$root/complete"
     fi

@@ -57,7 +57,7 @@ std::string_view detail::function_name(TensorFunction function) {
         {gelu, "gelu"},
         {gelu_erf, "gelu_erf"},
     });
-    const auto* const found = std::ranges::find(names, function, &Named::first);
+    const auto found = std::ranges::find(names, function, &Named::first);
     return found != names.end() ? found->second : "<function>";
 }
 

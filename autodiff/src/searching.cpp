@@ -55,11 +55,11 @@ Tensor true_positions(const char* op, const Tensor& mask) {
 
 /// The host has to find the largest value anyway, so it counts on the way.
 std::vector<Index> counts_of(const Tensor& bins, Index least_length) {
-    std::vector<Index> counts(element_count({least_length}));
+    std::vector<Index> counts(memory_size(element_count({least_length})));
     for (const Index bin : std::span(static_cast<const Index*>(memory_to_read(bins)), bins.size())) {
         if (static_cast<std::uint64_t>(bin) >= counts.size()) [[unlikely]] {
             check_at_least("bincount", "every element", bin, 0);
-            counts.resize(element_count({bin}) + 1);
+            counts.resize(memory_size(element_count({bin}) + 1));
         }
         ++counts[bin];
     }

@@ -47,7 +47,9 @@ struct TapeAllocator {
     template <class Other>
     TapeAllocator(const TapeAllocator<Other>& other) : memory(other.memory) {}
 
-    T* allocate(std::size_t count) { return static_cast<T*>(memory->take(count * sizeof(T), alignof(T))); }  // NOLINT(bugprone-sizeof-expression)
+    T* allocate(std::size_t count) {
+        return static_cast<T*>(memory->take(count * sizeof(T), alignof(T)));
+    }  // NOLINT(bugprone-sizeof-expression)
     void deallocate(T* /*values*/, std::size_t /*count*/) {}
     bool operator==(const TapeAllocator&) const = default;
 

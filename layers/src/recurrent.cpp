@@ -255,7 +255,7 @@ Tensor RecurrentLayer<Cell>::run(const Tensor& x, const State& first, const Sequ
         // A NaN in the padding reaches no output, but it would reach the weights' gradients, or raise a false alarm.
         Tensor values = is_training() || DetectAnomaly::is_enabled() ? without_padding(x, lengths) : x;
         Tensor forwards;
-        std::vector<State> states(count);
+        std::vector<State> states(memory_size(count));
         for (Index i = 0; i < count; ++i) {
             const Cell& own = i == 0 ? cell : later_cells[i - 1];
             const bool reverse = bidirectional && i % 2 == 1;

@@ -38,7 +38,8 @@ Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, b
 }  // namespace
 
 Pad::Pad(const Ints& widths, PadOptions options) : widths_(widths), options_(std::move(options)) {
-    const Index longest = std::max({widths.size(), std::ssize(options_.value.list), options_.stat_length.size()});
+    const Index longest =
+        std::max<Index>({widths.size(), std::ssize(options_.value.list), options_.stat_length.size()});
     check_pad("Pad", std::max<Index>(longest / 2, 1), widths, options_);
 }
 
@@ -62,7 +63,7 @@ Upsample::Upsample(UpsampleMode mode, UpsampleOptions options) : mode_(mode), op
     if (factors.empty() == options_.size.empty()) {
         throw ArgumentError("Upsample", "expected exactly one of scale and size");
     }
-    if (std::max(std::ssize(factors), options_.size.size()) > max_spatial_rank) {
+    if (std::max<Index>(std::ssize(factors), options_.size.size()) > max_spatial_rank) {
         throw ArgumentError("Upsample", "scale and size take one number, or one for each of at most 3 spatial axes");
     }
     per_axis("Upsample", "size", options_.size, options_.size.size(), 1);
@@ -74,7 +75,7 @@ Upsample::Upsample(UpsampleMode mode, UpsampleOptions options) : mode_(mode), op
 
 Ints Upsample::output_lengths(const Shape& input) const {
     const std::vector<double>& factors = options_.scale.factors;
-    const Index given = std::max(std::ssize(factors), options_.size.size());
+    const Index given = std::max<Index>(std::ssize(factors), options_.size.size());
     Ints lengths = input.from(2);
     if (given > 1) {
         check_spatial_rank("upsample", input, given);

@@ -13,5 +13,5 @@ c_stdlib:
     else: sysroot
 c_stdlib_version:
   - if: osx
-    then: "14.0"
+    then: "12.0"
     else: "2.28"

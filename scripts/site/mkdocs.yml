@@ -35,6 +35,7 @@ nav:
   - Reference: reference/index.html
   - First steps:
       - docs/install.md
+      - docs/platforms.md
       - docs/tutorial.md
       - docs/coming-from.md
   - Models:
@@ -65,4 +66,5 @@ nav:
       - NEWS.md
       - CONTRIBUTING.md
       - docs/architecture.md
+      - docs/testing.md
       - docs/gpu-testing.md

@@ -2,6 +2,9 @@
 #include <fluxnn/internal/text.hpp>
 
 #include <algorithm>
+#include <fluxnn/searching.hpp>
+#include <fluxnn/shapes.hpp>
+#include <fluxnn/walk.hpp>
 #include <iomanip>
 
 #include "support/check.hpp"
@@ -87,6 +90,32 @@ BOOST_AUTO_TEST_CASE(freed_memory_is_reused_until_released) {
     BOOST_TEST(warm.bytes_cached >= 4000U);
     release_cached_memory(device());
     BOOST_TEST(memory_stats(device()).bytes_cached == 0U);
+}
+
+#if SIZE_MAX == UINT32_MAX
+// Each of these sizes would be a small one if it lost its upper bits.
+BOOST_AUTO_TEST_CASE(a_size_beyond_32_bits_is_refused) {
+    constexpr std::int64_t past = std::int64_t{1} << 32;
+    BOOST_TEST(throws<DeviceError>([] { zeros({past / 4 + 1}); }, "out of memory"));
+    BOOST_TEST(throws<DeviceError>([] { zeros({past + 1}, {.dtype = DType::uint8}); }, "out of memory"));
+    BOOST_TEST(throws<DeviceError>([] { broadcast_to(ones({1}), {past + 1}).to_vector<float>(); }, "out of memory"));
+    BOOST_TEST(
+        throws<DeviceError>([] { bincount(tensor({1}, {past + 1}, {.dtype = DType::int64})); }, "out of memory"));
+}
+#endif
+
+// Python's repr gives the digits, and std::to_chars the choice of the shorter notation.
+BOOST_AUTO_TEST_CASE(a_number_in_a_name_has_the_same_text_on_every_system) {
+    for (const auto& [number, words] : {std::pair{0.1, "0.1"},
+                                        {-2.5, "-2.5"},
+                                        {0.0, "0"},
+                                        {120000.0, "120000"},
+                                        {1e5, "1e+05"},
+                                        {1e-3, "0.001"},
+                                        {1e-4, "1e-04"},
+                                        {0.1 + 0.2, "0.30000000000000004"}}) {
+        BOOST_TEST(detail::shortest_text(number) == words);
+    }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -94,11 +94,13 @@ BOOST_AUTO_TEST_CASE(an_archive_is_repeatable_and_replaced_only_when_whole) {
     write_npz(file, {{"x", ones({1})}});
     const std::string before = contents(file);
     BOOST_TEST(before.substr(10, 4) == "\0\0\x21\0"s);  // its time is the start of 1980
+#ifdef __linux__
     const auto on_a_full_disk = [&] {
         const FileSizeLimit limit(1000);
         write_npz(file, {{"x", ones({1000})}});
     };
     BOOST_TEST(throws<FileError>(on_a_full_disk, "a.npz: cannot write it: File too large"));
+#endif
     BOOST_TEST((contents(file) == before && file_count(folder.path()) == 1));
     write_npz(file, {});
     BOOST_TEST(read_npz(file).empty());
@@ -206,11 +208,13 @@ BOOST_AUTO_TEST_CASE(the_logger_writes_whole_records_at_once) {
     const std::string before = contents(file);
     // The step, then a summary with one value, whose zero is spelled out.
     BOOST_TEST(mentions(before, "\x10\xAC\x02\x2A\x0A\x0A\x08\x15\0\0\0\0\x0A\x01x"s));
+#ifdef __linux__
     const auto on_a_full_disk = [&] {
         const FileSizeLimit limit(before.size() + 20);
         logger.scalar("more than is left", 1, 1);
     };
     BOOST_TEST(throws<FileError>(on_a_full_disk, "cannot write"));
+#endif
     BOOST_TEST(contents(file) == before);
     BOOST_TEST(throws<ArgumentError>([&] { logger.scalar("", 1, 1); }, "tag"));
     BOOST_TEST(throws<FileError>([&] { TensorBoardLogger{file}; }, "folder"));

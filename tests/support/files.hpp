@@ -1,7 +1,9 @@
 // For suites that read and write files.
 #pragma once
 
+#ifdef __linux__
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <filesystem>
@@ -23,6 +25,7 @@ inline std::string safetensors_bytes(const std::string& header, const std::strin
     return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
 }
 
+#ifdef __linux__
 /// While it lives, a write past this size fails partway, as on a full disk, and `on_signal` handles SIGXFSZ.
 class FileSizeLimit {
 public:
@@ -42,5 +45,6 @@ private:
     void (*handler_)(int);
     rlimit previous_{};
 };
+#endif
 
 }  // namespace test

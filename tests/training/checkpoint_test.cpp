@@ -1,5 +1,7 @@
+#ifdef __linux__
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <fluxnn/fluxnn.hpp>
 
@@ -185,6 +187,7 @@ BOOST_FIXTURE_TEST_CASE(a_shared_parameter_stays_one, Files) {
     BOOST_TEST(read_safetensors(file).tensors.size() == 3U);
 }
 
+#ifdef __linux__
 BOOST_FIXTURE_TEST_CASE(a_full_disk_leaves_the_old_checkpoint, Files) {
     save(file, network());
     const std::string old = contents(file);
@@ -215,6 +218,7 @@ BOOST_FIXTURE_TEST_CASE(a_process_killed_while_saving_leaves_the_old_checkpoint,
         BOOST_TEST(contents(file) == old);
     }
 }
+#endif
 
 // The file holds this model after one step of Adam(0.5) on the sum of its output for ones, which takes 0.5 off every
 // parameter. It must keep loading: never write it again.

@@ -61,6 +61,11 @@ Tensor logsumexp(const Tensor& x);
 /// log(sum(exp(x))) over these axes, without overflow.
 Tensor logsumexp(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 
+// windows.h has macros of these names, unless NOMINMAX is defined.
+#pragma push_macro("max")
+#pragma push_macro("min")
+#undef max
+#undef min
 /// The largest element. It propagates NaN, and tied elements share the gradient equally. No elements is a ShapeError.
 Tensor max(const Tensor& x);
 /// The largest elements over these axes. It propagates NaN, and tied elements share the gradient equally.
@@ -69,6 +74,8 @@ Tensor max(const Tensor& x, const Ints& axes, ReduceOptions options = {});
 Tensor min(const Tensor& x);
 /// The smallest elements over these axes. It propagates NaN, and tied elements share the gradient equally.
 Tensor min(const Tensor& x, const Ints& axes, ReduceOptions options = {});
+#pragma pop_macro("min")
+#pragma pop_macro("max")
 /// The running sums along an axis. Those of integers and bool are int64.
 Tensor cumsum(const Tensor& x, std::int64_t axis);
 /// The running products along an axis. Those of integers and bool are int64. Its gradients are exact at zeros too.

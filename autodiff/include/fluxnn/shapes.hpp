@@ -25,7 +25,7 @@ Tensor squeeze(const Tensor& x, std::int64_t axis);
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// As the `end` of a slice, it stands for the axis's length.
-inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
+inline constexpr std::int64_t to_end = INT64_MAX;
 
 /// A view of every `step`th position of [begin, end) along an axis. Negative bounds count from the end, and one outside
 /// the axis is a ShapeError.

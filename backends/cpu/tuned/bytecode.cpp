@@ -104,7 +104,7 @@ private:
     void compute(int place) {
         const Term& term = terms_[place];
         const auto& [a, b, c] = term.terms;
-        const auto* const held = std::find(term.terms.begin(), term.terms.begin() + term.arity(), accumulator_);
+        const auto held = std::find(term.terms.begin(), term.terms.begin() + term.arity(), accumulator_);
         const int position = held - term.terms.begin() < term.arity() ? static_cast<int>(held - term.terms.begin()) : 0;
         load(term.terms[position]);
         const auto of = [&](Opcode first) { return static_cast<Opcode>(static_cast<int>(first) + term.code); };

@@ -82,7 +82,7 @@ inline std::span<const Index> evenly_spaced(Index* table, Index count, Index ste
 }
 
 inline std::vector<Index> multiples(Index count, Index step) {
-    std::vector<Index> table(count);
+    std::vector<Index> table(memory_size(count));
     evenly_spaced(table.data(), count, step);
     return table;
 }
@@ -108,8 +108,8 @@ public:
         details.insert(details.end(), weight.strides().begin(), weight.strides().end());
         details.insert(details.end(), {weight.rank(), count, parts, static_cast<Index>(form), sizeof(Real),
                                        simd::target(), reinterpret_cast<std::intptr_t>(memory_of(weight))});
-        const auto [memory, is_new] =
-            weight.data().storage->constants->packing(std::move(details), step_ * parts * sizeof(Real));
+        const auto [memory, is_new] = weight.data().storage->constants->packing(
+            std::move(details), memory_size(step_ * parts * Index{sizeof(Real)}));
         lasting_ = reinterpret_cast<Real*>(memory);
         is_new_ = is_new;
     }

@@ -95,7 +95,7 @@ std::optional<std::vector<Index>> peek(const Tensor& integers) {
     }
     const auto* first = static_cast<const Index*>(memory_to_read(integers));
     const StridedLoop<2> row_major(integers.shape(), {dense_strides(integers.shape()), integers.strides()});
-    std::vector<Index> values(integers.size());
+    std::vector<Index> values(memory_size(integers.size()));
     for (Index i = 0; i < integers.size(); ++i) {
         values[i] = first[row_major.offsets(i)[1]];
     }

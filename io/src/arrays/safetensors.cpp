@@ -113,9 +113,9 @@ private:
         }
         SafetensorsEntry entry{
             dtype_, {}, checked_shape(input_, lengths_), data_start_ + offsets_[0], data_start_ + offsets_[1]};
-        if (const auto* known = std::ranges::find(type_names, dtype_, &TypeName::name); known != type_names.end()) {
+        if (const auto known = std::ranges::find(type_names, dtype_, &TypeName::name); known != type_names.end()) {
             entry.type = known->type;
-            if (element_count(entry.shape) * known->type.bytes != entry.end - entry.begin) {
+            if (std::cmp_not_equal(element_count(entry.shape) * known->type.bytes, entry.end - entry.begin)) {
                 input_.fail("its header is damaged: ", quote(name_), " is ", dtype_, entry.shape, " but has ",
                             entry.end - entry.begin, " bytes");
             }

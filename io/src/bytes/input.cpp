@@ -21,7 +21,7 @@ void Input::read(std::uint64_t offset, void* destination, std::size_t count) con
 
 std::string Input::read(std::uint64_t offset, std::uint64_t count) const {
     require(offset, count);
-    std::string bytes(count, '\0');
+    std::string bytes(memory_size(static_cast<std::int64_t>(count)), '\0');
     read(offset, bytes.data(), bytes.size());
     return bytes;
 }

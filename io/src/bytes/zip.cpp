@@ -60,7 +60,8 @@ struct Origin {
                 return sizeof(zip_stat_t);
             case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(self.position);
             case ZIP_SOURCE_SEEK: {
-                const zip_int64_t to = zip_source_seek_compute_offset(self.position, self.input.size(), data, length, nullptr);
+                const zip_int64_t to =
+                    zip_source_seek_compute_offset(self.position, self.input.size(), data, length, nullptr);
                 self.position = to < 0 ? self.position : to;
                 return to < 0 ? -1 : 0;
             }

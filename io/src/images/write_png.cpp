@@ -58,7 +58,7 @@ Pixels<std::uint8_t> to_pixels(std::string_view caller, const Tensor& image, con
     }
     const std::vector<float> values = permuted_view(reshaped(image, batch), {0, 2, 3, 1}).to_vector<float>();
     Pixels<std::uint8_t> pixels{static_cast<int>(height), static_cast<int>(width), static_cast<int>(channels)};
-    pixels.samples.assign(height * width * channels, to_byte(static_cast<float>(options.pad_value * 255)));
+    pixels.samples.assign(memory_size(height * width * channels), to_byte(static_cast<float>(options.pad_value * 255)));
     const float scale = image.dtype() == DType::uint8 ? 1 : 255;
     const Index run = batch[3] * channels;
     for (Index line = 0; line < batch[0] * batch[2]; ++line) {

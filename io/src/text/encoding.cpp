@@ -34,7 +34,8 @@ Decoded decode(std::string_view bytes, const std::string& encoding) {
         char* end = piece.data();
         std::size_t room = piece.size();
         // A call that stops after some letters may only have run out of room. The next one tells.
-        result.is_whole = iconv(opened, source, &left, &end, &room) != static_cast<std::size_t>(-1) || end != piece.data();
+        result.is_whole =
+            iconv(opened, source, &left, &end, &room) != static_cast<std::size_t>(-1) || end != piece.data();
         result.text.append(piece.data(), end);
     };
     while (left > 0 && result.is_whole) {

@@ -57,7 +57,7 @@ private:
     void evaluate(const Node& node) {
         for_each_present(node.outputs, [&](const Tensor& y) {
             if (Block& block = y.data().storage->block; block.pointer == nullptr) {
-                const auto bytes = static_cast<std::size_t>(graph_.buffer(y).bytes);
+                const auto bytes = memory_size(graph_.buffer(y).bytes);
                 block.pointer = memory_.emplace_back(backend(Device::cpu()).allocator(), bytes).block.pointer;
             }
         });

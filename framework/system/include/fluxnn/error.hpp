@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <new>
 #include <string>
@@ -56,6 +57,16 @@ struct FileError : Error {
 };
 
 namespace detail {
+
+/// A count of bytes or elements as a `size_t`. Where that has 32 bits, one that no memory could hold is a DeviceError.
+inline std::size_t memory_size(std::int64_t count) {
+    if constexpr (sizeof(std::size_t) < sizeof count) {
+        if (count > PTRDIFF_MAX) {
+            throw DeviceError("cpu", "out of memory: a size of " + std::to_string(count) + " is too large for 32 bits");
+        }
+    }
+    return static_cast<std::size_t>(count);
+}
 
 /// Returns `make()`, with a DeviceError in place of std::bad_alloc.
 template <class Make>

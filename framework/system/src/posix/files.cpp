@@ -27,8 +27,8 @@ std::string system_cause() { return std::generic_category().message(errno); }
 /// False, with errno set, if not every byte was written.
 bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
     for (std::size_t done = 0; done < bytes.size();) {
-        const ssize_t written =
-            ::pwrite(file.get(), bytes.data() + done, std::min(bytes.size() - done, most_at_once), static_cast<off_t>(offset + done));
+        const ssize_t written = ::pwrite(file.get(), bytes.data() + done, std::min(bytes.size() - done, most_at_once),
+                                         static_cast<off_t>(offset + done));
         if (written < 0 && errno != EINTR) {
             return false;
         }
@@ -87,7 +87,8 @@ InputFile::InputFile(const Path& path)
 void InputFile::read(std::uint64_t offset, void* destination, std::size_t count) const {
     auto* bytes = static_cast<std::byte*>(destination);
     for (std::size_t done = 0; done < count;) {
-        const ssize_t got = ::pread(descriptor_.get(), bytes + done, std::min(count - done, most_at_once), static_cast<off_t>(offset + done));
+        const ssize_t got = ::pread(descriptor_.get(), bytes + done, std::min(count - done, most_at_once),
+                                    static_cast<off_t>(offset + done));
         if (got == 0) {
             throw FileError(name_, "it became shorter while it was being read");
         }
@@ -139,9 +140,8 @@ void OutputFile::write_at(std::uint64_t offset, std::string_view bytes) {
 
 void OutputFile::commit() {
     const std::string unnamed = text("/proc/self/fd/", descriptor_.get());
-    if (!sync(descriptor_) ||
-        (!temporary_exists_ &&
-         ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)) {
+    if (!sync(descriptor_) || (!temporary_exists_ && ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary_.c_str(),
+                                                              AT_SYMLINK_FOLLOW) != 0)) {
         cannot_write(name_);
     }
     temporary_exists_ = true;

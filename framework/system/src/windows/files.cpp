@@ -72,7 +72,8 @@ bool rename_over_readers(const Descriptor& file, const std::wstring& target) {
 
 /// A virus scanner or an indexer may hold either file for a moment, so this tries for a second.
 bool move_file(const Path& from, const Path& to) {
-    for (int tries = 20; ::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) == 0;) {
+    for (int tries = 20;
+         ::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) == 0;) {
         if (--tries == 0) {
             return false;
         }
@@ -198,7 +199,8 @@ void LogFile::append(std::string_view record) {
     }
     if (!write_all(descriptor_, end.EndOfFile.QuadPart, record)) {
         const std::string cause = system_cause();
-        const bool is_whole = ::SetFileInformationByHandle(handle_of(descriptor_), FileEndOfFileInfo, &end, sizeof end) != 0;
+        const bool is_whole =
+            ::SetFileInformationByHandle(handle_of(descriptor_), FileEndOfFileInfo, &end, sizeof end) != 0;
         cannot_write(name_, cause + (is_whole ? "" : ". Its last record is cut off."));
     }
 }

@@ -25,8 +25,7 @@ struct Integer {
     /// seeing a negative number.
     template <WholeNumber T>
     constexpr Integer(T number)
-        : value(std::in_range<std::int64_t>(+number) ? static_cast<std::int64_t>(number)
-                                                     : std::numeric_limits<std::int64_t>::max()) {}
+        : value(std::in_range<std::int64_t>(+number) ? static_cast<std::int64_t>(number) : INT64_MAX) {}
 
     std::int64_t value;  ///< the number, as an int64
 };

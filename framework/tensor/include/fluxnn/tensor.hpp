@@ -106,7 +106,7 @@ public:
     std::vector<T> to_vector() const {
         using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, detail::ElementFor<T>>;
         return detail::allocating("to_vector", [&]() -> std::vector<T> {
-            std::vector<Stored> values(static_cast<std::size_t>(size()));
+            std::vector<Stored> values(detail::memory_size(size()));
             read(values.data(), values.size(), dtype_of<detail::ElementFor<T>>, "to_vector");
             if constexpr (std::same_as<T, Stored>) {
                 return values;

@@ -246,7 +246,7 @@ private:
             const std::vector<Index> frames = constant_values(*graph, {node.inputs[1]})[0].to_vector<Index>();
             before = before >= 0 ? before : std::ranges::find(frames, 1) - frames.begin() - stride;
             const Index end = before + stride * node.inputs[0].shape()[in.axis];
-            for (Index i = 0; i < std::min(end, std::ssize(frames)); ++i) {
+            for (Index i = 0; i < std::min<Index>(end, std::ssize(frames)); ++i) {
                 require(before >= 0 && frames[i] == std::max<Index>(i - before, 0) / stride,
                         looks_ahead_ ? copies_its_padding : reads_the_future);
             }

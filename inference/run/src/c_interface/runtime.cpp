@@ -105,7 +105,9 @@ fluxnn_port described(const char* kind, const std::vector<Port>& ports, std::siz
 }  // namespace
 
 fluxnn_status fluxnn_open(const char* path, const fluxnn_options* options, fluxnn_model** model) {
-    return open(options, model, [&] { return Input(std::filesystem::path(reinterpret_cast<const char8_t*>(&present(path, "the path")))); });
+    return open(options, model, [&] {
+        return Input(std::filesystem::path(reinterpret_cast<const char8_t*>(&present(path, "the path"))));
+    });
 }
 
 fluxnn_status fluxnn_open_bytes(const void* bytes, size_t size, const fluxnn_options* options, fluxnn_model** model) {

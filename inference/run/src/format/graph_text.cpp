@@ -173,8 +173,8 @@ void settings(Words& io, Op& any) {
             [&](op::SliceGradient& how) { slice_field(io, how.slice); },
             [&](op::Loop& how) {
                 io.number(how.count, 1);
-                io.place(how.states, largest_length);
-                io.place(how.sequences, largest_length);
+                io.place(how.states, INT32_MAX);
+                io.place(how.sequences, INT32_MAX);
             },
             [&](auto& how) {
                 if constexpr (requires { how.axis; }) {

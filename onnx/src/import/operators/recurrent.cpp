@@ -48,7 +48,7 @@ std::vector<Squash> activations_of(At at, const Cell& cell, Index directions) {
     for (std::size_t i = 0, alpha = 0, beta = 0; i < count; ++i) {
         std::string name = names.empty() ? cell.activations[i % cell.activations.size()] : names[i];
         std::ranges::transform(name, name.begin(), [](char c) { return static_cast<char>(c | ' '); });
-        const auto* found = std::ranges::find(squashes, name, &Squash::name);
+        const auto found = std::ranges::find(squashes, name, &Squash::name);
         require(found != squashes.end(), "the activation ", quote(name), " is not supported");
         Squash& squash = chosen.emplace_back(*found);
         squash.alpha = squash.numbers > 0 && alpha < alphas.size() ? alphas[alpha++] : squash.alpha;

@@ -19,7 +19,7 @@ struct Fault {
 /// For array `place` of an `op::CheckFinite`.
 inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::size_t place) {
     return {parameters != nullptr ? Fault::non_finite_gradient : Fault::non_finite_loss,
-            std::bit_cast<Index>(parameters), static_cast<Index>(place)};
+            std::bit_cast<std::intptr_t>(parameters), static_cast<Index>(place)};
 }
 
 [[noreturn]] inline void throw_fault(const Fault& fault) {
@@ -52,7 +52,8 @@ inline Fault non_finite_fault(const std::vector<std::string>* parameters, std::s
                                                       fault.limit, " classes, counted from 0"));
     }
     if (fault.kind == Fault::non_finite_gradient) {
-        const auto* parameters = std::bit_cast<const std::vector<std::string>*>(fault.value);
+        const auto* parameters =
+            std::bit_cast<const std::vector<std::string>*>(static_cast<std::intptr_t>(fault.value));
         throw ArgumentError("update", text("a gradient is not finite, or so large that its square would overflow",
                                            parameters != nullptr ? ", that of " : "",
                                            parameters != nullptr ? parameters->at(fault.limit) : "",

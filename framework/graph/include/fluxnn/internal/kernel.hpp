@@ -57,7 +57,7 @@ public:
     Scratch() = default;
     Scratch(Kernel& kernel, Index count, Index parts = 1)
         : kernel_(&kernel), first_byte_(kernel.scratch_bytes_), part_(round_up(count, 64 / sizeof(T))) {
-        kernel.scratch_bytes_ += static_cast<std::size_t>(part_ * parts) * sizeof(T);
+        kernel.scratch_bytes_ = memory_size(static_cast<Index>(first_byte_) + part_ * parts * Index{sizeof(T)});
     }
 
     T* part(Index index = 0) const { return reinterpret_cast<T*>(kernel_->scratch_ + first_byte_) + index * part_; }

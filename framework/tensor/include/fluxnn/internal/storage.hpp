@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fluxnn/error.hpp>
 #include <fluxnn/internal/allocator.hpp>
 
 #include <atomic>
@@ -28,7 +29,7 @@ public:
         std::once_flag once{};
     };
 
-    Storage(std::shared_ptr<CachingAllocator> owner, std::size_t bytes) { allocate(std::move(owner), bytes); }
+    Storage(std::shared_ptr<CachingAllocator> owner, std::int64_t bytes) { allocate(std::move(owner), bytes); }
     Storage(void* borrowed, bool writable) : block{borrowed}, borrowed_(true), writable_(writable) {}
     /// Has no memory until it is given some.
     explicit Storage(Buffer stands_for)
@@ -37,8 +38,8 @@ public:
     Storage(const Storage&) = delete;
     Storage& operator=(const Storage&) = delete;
 
-    void allocate(std::shared_ptr<CachingAllocator> owner, std::size_t bytes) {
-        block = owner->allocate(bytes);
+    void allocate(std::shared_ptr<CachingAllocator> owner, std::int64_t bytes) {
+        block = owner->allocate(memory_size(bytes));
         owner_ = std::move(owner);
     }
 
