@@ -62,8 +62,10 @@ webassembly() {
 }
 
 browser() {
+    install_packages chromium
+    use_portable_packages
     scripts/build-browser-page.sh ci
-    tests/browser/run.sh
+    "$portable/bin/node" tests/browser/page_test.mjs
     passed=$((passed + 1))
 }
 

@@ -6,30 +6,35 @@ source "$(dirname "$0")/setup.sh"
 source scripts/platforms.sh
 install_packages g++ cmake ninja-build ccache libhwy-dev nlohmann-json3-dev libfast-float-dev
 configure ci-light
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 # Debian's libraries, without its C library.
 headers=$PWD/build/ci-light/portable-headers
 mkdir -p "$headers"
 ln -sf /usr/include/{hwy,nlohmann,fast_float} "$headers"
 
-# check TARGET LEFT_OUT OPTIONS... takes Linux's commands, but for the files that match LEFT_OUT.
+# check TARGET LEFT_OUT OPTIONS... takes Linux's units and include folders, but for the files that match LEFT_OUT.
 check() {
     echo "$1"
     use_zig "$1"
+    compile="ccache $tools/c++ -std=c++20 -Wall -Wextra -Wpedantic -Werror -isystem $headers ${*:3}"
+    printf '#include <%s>\n' algorithm atomic chrono cmath filesystem functional iomanip iostream map memory mutex optional \
+        ranges set span sstream unordered_map variant vector >"$headers/standard.hpp"
+    $compile -c -fpch-instantiate-templates -Xclang -fno-pch-timestamp -x c++-header "$headers/standard.hpp" -o "$headers/standard.pch"
+    compile+=" -include-pch $headers/standard.pch -fsyntax-only"
     ninja -C build/ci-light -t commands fluxnn | grep ' -c ' | grep -vE "/simd/|/float64/|$2" |
-        sed -E "s|^(ccache )?\S+|ccache $tools/c++ -isystem $headers ${*:3} -fsyntax-only -Wno-unused-command-line-argument|" |
-        sed -E 's/ -M[TF] \S+| -MD| -o \S+//g' | (cd build/ci-light && xargs -d '\n' -n 1 -P "$(nproc)" sh -c)
+        sed -E "s/ -[^I]\S*| [^-]\S*\.[od]\b//g; s|^(ccache )?\S+|$compile|" | xargs -d '\n' -n 1 -P "$(nproc)" sh -c
 }
 
 check aarch64-macos.12.0 '^$'
-check wasm32-wasi '/posix/' -D_LIBCPP_HAS_THREADS=1 -fwasm-exceptions -Wno-macro-redefined
+check wasm32-wasi '/posix/' -U_LIBCPP_HAS_THREADS -D_LIBCPP_HAS_THREADS=1 -fwasm-exceptions
 check x86_64-windows-gnu '/posix/|/text/'
 
 echo "The system folder, and the public headers after windows.h"
 mapfile -t includes < <(git ls-files '*/include/fluxnn/*' | sed -E 's|(.*/include)/.*|-I\1|' | sort -u)
 mapfile -t public < <(git ls-files '*/include/fluxnn/*' ':!*/internal/*')
 for file in framework/system/src/windows/*.cpp tests/windows/main.cpp; do
-    ccache "$tools/c++" -std=c++20 -fsyntax-only -Wall -Wextra -Werror "${includes[@]}" -Iframework/system/src -c "$file"
+    $compile "${includes[@]}" -Iframework/system/src "$file"
 done
 printf '#include <%s>\n' windows.h "${public[@]#*/include/}" | grep -v xtensor |
     "$tools/c++" -std=c++20 -fsyntax-only -pedantic-errors "${includes[@]}" -x c++ -

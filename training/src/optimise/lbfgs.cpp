@@ -7,7 +7,6 @@
 #include <fluxnn/lbfgs.hpp>
 #include <fluxnn/reductions.hpp>
 
-#include <cfloat>
 #include <cmath>
 #include <deque>
 #include <optional>
@@ -261,7 +260,7 @@ private:
         LinePoint next = quasi_newton_step();
         if (gain_of(next) <= small_gain) {
             const double noise =
-                8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? FLT_EPSILON : DBL_EPSILON);
+                8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon());
             if (LinePoint other = rescaled_step(); gain_of(other) > std::max(small_gain, noise)) {
                 if (next.step == 0) {
                     curvature_.clear();
