@@ -38,6 +38,8 @@ function(add_module name library functions methods)
     target_link_options(${target} PRIVATE --no-entry -sSINGLE_FILE -sMODULARIZE -sEXPORT_NAME=createModule
         -sENVIRONMENT=web,worker -sEXPORTED_FUNCTIONS=${functions} -sEXPORTED_RUNTIME_METHODS=${methods}
         --extern-pre-js=${wrapper}-start.js --extern-post-js=${wrapper}-end.js ${ARGN})
+    # A link at -O2 or more runs Binaryen's optimiser, and the one beside conda-forge's Emscripten is too old for that.
+    target_link_options(${target} PRIVATE -O1)
 endfunction()
 
 # The two libraries have the same names inside, so each needs a module of its own.
