@@ -22,6 +22,8 @@ endfunction()
 # Precompiles the usual standard headers, and any others that are given, under FLUXNN_PRECOMPILE_HEADERS.
 function(fluxnn_precompile target)
     if(FLUXNN_PRECOMPILE_HEADERS)
+        # So that ccache knows the result again.
+        target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
         target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <cmath> <filesystem> <functional> <map>
             <memory> <mutex> <optional> <span> <sstream> <unordered_map> <variant> <vector> ${ARGN})
     endif()

@@ -6,17 +6,19 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 source scripts/platforms.sh
 
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 passed=0 skipped=0 linked=0 agreed=0
 sample=$PWD/build/platform-sample
 
-# build_for FOLDER CMAKE_OPTIONS...
+# build_for FOLDER TARGETS CMAKE_OPTIONS...
 build_for() {
     folder=build/$1
     [[ $(cat "$folder.root" 2>/dev/null) == "$root" ]] || rm -rf "$folder"
     cmake -S . -B "$folder" "${cross_options[@]}" -DFLUXNN_WARNINGS_AS_ERRORS=ON \
-        -DFLUXNN_{CUDA,MPI,ONNX,BUILD_BENCHMARKS}=OFF "${@:2}" >/dev/null
+        -DFLUXNN_{CUDA,MPI,ONNX,BUILD_BENCHMARKS}=OFF "${@:3}" >/dev/null
     echo "$root" >"$folder.root"
-    cmake --build "$folder" --parallel "$(nproc)"
+    # shellcheck disable=SC2086
+    cmake --build "$folder" --parallel "$(nproc)" --target $2
 }
 
 run_suites() {
@@ -39,10 +41,12 @@ save_sample() (
     build/ci/tests/same_outputs write "$sample"
 )
 
+# windows COMPILER PRECOMPILES
 windows() {
     for_windows "$1"
-    build_for "windows-$1" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG"
-    WINEPATH=$WINEPATH wineserver --persistent=30 || true # or the first test would start it, and CTest would wait for it
+    local targets="fluxnn_tests fluxnn_windows_tests fluxnn_c_program fluxnn_command example_physics_informed same_outputs"
+    build_for "windows-$1" "$targets" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" -DFLUXNN_PRECOMPILE_HEADERS="$2"
+    wineserver --persistent=30 || true # or the first test would start it, and CTest would wait for it
     wineboot >/dev/null 2>&1
     run_suites
     agrees wine "$folder/tests/same_outputs.exe"
@@ -50,13 +54,14 @@ windows() {
 
 macos() {
     for_macos "$1"
-    build_for "macos-$1" -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DFLUXNN_{BUILD_TESTS,BUILD_EXAMPLES,ZIP}=OFF -DFLUXNN_COMMAND=ON
+    build_for "macos-$1" all -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DFLUXNN_{BUILD_TESTS,BUILD_EXAMPLES,ZIP}=OFF \
+        -DFLUXNN_{COMMAND,PRECOMPILE_HEADERS}=ON
     linked=$((linked + 1))
 }
 
 webassembly() {
     for_webassembly
-    build_for webassembly -DFLUXNN_{LIGHT,RUNTIME,BUILD_TESTS}=ON
+    build_for webassembly all -DFLUXNN_{LIGHT,RUNTIME,BUILD_TESTS}=ON
     run_suites
     agrees "$portable/bin/node" "$folder/tests/same_outputs.js"
 }
@@ -78,8 +83,8 @@ arm() {
 }
 
 declare -A commands=(
-    [windows-clang]="windows clang"
-    [windows-mingw]="windows mingw"
+    [windows-clang]="windows clang ON"
+    [windows-mingw]="windows mingw OFF"
     [macos-arm64]="macos arm64"
     [macos-x86_64]="macos x86_64"
     [webassembly]=webassembly

@@ -27,7 +27,7 @@ check() {
 }
 
 check aarch64-macos.12.0 '^$'
-check wasm32-wasi '/posix/' -U_LIBCPP_HAS_THREADS -D_LIBCPP_HAS_THREADS=1 -fwasm-exceptions
+check wasm32-wasi '/posix/' -U_LIBCPP_HAS_{THREADS,FILESYSTEM} -D_LIBCPP_HAS_{THREADS,FILESYSTEM}=1 -fwasm-exceptions
 check x86_64-windows-gnu '/posix/|/text/'
 
 echo "The system folder, and the public headers after windows.h"

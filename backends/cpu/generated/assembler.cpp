@@ -1,5 +1,6 @@
 // Turns a vector program into x86-64 code, through Xbyak. A row goes a few vectors at a time, whose instructions take
 // turns so that none waits for the one before; then a vector at a time; and then by halves, down to one element.
+#define XBYAK_CPU_CACHE 0  // its survey of the caches, which is not needed, does not compile with older MinGW
 #include <xbyak/xbyak_util.h>
 
 #include <algorithm>
