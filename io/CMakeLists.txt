@@ -9,7 +9,7 @@ set(headers "")
 
 fluxnn_choose_sources(sources FLUXNN_ZIP "/bytes/g?zip\\.cpp$" "/bytes/no_codecs/")
 if(FLUXNN_ZIP)
-    list(APPEND libraries ZLIB::ZLIB ${FLUXNN_ZIP_LIBRARY})
+    list(APPEND libraries ${FLUXNN_ZIP_LIBRARY} ZLIB::ZLIB)
     list(APPEND headers ${FLUXNN_ZIP_INCLUDE_DIR})
 endif()
 

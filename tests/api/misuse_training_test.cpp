@@ -3,6 +3,7 @@
 
 #include "api/misuse.hpp"
 #include "support/files.hpp"
+#include "support/systems.hpp"
 
 BOOST_AUTO_TEST_SUITE(misuse_training_test)
 
@@ -165,8 +166,11 @@ BOOST_AUTO_TEST_CASE(paths) {
     const TemporaryFolder folder;
     const Path junk = folder.write("junk", std::string("\0\xFF\0\0\0\0\x81\0\"\0\x01", 11));
     const Path loop = folder.path() / "loop";
-    create_symlink(loop, loop);
-    const std::vector<Path> unusable{"", junk / "inside", loop, folder.path() / std::string(5000, 'x')};
+    std::vector<Path> unusable{"", junk / "inside", folder.path() / std::string(5000, 'x')};
+    if (!is_windows) {
+        create_symlink(loop, loop);
+        unusable.push_back(loop);
+    }
     const auto fails_on = [&](const std::vector<Path>& more, const char* name, void (*call)(const Path&)) {
         for (const std::vector<Path>& paths : {unusable, more}) {
             for (const Path& path : paths) {

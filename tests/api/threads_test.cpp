@@ -10,6 +10,7 @@
 #include "support/check.hpp"
 #include "support/epochs.hpp"
 #include "support/files.hpp"
+#include "support/systems.hpp"
 
 BOOST_AUTO_TEST_SUITE(threads_test)
 
@@ -237,7 +238,7 @@ BOOST_AUTO_TEST_CASE(a_thread_limit_nests_and_holds_for_its_own_thread) {
     BOOST_TEST(thread_count() == usual);
 }
 
-BOOST_AUTO_TEST_CASE(under_a_limit_of_one_no_op_starts_a_thread) {
+BOOST_AUTO_TEST_CASE(under_a_limit_of_one_no_op_starts_a_thread, *test::only_with_proc()) {
     std::ptrdiff_t started = 0;
     on_threads(1, [&](int) {
         const ThreadLimit one(1);

@@ -5,6 +5,7 @@
 
 #include "support/dice.hpp"
 #include "support/plans.hpp"
+#include "support/systems.hpp"
 #include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(generated_code_test, *test::only_on_the_cpu())
@@ -105,7 +106,7 @@ BOOST_AUTO_TEST_CASE(more_operands_and_values_than_there_are_registers, *where_c
     });
 }
 
-BOOST_AUTO_TEST_CASE(no_page_is_writable_and_executable, *where_code_is_generated()) {
+BOOST_AUTO_TEST_CASE(no_page_is_writable_and_executable, *where_code_is_generated() * only_with_proc()) {
     const Tensor x = ones({9});
     check_against_interpreter([&] { return Tensors{x * x + x}; });
     const std::vector<std::string> pages = anonymous_code_pages();

@@ -6,6 +6,7 @@
 
 #include "inference/models.hpp"
 #include "support/plans.hpp"
+#include "support/systems.hpp"
 #include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(predictor_test)
@@ -124,7 +125,7 @@ BOOST_AUTO_TEST_CASE(several_inputs_and_outputs, *test::only_on_the_cpu()) {
     BOOST_TEST((a == std::vector<float>{11, 22} && difference == std::array<float, 2>{-9, -18}));
 }
 
-BOOST_AUTO_TEST_CASE(copies_serve_threads, *test::only_on_the_cpu()) {
+BOOST_AUTO_TEST_CASE(copies_serve_threads, *test::only_on_the_cpu() * test::only_with_threads()) {
     const Chain model = trained(Chain{Conv({3, 3}, {16, 16}, relu), Layer(flatten), Dense({16 * 36, 3})});
     const Predictor original(model, {4, 16, 8, 8}, {.dynamic = {{.axis = 0}}});  // each thread plans its own length
     std::array<Tensor, 3> inputs;

@@ -25,7 +25,7 @@ std::string idx(char type, const Shape& shape, const std::string& data) {
 }
 
 std::filesystem::path write_gzip(const std::filesystem::path& path, const std::string& bytes, const char* mode = "wb") {
-    gzFile file = gzopen(path.c_str(), mode);
+    gzFile file = gzopen(path.string().c_str(), mode);
     gzwrite(file, bytes.data(), bytes.size());
     gzclose(file);
     return path;

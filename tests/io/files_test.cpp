@@ -6,6 +6,7 @@
 
 #include "support/check.hpp"
 #include "support/files.hpp"
+#include "support/systems.hpp"
 
 BOOST_AUTO_TEST_SUITE(files_test)
 
@@ -59,12 +60,13 @@ BOOST_AUTO_TEST_CASE(arrays_are_written_from_any_type_device_and_layout) {
         }
     }
     BOOST_TEST(throws<ArgumentError>([&] { write_safetensors(folder.path() / "b", {{"\xFF", ones({1})}}); }, "UTF-8"));
-    BOOST_TEST(throws<FileError>([&] { write_npy(folder.path() / "no" / "a", ones({1})); }, "No such file"));
+    BOOST_TEST(throws<FileError>([&] { write_npy(folder.path() / "no" / "a", ones({1})); },
+                                 is_windows ? "cannot write it" : "No such file"));
     BOOST_TEST(throws<FileError>([&] { write_npy(folder.path(), ones({1})); }, "regular file"));
     BOOST_TEST(file_count(folder.path()) == 3);
 }
 
-BOOST_AUTO_TEST_CASE(replacing_a_file_keeps_its_links_and_permissions) {
+BOOST_AUTO_TEST_CASE(replacing_a_file_keeps_its_links_and_permissions, *test::only_with_links()) {
     using std::filesystem::perms;
     const TemporaryFolder folder;
     const auto file = folder.write("a.npy", "old");
@@ -75,7 +77,7 @@ BOOST_AUTO_TEST_CASE(replacing_a_file_keeps_its_links_and_permissions) {
     BOOST_TEST((status(file).permissions() == (perms::owner_read | perms::owner_write)));
 }
 
-BOOST_AUTO_TEST_CASE(writing_through_a_dangling_link_makes_its_target) {
+BOOST_AUTO_TEST_CASE(writing_through_a_dangling_link_makes_its_target, *test::only_with_links()) {
     const TemporaryFolder folder;
     create_directory(folder.path() / "runs");
     std::filesystem::create_symlink("runs/best", folder.path() / "latest");

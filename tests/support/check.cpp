@@ -1,5 +1,6 @@
 #include "support/check.hpp"
 
+#include <fluxnn/internal/os/files.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 
@@ -63,10 +64,9 @@ Outcome mentions(std::string_view text, std::string_view part) {
 
 std::filesystem::path data_file(std::string_view name) { return std::filesystem::path("data") / name; }
 
-TemporaryFolder::TemporaryFolder() {
-    std::string pattern = std::filesystem::temp_directory_path() / "fluxnn-test-XXXXXX";
-    BOOST_REQUIRE(mkdtemp(pattern.data()) != nullptr);
-    path_ = pattern;
+TemporaryFolder::TemporaryFolder()
+    : path_(std::filesystem::temp_directory_path() / ("fluxnn-test-" + fluxnn::detail::os::unique_suffix())) {
+    BOOST_REQUIRE(create_directory(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -7,6 +7,7 @@
 
 #include "support/plans.hpp"
 #include "support/repeatable.hpp"
+#include "support/systems.hpp"
 #include "support/targets.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(plan_test, test::Repeatable)
@@ -317,12 +318,12 @@ BOOST_AUTO_TEST_CASE(the_host_may_take_part_in_a_step) {
     BOOST_TEST(holds(w, {-2, -2}));
 }
 
-BOOST_AUTO_TEST_CASE(another_thread_is_told_that_a_recorded_tensor_has_no_values) {
+BOOST_AUTO_TEST_CASE(another_thread_is_told_that_a_recorded_tensor_has_no_values, *test::only_with_threads()) {
     const Tensor w = ones({2}, on_device());
     test::Outcome refused(false);
     const auto loss = [&](const Tensor& v) {
         const Tensor doubled = 2 * v;
-        std::jthread([&] { refused = throws<ArgumentError>([&] { exp(doubled); }, "allow_planning(false)"); }).join();
+        std::thread([&] { refused = throws<ArgumentError>([&] { exp(doubled); }, "allow_planning(false)"); }).join();
         return sum(doubled);
     };
     BOOST_TEST(holds(TrainStep(loss, w, setup(Descent(), w))(), {4}));

@@ -1,3 +1,4 @@
+#include <fluxnn/internal/os/cores.hpp>
 #include <fluxnn/internal/os/fork.hpp>
 
 #include "data/prefetcher.hpp"
@@ -98,7 +99,7 @@ public:
         order_ = state_->sampler ? state_->sampler(*start_.seed, start_.epoch)
                                  : observation_order(state_->count, RandomUse::batch_order,
                                                      options.shuffle ? start_.seed : std::nullopt, start_.epoch);
-        if (state_->parts.empty() && options.workers > 0) {
+        if (state_->parts.empty() && options.workers > 0 && os::has_threads) {
             prefetcher_ = std::make_unique<Prefetcher>([this](Index batch) { return make(batch); }, next_.batch,
                                                        state_->batches(), options.workers);
         }

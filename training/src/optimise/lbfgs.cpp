@@ -259,8 +259,9 @@ private:
         const auto gain_of = [&](const LinePoint& point) { return here_.value - point.value; };
         LinePoint next = quasi_newton_step();
         if (gain_of(next) <= small_gain) {
-            const double noise =
-                8 * std::abs(here_.value) * (here_.position.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon());
+            const double noise = 8 * std::abs(here_.value) *
+                                 (here_.position.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                                                           : std::numeric_limits<double>::epsilon());
             if (LinePoint other = rescaled_step(); gain_of(other) > std::max(small_gain, noise)) {
                 if (next.step == 0) {
                     curvature_.clear();

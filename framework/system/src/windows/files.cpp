@@ -51,6 +51,13 @@ bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view by
     return true;
 }
 
+/// Where an open file really is, or else `known`. MinGW's std::filesystem does not follow links.
+Path final_path(const Descriptor& file, const Path& known) {
+    std::wstring name(::GetFinalPathNameByHandleW(handle_of(file), nullptr, 0, 0), L'\0');
+    name.resize(::GetFinalPathNameByHandleW(handle_of(file), name.data(), static_cast<DWORD>(name.size()), 0));
+    return name.empty() ? known : Path(name);
+}
+
 /// Whether the system deletes the file when it is closed, as it is when the process is killed.
 bool delete_on_closing(const Descriptor& file, bool is_wanted) {
     FILE_DISPOSITION_INFO disposition{static_cast<BOOLEAN>(is_wanted)};
@@ -149,6 +156,10 @@ OutputFile::OutputFile(const Path& path) : name_(name_of(path)) {
         cannot_write(name_, "it does not name a regular file");
     }
     temporary_ = target_.parent_path() / (".fluxnn-" + unique_suffix() + ".partial");
+    if (old.get() >= 0) {
+        target_ = final_path(old, target_);
+        temporary_ = Path(target_).replace_filename(temporary_.filename());
+    }
     descriptor_ = open_file(temporary_, GENERIC_WRITE | DELETE, CREATE_NEW);
     if (descriptor_.get() < 0) {
         cannot_write(name_);

@@ -5,6 +5,12 @@
 
 namespace fluxnn::detail::os {
 
+#if defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
+inline constexpr bool has_threads = false;
+#else
+inline constexpr bool has_threads = true;
+#endif
+
 /// How many cores the process may run on.
 int cores_in_affinity();
 
