@@ -12,6 +12,10 @@ function(fluxnn_set_options target)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
     # g++ takes a source that another includes for a header, and warns of its unnamed namespace.
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
+    # Clang 22 warns of Boost.Test's __COUNTER__, and at -O1 of a loop that it chose not to unroll.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22 AND target MATCHES "simd|tests")
+        target_compile_options(${target} PRIVATE -Wno-pass-failed -Wno-c2y-extensions)
+    endif()
     if(FLUXNN_ARM64)
         # Plain arithmetic rounds as on x86-64, which has no fused multiply-add in its baseline. The notes of -Wpsabi
         # are about linking with g++ 9.

@@ -80,6 +80,9 @@ int parse_and_run(int argc, char** argv) {
                  : own->add_option("--save", flags.result,
                                    "Write the outputs to this .npz file, or the only one to an .npy file");
     }
+#ifdef _WIN32
+    argv = app.ensure_utf8(argv);
+#endif
     CLI11_PARSE(app, argc, argv);
     return 0;
 }

@@ -57,7 +57,7 @@ BOOST_AUTO_TEST_CASE(borrowed_memory_is_not_copied) {
 BOOST_AUTO_TEST_CASE(bad_shapes_and_values_are_refused) {
     BOOST_TEST(throws<ShapeError>([] { tensor({2, 2}, {1, 2, 3}); }, "needs 4 values, got 3"));
     BOOST_TEST(throws<ShapeError>([] { zeros({-1}); }, "negative"));
-    BOOST_TEST(throws<ShapeError>([] { zeros({1L << 40, 1L << 40}); }, "too large"));
+    BOOST_TEST(throws<ShapeError>([] { zeros({1LL << 40, 1LL << 40}); }, "too large"));
     BOOST_TEST(throws<ShapeError>([] { zeros({2}).item<float>(); }, "expected 1 element"));
     BOOST_TEST(throws<ArgumentError>([] { Tensor().shape(); }, "none"));
     BOOST_TEST(throws<ArgumentError>([] { tensor<std::uint8_t>({1}, {256}); }, "256"));

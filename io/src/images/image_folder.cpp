@@ -69,7 +69,7 @@ ImageFolder::ImageFolder(const Path& folder, const ImageOptions& options, std::v
             skipped_.push_back(file);
             continue;
         }
-        const auto [found, is_new] = indices.emplace(inside.begin()->string(), indices.size());
+        const auto [found, is_new] = indices.emplace(os::name_of(*inside.begin()), indices.size());
         if (is_new && classes_are_given) {
             throw FileError(os::name_of(folder),
                             "its sub-folder " + quote(found->first) + " is not one of the given classes");

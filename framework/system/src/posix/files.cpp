@@ -8,8 +8,6 @@
 #include <algorithm>
 #include <random>
 
-#include "link_target.hpp"
-
 namespace fluxnn::detail::os {
 namespace {
 
@@ -44,6 +42,20 @@ bool sync(const Descriptor& file) {
     }
 #endif
     return ::fsync(file.get()) == 0;
+}
+
+/// Where a chain of links ends, whether or not there is a file yet.
+Path link_target(const Path& path) {
+    constexpr int max_links = 40;
+    Path target = absolute(path);
+    for (int links = 0; is_symlink(target); ++links) {
+        if (links == max_links) {
+            throw std::system_error(std::make_error_code(std::errc::too_many_symbolic_link_levels));
+        }
+        target = target.parent_path() / read_symlink(target);
+    }
+    // So that both names that `commit` uses stay in one folder, even if a link above them changes.
+    return canonical(target.parent_path()) / target.filename();
 }
 
 /// A file with no name yet, which a killed process cannot leave behind. Not every system has them.

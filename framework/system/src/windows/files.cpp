@@ -7,7 +7,6 @@
 #include <random>
 #include <vector>
 
-#include "link_target.hpp"
 #include "windows/win32.hpp"
 
 namespace fluxnn::detail::os {
@@ -51,11 +50,40 @@ bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view by
     return true;
 }
 
-/// Where an open file really is, or else `known`. MinGW's std::filesystem does not follow links.
+Path full_path(const Path& path) {
+    std::wstring name(::GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
+    name.resize(::GetFullPathNameW(path.c_str(), static_cast<DWORD>(name.size()), name.data(), nullptr));
+    return name;
+}
+
+/// Where an open file really is, in a form that may be of any length. A drive that cannot tell gives `known`.
 Path final_path(const Descriptor& file, const Path& known) {
     std::wstring name(::GetFinalPathNameByHandleW(handle_of(file), nullptr, 0, 0), L'\0');
     name.resize(::GetFinalPathNameByHandleW(handle_of(file), name.data(), static_cast<DWORD>(name.size()), 0));
     return name.empty() ? known : Path(name);
+}
+
+/// The file that saving to `path` replaces or makes. std::filesystem mistakes network paths, and with MinGW links too.
+Path target_of(const std::string& name, const Path& path) {
+    const Path full = full_path(path);
+    const Descriptor old = open_file(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+    if (old.get() >= 0) {
+        BY_HANDLE_FILE_INFORMATION status{};
+        if (::GetFileType(handle_of(old)) != FILE_TYPE_DISK ||
+            ::GetFileInformationByHandle(handle_of(old), &status) == 0 ||
+            (status.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
+            cannot_write(name, "it does not name a regular file");
+        }
+        return final_path(old, full);
+    }
+    if (::GetLastError() != ERROR_FILE_NOT_FOUND) {
+        cannot_write(name);
+    }
+    if (!full.has_filename()) {
+        cannot_write(name, "it does not name a regular file");
+    }
+    const Descriptor folder = open_file(full.parent_path(), 0, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+    return final_path(folder, full.parent_path()) / full.filename();
 }
 
 /// Whether the system deletes the file when it is closed, as it is when the process is killed.
@@ -140,26 +168,10 @@ void InputFile::read(std::uint64_t offset, void* destination, std::size_t count)
     }
 }
 
-OutputFile::OutputFile(const Path& path) : name_(name_of(path)) {
-    try {
-        target_ = link_target(path);
-    } catch (const std::system_error& error) {
-        cannot_write(name_, error.code().message());
-    }
-    // Opening it also tells of a device's name, such as NUL, and of letters that no name may have.
-    const Descriptor old = open_file(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
-    if (old.get() < 0 && ::GetLastError() == ERROR_INVALID_NAME) {
-        cannot_write(name_);
-    }
-    if (std::error_code ignored; !target_.has_filename() || is_directory(target_, ignored) ||
-                                 (old.get() >= 0 && ::GetFileType(handle_of(old)) != FILE_TYPE_DISK)) {
-        cannot_write(name_, "it does not name a regular file");
-    }
-    temporary_ = target_.parent_path() / (".fluxnn-" + unique_suffix() + ".partial");
-    if (old.get() >= 0) {
-        target_ = final_path(old, target_);
-        temporary_ = Path(target_).replace_filename(temporary_.filename());
-    }
+OutputFile::OutputFile(const Path& path)
+    : name_(name_of(path)),
+      target_(target_of(name_, path)),
+      temporary_(Path(target_).replace_filename(".fluxnn-" + unique_suffix() + ".partial")) {
     descriptor_ = open_file(temporary_, GENERIC_WRITE | DELETE, CREATE_NEW);
     if (descriptor_.get() < 0) {
         cannot_write(name_);
@@ -186,13 +198,13 @@ void OutputFile::commit() {
     if (::FlushFileBuffers(handle_of(descriptor_)) == 0 || !delete_on_closing(descriptor_, false)) {
         cannot_write(name_);
     }
-    if (rename_over_readers(descriptor_, target_.native())) {
+    const bool is_renamed = rename_over_readers(descriptor_, target_.native());
+    if (is_renamed) {
         ::FlushFileBuffers(handle_of(descriptor_));  // makes the rename survive a power cut
-    } else {
-        descriptor_ = Descriptor();
-        if (!move_file(temporary_, target_)) {
-            cannot_write(name_);
-        }
+    }
+    descriptor_ = Descriptor();  // most readers cannot open a file that is open for writing
+    if (!is_renamed && !move_file(temporary_, target_)) {
+        cannot_write(name_);
     }
     temporary_exists_ = false;
 }

@@ -7,7 +7,12 @@
 namespace fluxnn::detail::os {
 namespace {
 
+const std::streambuf* const usual_output = std::cout.rdbuf();
+
 HANDLE console_of(const std::ostream* out) {
+    if (out == &std::cout && out->rdbuf() != usual_output) {
+        return nullptr;  // the program captures it
+    }
     return out == &std::cout                        ? ::GetStdHandle(STD_OUTPUT_HANDLE)
            : out == &std::cerr || out == &std::clog ? ::GetStdHandle(STD_ERROR_HANDLE)
                                                     : nullptr;
