@@ -80,7 +80,7 @@ int parse_and_run(int argc, char** argv) {
                  : own->add_option("--save", flags.result,
                                    "Write the outputs to this .npz file, or the only one to an .npy file");
     }
-#ifdef _WIN32
+#if defined(_WIN32) && defined(__GLIBCXX__)  // whose paths are UTF-8, where others' are in the code page
     argv = app.ensure_utf8(argv);
 #endif
     CLI11_PARSE(app, argc, argv);

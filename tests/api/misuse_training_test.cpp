@@ -185,7 +185,6 @@ BOOST_AUTO_TEST_CASE(paths) {
     fails_on(no_file, OF_PATH(write_safetensors(path, {})));
     fails_on(no_file, OF_PATH(write_npy(path, usual())));
     fails_on(no_file, OF_PATH(write_npz(path, {})));
-    fails_on(no_file, OF_PATH(write_png(path, usual())));
     fails_on(no_file, OF_PATH(read_text(path)));
     fails_on({junk}, OF_PATH(TensorBoardLogger(path)));
 
@@ -196,7 +195,10 @@ BOOST_AUTO_TEST_CASE(paths) {
     fails_on(no_content, OF_PATH(read_npz(path)));
     fails_on(no_content, OF_PATH(read_idx(path)));
     fails_on(no_content, OF_PATH(read_csv(path)));
+#ifdef FLUXNN_HAS_IMAGES
+    fails_on(no_file, OF_PATH(write_png(path, usual())));
     fails_on(no_content, OF_PATH(read_image(path)));
+#endif
     fails_on(no_content, OF_PATH(ImageFolder(path)));
     fails_on(no_content, OF_PATH(fashion_mnist(Split::test, {.folder = path.empty() ? "missing" : path})));
     BOOST_TEST(file_count(folder.path()) == 3);

@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "support/systems.hpp"
 #include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(accuracy_test)
@@ -72,25 +73,42 @@ struct Function {
     double ulps;
 };
 
-}  // namespace
-
-// These are the bounds that docs/tensors.md states.
-BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
-    const std::vector<Function> functions{
-        {"sqrt", sqrt, std::sqrt, 0.501}, {"exp", exp, std::exp, 2},       {"expm1", expm1, std::expm1, 4},
-        {"log", log, std::log, 2},        {"log1p", log1p, std::log1p, 4}, {"sin", sin, std::sin, 4},
-        {"cos", cos, std::cos, 4},        {"tan", tan, std::tan, 6},       {"atan", atan, std::atan, 4},
-        {"erf", erf, std::erf, 3},        {"tanh", tanh, std::tanh, 4},    {"sigmoid", sigmoid, logistic, 4},
-        {"floor", floor, std::floor, 0},  {"ceil", ceil, std::ceil, 0},    {"round", round, std::rint, 0},
-        {"trunc", trunc, std::trunc, 0},  {"asin", asin, std::asin, 6},    {"acos", acos, std::acos, 6},
-        {"sinh", sinh, std::sinh, 6},     {"cosh", cosh, std::cosh, 6},    {"asinh", asinh, std::asinh, 6},
-        {"acosh", acosh, std::acosh, 6},  {"atanh", atanh, std::atanh, 6}};
+void check_bounds(const std::vector<Function>& functions) {
     on_every_target([&](DType dtype) {
         const Tensor x = whole_range(dtype);
         for (const Function& function : functions) {
             BOOST_TEST_INFO(function.name);
             BOOST_TEST(worst_ulps(x, function.ours(x), function.exact) <= function.ulps);
         }
+    });
+}
+
+#if defined(__MINGW32__) && !defined(__clang__)
+constexpr bool is_mingw_gcc = true;
+#else
+constexpr bool is_mingw_gcc = false;
+#endif
+
+}  // namespace
+
+// These are the bounds that docs/tensors.md states.
+BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
+    const std::vector<Function> functions{
+        {"sqrt", sqrt, std::sqrt, 0.501}, {"exp", exp, std::exp, 2},       {"expm1", expm1, std::expm1, 4},
+        {"log", log, std::log, 2},        {"log1p", log1p, std::log1p, 4}, {"atan", atan, std::atan, 4},
+        {"erf", erf, std::erf, 3},        {"tanh", tanh, std::tanh, 4},    {"sigmoid", sigmoid, logistic, 4},
+        {"floor", floor, std::floor, 0},  {"ceil", ceil, std::ceil, 0},    {"round", round, std::rint, 0},
+        {"trunc", trunc, std::trunc, 0},  {"asin", asin, std::asin, 6},    {"acos", acos, std::acos, 6},
+        {"sinh", sinh, std::sinh, 6},     {"cosh", cosh, std::cosh, 6},    {"asinh", asinh, std::asinh, 6},
+        {"acosh", acosh, std::acosh, 6},  {"atanh", atanh, std::atanh, 6}};
+    check_bounds(functions);
+}
+
+// MinGW's C library has these on the x87, which is too coarse even for the expected values.
+BOOST_AUTO_TEST_CASE(circular_functions_and_powers_over_the_whole_range, *only_if(!is_mingw_gcc)) {
+    check_bounds({{"sin", sin, std::sin, 4}, {"cos", cos, std::cos, 4}, {"tan", tan, std::tan, 6}});
+    on_every_target([&](DType dtype) {
+        const Tensor x = whole_range(dtype);
         for (const double p : {0.0, 1.0, 2.0, 3.0, -3.0, 0.5, -1.25, 20.0, infinity}) {
             BOOST_TEST_INFO("pow " << p);
             BOOST_TEST(worst_ulps(x, pow(x, p), [p](Wide v) { return std::pow(v, Wide{p}); }) <= 2);

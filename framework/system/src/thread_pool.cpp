@@ -9,7 +9,9 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -91,7 +93,9 @@ public:
     /// A long wait may mean that the thread has lost its core. Sleeping frees this one for it.
     void wait() {
         if (!spin_until([&] { return state_ != running; }, microseconds(200)) && change(running, awaited)) {
-            state_.wait(awaited);
+            // Not state_.wait, which misses wake-ups with MinGW's g++ 12.
+            std::unique_lock lock(mutex_);
+            finished_.wait(lock, [this] { return state_ != awaited; });
         }
     }
 
@@ -111,7 +115,8 @@ private:
                 cpu::set_float_mode(task_->mode);
                 task_->run();
                 if (state_.exchange(idle) == awaited) {
-                    state_.notify_all();
+                    const std::lock_guard lock(mutex_);
+                    finished_.notify_one();
                 }
             }
         }
@@ -119,6 +124,8 @@ private:
 
     std::atomic<int> state_ = asleep;
     std::optional<Task> task_;
+    std::mutex mutex_;
+    std::condition_variable finished_;
     os::SleepingThread thread_;
 };
 

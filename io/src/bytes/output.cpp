@@ -51,7 +51,9 @@ HostBytes::HostBytes(std::string_view caller, const Tensor& x) {
     values_ = dense(x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu()));
 }
 
-std::string_view HostBytes::view() const { return {elements<char>(values_), byte_count(values_)}; }
+std::string_view HostBytes::view() const {
+    return {elements<char>(values_), static_cast<std::size_t>(byte_count(values_))};
+}
 
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t before) {
     std::uint32_t remainder = ~before;

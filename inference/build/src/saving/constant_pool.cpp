@@ -41,8 +41,8 @@ Known* ConstantPool::leaf(const Tensor& x) {
     if (known == nullptr) {
         const Tensor own = x.device() == Device::cpu() ? x : copy_to_device(x, Device::cpu());
         const Tensor rows = dense(own);
-        const std::size_t hash =
-            std::hash<std::string_view>()({static_cast<const char*>(memory_to_read(rows)), byte_count(x)});
+        const std::size_t hash = std::hash<std::string_view>()(
+            {static_cast<const char*>(memory_to_read(rows)), static_cast<std::size_t>(byte_count(x))});
         const auto [first, end] = by_hash_.equal_range(hash);
         const auto same = std::find_if(first, end, [&](const auto& entry) {
             return !entry.second->recipe && have_equal_values(entry.second->computed, own);

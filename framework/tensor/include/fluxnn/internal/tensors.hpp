@@ -32,7 +32,7 @@ inline bool has_data(const Tensor& x) { return x.data().storage != nullptr; }
 inline bool is_on_shapes(const Tensor& x) {
     return !x.is_none() && (x.device() == Device::shape_only() || context.drops_values);
 }
-inline std::size_t byte_count(const Tensor& x) { return x.size() * element_bytes(x.dtype()); }
+inline std::uint64_t byte_count(const Tensor& x) { return x.size() * element_bytes(x.dtype()); }
 /// Whether the elements fill their memory in this order. With one channel, a tensor is dense in both layouts.
 bool is_dense(const Tensor& x, Layout layout = Layout::channels_first);
 
