@@ -1,5 +1,6 @@
 #include <cmath>
 #include <fluxnn/csv.hpp>
+#include <fluxnn/internal/os/files.hpp>
 
 #include "support/check.hpp"
 
@@ -105,7 +106,11 @@ BOOST_AUTO_TEST_CASE(errors_name_the_line_the_column_and_the_cause) {
     BOOST_TEST(throws<FileError>([] { parse("a,b\n1,2\n").numbers({"c"}); }, "no column \"c\", only \"a\", \"b\""));
     BOOST_TEST(throws<FileError>([] { parse("a,a\n1,2\n").numbers({"a"}); }, "several columns"));
     const TemporaryFolder folder;
-    resize_file(folder.write("huge.csv", ""), std::uint64_t{3} << 30);
+    {
+        detail::os::OutputFile huge(folder.path() / "huge.csv");
+        huge.write_at(std::uint64_t{3} << 30, "\n");
+        huge.commit();
+    }
     BOOST_TEST(throws<FileError>([&] { read_csv(folder.path() / "huge.csv"); }, "2 GiB"));
 }
 
