@@ -2,7 +2,6 @@
 #include <fluxnn/fluxnn.hpp>
 
 #include <atomic>
-#include <latch>
 #include <set>
 #include <sstream>
 #include <thread>
@@ -19,6 +18,20 @@ using namespace test;
 
 namespace {
 
+/// std::latch misses wake-ups with MinGW's g++ 12.
+class Latch {
+public:
+    explicit Latch(int count) : left_(count) {}
+    void arrive_and_wait() {
+        for (--left_; left_ > 0;) {
+            std::this_thread::yield();
+        }
+    }
+
+private:
+    std::atomic<int> left_;
+};
+
 constexpr int team = 3;
 using Numbers = std::vector<double>;
 template <class T>
@@ -26,7 +39,7 @@ using Each = std::array<T, team>;
 
 /// Starts `work(0)` to `work(count - 1)` together, a thread each, and throws on the first error that one met.
 void on_threads(int count, const std::function<void(int)>& work) {
-    std::latch start(count);
+    Latch start(count);
     std::vector<std::exception_ptr> errors(count);
     std::vector<std::thread> threads(count);
     for (int i = 0; i < count; ++i) {
@@ -176,7 +189,7 @@ BOOST_AUTO_TEST_CASE(threads_train_separate_models) {
 
 BOOST_AUTO_TEST_CASE(each_thread_has_its_own_tape) {
     const Tensor w = values({2}, {1, 2});
-    std::latch all_recording(team);
+    Latch all_recording(team);
     Each<Tensor> slopes;
     on_threads(team, [&](int i) {
         const auto f = [&](const Tensor& t) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cfenv>
 #include <functional>
 #include <thread>
 
@@ -21,6 +22,7 @@ public:
 
 private:
     std::function<void()> work_;
+    std::fenv_t wakers_{};  ///< MinGW's maths runs on the x87, whose precision differs from thread to thread
 #else
     static constexpr bool is_joined = true;
     /// Waits for `work` to return.
