@@ -105,7 +105,7 @@ BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
 }
 
 // MinGW's C library has these on the x87, which is too coarse even for the expected values.
-BOOST_AUTO_TEST_CASE(circular_functions_and_powers_over_the_whole_range, *only_if(!is_mingw_gcc)) {
+BOOST_AUTO_TEST_CASE(circular_functions_and_powers_over_the_whole_range, *test::only_if(!is_mingw_gcc)) {
     check_bounds({{"sin", sin, std::sin, 4}, {"cos", cos, std::cos, 4}, {"tan", tan, std::tan, 6}});
     on_every_target([&](DType dtype) {
         const Tensor x = whole_range(dtype);
