@@ -105,7 +105,7 @@ for_windows() {
     fi
     if make_root "windows-$1"; then
         conda_folder win-64 --no-deps libiconv
-        cp "$conda_prefix/Library/bin/iconv.dll" "$root/bin"
+        cp "$conda_prefix"/Library/bin/{iconv,charset}.dll "$root/bin"
         cp "$conda_prefix/Library/include/iconv.h" /usr/x86_64-w64-mingw32/include/{zlib,zconf}.h "$root/include"
         cp "$conda_prefix/Library/lib/iconv.lib" /usr/x86_64-w64-mingw32/lib/libz.a "$root/lib"
         build_highway

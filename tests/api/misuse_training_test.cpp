@@ -201,7 +201,7 @@ BOOST_AUTO_TEST_CASE(paths) {
 #endif
     fails_on(no_content, OF_PATH(ImageFolder(path)));
     fails_on(no_content, OF_PATH(fashion_mnist(Split::test, {.folder = path.empty() ? "missing" : path})));
-    BOOST_TEST(file_count(folder.path()) == 3);
+    BOOST_TEST(file_count(folder.path()) == (is_windows ? 2 : 3));
 }
 
 BOOST_AUTO_TEST_CASE(options_of_files) {
