@@ -21,6 +21,7 @@ void write(const std::filesystem::path& folder) {
         LSTM({16, 24}),
         LayerNorm(24),
         MultiHeadAttention(24, {.nheads = 4}),
+        [](const Tensor& y, const Tensor& /*scores*/) { return y; },
         flatten,
         Dense({32 * 24, 10}, tanh),
     };
