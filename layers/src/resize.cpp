@@ -38,8 +38,7 @@ Tensor resampled(const Tensor& x, Index axis, Index length, UpsampleMode mode, b
 }  // namespace
 
 Pad::Pad(const Ints& widths, PadOptions options) : widths_(widths), options_(std::move(options)) {
-    const Index longest =
-        std::max<Index>({widths.size(), std::ssize(options_.value.list), options_.stat_length.size()});
+    const auto longest = std::max<Index>({widths.size(), std::ssize(options_.value.list), options_.stat_length.size()});
     check_pad("Pad", std::max<Index>(longest / 2, 1), widths, options_);
 }
 
@@ -75,7 +74,7 @@ Upsample::Upsample(UpsampleMode mode, UpsampleOptions options) : mode_(mode), op
 
 Ints Upsample::output_lengths(const Shape& input) const {
     const std::vector<double>& factors = options_.scale.factors;
-    const Index given = std::max<Index>(std::ssize(factors), options_.size.size());
+    const auto given = std::max<Index>(std::ssize(factors), options_.size.size());
     Ints lengths = input.from(2);
     if (given > 1) {
         check_spatial_rank("upsample", input, given);

@@ -1,3 +1,4 @@
+#include <fluxnn/arithmetic.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/text.hpp>
 
@@ -99,8 +100,7 @@ BOOST_AUTO_TEST_CASE(a_size_beyond_32_bits_is_refused) {
     BOOST_TEST(throws<DeviceError>([] { zeros({past / 4 + 1}); }, "out of memory"));
     BOOST_TEST(throws<DeviceError>([] { zeros({past + 1}, {.dtype = DType::uint8}); }, "out of memory"));
     BOOST_TEST(throws<DeviceError>([] { broadcast_to(ones({1}), {past + 1}).to_vector<float>(); }, "out of memory"));
-    BOOST_TEST(
-        throws<DeviceError>([] { bincount(tensor({1}, {past + 1}, {.dtype = DType::int64})); }, "out of memory"));
+    BOOST_TEST(throws<DeviceError>([] { bincount(arange(1) + (past + 1)); }, "out of memory"));
 }
 #endif
 

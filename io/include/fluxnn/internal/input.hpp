@@ -111,7 +111,7 @@ std::optional<T> parse_number(std::string_view digits) {
             return fast_float::from_chars(digits.data(), end, value);
         } else
 #endif
-            return std::from_chars(digits.data(), end, value);
+            return std::from_chars(digits.data(), digits.data() + digits.size(), value);
     }();
     return outcome.ec == std::errc() && outcome.ptr == end ? std::optional(value) : std::nullopt;
 }
