@@ -63,6 +63,9 @@ test::Outcome near(const Tensor& x, double expected, double relative) {
 
 Wide logistic(Wide x) { return 1 / (1 + std::exp(-x)); }
 Wide soft_plus(Wide x) { return x > 100 ? x : std::log1p(std::exp(x)); }
+// musl, which WebAssembly has, gets these two wrong below 1 and at 2^-113.
+Wide exact_acosh(Wide x) { return x < 1 ? NAN : std::acosh(x); }
+Wide exact_atanh(Wide x) { return std::abs(x) < 1e-20 ? x : std::atanh(x); }
 /// x gate, where a closed gate wins against an infinity.
 Wide gated(Wide x, Wide gate) { return gate == 0 ? 0 : x * gate; }
 
@@ -100,7 +103,7 @@ BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
         {"floor", floor, std::floor, 0},  {"ceil", ceil, std::ceil, 0},    {"round", round, std::rint, 0},
         {"trunc", trunc, std::trunc, 0},  {"asin", asin, std::asin, 6},    {"acos", acos, std::acos, 6},
         {"sinh", sinh, std::sinh, 6},     {"cosh", cosh, std::cosh, 6},    {"asinh", asinh, std::asinh, 6},
-        {"acosh", acosh, std::acosh, 6},  {"atanh", atanh, std::atanh, 6}};
+        {"acosh", acosh, exact_acosh, 6}, {"atanh", atanh, exact_atanh, 6}};
     check_bounds(functions);
 }
 
@@ -138,9 +141,11 @@ BOOST_AUTO_TEST_CASE(activations_over_the_whole_range) {
          12},
         {"tanhshrink", tanhshrink,
          [](Wide x) {
-             const Wide s = x * x;
-             return s < 1e-4 ? x * s * (Wide{1} / 3 - s * (Wide{2} / 15 - s * (Wide{17} / 315 - s * 62 / 2835)))
-                             : x - std::tanh(x);
+             Wide rest = 0;  // of Lambert's continued fraction, tanh(x) = x / (1 + rest)
+             for (int odd = 31; odd > 1; odd -= 2) {
+                 rest = x * x / (odd + rest);
+             }
+             return std::abs(x) < 1 ? x * rest / (1 + rest) : x - std::tanh(x);
          },
          32},
         {"gelu", gelu,

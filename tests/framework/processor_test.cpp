@@ -1,9 +1,11 @@
 // What the tuned kernels ask of the processor: its vectors, and its way with denormal numbers.
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/convolution.hpp>
+#include <fluxnn/internal/flush_denormals.hpp>
 #include <fluxnn/products.hpp>
 
 #include "support/plans.hpp"
+#include "support/systems.hpp"
 #include "support/targets.hpp"
 
 BOOST_AUTO_TEST_SUITE(processor_test)
@@ -29,7 +31,7 @@ double least_normal(DType dtype) {
 
 }  // namespace
 
-BOOST_AUTO_TEST_CASE(denormal_inputs_and_results_are_zero, *only_on_the_cpu()) {
+BOOST_AUTO_TEST_CASE(denormal_inputs_and_results_are_zero, *only_on_the_cpu() * only_if(detail::cpu::flush_bits != 0)) {
     on_every_target([](DType dtype) {
         const double least = least_normal(dtype);
         check_sums_of_products(dtype, least, 1, 32 * least);
