@@ -36,6 +36,8 @@ set_target_properties(fluxnn PROPERTIES
 fluxnn_pass_on_platform_options(fluxnn)
 if(FLUXNN_LIGHT)
     target_link_options(fluxnn PUBLIC ${FLUXNN_DROP_UNUSED})
+else()
+    target_link_options(fluxnn PRIVATE ${FLUXNN_DROP_UNUSED})
 endif()
 
 add_subdirectory(framework)
