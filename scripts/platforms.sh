@@ -35,7 +35,7 @@ conda_folder() {
     conda_prefix=$(echo "$*" | cached_folder "$1")
     [[ ! -e $conda_prefix/complete ]] || return 0
     rm -rf "$conda_prefix"
-    CONDA_SUBDIR=$1 CONDA_OVERRIDE_OSX=12 "$(find_conda "Other systems' libraries come from conda-forge")" create -q -y -p "$conda_prefix" \
+    CONDA_SUBDIR=$1 "$(find_conda "Other systems' libraries come from conda-forge")" create -q -y -p "$conda_prefix" \
         --override-channels -c conda-forge "${@:2}" >/dev/null
     touch "$conda_prefix/complete"
 }
@@ -123,9 +123,10 @@ for_macos() {
     start_options -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR="$1" -DCMAKE_INSTALL_NAME_TOOL=true
     zig_options "${1/arm64/aarch64}-macos.12.0"
     if make_root "macos-$1"; then
-        conda_folder "osx-${1/x86_/}" --no-deps libiconv
-        cp -L "$conda_prefix/include/iconv.h" "$root/include"
-        cp -L "$conda_prefix"/lib/libiconv*.dylib "$root/lib"
+        # Zig has the header of macOS's own iconv. This describes its library to the linker.
+        printf '%s\n' '--- !tapi-tbd' 'tbd-version: 4' "targets: [ $1-macos ]" "install-name: '/usr/lib/libiconv.2.dylib'" \
+            'exports:' "  - targets: [ $1-macos ]" '    symbols: [ _iconv, _iconv_close, _iconv_open ]' '...' >"$root/lib/libiconv.tbd"
+        ln -s "$venv"/lib/*/site-packages/ziglang/lib/libc/include/any-darwin-any/iconv.h "$root/include"
         build_highway -DCMAKE_CXX_FLAGS="$([[ $1 == x86_64 ]] || echo -DHWY_COMPILE_ONLY_STATIC)"
         touch "$root/complete"
     fi
