@@ -1,7 +1,7 @@
 # What differs between compilers, linkers and systems.
 if(MSVC)
     message(FATAL_ERROR "fluxnn itself is built with clang++ or MinGW's g++, not with cl or clang-cl. "
-        "See the section on Windows in docs/install.md.")
+        "See the section on Windows in docs/platforms.md.")
 endif()
 
 set(processor "${CMAKE_SYSTEM_PROCESSOR}")
