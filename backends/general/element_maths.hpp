@@ -31,6 +31,38 @@ FLUXNN_SHARED T log_gamma(T x) {
 #endif
 }
 
+#if defined(__MINGW32__) && defined(__x86_64__)
+/// MinGW replaces these with x87 code, which gets the sine of a large number wrong. This reaches Windows' own.
+namespace c_library {
+
+extern double (*const imported_sin)(double) asm("__imp_sin");
+extern double (*const imported_cos)(double) asm("__imp_cos");
+extern double (*const imported_tan)(double) asm("__imp_tan");
+extern double (*const imported_pow)(double, double) asm("__imp_pow");
+
+template <class T>
+T sin(T x) {
+    return static_cast<T>(imported_sin(x));
+}
+template <class T>
+T cos(T x) {
+    return static_cast<T>(imported_cos(x));
+}
+template <class T>
+T tan(T x) {
+    return static_cast<T>(imported_tan(x));
+}
+/// msvcrt.dll predates C99's rules for infinities and NaN.
+template <class T>
+T pow(T a, T b) {
+    return std::isfinite(a) && std::isfinite(b) ? static_cast<T>(imported_pow(a, b)) : std::pow(a, b);
+}
+
+}  // namespace c_library
+#else
+namespace c_library = std;
+#endif
+
 template <class T>
 FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
     switch (op) {
@@ -39,9 +71,9 @@ FLUXNN_SHARED T apply_floating(UnaryOp op, T x) {
         case UnaryOp::expm1: return std::expm1(x);
         case UnaryOp::log: return std::log(x);
         case UnaryOp::log1p: return std::log1p(x);
-        case UnaryOp::sin: return std::sin(x);
-        case UnaryOp::cos: return std::cos(x);
-        case UnaryOp::tan: return std::tan(x);
+        case UnaryOp::sin: return c_library::sin(x);
+        case UnaryOp::cos: return c_library::cos(x);
+        case UnaryOp::tan: return c_library::tan(x);
         case UnaryOp::atan: return std::atan(x);
         case UnaryOp::erf: return std::erf(x);
         case UnaryOp::erfc: return std::erfc(x);
@@ -112,7 +144,7 @@ FLUXNN_SHARED T apply(T a, T b) {
     } else if constexpr (op == BinaryOp::fmod) {
         return left_over(a, b);
     } else if constexpr (op == BinaryOp::power) {
-        return std::pow(a, b);
+        return c_library::pow(a, b);
     } else if constexpr (op == BinaryOp::atan2) {
         return std::atan2(a, b);
     } else if constexpr (op == BinaryOp::relu_gradient) {

@@ -3,6 +3,10 @@
 
 #include <numbers>
 
+#ifdef FLUXNN_TEST_QUADMATH
+#include <quadmath.h>
+#endif
+
 #include "support/systems.hpp"
 #include "support/targets.hpp"
 
@@ -86,10 +90,14 @@ void check_bounds(const std::vector<Function>& functions) {
     });
 }
 
-#if defined(__MINGW32__) && !defined(__clang__)
-constexpr bool is_mingw_gcc = true;
+#ifdef FLUXNN_TEST_QUADMATH  // MinGW's long double is too coarse in these
+Wide exact_sin(Wide x) { return static_cast<Wide>(sinq(x)); }
+Wide exact_cos(Wide x) { return static_cast<Wide>(cosq(x)); }
+Wide exact_tan(Wide x) { return static_cast<Wide>(tanq(x)); }
+Wide exact_pow(Wide x, Wide p) { return static_cast<Wide>(powq(x, p)); }
 #else
-constexpr bool is_mingw_gcc = false;
+constexpr Exact exact_sin = std::sin, exact_cos = std::cos, exact_tan = std::tan;
+Wide exact_pow(Wide x, Wide p) { return std::pow(x, p); }
 #endif
 
 }  // namespace
@@ -107,16 +115,15 @@ BOOST_AUTO_TEST_CASE(element_wise_maths_over_the_whole_range) {
     check_bounds(functions);
 }
 
-// MinGW's C library has these on the x87, which is too coarse even for the expected values.
-BOOST_AUTO_TEST_CASE(circular_functions_and_powers_over_the_whole_range, *test::only_if(!is_mingw_gcc)) {
-    check_bounds({{"sin", sin, std::sin, 4}, {"cos", cos, std::cos, 4}, {"tan", tan, std::tan, 6}});
+BOOST_AUTO_TEST_CASE(circular_functions_and_powers_over_the_whole_range) {
+    check_bounds({{"sin", sin, exact_sin, 4}, {"cos", cos, exact_cos, 4}, {"tan", tan, exact_tan, 6}});
     on_every_target([&](DType dtype) {
         const Tensor x = whole_range(dtype);
         for (const double p : {0.0, 1.0, 2.0, 3.0, -3.0, 0.5, -1.25, 20.0, infinity}) {
             BOOST_TEST_INFO("pow " << p);
-            BOOST_TEST(worst_ulps(x, pow(x, p), [p](Wide v) { return std::pow(v, Wide{p}); }) <= 2);
+            BOOST_TEST(worst_ulps(x, pow(x, p), [p](Wide v) { return exact_pow(v, p); }) <= 2);
             BOOST_TEST_INFO("base " << p);
-            BOOST_TEST(worst_ulps(x, pow(p, x), [p](Wide v) { return std::pow(Wide{p}, v); }) <= 2);
+            BOOST_TEST(worst_ulps(x, pow(p, x), [p](Wide v) { return exact_pow(p, v); }) <= 2);
         }
     });
 }

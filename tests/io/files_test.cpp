@@ -4,6 +4,7 @@
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/tensorboard.hpp>
 
+#include "../../io/src/bytes/compressed.hpp"
 #include "support/check.hpp"
 #include "support/files.hpp"
 #include "support/systems.hpp"
@@ -145,6 +146,14 @@ BOOST_AUTO_TEST_CASE(a_file_cut_off_anywhere_is_refused) {
     check("fortran-big-endian.npy", read_npy);
     check("deflated.npz", read_npz);
     check("mixed.safetensors", read_safetensors);
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_read_of_an_archive_is_not_called_damage) {
+    const TemporaryFolder folder;
+    const auto file = folder.write("a.npz", contents(sample("stored.npz")));
+    const detail::Input input(file);
+    std::filesystem::resize_file(file, 10);
+    BOOST_TEST(throws<FileError>([&] { detail::read_zip(input); }, "became shorter"));
 }
 
 BOOST_AUTO_TEST_CASE(bad_safetensors_are_explained) {

@@ -19,27 +19,6 @@ std::string cause_of(zip_error_t* error) {
     }
 }
 
-Stream open_entry(const Input& input, zip_t* archive, const zip_stat_t& status) {
-    // Other methods have no bound on what they unpack to.
-    if (status.encryption_method != ZIP_EM_NONE ||
-        (status.comp_method != ZIP_CM_STORE && status.comp_method != ZIP_CM_DEFLATE)) {
-        input.fail("it is encrypted, or compressed by another method than deflate");
-    }
-    zip_file_t* opened = zip_fopen_index(archive, status.index, 0);
-    if (opened == nullptr) {
-        input.fail("it is damaged: ", cause_of(zip_get_error(archive)));
-    }
-    const std::shared_ptr<zip_file_t> file(opened, zip_fclose);
-    const auto read_some = [&input, file](void* destination, std::size_t count) -> std::size_t {
-        const zip_int64_t got = zip_fread(file.get(), destination, count);
-        if (got < 0) {
-            input.fail("it is damaged: ", cause_of(zip_file_get_error(file.get())));
-        }
-        return got;
-    };
-    return {input, status.comp_size, status.comp_method == ZIP_CM_DEFLATE, read_some};
-}
-
 zip_int64_t report(int code, void* data, zip_uint64_t length) {
     const zip_error_t error{code, 0, nullptr};
     return zip_error_to_data(&error, data, length);
@@ -49,6 +28,16 @@ zip_int64_t report(int code, void* data, zip_uint64_t length) {
 struct Origin {
     const Input& input;
     std::uint64_t position = 0;
+    std::exception_ptr failure{};
+
+    /// A read that failed is the true cause of whatever libzip reports after it.
+    template <class... Parts>
+    [[noreturn]] void fail(const Parts&... cause) const {
+        if (failure) {
+            std::rethrow_exception(failure);
+        }
+        input.fail(cause...);
+    }
 
     static zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) noexcept {
         Origin& self = *static_cast<Origin*>(state);
@@ -75,12 +64,34 @@ struct Origin {
         try {
             input.read(position, data, count);
         } catch (...) {
+            failure = std::current_exception();
             return -1;
         }
         position += count;
         return static_cast<zip_int64_t>(count);
     }
 };
+
+Stream open_entry(const std::shared_ptr<Origin>& origin, zip_t* archive, const zip_stat_t& status) {
+    // Other methods have no bound on what they unpack to.
+    if (status.encryption_method != ZIP_EM_NONE ||
+        (status.comp_method != ZIP_CM_STORE && status.comp_method != ZIP_CM_DEFLATE)) {
+        origin->fail("it is encrypted, or compressed by another method than deflate");
+    }
+    zip_file_t* opened = zip_fopen_index(archive, status.index, 0);
+    if (opened == nullptr) {
+        origin->fail("it is damaged: ", cause_of(zip_get_error(archive)));
+    }
+    const std::shared_ptr<zip_file_t> file(opened, zip_fclose);
+    const auto read_some = [origin, file](void* destination, std::size_t count) -> std::size_t {
+        const zip_int64_t got = zip_fread(file.get(), destination, count);
+        if (got < 0) {
+            origin->fail("it is damaged: ", cause_of(zip_file_get_error(file.get())));
+        }
+        return got;
+    };
+    return {origin->input, status.comp_size, status.comp_method == ZIP_CM_DEFLATE, read_some};
+}
 
 /// Where libzip writes a new archive. Its own file writer would not sync the file, nor keep a link.
 struct Destination {
@@ -97,16 +108,21 @@ struct Destination {
             case ZIP_SOURCE_SEEK_WRITE:
                 self.position = zip_source_seek_compute_offset(self.position, self.file.size(), data, length, nullptr);
                 return 0;
-            case ZIP_SOURCE_WRITE: try { self.file.write_at(self.position, {static_cast<const char*>(data), length});
-                } catch (...) {
-                    self.failure = std::current_exception();
-                    return -1;
-                }
-                self.position += length;
-                return static_cast<zip_int64_t>(length);
+            case ZIP_SOURCE_WRITE: return self.write(data, length);
             case ZIP_SOURCE_ERROR: return report(ZIP_ER_WRITE, data, length);
             default: return 0;
         }
+    }
+
+    zip_int64_t write(const void* data, std::size_t count) noexcept {
+        try {
+            file.write_at(position, {static_cast<const char*>(data), count});
+        } catch (...) {
+            failure = std::current_exception();
+            return -1;
+        }
+        position += count;
+        return static_cast<zip_int64_t>(count);
     }
 };
 
@@ -141,7 +157,7 @@ std::vector<ZipEntry> read_zip(const Input& input) {
     zip_t* opened = zip_open_from_source(source, ZIP_RDONLY, &error);
     if (opened == nullptr) {
         zip_source_free(source);
-        input.fail("it is cut off or damaged: its ZIP directory cannot be read (", cause_of(&error), ')');
+        origin->fail("it is cut off or damaged: its ZIP directory cannot be read (", cause_of(&error), ')');
     }
     const std::shared_ptr<zip_t> archive(opened, [origin](zip_t* finished) { zip_discard(finished); });
 
@@ -155,7 +171,7 @@ std::vector<ZipEntry> read_zip(const Input& input) {
         }
         unclaimed -= status.comp_size;
         entries.push_back({status.name != nullptr ? status.name : "", status.size,
-                           [&input, archive, status] { return open_entry(input, archive.get(), status); }});
+                           [origin, archive, status] { return open_entry(origin, archive.get(), status); }});
     }
     return entries;
 }

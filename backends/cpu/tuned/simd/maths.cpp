@@ -121,7 +121,8 @@ HWY_INLINE Vector power_of(Vector x, Vector p, Index count) {
         std::array<Real, width> exponents;
         store(p, exponents.data());
         const Real* next = exponents.data();
-        result = hn::IfThenElse(left, lane_by_lane(x, [&next](Real base) { return std::pow(base, *next++); }), result);
+        result =
+            hn::IfThenElse(left, lane_by_lane(x, [&next](Real base) { return c_library::pow(base, *next++); }), result);
     }
     return result;
 }

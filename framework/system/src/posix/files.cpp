@@ -8,32 +8,14 @@
 #include <algorithm>
 #include <random>
 
+#include "writing.hpp"
+
 namespace fluxnn::detail::os {
 namespace {
 
 using Path = std::filesystem::path;
 
 constexpr mode_t usual_permissions = 0666;
-constexpr std::size_t most_at_once = 1 << 30;  // macOS refuses 2 GiB
-
-std::string system_cause() { return std::generic_category().message(errno); }
-
-[[noreturn]] void cannot_write(const std::string& name, const std::string& cause = system_cause()) {
-    throw FileError(name, "cannot write it: " + cause);
-}
-
-/// False, with errno set, if not every byte was written.
-bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
-    for (std::size_t done = 0; done < bytes.size();) {
-        const ssize_t written = ::pwrite(file.get(), bytes.data() + done, std::min(bytes.size() - done, most_at_once),
-                                         static_cast<off_t>(offset + done));
-        if (written < 0 && errno != EINTR) {
-            return false;
-        }
-        done += std::max<ssize_t>(written, 0);
-    }
-    return true;
-}
 
 bool sync(const Descriptor& file) {
 #ifdef F_FULLFSYNC  // macOS's fsync stops at the drive's cache, but not every file system there has this
@@ -69,6 +51,20 @@ Descriptor open_unnamed([[maybe_unused]] const Path& folder) {
 }
 
 }  // namespace
+
+std::string system_cause() { return std::generic_category().message(errno); }
+
+bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        const ssize_t written = ::pwrite(file.get(), bytes.data() + done, std::min(bytes.size() - done, most_at_once),
+                                         static_cast<off_t>(offset + done));
+        if (written < 0 && errno != EINTR) {
+            return false;
+        }
+        done += std::max<ssize_t>(written, 0);
+    }
+    return true;
+}
 
 std::string name_of(const Path& path) { return path.native(); }
 
@@ -143,13 +139,6 @@ OutputFile::~OutputFile() {
     }
 }
 
-void OutputFile::write_at(std::uint64_t offset, std::string_view bytes) {
-    if (!write_all(descriptor_, offset, bytes)) {
-        cannot_write(name_);
-    }
-    size_ = std::max<std::uint64_t>(size_, offset + bytes.size());
-}
-
 void OutputFile::commit() {
     const std::string unnamed = text("/proc/self/fd/", descriptor_.get());
     if (!sync(descriptor_) || (!temporary_exists_ && ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary_.c_str(),
@@ -189,13 +178,9 @@ void LogFile::append(std::string_view record) {
 Path home_folder() { return path_in_variable("HOME"); }
 
 Path user_cache_folder() {
-    const auto folder_in = [](const char* variable) {
-        const Path value = path_in_variable(variable);
-        return value.is_absolute() ? value : Path();
-    };
-    const Path chosen = folder_in("XDG_CACHE_HOME");
-    const Path home = folder_in("HOME");
-    return !chosen.empty() || home.empty() ? chosen : home / ".cache";
+    const Path chosen = path_in_variable("XDG_CACHE_HOME");
+    const Path folder = chosen.is_absolute() ? chosen : home_folder() / ".cache";
+    return folder.is_absolute() ? folder : Path();
 }
 
 std::string unique_suffix() { return text(::getpid(), '.', std::random_device()()); }

@@ -3,22 +3,18 @@
 #include <fluxnn/internal/text.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <random>
 #include <vector>
 
 #include "windows/win32.hpp"
+#include "writing.hpp"
 
 namespace fluxnn::detail::os {
 namespace {
 
 using Path = std::filesystem::path;
-
-constexpr std::size_t most_at_once = 1 << 30;
-
-[[noreturn]] void cannot_write(const std::string& name, const std::string& cause = system_cause()) {
-    throw FileError(name, "cannot write it: " + cause);
-}
 
 HANDLE handle_of(const Descriptor& file) { return reinterpret_cast<HANDLE>(file.get()); }
 
@@ -34,20 +30,6 @@ OVERLAPPED at(std::uint64_t offset) {
     place.Offset = static_cast<DWORD>(offset);
     place.OffsetHigh = static_cast<DWORD>(offset >> 32);
     return place;
-}
-
-/// False, with the last error set, if not every byte was written.
-bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
-    for (std::size_t done = 0; done < bytes.size();) {
-        OVERLAPPED place = at(offset + done);
-        DWORD written = 0;
-        const auto count = static_cast<DWORD>(std::min(bytes.size() - done, most_at_once));
-        if (::WriteFile(handle_of(file), bytes.data() + done, count, &written, &place) == 0) {
-            return false;
-        }
-        done += written;
-    }
-    return true;
 }
 
 Path full_path(const Path& path) {
@@ -119,6 +101,27 @@ bool move_file(const Path& from, const Path& to) {
 
 }  // namespace
 
+std::string system_cause() {
+    std::array<wchar_t, 512> buffer{};
+    ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr, ::GetLastError(), 0,
+                     buffer.data(), buffer.size(), nullptr);
+    const std::wstring_view words(buffer.data());
+    return to_utf8(words.substr(0, words.find_last_not_of(L". \r\n") + 1));
+}
+
+bool write_all(const Descriptor& file, std::uint64_t offset, std::string_view bytes) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        OVERLAPPED place = at(offset + done);
+        DWORD written = 0;
+        const auto count = static_cast<DWORD>(std::min(bytes.size() - done, most_at_once));
+        if (::WriteFile(handle_of(file), bytes.data() + done, count, &written, &place) == 0) {
+            return false;
+        }
+        done += written;
+    }
+    return true;
+}
+
 std::string name_of(const Path& path) { return to_utf8(path.native()); }
 
 Path path_in_variable(const char* variable) {
@@ -185,13 +188,6 @@ OutputFile::~OutputFile() {
     if (temporary_exists_) {
         ::DeleteFileW(temporary_.c_str());
     }
-}
-
-void OutputFile::write_at(std::uint64_t offset, std::string_view bytes) {
-    if (!write_all(descriptor_, offset, bytes)) {
-        cannot_write(name_);
-    }
-    size_ = std::max<std::uint64_t>(size_, offset + bytes.size());
 }
 
 void OutputFile::commit() {

@@ -1,5 +1,6 @@
 #include <fluxnn/internal/os/libraries.hpp>
 
+#include "system_cause.hpp"
 #include "windows/win32.hpp"
 
 namespace fluxnn::detail::os {

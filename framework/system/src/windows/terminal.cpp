@@ -1,5 +1,7 @@
 #include <fluxnn/internal/os/terminal.hpp>
 
+#include <algorithm>
+#include <array>
 #include <iostream>
 
 #include "windows/win32.hpp"
@@ -7,15 +9,14 @@
 namespace fluxnn::detail::os {
 namespace {
 
-const std::streambuf* const usual_output = std::cout.rdbuf();
+const std::array usual_buffers{std::cout.rdbuf(), std::cerr.rdbuf(), std::clog.rdbuf()};
 
+/// Null for any other stream than the standard ones, and for one that the program captures.
 HANDLE console_of(const std::ostream* out) {
-    if (out == &std::cout && out->rdbuf() != usual_output) {
-        return nullptr;  // the program captures it
+    if (out == nullptr || std::ranges::find(usual_buffers, out->rdbuf()) == usual_buffers.end()) {
+        return nullptr;
     }
-    return out == &std::cout                        ? ::GetStdHandle(STD_OUTPUT_HANDLE)
-           : out == &std::cerr || out == &std::clog ? ::GetStdHandle(STD_ERROR_HANDLE)
-                                                    : nullptr;
+    return ::GetStdHandle(out->rdbuf() == usual_buffers[0] ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE);
 }
 
 }  // namespace

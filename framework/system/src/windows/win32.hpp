@@ -6,7 +6,6 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-#include <array>
 #include <string>
 #include <string_view>
 
@@ -18,15 +17,6 @@ inline std::string to_utf8(std::wstring_view wide) {
     bytes.resize(::WideCharToMultiByte(CP_UTF8, 0, wide.data(), static_cast<int>(wide.size()), bytes.data(),
                                        static_cast<int>(bytes.size()), nullptr, nullptr));
     return bytes;
-}
-
-/// Why a call failed, in the user's language.
-inline std::string system_cause(DWORD error = ::GetLastError()) {
-    std::array<wchar_t, 512> buffer{};
-    ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr, error, 0, buffer.data(),
-                     buffer.size(), nullptr);
-    const std::wstring_view words(buffer.data());
-    return to_utf8(words.substr(0, words.find_last_not_of(L". \r\n") + 1));
 }
 
 /// The program or DLL that holds an address, or null.
