@@ -60,16 +60,16 @@ struct Setting {
             }
             const std::string& name = open_axes.emplace_back(axis_name(port, axis));
             const std::optional<Index> longest = length_in(flags.dynamic, name);
-            const std::optional<Index> usual = !given.is_none() && axis < given.rank()
-                                                   ? std::optional(given.shape()[axis])
-                                               : axis == 0 || name.starts_with("batch") ? std::optional<Index>(1)
-                                                                                        : std::nullopt;
-            const std::optional<Index> length = longest ? longest : length_in(flags.axes, name);
-            if (!length && !usual) {
+            if (const std::optional<Index> chosen = longest ? longest : length_in(flags.axes, name)) {
+                shape[axis] = *chosen;
+            } else if (!given.is_none() && axis < given.rank()) {
+                shape[axis] = given.shape()[axis];
+            } else if (axis == 0 || name.starts_with("batch")) {
+                shape[axis] = 1;
+            } else {
                 throw ArgumentError(port.name, text("axis ", axis, " may have any length. Give one, as in --axis '",
                                                     name, "=128', or pass .npy files."));
             }
-            shape[axis] = length ? *length : *usual;
             if (longest) {
                 options.dynamic.push_back({std::ssize(inputs), axis, name, flags.multiple});
             }
