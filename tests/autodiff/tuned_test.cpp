@@ -1,6 +1,7 @@
 // Both precisions on the device under test, and on the CPU on every SIMD target, against the general path in float64.
 #include <fluxnn/arithmetic.hpp>
 #include <fluxnn/batch_norm.hpp>
+#include <fluxnn/conv.hpp>
 #include <fluxnn/convert.hpp>
 #include <fluxnn/convolution.hpp>
 #include <fluxnn/internal/backend.hpp>

@@ -1,4 +1,5 @@
 #include <fluxnn/internal/planner.hpp>
+#include <fluxnn/internal/storage.hpp>
 #include <fluxnn/internal/strided_loop.hpp>
 #include <fluxnn/internal/tensors.hpp>
 #include <fluxnn/internal/weight.hpp>

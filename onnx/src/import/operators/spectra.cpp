@@ -1,5 +1,7 @@
 // Fourier transforms, as matrix products.
+#include <fluxnn/pad.hpp>
 #include <fluxnn/products.hpp>
+#include <fluxnn/scan.hpp>
 #include <fluxnn/spectra.hpp>
 
 #include <cmath>

@@ -1,6 +1,7 @@
 // A kernel that is prepared once, and then runs any number of times without allocating.
 #pragma once
 
+#include <fluxnn/error.hpp>
 #include <fluxnn/internal/shared_code.hpp>
 
 #include <cstddef>
