@@ -3,6 +3,7 @@
 
 #include <fluxnn/predictor.hpp>
 
+#include <filesystem>
 #include <map>
 
 namespace fluxnn::command {
@@ -26,6 +27,9 @@ struct Flags {
     int threads = 1;
     double seconds = 1;
 };
+
+/// The flags are UTF-8 on every system. On Windows, libc++ would read a plain string in the code page.
+inline std::filesystem::path path_of(const std::string& name) { return reinterpret_cast<const char8_t*>(name.c_str()); }
 
 enum class FileKind : std::uint8_t { saved_model, checkpoint, onnx };
 

@@ -66,7 +66,7 @@ void inspect_saved_model(const Input& input) {
 }  // namespace
 
 FileKind kind_of(const std::string& path) {
-    const Input input(path);
+    const Input input(path_of(path));
     // Safetensors begins with the length of its JSON header, which is below 2^32.
     const std::string head = input.head(9);
     if (!head.ends_with(std::string_view("\0\0\0\0{", 5))) {
@@ -78,8 +78,8 @@ FileKind kind_of(const std::string& path) {
 
 void inspect(const Flags& flags) {
     switch (kind_of(flags.model)) {
-        case FileKind::saved_model: return inspect_saved_model(Input(flags.model));
-        case FileKind::checkpoint: return inspect_checkpoint(Input(flags.model));
+        case FileKind::saved_model: return inspect_saved_model(Input(path_of(flags.model)));
+        case FileKind::checkpoint: return inspect_checkpoint(Input(path_of(flags.model)));
         case FileKind::onnx: return inspect_onnx(flags);
     }
 }

@@ -1,4 +1,6 @@
 // The fluxnn command. docs/saved-models.md describes it.
+#include <fluxnn/internal/os/terminal.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <iostream>
@@ -80,7 +82,7 @@ int parse_and_run(int argc, char** argv) {
                  : own->add_option("--save", flags.result,
                                    "Write the outputs to this .npz file, or the only one to an .npy file");
     }
-#if defined(_WIN32) && defined(__GLIBCXX__)  // whose paths are UTF-8, where others' are in the code page
+#ifdef _WIN32
     argv = app.ensure_utf8(argv);
 #endif
     CLI11_PARSE(app, argc, argv);
@@ -93,7 +95,7 @@ int main(int argc, char** argv) {
     try {
         return parse_and_run(argc, argv);
     } catch (const std::exception& error) {
-        std::cerr << "error: " << error.what() << '\n';
+        detail::os::write_utf8(std::cerr, std::string("error: ") + error.what() + '\n');
         return 1;
     }
 }

@@ -20,9 +20,11 @@ OnnxModel imported(const Flags& flags) {
     for (const auto& [name, value] : flags.fixed) {
         const std::optional<Index> whole = parse_number<Index>(value);
         const std::optional<double> real = parse_number<double>(value);
-        options.fixed.emplace(name, whole ? OnnxValue(*whole) : real ? OnnxValue(*real) : OnnxValue(read_npy(value)));
+        options.fixed.emplace(name, whole  ? OnnxValue(*whole)
+                                    : real ? OnnxValue(*real)
+                                           : OnnxValue(read_npy(path_of(value))));
     }
-    return import_onnx(flags.model, options);
+    return import_onnx(path_of(flags.model), options);
 }
 
 /// An axis that the file does not name goes by its input and its place, as in "x[2]".
@@ -136,8 +138,9 @@ void time_onnx(const Flags& flags) {
 }
 
 void convert(const Flags& flags) {
+    const std::filesystem::path result = path_of(flags.result);
     std::error_code missing;
-    if (std::filesystem::equivalent(flags.model, flags.result, missing) || flags.result.ends_with(".npy")) {
+    if (std::filesystem::equivalent(path_of(flags.model), result, missing) || flags.result.ends_with(".npy")) {
         throw ArgumentError(
             flags.result,
             "it would be overwritten. Name the file to write after the ONNX file, and before any inputs.");
@@ -153,16 +156,16 @@ void convert(const Flags& flags) {
                                .dtypes = setting.options.dtypes,
                                .look_ahead = flags.look_ahead,
                                .precision = flags.precision});
-        stream.save(flags.result);
-        const std::unique_ptr<Engine> saved = load_engine(Input(flags.result), 1, std::numeric_limits<Index>::max());
+        stream.save(result);
+        const std::unique_ptr<Engine> saved = load_engine(Input(result), 1, std::numeric_limits<Index>::max());
         actual = static_cast<StreamEngine&>(*saved).run_whole(setting.inputs, saved->model->lengths[0].longest);
     } else {
         Predictor predict(model, setting.shapes, setting.options);
         actual = Predictor(predict).apply(setting.inputs);
-        predict.save(flags.result);
+        predict.save(result);
     }
     inspect({.model = flags.result});
-    std::cout << "file       " << std::filesystem::file_size(flags.result) << " bytes\n";
+    std::cout << "file       " << std::filesystem::file_size(result) << " bytes\n";
     if (!repeats) {
         std::cout << "error      not measured, as the model draws random numbers\n";
     }

@@ -24,7 +24,7 @@ std::unique_ptr<Engine> loaded(const Flags& flags) {
     if (!flags.from.empty() || !flags.to.empty() || !flags.fixed.empty() || flags.precision != Precision::exact) {
         throw ArgumentError(flags.model, "--from, --to, --fix and --precision are for an ONNX file");
     }
-    return load_engine(Input(flags.model), flags.threads, usual_memory_limit);
+    return load_engine(Input(path_of(flags.model)), flags.threads, usual_memory_limit);
 }
 
 Tensors inputs_for(const SavedModel& model, const Flags& flags) {
@@ -72,7 +72,7 @@ Tensor made_up(const Shape& shape, DType dtype) {
 }
 
 Tensor read_input(const std::string& path, const std::string& name, DType dtype) {
-    const Tensor x = read_npy(path);
+    const Tensor x = read_npy(path_of(path));
     const Tensor own = cast(x, dtype);
     if (!is_floating(dtype) && x.size() > 0 && !min(cast(own, x.dtype()) == x).item<bool>()) {
         throw ArgumentError(path, text("the input ", quote(name), " is ", dtype, ", which cannot hold its numbers"));
@@ -97,7 +97,7 @@ void check_axes_exist(const Lengths& wanted, const std::vector<std::string>& nam
 
 void report(const Flags& flags, const std::vector<std::string>& names, const Tensors& outputs) {
     if (flags.result.ends_with(".npy")) {
-        return outputs.size() == 1 ? write_npy(flags.result, outputs[0])
+        return outputs.size() == 1 ? write_npy(path_of(flags.result), outputs[0])
                                    : throw ArgumentError(flags.result, text("the model has ", outputs.size(),
                                                                             " outputs, so save them as .npz"));
     }
@@ -108,7 +108,7 @@ void report(const Flags& flags, const std::vector<std::string>& names, const Ten
             std::cout << names[i] << " = " << outputs[i] << '\n';
         }
     }
-    flags.result.empty() ? void() : write_npz(flags.result, named);
+    flags.result.empty() ? void() : write_npz(path_of(flags.result), named);
 }
 
 void time_calls(const Flags& flags, PlannedModel& model, const Tensors& inputs) {

@@ -89,9 +89,8 @@ void die_while_saving() {
     TerminateProcess(GetCurrentProcess(), 9);
 }
 
-/// Runs another case in a new process, and gives its exit code.
-DWORD run_case(const std::wstring& name, DWORD flags = 0) {
-    std::wstring command = L"fluxnn_windows_tests.exe " + name;
+/// Runs a command line in a new process, and gives its exit code.
+DWORD exit_code_of(std::wstring command, DWORD flags = 0) {
     STARTUPINFOW start{};
     start.cb = sizeof start;
     PROCESS_INFORMATION child{};
@@ -105,8 +104,18 @@ DWORD run_case(const std::wstring& name, DWORD flags = 0) {
 
 void killed_while_saving() {
     write_npy(empty_folder("killed") / "x.npy", full({1}, 1));
-    CHECK(run_case(L"die_while_saving") == 9);
+    CHECK(exit_code_of(L"fluxnn_windows_tests.exe die_while_saving") == 9);
     CHECK(read_npy("killed/x.npy").item<double>() == 1 && file_count("killed") == 1);
+}
+
+void command_with_unicode_paths() {
+    const fs::path folder = empty_folder(L"\u547d\u4ee4\U0001F600");
+    Predictor(Dense(full({1, 2}, 3), Tensor()), {1, 2}).save(folder / "model");
+    write_npy(folder / "x.npy", ones({1, 2}));
+    const std::wstring in = folder.native() + L"\\";
+    CHECK(exit_code_of(L"fluxnn.exe inspect " + in + L"model") == 0);
+    CHECK(exit_code_of(L"fluxnn.exe run " + in + L"model " + in + L"x.npy --save " + in + L"y.npy") == 0);
+    CHECK(read_npy(folder / "y.npy").item<double>() == 6);
 }
 
 void device_names() {
@@ -127,7 +136,7 @@ void inside_a_console() {
 
 void console() {
     CHECK(!detail::os::is_terminal(&std::cout));  // CTest reads it through a pipe
-    CHECK(run_case(L"inside_a_console", CREATE_NO_WINDOW) == 0);
+    CHECK(exit_code_of(L"fluxnn_windows_tests.exe inside_a_console", CREATE_NO_WINDOW) == 0);
 }
 
 }  // namespace
@@ -136,6 +145,7 @@ int main(int argc, char** argv) {
     const std::map<std::string, void (*)()> cases{{"unloading", unloading},
                                                   {"exit_with_a_plugin", [] { use_plugin(); }},
                                                   {"unicode_paths", unicode_paths},
+                                                  {"command_with_unicode_paths", command_with_unicode_paths},
                                                   {"replacing_an_open_file", replacing_an_open_file},
                                                   {"killed_while_saving", killed_while_saving},
                                                   {"die_while_saving", die_while_saving},
